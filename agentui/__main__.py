@@ -1,0 +1,5 @@
+import sys
+
+from agentui.cli import main
+
+sys.exit(main())

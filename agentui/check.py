@@ -1,0 +1,88 @@
+"""`agentui check`: needs no database and no data folder, so it loads no Django."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+from agentui.config import ConfigError, read_config
+from runs.engine.checks.findings import Report
+from runs.engine.checks.plan import check_plan
+from runs.engine.plans.reader import read_plan
+from runs.engine.plans.schema import MAX_PLAN_BYTES, Plan
+from runs.engine.plans.syntax import Unreadable
+from runs.engine.policy.file import load_policy, parse_policy
+from runs.engine.policy.schema import Effect
+from runs.engine.toolkit.scope import Scope
+from runs.engine.tools import BUILT_IN
+from runs.engine.tools.listed import read_listing
+
+
+def main(argv: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="agentui check",
+        description="Check a plan against a policy.",
+        epilog="Exit status: 0 approvable, 1 blocked, 2 unreadable.",
+    )
+    parser.add_argument("plan", metavar="PLAN", help="a JSON or YAML file, or - for standard input")
+    parser.add_argument("--policy", type=Path, metavar="F", help="default: the built-in policy")
+    parser.add_argument("--workspace", type=Path, default=Path(), metavar="DIR", help="default: this folder")
+    parser.add_argument("--tools", type=Path, metavar="F", help="more tools, as a saved MCP tools/list reply")
+    parser.add_argument("--json", action="store_true", help='print {"plan", "findings"}')
+    options = parser.parse_args(argv)
+    scope = _scope(options)
+    try:
+        plan = read_plan(_read(options.plan))
+    except Unreadable as error:
+        raise ConfigError(f"{'standard input' if options.plan == '-' else options.plan}: {error}") from None
+    report = check_plan(plan, scope)
+    if options.json:
+        findings = [finding.model_dump(mode="json") for finding in report.findings]
+        print(json.dumps({"plan": plan.data(), "findings": findings}, indent=2))
+    else:
+        print(_in_words(plan, report))
+    return 1 if report.blocked else 0
+
+
+def _read(name: str | Path) -> bytes:
+    most = 4 * MAX_PLAN_BYTES + 1  # UTF-32 takes four bytes for each of the limit's
+    if name == "-":
+        return sys.stdin.buffer.read(most)
+    try:
+        with Path(name).open("rb") as file:
+            return file.read(most)
+    except OSError as error:
+        raise ConfigError(f"{name} cannot be read: {error.strerror}.") from None
+
+
+def _scope(options: argparse.Namespace) -> Scope:
+    if not options.workspace.is_dir():
+        raise ConfigError(f"The workspace {options.workspace} is not a folder.")
+    config = read_config()
+    policy_file = load_policy(options.policy) if options.policy else parse_policy()
+    try:
+        listed = read_listing(_read(options.tools), policy_file.policy) if options.tools else []
+    except ValueError as error:
+        raise ConfigError(f"{options.tools} cannot be used: {error}") from None
+    return Scope.of(
+        policy_file,
+        options.workspace,
+        [*BUILT_IN, *listed],
+        protected=[*config.protected, *filter(None, [options.policy])],
+        has_model=bool(config.api_key),
+    )
+
+
+def _in_words(plan: Plan, report: Report) -> str:
+    lines = [
+        f"{'plan' if f.step is None else f'step {f.step}'}, {f.field}: {f.effect} ({f.code}): {f.message}"
+        for f in report.findings
+    ]
+    if report.having(Effect.DENY):
+        lines.append("Blocked.")
+    elif report.blocked:
+        lines.append("Blocked, unless an admin overrides it.")
+    else:
+        lines.append(f"Approvable: {len(plan.steps)} step{'s' * (len(plan.steps) != 1)}.")
+    # A plan's text must not be able to steer the terminal.
+    return "\n".join("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line) for line in lines)

@@ -1,0 +1,56 @@
+"""`agentui X` and `python manage.py X`."""
+
+import os
+import sys
+from importlib import import_module
+
+from agentui import __version__
+from agentui.config import ConfigError
+
+_COMMANDS = {
+    "serve": "run the web server and the workers",
+    "user": "create a user, change a role, set a password or print a sign-in link",
+    "token": "print a new API token",
+    "check": "check a plan file against a policy",
+    "verify": "verify the record of every run",
+}
+# These two must read their flags before Django reads its settings, or do without Django.
+_OWN_MODULES = {"serve": "agentui.serve", "check": "agentui.check"}
+
+
+def main() -> int:
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "agentui.settings")
+    name, *arguments = sys.argv[1:] or ["--help"]
+    if name == "help" and arguments:
+        name, arguments = arguments[0], ["--help"]
+    if name in ("help", "-h", "--help"):
+        print(_usage())
+        return 0
+    if name == "--version":
+        print(f"agentui {__version__}")
+        return 0
+    try:
+        if name in _OWN_MODULES:
+            return int(import_module(_OWN_MODULES[name]).main(arguments))
+        return _django_command(name, arguments)
+    except ConfigError as error:
+        print(f"agentui: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+
+
+def _django_command(name: str, arguments: list[str]) -> int:
+    from django.core.management import execute_from_command_line
+
+    from agentui.home import prepare
+
+    if name in _COMMANDS and not {"-h", "--help"} & set(arguments):
+        prepare()
+    execute_from_command_line(["agentui", name, *arguments])
+    return 0
+
+
+def _usage() -> str:
+    commands = "\n".join(f"  {name:<8}{purpose}" for name, purpose in _COMMANDS.items())
+    return f"usage: agentui COMMAND [options]\n\n{commands}\n\nEach command has --help."

@@ -1,0 +1,82 @@
+"""Settings from the environment. Reading them needs no Django and writes nothing."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from platformdirs import user_data_path
+
+
+class ConfigError(Exception):
+    """The message tells the person who started the command what to change."""
+
+
+@dataclass(frozen=True)
+class Config:
+    data: Path
+    workspace: Path
+    policy: Path
+    mcp: Path | None
+    api_key: str = field(repr=False)
+    base_url: str | None
+    model: str
+    fast_model: str
+    database_url: str = field(repr=False)
+    lease_seconds: float
+    hosts: list[str]
+
+    @property
+    def sample_workspace(self) -> Path:
+        return self.data / "workspace"
+
+    @property
+    def keys(self) -> Path:
+        return self.data / "keys"
+
+    @property
+    def protected(self) -> list[Path]:
+        """What no file tool may reach, whatever the policy says."""
+        database = self.data / "agentui.sqlite3"
+        if self.database_url.startswith("sqlite"):
+            database = Path(self.database_url.split(":///", 1)[-1].split("?")[0]).absolute()
+        files = [Path(f"{database}{suffix}") for suffix in ("", "-wal", "-shm", "-journal")]
+        keys = [self.keys, self.keys / "secret", self.keys / "signing.pem"]
+        return [self.data, *keys, *files, self.policy, *filter(None, [self.mcp])]
+
+
+def read_config(environ: Mapping[str, str] = os.environ) -> Config:
+    def text(name: str, default: str = "") -> str:
+        return environ.get(name, "").strip() or default
+
+    def path(name: str) -> Path | None:
+        return Path(text(name)).expanduser().absolute() if text(name) else None
+
+    data = path("AGENTUI_DATA") or user_data_path("agentui", appauthor=False)
+    api_key, base_url = text("ANTHROPIC_API_KEY"), text("ANTHROPIC_BASE_URL")
+    if not (api_key.isascii() and api_key.isprintable()):
+        raise ConfigError("ANTHROPIC_API_KEY holds characters that no key has. Copy it again, without quotes.")
+    if base_url and not base_url.startswith(("http://", "https://")):
+        raise ConfigError(f"ANTHROPIC_BASE_URL must begin with http:// or https://, but it is {base_url!r}.")
+    return Config(
+        data=data,
+        workspace=path("AGENTUI_WORKSPACE") or data / "workspace",
+        policy=path("AGENTUI_POLICY") or data / "policy.toml",
+        mcp=path("AGENTUI_MCP"),
+        api_key=api_key,
+        base_url=base_url or None,
+        model=text("AGENTUI_MODEL", "claude-sonnet-5-6"),
+        fast_model=text("AGENTUI_FAST_MODEL", "claude-haiku-5-5"),
+        database_url=text("DATABASE_URL"),
+        lease_seconds=_lease_seconds(text("AGENTUI_LEASE_SECONDS", "15")),
+        hosts=text("AGENTUI_HOSTS").replace(",", " ").split(),
+    )
+
+
+def _lease_seconds(text: str) -> float:
+    try:
+        if 1 <= float(text) <= 3_600:
+            return float(text)
+    except ValueError:
+        pass
+    raise ConfigError(f"AGENTUI_LEASE_SECONDS must be a number from 1 to 3600, but it is {text!r}.")

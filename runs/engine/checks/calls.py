@@ -1,0 +1,171 @@
+"""The check of one call. It is the same at save, at approval and at dispatch."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from runs.engine.checks.findings import Code, Finding, finding
+from runs.engine.plans import references
+from runs.engine.plans.references import Use
+from runs.engine.plans.schema import Step
+from runs.engine.policy.schema import Effect, matching
+from runs.engine.schemas import Breach, breaches, hint
+from runs.engine.toolkit.errors import ToolError
+from runs.engine.toolkit.paths import Access, Verdict
+from runs.engine.toolkit.preview import Preview
+from runs.engine.toolkit.scope import Scope
+from runs.engine.toolkit.tool import Tool, Touch
+from runs.engine.toolkit.workspace import Workspace
+from runs.engine.values import Json, JsonObject, place, shorten
+
+# These judge a container's own shape, which no reference inside it can change.
+_SHAPE_KEYWORDS = ("type", "minItems", "maxItems", "minProperties", "maxProperties", "$ref")
+_PATH_CODES = {"invalid": Code.INVALID_ARGUMENT, "outside": Code.PATH_TRAVERSAL}
+
+
+@dataclass(frozen=True)
+class Call:
+    """A step's tool with its arguments, defaults filled in."""
+
+    step: Step
+    tool: Tool
+    scope: Scope
+    args: JsonObject
+    unresolved: tuple[Use, ...]
+
+    @classmethod
+    def planned(cls, step: Step, scope: Scope) -> "Call":
+        tool = scope.catalog[step.tool]
+        args = references.substitute(step.args, lambda reference, _: reference.text)
+        return cls(step, tool, scope, tool.defaults(step.description) | args, tuple(references.uses(step.args)))
+
+    def resolved(self, outputs: Mapping[int, Json]) -> "Call":
+        """Raises BadReference."""
+        return replace(self, args=self.args | references.fill(self.step.args, outputs), unresolved=())
+
+    def breaches(self, schema: JsonObject) -> list[Breach]:
+        return [breach for breach in breaches(schema, self.args) if not self._is_premature(breach)]
+
+    def _is_premature(self, breach: Breach) -> bool:
+        if breach.keyword in ("required", "additionalProperties"):
+            return False
+        inside = [use for use in self.unresolved if use.where[: len(breach.path)] == breach.path]
+        if any(use.whole and use.where == breach.path for use in inside):
+            return True
+        return bool(inside) and breach.keyword not in _SHAPE_KEYWORDS
+
+    @cached_property
+    def invalid(self) -> list[Breach]:
+        return self.breaches(self.tool.input_schema)
+
+    @cached_property
+    def known(self) -> JsonObject:
+        """The arguments that are valid and hold no reference."""
+        unknown = {use.where[0] for use in self.unresolved} | {b.path[0] for b in self.invalid if b.path}
+        return {name: value for name, value in self.args.items() if name not in unknown}
+
+    @cached_property
+    def paths(self) -> list[tuple[Touch, Verdict]]:
+        touches = self.tool.touches(self.known, self.scope.policy)
+        return [(touch, self.scope.workspace.rules.judge(touch.path, touch.access)) for touch in touches]
+
+    def files(self, *accesses: Access) -> list[str]:
+        """The normalised paths that it would use, apart from those that nobody can allow."""
+        usable = (v.path for t, v in self.paths if t.access in accesses and v.refusal in (None, "unlisted"))
+        return list(dict.fromkeys(usable))
+
+    @property
+    def workspace(self) -> Workspace:
+        """Open to the call's own unlisted paths. Only a call whose findings were overridden gets to run."""
+        return self.scope.workspace.granting((verdict.path, touch.access) for touch, verdict in self.paths)
+
+    def preview(self) -> Preview | None:
+        written = self.files(Access.WRITE)
+        if self.unresolved or self.invalid or not written:
+            return None
+        try:
+            # Reading stays bound to the policy: a preview is shown before anyone has overridden it.
+            return self.tool.preview(self.args, self.scope.workspace.granting((p, Access.WRITE) for p in written))
+        except ToolError as error:
+            return Preview(path=written[0], note=f"As the file stands now, this would fail. {error}")
+
+
+def unknown_tool(step: Step, scope: Scope) -> Finding:
+    message = f"There is no tool `{shorten(step.tool)}`{hint(step.tool, scope.catalog)}. Choose another."
+    return finding(step.id, "tool", Code.UNKNOWN_TOOL, message if step.tool else "Choose a tool for this step.")
+
+
+def check_call(call: Call) -> Iterator[Finding]:
+    for check in (_tool, _arguments, _paths, _rules, _late_arguments, _model):
+        yield from check(call)
+
+
+def argument_field(path: references.Path) -> str:
+    return place(("args", *path[:1]))
+
+
+def _tool(call: Call) -> Iterator[Finding]:
+    policy, name, step = call.scope.policy, call.tool.name, call.step.id
+    if glob := matching(policy.tools.deny, name):
+        yield finding(step, "tool", Code.TOOL_NOT_ALLOWED, f"The policy denies `{glob}` (tools.deny).")
+    elif not matching(policy.tools.allow, name):
+        message = f"`{name}` is not among the tools that plans may use (tools.allow)."
+        yield finding(step, "tool", Code.TOOL_NOT_ALLOWED, message, Effect(policy.unlisted))
+    if matching(policy.tools.confirm, name):
+        message = f"The policy pauses before every `{name}` for a person to confirm it (tools.confirm)."
+        yield finding(step, "tool", Code.RULE, message, Effect.CONFIRM)
+    if not call.tool.reach_is_known(policy):
+        message = f"The path rules do not apply to `{name}`: tools.path_args does not name its arguments."
+        yield finding(step, "tool", Code.PATHS_UNCHECKED, message, Effect.WARN)
+
+
+def _sentence(breach: Breach) -> str:
+    return f"`{shorten(place(breach.path)) or 'args'}` {breach.message}."
+
+
+def _arguments(call: Call) -> Iterator[Finding]:
+    for breach in call.invalid:
+        yield finding(call.step.id, argument_field(breach.path), Code.INVALID_ARGUMENT, _sentence(breach))
+    for name, message in call.tool.faults(call.known, call.scope.policy):
+        yield finding(call.step.id, f"args.{name}", Code.INVALID_ARGUMENT, message)
+
+
+def _paths(call: Call) -> Iterator[Finding]:
+    for touch, verdict in call.paths:
+        field = f"args.{touch.argument}"
+        if verdict.refusal:
+            effect = Effect(call.scope.policy.unlisted) if verdict.refusal == "unlisted" else Effect.DENY
+            code = _PATH_CODES.get(verdict.refusal, Code.PATH_DENIED)
+            yield finding(call.step.id, field, code, verdict.message, effect)
+
+
+def _rules(call: Call) -> Iterator[Finding]:
+    rules = [rule for rule in call.scope.policy.rules if matching([rule.tool], call.tool.name)]
+    # A rule about a path must hold however the path is spelt.
+    judged = replace(call, args=normalised_arguments(call)) if rules else call
+    for rule in rules:
+        for breach in judged.breaches(rule.require):
+            message = f"{rule.message or _sentence(breach)} (rule `{rule.name}`)"
+            yield finding(call.step.id, argument_field(breach.path), Code.RULE, message, rule.effect)
+
+
+def normalised_arguments(call: Call) -> JsonObject:
+    paths = {t.argument: v.path for t, v in call.paths if call.args.get(t.argument) == t.path}
+    return call.args | paths
+
+
+def _late_arguments(call: Call) -> Iterator[Finding]:
+    if call.tool.side_effect and not matching(call.scope.policy.tools.no_confirm, call.tool.name):
+        for use in references.uses(call.step.args):
+            message = "The run pauses here, for a person to see the real value and confirm it."
+            yield finding(call.step.id, argument_field(use.where), Code.LATE_ARGUMENTS, message, Effect.CONFIRM)
+
+
+def _model(call: Call) -> Iterator[Finding]:
+    if call.scope.has_model:
+        return
+    message = "This needs a model, and there is none. Set ANTHROPIC_API_KEY, or leave it out."
+    if name := call.tool.needs_model(call.args):
+        yield finding(call.step.id, f"args.{name}", Code.NEEDS_MODEL, message)
+    if call.step.expect and call.step.expect.judge:
+        yield finding(call.step.id, "expect.judge", Code.NEEDS_MODEL, message)

@@ -1,0 +1,78 @@
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+
+from pydantic import BaseModel, ConfigDict
+
+from runs.engine.policy.schema import Effect
+
+
+class Code(StrEnum):
+    """In order of precedence, where one field has several findings with the same effect."""
+
+    POLICY_ERROR = "policy_error"
+    INVALID_PLAN = "invalid_plan"
+    TOO_MANY_STEPS = "too_many_steps"
+    DUPLICATE_ID = "duplicate_id"
+    UNKNOWN_DEPENDENCY = "unknown_dependency"
+    CYCLE = "cycle"
+    UNKNOWN_TOOL = "unknown_tool"
+    INVALID_ARGUMENT = "invalid_argument"
+    BAD_REFERENCE = "bad_reference"
+    PLACEHOLDER = "placeholder"
+    PATH_TRAVERSAL = "path_traversal"
+    TOOL_NOT_ALLOWED = "tool_not_allowed"
+    PATH_DENIED = "path_denied"
+    DUPLICATE_STEP = "duplicate_step"
+    WRITE_CONFLICT = "write_conflict"
+    MISSING_FILE = "missing_file"
+    NEEDS_MODEL = "needs_model"
+    OVER_BUDGET = "over_budget"
+    RULE = "rule"
+    LATE_ARGUMENTS = "late_arguments"
+    PATHS_UNCHECKED = "paths_unchecked"
+
+
+class Finding(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    step: int | None
+    field: str
+    code: Code
+    effect: Effect
+    message: str
+
+    @property
+    def blocks(self) -> bool:
+        return self.effect in (Effect.DENY, Effect.OVERRIDE)
+
+
+def finding(step: int | None, field: str, code: Code, message: str, effect: Effect = Effect.DENY) -> Finding:
+    return Finding(step=step, field=field, code=code, effect=effect, message=message)
+
+
+@dataclass(frozen=True)
+class Report:
+    all: tuple[Finding, ...]
+
+    @classmethod
+    def of(cls, findings: Iterable[Finding]) -> "Report":
+        return cls(tuple(dict.fromkeys(findings)))
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """What people are shown: one finding for each field."""
+        effects, codes = list(Effect), list(Code)
+        shown: dict[tuple[int | None, str], Finding] = {}
+        for each in sorted(self.all, key=lambda f: (effects.index(f.effect), codes.index(f.code))):
+            shown.setdefault((each.step, each.field), each)
+        return sorted(shown.values(), key=lambda f: -1 if f.step is None else f.step)
+
+    def having(self, effect: Effect) -> list[Finding]:
+        """Hidden findings too: a `confirm` behind an `override` still pauses."""
+        return [each for each in self.all if each.effect == effect]
+
+    @property
+    def blocked(self) -> bool:
+        return any(each.blocks for each in self.all)

@@ -1,0 +1,105 @@
+"""The check of a whole plan: every finding at once."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+
+import rfc8785
+
+from runs.engine.checks.calls import Call, check_call, normalised_arguments, unknown_tool
+from runs.engine.checks.findings import Code, Finding, Report, finding
+from runs.engine.checks.structure import check_structure
+from runs.engine.plans.graph import Graph
+from runs.engine.plans.schema import Plan
+from runs.engine.toolkit.paths import Access
+from runs.engine.toolkit.scope import Scope
+
+
+def check_plan(plan: Plan, scope: Scope, finished: Collection[int] = ()) -> Report:
+    """Steps that are `finished` are past judging, though others may still refer to them."""
+    if scope.policy_file.error:
+        return Report.of([policy_error(scope)])
+    graph = Graph(plan)
+    pending = [step for step in plan.steps if step.id not in finished]
+    calls = [Call.planned(step, scope) for step in pending if step.tool in scope.catalog]
+    found = [
+        *check_structure(plan, graph, scope),
+        *(unknown_tool(step, scope) for step in pending if step.tool not in scope.catalog),
+        *(each for call in calls for each in check_call(call)),
+        *_duplicates(calls),
+        *_write_conflicts(calls, graph),
+        *_missing_files(calls, graph, scope),
+        *_budget(calls, scope),
+    ]
+    return Report.of(each for each in found if each.step not in finished)
+
+
+def policy_error(scope: Scope) -> Finding:
+    return finding(None, "policy", Code.POLICY_ERROR, scope.policy_file.error or "")
+
+
+def _duplicates(calls: list[Call]) -> Iterator[Finding]:
+    first: dict[bytes, int] = {}
+    for call in calls:
+        if call.tool.repeatable or call.invalid:
+            continue
+        step = call.step
+        try:
+            key = rfc8785.dumps([step.tool, normalised_arguments(call), step.depends_on])
+        except rfc8785.CanonicalizationError:
+            continue  # a link's target or a tool's default can be beyond canonical JSON
+        if first.setdefault(key, step.id) != step.id:
+            message = f"Step {first[key]} already does exactly this. Remove one of them."
+            yield finding(step.id, "args", Code.DUPLICATE_STEP, message)
+
+
+def _write_conflicts(calls: list[Call], graph: Graph) -> Iterator[Finding]:
+    users: dict[str, list[tuple[int, bool]]] = defaultdict(list)
+    for call in calls:
+        step, written = call.step.id, call.files(Access.WRITE)
+        for touch, verdict in call.paths:
+            if verdict.path not in call.files(Access.READ, Access.WRITE):
+                continue
+            writes = verdict.path in written
+            for other, other_writes in users[verdict.path]:
+                ordered = other == step or graph.is_before(other, step) or graph.is_before(step, other)
+                if (writes or other_writes) and not ordered:
+                    message = (
+                        f"Step {other} also uses `{verdict.path}`, and one of the two changes it. "
+                        "Make one wait for the other."
+                    )
+                    yield finding(step, f"args.{touch.argument}", Code.WRITE_CONFLICT, message)
+                    break
+            users[verdict.path].append((step, writes))
+
+
+def _missing_files(calls: list[Call], graph: Graph, scope: Scope) -> Iterator[Finding]:
+    makers = [call for call in calls if call.tool.side_effect]
+    for call in calls:
+        for touch, verdict in call.paths:
+            if verdict.refusal not in (None, "unlisted"):
+                continue
+            field, path = f"args.{touch.argument}", verdict.path
+            wanted = "folder" if touch.access is Access.LIST else "file"
+            found = scope.workspace.kind(path)
+            if found and found != wanted and call.tool.strict_paths:
+                yield finding(call.step.id, field, Code.INVALID_ARGUMENT, f"`{path}` is a {found}, not a {wanted}.")
+            elif touch.must_exist and not found:
+                earlier = (m for m in makers if graph.is_before(m.step.id, call.step.id))
+                if not any(_could_make(maker, path) for maker in earlier):
+                    message = f"There is no {wanted} `{path}` in the workspace, and no earlier step makes it."
+                    yield finding(call.step.id, field, Code.MISSING_FILE, message)
+
+
+def _could_make(maker: Call, path: str) -> bool:
+    written = maker.files(Access.WRITE)
+    if not written or not maker.tool.strict_paths:
+        return True  # where it writes is not known yet
+    return any(each == path or each.startswith(path + "/") for each in written)
+
+
+def _budget(calls: list[Call], scope: Scope) -> Iterator[Finding]:
+    judged = sum(1 for call in calls if call.step.expect and call.step.expect.judge)
+    needed = judged + sum(call.tool.model_calls(call.known) for call in calls)
+    if scope.has_model and needed > (allowed := scope.policy.max_model_calls):
+        message = f"The plan needs at least {needed} model calls; the policy allows {allowed} (max_model_calls)."
+        yield finding(None, "steps", Code.OVER_BUDGET, message)

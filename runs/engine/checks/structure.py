@@ -1,0 +1,108 @@
+"""Whether a plan hangs together: its fields, ids, dependencies and references."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from pydantic import BaseModel
+
+from runs.engine.checks.calls import argument_field
+from runs.engine.checks.findings import Code, Finding, finding
+from runs.engine.plans.graph import Graph
+from runs.engine.plans.references import Use, strings, uses
+from runs.engine.plans.schema import Plan, Step
+from runs.engine.schemas import hint, schema_at, type_words, types_of
+from runs.engine.toolkit.scope import Scope
+from runs.engine.values import shorten
+
+_BRACKETED = re.compile(r"""[\[<{]{1,2}([^\[\]<>{}"\n]{1,200})[\]>}]{1,2}""")
+_NAMES_STEP = re.compile(r"(?<![a-z])(?:steps?|node)[\s._#-]*(\d{1,9})", re.IGNORECASE)
+_MEANS_OUTPUT = re.compile(
+    r"placeholder|(previous|prior|earlier|last)[\s_](step|output|result)|insert.+here"
+    r"|(output|result|summary|content)s?[\s_](of|from|here|goes)",
+    re.IGNORECASE,
+)
+
+
+def check_structure(plan: Plan, graph: Graph, scope: Scope) -> Iterator[Finding]:
+    yield from _unknown_fields(plan, None)
+    if not plan.steps:
+        yield finding(None, "steps", Code.INVALID_PLAN, "The plan has no steps. Add one.")
+    if len(plan.steps) > scope.policy.max_steps:
+        message = f"The plan has {len(plan.steps)} steps; the policy allows {scope.policy.max_steps} (max_steps)."
+        yield finding(None, "steps", Code.TOO_MANY_STEPS, message)
+    if plan.result is not None and plan.result not in plan.by_id:
+        yield finding(
+            None, "result", Code.INVALID_PLAN, f"`result` names step {plan.result}, which is not in the plan."
+        )
+    for step_id, count in Counter(step.id for step in plan.steps).items():
+        if count > 1:
+            yield finding(step_id, "id", Code.DUPLICATE_ID, f"{count} steps have the id {step_id}. Each needs its own.")
+    for step in plan.steps:
+        yield from _unknown_fields(step, step.id)
+        if step.expect:
+            yield from _unknown_fields(step.expect, step.id, "expect.")
+        yield from _dependencies(step, graph)
+        yield from _placeholders(step)
+        for use in uses(step.args):
+            if fault := _reference_fault(use, step, plan, scope):
+                yield finding(step.id, argument_field(use.where), Code.BAD_REFERENCE, fault)
+
+
+def _unknown_fields(part: BaseModel, step: int | None, prefix: str = "") -> Iterator[Finding]:
+    for name in part.model_extra or ():
+        message = f"`{shorten(name)}` is not a known field{hint(name, type(part).model_fields)}."
+        yield finding(step, prefix + name, Code.INVALID_PLAN, message)
+
+
+def _dependencies(step: Step, graph: Graph) -> Iterator[Finding]:
+    if unknown := [str(need) for need in step.depends_on if need not in graph.needs]:
+        message = f"There is no step {shorten(' or '.join(unknown))} to wait for."
+        yield finding(step.id, "depends_on", Code.UNKNOWN_DEPENDENCY, message)
+    for need in step.depends_on:
+        if need == step.id:
+            yield finding(step.id, "depends_on", Code.CYCLE, "This step waits for itself, so it can never start.")
+        elif need in graph.needs and graph.is_before(step.id, need):
+            message = f"This step waits for step {need}, which in turn waits for this one. Neither can start."
+            yield finding(step.id, "depends_on", Code.CYCLE, message)
+            return
+
+
+def _placeholders(step: Step) -> Iterator[Finding]:
+    for where, text in strings(step.args):
+        if not (bracketed := _BRACKETED.fullmatch(text.strip())):
+            continue
+        named = _NAMES_STEP.search(bracketed[1])
+        if named or (step.depends_on and _MEANS_OUTPUT.search(bracketed[1])):
+            source = int(named[1]) if named else step.depends_on[-1]
+            message = f"This stand-in would be used as it is written. For the real output, write `${{steps.{source}}}`."
+            yield finding(step.id, argument_field(where), Code.PLACEHOLDER, message)
+
+
+def _reference_fault(use: Use, step: Step, plan: Plan, scope: Scope) -> str | None:
+    reference = use.reference
+    text = shorten(reference.text)
+    if reference.step is None:
+        return f"`{text}` is not a reference. Write `${{steps.2}}`, or `$${{` for a literal `${{`."
+    if reference.step not in plan.by_id:
+        return f"`{text}` names step {reference.step}, which is not in the plan."
+    source = plan.by_id[reference.step]
+    if source.tool not in scope.catalog:
+        return None
+    try:
+        given = types_of(schema_at(scope.catalog[source.tool].output_schema(source.args), reference.path))
+    except LookupError as error:
+        return f"`{text}` cannot be filled in: the output of step {source.id} {error}."
+    wanted = _wanted_types(use, step, scope)
+    numbers = {"integer", "number"}
+    if use.whole and given and wanted and not given & wanted and not (given & numbers and wanted & numbers):
+        advice = " Name a part of it, or put text around it." if "string" in wanted else ""
+        return f"`{text}` is {type_words(given)}, but {type_words(wanted)} is needed here.{advice}"
+    return None
+
+
+def _wanted_types(use: Use, step: Step, scope: Scope) -> frozenset[str]:
+    try:
+        return types_of(schema_at(scope.catalog[step.tool].input_schema, use.where))
+    except LookupError:
+        return frozenset()  # the unknown tool or argument has a finding of its own

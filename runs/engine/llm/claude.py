@@ -1,0 +1,91 @@
+"""Claude, through the Anthropic SDK. Slow to import, so only workers load it."""
+
+from collections.abc import AsyncIterator, Mapping
+from typing import Any
+
+import anthropic
+import httpx2
+from anthropic.types import Message
+
+from runs.engine.llm.model import ModelError, Reply, Request, Role, Usage
+from runs.engine.text import repair
+from runs.engine.values import shorten
+
+_TIMEOUT = httpx2.Timeout(120, connect=10)
+_PASSING_IN_STREAM = ("overloaded_error", "api_error", "rate_limit_error", "timeout_error")
+
+
+class Claude:
+    def __init__(self, api_key: str, base_url: str | None, names: Mapping[Role, str]) -> None:
+        self._names = names
+        # The SDK's own retries would be neither counted nor budgeted.
+        self._client = anthropic.AsyncAnthropic(api_key=api_key, base_url=base_url, max_retries=0, timeout=_TIMEOUT)
+
+    def name(self, role: Role) -> str:
+        return self._names[role]
+
+    async def stream(self, request: Request) -> AsyncIterator[Reply]:
+        try:
+            async with self._client.messages.stream(**self._parameters(request)) as stream:
+                async for event in stream:
+                    if event.type in ("message_start", "text", "message_delta"):
+                        yield _reply(stream.current_message_snapshot)
+        except anthropic.APIStatusError as error:
+            raise _refusal(error, self.name(request.role)) from None
+        except (anthropic.APITimeoutError, httpx2.TimeoutException):
+            raise ModelError("The model did not answer in time.", passing=True) from None
+        except (anthropic.APIConnectionError, httpx2.HTTPError):
+            host = self._client.base_url.host
+            message = f"The connection to the model at {host} failed. Check the network and ANTHROPIC_BASE_URL."
+            raise ModelError(message, passing=True) from None
+        except (anthropic.AnthropicError, ValueError, RuntimeError, LookupError) as error:
+            raise ModelError(f"The model's reply could not be read: {shorten(str(error), 200)}") from None
+
+    def _parameters(self, request: Request) -> dict[str, Any]:
+        cache = {"cache_control": {"type": "ephemeral"}} if request.cache_system else {}
+        parameters: dict[str, Any] = {
+            "model": self.name(request.role),
+            "max_tokens": request.max_tokens,
+            "system": [{"type": "text", "text": request.system, **cache}],
+            "messages": [turn.model_dump() for turn in request.turns],
+        }
+        if request.reply_schema:
+            parameters["output_config"] = {"format": {"type": "json_schema", "schema": request.reply_schema}}
+        return parameters
+
+
+def _reply(message: Message) -> Reply:
+    usage = Usage(
+        input_tokens=message.usage.input_tokens or 0,
+        cache_read_tokens=message.usage.cache_read_input_tokens or 0,
+        cache_write_tokens=message.usage.cache_creation_input_tokens or 0,
+        output_tokens=message.usage.output_tokens or 0,
+    )
+    text = "".join(block.text for block in message.content if block.type == "text")
+    return Reply(text=repair(text), usage=usage, stop_reason=message.stop_reason)
+
+
+def _refusal(error: anthropic.APIStatusError, model: str) -> ModelError:
+    body = error.body.get("error") if isinstance(error.body, dict) else None
+    details = body if isinstance(body, dict) else {}
+    said = shorten(str(details.get("message") or error.message), 300)
+    match error.status_code:
+        case 401:
+            return ModelError(f"The API key was not accepted ({said}). Check ANTHROPIC_API_KEY and restart.")
+        case 402 | 403:
+            return ModelError(f"The API key may not make this call ({said}). Check its account and billing.")
+        case 404:
+            return ModelError(
+                f"The model {model} was not found ({said}). "
+                "Check AGENTUI_MODEL, AGENTUI_FAST_MODEL and ANTHROPIC_BASE_URL."
+            )
+        case 200:  # an error in mid-stream
+            passing = details.get("type") in _PASSING_IN_STREAM
+            return ModelError(f"The model's reply broke off: {said}", passing=passing)
+        case status:
+            wait = error.response.headers.get("retry-after", "")
+            return ModelError(
+                f"The model's service answered {status}: {said}",
+                passing=status in (408, 409, 429) or status >= 500,
+                retry_after=float(wait) if wait.isdecimal() else None,
+            )

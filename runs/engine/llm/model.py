@@ -1,0 +1,107 @@
+"""The one interface to a language model."""
+
+from collections.abc import AsyncIterator
+from typing import Literal, Protocol
+
+from pydantic import BaseModel, ConfigDict
+
+from runs.engine.values import JsonObject
+
+Role = Literal["planner", "fast"]
+
+
+class _Data(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Usage(_Data):
+    input_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    output_tokens: int = 0
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.cache_read_tokens + self.cache_write_tokens + self.output_tokens
+
+
+class Turn(_Data):
+    role: Literal["user", "assistant"]
+    content: str
+
+
+class Request(_Data):
+    role: Role
+    system: str
+    turns: tuple[Turn, ...]
+    max_tokens: int
+    cache_system: bool = False
+    reply_schema: JsonObject | None = None
+
+    def answered(self, reply: str, response: str) -> "Request":
+        """The same conversation, one exchange later."""
+        more = (
+            Turn(role="assistant", content=reply.strip() or "(empty)"),
+            Turn(role="user", content=response),
+        )
+        return self.model_copy(update={"turns": (*self.turns, *more)})
+
+    @property
+    def worst_case(self) -> Usage:
+        # A token is never shorter than a byte, and writing to the cache is the dearest way to read.
+        size = len(self.model_dump_json().encode())
+        prompt = {"cache_write_tokens" if self.cache_system else "input_tokens": size}
+        return Usage(output_tokens=self.max_tokens, **prompt)
+
+
+class Reply(_Data):
+    text: str = ""
+    usage: Usage = Usage()
+    stop_reason: str | None = None
+
+    @property
+    def cut_off(self) -> bool:
+        return self.stop_reason == "max_tokens"
+
+
+class ModelError(Exception):
+    """A call gave no usable reply. `passing` means that the same call may work later."""
+
+    def __init__(self, message: str, *, passing: bool = False, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.passing = passing
+        self.retry_after = retry_after
+
+
+class OverBudget(ModelError):
+    pass
+
+
+class Model(Protocol):
+    def name(self, role: Role) -> str: ...
+
+    def stream(self, request: Request) -> AsyncIterator[Reply]:
+        """The reply so far, each time it grows, so that a call that breaks off still has its usage."""
+
+
+class Ask(Protocol):
+    """A model call that is budgeted, retried and recorded. A repeated key returns the stored reply."""
+
+    async def __call__(self, key: str, request: Request, *, show: bool = False) -> Reply: ...
+
+
+def check_stop(reply: Reply) -> None:
+    """Raise unless the model finished or ran out of room; what a cut-off reply is worth is the caller's call."""
+    match reply.stop_reason:
+        case "end_turn" | "max_tokens":
+            return
+        case None:
+            raise ModelError("The model's reply broke off before its end.", passing=True)
+        case "schema_enforcement_failed":
+            raise ModelError("The model could not keep to the reply format.", passing=True)
+        case "refusal":
+            raise ModelError("The model refused this request. Reword it, or write the plan yourself.")
+        case "model_context_window_exceeded":
+            raise ModelError("The request is too long for the model's context window. Ask for less at once.")
+        case other:
+            raise ModelError(f"The model stopped for an unexpected reason ({other}).")

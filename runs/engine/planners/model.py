@@ -1,0 +1,61 @@
+"""Planning with a model: one call, and up to two more to repair the plan's form."""
+
+import asyncio
+
+from runs.engine.checks.findings import Code, Finding
+from runs.engine.checks.plan import check_plan
+from runs.engine.llm.model import Ask, ModelError, Reply
+from runs.engine.planners.brief import Brief, PlanningFailed
+from runs.engine.planners.prompts import planning_request
+from runs.engine.plans.reader import read_plan
+from runs.engine.plans.schema import Plan
+from runs.engine.plans.syntax import Unreadable
+from runs.engine.toolkit.scope import Scope
+
+MAX_REPAIRS = 2
+_FORM = {
+    *(Code.INVALID_PLAN, Code.DUPLICATE_ID, Code.UNKNOWN_DEPENDENCY, Code.CYCLE, Code.UNKNOWN_TOOL),
+    *(Code.INVALID_ARGUMENT, Code.BAD_REFERENCE, Code.PLACEHOLDER),
+}
+_FORBIDDEN = {Code.PATH_TRAVERSAL, Code.TOOL_NOT_ALLOWED, Code.PATH_DENIED, Code.RULE}
+
+
+async def plan_with_model(brief: Brief, scope: Scope, ask: Ask) -> Plan:
+    """The last draft that could be read, whatever its findings. Raises PlanningFailed if there is none."""
+    request = await asyncio.to_thread(planning_request, brief, scope)
+    plan, failure = None, ""
+    for draft in range(1 + MAX_REPAIRS):
+        try:
+            reply = await ask(f"draft-{draft}", request, show=True)
+            plan = _read(reply)
+        except ModelError as error:
+            failure = str(error)
+            break
+        except Unreadable as error:
+            failure, faults = f"The model's plan could not be read. {error}", [str(error)]
+        else:
+            faults = _form_faults(check_plan(plan, scope).findings)
+            if not faults:
+                break
+        listed = "\n".join(f"- {fault}" for fault in faults)
+        request = request.answered(reply.text, f"Fix only these faults, and send the whole plan again:\n{listed}")
+    if plan is None:
+        raise PlanningFailed(failure)
+    return plan
+
+
+def _read(reply: Reply) -> Plan:
+    if reply.cut_off:
+        raise Unreadable("The reply was cut off at its length limit. A shorter plan is needed.")
+    return read_plan(reply.text)
+
+
+def _form_faults(findings: list[Finding]) -> list[str]:
+    # A repair could quietly swap a forbidden step for another. A person must see it as it was written.
+    if any(each.code in _FORBIDDEN and each.blocks for each in findings):
+        return []
+    return [
+        f"{'plan' if each.step is None else f'step {each.step}'}, {each.field}: {each.message}"
+        for each in findings
+        if each.code in _FORM
+    ]

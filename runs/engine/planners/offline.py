@@ -1,0 +1,134 @@
+"""Planning with no model: read the files that a task names, search for its key words, sum up, and save."""
+
+import re
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import PurePosixPath
+
+from runs.engine.planners.brief import Brief
+from runs.engine.plans.reader import read_plan
+from runs.engine.plans.references import escape
+from runs.engine.plans.schema import Plan
+from runs.engine.toolkit.paths import Access
+from runs.engine.toolkit.scope import Scope
+from runs.engine.tools.extraction import key_words, stem
+from runs.engine.values import JsonObject, shorten
+
+_MAX_FILES_KNOWN = 5_000
+_MAX_KEY_WORDS = 5
+_TOKEN = re.compile(r"""`([^`\n]+)`|"([^"\n]+)"|“([^”\n]+)”|([\w./\\~@+:-]+)""")
+_FILE_NAME = re.compile(r"(.*[/\\])?(\.[A-Za-z][\w.-]*|[^/\\]*\w\w\.[A-Za-z]\w{0,7}|\w\.(md|txt|py|js|json))")
+_CLAUSE_END = re.compile(r"[;!?\n]|[.,]\s|\s(?:but|then)\s")
+_NEGATION = re.compile(r"\b(not|never|without|except|skip|remove|drop|instead of)\b|n['\u2019]t\b", re.I)
+_SAVE = re.compile(r"\b(save|write|store|put|create|append|export)\b", re.I)
+_LEADS_TO_TARGET = re.compile(r"\b(to|as|in|into|at|called|named|save|write|create)(\s+(the|a|new|file))*\s*$", re.I)
+_WANTS_FILE = re.compile(r"\bsave\b|\b(write|create|make)\b[^.\n]{0,30}\b(report|file)\b", re.I)
+_WANTS_LISTING = re.compile(r"\b(layout|structure|overview)\b|\b(list|which|what)\b[^.\n]{0,12}\bfiles\b", re.I)
+
+
+@dataclass
+class _Wishes:
+    files: list[str] = field(default_factory=list)
+    folders: list[str] = field(default_factory=list)
+    phrases: list[str] = field(default_factory=list)
+    prose: list[str] = field(default_factory=list)
+    target: str | None = None
+    wants_file: bool = False
+
+
+def plan_offline(brief: Brief, scope: Scope) -> Plan:
+    text = f"{brief.task}\n{brief.request}".strip()
+    wishes = _understand(text, scope)
+    words = key_words(" ".join(wishes.prose))[:_MAX_KEY_WORDS]
+    steps: list[JsonObject] = []
+
+    def add(description: str, tool: str, args: JsonObject, needs: list[int] | None = None) -> int:
+        steps.append(
+            {
+                "id": len(steps) + 1,
+                "description": description,
+                "tool": tool,
+                "args": args,
+                "depends_on": needs,
+            }
+        )
+        return len(steps)
+
+    for path in wishes.files:
+        add(f"Read {path}", "read_file", {"path": escape(path)})
+    wants_listing = _WANTS_LISTING.search(text) or not (steps or words or wishes.phrases)
+    for folder in wishes.folders or (["."] if wants_listing else []):
+        add(
+            f"List the files in {'the workspace' if folder == '.' else folder}",
+            "list_files",
+            {"path": escape(folder)},
+        )
+    if terms := wishes.phrases or ([] if wants_listing else words):
+        query = "|".join(re.escape(term if wishes.phrases else stem(term)) for term in terms)[:1_000]
+        args = (
+            {"query": escape(terms[0][:1_000])}
+            if len(terms) == 1 and wishes.phrases
+            else {"query": query, "regex": True}
+        )
+        add(f"Search for {shorten(', '.join(terms))}", "search", args)
+    summary = add("Sum up what was found", "synthesize", {"instruction": escape(text)}, [s["id"] for s in steps])
+    if wishes.wants_file:
+        path, mode = wishes.target or _new_report(words, scope), re.search(r"\bappend\b", text, re.I)
+        args = {"path": escape(path), "content": f"${{steps.{summary}}}"} | ({"mode": "append"} if mode else {})
+        add("Save the summary", "write_file", args)
+    explanation = "Made by fixed rules from the task's file names and key words. It quotes lines; it cannot reason."
+    return read_plan({"steps": steps, "result": summary, "explanation": explanation})
+
+
+def _understand(text: str, scope: Scope) -> _Wishes:
+    known = [entry.path for entry in islice(scope.workspace.walk(gitignore=True), _MAX_FILES_KNOWN)]
+    wishes = _Wishes()
+    for clause in _CLAUSE_END.split(text):
+        negation = _NEGATION.search(clause)
+        if saving := _WANTS_FILE.search(clause):
+            wishes.wants_file = not (negation and negation.start() < saving.start())
+        for token in _TOKEN.finditer(clause):
+            name = token[token.lastindex or 0].rstrip(".:")
+            before, unwanted = clause[: token.start()], bool(negation and negation.start() < token.start())
+            if path := _as_file(name, known, scope):
+                if _SAVE.search(before) and _LEADS_TO_TARGET.search(before) and not unwanted:
+                    wishes.target, wishes.wants_file = name, True
+                else:
+                    wishes.files = [each for each in wishes.files if each != path] + ([] if unwanted else [path])
+            elif unwanted or not name:
+                continue
+            elif folder := _as_folder(name, before, scope):
+                wishes.folders += [folder] if folder not in wishes.folders else []
+            else:
+                (wishes.prose if token[4] else wishes.phrases).append(name)
+    del wishes.files[max(scope.policy.max_steps - 3 - len(wishes.folders), 1) :]
+    return wishes
+
+
+def _as_file(name: str, known: list[str], scope: Scope) -> str | None:
+    """A name that policy denies is kept as it is: a person should see what the task asked for."""
+    if "://" in name:
+        return None
+    if name in known:
+        return name
+    if not _FILE_NAME.fullmatch(name):
+        return None
+    verdict = scope.workspace.rules.judge(name, Access.READ)
+    if verdict.refusal or scope.workspace.kind(verdict.path):
+        return name if scope.workspace.kind(verdict.path) != "folder" else None
+    return next((path for path in known if PurePosixPath(path).name.casefold() == name.casefold()), name)
+
+
+def _as_folder(name: str, before: str, scope: Scope) -> str | None:
+    verdict = scope.workspace.rules.judge(name, Access.LIST)
+    is_named = name.endswith("/") or re.search(r"\b(in|under|inside|folder)\s+$", before)
+    return verdict.path if is_named and not verdict.refusal and scope.workspace.kind(verdict.path) == "folder" else None
+
+
+def _new_report(words: list[str], scope: Scope) -> str:
+    name, number = "-".join(word[:30] for word in words[:3]) or "summary", 1
+    path = f"reports/{name}.md"
+    while scope.workspace.kind(path):
+        number += 1
+        path = f"reports/{name}-{number}.md"
+    return path

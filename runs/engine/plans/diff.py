@@ -1,0 +1,97 @@
+"""What changed between two plans, by step and argument."""
+
+from typing import Literal
+
+import rfc8785
+from pydantic import BaseModel, ConfigDict
+
+from runs.engine.plans.schema import Plan, Step
+from runs.engine.values import Json, JsonObject
+
+Kind = Literal["added", "changed", "removed"]
+
+
+class FieldChange(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    field: str
+    kind: Kind
+    before: Json = None
+    after: Json = None
+
+
+class StepChange(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    step: int
+    kind: Kind
+    description: str
+    tool: str
+    fields: tuple[FieldChange, ...]
+
+
+class PlanDiff(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    steps: tuple[StepChange, ...] = ()
+    fields: tuple[FieldChange, ...] = ()
+    kept: int = 0
+
+    def __bool__(self) -> bool:
+        return bool(self.steps or self.fields)
+
+    @property
+    def summary(self) -> str:
+        kinds = [change.kind for change in self.steps]
+        counts = {"kept": self.kept} | {kind: kinds.count(kind) for kind in ("added", "changed", "removed")}
+        return " · ".join(f"{count} {kind}" for kind, count in counts.items() if count)
+
+
+def diff_plans(old: Plan, new: Plan) -> PlanDiff:
+    """The planner's explanation is left out: it changes nothing that runs."""
+    changes, kept = [], 0
+    before, after = _by_occurrence(old), _by_occurrence(new)
+    for key in sorted(before.keys() | after.keys()):
+        fields = _compare(_fields(before.get(key)), _fields(after.get(key)))
+        step, kind = after.get(key) or before[key], _kind(key in before, key in after)
+        if not fields and kind == "changed":
+            kept += 1
+            continue
+        changes.append(StepChange(step=step.id, kind=kind, description=step.description, tool=step.tool, fields=fields))
+    return PlanDiff(steps=tuple(changes), fields=_compare(_own_fields(old), _own_fields(new)), kept=kept)
+
+
+def _by_occurrence(plan: Plan) -> dict[tuple[int, int], Step]:
+    """A blocked plan can use an id twice."""
+    seen: dict[int, int] = {}
+    steps = {}
+    for step in plan.steps:
+        seen[step.id] = seen.get(step.id, 0) + 1
+        steps[step.id, seen[step.id]] = step
+    return steps
+
+
+def _own_fields(plan: Plan) -> JsonObject:
+    return {name: value for name, value in plan.data().items() if name not in ("steps", "explanation")}
+
+
+def _fields(step: Step | None) -> JsonObject:
+    if step is None:
+        return {}
+    own = step.data()
+    del own["id"]
+    nested = {f"{group}.{k}": v for group in ("args", "expect") for k, v in own.pop(group, {}).items()}
+    return {name: value for name, value in own.items() if value not in ("", [])} | nested
+
+
+def _compare(old: JsonObject, new: JsonObject) -> tuple[FieldChange, ...]:
+    # Compared in canonical form, because Python takes True for 1.
+    return tuple(
+        FieldChange(field=name, kind=_kind(name in old, name in new), before=old.get(name), after=new.get(name))
+        for name in old | new
+        if name not in old or name not in new or rfc8785.dumps(old[name]) != rfc8785.dumps(new[name])
+    )
+
+
+def _kind(in_old: bool, in_new: bool) -> Kind:
+    return "changed" if in_old and in_new else "added" if in_new else "removed"

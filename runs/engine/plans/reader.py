@@ -1,0 +1,134 @@
+"""The one way into a Plan, for models, files, pastes, forms and the API."""
+
+import re
+
+from pydantic import ValidationError
+
+from runs.engine.plans.references import Path, escape
+from runs.engine.plans.schema import MAX_DEPTH, MAX_PLAN_BYTES, MAX_STEPS, Plan
+from runs.engine.plans.syntax import TOO_DEEP, TooLarge, Unreadable, find_document, parse_json
+from runs.engine.text import NotText, decode, repair, unix_lines
+from runs.engine.values import Json, JsonObject, dumps, place, shorten
+
+_TOO_LARGE = "The plan is larger than 1 MB. Split it into several runs."
+_EXPECTED = {
+    "int_type": "must be a step's id, a whole number",
+    "greater_than_equal": "must not be negative",
+    "less_than_equal": "is too large for a step's id",
+    "string_type": "must be text",
+    "bool_type": "must be true or false",
+    "dict_type": "must be an object with named arguments",
+    "model_type": "must be an object",
+    "tuple_type": "must be a list",
+}
+
+
+def read_plan(source: Json) -> Plan:
+    """A plan from bytes, text, or data that is already parsed. Raises Unreadable."""
+    if isinstance(source, bytes | str):
+        source = find_document(_text(source))
+    _check_hashable(source, ())
+    try:
+        plan = Plan.model_validate(_plan(source))
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise Unreadable(f"`{place(first['loc'])}` {_EXPECTED.get(first['type'], first['msg'])}.") from None
+    # Once more, for what `args_json` held.
+    _check_hashable(data := plan.data(), ())
+    if len(dumps(data).encode()) > MAX_PLAN_BYTES:
+        raise TooLarge(_TOO_LARGE)
+    return plan
+
+
+def _text(source: bytes | str) -> str:
+    if isinstance(source, bytes):
+        if len(source) > 4 * MAX_PLAN_BYTES:
+            raise TooLarge(_TOO_LARGE)
+        try:
+            source = decode(source).text
+        except NotText as error:
+            raise Unreadable(f"The plan {error}.") from None
+    if len(repair(source).encode()) > MAX_PLAN_BYTES:
+        raise TooLarge(_TOO_LARGE)
+    if not source.strip():
+        raise Unreadable("The plan is empty.")
+    return unix_lines(source.removeprefix("\ufeff"))
+
+
+def _check_hashable(value: Json, path: Path) -> None:
+    """RFC 8785 has no form for these values, and a plan is known by its hash."""
+    if isinstance(value, dict | list):
+        if len(path) >= MAX_DEPTH:
+            raise TooLarge(TOO_DEEP)
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            _check_hashable(key, path)
+            _check_hashable(item, (*path, key))
+    elif isinstance(value, str) and repair(value) != value:
+        raise Unreadable(f"`{place(path) or 'The plan'}` holds half of a Unicode character (a lone surrogate).")
+    elif isinstance(value, int | float) and not abs(value) < 2**53:
+        raise Unreadable(f"The number at `{place(path)}` cannot be kept exactly. Put it in quotes.")
+
+
+def _plan(source: Json) -> JsonObject:
+    if not isinstance(source, dict | list):
+        raise Unreadable("A plan is an object with `steps`, or a list of steps.")
+    plan = _given({"steps": source} if isinstance(source, list) else source)
+    steps = plan.get("steps", [])
+    if not isinstance(steps, list):
+        raise Unreadable("`steps` must be a list.")
+    if len(steps) > MAX_STEPS:
+        raise TooLarge(f"The plan has {len(steps):,} steps; the limit is {MAX_STEPS:,}.")
+    if steps and all(isinstance(step, str) for step in steps):
+        steps = [_sentence(number, text) for number, text in enumerate(steps, 1)]
+    plan["steps"] = _numbered([_step(step, f"steps[{index}]") for index, step in enumerate(steps)])
+    plan["result"] = _id(plan.get("result"))
+    if plan.get("explanation") == "":
+        del plan["explanation"]
+    return plan
+
+
+def _sentence(number: int, text: str) -> JsonObject:
+    earlier = [number - 1] if number > 1 else []
+    return {"description": text, "tool": "agent", "args": {"goal": escape(text)}, "depends_on": earlier}
+
+
+def _step(source: Json, where: str) -> JsonObject:
+    if not isinstance(source, dict):
+        raise Unreadable(f"`{where}` must be an object with a tool and its arguments.")
+    step = _given(source)
+    if isinstance(text := step.get("args_json"), str):
+        try:
+            step["args_json"] = parse_json(text.strip() or "{}")
+        except Unreadable as error:
+            raise type(error)(f"In `{where}.args_json`: {error}") from None
+    for alias, name in (("purpose", "description"), ("args_json", "args")):
+        if alias in step and step.setdefault(name, step[alias]) != step.pop(alias):
+            raise Unreadable(f"`{where}` has both `{name}` and `{alias}`, and they differ. Keep only one.")
+    if "path" in step and not {"tool", "args"} & step.keys():
+        step |= {"tool": "read_file", "args": {"path": step.pop("path")}}
+    needs = step.get("depends_on", [])
+    step["depends_on"] = [_id(need) for need in (needs if isinstance(needs, list) else [needs])]
+    if isinstance(step.get("expect"), dict):
+        step["expect"] = _given(step["expect"]) or None
+    return step | {"id": _id(step.get("id"))}
+
+
+def _numbered(steps: list[JsonObject]) -> list[JsonObject]:
+    taken = {step["id"] for step in steps if isinstance(step["id"], int)}
+    for number, step in enumerate(steps, 1):
+        if step["id"] is None:
+            if number in taken:
+                name = shorten(str(step.get("description", "")), 40)
+                raise Unreadable(f"`steps[{number - 1}]` ({name}) has no id, and {number} is taken. Give it one.")
+            step["id"] = number
+    return steps
+
+
+def _given(fields: JsonObject) -> JsonObject:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _id(value: Json) -> Json:
+    if isinstance(value, str) and re.fullmatch(r"[0-9]{1,15}", value.strip()):
+        return int(value)
+    return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -1,0 +1,65 @@
+"""A plan. Only its shape is enforced here: a plan that makes no sense is still saved, for a person to fix."""
+
+import hashlib
+from functools import cached_property
+from typing import Annotated
+
+import rfc8785
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictStr, field_validator
+
+from runs.engine.plans.references import uses
+from runs.engine.values import JsonObject
+
+MAX_PLAN_BYTES = 1_000_000
+MAX_STEPS = 1_000
+MAX_DEPTH = 32
+
+StepId = Annotated[int, Field(strict=True, ge=0, le=999_999_999)]
+
+
+class _Part(BaseModel):
+    # Unknown fields are kept so that the check can point at them.
+    model_config = ConfigDict(extra="allow", frozen=True)
+
+    def data(self) -> JsonObject:
+        return self.model_dump(mode="json", exclude_none=True)
+
+
+class Expect(_Part):
+    not_empty: StrictBool | None = None
+    contains: StrictStr | None = None
+    judge: StrictStr | None = None
+
+
+class Step(_Part):
+    id: StepId
+    description: StrictStr = ""
+    tool: StrictStr = ""
+    args: JsonObject = {}
+    depends_on: tuple[StepId, ...] = ()
+    expect: Expect | None = None
+
+
+class Plan(_Part):
+    steps: tuple[Step, ...] = ()
+    result: StepId | None = None
+    explanation: StrictStr | None = None
+
+    @field_validator("steps")
+    @classmethod
+    def _normalise(cls, steps: tuple[Step, ...]) -> tuple[Step, ...]:
+        """Order means nothing, and a reference implies the dependency: equal plans get equal hashes."""
+        ids = {step.id for step in steps}
+        normal = []
+        for step in sorted(steps, key=lambda step: step.id):
+            implied = ids.intersection(use.reference.step for use in uses(step.args))
+            normal.append(step.model_copy(update={"depends_on": tuple(sorted({*step.depends_on, *implied}))}))
+        return tuple(normal)
+
+    @cached_property
+    def by_id(self) -> dict[int, Step]:
+        return {step.id: step for step in self.steps}
+
+    @cached_property
+    def hash(self) -> str:
+        return hashlib.sha256(rfc8785.dumps(self.data())).hexdigest()

@@ -1,0 +1,103 @@
+"""What a policy file may say. The defaults are the built-in policy."""
+
+from enum import StrEnum
+from fnmatch import fnmatchcase
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from runs.engine.policy.patterns import Patterns
+from runs.engine.schemas import schema_fault
+from runs.engine.values import JsonObject
+
+
+class Effect(StrEnum):
+    """Strongest first."""
+
+    DENY = "deny"
+    OVERRIDE = "override"
+    CONFIRM = "confirm"
+    WARN = "warn"
+
+
+def _valid_patterns(patterns: list[str]) -> list[str]:
+    Patterns(patterns)
+    return patterns
+
+
+def _valid_schema(schema: JsonObject) -> JsonObject:
+    if fault := schema_fault(schema):
+        raise ValueError(fault)
+    return schema
+
+
+PathPatterns = Annotated[list[str], AfterValidator(_valid_patterns)]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+
+class Tools(_Table):
+    allow: list[str] = [
+        *("list_files", "read_file", "search", "synthesize", "write_file", "edit_file"),
+        *("wait", "agent", "tree_search"),
+    ]
+    deny: list[str] = []
+    read_only: list[str] = []
+    confirm: list[str] = []
+    no_confirm: list[str] = []
+    path_args: dict[str, list[str]] = {}
+    external: str | None = None
+
+
+class Paths(_Table):
+    read: PathPatterns = ["**"]
+    write: PathPatterns = ["reports/**"]
+    deny: PathPatterns = [".env*", ".git/", "*.pem", "id_rsa*"]
+    volatile: PathPatterns = ["*.log"]
+
+
+class Network(_Table):
+    hosts: list[str] = []
+    web_search: bool = False
+
+
+class Endpoint(_Table):
+    url_env: str
+    token_env: str | None = None
+
+
+class Rule(_Table):
+    name: str
+    tool: str = "*"
+    require: Annotated[JsonObject, AfterValidator(_valid_schema)]
+    effect: Effect = Field(Effect.DENY, strict=False)
+    message: str = ""
+
+
+class Policy(_Table):
+    max_steps: int = Field(20, ge=1)
+    max_parallel: int = Field(8, ge=1)
+    max_replans: int = Field(2, ge=0)
+    max_model_calls: int = Field(200, ge=0)
+    max_tokens: int = Field(2_000_000, ge=0)
+    max_cost_usd: float = Field(5.0, ge=0, le=1e9)
+    approvals: int = Field(1, ge=1)
+    self_approval: bool = True
+    review_expires_hours: float = Field(72, gt=0, le=1e6)
+    replans: Literal["review", "auto_if_read_only"] = "review"
+    unlisted: Literal["override", "deny"] = "override"
+    tools: Tools
+    paths: Paths = Paths()
+    network: Network = Network()
+    sources: dict[str, str] = {}
+    endpoints: dict[str, Endpoint] = {}
+    rules: list[Rule] = []
+
+    def allows_tool(self, name: str) -> bool:
+        return bool(matching(self.tools.allow, name)) and not matching(self.tools.deny, name)
+
+
+def matching(globs: list[str], name: str) -> str | None:
+    return next((glob for glob in globs if fnmatchcase(name, glob)), None)

@@ -1,0 +1,75 @@
+"""Which steps may start, and what a run does next. State goes in, moves come out; nothing else happens here."""
+
+from collections.abc import Mapping
+from enum import Enum, StrEnum, auto
+
+from runs.engine.plans.graph import Graph
+from runs.engine.plans.schema import Plan
+
+
+class StepStatus(StrEnum):
+    PENDING = "pending"
+    RUNNING = "running"
+    WAITING = "waiting"
+    UNKNOWN = "unknown"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+    CANCELLED = "cancelled"
+
+
+class Outlook(Enum):
+    BUSY = auto()
+    NEEDS_PERSON = auto()
+    FAILED = auto()
+    DONE = auto()
+
+
+class Schedule:
+    """Kept up to date step by step, so that a long plan costs no more for each step than a short one."""
+
+    def __init__(self, plan: Plan, statuses: Mapping[int, StepStatus]) -> None:
+        self._graph = Graph(plan)
+        self._status = dict.fromkeys(plan.by_id, StepStatus.PENDING)
+        self._having: dict[StepStatus, set[int]] = {status: set() for status in StepStatus}
+        self._having[StepStatus.PENDING].update(plan.by_id)
+        self._unmet = {step: len(needs) for step, needs in self._graph.needs.items()}
+        self._ready = {step for step, count in self._unmet.items() if not count}
+        for step in statuses.keys() & plan.by_id.keys():
+            self.mark(step, statuses[step])
+
+    def having(self, status: StepStatus) -> list[int]:
+        return sorted(self._having[status])
+
+    def mark(self, step: int, status: StepStatus) -> None:
+        before, self._status[step] = self._status[step], status
+        self._having[before].discard(step)
+        self._having[status].add(step)
+        touched = [step]
+        if status is StepStatus.SUCCEEDED and before is not status:
+            touched += self._graph.needed_by[step]
+            for later in touched[1:]:
+                self._unmet[later] -= 1
+        for each in touched:
+            if self._status[each] is StepStatus.PENDING and not self._unmet[each]:
+                self._ready.add(each)
+            else:
+                self._ready.discard(each)
+
+    def next_step(self, max_parallel: int) -> int | None:
+        """A step that may start now. A failure stops new steps from starting."""
+        if self._having[StepStatus.FAILED] or len(self._having[StepStatus.RUNNING]) >= max_parallel:
+            return None
+        return min(self._ready, default=None)
+
+    @property
+    def outlook(self) -> Outlook:
+        has = self._having
+        if has[StepStatus.RUNNING] or (self._ready and not has[StepStatus.FAILED]):
+            return Outlook.BUSY
+        # An unknown outcome comes first: nothing is concluded until a person has settled it.
+        if has[StepStatus.UNKNOWN]:
+            return Outlook.NEEDS_PERSON
+        if has[StepStatus.FAILED]:
+            return Outlook.FAILED
+        return Outlook.NEEDS_PERSON if has[StepStatus.WAITING] else Outlook.DONE

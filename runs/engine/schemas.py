@@ -1,0 +1,144 @@
+"""JSON Schema: validation in plain words, and what a schema says about a part of a value."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import regex
+from jsonschema import Draft202012Validator, SchemaError, ValidationError, validators
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+
+from runs.engine.values import Json, JsonObject, dumps, shorten
+
+_PATTERN_SECONDS = 1.0
+TYPE_WORDS = {
+    "string": "text",
+    "integer": "a whole number",
+    "number": "a number",
+    "boolean": "true or false",
+    "array": "a list",
+    "object": "an object",
+    "null": "null",
+}
+
+
+@dataclass(frozen=True)
+class Breach:
+    path: tuple[str | int, ...]
+    keyword: str
+    message: str
+
+
+def _pattern(validator: Any, pattern: str, value: Json, schema: JsonObject) -> Iterator[ValidationError]:
+    try:
+        if isinstance(value, str) and not regex.search(pattern, value, timeout=_PATTERN_SECONDS):
+            yield ValidationError(f"must match the pattern `{pattern}`")
+    except TimeoutError:
+        yield ValidationError(f"took too long to match against `{pattern}`")
+
+
+_Validator = validators.extend(Draft202012Validator, {"pattern": _pattern})  # type: ignore[no-untyped-call]
+
+
+def schema_fault(schema: Json) -> str | None:
+    try:
+        Draft202012Validator.check_schema(schema)
+    except SchemaError as error:
+        return f"is not a valid JSON Schema: {shorten(error.message, 120)}"
+    return None
+
+
+def breaches(schema: JsonObject, value: Json) -> list[Breach]:
+    try:
+        # The empty registry keeps a `$ref` from being fetched.
+        errors = _Validator(schema, registry=Registry()).iter_errors(value)
+        return list(dict.fromkeys(breach for error in errors for breach in _explain(error)))
+    except (Unresolvable, RecursionError):
+        return [Breach((), "$ref", "cannot be checked: the schema has a `$ref` that leads nowhere")]
+
+
+def _explain(error: Any) -> Iterator[Breach]:
+    path, keyword, wanted = tuple(error.absolute_path), str(error.validator), error.validator_value
+    if keyword == "required":
+        for name in wanted:
+            if name not in error.instance:
+                yield Breach((*path, name), keyword, "is required")
+    elif keyword == "additionalProperties" and "patternProperties" not in error.schema:
+        known = error.schema.get("properties", {})
+        for name in error.instance:
+            if name not in known:
+                yield Breach((*path, name), keyword, f"is not a known argument{hint(name, known)}")
+    else:
+        yield Breach(path, keyword, _wording(keyword, wanted) or shorten(error.message, 160))
+
+
+def _wording(keyword: str, wanted: Json) -> str | None:
+    match keyword:
+        case "type":
+            return f"must be {type_words([wanted] if isinstance(wanted, str) else wanted)}"
+        case "enum":
+            return f"must be one of {', '.join(map(dumps, wanted))}"
+        case "minimum":
+            return f"must be at least {wanted}"
+        case "maximum":
+            return f"must be at most {wanted}"
+        case "minLength" if wanted == 1:
+            return "must not be empty"
+        case "maxLength":
+            return f"must be at most {wanted} characters long"
+    return None
+
+
+def type_words(types: Iterable[str]) -> str:
+    return " or ".join(TYPE_WORDS.get(name, name) for name in sorted(types))
+
+
+def hint(name: str, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(name[:100], list(known), n=1)
+    return f" (did you mean `{close[0]}`?)" if close else ""
+
+
+def follow(schema: Json, root: JsonObject) -> JsonObject:
+    """The schema behind a local `$ref`. Anything unclear is the empty schema, which allows all."""
+    for _ in range(16):
+        if not isinstance(schema, dict):
+            break
+        target = schema.get("$ref")
+        if not isinstance(target, str):
+            return schema
+        schema = root if target.startswith("#") else None
+        for name in target.split("/")[1:]:
+            schema = schema.get(name) if isinstance(schema, dict) else None
+    return {}
+
+
+def types_of(schema: JsonObject) -> frozenset[str]:
+    """The JSON types that a schema allows; empty where it does not say."""
+    declared = schema.get("type")
+    if isinstance(declared, str | list):
+        return frozenset([declared] if isinstance(declared, str) else map(str, declared))
+    choices = schema.get("anyOf") or schema.get("oneOf")
+    each = [types_of(c) if isinstance(c, dict) else frozenset() for c in choices or ()]
+    return frozenset().union(*each) if all(each) else frozenset()
+
+
+def schema_at(root: JsonObject, path: Iterable[str | int]) -> JsonObject:
+    """The schema of the part at `path`. Raises LookupError, with the reason, if there is no such part."""
+    schema = follow(root, root)
+    for part in path:
+        types = types_of(schema)
+        if types and ("array" if isinstance(part, int) else "object") not in types:
+            missing = f"item {part}" if isinstance(part, int) else f"field `{part}`"
+            raise LookupError(f"is {type_words(types)} there, which has no {missing}")
+        fields = schema.get("properties")
+        if isinstance(part, int):
+            schema = follow(schema.get("items"), root)
+        elif fields and part in fields:
+            schema = follow(fields[part], root)
+        elif fields and not schema.get("additionalProperties"):
+            raise LookupError(f"has no field `{part}`; it has {', '.join(f'`{f}`' for f in fields)}")
+        else:
+            schema = follow(schema.get("additionalProperties"), root)
+    return schema

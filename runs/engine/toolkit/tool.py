@@ -1,0 +1,156 @@
+"""What a tool says about itself. Checks, forms and pages work from this, never from a tool's name."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import Any, Generic, Protocol, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+from pydantic.json_schema import GenerateJsonSchema
+
+from runs.engine.llm.model import Ask
+from runs.engine.policy.schema import Policy
+from runs.engine.toolkit.paths import Access
+from runs.engine.toolkit.preview import Preview
+from runs.engine.toolkit.workspace import Workspace
+from runs.engine.values import Json, JsonObject
+
+
+@dataclass(frozen=True)
+class Touch:
+    """A path that a call would use, and the argument that names it."""
+
+    argument: str
+    path: str
+    access: Access
+    must_exist: bool = False
+
+
+@dataclass(frozen=True)
+class Input:
+    """The output of a step that this one depends on."""
+
+    step: int
+    label: str
+    output: Json
+
+
+class ToolContext(Protocol):
+    """All that a running tool can see and do."""
+
+    workspace: Workspace
+    policy: Policy
+    inputs: tuple[Input, ...]
+    started_at: datetime
+    ask: Ask | None  # None when there is no model
+
+    def progress(self, text: str) -> None:
+        """Show the text so far on the page. It is not part of the record."""
+
+    async def sleep_until(self, moment: datetime) -> None:
+        """The worker may be let go meanwhile; the tool then runs again with the same `started_at`."""
+
+
+class Tool(ABC):
+    """The describing methods get only those arguments that are valid and already known."""
+
+    name: str
+    description: str
+    side_effect = False
+    repeatable = False  # two equal calls in a plan are no mistake
+    strict_paths = True  # it reads and writes files and lists folders, never the other way round
+    timeout: float = 120
+
+    @property
+    @abstractmethod
+    def input_schema(self) -> JsonObject: ...
+
+    @abstractmethod
+    def output_schema(self, args: Mapping[str, Json]) -> JsonObject: ...
+
+    @abstractmethod
+    async def call(self, args: JsonObject, context: ToolContext) -> Json: ...
+
+    def defaults(self, description: str) -> JsonObject:
+        fields = self.input_schema.get("properties", {}).items()
+        return {name: field["default"] for name, field in fields if isinstance(field, dict) and "default" in field}
+
+    def faults(self, args: Mapping[str, Json], policy: Policy) -> Iterator[tuple[str, str]]:
+        """What is wrong with the arguments beyond their schema, as (argument, message)."""
+        return iter(())
+
+    def touches(self, args: Mapping[str, Json], policy: Policy) -> list[Touch]:
+        return []
+
+    def reach_is_known(self, policy: Policy) -> bool:
+        """Whether `touches` names every path that the tool can use."""
+        return True
+
+    def model_calls(self, args: Mapping[str, Json]) -> int:
+        """The fewest calls that it makes when there is a model."""
+        return 0
+
+    def needs_model(self, args: Mapping[str, Json]) -> str | None:
+        """The argument that cannot be honoured without a model."""
+        return None
+
+    def preview(self, args: Mapping[str, Json], workspace: Workspace) -> Preview | None:
+        """What the call would change. Gets all the arguments; may raise ToolError."""
+        return None
+
+
+class Arguments(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class _PlainSchema(GenerateJsonSchema):
+    """No titles, and an optional argument is one that may be left out, not one that may be null."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def nullable_schema(self, schema: Any) -> JsonObject:
+        return self.generate_inner(schema["schema"])
+
+    def default_schema(self, schema: Any) -> JsonObject:
+        described = super().default_schema(schema)
+        return {key: value for key, value in described.items() if (key, value) != ("default", None)}
+
+
+def schema_of(model: type[BaseModel]) -> JsonObject:
+    schema = model.model_json_schema(schema_generator=_PlainSchema)
+    for part in (schema, *schema.get("$defs", {}).values()):
+        del part["title"]
+    return schema
+
+
+A = TypeVar("A", bound=Arguments)
+TEXT: JsonObject = {"type": "string"}
+MULTILINE: JsonObject = {"contentMediaType": "text/plain"}
+
+
+class BuiltIn(Tool, Generic[A]):
+    """A tool whose arguments are a pydantic model."""
+
+    arguments: type[A]
+    output: JsonObject = TEXT
+
+    @cached_property
+    def input_schema(self) -> JsonObject:
+        return schema_of(self.arguments)
+
+    def output_schema(self, args: Mapping[str, Json]) -> JsonObject:
+        return self.output
+
+    async def call(self, args: JsonObject, context: ToolContext) -> Json:
+        result = await self.run(self.arguments.model_validate(args), context)
+        return result.model_dump() if isinstance(result, BaseModel) else result
+
+    @abstractmethod
+    async def run(self, args: A, context: ToolContext) -> Json: ...
+
+
+def path_touch(args: Mapping[str, Json], access: Access, *, must_exist: bool = False) -> list[Touch]:
+    return [Touch("path", args["path"], access, must_exist)] if "path" in args else []

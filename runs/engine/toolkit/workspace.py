@@ -1,0 +1,195 @@
+"""The only way from a tool to the disk. Every read and write is judged by the policy first."""
+
+import errno
+import hashlib
+import os
+import secrets
+import stat
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
+from typing import BinaryIO
+
+from runs.engine.policy.patterns import Patterns
+from runs.engine.text import Document, NotText, decode, repair
+from runs.engine.toolkit.errors import ToolError
+from runs.engine.toolkit.paths import Access, PathRules
+
+MAX_FILE_BYTES = 32_000_000
+ABSENT = "absent"
+_PASSING = (errno.EAGAIN, errno.EBUSY, errno.EINTR, errno.EIO, errno.EMFILE, errno.ENFILE, errno.ESTALE)
+_Ignores = tuple[tuple[str, Patterns], ...]
+
+
+class MissingFile(ToolError):
+    pass
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: str
+    size: int
+
+
+@dataclass(frozen=True)
+class Workspace:
+    rules: PathRules
+    granted: frozenset[tuple[str, Access]] = frozenset()
+
+    def granting(self, paths: Iterable[tuple[str, Access]]) -> "Workspace":
+        """The same workspace with unlisted paths opened, as an override does. Denied ones stay shut."""
+        return replace(self, granted=frozenset(paths))
+
+    def resolve(self, given: str, access: Access) -> str:
+        verdict = self.rules.judge(given, access)
+        if verdict.refusal and not (verdict.refusal == "unlisted" and (verdict.path, access) in self.granted):
+            raise ToolError(verdict.message)
+        return verdict.path
+
+    def kind(self, path: str) -> str | None:
+        """For a resolved path: "file", "folder", or None if nothing is there."""
+        try:
+            return "folder" if stat.S_ISDIR((self.rules.root / path).stat().st_mode) else "file"
+        except OSError:
+            return None
+
+    def state(self, path: str) -> str:
+        """A fingerprint of a resolved path, to notice that it has changed."""
+        try:
+            with self._open(path) as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+        except MissingFile:
+            return ABSENT
+        except ToolError:
+            return "unreadable"
+
+    def read(self, given: str, access: Access = Access.READ) -> Document:
+        path = self.resolve(given, access)
+        with self._open(path) as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+        if len(data) > MAX_FILE_BYTES:
+            raise ToolError(f"`{path}` is larger than {MAX_FILE_BYTES // 1_000_000} MB, too large to read.")
+        try:
+            return decode(data)
+        except NotText as error:
+            raise ToolError(f"`{path}` {error}.") from None
+
+    def write(self, given: str, data: bytes) -> str:
+        """Replace the file in one move: a crash leaves the old text or the new, never a part."""
+        path = self.resolve(given, Access.WRITE)
+        name, draft = PurePosixPath(path).name, f".agentui-{secrets.token_hex(8)}.tmp"
+        with _explained(path, "written"), self._parent(path, create=True) as folder:
+            try:
+                handle = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder)
+                with os.fdopen(handle, "wb") as file:
+                    with suppress(FileNotFoundError):
+                        os.fchmod(handle, stat.S_IMODE(os.stat(name, dir_fd=folder).st_mode))
+                    file.write(data)
+                    file.flush()
+                    os.fsync(handle)
+                os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+            except OSError:
+                with suppress(OSError):
+                    os.unlink(draft, dir_fd=folder)
+                raise
+            # The file is written by now, so a failure here must not be reported as "changed nothing".
+            with suppress(OSError):
+                os.fsync(folder)
+        return path
+
+    def walk(self, given: str = ".", *, gitignore: bool = False) -> Iterator[Entry]:
+        """The files that plans may read, shallow ones first. Links to folders are not followed."""
+        start = self.resolve(given, Access.LIST)
+        if self.kind(start) != "folder":
+            raise MissingFile(f"There is no folder `{start}` in the workspace.")
+        ignores: _Ignores = ()
+        for parent in reversed(PurePosixPath(start).parents) if gitignore else ():
+            ignores += self._ignores(str(parent))
+        queue = deque([(start, ignores)])
+        while queue:
+            folder, ignores = queue.popleft()
+            ignores += self._ignores(folder) if gitignore else ()
+            for entry in self._entries(folder):
+                path = PurePosixPath(folder, entry.name).as_posix()
+                with suppress(OSError):
+                    if entry.is_dir(follow_symlinks=False):
+                        if not _ignored(path + "/", ignores) and not self.rules.judge(path, Access.LIST).refusal:
+                            queue.append((path, ignores))
+                    elif entry.is_file() and not _ignored(path, ignores) and self._readable(path):
+                        yield Entry(path, entry.stat().st_size)
+
+    def _readable(self, path: str) -> bool:
+        return not self.rules.judge(path, Access.READ).refusal
+
+    def _entries(self, folder: str) -> list[os.DirEntry[str]]:
+        try:
+            with os.scandir(self.rules.root / folder) as entries:
+                # A name that is not Unicode, or holds a backslash, cannot be named in a plan.
+                usable = (e for e in entries if repair(e.name) == e.name and "\\" not in e.name)
+                return sorted(usable, key=lambda entry: entry.name)
+        except OSError:
+            return []
+
+    def _ignores(self, folder: str) -> _Ignores:
+        try:
+            with self._open(PurePosixPath(folder, ".gitignore").as_posix()) as file:
+                lines = decode(file.read(1_000_000)).text.split("\n")
+        except (ToolError, NotText):
+            return ()
+        return (("" if folder == "." else folder + "/", Patterns(filter(_is_pattern, lines))),)
+
+    @contextmanager
+    def _open(self, path: str) -> Iterator[BinaryIO]:
+        with _explained(path, "read"), self._parent(path) as folder:
+            # Without O_NONBLOCK, opening a named pipe would wait for ever.
+            flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+            handle = os.open(PurePosixPath(path).name or ".", flags, dir_fd=folder)
+            if not stat.S_ISREG(os.fstat(handle).st_mode):
+                os.close(handle)
+                raise ToolError(f"`{path}` is not a file.")
+            with os.fdopen(handle, "rb") as file:
+                yield file
+
+    @contextmanager
+    def _parent(self, path: str, *, create: bool = False) -> Iterator[int]:
+        """Descend without following links, so that one swapped in since the check leads nowhere."""
+        folder = os.open(self.rules.root, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            for name in PurePosixPath(path).parent.parts:
+                if create:
+                    with suppress(FileExistsError):
+                        os.mkdir(name, dir_fd=folder)
+                inner = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
+                os.close(folder)
+                folder = inner
+            yield folder
+        finally:
+            os.close(folder)
+
+
+@contextmanager
+def _explained(path: str, verb: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if isinstance(error, FileNotFoundError) and verb == "read":
+            raise MissingFile(f"There is no file `{path}` in the workspace.") from None
+        message = f"`{path}` cannot be {verb}: {error.strerror}."
+        raise ToolError(message, passing=error.errno in _PASSING) from None
+
+
+def _is_pattern(line: str) -> bool:
+    try:
+        Patterns([line])
+    except ValueError:
+        return False  # git passes over such a line too
+    return True
+
+
+def _ignored(path: str, ignores: _Ignores) -> bool:
+    for folder, patterns in reversed(ignores):
+        if (decision := patterns.decide(path.removeprefix(folder))) is not None:
+            return decision
+    return False

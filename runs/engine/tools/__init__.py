@@ -1,0 +1,16 @@
+from runs.engine.toolkit.tool import Tool
+from runs.engine.tools.reading import ListFiles, ReadFile
+from runs.engine.tools.search import Search
+from runs.engine.tools.synthesize import Synthesize
+from runs.engine.tools.wait import Wait
+from runs.engine.tools.writing import EditFile, WriteFile
+
+BUILT_IN: tuple[Tool, ...] = (
+    ListFiles(),
+    ReadFile(),
+    Search(),
+    Synthesize(),
+    WriteFile(),
+    EditFile(),
+    Wait(),
+)

@@ -1,0 +1,119 @@
+import asyncio
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from itertools import islice, takewhile
+from typing import TypeVar
+
+from pydantic import BaseModel, Field
+
+from runs.engine.policy.patterns import Patterns
+from runs.engine.policy.schema import Policy
+from runs.engine.toolkit.errors import ToolError
+from runs.engine.toolkit.paths import Access
+from runs.engine.toolkit.tool import Arguments, BuiltIn, ToolContext, Touch, path_touch, schema_of
+from runs.engine.toolkit.workspace import Entry, Workspace
+from runs.engine.values import Json
+
+MAX_LISTED = 1_000
+T = TypeVar("T")
+
+
+async def scan(
+    workspace: Workspace,
+    folder: str,
+    glob: str | None,
+    use: Callable[[Iterator[Entry]], T],
+    *,
+    gitignore: bool,
+) -> T:
+    """Give `use` a folder's files, in a thread that stops when the step is cancelled."""
+    stopped = threading.Event()
+
+    def work() -> T:
+        base = workspace.resolve(folder, Access.LIST) + "/"
+        wanted = Patterns([glob.removeprefix("./")] if glob else ["**"])
+        entries = takewhile(lambda _: not stopped.is_set(), workspace.walk(folder, gitignore=gitignore))
+        # People write a glob from the folder or from the workspace's root.
+        return use(e for e in entries if wanted.match(e.path.removeprefix(base)) or wanted.match(e.path))
+
+    try:
+        return await asyncio.to_thread(work)
+    finally:
+        stopped.set()
+
+
+def glob_faults(args: Mapping[str, Json]) -> Iterator[tuple[str, str]]:
+    try:
+        Patterns([args.get("glob", "")])
+    except ValueError:
+        yield "glob", "`glob` is not a usable pattern. Write one such as `*.py` or `docs/**`."
+
+
+class ListArguments(Arguments):
+    path: str = Field(".", description="The folder to list, with all that is below it.")
+    glob: str | None = Field(None, description="Only files that match, such as *.py.")
+
+
+class Listed(BaseModel):
+    path: str
+    size: int
+
+
+class Listing(BaseModel):
+    items: list[Listed]
+    truncated: bool
+
+
+class ListFiles(BuiltIn[ListArguments]):
+    name = "list_files"
+    description = "List the files in a folder of the workspace."
+    arguments = ListArguments
+    output = schema_of(Listing)
+
+    def faults(self, args: Mapping[str, Json], policy: Policy) -> Iterator[tuple[str, str]]:
+        return glob_faults(args)
+
+    def touches(self, args: Mapping[str, Json], policy: Policy) -> list[Touch]:
+        return path_touch(args, Access.LIST, must_exist=True)
+
+    async def run(self, args: ListArguments, context: ToolContext) -> Listing:
+        found = await scan(
+            context.workspace,
+            args.path,
+            args.glob,
+            lambda files: [*islice(files, MAX_LISTED + 1)],
+            gitignore=False,
+        )
+        items = [Listed(path=entry.path, size=entry.size) for entry in found[:MAX_LISTED]]
+        return Listing(items=sorted(items, key=lambda item: item.path), truncated=len(found) > MAX_LISTED)
+
+
+class ReadArguments(Arguments):
+    path: str = Field(min_length=1, description="The file, relative to the workspace.")
+    start_line: int | None = Field(None, ge=1, description="The first line to read, counted from 1.")
+    end_line: int | None = Field(None, ge=1, description="The last line to read.")
+
+
+class ReadFile(BuiltIn[ReadArguments]):
+    name = "read_file"
+    description = "Read a text file, or some of its lines."
+    arguments = ReadArguments
+
+    def faults(self, args: Mapping[str, Json], policy: Policy) -> Iterator[tuple[str, str]]:
+        if "end_line" in args and args["end_line"] < args.get("start_line", 1):
+            yield "end_line", "`end_line` comes before `start_line`."
+
+    def touches(self, args: Mapping[str, Json], policy: Policy) -> list[Touch]:
+        return path_touch(args, Access.READ, must_exist=True)
+
+    async def run(self, args: ReadArguments, context: ToolContext) -> str:
+        text = (await asyncio.to_thread(context.workspace.read, args.path)).text
+        if args.start_line is None and args.end_line is None:
+            return text
+        # Not splitlines(), which also breaks at form feeds and would disagree with editors.
+        lines = [line + "\n" for line in text.split("\n")]
+        lines[-1] = lines[-1][:-1]
+        first, count = (args.start_line or 1) - 1, len(lines) - (not lines[-1])
+        if first and first >= count:
+            raise ToolError(f"`{args.path}` has only {count} lines, so there is no line {args.start_line}.")
+        return "".join(lines[first : args.end_line])

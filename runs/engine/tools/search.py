@@ -1,0 +1,111 @@
+from collections.abc import Iterator, Mapping
+
+import regex
+from pydantic import BaseModel, Field
+
+from runs.engine.policy.schema import Policy
+from runs.engine.toolkit.errors import ToolError
+from runs.engine.toolkit.paths import Access
+from runs.engine.toolkit.tool import Arguments, BuiltIn, ToolContext, Touch, schema_of
+from runs.engine.toolkit.workspace import MAX_FILE_BYTES, Entry, Workspace
+from runs.engine.tools.reading import glob_faults, scan
+from runs.engine.values import Json
+
+MAX_MATCHES = 200
+_LINE_CHARACTERS = 300
+_LINE_SECONDS = 1.0
+
+
+class SearchArguments(Arguments):
+    query: str = Field(min_length=1, max_length=1_000, description="The text to find. Letter case is ignored.")
+    regex: bool = Field(False, description="Read the query as a regular expression.")
+    glob: str | None = Field(None, description="Only files that match, such as *.py.")
+    context: int = Field(0, ge=0, le=10, description="Lines to include before and after each match.")
+    source: str = Field("workspace", description="workspace, or a folder that the policy names.")
+
+
+class Match(BaseModel):
+    path: str
+    line: int
+    text: str
+
+
+class Matches(BaseModel):
+    items: list[Match]
+    truncated: bool
+
+
+class Search(BuiltIn[SearchArguments]):
+    name = "search"
+    description = "Find the lines that hold some text, in files that git does not ignore."
+    arguments = SearchArguments
+    output = schema_of(Matches)
+
+    def faults(self, args: Mapping[str, Json], policy: Policy) -> Iterator[tuple[str, str]]:
+        yield from glob_faults(args)
+        if "source" in args and args["source"] not in _folders(policy):
+            known = ", ".join(f"`{name}`" for name in _folders(policy))
+            yield "source", f"There is no source `{args['source']}`. The policy's [sources] allow {known}."
+        if args.get("regex") and "query" in args:
+            try:
+                # The compiler unrolls counted repeats, so a few large ones fill the memory.
+                if _unrolled(args["query"]) > 100_000:
+                    yield "query", "`query` repeats too much. Use smaller counts in `{...}`."
+                else:
+                    regex.compile(args["query"])
+            except (regex.error, ValueError, RecursionError) as error:
+                yield "query", f"`query` is not a valid regular expression: {error}."
+
+    def touches(self, args: Mapping[str, Json], policy: Policy) -> list[Touch]:
+        folder = _folders(policy).get(args.get("source", ""))
+        return [] if folder is None else [Touch("source", folder, Access.LIST, must_exist=True)]
+
+    async def run(self, args: SearchArguments, context: ToolContext) -> Matches:
+        def find(files: Iterator[Entry]) -> Matches:
+            return _find(args, files, context.workspace)
+
+        folder = _folders(context.policy)[args.source]
+        return await scan(context.workspace, folder, args.glob, find, gitignore=True)
+
+
+def _folders(policy: Policy) -> dict[str, str]:
+    return {"workspace": "."} | policy.sources
+
+
+def _unrolled(pattern: str) -> int:
+    size = 1
+    for count in regex.findall(r"\{(\d+)", pattern):
+        size *= max(int(count), 1)
+    return size
+
+
+def _find(args: SearchArguments, files: Iterator[Entry], workspace: Workspace) -> Matches:
+    pattern = regex.compile(args.query if args.regex else regex.escape(args.query), regex.IGNORECASE)
+    items: list[Match] = []
+    incomplete = False
+    for entry in files:
+        try:
+            lines = workspace.read(entry.path).text.removesuffix("\n").split("\n")
+        except ToolError:
+            incomplete |= entry.size > MAX_FILE_BYTES
+            continue
+        for index, line in enumerate(lines):
+            try:
+                hit = pattern.search(line, timeout=_LINE_SECONDS)
+            except TimeoutError:
+                raise ToolError(f"The pattern takes too long on `{entry.path}`. Simplify it.") from None
+            if hit and len(items) == MAX_MATCHES:
+                return Matches(items=items, truncated=True)
+            if hit:
+                near = range(max(index - args.context, 0), min(index + args.context + 1, len(lines)))
+                text = "\n".join(_excerpt(lines[n], hit.start() if n == index else 0) for n in near)
+                items.append(Match(path=entry.path, line=index + 1, text=text))
+    return Matches(items=items, truncated=incomplete)
+
+
+def _excerpt(line: str, position: int) -> str:
+    if len(line) <= _LINE_CHARACTERS:
+        return line
+    start = max(position - _LINE_CHARACTERS // 3, 0)
+    end = start + _LINE_CHARACTERS
+    return ("…" if start else "") + line[start:end] + ("…" if end < len(line) else "")
