@@ -1,6 +1,6 @@
 """Claude, through the Anthropic SDK. Slow to import, so only workers load it."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, Mapping
 from typing import Any
 
 import anthropic
@@ -24,7 +24,7 @@ class Claude:
     def name(self, role: Role) -> str:
         return self._names[role]
 
-    async def stream(self, request: Request) -> AsyncIterator[Reply]:
+    async def stream(self, request: Request) -> AsyncGenerator[Reply, None]:
         try:
             async with self._client.messages.stream(**self._parameters(request)) as stream:
                 async for event in stream:

@@ -1,6 +1,6 @@
 """The one interface to a language model."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 from typing import Literal, Protocol
 
 from pydantic import BaseModel, ConfigDict
@@ -80,7 +80,7 @@ class OverBudget(ModelError):
 class Model(Protocol):
     def name(self, role: Role) -> str: ...
 
-    def stream(self, request: Request) -> AsyncIterator[Reply]:
+    def stream(self, request: Request) -> AsyncGenerator[Reply, None]:
         """The reply so far, each time it grows, so that a call that breaks off still has its usage."""
 
 

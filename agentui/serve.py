@@ -1,0 +1,105 @@
+"""`agentui serve`: check the settings, prepare the data folder, say where things are, and supervise."""
+
+import argparse
+import errno
+import os
+import socket
+from pathlib import Path
+
+import psutil
+
+from agentui.config import Config, ConfigError, read_config
+from agentui.home import prepare
+from agentui.supervisor import Supervisor
+
+_EVERYWHERE = ("0.0.0.0", "::")
+
+
+def main(argv: list[str]) -> int:
+    options = _options(argv)
+    # The children read their settings from the environment.
+    os.environ["AGENTUI_WORKERS"] = str(options.workers)
+    os.environ["AGENTUI_HOSTS"] = ",".join([*read_config().hosts, *_names(options.host)])
+    if options.workspace:
+        os.environ["AGENTUI_WORKSPACE"] = str(options.workspace.expanduser().absolute())
+    config = read_config()
+    if config.workspace != config.sample_workspace and not config.workspace.is_dir():
+        fault = "is not a folder" if config.workspace.exists() else "does not exist"
+        raise ConfigError(f"The workspace {config.workspace} {fault}. Check --workspace or AGENTUI_WORKSPACE.")
+
+    listener = None if options.only == "worker" else _listen(options.host, options.port)
+    prepare()
+    greeting = _greeting(config, listener)
+    roles = ["web"] * (options.only != "worker") + ["planning", "execution", "reaper"] * (options.only != "web")
+    return Supervisor(roles, listener, config.lease_seconds).run(on_ready=lambda: print(greeting, flush=True))
+
+
+def _options(argv: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="agentui serve", description="Run the web server and the workers.")
+    parser.add_argument("--host", default="127.0.0.1", metavar="H", help="default: 127.0.0.1")
+    parser.add_argument("--port", type=int, default=8000, metavar="P", help="default: 8000; 0 picks a free one")
+    parser.add_argument("--workspace", type=Path, metavar="DIR", help="the folder that plans work in")
+    parser.add_argument("--workers", type=int, default=8, metavar="N", help="runs that execute at once; default: 8")
+    parser.add_argument("--only", choices=["web", "worker"], help="run just this half")
+    options = parser.parse_args(argv)
+    if not 0 <= options.port <= 65_535:
+        parser.error("--port must be from 0 to 65535")
+    if not 1 <= options.workers <= 256:
+        parser.error("--workers must be from 1 to 256")
+    return options
+
+
+def _names(host: str) -> list[str]:
+    """What a browser may call this server."""
+    if host not in _EVERYWHERE:
+        return [_in_url(host)]
+    addresses = [a for each in psutil.net_if_addrs().values() for a in each if a.family == socket.AF_INET]
+    return [socket.gethostname(), *(address.address for address in addresses)]
+
+
+def _in_url(host: str) -> str:
+    return f"[{host}]" if ":" in host else host
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    """Held by the supervisor, so that requests wait rather than fail while the web process restarts."""
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise ConfigError(f"Port {port} is in use. Stop what uses it, or choose another with --port.") from None
+        raise ConfigError(f"Cannot listen on {host}, port {port}: {error.strerror}.") from None
+
+
+def _greeting(config: Config, listener: socket.socket | None) -> str:
+    # These need the apps to be loaded.
+    from django.db import connections
+
+    from runs import installation
+    from runs.actions.users import first_admin, sign_in_path
+
+    try:
+        installation.prices()
+    except ValueError as error:
+        raise ConfigError(str(error)) from None
+    sample = " (the sample project; use --workspace for your own)" * (config.workspace == config.sample_workspace)
+    model = config.model if config.api_key else "none, so plans come from the offline planner (set ANTHROPIC_API_KEY)"
+    lines = [
+        f"  Data       {config.data}",
+        f"  Workspace  {config.workspace}{sample}",
+        f"  Policy     {config.policy}",
+        f"  Model      {model}",
+        "",
+    ]
+    if fault := installation.scope().policy_file.error:
+        lines += [fault, ""]
+    if listener is None:
+        lines.append("agentui's workers are running. Ctrl-C stops them.")
+    else:
+        host, port = listener.getsockname()[:2]
+        url = f"http://{'127.0.0.1' if host in _EVERYWHERE else _in_url(host)}:{port}"
+        lines.append(f"agentui is running at {url}/ (Ctrl-C stops it)")
+        if admin := first_admin():
+            lines.append(f"Sign in as {admin.username}, once, with {url}{sign_in_path(admin)}")
+    connections.close_all()
+    return "\n".join(lines)

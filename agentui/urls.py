@@ -1,0 +1,9 @@
+from django.urls import include, path
+
+from runs.api.routes import api
+
+urlpatterns = [path("api/v1/", api.urls), path("", include("runs.web.urls"))]
+
+handler400 = "runs.web.problems.bad_request"
+handler404 = "runs.web.problems.not_found"
+handler500 = "runs.web.problems.server_error"

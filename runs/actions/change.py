@@ -1,0 +1,59 @@
+"""The rule for concurrency: every change to a run holds that run's lock, and writes its events before it lets go."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from django.db import transaction
+from django_q.tasks import async_task
+
+from runs.access import no_such_run
+from runs.audit.ledger import Actor, Ledger
+from runs.engine.schedule import StepStatus
+from runs.models import Chain, Kind, Run, RunStatus
+
+_LONGEST_BACK_OFF = 60
+
+
+class Change(Ledger):
+    def __init__(self, run: Run, chain: Chain, actor: Actor) -> None:
+        super().__init__(chain, actor)
+        self.run = run
+
+    def move(self, status: RunStatus) -> None:
+        self.run.status, self.run.status_since = status, self.now
+        self.run.expires_at = None
+
+    def end(self, status: RunStatus, error: str | None = None) -> None:
+        """Steps that have not started never will. Those under way are left to their worker."""
+        unstarted = self.run.steps.filter(status__in=[StepStatus.PENDING, StepStatus.WAITING])
+        asleep = self.run.steps.filter(status=StepStatus.RUNNING, sleeps_until__isnull=False)
+        for number in (unstarted | asleep).order_by("number").values_list("number", flat=True):
+            self.record(Kind.STEP_CANCELLED, {"step": number})
+        (unstarted | asleep).update(status=StepStatus.CANCELLED, sleeps_until=None)
+        self.move(status)
+        self.run.error = self.keep(error) if error else None
+
+    def wake(self) -> None:
+        """Send a job, in this same transaction. The reaper sends another if nobody takes the run."""
+        run = self.run
+        job, queue = ("plan", "planning") if run.status == RunStatus.PLANNING else ("execute", "execution")
+        async_task(f"runs.worker.jobs.{job}", run.pk, cluster=queue)
+        run.due_at = self.now + timedelta(seconds=min(3 * 2 ** min(run.wakes, 8), _LONGEST_BACK_OFF))
+        run.wakes += 1
+
+    def seal(self) -> None:
+        super().seal()
+        self.run.save()
+
+
+@contextmanager
+def change(run_id: int, actor: Actor) -> Iterator[Change]:
+    with transaction.atomic():
+        # SQLite has no row locks; there, every transaction takes the write lock when it begins.
+        run = Run.objects.select_for_update(no_key=True).filter(pk=run_id).first()
+        if run is None:
+            raise no_such_run(run_id)
+        changing = Change(run, Chain.objects.get(run=run), actor)
+        yield changing
+        changing.seal()

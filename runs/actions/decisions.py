@@ -1,0 +1,105 @@
+"""What people do with a run that has started."""
+
+from enum import StrEnum
+
+from runs import installation
+from runs.access import Right, own_work, require
+from runs.actions.change import Change, change
+from runs.actions.review import wrong_state
+from runs.actions.submitting import typed_text
+from runs.audit.ledger import Person
+from runs.engine.plans.graph import Graph
+from runs.engine.schedule import StepStatus
+from runs.engine.values import JsonObject
+from runs.errors import Conflict, Forbidden, NotFound
+from runs.models import Attempt, Kind, RunStatus, Step
+
+
+class Decision(StrEnum):
+    CONFIRM = "confirm"
+    REJECT = "reject"
+    SKIP = "skip"
+    DONE = "done"
+    RETRY = "retry"
+
+
+_CHOICES = {
+    StepStatus.WAITING: (Decision.CONFIRM, Decision.SKIP, Decision.REJECT),
+    StepStatus.UNKNOWN: (Decision.DONE, Decision.RETRY, Decision.SKIP),
+}
+
+
+def cancel(person: Person, run_id: int, comment: str = "") -> None:
+    with change(run_id, person) as c:
+        require(person.user, Right.EDIT, c.run)
+        if c.run.has_ended:
+            raise wrong_state(c.run, "cancelled")
+        c.record(Kind.RUN_CANCELLED, comment=typed_text(comment, "comment") or None)
+        c.end(RunStatus.CANCELLED)
+
+
+def decide(person: Person, run_id: int, number: int, attempt: int, decision: Decision, comment: str = "") -> None:
+    with change(run_id, person) as c:
+        require(person.user, Right.DECIDE, c.run)
+        step, asked = _open_question(c, number, attempt, decision)
+        data: JsonObject = {"step": number, "attempt": attempt}
+        note = typed_text(comment, "comment") or None
+        if decision in (Decision.CONFIRM, Decision.RETRY):
+            _may_let_run(c, person)
+        match decision:
+            case Decision.CONFIRM:
+                asked.confirmed_by = person.user
+                asked.save(update_fields=["confirmed_by"])
+                c.record(Kind.STEP_CONFIRMED, data, call=asked.call, comment=note)
+                _set(c, step, StepStatus.PENDING)
+            case Decision.REJECT:
+                c.record(Kind.STEP_REJECTED, data, comment=note)
+                c.end(RunStatus.REJECTED)
+            case Decision.SKIP:
+                c.record(Kind.STEP_SKIPPED, data, comment=note)
+                _set(c, step, StepStatus.SKIPPED)
+                _skip_dependents(c, number)
+            case Decision.DONE | Decision.RETRY:
+                c.record(Kind.STEP_SETTLED, data | {"decision": decision}, comment=note)
+                _set(c, step, StepStatus.SUCCEEDED if decision is Decision.DONE else StepStatus.PENDING)
+        if c.run.status == RunStatus.WAITING:
+            c.move(RunStatus.RUNNING)
+        if not c.run.has_ended:
+            c.wake()
+
+
+def _open_question(c: Change, number: int, attempt: int, decision: Decision) -> tuple[Step, Attempt]:
+    if number not in c.run.plan.by_id:
+        raise NotFound("not_found", f"Run {c.run.pk} has no step {number}.")
+    step = c.run.steps.select_related("attempt").filter(number=number).first()
+    status = StepStatus(step.status) if step else StepStatus.PENDING
+    if step is None or step.attempt is None or status not in _CHOICES:
+        raise Conflict("wrong_state", f"Step {number} needs no decision: its status is {status}.")
+    if step.attempt.number != attempt:
+        raise Conflict("stale_attempt", f"Step {number} has been asked again since you looked. See its new values.")
+    if decision not in _CHOICES[status]:
+        raise Conflict("wrong_state", f"Step {number} is {status}. Choose one of: {', '.join(_CHOICES[status])}.")
+    return step, step.attempt
+
+
+def _may_let_run(c: Change, person: Person) -> None:
+    if c.run.has_ended:
+        raise wrong_state(c.run, "continued")
+    policy_file = installation.policy_file()
+    if policy_file.error:
+        raise Conflict("policy_error", policy_file.error)
+    if reason := own_work(person.user, c.run, policy_file.policy):
+        raise Forbidden("self_approval", reason)
+
+
+def _set(c: Change, step: Step, status: StepStatus) -> None:
+    step.status, step.error = status, None
+    step.finished_at = None if status is StepStatus.PENDING else c.now
+    step.save()
+
+
+def _skip_dependents(c: Change, number: int) -> None:
+    later = c.run.steps.filter(status=StepStatus.PENDING, number__in=Graph(c.run.plan).after([number]))
+    for each in later.order_by("number").values_list("number", flat=True):
+        c.record(Kind.STEP_SKIPPED, {"step": each, "because": number})
+    later.update(status=StepStatus.SKIPPED, finished_at=c.now)

@@ -1,0 +1,142 @@
+"""What people do with a plan that is under review."""
+
+from runs import installation
+from runs.access import Right, own_work, require
+from runs.actions.change import Change, change
+from runs.actions.submitting import typed_text
+from runs.actions.versions import Draft, add_version
+from runs.audit.ledger import SYSTEM, Person
+from runs.engine.checks.findings import Finding, Report
+from runs.engine.checks.plan import check_plan
+from runs.engine.plans.diff import diff_plans
+from runs.engine.policy.schema import Effect
+from runs.engine.values import Json
+from runs.errors import Blocked, Conflict, Forbidden, Stale
+from runs.models import Approval, Kind, Origin, Run, RunStatus, Step, Version
+from runs.queries.runs import get_run, overrides_of
+
+
+def wrong_state(run: Run, wanted: str) -> Conflict:
+    state = {
+        RunStatus.PLANNING: "is being planned",
+        RunStatus.REVIEW: "is under review",
+        RunStatus.RUNNING: "is already running",
+        RunStatus.WAITING: "has already started",
+        RunStatus.SUCCEEDED: "has already succeeded",
+        RunStatus.FAILED: "has failed",
+        RunStatus.EXPIRED: "has expired",
+    }.get(RunStatus(run.status), f"was {run.status}")
+    return Conflict("wrong_state", f"Run {run.pk} {state}, so it cannot be {wanted}.")
+
+
+def under_review(run: Run, number: int, wanted: str) -> Version:
+    """The version that the person saw, if it is still the one to decide on."""
+    current = run.version
+    if run.status != RunStatus.REVIEW or current is None:
+        raise wrong_state(run, wanted)
+    if current.number != number:
+        seen = run.versions.filter(number=number).first() if 0 < number < current.number else None
+        message = (
+            f"Nothing was {wanted}: you had version {number}, and {current.by} has saved version {current.number}."
+        )
+        raise Stale(message, current.number, diff_plans((seen or current).plan, current.plan))
+    return current
+
+
+def edit_plan(person: Person, run_id: int, number: int, plan: Json) -> int:
+    """Returns the number of the version that now stands."""
+    require(person.user, Right.EDIT, get_run(person.user, run_id))
+    draft = Draft.of(plan)
+    with change(run_id, person) as c:
+        if under_review(c.run, number, "saved").plan_hash == draft.plan.hash:
+            return number
+        add_version(c, draft, Origin.HUMAN)
+        return number + 1
+
+
+def approve(person: Person, run_id: int, number: int, comment: str = "", override: str | None = None) -> None:
+    with change(run_id, person) as c:
+        require(person.user, Right.DECIDE, c.run)
+        version = under_review(c.run, number, "approved")
+        if c.run.expires_at and c.run.expires_at <= c.now:
+            raise Conflict("wrong_state", f"The review of run {run_id} has expired, so it cannot be approved.")
+        scope = installation.scope()
+        if reason := own_work(person.user, c.run, scope.policy):
+            raise Forbidden("self_approval", reason)
+        if version.approvals.filter(user=person.user).exists() and version.approvals.count() < scope.policy.approvals:
+            raise Conflict("already_approved", "You have approved this version. It needs someone else too.")
+        report = check_plan(version.plan, scope)
+        override = typed_text(override or "", "reason")
+        overridden = _to_override(person, version, report, override)
+        findings = c.keep([finding.model_dump() for finding in report.findings])
+        waived = c.keep([finding.model_dump() for finding in overridden]) if overridden else None
+        Approval.objects.update_or_create(
+            version=version,
+            user=person.user,
+            defaults={"findings": findings, "overridden": waived, "created_at": c.now},
+        )
+        c.record(
+            Kind.PLAN_APPROVED,
+            {"version": number, "plan_hash": version.plan_hash, "policy_hash": scope.policy_file.hash},
+            findings=findings,
+            policy=scope.policy_file.text,
+            comment=typed_text(comment, "comment") or None,
+            override=override if overridden else None,
+            overridden=waived,
+        )
+        if version.approvals.count() >= scope.policy.approvals:
+            _start(c, version)
+
+
+def _to_override(person: Person, version: Version, report: Report, reason: str) -> list[Finding]:
+    """What this approval adds to the overrides that the version already has."""
+    if reason:
+        require(person.user, Right.OVERRIDE)
+    if denied := report.having(Effect.DENY):
+        raise Blocked(f"The plan is blocked. {_first(denied)}", report.findings)
+    allowed = overrides_of(version)
+    wanted = [finding for finding in report.having(Effect.OVERRIDE) if finding not in allowed]
+    if wanted and not reason:
+        raise Blocked(f"The plan needs an admin's override, with a reason. {_first(wanted)}", report.findings)
+    return wanted and report.having(Effect.OVERRIDE)
+
+
+def _first(findings: list[Finding]) -> str:
+    first = findings[0]
+    return first.message if first.step is None else f"Step {first.step}: {first.message}"
+
+
+def _start(c: Change, version: Version) -> None:
+    approved = {"version": version.number, "plan_hash": version.plan_hash}
+    if not c.run.execute:
+        c.end(RunStatus.APPROVED)
+        c.record(Kind.RUN_APPROVED, approved)
+        return
+    Step.objects.bulk_create(Step(run=c.run, number=step.id) for step in version.plan.steps)
+    c.move(RunStatus.RUNNING)
+    c.record(Kind.RUN_STARTED, approved)
+    c.wake()
+
+
+def reject(person: Person, run_id: int, number: int, comment: str = "") -> None:
+    with change(run_id, person) as c:
+        require(person.user, Right.DECIDE, c.run)
+        under_review(c.run, number, "rejected")
+        c.end(RunStatus.REJECTED)
+        c.record(Kind.PLAN_REJECTED, {"version": number}, comment=typed_text(comment, "comment") or None)
+
+
+def revise(person: Person, run_id: int, number: int, comment: str) -> None:
+    with change(run_id, person) as c:
+        require(person.user, Right.DECIDE, c.run)
+        under_review(c.run, number, "revised")
+        c.record(Kind.REVISION_REQUESTED, {"version": number}, comment=typed_text(comment, "comment", required=True))
+        c.move(RunStatus.PLANNING)
+        c.wake()
+
+
+def expire(run_id: int) -> None:
+    with change(run_id, SYSTEM) as c:
+        if c.run.status == RunStatus.REVIEW and c.run.expires_at and c.run.expires_at <= c.now:
+            c.end(RunStatus.EXPIRED)
+            c.record(Kind.RUN_EXPIRED)

@@ -1,0 +1,68 @@
+import hashlib
+
+from django.db import transaction
+from django.utils import timezone
+
+from runs.access import Right, require
+from runs.actions.change import Change
+from runs.actions.versions import Draft, add_version, to_review
+from runs.audit.ledger import Person, new_content
+from runs.engine.text import repair, unix_lines
+from runs.engine.values import Json, dumps
+from runs.errors import Conflict, Refusal, TooLarge
+from runs.models import Chain, Kind, Origin, Run, RunStatus, User
+
+MAX_TEXT = 20_000
+
+
+def typed_text(text: str, what: str, *, required: bool = False) -> str:
+    """A task, comment or reason, within its limit."""
+    text = repair(unix_lines(text)).strip()
+    if required and not text:
+        raise Refusal(f"empty_{what}", f"The {what} is empty. Write one first.")
+    if len(text) > MAX_TEXT:
+        raise TooLarge(f"{what}_too_long", f"The {what} has {len(text):,} characters; the limit is {MAX_TEXT:,}.")
+    return text
+
+
+def submit(person: Person, task: str, plan: Json = None, *, execute: bool = True, key: str | None = None) -> Run:
+    """With no plan, the planner writes one. A key that this person has used before returns the earlier run."""
+    require(person.user, Right.SUBMIT)
+    content = new_content(typed_text(task, "task", required=True))
+    draft = None if plan is None else Draft.of(plan)
+    digest = hashlib.sha256(key.encode(errors="replace")).hexdigest() if key else None
+    with transaction.atomic():
+        if digest and (earlier := _earlier_run(person.user, digest)):
+            if _request_of(earlier) != dumps([content.value, draft and draft.plan.hash, execute]):
+                raise Conflict("key_reused", f"This Idempotency-Key was used for run {earlier.pk}, with another body.")
+            return earlier
+        now = timezone.now()
+        run = Run.objects.create(
+            requester=person.user,
+            task=content,
+            execute=execute,
+            idempotency_key=digest,
+            created_at=now,
+            status=RunStatus.PLANNING,
+            status_since=now,
+        )
+        change = Change(run, Chain.objects.create(name=f"run-{run.pk}", run=run), person)
+        change.record(Kind.RUN_SUBMITTED, {"execute": execute}, task=content)
+        if draft:
+            add_version(change, draft, Origin.HUMAN)
+            to_review(change)
+        else:
+            change.wake()
+        change.seal()
+    return run
+
+
+def _earlier_run(user: User, digest: str) -> Run | None:
+    # The user's row stands in for the run that does not exist yet, so that two equal requests take turns.
+    User.objects.select_for_update(no_key=True).get(pk=user.pk)
+    return user.runs.filter(idempotency_key=digest).first()
+
+
+def _request_of(run: Run) -> str:
+    given = run.versions.filter(number=1, origin=Origin.HUMAN).first()
+    return dumps([run.task.value, given and given.plan_hash, run.execute])

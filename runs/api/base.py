@@ -1,0 +1,88 @@
+"""The API's tokens, bodies and errors."""
+
+from django.core.exceptions import RequestDataTooBig
+from django.http import HttpRequest, HttpResponse
+from ninja import NinjaAPI
+from ninja.errors import AuthenticationError, HttpError, ValidationError
+from ninja.parser import Parser
+from ninja.security import HttpBearer
+
+from runs.api.schemas import Problem
+from runs.audit.ledger import Person
+from runs.engine.plans import syntax
+from runs.engine.text import NotText, decode, repair
+from runs.engine.values import Json, place
+from runs.errors import Blocked, Refusal, Stale, TooLarge
+from runs.models import Token
+
+
+class ApiRequest(HttpRequest):
+    auth: Person
+
+
+class _Bearer(HttpBearer):
+    def authenticate(self, request: HttpRequest, token: str) -> Person | None:
+        tokens = Token.objects.select_related("user").filter(user__is_active=True)
+        found = tokens.filter(digest=Token.digest_of(token.strip())).first()
+        return Person(found.user, "token") if found else None
+
+
+class _StrictParser(Parser):
+    """Python's own would keep the last of a repeated key, and so save a plan that nobody wrote."""
+
+    def parse_body(self, request: HttpRequest) -> Json:
+        try:
+            body = syntax.parse_json(decode(request.body).text)
+        except (RequestDataTooBig, syntax.TooLarge):
+            raise TooLarge("too_large", "The body is too large or too deeply nested.") from None
+        except (NotText, syntax.Unreadable) as error:
+            raise Refusal("unreadable_body", f"The body cannot be read. {error}") from None
+        if not isinstance(body, dict):
+            raise Refusal("unreadable_body", "The body must be a JSON object.")
+        return body
+
+
+api = NinjaAPI(title="agentui", version="1", auth=_Bearer(), parser=_StrictParser(), docs_url=None)
+
+
+def _problem(request: HttpRequest, status: int, problem: Problem) -> HttpResponse:
+    return api.create_response(
+        request, problem.model_dump(mode="json", include=problem.model_fields_set), status=status
+    )
+
+
+@api.exception_handler(Refusal)
+def _refused(request: HttpRequest, refusal: Refusal) -> HttpResponse:
+    problem = Problem(code=refusal.code, message=repair(refusal.message))
+    if isinstance(refusal, Blocked):
+        problem.findings = refusal.findings
+    if isinstance(refusal, Stale):
+        problem.version, problem.diff = refusal.version, refusal.diff
+    return _problem(request, refusal.status, problem)
+
+
+@api.exception_handler(RequestDataTooBig)
+def _too_big(request: HttpRequest, error: RequestDataTooBig) -> HttpResponse:
+    return _refused(request, TooLarge("too_large", "The body is too large. A plan may have 1 MB."))
+
+
+@api.exception_handler(AuthenticationError)
+def _unknown_token(request: HttpRequest, error: AuthenticationError) -> HttpResponse:
+    message = "Send a valid token as `Authorization: Bearer TOKEN`. `agentui token NAME` makes one."
+    response = _problem(request, 401, Problem(code="unauthorized", message=message))
+    response["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+@api.exception_handler(HttpError)
+def _unparsed(request: HttpRequest, error: HttpError) -> HttpResponse:
+    # django-ninja wraps whatever the parser raises.
+    if isinstance(error.__cause__, Refusal):
+        return _refused(request, error.__cause__)
+    return _problem(request, error.status_code, Problem(code="bad_request", message=str(error)))
+
+
+@api.exception_handler(ValidationError)
+def _invalid(request: HttpRequest, error: ValidationError) -> HttpResponse:
+    faults = (f"`{place(tuple(e['loc'][2:] or e['loc'][-1:]))}`: {e['msg']}." for e in error.errors)
+    return _refused(request, Refusal("invalid_request", " ".join(faults)))

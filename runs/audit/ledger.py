@@ -1,0 +1,102 @@
+"""Appending to a chain. The caller holds the chain's lock and the transaction."""
+
+import hashlib
+import secrets
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from django.utils import timezone
+
+from runs.audit import keys
+from runs.engine.values import Json, JsonObject, dumps, storable
+from runs.errors import Conflict
+from runs.installation import mask
+from runs.models import Chain, Content, Event, Kind, User
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Actor:
+    user: User | None
+    via: Literal["page", "token", "system"]
+
+    SYSTEM_NAME = "system"
+
+    @property
+    def name(self) -> str:
+        return self.user.username if self.user else self.SYSTEM_NAME
+
+
+@dataclass(frozen=True)
+class Person(Actor):
+    user: User
+
+
+SYSTEM = Actor(None, "system")
+
+
+def timestamp(moment: datetime) -> str:
+    return moment.isoformat(timespec="microseconds")
+
+
+def event_hash(body: str) -> str:
+    return hashlib.sha256(body.encode()).hexdigest()
+
+
+def new_content(value: Json) -> Content:
+    """Not saved yet: a new run must name its task before its chain exists."""
+    salt, body = secrets.token_hex(16), dumps(storable(value, mask))
+    return Content(digest=Content.digest_of(salt, body), salt=salt, body=body)
+
+
+class Ledger:
+    def __init__(self, chain: Chain, actor: Actor) -> None:
+        if chain.seq and not keys.is_signed(keys.public_key(), chain.name, chain.seq, chain.hash, chain.signature):
+            raise Conflict(
+                "broken_record",
+                f"The record of {chain.name} is not signed by this installation's key, so nothing is added to it. "
+                "Run `agentui verify`.",
+            )
+        self.chain = chain
+        self.actor = actor
+        self.now = timezone.now()
+        self.events: list[Event] = []
+
+    def keep(self, value: Json) -> Content:
+        content = value if isinstance(value, Content) else new_content(value)
+        if content._state.adding:
+            content.chain = self.chain
+            content.save(force_insert=True)
+        return content
+
+    def record(self, kind: Kind, data: JsonObject | None = None, /, **content: Json) -> None:
+        """`data` stays in the chain for ever, so free text goes in `content`. None there is left out."""
+        chain = self.chain
+        body = dumps(
+            {
+                "format": FORMAT,
+                "chain": chain.name,
+                "seq": chain.seq + 1,
+                "previous": chain.hash,
+                "at": timestamp(self.now),
+                "actor": self.actor.name,
+                "via": self.actor.via,
+                "kind": kind,
+                "data": data or {},
+                "content": {name: self.keep(value).digest for name, value in content.items() if value is not None},
+            }
+        )
+        chain.seq, chain.hash = chain.seq + 1, event_hash(body)
+        self.events.append(
+            Event(chain=chain, seq=chain.seq, body=body, at=self.now, actor=self.actor.name, kind=kind, hash=chain.hash)
+        )
+
+    def seal(self) -> None:
+        if not self.events:
+            return
+        chain = self.chain
+        chain.signature = self.events[-1].signature = keys.sign(chain.name, chain.seq, chain.hash)
+        Event.objects.bulk_create(self.events)
+        chain.save(update_fields=["seq", "hash", "signature"])

@@ -1,0 +1,42 @@
+"""Why a request was refused. Pages and the API show the same message."""
+
+from runs.engine.checks.findings import Finding
+from runs.engine.plans.diff import PlanDiff
+
+
+class Refusal(Exception):
+    status = 422
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+
+
+class Forbidden(Refusal):
+    status = 403
+
+
+class NotFound(Refusal):
+    status = 404
+
+
+class Conflict(Refusal):
+    status = 409
+
+
+class TooLarge(Refusal):
+    status = 413
+
+
+class Stale(Conflict):
+    def __init__(self, message: str, version: int, diff: PlanDiff) -> None:
+        super().__init__("stale_version", message)
+        self.version = version
+        self.diff = diff
+
+
+class Blocked(Refusal):
+    def __init__(self, message: str, findings: list[Finding]) -> None:
+        super().__init__("blocked", message)
+        self.findings = findings

@@ -1,0 +1,16 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from runs.actions.users import create_token
+from runs.audit.ledger import SYSTEM
+from runs.management.base import ProductCommand, user_named
+
+
+class Command(ProductCommand):
+    help = "Print a new API token for a user. Only its hash is stored, so it cannot be shown again."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("name", metavar="NAME")
+
+    def handle(self, *args: Any, name: str, **options: Any) -> None:
+        self.stdout.write(create_token(SYSTEM, user_named(name)))

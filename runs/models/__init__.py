@@ -1,0 +1,25 @@
+from runs.models.record import Chain, Content, Event, Kind
+from runs.models.runs import Approval, Origin, Run, RunStatus, Version
+from runs.models.steps import Attempt, Call, CallStatus, Progress, Shown, Step
+from runs.models.users import Role, Token, User
+
+__all__ = [
+    "Approval",
+    "Attempt",
+    "Call",
+    "CallStatus",
+    "Chain",
+    "Content",
+    "Event",
+    "Kind",
+    "Origin",
+    "Progress",
+    "Role",
+    "Run",
+    "RunStatus",
+    "Shown",
+    "Step",
+    "Token",
+    "User",
+    "Version",
+]

@@ -1,0 +1,110 @@
+from functools import lru_cache
+
+from django.db import models
+
+from runs.engine.plans.schema import Plan
+from runs.models.record import Content
+from runs.models.users import User
+
+
+class RunStatus(models.TextChoices):
+    PLANNING = "planning", "Planning"
+    REVIEW = "review", "Needs review"
+    RUNNING = "running", "Running"
+    WAITING = "waiting", "Needs a person"
+    SUCCEEDED = "succeeded", "Succeeded"
+    FAILED = "failed", "Failed"
+    REJECTED = "rejected", "Rejected"
+    CANCELLED = "cancelled", "Cancelled"
+    EXPIRED = "expired", "Expired"
+    APPROVED = "approved", "Approved"
+
+
+_LIVE = (RunStatus.PLANNING, RunStatus.REVIEW, RunStatus.RUNNING, RunStatus.WAITING)
+
+
+class Origin(models.TextChoices):
+    PLANNER = "planner"
+    HUMAN = "human"
+    REVISION = "revision"
+
+
+class Run(models.Model):
+    requester = models.ForeignKey(User, models.PROTECT, related_name="runs")
+    task = models.ForeignKey(Content, models.PROTECT, related_name="+")
+    execute = models.BooleanField(default=True)
+    idempotency_key = models.CharField(max_length=64, null=True)  # noqa: DJ001  (NULLs never collide)
+    created_at = models.DateTimeField()
+
+    status = models.CharField(max_length=16, choices=RunStatus)
+    status_since = models.DateTimeField()
+    version = models.ForeignKey("Version", models.PROTECT, null=True, related_name="+")
+    expires_at = models.DateTimeField(null=True)
+    error = models.ForeignKey(Content, models.PROTECT, null=True, related_name="+")
+
+    # The lease. These columns say who works on the run, and are no part of the record.
+    fence = models.PositiveIntegerField(default=0)
+    lease_until = models.DateTimeField(null=True)
+    due_at = models.DateTimeField(null=True, db_index=True)  # when the reaper sends a job, unless one has come
+    wakes = models.PositiveIntegerField(default=0)
+    crashes = models.PositiveIntegerField(default=0)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["requester", "idempotency_key"], name="one_run_for_each_key")]
+        indexes = [models.Index(fields=["status", "status_since"], name="runs_by_status")]
+
+    @property
+    def has_ended(self) -> bool:
+        return self.status not in _LIVE
+
+    @property
+    def plan(self) -> Plan:
+        """The newest version's plan; empty until there is one."""
+        return self.version.plan if self.version else Plan()
+
+
+class Version(models.Model):
+    """Never changed once it is written."""
+
+    run = models.ForeignKey(Run, models.PROTECT, related_name="versions", db_index=False)
+    number = models.PositiveIntegerField()
+    source = models.ForeignKey(Content, models.PROTECT, related_name="+")
+    plan_hash = models.CharField(max_length=64)
+    origin = models.CharField(max_length=16, choices=Origin)
+    author = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    planner = models.CharField(max_length=200)  # the model's name, or "offline"; empty for a person's version
+    findings = models.ForeignKey(Content, models.PROTECT, related_name="+")
+    blocked = models.PositiveIntegerField()
+    files = models.ForeignKey(Content, models.PROTECT, related_name="+")  # path -> fingerprint
+    created_at = models.DateTimeField()
+
+    OFFLINE = "offline"
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["run", "number"], name="one_version_for_each_number")]
+
+    @property
+    def plan(self) -> Plan:
+        return _parsed(self.source.body)
+
+    @property
+    def by(self) -> str:
+        if self.author:
+            return self.author.username
+        return "the offline planner" if self.planner == self.OFFLINE else self.planner
+
+
+@lru_cache(maxsize=64)
+def _parsed(body: str) -> Plan:
+    return Plan.model_validate_json(body)
+
+
+class Approval(models.Model):
+    version = models.ForeignKey(Version, models.PROTECT, related_name="approvals", db_index=False)
+    user = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    findings = models.ForeignKey(Content, models.PROTECT, related_name="+")
+    overridden = models.ForeignKey(Content, models.PROTECT, null=True, related_name="+")
+    created_at = models.DateTimeField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["version", "user"], name="one_approval_for_each_person")]

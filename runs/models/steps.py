@@ -1,0 +1,99 @@
+from functools import cached_property
+
+from django.db import models
+from pydantic import BaseModel, ConfigDict
+
+from runs.engine.schedule import StepStatus
+from runs.engine.toolkit.preview import Preview
+from runs.engine.values import JsonObject
+from runs.models.record import Content
+from runs.models.runs import Run
+from runs.models.users import User
+
+
+class Shown(BaseModel):
+    """A call with its real values. A confirmation holds only for exactly this."""
+
+    model_config = ConfigDict(frozen=True)
+
+    args: JsonObject
+    files: dict[str, str] = {}  # the fingerprint of each file that it would change
+    preview: Preview | None = None
+    reasons: tuple[str, ...] = ()  # why it needs a person
+
+
+class Step(models.Model):
+    """How far a step of an approved plan has come. What it does is in the plan."""
+
+    run = models.ForeignKey(Run, models.PROTECT, related_name="steps", db_index=False)
+    number = models.PositiveIntegerField()
+    status = models.CharField(max_length=16, default=StepStatus.PENDING.value, db_index=True)
+    attempt = models.ForeignKey("Attempt", models.PROTECT, null=True, related_name="+", db_index=False)
+    output = models.ForeignKey(Content, models.PROTECT, null=True, related_name="+", db_index=False)
+    output_is_cut = models.BooleanField(default=False)
+    error = models.ForeignKey(Content, models.PROTECT, null=True, related_name="+", db_index=False)
+    finished_at = models.DateTimeField(null=True)
+    sleeps_until = models.DateTimeField(null=True)  # set while it runs with no worker
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["run", "number"], name="one_step_for_each_number")]
+
+
+class Attempt(models.Model):
+    step = models.ForeignKey(Step, models.PROTECT, related_name="attempts", db_index=False)
+    number = models.PositiveIntegerField()
+    side_effect = models.BooleanField()
+    call = models.ForeignKey(Content, models.PROTECT, related_name="+", db_index=False)
+    confirmed_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+", db_index=False)
+    started_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["step", "number"], name="one_attempt_for_each_number")]
+
+    @cached_property
+    def shown(self) -> Shown:
+        return Shown.model_validate(self.call.value)
+
+
+class CallStatus(models.TextChoices):
+    STARTED = "started"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    LOST = "lost"
+
+
+class Call(models.Model):
+    """A model call. Until it ends, and for good if it is lost, its usage is the worst case."""
+
+    run = models.ForeignKey(Run, models.PROTECT, related_name="calls")
+    step = models.PositiveIntegerField(null=True)  # none for the planner
+    key = models.CharField(max_length=64)
+    model = models.CharField(max_length=200)
+    status = models.CharField(max_length=16, choices=CallStatus)
+    reply = models.ForeignKey(Content, models.PROTECT, null=True, related_name="+", db_index=False)
+    input_tokens = models.PositiveBigIntegerField()
+    cache_read_tokens = models.PositiveBigIntegerField()
+    cache_write_tokens = models.PositiveBigIntegerField()
+    output_tokens = models.PositiveBigIntegerField()
+    cost = models.PositiveBigIntegerField(null=True)  # micro-dollars; none if the price is unknown
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["run", "key"], condition=models.Q(status="succeeded"), name="one_reply_for_each_key"
+            )
+        ]
+
+
+class Progress(models.Model):
+    """Text that a model is still writing. It is in no chain."""
+
+    PLANNER = -1
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="progress", db_index=False)
+    step = models.IntegerField()
+    text = models.TextField()
+    updated_at = models.DateTimeField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["run", "step"], name="one_progress_for_each_step")]

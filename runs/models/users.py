@@ -1,0 +1,33 @@
+import hashlib
+from typing import ClassVar
+
+from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.contrib.auth.validators import UnicodeUsernameValidator
+from django.db import models
+
+
+class Role(models.TextChoices):
+    REQUESTER = "requester"
+    OPERATOR = "operator"
+    AUDITOR = "auditor"
+    ADMIN = "admin"
+
+
+class User(AbstractBaseUser):
+    username = models.CharField(max_length=150, unique=True, validators=[UnicodeUsernameValidator()])
+    role = models.CharField(max_length=16, choices=Role)
+    is_active = models.BooleanField(default=True)
+
+    USERNAME_FIELD = "username"
+    objects: ClassVar[BaseUserManager["User"]] = BaseUserManager()
+
+
+class Token(models.Model):
+    user = models.ForeignKey(User, models.PROTECT, related_name="tokens")
+    digest = models.CharField(max_length=64, unique=True)
+    created_at = models.DateTimeField()
+
+    @staticmethod
+    def digest_of(secret: str) -> str:
+        # A token is random and long, so a slow hash would add nothing.
+        return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

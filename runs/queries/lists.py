@@ -1,0 +1,75 @@
+"""The inbox and the run list."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from django.db.models import Exists, OuterRef, Q, QuerySet
+
+from runs.access import Right, may, visible_runs
+from runs.engine.schedule import StepStatus
+from runs.engine.values import shorten
+from runs.models import Run, RunStatus, Step, User
+
+PAGE_SIZE = 50
+
+
+@dataclass(frozen=True)
+class Row:
+    id: int
+    title: str
+    requester: str
+    status: RunStatus
+    why: str
+    tone: str
+    created_at: datetime
+    since: datetime
+    expires_at: datetime | None
+
+
+def _has_step(status: StepStatus) -> Exists:
+    return Exists(Step.objects.filter(run=OuterRef("pk"), status=status))
+
+
+def waiting_for(user: User) -> QuerySet[Run]:
+    """Oldest first. A requester decides nothing, and sees which of their own runs wait for someone."""
+    if not may(user, Right.SUBMIT):
+        return Run.objects.none()
+    asking = Step.objects.filter(status__in=[StepStatus.WAITING, StepStatus.UNKNOWN]).values("run")
+    return visible_runs(user).filter(Q(status=RunStatus.REVIEW) | Q(pk__in=asking)).order_by("status_since", "pk")
+
+
+def find_runs(user: User, status: str = "", requester: str = "") -> QuerySet[Run]:
+    runs = visible_runs(user).order_by("-pk")
+    if status:
+        runs = runs.filter(status=status)
+    if requester:
+        runs = runs.filter(requester__username=requester.replace("\0", ""))
+    return runs
+
+
+def rows(runs: QuerySet[Run], start: int = 0, size: int = PAGE_SIZE) -> list[Row]:
+    runs = runs.select_related("task", "requester", "version")
+    runs = runs.annotate(asks=_has_step(StepStatus.WAITING), in_doubt=_has_step(StepStatus.UNKNOWN))
+    return [
+        Row(
+            run.pk,
+            shorten(run.task.value, 140),
+            run.requester.username,
+            RunStatus(run.status),
+            *_why(run, asks=run.asks, in_doubt=run.in_doubt),
+            run.created_at,
+            run.status_since,
+            run.expires_at,
+        )
+        for run in runs[start : start + size]
+    ]
+
+
+def _why(run: Run, *, asks: bool, in_doubt: bool) -> tuple[str, str]:
+    if in_doubt:
+        return "Outcome unknown", "amber"
+    if asks:
+        return "Confirm a step", "amber"
+    if run.status == RunStatus.REVIEW and run.version:
+        return (f"{run.version.blocked} blocked", "red") if run.version.blocked else ("Ready to approve", "amber")
+    return "", ""

@@ -1,0 +1,138 @@
+"""One run as it stands, for pages and the API."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+from django.db.models import QuerySet
+
+from runs import installation
+from runs.access import no_such_run, visible_runs
+from runs.engine.checks.findings import Finding, Report
+from runs.engine.checks.plan import check_plan
+from runs.engine.plans.schema import Plan
+from runs.engine.schedule import StepStatus
+from runs.engine.toolkit.scope import Scope
+from runs.engine.values import Json
+from runs.models import Approval, Call, CallStatus, Content, Run, RunStatus, Shown, Step, User, Version
+from runs.queries.usage import Spend
+
+
+def with_details(runs: QuerySet[Run]) -> QuerySet[Run]:
+    return runs.select_related("requester", "task", "error", "chain", "version__source", "version__author")
+
+
+def get_run(user: User, run_id: int) -> Run:
+    run = with_details(visible_runs(user)).filter(pk=run_id).first()
+    if run is None:
+        raise no_such_run(run_id)
+    return run
+
+
+def value_of(content: Content | None) -> Json:
+    return content.value if content else None
+
+
+def findings_in(content: Content | None) -> list[Finding]:
+    return [Finding.model_validate(each) for each in value_of(content) or ()]
+
+
+def overrides_of(version: Version) -> set[Finding]:
+    approvals = version.approvals.select_related("overridden")
+    return {finding for approval in approvals for finding in findings_in(approval.overridden)}
+
+
+@dataclass(frozen=True)
+class StepState:
+    status: StepStatus = StepStatus.PENDING
+    attempt: int = 0
+    shown: Shown | None = None
+    confirmed_by: str | None = None
+    output: Json = None
+    has_output: bool = False
+    error: str | None = None
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+
+    @classmethod
+    def of(cls, step: Step) -> "StepState":
+        attempt = step.attempt
+        return cls(
+            status=StepStatus(step.status),
+            attempt=attempt.number if attempt else 0,
+            shown=attempt.shown if attempt else None,
+            confirmed_by=attempt.confirmed_by.username if attempt and attempt.confirmed_by else None,
+            output=value_of(step.output),
+            has_output=step.output is not None,
+            error=value_of(step.error),
+            started_at=attempt.started_at if attempt else None,
+            finished_at=step.finished_at,
+        )
+
+    @property
+    def seconds(self) -> float | None:
+        return (self.finished_at - self.started_at).total_seconds() if self.started_at and self.finished_at else None
+
+
+class RunState:
+    """Each part is loaded when it is first asked for."""
+
+    def __init__(self, run: Run, scope: Scope | None = None) -> None:
+        self.run = run
+        self.scope = scope or installation.scope()
+        self.plan: Plan = run.plan
+        self.in_review = run.status == RunStatus.REVIEW
+
+    @cached_property
+    def approvals(self) -> list[Approval]:
+        version = self.run.version
+        return list(version.approvals.select_related("user", "findings").order_by("pk")) if version else []
+
+    @cached_property
+    def report(self) -> Report:
+        """Under review, what the policy says now. Later, what it said when the plan was decided on."""
+        if self.in_review:
+            return check_plan(self.plan, self.scope)
+        recorded = self.approvals[-1] if self.approvals else self.run.version
+        return Report.of(findings_in(recorded.findings) if recorded else [])
+
+    @cached_property
+    def overridden(self) -> set[Finding]:
+        return overrides_of(self.run.version) if self.run.version and self.approvals else set()
+
+    @cached_property
+    def _steps(self) -> dict[int, StepState]:
+        rows = self.run.steps.select_related("output", "error", "attempt__call", "attempt__confirmed_by")
+        return {row.number: StepState.of(row) for row in rows}
+
+    def step(self, number: int) -> StepState:
+        never_runs = self.run.has_ended and self.run.status != RunStatus.APPROVED
+        return self._steps.get(number) or StepState(StepStatus.CANCELLED if never_runs else StepStatus.PENDING)
+
+    @cached_property
+    def calls(self) -> dict[int | None, list[Call]]:
+        """By step, with the planner's under None. A call that is under way has only a reservation."""
+        by_step = defaultdict(list)
+        for call in self.run.calls.exclude(status=CallStatus.STARTED).order_by("pk"):
+            by_step[call.step].append(call)
+        return dict(by_step)
+
+    def spend_of(self, step: int | None) -> Spend:
+        return Spend.of(self.calls.get(step, ()))
+
+    @property
+    def spend(self) -> Spend:
+        return Spend.of(call for calls in self.calls.values() for call in calls)
+
+    @cached_property
+    def progress(self) -> dict[int, str]:
+        return dict(self.run.progress.values_list("step", "text"))
+
+    @property
+    def result_step(self) -> int | None:
+        return self.scope.result_step(self.plan)
+
+    @property
+    def result(self) -> Json:
+        return None if self.result_step is None else self.step(self.result_step).output

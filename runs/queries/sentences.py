@@ -1,0 +1,89 @@
+"""Events as sentences, for the timeline and for the planner."""
+
+from runs.engine.plans.diff import FieldChange, PlanDiff, StepChange
+from runs.engine.values import Json, JsonObject, as_text, shorten
+from runs.models import Kind, Version
+from runs.queries.events import Entry
+
+CONTENT_IN_SENTENCES = ("comment", "override", "error", "diff")
+_MOST_CHANGES = 6
+_SENTENCES = {
+    Kind.RUN_SUBMITTED: "{actor} submitted the task",
+    Kind.RUN_STARTED: "The run started on version {version}",
+    Kind.RUN_WAITING: "The run is waiting for a person",
+    Kind.RUN_RECOVERED: "A worker stopped without finishing, and another took over",
+    Kind.RUN_SUCCEEDED: "The run succeeded",
+    Kind.RUN_FAILED: "The run failed",
+    Kind.RUN_CANCELLED: "{actor} cancelled the run",
+    Kind.RUN_EXPIRED: "The review expired with no decision",
+    Kind.RUN_APPROVED: "Version {version} is approved, to be run elsewhere",
+    Kind.PLAN_APPROVED: "{actor} approved version {version}",
+    Kind.PLAN_REJECTED: "{actor} rejected version {version}",
+    Kind.REVISION_REQUESTED: "{actor} asked for a revision of version {version}",
+    Kind.REVISION_FAILED: "The planner could not revise version {version}",
+    Kind.PLAN_UNCHANGED: "The planner returned the same plan",
+    Kind.STEP_WAITING: "Step {step} paused for a person to confirm it",
+    Kind.STEP_CONFIRMED: "{actor} confirmed step {step}",
+    Kind.STEP_REJECTED: "{actor} rejected step {step}, which ended the run",
+    Kind.STEP_STARTED: "Step {step} started `{tool}`",
+    Kind.STEP_SUCCEEDED: "Step {step} succeeded",
+    Kind.STEP_FAILED: "Step {step} failed",
+    Kind.STEP_INTERRUPTED: "Step {step} was interrupted, and will run again",
+    Kind.STEP_UNKNOWN: "The outcome of step {step} is unknown",
+    Kind.STEP_SKIPPED: "{actor} skipped step {step}",
+    Kind.STEP_CANCELLED: "Step {step} was cancelled",
+    Kind.STEP_LATE: "A replaced worker reported late on step {step}: {outcome}",
+    Kind.CALL_STARTED: "{caller} called {model}",
+    Kind.CALL_SUCCEEDED: "{model} answered with {output_tokens:,} tokens",
+    Kind.CALL_FAILED: "The call to {model} failed",
+    Kind.CALL_LOST: "A call to {model} was lost with its worker, and is charged at its worst case",
+}
+
+
+def sentence(entry: Entry) -> str:
+    data, actor = entry.data, entry.actor
+    match entry.kind:
+        case Kind.PLAN_PROPOSED:
+            planner = "The offline planner" if data["planner"] == Version.OFFLINE else data["planner"]
+            return f"{planner or actor} proposed version {data['version']}"
+        case Kind.PLAN_EDITED:
+            return f"{actor} saved version {data['version']}: {_changes(data)}"
+        case Kind.PLAN_APPROVED if data.get("override"):
+            return f"{actor} overrode the policy and approved version {data['version']}"
+        case Kind.STEP_SKIPPED if "because" in data:
+            return f"Step {data['step']} was skipped, because it depends on step {data['because']}"
+        case Kind.STEP_SETTLED:
+            verb = "said that step {} was done" if data["decision"] == "done" else "said to run step {} again"
+            return f"{actor} {verb.format(data['step'])}"
+    caller = "The planner" if data.get("step") is None else f"Step {data['step']}"
+    return _SENTENCES[Kind(entry.kind)].format_map(data | {"actor": actor, "caller": caller})
+
+
+def remark(entry: Entry) -> str:
+    """What a person wrote with the event, or its error."""
+    return "\n".join(str(entry.data[name]) for name in ("override", "comment", "error") if entry.data.get(name))
+
+
+def _changes(data: JsonObject) -> str:
+    diff = PlanDiff.model_validate(data.get("diff") or {})
+    changes = [text for step in diff.steps for text in _step_changes(step)]
+    changes += [_field_change("the plan", field) for field in diff.fields]
+    more = [f"and {len(changes) - _MOST_CHANGES} more"] if len(changes) > _MOST_CHANGES else []
+    return "; ".join(changes[:_MOST_CHANGES] + more) or "changed the explanation"
+
+
+def _step_changes(step: StepChange) -> list[str]:
+    if step.kind == "changed":
+        return [_field_change(f"step {step.step}", field) for field in step.fields]
+    return [f"{step.kind} step {step.step} ({_quoted(step.description or step.tool)})"]
+
+
+def _field_change(owner: str, change: FieldChange) -> str:
+    field = f"{owner}'s {shorten(change.field.removeprefix('args.').replace('depends_on', 'dependencies'))}"
+    if change.kind == "changed":
+        return f"changed {field} from {_quoted(change.before)} to {_quoted(change.after)}"
+    return f"set {field} to {_quoted(change.after)}" if change.kind == "added" else f"removed {field}"
+
+
+def _quoted(value: Json) -> str:
+    return f"`{shorten(as_text(value), 80).replace('`', chr(39)) or ' '}`"

@@ -1,0 +1,43 @@
+"""Error pages. Under /api/ they are the API's `{code, message}`."""
+
+from django.core.exceptions import DisallowedHost, RequestDataTooBig
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.template.loader import render_to_string
+
+from runs.errors import Refusal, Stale
+
+
+def problem(request: HttpRequest, status: int, code: str, message: str, stale: Stale | None = None) -> HttpResponse:
+    if request.path.startswith("/api/"):
+        return JsonResponse({"code": code, "message": message}, status=status)
+    # An htmx answer leaves the page, and what was typed into it, as it is.
+    template = "parts/refusal.html" if request.headers.get("HX-Request") else "problem.html"
+    return HttpResponse(render_to_string(template, {"message": message, "stale": stale}), status=status)
+
+
+def refused(request: HttpRequest, refusal: Refusal) -> HttpResponse:
+    stale = refusal if isinstance(refusal, Stale) else None
+    return problem(request, refusal.status, refusal.code, refusal.message, stale)
+
+
+def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
+    if isinstance(exception, RequestDataTooBig):
+        return problem(request, 413, "too_large", "That is too large to send. A plan may have 1 MB.")
+    if isinstance(exception, DisallowedHost):
+        return problem(
+            request, 400, "unknown_host", "The server does not know this host name. Add it to AGENTUI_HOSTS."
+        )
+    return problem(request, 400, "bad_request", "The request could not be read.")
+
+
+def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
+    message = "The request did not come from a current page of this site. Copy what you typed, reload, and try again."
+    return problem(request, 403, "csrf", message)
+
+
+def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return problem(request, 404, "not_found", "There is nothing at this address.")
+
+
+def server_error(request: HttpRequest) -> HttpResponse:
+    return problem(request, 500, "server_error", "Something broke on the server. Its log has the details.")

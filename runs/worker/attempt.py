@@ -1,0 +1,85 @@
+"""Running one attempt at a step, and saying truthfully how it ended."""
+
+import asyncio
+import logging
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from django.utils import timezone
+
+from runs.actions.leases import LeaseLost
+from runs.actions.steps import Outcome
+from runs.engine.checks.calls import Call
+from runs.engine.llm.model import Ask, ModelError
+from runs.engine.policy.schema import Policy
+from runs.engine.schedule import StepStatus
+from runs.engine.toolkit.errors import ToolError
+from runs.engine.toolkit.tool import Input
+from runs.engine.toolkit.workspace import Workspace
+from runs.engine.tools.expect import unmet
+from runs.engine.values import bounded, storable
+from runs.installation import mask
+from runs.worker.writer import Writer
+
+logger = logging.getLogger("agentui")
+
+
+@dataclass
+class Context:
+    """The ToolContext of one attempt."""
+
+    workspace: Workspace
+    policy: Policy
+    inputs: tuple[Input, ...]
+    started_at: datetime
+    ask: Ask | None
+    _writer: Writer
+    _step: int
+    sleeps_until: datetime | None = field(default=None, init=False)
+
+    def progress(self, text: str) -> None:
+        self._writer.show(self._step, text)
+
+    async def sleep_until(self, moment: datetime) -> None:
+        self.sleeps_until = moment
+        await asyncio.sleep((moment - timezone.now()).total_seconds())
+        self.sleeps_until = None
+
+
+async def run_attempt(call: Call, context: Context, writer: Writer) -> Outcome:
+    tool, expect = call.tool, call.step.expect
+    # A worker that froze after committing the start may have been replaced by now.
+    if tool.side_effect and not writer.lease.is_valid:
+        return Outcome(StepStatus.PENDING)
+    in_doubt = StepStatus.UNKNOWN if tool.side_effect else StepStatus.FAILED
+    try:
+        async with asyncio.timeout(tool.timeout):
+            result = await tool.call(call.args, context)
+    except (ToolError, ModelError) as error:
+        return Outcome(StepStatus.FAILED, str(error))
+    except TimeoutError:
+        return Outcome(in_doubt, f"`{tool.name}` did not finish within {tool.timeout:g} seconds.")
+    except LeaseLost:
+        return Outcome(in_doubt, "The worker lost the run.")
+    except Exception as error:
+        logger.exception("Step %s of run %s broke.", call.step.id, writer.lease.run_id)
+        return Outcome(in_doubt, f"`{tool.name}` broke unexpectedly: {type(error).__name__}: {error}")
+
+    outcome = _with_output(result)
+    try:
+        shortfall = await unmet(expect, outcome.output, context.ask) if expect else None
+    except (ModelError, LeaseLost) as error:
+        shortfall = f"The expectation could not be judged. {error}"
+    if shortfall:
+        done = " What the step changed stays changed." if tool.side_effect else ""
+        return replace(outcome, status=StepStatus.FAILED, error=shortfall + done)
+    return outcome
+
+
+def _with_output(result: object) -> Outcome:
+    """Later steps get the output as it is stored, so that a restart changes nothing."""
+    try:
+        output, is_cut = bounded(storable(result, mask))
+    except (ValueError, RecursionError):
+        output, is_cut = "[cut: the output cannot be stored]", True
+    return Outcome(StepStatus.SUCCEEDED, output=output, has_output=True, is_cut=is_cut)

@@ -1,0 +1,70 @@
+"""The last look at a step before it runs: real values filled in, and the policy as it stands now."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from runs.actions.steps import Outcome
+from runs.engine.checks.calls import Call, check_call, unknown_tool
+from runs.engine.checks.findings import Finding, Report
+from runs.engine.plans import references, schema
+from runs.engine.policy.schema import Effect
+from runs.engine.schedule import StepStatus
+from runs.engine.toolkit.paths import Access
+from runs.engine.toolkit.scope import Scope
+from runs.engine.values import Json, dumps, storable
+from runs.installation import mask
+from runs.models import Attempt, Shown
+
+
+@dataclass(frozen=True)
+class Dispatch:
+    call: Call
+    shown: Shown
+    needs_person: bool
+
+
+@dataclass(frozen=True)
+class Results:
+    """What finished steps have left for later ones."""
+
+    outputs: Mapping[int, Json]
+    cut: set[int]
+
+
+def dispatch(
+    step: schema.Step, scope: Scope, results: Results, overridden: set[Finding], last: Attempt | None
+) -> Dispatch | Outcome:
+    """The call to make or to ask about, or else the step's failure."""
+    if scope.policy_file.error:
+        return _refused(scope.policy_file.error)
+    if step.tool not in scope.catalog:
+        return _refused(unknown_tool(step, scope).message)
+    planned = Call.planned(step, scope)
+    for use in planned.unresolved:
+        if planned.tool.side_effect and use.reference.step in results.cut:
+            return _refused(f"The output of step {use.reference.step} was cut at 1 MB, and a part is never written.")
+    try:
+        call = planned.resolved(results.outputs)
+    except references.BadReference as error:
+        return _refused(str(error))
+    report = Report.of(check_call(call))
+    for finding in report.all:
+        if finding.blocks and finding not in overridden:
+            return _refused(f"{finding.message} ({finding.code}, at `{finding.field}`)")
+    shown = Shown(
+        args=storable(call.args, mask),
+        files={mask(path): scope.workspace.state(path) for path in call.files(Access.WRITE)},
+        preview=call.preview(),
+        reasons=tuple(dict.fromkeys(finding.message for finding in report.having(Effect.CONFIRM))),
+    )
+    return Dispatch(call, shown, needs_person=bool(shown.reasons) and not _is_confirmed(shown, last))
+
+
+def _refused(reason: str) -> Outcome:
+    return Outcome(StepStatus.FAILED, f"It was refused before it could run. {reason}")
+
+
+def _is_confirmed(shown: Shown, last: Attempt | None) -> bool:
+    if last is None or last.confirmed_by_id is None:
+        return False
+    return dumps([last.shown.args, last.shown.files]) == dumps([shown.args, shown.files])

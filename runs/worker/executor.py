@@ -1,0 +1,202 @@
+"""Executing one run. Each turn commits the results that are in, together with the starts that they allow."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from django.utils import timezone
+
+from runs import installation
+from runs.actions import steps
+from runs.actions.calls import charge_lost
+from runs.actions.change import Change, change
+from runs.actions.leases import LeaseLost, release
+from runs.actions.planning import fail_run
+from runs.actions.steps import Outcome
+from runs.audit.ledger import SYSTEM
+from runs.engine.checks.calls import Call
+from runs.engine.schedule import Outlook, Schedule, StepStatus
+from runs.engine.toolkit.tool import Input
+from runs.engine.values import Json
+from runs.models import Kind, Run, RunStatus, Step
+from runs.queries.events import latest
+from runs.queries.runs import overrides_of
+from runs.worker.asking import Asker, current_model
+from runs.worker.attempt import Context, run_attempt
+from runs.worker.dispatch import Dispatch, Results, dispatch
+from runs.worker.loop import Work
+from runs.worker.writer import Writer, draining
+
+_LONG_SLEEP = timedelta(seconds=3)
+_HEAD_START = timedelta(seconds=1)
+
+
+@dataclass(frozen=True)
+class _Flight:
+    side_effect: bool
+    context: Context
+    work: Work[Outcome]
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.work.result() or Outcome(StepStatus.PENDING)
+
+
+class Executor:
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+        self._flights: dict[int, _Flight] = {}
+        self._model = current_model()
+        run = Run.objects.get(pk=writer.lease.run_id)
+        self._plan = run.plan
+        self._overridden = overrides_of(run.version) if run.version else set()
+        approved = latest(run, Kind.RUN_STARTED)
+        self._is_approved = approved is not None and approved.data["plan_hash"] == self._plan.hash
+
+    def run(self) -> None:
+        if not self._is_approved:
+            with self._writer.change() as c:
+                fail_run(c, "The stored plan is not the one that was approved, so nothing more was run.")
+                release(c)
+            return
+        try:
+            self._writer.work(self._turn)
+        except LeaseLost:
+            self._report_late()
+        finally:
+            self._stop_reads()
+
+    def _load(self) -> None:
+        self._writer.catch_up()
+        run = Run.objects.get(pk=self._writer.lease.run_id)
+        self._is_running = run.status == RunStatus.RUNNING
+        self._rows = {row.number: row for row in run.steps.select_related("output", "attempt__call")}
+        self._schedule = Schedule(self._plan, {n: StepStatus(row.status) for n, row in self._rows.items()})
+        self._outputs: dict[int, Json] = {n: row.output.value for n, row in self._rows.items() if row.output}
+        self._cut = {number for number, row in self._rows.items() if row.output_is_cut}
+        # Steps that are running though nothing runs them here: they sleep, or their start was never acted on.
+        self._adrift = [n for n in self._schedule.having(StepStatus.RUNNING) if n not in self._flights]
+
+    def _turn(self) -> bool:
+        if self._writer.behind:
+            self._load()
+        may_start = self._is_running and not draining.value
+        if not may_start:
+            self._stop_reads()
+        ended = {n: flight.outcome for n, flight in self._flights.items() if flight.work.is_done}
+        while self._adrift:
+            number = self._adrift.pop()
+            if not (may_start and self._resume(number)):
+                ended[number] = Outcome(StepStatus.PENDING)
+        for number, outcome in ended.items():
+            self._note(number, outcome)
+        moves = self._moves() if may_start else {}
+        starts = {n: move for n, move in moves.items() if isinstance(move, Dispatch) and not move.needs_person}
+        busy = [flight for number, flight in self._flights.items() if number not in ended]
+        wake_at = _end_of_long_sleep(busy)
+        lets_go = not starts and (not busy or wake_at is not None)
+        if not (ended or moves or lets_go):
+            return True
+
+        with self._writer.change() as c:
+            for number, outcome in ended.items():
+                steps.finish(c, self._rows[number], outcome)
+            # The moves were worked out before the lock. If a person has acted since, they are void.
+            if not self._writer.behind:
+                for number, move in moves.items():
+                    self._write(c, self._rows[number], move)
+                if lets_go:
+                    self._let_go(c, wake_at)
+        for number in ended:
+            self._flights.pop(number, None)
+        if self._writer.behind:
+            return True
+        for number, move in starts.items():
+            self._launch(move.call, self._rows[number])
+        return not lets_go
+
+    def _note(self, number: int, outcome: Outcome) -> None:
+        self._schedule.mark(number, outcome.status)
+        if outcome.has_output:
+            self._outputs[number] = outcome.output
+        if outcome.is_cut:
+            self._cut.add(number)
+
+    def _moves(self) -> dict[int, Dispatch | Outcome]:
+        moves: dict[int, Dispatch | Outcome] = {}
+        if self._schedule.next_step(max_parallel=len(self._rows)) is None:
+            return moves
+        scope, results = installation.scope(), Results(self._outputs, self._cut)
+        while (number := self._schedule.next_step(scope.policy.max_parallel)) is not None:
+            step, last = self._plan.by_id[number], self._rows[number].attempt
+            move = moves[number] = dispatch(step, scope, results, self._overridden, last)
+            if isinstance(move, Outcome):
+                self._note(number, move)
+            else:
+                self._schedule.mark(number, StepStatus.WAITING if move.needs_person else StepStatus.RUNNING)
+            self._writer.lease.renew_if_due()  # previews of large files take a while
+        return moves
+
+    def _write(self, c: Change, row: Step, move: Dispatch | Outcome) -> None:
+        if isinstance(move, Outcome):
+            steps.finish(c, row, move)
+        else:
+            write = steps.ask_person if move.needs_person else steps.start
+            write(c, row, move.call.tool.name, move.shown, side_effect=move.call.tool.side_effect)
+
+    def _launch(self, call: Call, row: Step) -> None:
+        assert row.attempt is not None
+        assert row.attempt.started_at is not None
+        number, plan = row.number, self._plan
+        inputs = tuple(
+            Input(need, plan.by_id[need].description or plan.by_id[need].tool, self._outputs.get(need))
+            for need in call.step.depends_on
+        )
+        ask = Asker(self._writer, self._model, number, f"step {number}") if self._model else None
+        context = Context(call.workspace, call.scope.policy, inputs, row.attempt.started_at, ask, self._writer, number)
+        work = self._writer.launch(run_attempt(call, context, self._writer))
+        self._flights[number] = _Flight(call.tool.side_effect, context, work)
+
+    def _resume(self, number: int) -> bool:
+        """Go on with a step that was left asleep, as the same attempt."""
+        row, results = self._rows[number], Results(self._outputs, self._cut)
+        if row.sleeps_until is None:
+            return False
+        move = dispatch(self._plan.by_id[number], installation.scope(), results, self._overridden, row.attempt)
+        if isinstance(move, Outcome) or move.needs_person:
+            return False
+        self._launch(move.call, row)
+        return True
+
+    def _let_go(self, c: Change, wake_at: datetime | None) -> None:
+        charge_lost(c)
+        for number, flight in self._flights.items():
+            if wake_at and self._rows[number].status == StepStatus.RUNNING:
+                c.run.steps.filter(number=number).update(sleeps_until=flight.context.sleeps_until or wake_at)
+        outlook = self._schedule.outlook
+        if self._is_running and outlook is not Outlook.BUSY:
+            steps.conclude(c, outlook)
+        due_at = wake_at - _HEAD_START if wake_at else c.now
+        release(c, due_at=due_at if c.run.status == RunStatus.RUNNING else None)
+
+    def _stop_reads(self) -> None:
+        """A side effect is never broken off: it ends with its true outcome."""
+        for flight in self._flights.values():
+            if not flight.side_effect:
+                flight.work.cancel()
+
+    def _report_late(self) -> None:
+        self._stop_reads()
+        for number, flight in self._flights.items():
+            if flight.side_effect:
+                outcome = flight.outcome
+                with change(self._writer.lease.run_id, SYSTEM) as c:
+                    steps.record_late(c, self._rows[number], outcome)
+
+
+def _end_of_long_sleep(flights: list[_Flight]) -> datetime | None:
+    """When the first of them wakes, if all are reads that sleep long enough to free the worker for."""
+    moments = [flight.context.sleeps_until for flight in flights if not flight.side_effect]
+    if len(moments) < len(flights) or None in moments:
+        return None
+    first = min(filter(None, moments), default=None)
+    return first if first and first - timezone.now() > _LONG_SLEEP else None

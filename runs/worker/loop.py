@@ -1,0 +1,53 @@
+"""One event loop for each worker process, in a thread beside the one that writes."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Callable, Coroutine
+from functools import cache
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+
+
+@cache
+def _loop_of(pid: int) -> asyncio.AbstractEventLoop:
+    """Keyed by process, because a loop's thread does not survive a fork."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="tools", daemon=True).start()
+    return loop
+
+
+class Work(Generic[T]):
+    """A coroutine on the loop, seen from the writing thread. It is done only once it has really stopped."""
+
+    def __init__(self, coroutine: Coroutine[Any, Any, T], on_done: Callable[[], None]) -> None:
+        self._loop = _loop_of(os.getpid())
+        self._task: asyncio.Task[T]
+        self._done = threading.Event()
+        self._cancelling = False
+
+        def finished(_: object) -> None:
+            self._done.set()
+            on_done()
+
+        def begin() -> None:
+            self._task = self._loop.create_task(coroutine)
+            self._task.add_done_callback(finished)
+
+        self._loop.call_soon_threadsafe(begin)
+
+    @property
+    def is_done(self) -> bool:
+        return self._done.is_set()
+
+    def cancel(self) -> None:
+        # Once only: a second would break into the recording of the first.
+        if not self._cancelling:
+            self._cancelling = True
+            self._loop.call_soon_threadsafe(lambda: self._task.cancel())
+
+    def result(self) -> T | None:
+        """Waits for the end. None if it was cancelled."""
+        self._done.wait()
+        return None if self._task.cancelled() else self._task.result()

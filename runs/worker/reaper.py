@@ -1,0 +1,42 @@
+"""Wake the runs that nobody is working on, and expire old reviews. django-q2's scheduler ticks too slowly for it."""
+
+import logging
+import time
+
+from django.db import Error, connection
+from django.utils import timezone
+
+from runs.actions.leases import wake_if_due
+from runs.actions.review import expire
+from runs.errors import Refusal
+from runs.models import Run, RunStatus
+
+logger = logging.getLogger("agentui")
+_TICK = 0.25
+
+
+def reap(broken: set[int]) -> None:
+    """`broken` collects the runs whose record refuses additions, so that each is reported once."""
+    now = timezone.now()
+    for action, runs in (
+        (wake_if_due, Run.objects.filter(due_at__lte=now)),
+        (expire, Run.objects.filter(status=RunStatus.REVIEW, expires_at__lte=now)),
+    ):
+        for run_id in sorted(set(runs.values_list("pk", flat=True)) - broken):
+            try:
+                action(run_id)
+            except Refusal as refusal:
+                broken.add(run_id)
+                logger.error("%s", refusal)
+
+
+def reap_for_ever() -> None:
+    broken: set[int] = set()
+    while True:
+        try:
+            reap(broken)
+        except Error as error:
+            logger.warning("The reaper cannot use the database (%s); trying again.", error)
+            connection.close()
+            time.sleep(1)
+        time.sleep(_TICK)

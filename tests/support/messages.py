@@ -1,0 +1,121 @@
+"""A scripted Messages API on loopback, for the real SDK to talk to."""
+
+import json
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+KEY = "sk-ant-dummy-key-for-tests"
+
+
+@dataclass
+class Say:
+    """A streamed reply. Its parts are text, or Events at which the stream waits."""
+
+    parts: list
+    stop_reason: str | None = "end_turn"  # None ends the stream early
+    usage: dict = field(default_factory=lambda: {"input_tokens": 1000})
+    output_tokens: int = 200
+    thinking: str | None = None
+    error: str | None = None  # the type of an error in mid-stream
+
+
+@dataclass
+class Fail:
+    status: int
+    type: str = "api_error"
+    message: str = "scripted failure"
+    headers: dict = field(default_factory=lambda: {"retry-after": "0"})
+
+
+def say(*parts, **options):
+    return Say(list(parts), **options)
+
+
+def as_model_writes(plan):
+    steps = [{k: v for k, v in s.items() if k != "args"} | {"args_json": json.dumps(s["args"])} for s in plan["steps"]]
+    return json.dumps(plan | {"steps": steps})
+
+
+class Messages:
+    def __init__(self):
+        self.requests = []
+        self._script = []
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server.messages = self
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        self.closing = threading.Event()
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+
+    def will(self, *replies):
+        """Each is a Say, a Fail, a text, or a plan."""
+        for reply in replies:
+            reply = as_model_writes(reply) if isinstance(reply, dict) else reply
+            self._script.append(say(reply) if isinstance(reply, str) else reply)
+
+    def answer(self, request, key):
+        self.requests.append(request)
+        if key != KEY:
+            return Fail(401, "authentication_error", "invalid x-api-key")
+        return self._script.pop(0) if self._script else Fail(400, "invalid_request_error", "the script has run out")
+
+    def close(self):
+        self.closing.set()
+        self._server.shutdown()
+        self._server.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def log_message(self, *args):
+        pass
+
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        reply = self.server.messages.answer(request, self.headers.get("x-api-key"))
+        with suppress(ConnectionError):
+            if isinstance(reply, Fail):
+                self._head(reply.status, {"content-type": "application/json", **reply.headers})
+                error = {"type": reply.type, "message": reply.message}
+                self.wfile.write(json.dumps({"type": "error", "error": error}).encode())
+            else:
+                self._head(200, {"content-type": "text/event-stream"})
+                self._stream(reply, request["model"])
+
+    def _head(self, status, headers):
+        self.send_response(status)
+        for name, value in headers.items():
+            self.send_header(name, value)
+        self.end_headers()
+
+    def _event(self, type, **data):
+        self.wfile.write(f"event: {type}\ndata: {json.dumps({'type': type, **data})}\n\n".encode())
+
+    def _stream(self, reply, model):
+        message = {"id": "msg_1", "type": "message", "role": "assistant", "model": model, "content": []}
+        self._event(
+            "message_start", message=message | {"stop_reason": None, "usage": reply.usage | {"output_tokens": 1}}
+        )
+        index = 0
+        if reply.thinking:
+            self._event(
+                "content_block_start", index=0, content_block={"type": "thinking", "thinking": "", "signature": ""}
+            )
+            self._event("content_block_delta", index=0, delta={"type": "thinking_delta", "thinking": reply.thinking})
+            self._event("content_block_stop", index=0)
+            index = 1
+        if reply.parts:
+            self._event("content_block_start", index=index, content_block={"type": "text", "text": ""})
+            for part in reply.parts:
+                if isinstance(part, str):
+                    self._event("content_block_delta", index=index, delta={"type": "text_delta", "text": part})
+                while not isinstance(part, str) and not part.wait(0.05):
+                    if self.server.messages.closing.is_set():
+                        return
+            self._event("content_block_stop", index=index)
+        if reply.error:
+            self._event("error", error={"type": reply.error, "message": "scripted failure"})
+        elif reply.stop_reason:
+            delta = {"stop_reason": reply.stop_reason, "stop_sequence": None}
+            self._event("message_delta", delta=delta, usage={"output_tokens": reply.output_tokens})
+            self._event("message_stop")

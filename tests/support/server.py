@@ -1,0 +1,109 @@
+"""A real `agentui serve`, with its own data folder and port."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+
+import httpx2
+import psutil
+
+from tests.support.helpers import ROOT, wait_for
+
+
+class Api:
+    def __init__(self, server, token):
+        self._server, self.token = server, token
+
+    def request(self, method, path, body=None):
+        headers = {"Authorization": f"Bearer {self.token}"}
+        with httpx2.Client(timeout=60, trust_env=False, verify=False) as client:
+            return client.request(method, f"{self._server.url}/api/v1{path}", json=body, headers=headers)
+
+    def call(self, method, path, body=None):
+        response = self.request(method, path, body)
+        assert response.is_success, response.text
+        return response.json()
+
+    def submit(self, plan=None, task="A task"):
+        return self.call("POST", "/runs", {"task": task, "plan": plan})["id"]
+
+    def start(self, plan):
+        run = self.submit(plan)
+        self.call("POST", f"/runs/{run}/approve", {"version": 1})
+        return run
+
+    def run(self, run):
+        return self.call("GET", f"/runs/{run}")
+
+    def until(self, run, status):
+        return wait_for(lambda: (state := self.run(run))["status"] == status and state, f"run {run} to be {status}")
+
+
+class Server:
+    def __init__(self, folder, *, program=(sys.executable, str(ROOT / "manage.py")), **environ):
+        self.folder, self.data, self._program = folder, folder / "data", program
+        self.workspace, self.policy = self.data / "workspace", self.data / "policy.toml"
+        self.environ = os.environ | {
+            "AGENTUI_DATA": str(self.data),
+            "DJANGO_SETTINGS_MODULE": "tests.support.settings",
+            **environ,
+        }
+        self.port, self.process = 0, None
+
+    def command(self, *arguments, input=None, check=True):
+        done = subprocess.run(
+            [*self._program, *arguments], env=self.environ, cwd=self.folder, input=input, capture_output=True, text=True
+        )
+        assert not (check and done.returncode), done.stderr
+        return done
+
+    def start(self, *flags, workers=2):
+        """Started again, it keeps its port."""
+        log = self.folder / "serve.log"
+        arguments = [*self._program, "serve", "--port", str(self.port), "--workers", str(workers), *flags]
+        with log.open("w") as file:
+            self.process = subprocess.Popen(arguments, env=self.environ, cwd=self.folder, stdout=file, stderr=file)
+        wait_for(lambda: "Ctrl-C" in log.read_text() or self.process.poll() is not None, "the server to start")
+        assert self.process.poll() is None, self.log
+        if found := re.search(r"running at (http://[\d.]+:(\d+))", self.log):
+            self.url, self.port = found[1], int(found[2])
+        return self
+
+    @property
+    def log(self):
+        return (self.folder / "serve.log").read_text()
+
+    @property
+    def admin_link(self):
+        return re.search(r"http://\S+/sign-in/link\S+", self.log)[0]
+
+    def user(self, name, role):
+        """Returns a sign-in link."""
+        return self.url + re.search(r"/sign-in/link\S+", self.command("user", name, "--role", role, "--link").stdout)[0]
+
+    def api(self, name="admin"):
+        return Api(self, self.command("token", name).stdout.strip())
+
+    def descendants(self):
+        return psutil.Process(self.process.pid).children(recursive=True)
+
+    def stop(self):
+        if self.process and self.process.poll() is None:
+            family = self.descendants()
+            self.process.send_signal(signal.SIGINT)
+            # A test that failed may have left a gate shut, and a second signal does not wait for it.
+            with suppress(subprocess.TimeoutExpired):
+                self.process.wait(5)
+            self.process.send_signal(signal.SIGINT)
+            self.process.wait(30)
+            wait_for(lambda: not any(map(is_alive, family)), "every process to end")
+
+
+def is_alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

@@ -1,0 +1,22 @@
+"""The product's settings, with the tests' own tools. `serve` processes that the tests start use them too."""
+
+import atexit
+import os
+import shutil
+import sys
+import tempfile
+
+if "pytest" in sys.modules:
+    # Whatever this shell is set up for, the suite reaches no real model, database or data folder.
+    for name in list(os.environ):
+        if name.startswith(("ANTHROPIC_", "AGENTUI_", "Q_CLUSTER")) or name in ("DATABASE_URL", "REDIS_URL"):
+            del os.environ[name]
+    os.environ["AGENTUI_DATA"] = tempfile.mkdtemp(prefix="agentui-tests-")
+    atexit.register(shutil.rmtree, os.environ["AGENTUI_DATA"], ignore_errors=True)
+
+from agentui.settings import *  # noqa: F403
+from agentui.settings import AGENTUI, DATABASES
+
+AGENTUI_EXTRA_TOOLS = ["tests.support.tools.Count", "tests.support.tools.Hold"]
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+DATABASES["default"]["TEST"] = {"NAME": str(AGENTUI.data / "test.sqlite3")}
