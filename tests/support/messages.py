@@ -57,7 +57,7 @@ class Messages:
     def answer(self, request, key):
         self.requests.append(request)
         if key != KEY:
-            return Fail(401, "authentication_error", "invalid x-api-key")
+            return Fail(401, "authentication_error", "invalid key")
         return self._script.pop(0) if self._script else Fail(400, "invalid_request_error", "the script has run out")
 
     def close(self):
@@ -72,7 +72,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        reply = self.server.messages.answer(request, self.headers.get("x-api-key"))
+        reply = self.server.messages.answer(request, self.headers.get("authorization", "").removeprefix("Bearer "))
         with suppress(ConnectionError):
             if isinstance(reply, Fail):
                 self._head(reply.status, {"content-type": "application/json", **reply.headers})
