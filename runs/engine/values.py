@@ -48,7 +48,7 @@ def bounded(value: Json) -> tuple[Json, bool]:
 
 
 def shorten(text: str, limit: int = 60) -> str:
-    line = " ".join(text[: limit * 8].split())
+    line = " ".join(repair(text[: limit * 8]).split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 

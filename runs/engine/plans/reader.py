@@ -27,15 +27,18 @@ def read_plan(source: Json) -> Plan:
     """A plan from bytes, text, or data that is already parsed. Raises Unreadable."""
     if isinstance(source, bytes | str):
         source = find_document(_text(source))
+    if isinstance(source, list):
+        source = {"steps": source}
     _check_hashable(source, ())
+    data = _plan(source)
+    # Once more, for what `args_json` held, and before pydantic can turn NaN into null.
+    _check_hashable(data, ())
     try:
-        plan = Plan.model_validate(_plan(source))
+        plan = Plan.model_validate(data)
     except ValidationError as error:
         first = error.errors()[0]
         raise Unreadable(f"`{place(first['loc'])}` {_EXPECTED.get(first['type'], first['msg'])}.") from None
-    # Once more, for what `args_json` held.
-    _check_hashable(data := plan.data(), ())
-    if len(dumps(data).encode()) > MAX_PLAN_BYTES:
+    if len(dumps(plan.data()).encode()) > MAX_PLAN_BYTES:
         raise TooLarge(_TOO_LARGE)
     return plan
 
@@ -70,9 +73,9 @@ def _check_hashable(value: Json, path: Path) -> None:
 
 
 def _plan(source: Json) -> JsonObject:
-    if not isinstance(source, dict | list):
+    if not isinstance(source, dict):
         raise Unreadable("A plan is an object with `steps`, or a list of steps.")
-    plan = _given({"steps": source} if isinstance(source, list) else source)
+    plan = _given(source)
     steps = plan.get("steps", [])
     if not isinstance(steps, list):
         raise Unreadable("`steps` must be a list.")
@@ -102,7 +105,10 @@ def _step(source: Json, where: str) -> JsonObject:
         except Unreadable as error:
             raise type(error)(f"In `{where}.args_json`: {error}") from None
     for alias, name in (("purpose", "description"), ("args_json", "args")):
-        if alias in step and step.setdefault(name, step[alias]) != step.pop(alias):
+        if alias not in step:
+            continue
+        value = step.pop(alias)
+        if step.setdefault(name, value) != value:
             raise Unreadable(f"`{where}` has both `{name}` and `{alias}`, and they differ. Keep only one.")
     if "path" in step and not {"tool", "args"} & step.keys():
         step |= {"tool": "read_file", "args": {"path": step.pop("path")}}

@@ -1,8 +1,9 @@
 """A plan. Only its shape is enforced here: a plan that makes no sense is still saved, for a person to fix."""
 
 import hashlib
+from collections.abc import Mapping
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, Any, Self
 
 import rfc8785
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictStr, field_validator
@@ -55,6 +56,10 @@ class Plan(_Part):
             implied = ids.intersection(use.reference.step for use in uses(step.args))
             normal.append(step.model_copy(update={"depends_on": tuple(sorted({*step.depends_on, *implied}))}))
         return tuple(normal)
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """Built anew: pydantic's own copy would keep the old hash and skip the normalising."""
+        return self.model_validate(self.data() | dict(update or {}))
 
     @cached_property
     def by_id(self) -> dict[int, Step]:

@@ -9,6 +9,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from runs.engine.plans.schema import MAX_DEPTH, MAX_PLAN_BYTES
+from runs.engine.text import odd_space_hint
 from runs.engine.values import Json, JsonObject, shorten
 
 
@@ -21,9 +22,15 @@ class TooLarge(Unreadable):
 
 
 _FENCE = re.compile(r"^ {0,3}(`{3,}|~{3,})[ \t]*[\w+-]*[ \t]*$", re.MULTILINE)
-_JSON_START = re.compile(r'\{\s*"|\[\s*[{"]')
+# Unquoted `{steps:` counts too, or the list inside it would pass for the whole plan.
+_JSON_START = re.compile(r"""\{\s*(?:"|'?steps'?\s*:)|\[\s*[{"]""")
+_FLOW_YAML = re.compile(r"\s*(?:\[\s*)?\{\s*'?\w+'?\s*:|\s*\[(?!\s*[{\"\[])[^\]]*\]\s*\Z|\s*\{\s*\}\s*\Z")
 _YAML_START = re.compile(r"^(?:[\"']?(?:steps|result|explanation)[\"']?[ \t]*:|- |-$|---)", re.MULTILINE)
-_YAML_STEPS = re.compile(r"^[\"']?steps[\"']?[ \t]*:|^- +\w+:", re.MULTILINE)
+_YAML_STEPS = re.compile(
+    r"^[\"']?steps[\"']?[ \t]*:|^-\s+(?:id|description|purpose|tool|args|args_json|path|depends_on|expect):",
+    re.MULTILINE,
+)
+_INDENTED_YAML = re.compile(r"(?: *(?:#.*)?\n)*+ +(?:steps *:|- )")
 _PROSE_AFTER = re.compile(r"\n[ \t]*\n(?![\w\"']+[ \t]*:)\w")
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
@@ -32,10 +39,10 @@ TOO_DEEP = f"The plan is nested more than {MAX_DEPTH} levels deep."
 
 def find_document(text: str) -> Json:
     try:
-        found = list(_documents(text))
+        found = _documents(text)
     except RecursionError:
         raise TooLarge(TOO_DEEP) from None
-    plans = [value for value in found if _looks_like_plan(value)] or found[:1]
+    plans = [value for value in found if _looks_like_plan(value)] or found
     if not plans:
         raise Unreadable('No plan was found. Give JSON or YAML such as {"steps": [...]}.')
     if any(other != plans[0] for other in plans[1:]):
@@ -57,15 +64,18 @@ def _looks_like_plan(value: Json) -> bool:
     return isinstance(value, dict) and "steps" in value
 
 
-def _documents(text: str) -> Iterator[Json]:
+def _documents(text: str) -> list[Json]:
     fences = list(_FENCE.finditer(text))
-    # A fence inside a YAML block of text belongs to that text.
-    if fences and not _YAML_STEPS.search(text, 0, fences[0].start()) and not _JSON_START.match(text.lstrip()):
-        for start, end in _fenced(fences, len(text)):
-            # Padding keeps the line numbers in messages true.
-            yield from _unfenced("\n" * text.count("\n", 0, start) + text[start:end])
-    else:
-        yield from _unfenced(text)
+    # An indented fence after YAML steps is inside a block of text, and belongs to that text.
+    if not fences or (fences[0][0].startswith(" ") and _YAML_STEPS.search(text, 0, fences[0].start())):
+        return _unfenced(text)
+    found = [value for start, end in _fenced(fences, len(text)) for value in _unfenced(_part(text, start, end))]
+    return found or _unfenced(text)
+
+
+def _part(text: str, start: int, end: int | None) -> str:
+    """Padded, to keep the line numbers in messages true."""
+    return "\n" * text.count("\n", 0, start) + text[start:end]
 
 
 def _fenced(fences: list[re.Match[str]], length: int) -> Iterator[tuple[int, int]]:
@@ -82,31 +92,45 @@ def _fenced(fences: list[re.Match[str]], length: int) -> Iterator[tuple[int, int
         yield opening.end(), length
 
 
-def _unfenced(text: str) -> Iterator[Json]:
-    as_json, as_yaml = _JSON_START.search(text), _YAML_START.search(text)
-    steps = _YAML_STEPS.search(text)
-    stripped = text.lstrip()
-    if re.match(r"[\[{\s]*[“„”]", stripped):
+def _unfenced(text: str) -> list[Json]:
+    if re.match(r"\s*[\[{][\[{\s]*[“„”]", text):
         raise Unreadable('The plan uses curly quotes. JSON needs straight ones (").')
-    if as_json and not (steps and (steps.start() < as_json.start() or not stripped.startswith(("{", "[")))):
-        yield from _json_values(text, as_json.start())
-    elif stripped.startswith(("{", "[")):
-        yield _yaml(text)
-    elif as_yaml:
-        start = _yaml_start(text, as_yaml, steps)
-        end = _PROSE_AFTER.search(text, start)
-        yield _yaml("\n" * text.count("\n", 0, start) + text[start : end.start() if end else None])
-    elif re.match(r"steps\s*:|- ", stripped):
-        yield _yaml(text)
+    if _FLOW_YAML.match(text) or (_INDENTED_YAML.match(text) and not re.search(r"^[^\s#]", text, re.MULTILINE)):
+        return [_yaml(text)]
+    if (as_json := _JSON_START.search(text)) and not _is_inside_yaml(text, as_json.start()):
+        return list(_json_values(text, as_json.start()))
+    if as_yaml := _YAML_START.search(text):
+        return [_block_yaml(text, _yaml_start(text, as_yaml))]
+    return [parse_json(text)] if text.lstrip().startswith(("{", "[")) else []
 
 
-def _yaml_start(text: str, first: re.Match[str], steps: re.Match[str] | None) -> int:
+def _is_inside_yaml(text: str, position: int) -> bool:
+    line = text[text.rfind("\n", 0, position) + 1 : position]
+    if not line or not text[:position].strip():
+        return False
+    # A quoted key further on is the JSON's own.
+    has_steps = any(key.start() < position or key[0][0] != '"' for key in _YAML_STEPS.finditer(text))
+    return has_steps or line.startswith("- ")
+
+
+def _block_yaml(text: str, start: int) -> Json:
+    prose = _PROSE_AFTER.search(text, start)
+    # Stopping at the prose must not drop steps that come after it.
+    item = r"- +(?:\w+:|\{)" if _YAML_STEPS.search(text) else "- "
+    if prose and re.search(rf"^ *{item}|^(?:steps|result) *:", text[prose.end() :], re.MULTILINE):
+        line = text.count("\n", 0, prose.end()) + 1
+        raise Unreadable(f"The text at line {line} interrupts the plan. Remove it, or put the plan in a code fence.")
+    return _yaml(_part(text, start, prose.start() if prose else None))
+
+
+def _yaml_start(text: str, first: re.Match[str]) -> int:
     """Where the prose ends. A field before `steps`, even a misspelt one, is part of the plan."""
     field = re.search(r"^[a-z_]+:[ \t]+\S", text[: first.start()], re.MULTILINE)
     if field:
         return field.start()
-    is_bullet = first[0].startswith("- ")
-    return steps.start() if steps and is_bullet and not steps[0].startswith("-") else first.start()
+    steps = _YAML_STEPS.search(text)
+    after_bullets = steps and first[0].startswith("- ") and not steps[0].startswith("-")
+    return steps.start() if steps and after_bullets else first.start()
 
 
 def _json_values(text: str, start: int) -> Iterator[Json]:
@@ -147,23 +171,28 @@ def _json_fault(error: Exception, text: str) -> Unreadable:
         return TooLarge(TOO_DEEP)
     if not isinstance(error, json.JSONDecodeError):
         return Unreadable("The JSON holds a number with too many digits.")
+    if not text.strip():
+        return Unreadable("The JSON is empty.")
     where = f"line {error.lineno}, column {error.colno}"
     rest = text[error.pos :].strip()
     if not rest or error.msg.startswith("Unterminated"):
         return Unreadable(f"The JSON is cut off at {where}: its end is missing.")
     if rest.startswith(("]", "}")) and text[: error.pos].rstrip().endswith(","):
         return Unreadable(f"The JSON has a comma too many before {where}.")
-    return Unreadable(f"The JSON cannot be read at {where}: {error.msg.removesuffix(' at')}.")
+    return Unreadable(f"The JSON cannot be read at {where}: {error.msg.removesuffix(' at')}.{odd_space_hint(text)}")
 
 
 def _yaml(text: str) -> Json:
     try:
-        nodes = [n for n in YAML(typ="safe", pure=True).compose_all(text) if n.value != ""]
+        yaml = YAML(typ="safe", pure=True)
+        yaml.composer.warn_double_anchors = False  # YAML allows it: the later anchor counts
+        nodes = [node for node in yaml.compose_all(text) if node.value != ""]
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         where = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-        raise Unreadable(f"The YAML cannot be read{where}: {error.problem or error.context}.") from None
-    except (YAMLError, ValueError, AssertionError, OverflowError) as error:
+        fault = error.problem or error.context
+        raise Unreadable(f"The YAML cannot be read{where}: {fault}.{odd_space_hint(text)}") from None
+    except (YAMLError, ValueError, KeyError, AssertionError, OverflowError) as error:
         raise Unreadable(f"The YAML cannot be read: {shorten(str(error), 120)}") from None
     if len(nodes) != 1:
         raise Unreadable(f"The YAML holds {len(nodes)} documents. A plan is exactly one.")
