@@ -3,16 +3,23 @@
 import difflib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import regex
-from jsonschema import Draft202012Validator, SchemaError, ValidationError, validators
+from jsonschema import Draft7Validator, Draft202012Validator, SchemaError, ValidationError, validators
 from referencing import Registry
 from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
 
-from runs.engine.values import Json, JsonObject, dumps, shorten
+from runs.engine.values import Json, JsonObject, dumps, place, shorten
 
 _PATTERN_SECONDS = 1.0
+_KEYWORDS = (
+    *Draft202012Validator.VALIDATORS,
+    *("then", "else", "minContains", "maxContains", "$schema", "$defs", "definitions", "$comment"),
+    *("title", "description", "default", "examples"),
+)
 TYPE_WORDS = {
     "string": "text",
     "integer": "a whole number",
@@ -39,21 +46,41 @@ def _pattern(validator: Any, pattern: str, value: Json, schema: JsonObject) -> I
         yield ValidationError(f"took too long to match against `{pattern}`")
 
 
-_Validator = validators.extend(Draft202012Validator, {"pattern": _pattern})  # type: ignore[no-untyped-call]
+@cache
+def _with_bounded_patterns(draft: Any) -> Any:
+    return validators.extend(draft, {"pattern": _pattern})  # type: ignore[no-untyped-call]
+
+
+def _draft(schema: Json) -> Any:
+    """Many MCP servers declare draft 7, in which `items` means something else."""
+    declared = isinstance(schema, dict) and isinstance(schema.get("$schema"), str)
+    return Draft7Validator if declared and "/draft-07/" in schema["$schema"] else Draft202012Validator
 
 
 def schema_fault(schema: Json) -> str | None:
     try:
-        Draft202012Validator.check_schema(schema)
+        _draft(schema).check_schema(schema)
     except SchemaError as error:
-        return f"is not a valid JSON Schema: {shorten(error.message, 120)}"
+        where = f" at `{shorten(place(tuple(error.path)))}`" if error.path else ""
+        return f"is not a valid JSON Schema{where}: {shorten(error.message, 120)}"
+    return None
+
+
+def unknown_keyword(schema: JsonObject) -> str | None:
+    """JSON Schema passes over a keyword that it does not know, so a misspelt one would allow everything."""
+    parts: list[Json] = [schema]
+    for part in parts:
+        if isinstance(part, dict):
+            if unknown := [name for name in part if name not in _KEYWORDS]:
+                return f"has the unknown keyword `{shorten(unknown[0])}`{hint(unknown[0], _KEYWORDS)}"
+            parts += DRAFT202012.subresources_of(part)
     return None
 
 
 def breaches(schema: JsonObject, value: Json) -> list[Breach]:
     try:
         # The empty registry keeps a `$ref` from being fetched.
-        errors = _Validator(schema, registry=Registry()).iter_errors(value)
+        errors = _with_bounded_patterns(_draft(schema))(schema, registry=Registry()).iter_errors(value)
         return list(dict.fromkeys(breach for error in errors for breach in _explain(error)))
     except (Unresolvable, RecursionError):
         return [Breach((), "$ref", "cannot be checked: the schema has a `$ref` that leads nowhere")]

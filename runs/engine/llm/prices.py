@@ -24,7 +24,7 @@ class Price(BaseModel):
     output: Decimal = Field(ge=0)
     cache_read: Decimal = Field(ge=0)
     long_prompt_tokens: int | None = None
-    long_prompt_factor: Decimal = Decimal(1)
+    long_prompt_factor: Decimal = Field(Decimal(1), gt=0)
 
     def cost(self, usage: Usage) -> int:
         total = (

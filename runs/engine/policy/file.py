@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from runs.engine.policy.schema import Paths, Policy, Tools
-from runs.engine.text import NotText, decode
+from runs.engine.text import NotText, decode, odd_space_hint
 from runs.engine.values import place
 
 DEFAULT_TEXT = Path(__file__).with_name("default.toml").read_text(encoding="utf-8")
@@ -48,11 +48,12 @@ def _from_bytes(data: bytes, name: str) -> PolicyFile:
 def parse_policy(text: str = DEFAULT_TEXT, name: str = "policy.toml") -> PolicyFile:
     try:
         return PolicyFile(text, Policy.model_validate(tomllib.loads(text)))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        fault = str(error).replace("at end of document", f"at line {len(text.splitlines())}, its end")
     except ValidationError as error:
         fault = "; ".join(_describe(details, text) for details in error.errors()[:5])
-    return PolicyFile(text, error=f"The policy file {name} cannot be used: {fault}. Nothing runs until it is fixed.")
+    except (ValueError, RecursionError) as error:
+        fault = str(error).replace("at end of document", f"at line {len(text.splitlines())}, its end")
+    message = f"The policy file {name} cannot be used: {fault}.{odd_space_hint(text)} Nothing runs until it is fixed."
+    return PolicyFile(text, error=message)
 
 
 def _describe(details: ErrorDetails, text: str) -> str:

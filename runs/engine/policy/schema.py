@@ -1,5 +1,6 @@
 """What a policy file may say. The defaults are the built-in policy."""
 
+import re
 from enum import StrEnum
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal
@@ -7,8 +8,8 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from runs.engine.policy.patterns import Patterns
-from runs.engine.schemas import schema_fault
-from runs.engine.values import JsonObject
+from runs.engine.schemas import schema_fault, unknown_keyword
+from runs.engine.values import JsonObject, storable
 
 
 class Effect(StrEnum):
@@ -21,12 +22,18 @@ class Effect(StrEnum):
 
 
 def _valid_patterns(patterns: list[str]) -> list[str]:
+    for pattern in patterns:
+        # Git accepts these and matches nothing, which in `deny` would leave the files open.
+        if re.search(r"^!?\.\.?/|\\[\w.]", pattern):
+            raise ValueError(f"has `{pattern}`, which matches nothing: use `/` between folders, and no `./` or `../`")
     Patterns(patterns)
     return patterns
 
 
 def _valid_schema(schema: JsonObject) -> JsonObject:
-    if fault := schema_fault(schema):
+    if storable(schema) != schema:
+        raise ValueError("holds a date, a time, `inf` or `nan`, which JSON lacks. Put it in quotes")
+    if fault := schema_fault(schema) or unknown_keyword(schema):
         raise ValueError(fault)
     return schema
 
