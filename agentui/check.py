@@ -40,7 +40,9 @@ def main(argv: list[str]) -> int:
         findings = [finding.model_dump(mode="json") for finding in report.findings]
         print(json.dumps({"plan": plan.data(), "findings": findings}, indent=2))
     else:
-        print(_in_words(plan, report))
+        # A terminal or pipe that is not UTF-8 must not turn the verdict into a crash.
+        encoding = sys.stdout.encoding or "utf-8"
+        print(_in_words(plan, report).encode(encoding, "backslashreplace").decode(encoding))
     return 1 if report.blocked else 0
 
 

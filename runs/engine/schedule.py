@@ -46,10 +46,10 @@ class Schedule:
         self._having[before].discard(step)
         self._having[status].add(step)
         touched = [step]
-        if status is StepStatus.SUCCEEDED and before is not status:
+        if change := (before is StepStatus.SUCCEEDED) - (status is StepStatus.SUCCEEDED):
             touched += self._graph.needed_by[step]
             for later in touched[1:]:
-                self._unmet[later] -= 1
+                self._unmet[later] += change
         for each in touched:
             if self._status[each] is StepStatus.PENDING and not self._unmet[each]:
                 self._ready.add(each)

@@ -56,7 +56,9 @@ class Call:
 
     @cached_property
     def invalid(self) -> list[Breach]:
-        return self.breaches(self.tool.input_schema)
+        # Without the defaults: a server's own can break its schema, and a required argument must still be given.
+        given = {name: value for name, value in self.args.items() if name in self.step.args}
+        return replace(self, args=given).breaches(self.tool.input_schema)
 
     @cached_property
     def known(self) -> JsonObject:
@@ -150,8 +152,14 @@ def _rules(call: Call) -> Iterator[Finding]:
 
 
 def normalised_arguments(call: Call) -> JsonObject:
-    paths = {t.argument: v.path for t, v in call.paths if call.args.get(t.argument) == t.path}
-    return call.args | paths
+    args = dict(call.args)
+    for touch, verdict in call.paths:
+        value = args.get(touch.argument)
+        if isinstance(value, list):
+            args[touch.argument] = [verdict.path if item == touch.path else item for item in value]
+        elif value == touch.path:
+            args[touch.argument] = verdict.path
+    return args
 
 
 def _late_arguments(call: Call) -> Iterator[Finding]:

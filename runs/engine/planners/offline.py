@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import PurePosixPath
 
-from runs.engine.planners.brief import Brief
+from runs.engine.planners.brief import Brief, PlanningFailed
 from runs.engine.plans.reader import read_plan
 from runs.engine.plans.references import escape
 from runs.engine.plans.schema import Plan
+from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
 from runs.engine.tools.extraction import key_words, stem
@@ -18,6 +19,8 @@ _MAX_FILES_KNOWN = 5_000
 _MAX_KEY_WORDS = 5
 _TOKEN = re.compile(r"""`([^`\n]+)`|"([^"\n]+)"|“([^”\n]+)”|([\w./\\~@+:-]+)""")
 _FILE_NAME = re.compile(r"(.*[/\\])?(\.[A-Za-z][\w.-]*|[^/\\]*\w\w\.[A-Za-z]\w{0,7}|\w\.(md|txt|py|js|json))")
+# Tells a file that is missing from a name such as `settings.DEBUG` or `example.com`.
+_SURELY_FILE = re.compile(r"[/\\]|^\.[a-z]|\.(md|rst|txt|csv|log|py|ts|go|rs|sh|sql|html|json|toml|ya?ml|ini|pdf)$")
 _CLAUSE_END = re.compile(r"[;!?\n]|[.,]\s|\s(?:but|then)\s")
 _NEGATION = re.compile(r"\b(not|never|without|except|skip|remove|drop|instead of)\b|n['\u2019]t\b", re.I)
 _SAVE = re.compile(r"\b(save|write|store|put|create|append|export)\b", re.I)
@@ -43,34 +46,20 @@ def plan_offline(brief: Brief, scope: Scope) -> Plan:
     steps: list[JsonObject] = []
 
     def add(description: str, tool: str, args: JsonObject, needs: list[int] | None = None) -> int:
-        steps.append(
-            {
-                "id": len(steps) + 1,
-                "description": description,
-                "tool": tool,
-                "args": args,
-                "depends_on": needs,
-            }
-        )
+        step = {"id": len(steps) + 1, "description": description, "tool": tool, "args": args, "depends_on": needs}
+        steps.append(step)
         return len(steps)
 
     for path in wishes.files:
         add(f"Read {path}", "read_file", {"path": escape(path)})
     wants_listing = _WANTS_LISTING.search(text) or not (steps or words or wishes.phrases)
     for folder in wishes.folders or (["."] if wants_listing else []):
-        add(
-            f"List the files in {'the workspace' if folder == '.' else folder}",
-            "list_files",
-            {"path": escape(folder)},
-        )
-    if terms := wishes.phrases or ([] if wants_listing else words):
-        query = "|".join(re.escape(term if wishes.phrases else stem(term)) for term in terms)[:1_000]
-        args = (
-            {"query": escape(terms[0][:1_000])}
-            if len(terms) == 1 and wishes.phrases
-            else {"query": query, "regex": True}
-        )
-        add(f"Search for {shorten(', '.join(terms))}", "search", args)
+        where = "the workspace" if folder == "." else folder
+        add(f"List the files in {where}", "list_files", {"path": escape(folder)})
+    if wishes.phrases:
+        add(f"Search for {shorten(', '.join(wishes.phrases))}", "search", _search_for(wishes.phrases))
+    elif words and not wants_listing:
+        add(f"Search for {shorten(', '.join(words))}", "search", _search_for([stem(word) for word in words]))
     summary = add("Sum up what was found", "synthesize", {"instruction": escape(text)}, [s["id"] for s in steps])
     if wishes.wants_file:
         path, mode = wishes.target or _new_report(words, scope), re.search(r"\bappend\b", text, re.I)
@@ -80,8 +69,18 @@ def plan_offline(brief: Brief, scope: Scope) -> Plan:
     return read_plan({"steps": steps, "result": summary, "explanation": explanation})
 
 
+def _search_for(terms: list[str]) -> JsonObject:
+    if len(terms) == 1:
+        return {"query": escape(terms[0][:1_000])}
+    # Cut before escaping, which at most doubles the length, so that the pattern stays valid and within its limit.
+    return {"query": "|".join(re.escape(term[:60]) for term in terms[:8]), "regex": True}
+
+
 def _understand(text: str, scope: Scope) -> _Wishes:
-    known = [entry.path for entry in islice(scope.workspace.walk(gitignore=True), _MAX_FILES_KNOWN)]
+    try:
+        known = [entry.path for entry in islice(scope.workspace.walk(gitignore=True), _MAX_FILES_KNOWN)]
+    except ToolError as error:
+        raise PlanningFailed(f"The workspace cannot be read. {error}") from None
     wishes = _Wishes()
     for clause in _CLAUSE_END.split(text):
         negation = _NEGATION.search(clause)
@@ -90,11 +89,12 @@ def _understand(text: str, scope: Scope) -> _Wishes:
         for token in _TOKEN.finditer(clause):
             name = token[token.lastindex or 0].rstrip(".:")
             before, unwanted = clause[: token.start()], bool(negation and negation.start() < token.start())
-            if path := _as_file(name, known, scope):
-                if _SAVE.search(before) and _LEADS_TO_TARGET.search(before) and not unwanted:
-                    wishes.target, wishes.wants_file = name, True
-                else:
-                    wishes.files = [each for each in wishes.files if each != path] + ([] if unwanted else [path])
+            path = _as_file(name, known, scope)
+            is_target = _SAVE.search(before) and _LEADS_TO_TARGET.search(before) and not unwanted
+            if is_target and (path or (_FILE_NAME.fullmatch(name) and "://" not in name)):
+                wishes.target, wishes.wants_file = name, True
+            elif path:
+                wishes.files = [each for each in wishes.files if each != path] + ([] if unwanted else [path])
             elif unwanted or not name:
                 continue
             elif folder := _as_folder(name, before, scope):
@@ -114,9 +114,12 @@ def _as_file(name: str, known: list[str], scope: Scope) -> str | None:
     if not _FILE_NAME.fullmatch(name):
         return None
     verdict = scope.workspace.rules.judge(name, Access.READ)
-    if verdict.refusal or scope.workspace.kind(verdict.path):
-        return name if scope.workspace.kind(verdict.path) != "folder" else None
-    return next((path for path in known if PurePosixPath(path).name.casefold() == name.casefold()), name)
+    if verdict.refusal not in (None, "unlisted"):
+        return name
+    if kind := scope.workspace.kind(verdict.path):
+        return verdict.path if kind == "file" else None
+    elsewhere = (path for path in known if PurePosixPath(path).name.casefold() == name.casefold())
+    return next(elsewhere, name if _SURELY_FILE.search(name) else None)
 
 
 def _as_folder(name: str, before: str, scope: Scope) -> str | None:

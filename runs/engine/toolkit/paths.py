@@ -42,6 +42,9 @@ class PathRules:
         if "\0" in name or len(name) > 4096:
             return Verdict(given, "invalid", "This is not a usable file name.")
         real = Path(os.path.realpath(self.root / name))
+        # At a loop, realpath gives up and leaves the links after it unresolved.
+        if os.path.realpath(real) != str(real):
+            return Verdict(given, "invalid", f"`{shown}` runs through a loop of links.")
         if re.match(r"[A-Za-z]:/", name) or not real.is_relative_to(self.root):
             return Verdict(given, "outside", f"`{shown}` leads outside the workspace. Use a path inside it.")
         path = real.relative_to(self.root).as_posix()

@@ -9,8 +9,8 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from io import BufferedReader
 from pathlib import PurePosixPath
-from typing import BinaryIO
 
 from runs.engine.policy.patterns import Patterns
 from runs.engine.text import Document, NotText, decode, repair
@@ -59,7 +59,7 @@ class Workspace:
         """A fingerprint of a resolved path, to notice that it has changed."""
         try:
             with self._open(path) as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+                return hashlib.file_digest(file, "sha256").hexdigest()
         except MissingFile:
             return ABSENT
         except ToolError:
@@ -141,7 +141,7 @@ class Workspace:
         return (("" if folder == "." else folder + "/", Patterns(filter(_is_pattern, lines))),)
 
     @contextmanager
-    def _open(self, path: str) -> Iterator[BinaryIO]:
+    def _open(self, path: str) -> Iterator[BufferedReader]:
         with _explained(path, "read"), self._parent(path) as folder:
             # Without O_NONBLOCK, opening a named pipe would wait for ever.
             flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK

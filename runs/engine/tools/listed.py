@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from runs.engine.plans.syntax import parse_json
 from runs.engine.policy.schema import Policy, matching
 from runs.engine.schemas import schema_fault
-from runs.engine.text import decode
+from runs.engine.text import NotText, decode
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.tool import Tool, ToolContext, Touch
@@ -54,12 +54,19 @@ class ListedTool(Tool):
 
 def read_listing(data: bytes, policy: Policy) -> list[Tool]:
     """Takes the whole JSON-RPC reply, its `result`, or the bare list. Raises ValueError."""
-    listing = parse_json(decode(data).text)
+    try:
+        listing = parse_json(decode(data).text)
+    except NotText as error:
+        raise ValueError(f"it {error}") from None
     for wrapper in ("result", "tools"):
         listing = listing.get(wrapper, listing) if isinstance(listing, dict) else listing
     if not isinstance(listing, list):
         raise ValueError('expected a `tools/list` reply: {"tools": [...]}')
+    tools: dict[str, Tool] = {}
     for index, entry in enumerate(listing):
-        if not isinstance(entry, dict) or not isinstance(entry.get("name"), str):
+        if not isinstance(entry, dict) or not isinstance(name := entry.get("name"), str) or not name:
             raise ValueError(f"`tools[{index}]` has no name")
-    return [ListedTool(entry, policy) for entry in listing]
+        if name in tools:
+            raise ValueError(f"`{name}` is listed twice")
+        tools[name] = ListedTool(entry, policy)
+    return list(tools.values())

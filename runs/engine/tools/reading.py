@@ -1,4 +1,5 @@
 import asyncio
+import re
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from itertools import islice, takewhile
@@ -43,6 +44,8 @@ async def scan(
 
 
 def glob_faults(args: Mapping[str, Json]) -> Iterator[tuple[str, str]]:
+    if re.search(r"\{[^{}]*,[^{}]*\}", args.get("glob", "")):
+        yield "glob", "`glob` cannot list choices in `{a,b}`. Use a step for each, or a wider pattern."
     try:
         Patterns([args.get("glob", "")])
     except ValueError:

@@ -73,10 +73,14 @@ def _folders(policy: Policy) -> dict[str, str]:
 
 
 def _unrolled(pattern: str) -> int:
-    size = 1
-    for count in regex.findall(r"\{(\d+)", pattern):
-        size *= max(int(count), 1)
-    return size
+    """An upper bound. Only counts on groups can nest, and so multiply."""
+    size = longest = 1
+    for group_end, count in regex.findall(r"([)\s]?)\{(\d+)", pattern):
+        if group_end:
+            size *= max(int(count), 1)
+        else:
+            longest = max(longest, int(count))
+    return size * longest
 
 
 def _find(args: SearchArguments, files: Iterator[Entry], workspace: Workspace) -> Matches:
