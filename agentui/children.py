@@ -1,10 +1,11 @@
-"""What each of the supervisor's children runs: `python -m agentui.children ROLE LIFELINE [...]`."""
+"""What each of the supervisor's children runs: `python -m agentui.children ROLE LIFELINE READY [LISTENER]`."""
 
 import os
 import signal
 import socket
 import sys
 import threading
+from collections.abc import Callable
 
 import django
 
@@ -22,7 +23,7 @@ def _die_with_supervisor(lifeline: int) -> None:
     os.register_at_fork(after_in_child=start)
 
 
-def _web(listener: int, ready: int) -> None:
+def _web(listener: int, on_ready: Callable[[], None]) -> None:
     import uvicorn
     from django.urls import get_resolver
 
@@ -37,25 +38,30 @@ def _web(listener: int, ready: int) -> None:
         ws_max_size=4_096,
         timeout_graceful_shutdown=3,
     )
-    os.write(ready, b".")
+    config.load()
+    on_ready()
     uvicorn.Server(config).run(sockets=[socket.socket(fileno=listener)])
 
 
-def main(role: str, lifeline: int, *descriptors: int) -> None:
+def main(role: str, lifeline: int, ready: int, listener: int = -1) -> None:
+    def on_ready() -> None:
+        os.write(ready, f"{role}\n".encode())
+
     _die_with_supervisor(lifeline)
     if role in ("planning", "execution"):
         os.environ["Q_CLUSTER_NAME"] = role
     django.setup()
     if role == "web":
-        _web(*descriptors)
+        _web(listener, on_ready)
     elif role == "reaper":
         from runs.worker.reaper import reap_for_ever
 
+        on_ready()
         reap_for_ever()
     else:
         from runs.worker.cluster import run_cluster
 
-        run_cluster(role)
+        run_cluster(role, on_ready)
 
 
 if __name__ == "__main__":

@@ -43,11 +43,12 @@ def main() -> int:
 def _django_command(name: str, arguments: list[str]) -> int:
     from django.core.management import execute_from_command_line
 
-    from agentui.home import prepare
+    from agentui.home import database_faults, prepare
 
     if name in _COMMANDS and not {"-h", "--help"} & set(arguments):
         prepare()
-    execute_from_command_line(["agentui", name, *arguments])
+    with database_faults():
+        execute_from_command_line(["agentui", name, *arguments])
     return 0
 
 

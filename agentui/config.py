@@ -50,7 +50,10 @@ def read_config(environ: Mapping[str, str] = os.environ) -> Config:
         return environ.get(name, "").strip() or default
 
     def path(name: str) -> Path | None:
-        return Path(text(name)).expanduser().absolute() if text(name) else None
+        try:
+            return Path(text(name)).expanduser().absolute() if text(name) else None
+        except RuntimeError:
+            raise ConfigError(f"{text(name)} begins with a home folder that does not exist.") from None
 
     data = path("AGENTUI_DATA") or user_data_path("agentui", appauthor=False)
     api_key, base_url = text("ANTHROPIC_API_KEY"), text("ANTHROPIC_BASE_URL")

@@ -4,12 +4,15 @@ import fcntl
 import os
 import secrets
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import django
+from cryptography.exceptions import UnsupportedAlgorithm
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import call_command
-from django.db import DatabaseError, connection
+from django.db import Error, connection
 from django.db.migrations.executor import MigrationExecutor
 
 from agentui.config import Config, ConfigError, read_config
@@ -24,20 +27,46 @@ def prepare() -> None:
             # Two commands may meet on a new folder, and switching SQLite to WAL races.
             fcntl.flock(lock, fcntl.LOCK_EX)
             _files(config)
-            django.setup()
-            _database()
+            with database_faults():
+                _set_up_django()
+                _database()
     except OSError as error:
-        raise ConfigError(f"{error.filename or config.data} cannot be prepared: {error.strerror}.") from None
-    except DatabaseError as error:
-        raise ConfigError(f"The database cannot be used: {str(error).strip()}") from None
-    except ImproperlyConfigured as error:
-        raise ConfigError(f"{error}. PostgreSQL needs the `scale` extra: pip install '.[scale]'.") from None
+        cause = f"{error.strerror}: {error.filename}" if error.filename else str(error)
+        raise ConfigError(f"The data folder {config.data} cannot be used ({cause}). Check AGENTUI_DATA.") from None
+
+
+@contextmanager
+def database_faults() -> Iterator[None]:
+    try:
+        yield
+    except (Error, ImproperlyConfigured) as error:
+        if "psycopg" in str(error):
+            raise ConfigError("PostgreSQL needs the `scale` extra. Install it with: pip install '.[scale]'") from None
+        setting = "DATABASE_URL" if read_config().database_url else "AGENTUI_DATA"
+        raise ConfigError(f"The database cannot be used. Check {setting}.\n{str(error).strip()}") from None
+
+
+def _set_up_django() -> None:
+    try:
+        django.setup()
+    except ValueError:
+        if not read_config().database_url:
+            raise
+        # The parser's own message can quote a part of the password.
+        raise ConfigError("DATABASE_URL cannot be read. Its form is postgres://USER:PASSWORD@HOST:PORT/NAME.") from None
 
 
 def _files(config: Config) -> None:
     config.keys.mkdir(mode=0o700, exist_ok=True)
-    _create(config.keys / "secret", secrets.token_urlsafe(48).encode())
-    _create(config.policy, DEFAULT_TEXT.encode())
+    secret = config.keys / "secret"
+    _create(secret, secrets.token_urlsafe(48).encode())
+    if not (text := secret.read_bytes().strip()) or not text.isascii():
+        raise ConfigError(f"{secret} is damaged. Restore it, or delete it, which signs everyone out.")
+    # A mistyped AGENTUI_POLICY must block plans, not bring in the default policy.
+    if config.policy == config.data / "policy.toml":
+        _create(config.policy, DEFAULT_TEXT.encode())
+    if not config.database_url:
+        _create(config.data / "agentui.sqlite3", b"")  # SQLite would let every user read it
     if config.workspace == config.sample_workspace and not config.workspace.exists():
         draft = config.data / "workspace.new"
         ignore = shutil.ignore_patterns("__pycache__")
@@ -66,11 +95,29 @@ def _database() -> None:
     if executor.migration_plan(executor.loader.graph.leaf_nodes()):
         call_command("migrate", verbosity=0, skip_checks=True)
     triggers.install()
-    if not Chain.objects.exists():
+    is_new = not Chain.objects.exists()
+    if is_new:
         _create(keys.path(), keys.generate())
+    try:
+        keys.public_key()
+    except FileNotFoundError:
+        raise _bad_key(keys.path(), "is missing") from None
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        raise _bad_key(keys.path(), "is damaged") from None
+    if is_new:
         open_record()
-    elif not keys.path().exists():
-        raise ConfigError(
-            f"The database holds a signed record, but its key {keys.path()} is missing. "
-            "Restore the key, or set AGENTUI_DATA to the folder that has it."
-        )
+
+
+def require_own_key() -> None:
+    """Runs that were signed with another installation's key would never verify."""
+    from runs.audit import keys
+    from runs.models import Chain, Event, Kind
+
+    opening = Event.objects.filter(chain=Chain.SYSTEM, kind=Kind.RECORD_OPENED).first()
+    if opening and keys.public_key().public_bytes_raw().hex() not in opening.body:
+        raise _bad_key(keys.path(), "is not the one that this database began with")
+
+
+def _bad_key(path: Path, fault: str) -> ConfigError:
+    advice = "Restore the keys folder, or set AGENTUI_DATA to the folder that has it."
+    return ConfigError(f"The signing key {path} {fault}. {advice}")

@@ -9,10 +9,10 @@ from pathlib import Path
 import psutil
 
 from agentui.config import Config, ConfigError, read_config
-from agentui.home import prepare
+from agentui.home import database_faults, prepare, require_own_key
 from agentui.supervisor import Supervisor
 
-_EVERYWHERE = ("0.0.0.0", "::")
+_EVERYWHERE = ("", "0.0.0.0", "::")
 
 
 def main(argv: list[str]) -> int:
@@ -21,15 +21,16 @@ def main(argv: list[str]) -> int:
     os.environ["AGENTUI_WORKERS"] = str(options.workers)
     os.environ["AGENTUI_HOSTS"] = ",".join([*read_config().hosts, *_names(options.host)])
     if options.workspace:
-        os.environ["AGENTUI_WORKSPACE"] = str(options.workspace.expanduser().absolute())
+        os.environ["AGENTUI_WORKSPACE"] = str(options.workspace)
     config = read_config()
-    if config.workspace != config.sample_workspace and not config.workspace.is_dir():
-        fault = "is not a folder" if config.workspace.exists() else "does not exist"
+    if config.workspace != config.sample_workspace and (fault := _folder_fault(config.workspace)):
         raise ConfigError(f"The workspace {config.workspace} {fault}. Check --workspace or AGENTUI_WORKSPACE.")
 
     listener = None if options.only == "worker" else _listen(options.host, options.port)
     prepare()
-    greeting = _greeting(config, listener)
+    with database_faults():
+        require_own_key()
+        greeting = _greeting(config, listener)
     roles = ["web"] * (options.only != "worker") + ["planning", "execution", "reaper"] * (options.only != "web")
     return Supervisor(roles, listener, config.lease_seconds).run(on_ready=lambda: print(greeting, flush=True))
 
@@ -49,6 +50,18 @@ def _options(argv: list[str]) -> argparse.Namespace:
     return options
 
 
+def _folder_fault(folder: Path) -> str | None:
+    try:
+        os.scandir(folder).close()
+    except FileNotFoundError:
+        return "does not exist"
+    except NotADirectoryError:
+        return "is not a folder"
+    except OSError as error:
+        return f"cannot be read: {error.strerror}"
+    return None
+
+
 def _names(host: str) -> list[str]:
     """What a browser may call this server."""
     if host not in _EVERYWHERE:
@@ -63,8 +76,11 @@ def _in_url(host: str) -> str:
 
 def _listen(host: str, port: int) -> socket.socket:
     """Held by the supervisor, so that requests wait rather than fail while the web process restarts."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        return socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
+    except (TypeError, ValueError) as error:
+        raise ConfigError(f"Cannot listen on {host}: {error}.") from None
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
             raise ConfigError(f"Port {port} is in use. Stop what uses it, or choose another with --port.") from None

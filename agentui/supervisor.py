@@ -14,11 +14,14 @@ from pathlib import Path
 
 import psutil
 
+from agentui.config import ConfigError
+
 logger = logging.getLogger("agentui")
 
 _TICK = 0.25
 _DRAIN_SECONDS = 20
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+# A zombie that stays is a worker that died holding a lock that its sentinel now waits for.
+_FROZEN = (psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE)
 
 
 class Child:
@@ -26,14 +29,18 @@ class Child:
 
     def __init__(self, role: str, descriptors: list[int]) -> None:
         self.role = role
+        self.has_been_ready = False
         self._descriptors = descriptors
         self._process: subprocess.Popen[bytes] | None = None
-        self._started = self._next_start = self._pause = 0.0
+        self._next_start = self._pause = 0.0
         self._frozen_since: float | None = None
 
     @property
     def is_alive(self) -> bool:
         return self._process is not None and self._process.poll() is None
+
+    def mark_ready(self) -> None:
+        self.has_been_ready, self._pause = True, 0
 
     def tend(self, frozen_seconds: float) -> None:
         now = time.monotonic()
@@ -41,11 +48,12 @@ class Child:
             if now >= self._next_start:
                 self._start()
         elif not self.is_alive or self._frozen_for(self._process.pid, now) > frozen_seconds:
+            if not self.has_been_ready and (self._process.returncode or 0) > 0:
+                raise ConfigError(f"The {self.role} process could not start. Its error is above.")
             logger.warning("The %s process %s; starting another.", self.role, "froze" if self.is_alive else "ended")
             self.kill()
-            # Back off only from a child that cannot even start.
-            self._pause = min(2 * self._pause + _TICK, 5) if now - self._started < 3 else 0
-            self._next_start = now + self._pause
+            # The pause grows only while the child cannot even start.
+            self._next_start, self._pause = now + self._pause, min(2 * self._pause + _TICK, 5)
 
     def _start(self) -> None:
         # -P and the explicit path keep the folder that `serve` was started in from shadowing our modules.
@@ -59,20 +67,19 @@ class Child:
             pass_fds=self._descriptors,
             start_new_session=True,
         )
-        self._started, self._frozen_since = time.monotonic(), None
+        self._frozen_since = None
 
     def _frozen_for(self, pid: int, now: float) -> float:
         """A stopped process can hold SQLite's write lock, or a queue's, for ever."""
         try:
             leader = psutil.Process(pid)
-            is_frozen = any(each.status() == psutil.STATUS_STOPPED for each in (leader, *leader.children()))
+            is_frozen = any(each.status() in _FROZEN for each in (leader, *leader.children()))
         except psutil.Error:
             is_frozen = False
         self._frozen_since = (self._frozen_since or now) if is_frozen else None
         return now - (self._frozen_since or now)
 
     def ask_to_stop(self) -> None:
-        # To the leader alone: sent to the whole group, it would hang django-q2.
         if self._process:
             self._process.terminate()
 
@@ -89,24 +96,24 @@ class Supervisor:
         # Nothing is written to the lifeline. Its closing tells the children that we are gone.
         lifeline, self._lifeline = os.pipe()
         self._ready, ready = os.pipe()
-        web = [listener.fileno(), ready] if listener else []
-        self._children = [Child(role, [lifeline, *(web if role == "web" else [])]) for role in roles]
-        self._awaits_web = listener is not None
+        web = [listener.fileno()] if listener else []
+        self._children = [Child(role, [lifeline, ready, *(web if role == "web" else [])]) for role in roles]
+        self._listener = listener
         self._frozen_seconds = min(lease_seconds, 10)
-        self._signals = 0
+        self._stopping = self._hurried = False
 
     def run(self, on_ready: Callable[[], None]) -> int:
-        for number in _STOP_SIGNALS:
-            signal.signal(number, self._on_signal)
+        signal.signal(signal.SIGINT, self._on_signal)
+        signal.signal(signal.SIGTERM, self._on_signal)
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+            signal.signal(signal.SIGHUP, self._on_signal)
         announced = False
         try:
-            while not self._signals:
+            while not self._stopping:
                 for child in self._children:
                     child.tend(self._frozen_seconds)
-                if select.select([self._ready], [], [], _TICK)[0]:
-                    os.read(self._ready, 64)
-                    self._awaits_web = False
-                if not announced and not self._awaits_web:
+                self._hear_who_is_ready()
+                if not announced and all(child.has_been_ready for child in self._children):
                     announced = True
                     on_ready()
             self._drain()
@@ -115,13 +122,29 @@ class Supervisor:
                 child.kill()
         return 0
 
+    def _hear_who_is_ready(self) -> None:
+        if select.select([self._ready], [], [], _TICK)[0]:
+            roles = os.read(self._ready, 4_096).decode().split()
+            for child in self._children:
+                if child.role in roles:
+                    child.mark_ready()
+
     def _on_signal(self, number: int, frame: object) -> None:
-        self._signals += 1
+        # Only a person hurries us: shells and `timeout` deliver their own signals twice.
+        self._hurried |= self._stopping and number == signal.SIGINT
+        self._stopping = True
 
     def _drain(self) -> None:
-        """Let side effects that are under way finish. A second Ctrl-C does not wait."""
+        """Let side effects that are under way finish."""
         for child in self._children:
             child.ask_to_stop()
+        if self._listener:
+            self._listener.close()
+        with suppress(OSError):  # the terminal may be gone
+            print("\nStopping once any side effect under way has ended. Ctrl-C stops at once.", file=sys.stderr)
         deadline = time.monotonic() + _DRAIN_SECONDS
-        while self._signals < 2 and time.monotonic() < deadline and any(c.is_alive for c in self._children):
+        while any(child.is_alive for child in self._children):
+            if self._hurried or time.monotonic() > deadline:
+                logger.warning("Stopped without waiting. A side effect that was under way will show as unknown.")
+                return
             time.sleep(0.05)

@@ -1,25 +1,53 @@
 """A django-q2 cluster for one queue, which lives and dies as a whole."""
 
+import gc
+import logging
+import multiprocessing
 import os
 import signal
 import sys
 import threading
+import time
 import uuid
+from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module
 
+from django.db import Error, connection
 from django.utils import timezone
-from django_q.cluster import Sentinel, get_mp_context
+from django_q.brokers.orm import ORM
+from django_q.cluster import Sentinel
 from django_q.models import OrmQ
 
 from runs import installation
 from runs.worker.writer import draining
 
+logger = logging.getLogger("agentui")
+
+
+class _Broker(ORM):  # type: ignore[misc]
+    """Outlasts a database that is away. The plain one ends its process, and so every side effect under way."""
+
+    def dequeue(self) -> object:
+        try:
+            return super().dequeue()
+        except Error as error:
+            logger.warning("The %s queue cannot be read (%s); trying again.", self.list_key, str(error).strip())
+            connection.close()
+            time.sleep(1)
+            return None
+
+    def acknowledge(self, task_id: int) -> None:
+        # A job that stays comes again at the next start, which does no harm.
+        with suppress(Error):
+            super().acknowledge(task_id)
+
 
 class _Sentinel(Sentinel):  # type: ignore[misc]
     def spawn_cluster(self) -> None:
-        super().spawn_cluster()
-        # After the fork, so that the workers do not inherit the handler.
+        # Before the fork: a service manager sends SIGTERM to every process, and a worker must not die of it.
         signal.signal(signal.SIGTERM, self._drain)
+        super().spawn_cluster()
 
     def _drain(self, number: int, frame: object) -> None:
         draining.value = True
@@ -28,17 +56,31 @@ class _Sentinel(Sentinel):  # type: ignore[misc]
 
     def reincarnate(self, process: object) -> None:
         # A killed worker can take the queue's lock with it, and then no other gets a job.
-        # The supervisor starts a new cluster.
-        sys.stderr.flush()
-        os.killpg(0, signal.SIGKILL)
+        _end_cluster()
 
 
-def run_cluster(queue: str) -> None:
+def _end_cluster() -> None:
+    """The supervisor starts a new one."""
+    sys.stderr.flush()
+    os.killpg(0, signal.SIGKILL)
+
+
+def run_cluster(queue: str, on_ready: Callable[[], None]) -> None:
     # Once here, not in each worker.
     import_module("runs.worker.jobs")
     if installation.has_model():
         import_module("runs.engine.llm.claude")
+    gc.freeze()  # or each worker's collector would copy the memory that they share
     # Jobs that a dead cluster had taken. If a live one has them, they come twice, which does no harm.
     OrmQ.objects.filter(key=queue).update(lock=timezone.now())
-    context = get_mp_context()
-    _Sentinel(context.Event(), context.Event(), uuid.uuid4())
+    # Under another default, django-q2's locks would have names, and outlive a killed cluster.
+    multiprocessing.set_start_method("fork", force=True)
+    sentinel = _Sentinel(multiprocessing.Event(), multiprocessing.Event(), uuid.uuid4(), _Broker(queue), start=False)
+    try:
+        sentinel.spawn_cluster()
+        on_ready()
+        sentinel.guard()
+    except Exception:
+        # An ordinary exit would wait for ever for the workers.
+        logger.exception("The %s cluster broke.", queue)
+        _end_cluster()

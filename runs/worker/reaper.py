@@ -3,7 +3,7 @@
 import logging
 import time
 
-from django.db import Error, connection
+from django.db import Error, InterfaceError, OperationalError, connection
 from django.utils import timezone
 
 from runs.actions.leases import wake_if_due
@@ -13,10 +13,11 @@ from runs.models import Run, RunStatus
 
 logger = logging.getLogger("agentui")
 _TICK = 0.25
+_BROKEN_SECONDS = 300
 
 
 def reap(broken: set[int]) -> None:
-    """`broken` collects the runs whose record refuses additions, so that each is reported once."""
+    """`broken` collects the runs that cannot be changed, so that they neither fill the log nor hold up the rest."""
     now = timezone.now()
     for action, runs in (
         (wake_if_due, Run.objects.filter(due_at__lte=now)),
@@ -28,15 +29,23 @@ def reap(broken: set[int]) -> None:
             except Refusal as refusal:
                 broken.add(run_id)
                 logger.error("%s", refusal)
+            except (OperationalError, InterfaceError):
+                raise
+            except Exception:
+                broken.add(run_id)
+                logger.exception("Run %s cannot be woken or expired.", run_id)
 
 
 def reap_for_ever() -> None:
     broken: set[int] = set()
+    forget_at = 0.0
     while True:
+        if time.monotonic() > forget_at:  # they may have been repaired
+            broken, forget_at = set(), time.monotonic() + _BROKEN_SECONDS
         try:
             reap(broken)
         except Error as error:
-            logger.warning("The reaper cannot use the database (%s); trying again.", error)
+            logger.warning("The reaper cannot use the database (%s); trying again.", str(error).strip())
             connection.close()
             time.sleep(1)
         time.sleep(_TICK)

@@ -6,11 +6,14 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import httpx2
 import psutil
 
 from tests.support.helpers import ROOT, wait_for
+
+_ENDS = ("succeeded", "failed", "rejected", "cancelled", "expired", "approved")
 
 
 class Api:
@@ -39,18 +42,28 @@ class Api:
         return self.call("GET", f"/runs/{run}")
 
     def until(self, run, status):
-        return wait_for(lambda: (state := self.run(run))["status"] == status and state, f"run {run} to be {status}")
+        def arrived():
+            state = self.run(run)
+            assert state["status"] == status or state["status"] not in _ENDS, state
+            return state["status"] == status and state
+
+        return wait_for(arrived, f"run {run} to be {status}")
+
+    def decide(self, run, step, decision, **fields):
+        attempt = next(each["attempt"] for each in self.run(run)["steps"] if each["id"] == step)
+        self.call("POST", f"/runs/{run}/steps/{step}/decision", {"attempt": attempt, "decision": decision, **fields})
+
+    def events(self, run):
+        return self.call("GET", f"/runs/{run}/events")["items"]
 
 
 class Server:
     def __init__(self, folder, *, program=(sys.executable, str(ROOT / "manage.py")), **environ):
-        self.folder, self.data, self._program = folder, folder / "data", program
+        """A variable given as None is unset."""
+        ours = {"AGENTUI_DATA": folder / "data", "DJANGO_SETTINGS_MODULE": "tests.support.settings"}
+        self.environ = {name: str(value) for name, value in (os.environ | ours | environ).items() if value is not None}
+        self.folder, self.data, self._program = folder, Path(self.environ["AGENTUI_DATA"]), program
         self.workspace, self.policy = self.data / "workspace", self.data / "policy.toml"
-        self.environ = os.environ | {
-            "AGENTUI_DATA": str(self.data),
-            "DJANGO_SETTINGS_MODULE": "tests.support.settings",
-            **environ,
-        }
         self.port, self.process = 0, None
 
     def command(self, *arguments, input=None, check=True):
@@ -62,10 +75,15 @@ class Server:
 
     def start(self, *flags, workers=2):
         """Started again, it keeps its port."""
+        return self.launch(*self._program, "serve", "--port", str(self.port), "--workers", str(workers), *flags)
+
+    def launch(self, *arguments):
+        """In a process group of its own, as a shell would start it."""
         log = self.folder / "serve.log"
-        arguments = [*self._program, "serve", "--port", str(self.port), "--workers", str(workers), *flags]
         with log.open("w") as file:
-            self.process = subprocess.Popen(arguments, env=self.environ, cwd=self.folder, stdout=file, stderr=file)
+            self.process = subprocess.Popen(
+                arguments, env=self.environ, cwd=self.folder, stdout=file, stderr=file, process_group=0
+            )
         wait_for(lambda: "Ctrl-C" in log.read_text() or self.process.poll() is not None, "the server to start")
         assert self.process.poll() is None, self.log
         if found := re.search(r"running at (http://[\d.]+:(\d+))", self.log):
@@ -90,16 +108,39 @@ class Server:
     def descendants(self):
         return psutil.Process(self.process.pid).children(recursive=True)
 
+    def leader(self, role):
+        """The web process, the reaper, or the sentinel of `planning` or `execution`. Waits for it to exist."""
+
+        def find():
+            with suppress(psutil.Error):
+                return next((p for p in psutil.Process(self.process.pid).children() if role in p.cmdline()), None)
+
+        return wait_for(find, f"the {role} process")
+
+    def worker(self):
+        """The first worker that executes runs. A sentinel forks its workers before its two other processes."""
+        sentinel = self.leader("execution")
+        return min(wait_for(sentinel.children, "a worker"), key=lambda process: (process.create_time(), process.pid))
+
+    def interrupt(self):
+        """What a terminal does on Ctrl-C."""
+        if self.process.poll() is None:
+            os.killpg(self.process.pid, signal.SIGINT)
+
     def stop(self):
         if self.process and self.process.poll() is None:
             family = self.descendants()
-            self.process.send_signal(signal.SIGINT)
+            self.interrupt()
             # A test that failed may have left a gate shut, and a second signal does not wait for it.
             with suppress(subprocess.TimeoutExpired):
                 self.process.wait(5)
-            self.process.send_signal(signal.SIGINT)
+            self.interrupt()
             self.process.wait(30)
-            wait_for(lambda: not any(map(is_alive, family)), "every process to end")
+            wait_until_gone(*family)
+
+
+def wait_until_gone(*processes):
+    wait_for(lambda: not any(map(is_alive, processes)), "every process to end")
 
 
 def is_alive(process):
