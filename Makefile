@@ -1,0 +1,56 @@
+# make run ARGS="--workspace ~/project --port 8001"    flags for `agentui serve`
+# make test ARGS="tests/engine -x"                     flags for pytest
+# make run PYTHON=/path/to/python3.12                  the Python that .venv is built from
+
+VENV := .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c requirements-indirect.txt
+CANDIDATES := $(or $(PYTHON),python3 python3.14 python3.13 python3.12 python3.11)
+
+.PHONY: run test lint screenshots
+
+run: $(VENV)/.installed
+	@exec $(BIN)/python manage.py serve $(ARGS)
+
+# Tests in one file share their servers, so a file stays on one worker.
+test: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	data=$$(mktemp -d) && trap 'rm -rf "$$data"' EXIT && \
+	AGENTUI_DATA="$$data" DATABASE_URL= $(BIN)/python manage.py makemigrations --check --dry-run
+
+screenshots: $(VENV)/.installed-dev
+	$(BIN)/python -m tests.browser.screenshots
+
+# pip comes last in a new environment, so one that was left half made is made again.
+$(BIN)/pip:
+	@for python in $(CANDIDATES) ""; do \
+		"$$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && break; \
+	done; \
+	if [ -z "$$python" ]; then \
+		found=$$($(firstword $(CANDIDATES)) --version 2>&1) || found="none"; \
+		echo "agentui needs Python 3.11 or newer (found: $$found)." >&2; \
+		echo "Install one, or name it: make $(MAKECMDGOALS) PYTHON=/path/to/python3.11" >&2; \
+		exit 1; \
+	fi; \
+	if ! "$$python" -c 'import ensurepip, venv' 2>/dev/null; then \
+		echo "$$python has no venv module. On Debian or Ubuntu: sudo apt install python3-venv" >&2; \
+		exit 1; \
+	fi; \
+	echo "Making $(VENV) with $$("$$python" --version)"; \
+	"$$python" -m venv $(VENV)
+
+$(VENV)/.installed: requirements.txt requirements-indirect.txt | $(BIN)/pip
+	@echo "Installing requirements.txt"
+	@$(INSTALL) -r requirements.txt
+	@touch $@
+
+$(VENV)/.installed-dev: $(wildcard requirements*.txt) | $(BIN)/pip
+	@echo "Installing requirements-dev.txt"
+	@$(INSTALL) -r requirements-dev.txt
+	@touch $@ $(VENV)/.installed
