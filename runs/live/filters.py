@@ -1,3 +1,114 @@
+"""Template filters. Whatever comes from users, models and tools is escaped here before any markup is added."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+import nh3
+import regex
 from django.template import Library
+from django.utils.html import escape, format_html
+from django.utils.safestring import SafeString
+from markdown_it import MarkdownIt
+
+from runs.engine.plans.references import Reference
+from runs.engine.values import Json, as_text, place
 
 register = Library()
+
+# What would change a text's meaning without being seen: controls, direction marks, odd spaces, fillers.
+_UNSEEN = regex.compile(r"\r(?!\n)|(?![\t\n\r ])[\p{Cc}\p{Cf}\p{Cs}\p{Z}\p{Default_Ignorable_Code_Point}]")
+# No images: the address of one could carry what a step has read to someone else's server.
+_MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("image")
+_TONES = {
+    "planning": "accent",
+    "running": "accent",
+    "review": "amber",
+    "waiting": "amber",
+    "succeeded": "green",
+    "approved": "green",
+    "failed": "red",
+}
+
+
+@register.filter
+def visible(value: Json) -> SafeString:
+    marked = _UNSEEN.sub(lambda m: f'<span class="unseen">U+{ord(m[0]):04X}</span>', escape(as_text(value, indent=2)))
+    return SafeString(marked)
+
+
+@register.filter
+def has_unseen(text: str) -> bool:
+    return bool(_UNSEEN.search(text))
+
+
+@register.filter
+def prose(text: str) -> SafeString:
+    """A message, with what stands between backticks as code."""
+    return SafeString(regex.sub(r"`([^`\n]+)`", r"<code>\1</code>", visible(str(text))))
+
+
+@register.filter
+def piece(value: str | Reference) -> SafeString:
+    if isinstance(value, str):
+        return visible(value)
+    if value.step is None:
+        return visible(value.text)
+    part = visible(f", {place(value.path)}" if value.path else "")
+    return format_html('<a class="reference" href="#step-{0}">output of step {0}{1}</a>', value.step, part)
+
+
+@register.filter
+def markdown(text: str) -> SafeString:
+    return SafeString(nh3.clean(_MARKDOWN.render(text), url_schemes={"http", "https", "mailto"}, url_relative="deny"))
+
+
+@register.filter
+def tone(status: str) -> str:
+    return _TONES.get(status, "grey")
+
+
+@register.filter
+def when(moment: datetime) -> SafeString:
+    """The page's script turns this into "4 minutes ago", and keeps it current."""
+    return format_html(
+        '<time datetime="{}" data-relative>{}</time>', moment.isoformat(), f"{moment:%d %b %Y, %H:%M} UTC"
+    )
+
+
+@register.filter
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return "price unknown"
+    return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${max(amount, 0.0001):.4f}"
+
+
+@register.filter
+def thousands(number: int) -> str:
+    return f"{number:,}"
+
+
+@register.filter
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    if seconds < 1:
+        return f"{max(seconds, 0) * 1000:.0f} ms"
+    return f"{seconds:.1f} s" if seconds < 90 else f"{seconds / 60:.0f} min"
+
+
+@register.filter
+def steps(numbers: Iterable[int]) -> str:
+    """As in "step 3" or "steps 3, 4 and 7"."""
+    names = [str(number) for number in numbers]
+    *first, last = names if len(names) <= 6 else [*names[:5], f"{len(names) - 5} more"]
+    return f"steps {', '.join(first)} and {last}" if first else f"step {last}"
+
+
+@register.filter
+def compact(value: Json) -> str:
+    return as_text(value)
+
+
+@register.filter
+def field_name(field: str) -> str:
+    return "after" if field == "depends_on" else field.removeprefix("args.")

@@ -1,0 +1,145 @@
+"""Which parts each live page has."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from typing import Literal, get_args
+from urllib.parse import urlencode
+
+from runs import installation
+from runs.access import Right, Rights, may
+from runs.audit.verify import verify_chain
+from runs.live.parts import Part
+from runs.models import RunStatus, User
+from runs.queries import lists, summaries
+from runs.queries.cards import cards
+from runs.queries.drawing import draw
+from runs.queries.events import entries, events_of
+from runs.queries.runs import RunState, get_run
+from runs.queries.sentences import CONTENT_IN_SENTENCES, remark, sentence
+
+Tab = Literal["plan", "changes", "result", "record"]
+TABS = get_args(Tab)
+_PARAMETERS = ("status", "page", "from", "to")
+_EVENTS_ON_A_PAGE = 300
+
+
+@dataclass(frozen=True)
+class Page:
+    name: str  # "inbox", "runs", a run's tab, or "other" for a page with only the inbox's count
+    run: int = 0
+    parameters: tuple[tuple[str, str], ...] = ()
+
+    @classmethod
+    def of(cls, name: str, run: int, query: Mapping[str, object]) -> "Page":
+        return cls(name, run, tuple((key, str(query[key])[:20]) for key in _PARAMETERS if query.get(key)))
+
+    @property
+    def socket(self) -> str:
+        return f"/live/{self.name}/{self.run}?{urlencode(self.parameters)}"
+
+    def number(self, name: str) -> int | None:
+        text = dict(self.parameters).get(name, "")
+        return int(text) if text.isdecimal() and len(text) < 8 else None
+
+
+@dataclass(frozen=True)
+class Feed:
+    """Parts that are the same for everyone with this key. While the stamp stays, so do they."""
+
+    key: Hashable
+    stamp: Hashable | None
+    parts: Callable[[], list[Part]]
+    reads_files: bool = False  # findings and diffs depend on the workspace, which has no stamp
+
+
+def feeds(page: Page, user: User) -> list[Feed]:
+    """Raises NotFound for a run that this user may not see."""
+    audience = user.role if may(user, Right.SEE_ALL) else user.pk
+    found = [Feed(("count", audience), None, lambda: [_inbox_count(user)])]
+    if page.name == "inbox":
+        found.append(Feed((page, audience), None, lambda: _inbox(user)))
+    elif page.name == "runs":
+        found.append(Feed((page, audience), None, lambda: [_runs(page, user)]))
+    elif page.name in TABS:
+        run, policy_file = get_run(user, page.run), installation.policy_file()
+        rights = Rights.of(user, run, policy_file.policy)
+        written = tuple(run.progress.values_list("updated_at", flat=True)) if page.name == "plan" else ()
+        stamp = (run.chain.seq, run.lease_until is None, written, policy_file.text)
+        found.append(
+            Feed((page, rights), stamp, lambda: _run(page, RunState(run), rights), run.status == RunStatus.REVIEW)
+        )
+    return found
+
+
+def _inbox_count(user: User) -> Part:
+    return Part("inbox-count", "parts/inbox_count.html", {"count": lists.waiting_for(user).count()})
+
+
+def _inbox(user: User) -> list[Part]:
+    waiting = lists.waiting_for(user)
+    context = {"rows": lists.rows(waiting), "count": waiting.count(), "role": user.role}
+    recent = lists.find_runs(user).exclude(pk__in=waiting.values("pk"))
+    return [
+        Part("waiting", "parts/waiting.html", context),
+        Part("recent", "parts/recent.html", {"rows": lists.rows(recent, size=5)}),
+    ]
+
+
+def _runs(page: Page, user: User) -> Part:
+    status, number = dict(page.parameters).get("status", ""), page.number("page") or 1
+    status = status if status in RunStatus.values else ""
+    runs = lists.find_runs(user, status)
+    context = {"rows": lists.rows(runs, (number - 1) * lists.PAGE_SIZE), "status": status, "page": number}
+    return Part("runs", "parts/runs.html", context | {"has_more": runs.count() > number * lists.PAGE_SIZE})
+
+
+def _run(page: Page, state: RunState, rights: Rights) -> list[Part]:
+    parts = [
+        Part("heading", "run/heading.html", summaries.heading(state)),
+        Part("bar", "run/bar.html", summaries.decision_bar(state, rights) | {"tab": page.name}),
+    ]
+    match page.name:
+        case "plan":
+            return parts + _plan(state, rights)
+        case "changes":
+            compared = summaries.comparison(state, page.number("from"), page.number("to"))
+            return [*parts, Part("changes", "run/comparison.html", compared)]
+        case "result":
+            answer = Part("answer", "run/answer.html", summaries.answer(state))
+            return [*parts, answer, Part("accounts", "run/accounts.html", summaries.accounts(state))]
+        case _:
+            return [*parts, _record(state, page.number("page") or 1)]
+
+
+def _plan(state: RunState, rights: Rights) -> list[Part]:
+    diff = summaries.last_change(state)
+    shown = cards(state, rights, diff)
+    steps = [Part(f"step-{card.key}", "run/step.html", {"card": card}) for card in shown]
+    side = summaries.reach(state) | {"drawing": draw(state.plan, shown), "versions": summaries.versions(state)}
+    return [
+        Part("story", "run/story.html", summaries.story(state, rights, diff)),
+        Part("tally", "run/tally.html", summaries.tally(state, rights)),
+        Part("steps", "run/steps.html", {}, steps),
+        Part("answer", "run/answer.html", summaries.answer(state)),
+        Part("side", "run/side.html", side | {"run": state.run.pk}),
+    ]
+
+
+def _record(state: RunState, number: int) -> Part:
+    run, last = state.run, number * _EVENTS_ON_A_PAGE
+    events = entries(events_of(run)[last - _EVENTS_ON_A_PAGE : last], only=CONTENT_IN_SENTENCES)
+    lines = [
+        Part(
+            f"event-{entry.seq}",
+            "run/event.html",
+            {"run": run.pk, "entry": entry, "sentence": sentence(entry), "remark": remark(entry)},
+        )
+        for entry in events
+    ]
+    context = {
+        "count": run.chain.seq,
+        "fault": verify_chain(run.chain),
+        "page": number,
+        "has_more": run.chain.seq > last,
+    }
+    return Part("record", "run/timeline.html", context, lines)

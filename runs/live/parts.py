@@ -1,0 +1,51 @@
+"""A page is a list of parts. A full load and a socket message render the same parts with the same templates."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from django.template.loader import render_to_string
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+
+from runs.engine.values import JsonObject
+
+
+@dataclass
+class Part:
+    """Its template's root element must have this id."""
+
+    id: str
+    template: str
+    context: JsonObject
+    children: list["Part"] = field(default_factory=list)
+    _html: SafeString | None = field(default=None, compare=False)
+
+    @property
+    def html(self) -> SafeString:
+        if self._html is None:
+            context = self.context | {"id": self.id, "children": [child.html for child in self.children]}
+            self._html = render_to_string(self.template, context)
+        return self._html
+
+
+def changed(old: list[Part], new: list[Part]) -> Iterator[Part]:
+    """The smallest parts that differ. The others take over their old HTML, and are not rendered again."""
+    before = {part.id: part for part in old}
+    for part in new:
+        was = before.get(part.id)
+        inner = list(changed(was.children, part.children)) if was else []
+        if was is None or was.context != part.context or _ids(was) != _ids(part):
+            yield part
+        elif inner:
+            yield from inner
+        else:
+            part._html = was._html
+
+
+def _ids(part: Part) -> list[str]:
+    return [child.id for child in part.children]
+
+
+def message(parts: Iterable[Part]) -> str:
+    swap = '<hx-partial hx-target="#{}" hx-swap="outerMorph">{}</hx-partial>'
+    return "".join(format_html(swap, part.id, SafeString(part.html.strip())) for part in parts)

@@ -1,0 +1,99 @@
+"""Changing a plan under review: one step in a form, or the whole as JSON."""
+
+import json
+
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+
+from runs import installation
+from runs.access import Right, require
+from runs.actions.review import edit_plan, under_review, wrong_state
+from runs.engine.plans.schema import Plan, Step
+from runs.engine.values import JsonObject
+from runs.errors import Conflict, Refusal, Stale
+from runs.models import Run, RunStatus, Version
+from runs.queries.runs import RunState, get_run
+from runs.web.base import Request, posted_number, show, signed_in
+from runs.web.step_form import StepForm
+
+
+def _editable(request: Request, run_id: int) -> tuple[Run, Version]:
+    run = get_run(request.user, run_id)
+    require(request.user, Right.EDIT, run)
+    if run.status != RunStatus.REVIEW or run.version is None:
+        raise wrong_state(run, "edited")
+    return run, run.version
+
+
+def _step_of(plan: Plan, number: int) -> Step:
+    found = [step for step in plan.steps if step.id == number]
+    if len(found) != 1:
+        fault = "is in the plan twice. Edit the plan as JSON" if found else "is no longer in the plan"
+        raise Conflict("wrong_state", f"Step {number} {fault}.")
+    return found[0]
+
+
+def _new_step(run: Run) -> Step:
+    """Its id was never used in this run, so that versions compare truly."""
+    used = [step.id for version in run.versions.select_related("source") for step in version.plan.steps]
+    return Step(id=max(used, default=0) + 1, tool="read_file")
+
+
+def _save(request: Request, run: Run, plan: JsonObject) -> HttpResponse:
+    version = edit_plan(request.person, run.pk, posted_number(request, "version"), plan)
+    return (
+        render(request, "run/seen.html", {"version": version, "oob": True}) if request.htmx else redirect("run", run.pk)
+    )
+
+
+@signed_in("GET", "POST")
+def step_form(request: Request, run_id: int, number: int | None = None) -> HttpResponse:
+    """With no number, for a new step. Choosing another tool posts the form, and gets it back with other fields."""
+    run, current = _editable(request, run_id)
+    opened = run.versions.filter(number=posted_number(request, "opened")).first() if "opened" in request.POST else None
+    opened = opened or current
+    step = _new_step(run) if number is None else _step_of(opened.plan, number)
+    form = StepForm(step, current.plan, installation.scope(), request.POST)
+    if request.method != "POST" or "redraw" in request.GET:
+        findings = [finding for finding in RunState(run).report.findings if finding.step == number and finding.blocks]
+        shown = {"form": form, "opened": opened.number, "is_new": number is None}
+        return render(
+            request,
+            "run/step_form.html",
+            shown | {"findings": findings if number is not None and not request.POST else []},
+        )
+    under_review(run, posted_number(request, "version"), "saved")
+    changed = form.apply(step if number is None else _step_of(current.plan, number))
+    others = [each.data() for each in current.plan.steps if each.id != step.id]
+    return _save(request, run, current.plan.data() | {"steps": [*others, changed]})
+
+
+@signed_in("POST")
+def remove_step(request: Request, run_id: int, number: int) -> HttpResponse:
+    run, _ = _editable(request, run_id)
+    plan = under_review(run, posted_number(request, "version"), "removed").plan
+    removed = _step_of(plan, number)
+    steps = []
+    for step in plan.steps:
+        # What waited for the step now waits for what it waited for, so the order of the rest holds.
+        needs = {*step.depends_on, *removed.depends_on} - {step.id} if number in step.depends_on else {*step.depends_on}
+        steps += [step.data() | {"depends_on": sorted(needs - {number})}] if step is not removed else []
+    return _save(request, run, plan.data() | {"steps": steps, "result": None if plan.result == number else plan.result})
+
+
+@signed_in("GET", "POST")
+def as_json(request: Request, run_id: int) -> HttpResponse:
+    if request.method != "POST":
+        _, version = _editable(request, run_id)
+        text = json.dumps(version.plan.data(), indent=2, ensure_ascii=False)
+        return show(request, "run/json.html", {"run": run_id, "version": version.number, "text": text})
+    text, number = request.POST.get("plan", ""), posted_number(request, "version")
+    try:
+        edit_plan(request.person, run_id, number, text)
+    except Refusal as refusal:
+        stale = refusal if isinstance(refusal, Stale) else None
+        typed = {"run": run_id, "version": stale.version if stale else number, "text": text}
+        return show(
+            request, "run/json.html", typed | {"message": refusal.message, "stale": stale}, status=refusal.status
+        )
+    return redirect("run", run_id)

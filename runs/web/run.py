@@ -1,0 +1,32 @@
+"""Reading a run."""
+
+from django.http import HttpResponse
+from django.shortcuts import render
+
+from runs.engine.values import as_text
+from runs.errors import NotFound
+from runs.live.pages import Tab
+from runs.queries.events import entries, events_of
+from runs.queries.runs import RunState, get_run
+from runs.web.base import Request, show, signed_in
+
+
+@signed_in("GET")
+def tab(request: Request, run_id: int, name: Tab) -> HttpResponse:
+    return show(request, "run.html", {"run": run_id}, name, run_id)
+
+
+@signed_in("GET")
+def event(request: Request, run_id: int, seq: int) -> HttpResponse:
+    found = entries(events_of(get_run(request.user, run_id)).filter(seq=seq))
+    if not found:
+        raise NotFound("not_found", f"Run {run_id} has no event {seq}.")
+    return render(request, "run/event_data.html", {"entry": found[0]})
+
+
+@signed_in("GET")
+def output(request: Request, run_id: int, number: int) -> HttpResponse:
+    step = RunState(get_run(request.user, run_id)).step(number)
+    if not step.has_output:
+        raise NotFound("not_found", f"Step {number} of run {run_id} has no output.")
+    return HttpResponse(as_text(step.output, indent=2), content_type="text/plain; charset=utf-8")
