@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from django.db.models import Q, QuerySet
+from django.db.models import Count, Q, QuerySet
 
 from runs.engine.policy.schema import Policy
 from runs.errors import Forbidden, NotFound
-from runs.models import Origin, Role, Run, User
+from runs.models import Origin, Role, Run, RunStatus, User, Version
 
 
 class Right(StrEnum):
@@ -51,10 +51,19 @@ def own_work(user: User, run: Run, policy: Policy) -> str | None:
         return None
     if run.requester_id == user.pk:
         return "You asked for this run, and the policy wants someone else to decide on it."
-    approved = run.versions.filter(approvals__isnull=False).exclude(pk=run.version_id or 0).order_by("number").last()
+    earlier = run.versions.exclude(pk=run.version_id or 0).alias(given=Count("approvals"))
+    approved = earlier.filter(given__gte=policy.approvals).order_by("number").last()
     since = Q(number__gt=approved.number if approved else 0)
     if run.versions.filter(since, origin=Origin.HUMAN, author=user).exists():
         return "You edited this plan, and the policy wants someone else to decide on it."
+    return None
+
+
+def already_approved(user: User, version: Version, policy: Policy) -> str | None:
+    """Why this person's approval would add nothing, if that is so."""
+    approvers = list(version.approvals.values_list("user", flat=True))
+    if user.pk in approvers and len(approvers) < policy.approvals:
+        return "You have approved this version. It needs someone else too."
     return None
 
 
@@ -71,8 +80,7 @@ class Rights:
     @classmethod
     def of(cls, user: User, run: Run, policy: Policy) -> "Rights":
         barred = own_work(user, run, policy)
-        if policy.approvals > 1 and run.status == "review" and run.version:
-            has_approved = run.version.approvals.filter(user=user).exists()
-            barred = "You have approved this version. It needs someone else too." if has_approved else barred
+        if policy.approvals > 1 and run.status == RunStatus.REVIEW and run.version:
+            barred = already_approved(user, run.version, policy) or barred
         edit, decide, override = (may(user, right) for right in (Right.EDIT, Right.DECIDE, Right.OVERRIDE))
         return cls(edit, decide, override, may(user, Right.SEE_ALL), barred)

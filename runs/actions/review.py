@@ -1,7 +1,7 @@
 """What people do with a plan that is under review."""
 
 from runs import installation
-from runs.access import Right, own_work, require
+from runs.access import Right, already_approved, own_work, require
 from runs.actions.change import Change, change
 from runs.actions.submitting import typed_text
 from runs.actions.versions import Draft, add_version
@@ -63,17 +63,18 @@ def approve(person: Person, run_id: int, number: int, comment: str = "", overrid
         scope = installation.scope()
         if reason := own_work(person.user, c.run, scope.policy):
             raise Forbidden("self_approval", reason)
-        if version.approvals.filter(user=person.user).exists() and version.approvals.count() < scope.policy.approvals:
-            raise Conflict("already_approved", "You have approved this version. It needs someone else too.")
         report = check_plan(version.plan, scope)
         override = typed_text(override or "", "reason")
         overridden = _to_override(person, version, report, override)
+        # A policy that has changed since the person approved may need their override now.
+        if not overridden and (reason := already_approved(person.user, version, scope.policy)):
+            raise Conflict("already_approved", reason)
         findings = c.keep([finding.model_dump() for finding in report.findings])
         waived = c.keep([finding.model_dump() for finding in overridden]) if overridden else None
         Approval.objects.update_or_create(
             version=version,
             user=person.user,
-            defaults={"findings": findings, "overridden": waived, "created_at": c.now},
+            defaults={"findings": findings, "created_at": c.now} | ({"overridden": waived} if waived else {}),
         )
         c.record(
             Kind.PLAN_APPROVED,
