@@ -1,5 +1,6 @@
 """This installation's settings, in the forms that the engine takes."""
 
+import re
 from functools import lru_cache
 
 from django.conf import settings
@@ -15,6 +16,8 @@ from runs.engine.tools import BUILT_IN
 # Masking a shorter value, such as a password "postgres", would garble ordinary text.
 _SHORTEST_SECRET = 12
 MASK = "[secret]"
+# Only their hashes are kept, so API tokens are known by their form.
+_TOKEN = re.compile(r"aui_[A-Za-z0-9_-]{43}")
 
 
 def policy_file() -> PolicyFile:
@@ -47,4 +50,4 @@ def mask(text: str) -> str:
     for secret in (settings.AGENTUI.api_key, settings.SECRET_KEY, settings.DATABASES["default"].get("PASSWORD")):
         if isinstance(secret, str) and len(secret) >= _SHORTEST_SECRET:
             text = text.replace(secret, MASK)
-    return repair(text)
+    return repair(_TOKEN.sub(MASK, text))

@@ -12,6 +12,7 @@ from sesame.utils import get_query_string
 
 from runs.audit import keys
 from runs.audit.ledger import SYSTEM, Actor, Ledger
+from runs.engine.text import repair
 from runs.errors import Refusal
 from runs.models import Chain, Kind, Role, Token, User
 
@@ -30,11 +31,16 @@ def open_record() -> None:
         ledger.record(Kind.RECORD_OPENED, {"public_key": keys.public_key().public_bytes_raw().hex()})
 
 
+def find_user(name: str) -> User | None:
+    # A database cannot even be asked for NUL or a lone surrogate.
+    return User.objects.filter(username=User.normalize_username(name)).first() if name.isprintable() else None
+
+
 def save_user(actor: Actor, name: str, role: Role) -> User:
     """Create the user, or change the role."""
     with _system_change(actor) as ledger:
         name = User.normalize_username(name)
-        user = User.objects.filter(username=name).first()
+        user = find_user(name)
         if user is None:
             user = _new_user(name, role)
             ledger.record(Kind.USER_CREATED, {"user": name, "role": role})
@@ -58,6 +64,8 @@ def _new_user(name: str, role: Role) -> User:
 
 
 def check_password_strength(password: str) -> None:
+    if repair(password) != password:
+        raise Refusal("invalid_password", "The password is not valid text. Send it as UTF-8.")
     try:
         validate_password(password)
     except ValidationError as error:

@@ -15,6 +15,7 @@ from runs.installation import mask
 from runs.models import Chain, Content, Event, Kind, User
 
 FORMAT = 1
+SALT_LENGTH = 32
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def event_hash(body: str) -> str:
 
 def new_content(value: Json) -> Content:
     """Not saved yet: a new run must name its task before its chain exists."""
-    salt, body = secrets.token_hex(16), dumps(storable(value, mask))
+    salt, body = secrets.token_hex(SALT_LENGTH // 2), dumps(storable(value, mask))
     return Content(digest=Content.digest_of(salt, body), salt=salt, body=body)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from runs.audit import keys
-from runs.audit.ledger import event_hash, timestamp
+from runs.audit.ledger import SALT_LENGTH, event_hash, timestamp
 from runs.models import Chain, Content, Event
 
 
@@ -23,7 +23,8 @@ def verify_chain(chain: Chain, key: Ed25519PublicKey | None = None) -> Break | N
     """The first bad event, if there is one. What was added after `chain` was loaded is left out."""
     key = key or keys.public_key()
     stored = chain.contents.values_list("digest", "salt", "body").iterator(chunk_size=50)
-    intact = {digest: Content.digest_of(salt, body) == digest for digest, salt, body in stored}
+    # A longer salt could take in the start of the body, and leave the digest as it was.
+    intact = {d: len(salt) == SALT_LENGTH and Content.digest_of(salt, body) == d for d, salt, body in stored}
     seq, previous = 0, ""
     for seq, event in enumerate(chain.events.filter(seq__lte=chain.seq).order_by("seq").iterator(), 1):
         if reason := _fault(event, seq, previous, intact, key):
@@ -39,6 +40,11 @@ def verify_chain(chain: Chain, key: Ed25519PublicKey | None = None) -> Break | N
     return None
 
 
+def is_sealed(event: Event) -> bool:
+    """Whether the last event of a transaction is as it was signed. It needs no other event."""
+    return keys.is_signed(keys.public_key(), event.chain_id, event.seq, event_hash(event.body), event.signature)
+
+
 def _fault(event: Event, seq: int, previous: str, intact: dict[str, bool], key: Ed25519PublicKey) -> str | None:
     if event.seq != seq:
         return "it is missing"
@@ -48,7 +54,7 @@ def _fault(event: Event, seq: int, previous: str, intact: dict[str, bool], key: 
         fields = event.fields
         place = (fields["chain"], fields["seq"], fields["previous"])
         columns = (fields["at"], fields["actor"], fields["kind"])
-        content = dict(fields["content"])
+        content = {name: str(digest) for name, digest in dict(fields["content"]).items()}
     except (ValueError, LookupError, TypeError):
         return "it is not an event"
     if place != (event.chain_id, seq, previous):

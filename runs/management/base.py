@@ -2,6 +2,7 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError
 
+from runs.actions.users import find_user
 from runs.errors import Refusal
 from runs.models import User
 
@@ -22,7 +23,7 @@ class ProductCommand(BaseCommand):
 
 
 def user_named(name: str) -> User:
-    user = User.objects.filter(username=User.normalize_username(name)).first()
+    user = find_user(name)
     if user is None:
         raise CommandError(f"There is no user {name}. Create one with: agentui user {name} --role ROLE")
     return user

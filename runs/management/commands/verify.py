@@ -14,6 +14,8 @@ class Command(ProductCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         key = keys.public_key()
         self.stdout.write(f"Trusting this installation's key, {keys.fingerprint(key)}.")
+        if not Chain.objects.filter(name=Chain.SYSTEM).exists():
+            raise CommandError(f"{Chain.SYSTEM}, event 1: it is missing")
         if unrecorded := Run.objects.filter(chain=None).order_by("pk").first():
             raise CommandError(f"run-{unrecorded.pk}, event 1: it is missing")
         chains = list(Chain.objects.order_by("run"))
