@@ -1,7 +1,12 @@
 """The API's tokens, bodies and errors."""
 
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
 from django.core.exceptions import RequestDataTooBig
 from django.http import HttpRequest, HttpResponse
+from django.urls import URLPattern, URLResolver
 from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 from ninja.parser import Parser
@@ -42,7 +47,33 @@ class _StrictParser(Parser):
         return body
 
 
-api = NinjaAPI(title="agentui", version="1", auth=_Bearer(), parser=_StrictParser(), docs_url=None)
+def _explaining_405(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
+    @wraps(view)
+    def explained(request: HttpRequest, **parameters: Any) -> HttpResponse:
+        response = view(request, **parameters)
+        if response.status_code != 405:
+            return response
+        allowed = response["Allow"]
+        response = _problem(request, 405, Problem(code="wrong_method", message=f"This address takes {allowed}."))
+        response["Allow"] = allowed
+        return response
+
+    return explained
+
+
+class _Api(NinjaAPI):
+    """django-ninja answers a wrong method in plain text, past every exception handler."""
+
+    @property
+    def urls(self) -> tuple[list[URLResolver | URLPattern], str, str]:
+        patterns, app, namespace = super().urls
+        for pattern in patterns:
+            if isinstance(pattern, URLPattern):
+                pattern.callback = _explaining_405(pattern.callback)
+        return patterns, app, namespace
+
+
+api = _Api(title="agentui", version="1", auth=_Bearer(), parser=_StrictParser(), docs_url=None)
 
 
 def _problem(request: HttpRequest, status: int, problem: Problem) -> HttpResponse:

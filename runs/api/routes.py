@@ -1,4 +1,5 @@
 from ninja import Query, Status
+from pydantic import BaseModel
 
 from runs import installation
 from runs.actions import decisions, review, submitting
@@ -23,8 +24,9 @@ from runs.queries.runs import RunState, get_run, with_details
 
 __all__ = ["api"]
 
-_PROBLEMS = {frozenset({401, 403, 404, 409, 413, 422}): Problem}
-_RUN = {200: RunOut, **_PROBLEMS}
+_Answers = dict[int | frozenset[int], type[BaseModel]]
+_PROBLEMS: _Answers = {frozenset({401, 403, 404, 409, 413, 422}): Problem}
+_RUN: _Answers = {200: RunOut, **_PROBLEMS}
 
 
 def _run(request: ApiRequest, run_id: int) -> RunOut:
