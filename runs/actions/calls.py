@@ -67,7 +67,7 @@ def settle(c: Change, call: Call, reply: Reply, cost: int | None, error: str | N
     for name, tokens in reply.usage:
         setattr(call, name, tokens)
     call.save()
-    c.record(Kind.CALL_FAILED if error else Kind.CALL_SUCCEEDED, _spent(call), reply=call.reply, error=error)
+    c.record(Kind.CALL_FAILED if error else Kind.CALL_SUCCEEDED, _spent(call), reply=call.reply, error=error or None)
 
 
 def charge_lost(c: Change) -> None:

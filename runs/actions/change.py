@@ -26,11 +26,12 @@ class Change(Ledger):
 
     def end(self, status: RunStatus, error: str | None = None) -> None:
         """Steps that have not started never will. Those under way are left to their worker."""
-        unstarted = self.run.steps.filter(status__in=[StepStatus.PENDING, StepStatus.WAITING])
-        asleep = self.run.steps.filter(status=StepStatus.RUNNING, sleeps_until__isnull=False)
-        for number in (unstarted | asleep).order_by("number").values_list("number", flat=True):
+        idle = self.run.steps.filter(status__in=[StepStatus.PENDING, StepStatus.WAITING])
+        if self.run.lease_until is None:
+            idle |= self.run.steps.filter(status=StepStatus.RUNNING, sleeps_until__isnull=False)
+        for number in idle.order_by("number").values_list("number", flat=True):
             self.record(Kind.STEP_CANCELLED, {"step": number})
-        (unstarted | asleep).update(status=StepStatus.CANCELLED, sleeps_until=None)
+        idle.update(status=StepStatus.CANCELLED, sleeps_until=None)
         self.move(status)
         self.run.error = self.keep(error) if error else None
 

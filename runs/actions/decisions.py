@@ -62,6 +62,7 @@ def decide(person: Person, run_id: int, number: int, attempt: int, decision: Dec
             case Decision.DONE | Decision.RETRY:
                 c.record(Kind.STEP_SETTLED, data | {"decision": decision}, comment=note)
                 _set(c, step, StepStatus.SUCCEEDED if decision is Decision.DONE else StepStatus.PENDING)
+        c.run.crashes = 0  # a person has looked, so the count starts again
         if c.run.status == RunStatus.WAITING:
             c.move(RunStatus.RUNNING)
         if not c.run.has_ended:

@@ -84,8 +84,13 @@ def record_late(c: Change, step: Step, outcome: Outcome) -> None:
 
 def recover(c: Change) -> None:
     """Settle the steps that a dead worker left running."""
-    keeps_dying = c.run.crashes >= MAX_CRASHES and not c.run.has_ended
-    for step in c.run.steps.filter(status=StepStatus.RUNNING, sleeps_until=None).select_related("attempt"):
+    keeps_dying = c.run.crashes >= MAX_CRASHES and c.run.status == RunStatus.RUNNING
+    running = c.run.steps.filter(status=StepStatus.RUNNING).select_related("attempt").order_by("number")
+    if keeps_dying and not running:
+        fail_run(c, f"Its worker died {c.run.crashes} times in a row between steps. The server's log may say why.")
+    for step in running:
+        if step.sleeps_until and not (keeps_dying or c.run.has_ended):
+            continue
         if step.attempt and step.attempt.side_effect:
             outcome = Outcome(StepStatus.UNKNOWN, "The worker stopped while this step was under way.")
         elif keeps_dying:

@@ -3,13 +3,16 @@
 import asyncio
 import hashlib
 import os
-from contextlib import aclosing
+from collections.abc import Callable
+from contextlib import aclosing, suppress
 from functools import cache, partial
 
 from django.conf import settings
 
 from runs import installation
 from runs.actions import calls
+from runs.actions.change import Change
+from runs.actions.leases import LeaseLost
 from runs.engine.llm.model import Model, ModelError, Reply, Request, check_stop
 from runs.models import Call, Progress
 from runs.worker.writer import Writer
@@ -18,6 +21,7 @@ _TRIES = 3
 _FIRST_PAUSE = 0.5
 _LONGEST_PAUSE = 60
 _CALL_SECONDS = 600
+_STOPPED = "The call was stopped before its end."
 
 
 def current_model() -> Model | None:
@@ -57,6 +61,17 @@ class Asker:
                 await asyncio.sleep(pause)
         return await self._once(key, request, show)
 
+    async def _reserve(self, errand: Callable[[Change], Call | Reply | None]) -> Call | Reply | None:
+        reserving = asyncio.ensure_future(self._writer.submit(errand))
+        try:
+            return await asyncio.shield(reserving)
+        except asyncio.CancelledError:
+            # The writer reserves all the same. Left standing, that would hold up other calls and then be charged.
+            with suppress(ModelError, LeaseLost):
+                if isinstance(call := await reserving, Call):
+                    await self._writer.submit(partial(calls.settle, call=call, reply=Reply(), cost=0, error=_STOPPED))
+            raise
+
     async def _once(self, key: str, request: Request, show: bool) -> Reply:
         name = self._model.name(request.role)
         try:
@@ -66,12 +81,12 @@ class Asker:
         reserve = partial(
             calls.reserve, step=self._step, key=key, model=name, request=request, cost=price(request.worst_case)
         )
-        while (call := await self._writer.submit(reserve)) is None:  # noqa: ASYNC110  (the budget is in the database)
+        while (call := await self._reserve(reserve)) is None:  # noqa: ASYNC110  (the budget is in the database)
             await asyncio.sleep(0.1)
         if not isinstance(call, Call):
             return call
 
-        reply, error = Reply(), "The call was stopped before its end."
+        reply, error = Reply(), _STOPPED
         try:
             async with asyncio.timeout(_CALL_SECONDS), aclosing(self._model.stream(request)) as stream:
                 async for reply in stream:

@@ -17,11 +17,13 @@ from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.tool import Input
 from runs.engine.toolkit.workspace import Workspace
 from runs.engine.tools.expect import unmet
-from runs.engine.values import bounded, storable
+from runs.engine.values import Json, bounded, dumps, storable
 from runs.installation import mask
 from runs.worker.writer import Writer
 
 logger = logging.getLogger("agentui")
+# A deeper output is kept as JSON text: serialisers, ours and the clients', give up on deep nesting.
+_MAX_DEPTH = 64
 
 
 @dataclass
@@ -61,7 +63,10 @@ async def run_attempt(call: Call, context: Context, writer: Writer) -> Outcome:
         return Outcome(in_doubt, f"`{tool.name}` did not finish within {tool.timeout:g} seconds.")
     except LeaseLost:
         return Outcome(in_doubt, "The worker lost the run.")
-    except Exception as error:
+    except BaseException as error:
+        # A tool's own SystemExit would stop the loop, and its own CancelledError would have it run again.
+        if isinstance(error, asyncio.CancelledError) and _was_told_to_stop():
+            raise
         logger.exception("Step %s of run %s broke.", call.step.id, writer.lease.run_id)
         return Outcome(in_doubt, f"`{tool.name}` broke unexpectedly: {type(error).__name__}: {error}")
 
@@ -70,16 +75,32 @@ async def run_attempt(call: Call, context: Context, writer: Writer) -> Outcome:
         shortfall = await unmet(expect, outcome.output, context.ask) if expect else None
     except (ModelError, LeaseLost) as error:
         shortfall = f"The expectation could not be judged. {error}"
+    except Exception as error:
+        logger.exception("The expectation of step %s of run %s broke.", call.step.id, writer.lease.run_id)
+        shortfall = f"The expectation could not be judged ({type(error).__name__})."
     if shortfall:
         done = " What the step changed stays changed." if tool.side_effect else ""
         return replace(outcome, status=StepStatus.FAILED, error=shortfall + done)
     return outcome
 
 
+def _was_told_to_stop() -> bool:
+    task = asyncio.current_task()
+    return task is not None and task.cancelling() > 0
+
+
 def _with_output(result: object) -> Outcome:
     """Later steps get the output as it is stored, so that a restart changes nothing."""
     try:
-        output, is_cut = bounded(storable(result, mask))
-    except (ValueError, RecursionError):
+        value = storable(result, mask)
+        output, is_cut = bounded(dumps(value) if _is_deeper(value, _MAX_DEPTH) else value)
+    except Exception:  # whatever the output is, the outcome is kept
         output, is_cut = "[cut: the output cannot be stored]", True
     return Outcome(StepStatus.SUCCEEDED, output=output, has_output=True, is_cut=is_cut)
+
+
+def _is_deeper(value: Json, levels: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    items = value.values() if isinstance(value, dict) else value
+    return levels == 0 or any(_is_deeper(item, levels - 1) for item in items)

@@ -1,5 +1,6 @@
 """The last look at a step before it runs: real values filled in, and the policy as it stands now."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -14,6 +15,8 @@ from runs.engine.toolkit.scope import Scope
 from runs.engine.values import Json, dumps, storable
 from runs.installation import mask
 from runs.models import Attempt, Shown
+
+logger = logging.getLogger("agentui")
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,17 @@ def dispatch(
     step: schema.Step, scope: Scope, results: Results, overridden: set[Finding], last: Attempt | None
 ) -> Dispatch | Outcome:
     """The call to make or to ask about, or else the step's failure."""
+    try:
+        return _checked(step, scope, results, overridden, last)
+    except Exception as error:
+        # Left to kill the worker, it would kill each of its successors too.
+        logger.exception("The check of step %s broke.", step.id)
+        return _refused(f"Its check broke unexpectedly ({type(error).__name__}). The server's log has the details.")
+
+
+def _checked(
+    step: schema.Step, scope: Scope, results: Results, overridden: set[Finding], last: Attempt | None
+) -> Dispatch | Outcome:
     if scope.policy_file.error:
         return _refused(scope.policy_file.error)
     if step.tool not in scope.catalog:

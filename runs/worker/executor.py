@@ -13,12 +13,13 @@ from runs.actions.leases import LeaseLost, release
 from runs.actions.planning import fail_run
 from runs.actions.steps import Outcome
 from runs.audit.ledger import SYSTEM
+from runs.audit.verify import is_sealed
 from runs.engine.checks.calls import Call
 from runs.engine.schedule import Outlook, Schedule, StepStatus
 from runs.engine.toolkit.tool import Input
 from runs.engine.values import Json
 from runs.models import Kind, Run, RunStatus, Step
-from runs.queries.events import latest
+from runs.queries.events import events_of
 from runs.queries.runs import overrides_of
 from runs.worker.asking import Asker, current_model
 from runs.worker.attempt import Context, run_attempt
@@ -33,8 +34,13 @@ _HEAD_START = timedelta(seconds=1)
 @dataclass(frozen=True)
 class _Flight:
     side_effect: bool
+    resumed: bool
     context: Context
     work: Work[Outcome]
+
+    @property
+    def is_sleeper(self) -> bool:
+        return self.resumed or self.context.sleeps_until is not None
 
     @property
     def outcome(self) -> Outcome:
@@ -47,16 +53,17 @@ class Executor:
         self._flights: dict[int, _Flight] = {}
         self._model = current_model()
         run = Run.objects.get(pk=writer.lease.run_id)
-        self._plan = run.plan
-        self._overridden = overrides_of(run.version) if run.version else set()
-        approved = latest(run, Kind.RUN_STARTED)
-        self._is_approved = approved is not None and approved.data["plan_hash"] == self._plan.hash
+        self._is_approved = _is_approved(run)
+        if self._is_approved and run.version:
+            self._plan = run.version.plan
+            self._overridden = overrides_of(run.version)
 
     def run(self) -> None:
         if not self._is_approved:
             with self._writer.change() as c:
-                fail_run(c, "The stored plan is not the one that was approved, so nothing more was run.")
                 release(c)
+                if not c.run.has_ended:
+                    fail_run(c, "The stored plan is not the one that was approved, so nothing more was run.")
             return
         try:
             self._writer.work(self._turn)
@@ -81,18 +88,18 @@ class Executor:
             self._load()
         may_start = self._is_running and not draining.value
         if not may_start:
-            self._stop_reads()
+            self._stop_reads(spare_sleepers=self._is_running)
         ended = {n: flight.outcome for n, flight in self._flights.items() if flight.work.is_done}
         while self._adrift:
             number = self._adrift.pop()
-            if not (may_start and self._resume(number)):
+            if not (self._is_running and self._resume(number)):
                 ended[number] = Outcome(StepStatus.PENDING)
         for number, outcome in ended.items():
             self._note(number, outcome)
         moves = self._moves() if may_start else {}
         starts = {n: move for n, move in moves.items() if isinstance(move, Dispatch) and not move.needs_person}
         busy = [flight for number, flight in self._flights.items() if number not in ended]
-        wake_at = _end_of_long_sleep(busy)
+        wake_at = _end_of_long_sleep(busy) if self._is_running else None
         lets_go = not starts and (not busy or wake_at is not None)
         if not (ended or moves or lets_go):
             return True
@@ -154,7 +161,7 @@ class Executor:
         ask = Asker(self._writer, self._model, number, f"step {number}") if self._model else None
         context = Context(call.workspace, call.scope.policy, inputs, row.attempt.started_at, ask, self._writer, number)
         work = self._writer.launch(run_attempt(call, context, self._writer))
-        self._flights[number] = _Flight(call.tool.side_effect, context, work)
+        self._flights[number] = _Flight(call.tool.side_effect, row.sleeps_until is not None, context, work)
 
     def _resume(self, number: int) -> bool:
         """Go on with a step that was left asleep, as the same attempt."""
@@ -175,13 +182,14 @@ class Executor:
         outlook = self._schedule.outlook
         if self._is_running and outlook is not Outlook.BUSY:
             steps.conclude(c, outlook)
-        due_at = wake_at - _HEAD_START if wake_at else c.now
+        # A stopping server may leave other steps ready, and they must not wait for the sleepers.
+        due_at = wake_at - _HEAD_START if wake_at and not draining.value else c.now
         release(c, due_at=due_at if c.run.status == RunStatus.RUNNING else None)
 
-    def _stop_reads(self) -> None:
+    def _stop_reads(self, *, spare_sleepers: bool = False) -> None:
         """A side effect is never broken off: it ends with its true outcome."""
         for flight in self._flights.values():
-            if not flight.side_effect:
+            if not (flight.side_effect or (spare_sleepers and flight.is_sleeper)):
                 flight.work.cancel()
 
     def _report_late(self) -> None:
@@ -191,6 +199,17 @@ class Executor:
                 outcome = flight.outcome
                 with change(self._writer.lease.run_id, SYSTEM) as c:
                     steps.record_late(c, self._rows[number], outcome)
+
+
+def _is_approved(run: Run) -> bool:
+    """The hash comes from a signed event, because whoever can change the plan can change its row's hash too."""
+    started = events_of(run, Kind.RUN_STARTED).last()
+    if started is None or not is_sealed(started):
+        return False
+    try:
+        return bool(started.fields["data"]["plan_hash"] == run.plan.hash)
+    except ValueError:
+        return False  # what is stored is no plan at all
 
 
 def _end_of_long_sleep(flights: list[_Flight]) -> datetime | None:

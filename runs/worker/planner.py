@@ -6,7 +6,7 @@ import logging
 from runs import installation
 from runs.actions import planning
 from runs.actions.calls import charge_lost
-from runs.actions.leases import release
+from runs.actions.leases import LeaseLost, release
 from runs.actions.steps import MAX_CRASHES
 from runs.actions.versions import Draft
 from runs.engine.planners.brief import Brief, PlanningFailed
@@ -50,7 +50,7 @@ class Planner:
             else:
                 plan = await asyncio.to_thread(plan_offline, brief, scope)
             return await asyncio.to_thread(Draft.of, plan.data())
-        except (PlanningFailed, ToolError, Refusal) as error:
+        except (PlanningFailed, ToolError, Refusal, LeaseLost) as error:
             return str(error)
         except Exception as error:
             logger.exception("Planning run %s failed.", run.pk)

@@ -132,7 +132,11 @@ class Writer:
             )
 
     def _head(self) -> int:
-        return Chain.objects.values_list("seq", flat=True).get(run=self.lease.run_id)
+        """Checks the fence too, so that a replaced worker never takes its successor's state for its own."""
+        seq, fence = Chain.objects.values_list("seq", "run__fence").get(run=self.lease.run_id)
+        if fence != self.lease.fence:
+            raise LeaseLost
+        return int(seq)
 
 
 def _showable(text: str) -> str:
