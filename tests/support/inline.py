@@ -1,7 +1,10 @@
 """The product in this process: the API through Django's test client, and jobs run on demand."""
 
 import pydoc
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
+from django.db import connection
 from django.test import Client
 from django_q.models import OrmQ
 
@@ -16,6 +19,44 @@ def work():
         task = job.task
         job.delete()
         pydoc.locate(task["func"])(*task["args"])
+
+
+@contextmanager
+def working(*gates):
+    """Work in another thread, and wait for it at the end. The test needs `django_db(transaction=True)`.
+
+    The gates, files or Events, are opened at the end, so that a failed test does not hang.
+    """
+
+    def worker():
+        try:
+            work()
+        finally:
+            connection.close()
+
+    with ThreadPoolExecutor(1) as pool:
+        finished = pool.submit(worker)
+        try:
+            yield finished
+        finally:
+            for gate in gates:
+                gate.touch() if hasattr(gate, "touch") else gate.set()
+        finished.result()
+
+
+def statuses(run):
+    """The run's status, then its steps'."""
+    return [run["status"], *(step["status"] for step in run["steps"])]
+
+
+def codes(run):
+    return [finding["code"] for finding in run["findings"]]
+
+
+def refusal(response):
+    """The status and code of an error, which must have a message too."""
+    assert response.json()["message"]
+    return response.status_code, response.json()["code"]
 
 
 class Member:
@@ -54,3 +95,28 @@ class Member:
         self.call("POST", f"/runs/{run}/approve", {"version": 1})
         work()
         return self.run(run)
+
+    def post(self, run, action, **body):
+        """Returns the response, whatever its status."""
+        return self.request("POST", f"/runs/{run}/{action}", body)
+
+    def start(self, plan):
+        """Submit and approve, and leave the job queued. Returns the run's id."""
+        run = self.submit(plan)
+        self.call("POST", f"/runs/{run}/approve", {"version": 1})
+        return run
+
+    def act(self, run, action, **body):
+        """Post and work. Returns the run as it then stands."""
+        self.call("POST", f"/runs/{run}/{action}", body)
+        work()
+        return self.run(run)
+
+    def decide(self, run, step, decision, attempt=1):
+        return self.act(run, f"steps/{step}/decision", attempt=attempt, decision=decision)
+
+    def events(self, run, kind=""):
+        return [e for e in self.call("GET", f"/runs/{run}/events")["items"] if e["kind"].startswith(kind)]
+
+    def kinds(self, run, kind=""):
+        return [event["kind"] for event in self.events(run, kind)]

@@ -41,5 +41,45 @@ class Count(Hold):
     side_effect = True
 
 
+class Unprintable:
+    def __str__(self):
+        raise TypeError
+
+
+def _nested(levels):
+    return [_nested(levels - 1)] if levels else "core"
+
+
+ODD_OUTPUTS = {
+    "nul": "a\0b",
+    "long number": 1234567890123456789,
+    "nan": {"x": float("nan"), "y": float("-inf")},
+    "broken utf-8": b"caf\xe9",
+    "surrogate": {"\ud800": "\udfff"},
+    "endless number": 10**5000,
+    "deep": _nested(300),
+    "unprintable": Unprintable(),
+}
+FAULTS = {"error": ConnectionResetError, "cancel": asyncio.CancelledError, "exit": SystemExit}
+
+
+class OddArguments(GateArguments):
+    does: str  # a key of ODD_OUTPUTS, or of FAULTS for its first call
+
+
+class Odd(Hold):
+    name = "odd"
+    description = "A side effect that breaks, or returns what is hard to store."
+    arguments = OddArguments
+    output = {}
+    side_effect = True
+
+    async def run(self, args, context):
+        note = await super().run(args, context)
+        if args.does in FAULTS and calls(Path(args.tally)).count(note) == 1:
+            raise FAULTS[args.does]
+        return ODD_OUTPUTS.get(args.does, note)
+
+
 def calls(tally):
     return tally.read_text().splitlines() if tally.exists() else []

@@ -1,0 +1,51 @@
+import pytest
+
+from runs.audit.verify import verify_chain
+from runs.models import Chain
+from runs.worker import asking
+from tests.support.helpers import step
+from tests.support.tools import calls
+
+
+@pytest.fixture(autouse=True)
+def _test_tools_and_no_pauses(settings, monkeypatch):
+    settings.AGENTUI_EXTRA_TOOLS = [*settings.AGENTUI_EXTRA_TOOLS, "tests.support.tools.Odd"]
+    monkeypatch.setattr(asking, "_FIRST_PAUSE", 0)
+
+
+@pytest.fixture
+def policy(home):
+    """Writes a policy that allows every tool, with these keys before and after `[tools]`."""
+
+    def write(top="", tools=""):
+        home.policy.write_text(f'{top}\n[tools]\nallow = ["*"]\n{tools}\n')
+
+    return write
+
+
+class Probe:
+    """Makes steps for the test tools, which share one tally and one gate."""
+
+    def __init__(self, folder):
+        self.tally, self.gate = folder / "tally", folder / "gate"
+
+    def step(self, id, tool, *depends_on, held=False, **args):
+        gate = {"gate": str(self.gate)} if held else {}
+        return step(id, tool, *depends_on, **{"tally": str(self.tally), "note": str(id)} | gate | args)
+
+    @property
+    def calls(self):
+        return calls(self.tally)
+
+
+@pytest.fixture
+def probe(policy, tmp_path):
+    policy()
+    return Probe(tmp_path)
+
+
+@pytest.fixture
+def sound_record(home):
+    """Whatever the test has done, every chain verifies afterwards."""
+    yield
+    assert [verify_chain(chain) for chain in Chain.objects.all()] == [None] * Chain.objects.count()

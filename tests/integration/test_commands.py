@@ -1,0 +1,74 @@
+import io
+
+import pytest
+from django.core.management import CommandError, call_command
+
+from runs.audit import keys
+from runs.models import Chain, Event, User
+from tests.support.helpers import plan, step
+
+READ = plan(step(1, "read_file", path="README.md"))
+
+
+def command(*args):
+    call_command(*args, stdout=(out := io.StringIO()))
+    return out.getvalue()
+
+
+def test_user_creates_with_a_link_and_then_changes_the_role(home):
+    assert "token=" in command("user", "zoë", "--role", "auditor")
+    command("user", "zoë", "--role", "admin")
+    command("user", "zoë", "--role", "admin")
+    assert list(User.objects.values_list("username", "role")) == [("zoë", "admin")]
+    assert [event.kind for event in Event.objects.order_by("seq")] == ["user.created", "user.role_changed"]
+
+
+def test_user_reads_a_password_from_standard_input(home, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.StringIO("a long pass phrase\r\n"))
+    assert "token=" not in command("user", "ann", "--role", "admin", "--password")
+    assert User.objects.get().check_password("a long pass phrase")
+    assert "token=" in command("user", "ann", "--link")
+
+
+@pytest.mark.parametrize(("typed", "said"), [("", "too short"), ("password", "common"), ("caf\udce9 au lait", "UTF-8")])
+def test_a_bad_password_creates_nobody(home, monkeypatch, typed, said):
+    monkeypatch.setattr("sys.stdin", io.StringIO(typed))
+    with pytest.raises(CommandError, match=said):
+        command("user", "ann", "--role", "admin", "--password")
+    assert not User.objects.exists()
+
+
+@pytest.mark.parametrize("name", ["", "two words", "System", "x" * 151, "caf\udce9"], ids=lambda name: ascii(name[:9]))
+def test_a_bad_name_is_refused(home, name):
+    with pytest.raises(CommandError, match="name"):
+        command("user", name, "--role", "admin")
+    with pytest.raises(CommandError, match="There is no user"):
+        command("token", name)
+
+
+def test_token_prints_a_working_token_and_nothing_else(auditor):
+    earlier = auditor.token
+    [auditor.token] = command("token", "auditor").splitlines()
+    assert auditor.token != earlier
+    assert auditor.call("GET", "/runs") == {"items": [], "count": 0}
+
+
+def test_verify_names_the_key_and_counts_the_events(operator):
+    operator.execute(READ)
+    said = command("verify")
+    assert keys.fingerprint(keys.public_key()) in said
+    assert f"{Event.objects.count()} events in 2 chains" in said
+
+
+def test_verify_names_the_first_bad_event(operator):
+    run = operator.execute(READ)["id"]
+    Event.objects.filter(seq__in=[3, 5], chain__run=run).update(body="{}")
+    with pytest.raises(CommandError, match=f"run-{run}, event 3: it was changed"):
+        command("verify")
+
+
+def test_verify_notices_a_removed_system_chain(operator):
+    Event.objects.all().delete()
+    Chain.objects.all().delete()
+    with pytest.raises(CommandError, match="system, event 1: it is missing"):
+        command("verify")
