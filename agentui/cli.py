@@ -41,13 +41,18 @@ def main() -> int:
 
 
 def _django_command(name: str, arguments: list[str]) -> int:
-    from django.core.management import execute_from_command_line
+    import django
+    from django.core.management import execute_from_command_line, get_commands
 
     from agentui.home import database_faults, prepare
 
     if name in _COMMANDS and not {"-h", "--help"} & set(arguments):
         prepare()
     with database_faults():
+        django.setup()
+        # Django's own commands stay within reach, for developers.
+        if name not in get_commands():
+            raise ConfigError(f"There is no command {name}.\n\n{_usage()}")
         execute_from_command_line(["agentui", name, *arguments])
     return 0
 

@@ -7,6 +7,7 @@ import socket
 from pathlib import Path
 
 import psutil
+from django.db import connections
 
 from agentui.config import Config, ConfigError, read_config
 from agentui.home import database_faults, prepare, require_own_key
@@ -30,9 +31,11 @@ def main(argv: list[str]) -> int:
     prepare()
     with database_faults():
         require_own_key()
-        greeting = _greeting(config, listener)
+        invitation = _invitation(listener)
+    connections.close_all()
+    print(_places(config), flush=True)
     roles = ["web"] * (options.only != "worker") + ["planning", "execution", "reaper"] * (options.only != "web")
-    return Supervisor(roles, listener, config.lease_seconds).run(on_ready=lambda: print(greeting, flush=True))
+    return Supervisor(roles, listener, config.lease_seconds).run(on_ready=lambda: print(invitation, flush=True))
 
 
 def _options(argv: list[str]) -> argparse.Namespace:
@@ -87,12 +90,8 @@ def _listen(host: str, port: int) -> socket.socket:
         raise ConfigError(f"Cannot listen on {host}, port {port}: {error.strerror}.") from None
 
 
-def _greeting(config: Config, listener: socket.socket | None) -> str:
-    # These need the apps to be loaded.
-    from django.db import connections
-
-    from runs import installation
-    from runs.actions.users import first_admin, sign_in_path
+def _places(config: Config) -> str:
+    from runs import installation  # needs the apps to be loaded
 
     try:
         installation.prices()
@@ -109,13 +108,17 @@ def _greeting(config: Config, listener: socket.socket | None) -> str:
     ]
     if fault := installation.scope().policy_file.error:
         lines += [fault, ""]
+    return "\n".join(lines)
+
+
+def _invitation(listener: socket.socket | None) -> str:
+    from runs.actions.users import first_admin, sign_in_path  # needs the apps to be loaded
+
     if listener is None:
-        lines.append("agentui's workers are running. Ctrl-C stops them.")
-    else:
-        host, port = listener.getsockname()[:2]
-        url = f"http://{'127.0.0.1' if host in _EVERYWHERE else _in_url(host)}:{port}"
-        lines.append(f"agentui is running at {url}/ (Ctrl-C stops it)")
-        if admin := first_admin():
-            lines.append(f"Sign in as {admin.username}, once, with {url}{sign_in_path(admin)}")
-    connections.close_all()
+        return "agentui's workers are running. Ctrl-C stops them."
+    host, port = listener.getsockname()[:2]
+    url = f"http://{'127.0.0.1' if host in _EVERYWHERE else _in_url(host)}:{port}"
+    lines = [f"agentui is running at {url}/ (Ctrl-C stops it)"]
+    if admin := first_admin():
+        lines.append(f"Sign in as {admin.username}, once, with {url}{sign_in_path(admin)}")
     return "\n".join(lines)

@@ -32,6 +32,7 @@ class Child:
         self.has_been_ready = False
         self._descriptors = descriptors
         self._process: subprocess.Popen[bytes] | None = None
+        self._members: list[psutil.Process] = []
         self._next_start = self._pause = 0.0
         self._frozen_since: float | None = None
 
@@ -41,13 +42,21 @@ class Child:
 
     def mark_ready(self) -> None:
         self.has_been_ready, self._pause = True, 0
+        self._list_members()
+
+    def _list_members(self) -> None:
+        # Not on each tick: it reads the whole process table, and a cluster never replaces a member.
+        if self._process:
+            with suppress(psutil.Error):
+                leader = psutil.Process(self._process.pid)
+                self._members = [leader, *leader.children()]
 
     def tend(self, frozen_seconds: float) -> None:
         now = time.monotonic()
         if self._process is None:
             if now >= self._next_start:
                 self._start()
-        elif not self.is_alive or self._frozen_for(self._process.pid, now) > frozen_seconds:
+        elif not self.is_alive or self._frozen_for(now) > frozen_seconds:
             if not self.has_been_ready and (self._process.returncode or 0) > 0:
                 raise ConfigError(f"The {self.role} process could not start. Its error is above.")
             logger.warning("The %s process %s; starting another.", self.role, "froze" if self.is_alive else "ended")
@@ -68,14 +77,11 @@ class Child:
             start_new_session=True,
         )
         self._frozen_since = None
+        self._list_members()
 
-    def _frozen_for(self, pid: int, now: float) -> float:
+    def _frozen_for(self, now: float) -> float:
         """A stopped process can hold SQLite's write lock, or a queue's, for ever."""
-        try:
-            leader = psutil.Process(pid)
-            is_frozen = any(each.status() in _FROZEN for each in (leader, *leader.children()))
-        except psutil.Error:
-            is_frozen = False
+        is_frozen = any(map(_is_frozen, self._members))
         self._frozen_since = (self._frozen_since or now) if is_frozen else None
         return now - (self._frozen_since or now)
 
@@ -89,6 +95,13 @@ class Child:
                 os.killpg(self._process.pid, signal.SIGKILL)
             self._process.wait()
             self._process = None
+
+
+def _is_frozen(process: psutil.Process) -> bool:
+    try:
+        return process.status() in _FROZEN
+    except psutil.Error:
+        return False
 
 
 class Supervisor:

@@ -14,7 +14,8 @@ from tests.support.server import Server
 def refusal(server, *flags):
     """What `serve` says as it refuses to start."""
     done = server.command("serve", "--port", "0", *flags, check=False)
-    assert (done.returncode, done.stdout) == (2, "")
+    assert done.returncode == 2
+    assert "running" not in done.stdout
     assert "Traceback" not in done.stderr
     return done.stderr
 
@@ -145,9 +146,8 @@ def test_every_command_has_help_that_makes_no_data_folder(new_server):
 
 def test_an_unknown_command_is_named(new_server):
     done = new_server().command("serv", check=False)
-    assert done.returncode
-    assert "serv" in done.stderr
-    assert "Traceback" not in done.stderr
+    assert done.returncode == 2
+    assert done.stderr.startswith("agentui: There is no command serv.")
 
 
 @pytest.mark.parametrize(
