@@ -7,10 +7,6 @@
     const summary = event.target.closest("summary");
     if (summary) toggledByHand.add(summary.parentElement);
   });
-  document.addEventListener("focusin", (event) => {
-    const section = event.target.closest("details[open]");
-    if (section && !event.target.closest("summary")) toggledByHand.add(section);
-  });
 
   htmx.registerExtension("steady", {
     htmx_before_morph_attr: (element, { attrName }) => !(attrName === "open" && toggledByHand.has(element)),

@@ -66,6 +66,10 @@ class Card:
         return any(argument.fix for argument in self.arguments)
 
     @property
+    def expectations(self) -> list[tuple[str, Json]]:
+        return list(self.step.expect.data().items()) if self.step.expect else []
+
+    @property
     def real_arguments(self) -> list[tuple[str, str]]:
         shown = self.state.shown
         return [(name, as_text(value, indent=2)) for name, value in shown.args.items()] if shown else []

@@ -40,12 +40,12 @@ def draw(plan: Plan, cards: list[Card]) -> Drawing | None:
     rows = [level[n : n + _ACROSS] for level in graph.levels() for n in range(0, len(level), _ACROSS)]
     nodes = {}
     for depth, row in enumerate(rows):
-        width = min((_WIDTH - 2 + _GAP) // len(row) - _GAP, 124)
+        width = min((_WIDTH - 2 + _GAP) // len(row) - _GAP, 150)
         left = (_WIDTH - len(row) * (width + _GAP) + _GAP) // 2
         for index, step in enumerate(row):
             card = by_id[step]
             x, y = left + index * (width + _GAP), 1 + depth * _ROW
-            nodes[step] = Node(card.key, _label(card, width // 7), card.tone, x, y, width)
+            nodes[step] = Node(card.key, _label(card, (width - 8) // 7), card.tone, x, y, width)
     edges = (_curve(nodes[need], nodes[step]) for step, needs in graph.needs.items() for need in needs)
     return Drawing(tuple(nodes.values()), tuple(edges), (len(rows) - 1) * _ROW + _BOX + 2)
 

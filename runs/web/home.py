@@ -66,8 +66,8 @@ def new_run(request: Request) -> HttpResponse:
 
 
 def _given_plan(pasted: str, upload: bytes | None, *, is_empty: bool) -> Json:
-    given = [pasted.strip() and pasted, upload, {"steps": []} if is_empty else None]
-    given = [each for each in given if each not in (None, "")]
+    offered = (pasted if pasted.strip() else None, upload, '{"steps": []}' if is_empty else None)
+    given = [each for each in offered if each is not None]
     if len(given) > 1:
         raise Refusal("two_plans", "Paste a plan, upload one, or start from an empty one, but only one of these.")
     return given[0] if given else None

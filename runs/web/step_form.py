@@ -87,6 +87,8 @@ class StepForm:
         data["args"] = {
             name: value for name, value in (data["args"] | dict(self._changes())).items() if value is not _REMOVED
         }
+        if data["description"] == self.step.description:
+            data["description"] = _following(data["description"], self.step.args.get("path"), data["args"].get("path"))
         return data
 
     def _changes(self) -> Iterator[tuple[str, Json]]:
@@ -96,6 +98,13 @@ class StepForm:
             may_be_empty = field.required and field.multiline and not field.is_json
             if text != field.text or (may_be_empty and name in self._posted and field.name not in self._args):
                 yield field.name, _value(field, text) if text or may_be_empty else _REMOVED
+
+
+def _following(description: str, old: Json, new: Json) -> str:
+    """A description that went on naming the old file would mislead the next reviewer."""
+    if not (old and new and isinstance(old, str) and isinstance(new, str)):
+        return description
+    return " ".join(new if word == old else word for word in description.split(" "))
 
 
 def _value(field: Field, text: str) -> Json:

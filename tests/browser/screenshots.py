@@ -1,0 +1,66 @@
+"""Photograph the pages of a real offline server: `make screenshots`. With a folder as argument, all of them."""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from playwright.sync_api import expect
+
+from tests.support.browser import button, chromium, live, open_page
+from tests.support.helpers import ROOT
+from tests.support.server import Server
+
+IN_THE_DOCS = ("review", "confirm")
+
+
+def journey(page):
+    """Yields a name whenever the page is worth a picture."""
+    yield "inbox-empty"
+    button(page, "Compare the endpoint").click()
+    expect(page.locator("#approve")).to_be_disabled()
+    yield "review"
+    page.locator("[aria-invalid]").fill("src/llm.py")
+    button(page.locator("#step-2"), "Save").click()
+    expect(page.locator("#approve")).to_be_enabled()
+    button(page.locator("#step-5"), "Edit step").click()
+    expect(button(page, "Save the step")).to_be_visible()
+    yield "editor"
+    button(page, "Discard").click()
+    button(page, "Ask for a revision").click()
+    yield "dialog"
+    button(page, "Go back").click()
+    page.locator("#approve").click()
+    expect(button(page, "Confirm step")).to_be_visible()
+    yield "confirm"
+    run = page.url
+    page.goto(run.removesuffix("runs/1"))
+    yield "inbox"
+    page.goto(run)
+    button(live(page), "Confirm step").click()
+    expect(page.locator("#heading")).to_contain_text("Succeeded")
+    yield "done"
+    for name in ("Changes", "Result", "Record", "Runs", "Policy"):
+        page.get_by_role("link", name=name, exact=True).click()
+        yield name.lower()
+
+
+def main(folder=None, scheme="light", width="1360"):
+    for name in [name for name in os.environ if name.startswith(("ANTHROPIC_", "AGENTUI_", "DATABASE_URL"))]:
+        del os.environ[name]
+    with tempfile.TemporaryDirectory() as scratch, chromium() as browser:
+        server = Server(Path(scratch), DJANGO_SETTINGS_MODULE="agentui.settings").start()
+        try:
+            page = open_page(
+                browser, server.admin_link, color_scheme=scheme, viewport={"width": int(width), "height": 900}
+            )
+            for name in journey(page):
+                if folder or name in IN_THE_DOCS:
+                    live(page).screenshot(path=Path(folder or ROOT / "docs/images") / f"{name}.png")
+            assert not page.faults, page.faults
+        finally:
+            server.stop()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

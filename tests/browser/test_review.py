@@ -1,0 +1,145 @@
+from playwright.sync_api import expect
+
+from tests.support.browser import button
+from tests.support.helpers import plan, step
+
+READ = step(1, "read_file", path="README.md")
+
+
+def open_editor(page, number):
+    page.locator(f"#step-{number} > details > summary").focus()
+    page.keyboard.press("e")
+    editor = page.locator(f"#editor-{number}")
+    expect(editor.get_by_label("description")).to_be_visible()
+    return editor
+
+
+def test_r1_approving_after_anothers_edit_is_refused_with_the_diff(site, look_at):
+    run = site.admin.submit(plan(READ))
+    page = look_at(f"/runs/{run}")
+    site.admin.call("PUT", f"/runs/{run}/plan", {"version": 1, "plan": plan(step(1, "read_file", path="src/llm.py"))})
+    expect(page.locator("#step-1")).to_contain_text("src/llm.py")
+    page.locator("#approve").click()
+    expect(page.locator("#notice del")).to_have_text("README.md")
+    expect(page.locator("#notice ins")).to_have_text("src/llm.py")
+    assert site.admin.run(run)["status"] == "review"
+    page.locator("#approve").click()
+    expect(page.locator("#heading")).to_contain_text("Succeeded")
+
+
+def test_r5_opening_and_saving_every_step_makes_no_version(site, look_at):
+    odd = {"query": "007", "regex": False, "context": 2, "glob": "no", "none": None, "list": [1, "a", 2.5], "n": "7"}
+    text = {"path": "reports/a.md", "content": "\nline\r\n\0end ", "mode": "append"}
+    steps = [
+        step(1, "search", **odd) | {"description": "two\nlines", "expect": {"not_empty": False, "contains": ""}},
+        step(2, "write_file", 1, 99, **text),
+        step(3, "synthesize", max_words="300", instruction="", schema={"type": "object"}),
+        step(4, "no_such_tool", flag=True),
+    ]
+    run = site.admin.submit(plan(*steps))
+    page = look_at(f"/runs/{run}")
+    for number in (1, 2, 3, 4):
+        editor = open_editor(page, number)
+        button(editor, "Save the step").click()
+        expect(editor).to_be_empty()
+    page.get_by_role("link", name="Edit as JSON").click()
+    button(page, "Save the plan").click()
+    expect(page.locator("#heading")).to_be_visible()
+    assert site.admin.run(run)["version"] == 1
+
+
+def test_a_plan_is_built_from_an_empty_one(site, look_at):
+    page = look_at("/runs/new")
+    page.get_by_label("What should the agent do?").fill("By hand")
+    page.get_by_text("Bring your own plan").click()
+    button(page, "Start from an empty plan").click()
+    expect(page.locator("#plan-findings")).to_contain_text("The plan has no steps")
+    editor = page.locator("#editor-new")
+    button(page, "Add step").click()
+    editor.get_by_label("path").fill("README.md")
+    editor.get_by_label("end_line").fill("1")
+    button(editor, "Add the step").click()
+    expect(page.locator("#step-1")).to_be_visible()
+    button(page, "Add step").click()
+    editor.get_by_label("description").fill("Keep the title")
+    editor.get_by_label("path").fill("reports/title.md")
+    editor.get_by_label("tool").select_option("write_file")
+    editor.get_by_label("content").fill("${steps.1}")
+    button(editor, "Add the step").click()
+    expect(page.locator("#step-2")).to_contain_text("output of step 1")
+    assert site.admin.run(int(page.url.rsplit("/", 1)[1]))["plan"]["steps"] == [
+        step(1, "read_file", path="README.md", end_line=1) | {"description": ""},
+        step(2, "write_file", 1, path="reports/title.md", content="${steps.1}") | {"description": "Keep the title"},
+    ]
+
+
+def test_dependencies_change_and_a_step_is_removed(site, look_at):
+    run = site.admin.submit(plan(READ, step(2, "read_file", path=".env"), step(3, "synthesize", 2)))
+    page = look_at(f"/runs/{run}")
+    editor = open_editor(page, 3)
+    editor.get_by_label("1 · Step 1").check()
+    button(page.locator("#step-2"), "Remove step").click()
+    expect(page.locator("#step-2")).to_have_count(0)
+    button(editor, "Save the step").click()
+    expect(page.locator("#approve")).to_have_text("Approve version 3")
+    assert [(s["id"], s["depends_on"]) for s in site.admin.run(run)["steps"]] == [(1, []), (3, [1])]
+
+
+def test_an_unsaved_edit_is_kept_and_stops_an_approval(site, look_at):
+    run = site.admin.submit(plan(step(1, "synthesize")))
+    page = look_at(f"/runs/{run}")
+    editor = open_editor(page, 1)
+    editor.get_by_label("schema").fill('{"type": ')
+    page.locator("#approve").click()
+    expect(page.locator("#notice")).to_contain_text("your changes to step 1 are not saved")
+    button(editor, "Save the step").click()
+    expect(editor).to_contain_text("schema was not saved. The JSON is cut off")
+    expect(editor.get_by_label("schema")).to_have_value('{"type": ')
+    assert (site.admin.run(run)["status"], site.admin.run(run)["version"]) == ("review", 1)
+
+
+def test_an_admin_overrides_with_a_reason(site, look_at):
+    run = site.admin.submit(plan(step(1, "write_file", path="NOTES.md", content="Hello\u202e!")))
+    page = look_at(f"/runs/{run}")
+    expect(page.locator("#step-1 .added")).to_have_text("HelloU+202E!")
+    expect(page.locator("#approve")).to_be_disabled()
+    button(page, "Override…").click()
+    page.get_by_label("Reason").fill("Agreed with the owner")
+    page.keyboard.press("Control+Enter")
+    expect(page.locator("#heading")).to_contain_text("Succeeded")
+    expect(page.locator("dialog[open]")).to_have_count(0)
+    assert (site.workspace / "NOTES.md").read_text() == "Hello\u202e!"
+
+
+def test_a_revision_is_asked_for_and_then_rejected(site, look_at):
+    run = site.admin.submit(task="Explain src/config.py and .env.local")
+    site.admin.until(run, "review")
+    page = look_at(f"/runs/{run}")
+    button(page, "Ask for a revision").click()
+    page.get_by_label("What should change?").fill("Do not read .env.local")
+    button(page, "Ask the planner").click()
+    expect(page.locator("#story")).to_contain_text("Revised by the offline planner")
+    expect(page.locator("#approve")).to_be_enabled()
+    page.reload()
+    page.get_by_role("button", name="Reject", exact=True).click()
+    page.locator("#reject textarea").fill("Not needed after all")
+    button(page, "Reject the plan").click()
+    expect(page.locator("#story")).to_contain_text("admin rejected version 2Not needed after all")
+
+
+def test_a_policy_that_breaks_blocks_the_open_page(site, look_at):
+    page, good = look_at(f"/runs/{site.admin.submit(plan(READ))}"), site.policy.read_text()
+    site.policy.write_text(good + "deny = oops\n")
+    try:
+        expect(page.locator("#plan-findings")).to_contain_text("line 3")
+        expect(page.locator("#approve")).to_be_disabled()
+    finally:
+        site.policy.write_text(good)
+    expect(page.locator("#approve")).to_be_enabled()
+
+
+def test_a_plan_fits_a_phone(site, look_at):
+    run = site.admin.submit(plan(READ, step(2, "read_file", path=".env." + "long" * 40)))
+    page = look_at(f"/runs/{run}", viewport={"width": 390, "height": 800}, color_scheme="dark")
+    expect(page.locator("#approve")).to_be_in_viewport()
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390

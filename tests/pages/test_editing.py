@@ -1,0 +1,85 @@
+import pytest
+
+from tests.support.helpers import plan, step
+
+HTMX = {"HX-Request": "true"}
+
+
+def save(member, run, number, form, version=1):
+    return member.pages.post(f"/runs/{run}/steps/{number}", {"version": version} | form, headers=HTMX)
+
+
+@pytest.mark.parametrize(
+    ("name", "typed", "value"),
+    [
+        ("query", "007", "007"),
+        ("query", "true", "true"),
+        ("context", "3", 3),
+        ("regex", "true", True),
+        ("context", "${steps.9}", "${steps.9}"),
+        ("context", "many", "many"),
+    ],
+)
+def test_a_typed_value_gets_the_type_that_the_schema_wants(name, typed, value, operator):
+    run = operator.submit(plan(step(1, "search", query="a")))
+    save(operator, run, 1, {f"arg.{name}": typed})
+    assert repr(operator.run(run)["steps"][0]["args"][name]) == repr(value)
+
+
+def test_emptying_a_field_removes_the_argument(operator):
+    run = operator.submit(plan(step(1, "read_file", path="README.md", end_line=3, colour="red")))
+    save(operator, run, 1, {"arg.end_line": "", "arg.colour": ""})
+    assert operator.run(run)["steps"][0]["args"] == {"path": "README.md"}
+
+
+def test_another_tool_keeps_only_the_arguments_that_it_takes(operator):
+    run = operator.submit(plan(step(1, "read_file", path="README.md", end_line=3)))
+    save(operator, run, 1, {"tool": "edit_file", "arg.old": "Ticket\r\n", "arg.new": ""})
+    assert operator.run(run)["steps"][0]["args"] == {"path": "README.md", "old": "Ticket\n", "new": ""}
+
+
+def test_removing_a_step_keeps_the_order_of_the_rest(operator):
+    run = operator.submit(plan(*(step(n, "wait", *range(1, n)[-1:], seconds=0) for n in (1, 2, 3)), result=2))
+    operator.pages.post(f"/runs/{run}/steps/2/remove", {"version": 1})
+    assert operator.run(run)["plan"] == plan(step(1, "wait", seconds=0), step(3, "wait", 1, seconds=0))
+
+
+def test_a_new_step_never_takes_a_removed_steps_id(operator):
+    run = operator.submit(plan(step(1, "wait", seconds=0), step(2, "wait", seconds=0)))
+    operator.pages.post(f"/runs/{run}/steps/2/remove", {"version": 1})
+    save(operator, run, "new", {"arg.path": "README.md"}, version=2)
+    assert [each["id"] for each in operator.run(run)["steps"]] == [1, 3]
+
+
+def test_a_stale_save_shows_the_other_edit_and_a_second_save_keeps_both(operator, admin):
+    run = operator.submit(plan(step(1, "read_file", path="README.md")))
+    save(admin, run, 1, {"arg.path": "src/llm.py"})
+    form = {"opened": 1, "arg.path": "README.md", "arg.end_line": "5"}
+    refused = save(operator, run, 1, form)
+    assert (refused.status_code, "<ins>src/llm.py</ins>" in refused.text) == (409, True)
+    save(operator, run, 1, form, version=2)
+    assert operator.run(run)["steps"][0]["args"] == {"path": "src/llm.py", "end_line": 5}
+
+
+def test_unreadable_json_is_given_back(operator):
+    run = operator.submit(plan(step(1, "wait", seconds=0)))
+    answer = operator.pages.post(f"/runs/{run}/json", {"version": 1, "plan": "steps: [my long draft"})
+    assert (answer.status_code, "my long draft" in answer.text, "line 1" in answer.text) == (422, True, True)
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [step(1, "wait", seconds=0), step(1, "wait", seconds=1)],
+        [step(1, "wait", 2, seconds=0), step(2, "wait", 1, 7, seconds=0)],
+        [{"id": 0, "items": 1, "args": {"items": {"a": None}, "": "\0", "path": 5}, "expect": {"items": 1}}],
+        [step(1, "write_file", path=["a"], content="${steps.x}"), step(2, "edit_file", path="src", old="a", new="b")],
+    ],
+)
+def test_a_plan_that_makes_no_sense_still_has_a_page_with_every_finding(steps, operator):
+    run = operator.submit(plan(*steps))
+    page = operator.pages.get(f"/runs/{run}").text
+    findings = operator.run(run)["findings"]
+    assert findings
+    assert all(f'data-code="{finding["code"]}"' in page for finding in findings)
+    assert {operator.pages.get(f"/runs/{run}/{tab}").status_code for tab in ("result", "record", "json")} == {200}

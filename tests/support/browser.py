@@ -1,0 +1,38 @@
+import shutil
+from contextlib import contextmanager
+
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.helpers import missing
+
+_FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+
+@contextmanager
+def chromium():
+    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if not path:
+        missing("chromium", "Install it with your package manager, as in: apt-get install chromium")
+    expect.set_options(timeout=45_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=_FLAGS)
+
+
+def open_page(browser, url, **options):
+    """A page in a browser profile of its own. What goes wrong in it is collected in `page.faults`."""
+    page = browser.new_context(**{"viewport": {"width": 1360, "height": 900}} | options).new_page()
+    page.faults = []
+    page.on("pageerror", lambda error: page.faults.append(str(error)))
+    # A refusal is an answer with a 4xx status, which the browser logs by itself.
+    page.on("console", lambda m: m.type == "error" and "status of 4" not in m.text and page.faults.append(m.text))
+    page.goto(url)
+    return page
+
+
+def live(page):
+    expect(page.locator("#connection")).to_have_attribute("data-state", "live")
+    return page
+
+
+def button(scope, name):
+    return scope.get_by_role("button", name=name)
