@@ -1,0 +1,75 @@
+"""These install from the package index, so they also show that requirements.txt is complete."""
+
+import re
+import shutil
+import subprocess
+import sys
+import venv
+import zipfile
+
+import httpx2
+import pytest
+
+from tests.support.helpers import ROOT, missing
+
+pytestmark = pytest.mark.timeout(600)
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    """The work tree as it stands, committed or not."""
+    folder = tmp_path_factory.mktemp("packaging") / "source"
+    shutil.copytree(ROOT, folder, ignore=shutil.ignore_patterns(".git", ".venv", ".*_cache", "__pycache__"))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def wheel(source):
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", source.parent, source)
+    return next(source.parent.glob("*.whl"))
+
+
+@pytest.fixture
+def repository(source):
+    if not shutil.which("git"):
+        missing("git", "Install it with `apt install git`.")
+    git = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
+    for arguments in (["init"], ["add", "."], ["commit", "--no-verify", "--message", "Snapshot"]):
+        run(*git, *arguments, cwd=source)
+    return f"git+{source.as_uri()}"
+
+
+def test_the_wheel_holds_the_product_and_no_tests(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        names = archive.namelist()
+        scripted = [name for name in names if b"scripted failure" in archive.read(name)]
+    assert {name.split("/")[0] for name in names if ".dist-info/" not in name} == {"agentui", "runs"}
+    assert not [name for name in names if re.search(r"(^|/)(tests|test_\w+\.py|conftest\.py|__pycache__)", name)]
+    assert not scripted
+    assert "agentui/sample/.env.local" in names
+
+
+@pytest.mark.parametrize("origin", ["wheel", "repository"])
+def test_an_install_does_the_main_job_outside_the_checkout(origin, request, new_server, tmp_path):
+    venv.create(tmp_path, symlinks=True)
+    pip = [sys.executable, "-m", "pip", "--python", tmp_path / "bin/python", "install", "--no-compile"]
+    run(*pip, "--constraint", ROOT / "requirements-indirect.txt", request.getfixturevalue(origin))
+    server = new_server(program=[tmp_path / "bin/agentui"], DJANGO_SETTINGS_MODULE=None, PYTHONPATH=None).start()
+
+    assert 'type="password"' in httpx2.get(f"{server.url}/sign-in", trust_env=False).text
+    style = httpx2.get(f"{server.url}/static/app.css", trust_env=False)
+    assert (style.status_code, style.headers["content-type"].split(";")[0]) == (200, "text/css")
+    assert (server.workspace / ".env.local").is_file()
+
+    api = server.api()
+    task = api.submit(task="Which endpoint does src/config.py name?")
+    api.until(task, "review")
+    api.call("POST", f"/runs/{task}/approve", {"version": 1})
+    assert "ENDPOINT" in api.until(task, "succeeded")["result"]
+    assert "Verified" in server.command("verify").stdout
+    assert "Traceback" not in server.log
