@@ -30,8 +30,8 @@ class TooLarge(Refusal):
 
 
 class Stale(Conflict):
-    def __init__(self, message: str, version: int, diff: PlanDiff) -> None:
-        super().__init__("stale_version", message)
+    def __init__(self, message: str, version: int, diff: PlanDiff, code: str = "stale_version") -> None:
+        super().__init__(code, message)
         self.version = version
         self.diff = diff
 

@@ -27,6 +27,7 @@ def reserve(
         key=key,
         model=model,
         status=CallStatus.STARTED,
+        started_at=c.now,
         cost=cost,
         **request.worst_case.model_dump(),
     )
@@ -34,6 +35,8 @@ def reserve(
     if limit := _passed_limit(
         [each for each in calls if each is call or each.status != CallStatus.STARTED], policy_file.policy
     ):
+        c.run.is_over_budget = True
+        c.record(Kind.RUN_OVER_BUDGET, {"step": step, "limit": limit})
         raise OverBudget(f"The run's budget does not cover another model call: the policy allows {limit}.")
     if _passed_limit(calls, policy_file.policy):
         return None

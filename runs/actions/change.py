@@ -33,6 +33,7 @@ class Change(Ledger):
             self.record(Kind.STEP_CANCELLED, {"step": number})
         idle.update(status=StepStatus.CANCELLED, sleeps_until=None)
         self.move(status)
+        self.run.is_paused = False
         self.run.error = self.keep(error) if error else None
 
     def wake(self) -> None:
@@ -45,6 +46,8 @@ class Change(Ledger):
 
     def seal(self) -> None:
         super().seal()
+        if self.run.lease_until is None and self.run.status not in (RunStatus.PLANNING, RunStatus.RUNNING):
+            self.run.due_at = None
         self.run.save()
 
 

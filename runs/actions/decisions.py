@@ -38,6 +38,32 @@ def cancel(person: Person, run_id: int, comment: str = "") -> None:
         c.end(RunStatus.CANCELLED)
 
 
+def pause(person: Person, run_id: int, comment: str = "") -> None:
+    """No more steps start. Those under way go on to their end, and then the run waits."""
+    with change(run_id, person) as c:
+        require(person.user, Right.DECIDE, c.run)
+        if c.run.is_paused:
+            raise Conflict("wrong_state", f"Run {run_id} is already paused.")
+        if c.run.status not in (RunStatus.RUNNING, RunStatus.WAITING):
+            raise wrong_state(c.run, "paused")
+        c.run.is_paused = True
+        c.record(Kind.RUN_PAUSED, comment=typed_text(comment, "comment") or None)
+        if c.run.status == RunStatus.RUNNING and not c.run.steps.filter(status=StepStatus.RUNNING).exists():
+            c.move(RunStatus.WAITING)
+
+
+def resume(person: Person, run_id: int, comment: str = "") -> None:
+    """The version is unchanged, or the run would be under review, so its approval still holds."""
+    with change(run_id, person) as c:
+        require(person.user, Right.DECIDE, c.run)
+        if not c.run.is_paused:
+            raise Conflict("wrong_state", f"Run {run_id} is not paused: its status is {c.run.status}.")
+        c.run.is_paused, c.run.crashes = False, 0
+        c.record(Kind.RUN_RESUMED, comment=typed_text(comment, "comment") or None)
+        c.move(RunStatus.RUNNING)
+        c.wake()
+
+
 def decide(person: Person, run_id: int, number: int, attempt: int, decision: Decision, comment: str = "") -> None:
     with change(run_id, person) as c:
         require(person.user, Right.DECIDE, c.run)
@@ -46,6 +72,11 @@ def decide(person: Person, run_id: int, number: int, attempt: int, decision: Dec
         note = typed_text(comment, "comment") or None
         if decision in (Decision.CONFIRM, Decision.RETRY):
             _may_let_run(c, person)
+        if step.status == StepStatus.UNKNOWN and asked.shown.files:
+            # Whatever the step did or did not write, the person has now seen it, so it is no drift.
+            workspace = installation.scope().workspace
+            asked.left = c.keep({path: workspace.state(path) for path in asked.shown.files})
+            asked.save(update_fields=["left"])
         match decision:
             case Decision.CONFIRM:
                 asked.confirmed_by = person.user
@@ -56,16 +87,16 @@ def decide(person: Person, run_id: int, number: int, attempt: int, decision: Dec
                 c.record(Kind.STEP_REJECTED, data, comment=note)
                 c.end(RunStatus.REJECTED)
             case Decision.SKIP:
-                c.record(Kind.STEP_SKIPPED, data, comment=note)
+                c.record(Kind.STEP_SKIPPED, data, comment=note, files=asked.left)
                 _set(c, step, StepStatus.SKIPPED)
                 _skip_dependents(c, number)
             case Decision.DONE | Decision.RETRY:
-                c.record(Kind.STEP_SETTLED, data | {"decision": decision}, comment=note)
+                c.record(Kind.STEP_SETTLED, data | {"decision": decision}, comment=note, files=asked.left)
                 _set(c, step, StepStatus.SUCCEEDED if decision is Decision.DONE else StepStatus.PENDING)
         c.run.crashes = 0  # a person has looked, so the count starts again
-        if c.run.status == RunStatus.WAITING:
+        if c.run.status == RunStatus.WAITING and not c.run.is_paused:
             c.move(RunStatus.RUNNING)
-        if not c.run.has_ended:
+        if c.run.status == RunStatus.RUNNING:
             c.wake()
 
 

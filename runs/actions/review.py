@@ -3,17 +3,20 @@
 from runs import installation
 from runs.access import Right, already_approved, own_work, require
 from runs.actions.change import Change, change
+from runs.actions.replanning import back_to_review
 from runs.actions.submitting import typed_text
-from runs.actions.versions import Draft, add_version
+from runs.actions.versions import Draft, add_version, set_running, to_review
 from runs.audit.ledger import SYSTEM, Person
 from runs.engine.checks.findings import Finding, Report
-from runs.engine.checks.plan import check_plan
-from runs.engine.plans.diff import diff_plans
+from runs.engine.plans.diff import PlanDiff, diff_plans
 from runs.engine.policy.schema import Effect
+from runs.engine.schedule import StepStatus
+from runs.engine.toolkit.scope import Scope
 from runs.engine.values import Json
 from runs.errors import Blocked, Conflict, Forbidden, Stale
-from runs.models import Approval, Kind, Origin, Run, RunStatus, Step, Version
-from runs.queries.runs import get_run, overrides_of
+from runs.models import Approval, Cause, Kind, Origin, Run, RunStatus, Version
+from runs.queries.past import Past, overrides_of
+from runs.queries.runs import get_run
 
 
 def wrong_state(run: Run, wanted: str) -> Conflict:
@@ -31,9 +34,23 @@ def wrong_state(run: Run, wanted: str) -> Conflict:
 
 def under_review(run: Run, number: int, wanted: str) -> Version:
     """The version that the person saw, if it is still the one to decide on."""
-    current = run.version
-    if run.status != RunStatus.REVIEW or current is None:
+    if run.status != RunStatus.REVIEW or run.version is None:
         raise wrong_state(run, wanted)
+    return _as_seen(run, run.version, number, wanted)
+
+
+def editable(run: Run, number: int | None = None, wanted: str = "edited") -> Version:
+    """The version to change: under review, or paused with no step under way or in doubt."""
+    if run.is_paused and (busy := run.steps.filter(status__in=[StepStatus.RUNNING, StepStatus.UNKNOWN]).first()):
+        raise Conflict("wrong_state", f"Step {busy.number} is {busy.status}. The plan can change once it is settled.")
+    if run.status in (RunStatus.RUNNING, RunStatus.WAITING) and not run.is_editable:
+        raise Conflict("wrong_state", f"Run {run.pk} has started. It can be {wanted} only while it is paused.")
+    if not run.is_editable or run.version is None:
+        raise wrong_state(run, wanted)
+    return run.version if number is None else _as_seen(run, run.version, number, wanted)
+
+
+def _as_seen(run: Run, current: Version, number: int, wanted: str) -> Version:
     if current.number != number:
         seen = run.versions.filter(number=number).first() if 0 < number < current.number else None
         message = (
@@ -45,12 +62,19 @@ def under_review(run: Run, number: int, wanted: str) -> Version:
 
 def edit_plan(person: Person, run_id: int, number: int, plan: Json) -> int:
     """Returns the number of the version that now stands."""
-    require(person.user, Right.EDIT, get_run(person.user, run_id))
-    draft = Draft.of(plan)
+    run, scope = get_run(person.user, run_id), installation.scope()
+    require(person.user, Right.EDIT, run)
+    editable(run, number, "saved")
+    history = Past(run, scope).history(for_next_version=True)
+    draft = Draft.of(plan, history)
     with change(run_id, person) as c:
-        if under_review(c.run, number, "saved").plan_hash == draft.plan.hash:
+        if editable(c.run, number, "saved").plan_hash == draft.plan.hash:
             return number
+        if c.run.is_paused and (now := Past(c.run, scope).history(for_next_version=True)) != history:
+            draft = Draft.of(plan, now)  # someone has decided a step meanwhile
         add_version(c, draft, Origin.HUMAN)
+        if c.run.is_paused:
+            to_review(c)
         return number + 1
 
 
@@ -63,30 +87,43 @@ def approve(person: Person, run_id: int, number: int, comment: str = "", overrid
         scope = installation.scope()
         if reason := own_work(person.user, c.run, scope.policy):
             raise Forbidden("self_approval", reason)
-        report = check_plan(version.plan, scope)
+        past = Past(c.run, scope)
         override = typed_text(override or "", "reason")
-        overridden = _to_override(person, version, report, override)
+        overridden = _to_override(person, version, past.report, override)
         # A policy that has changed since the person approved may need their override now.
         if not overridden and (reason := already_approved(person.user, version, scope.policy)):
             raise Conflict("already_approved", reason)
-        findings = c.keep([finding.model_dump() for finding in report.findings])
-        waived = c.keep([finding.model_dump() for finding in overridden]) if overridden else None
-        Approval.objects.update_or_create(
-            version=version,
-            user=person.user,
-            defaults={"findings": findings, "created_at": c.now} | ({"overridden": waived} if waived else {}),
-        )
-        c.record(
-            Kind.PLAN_APPROVED,
-            {"version": number, "plan_hash": version.plan_hash, "policy_hash": scope.policy_file.hash},
-            findings=findings,
-            policy=scope.policy_file.text,
-            comment=typed_text(comment, "comment") or None,
-            override=override if overridden else None,
-            overridden=waived,
-        )
-        if version.approvals.count() >= scope.policy.approvals:
-            _start(c, version)
+        if not past.drift.needs_approval:
+            _add_approval(c, version, scope, past.report, overridden, comment, override)
+            return
+        newer = back_to_review(c, scope, Cause(trigger="files", files=past.drift.changes))
+    # Raised after the commit, so that the new version stays.
+    changes = " ".join(change.message for change in past.drift.changes)
+    raise Stale(
+        f"Nothing was approved. {changes} This is now version {newer.number}.", newer.number, PlanDiff(), "drift"
+    )
+
+
+def _add_approval(
+    c: Change, version: Version, scope: Scope, report: Report, overridden: list[Finding], comment: str, reason: str
+) -> None:
+    findings = c.keep([finding.model_dump() for finding in report.findings])
+    waived = c.keep([finding.model_dump() for finding in overridden]) if overridden else None
+    fields = {"findings": findings, "policy_hash": scope.policy_file.hash, "created_at": c.now}
+    Approval.objects.update_or_create(
+        version=version, user=c.actor.user, defaults=fields | ({"overridden": waived} if waived else {})
+    )
+    c.record(
+        Kind.PLAN_APPROVED,
+        {"version": version.number, "plan_hash": version.plan_hash, "policy_hash": scope.policy_file.hash},
+        findings=findings,
+        policy=scope.policy_file.text,
+        comment=typed_text(comment, "comment") or None,
+        override=reason if overridden else None,
+        overridden=waived,
+    )
+    if version.approvals.count() >= scope.policy.approvals:
+        set_running(c, version)
 
 
 def _to_override(person: Person, version: Version, report: Report, reason: str) -> list[Finding]:
@@ -105,18 +142,6 @@ def _to_override(person: Person, version: Version, report: Report, reason: str) 
 def _first(findings: list[Finding]) -> str:
     first = findings[0]
     return first.message if first.step is None else f"Step {first.step}: {first.message}"
-
-
-def _start(c: Change, version: Version) -> None:
-    approved = {"version": version.number, "plan_hash": version.plan_hash}
-    if not c.run.execute:
-        c.end(RunStatus.APPROVED)
-        c.record(Kind.RUN_APPROVED, approved)
-        return
-    Step.objects.bulk_create(Step(run=c.run, number=step.id) for step in version.plan.steps)
-    c.move(RunStatus.RUNNING)
-    c.record(Kind.RUN_STARTED, approved)
-    c.wake()
 
 
 def reject(person: Person, run_id: int, number: int, comment: str = "") -> None:

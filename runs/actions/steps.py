@@ -1,15 +1,18 @@
 """What the executing worker writes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from django.utils import timezone
 
+from runs import installation
 from runs.actions.change import Change
-from runs.actions.planning import fail_run
+from runs.actions.replanning import after_failure, back_to_review, failure_of
 from runs.engine.schedule import Outlook, StepStatus
 from runs.engine.values import Json, JsonObject
 from runs.models import Attempt, Kind, RunStatus, Shown, Step
+from runs.queries.past import Past
 
 MAX_CRASHES = 3
 _KINDS = {
@@ -30,6 +33,7 @@ class Outcome:
     output: Json = None
     has_output: bool = False
     is_cut: bool = False
+    files: Mapping[str, str] = field(default_factory=dict)  # see Attempt.left
     at: datetime = field(default_factory=timezone.now)
 
 
@@ -37,13 +41,19 @@ def _named(step: Step) -> JsonObject:
     return {"step": step.number, "attempt": step.attempt.number if step.attempt else 0}
 
 
-def _new_attempt(c: Change, step: Step, shown: Shown, *, side_effect: bool) -> Attempt:
-    number = step.attempt.number + 1 if step.attempt else 1
-    return Attempt(step=step, number=number, side_effect=side_effect, call=c.keep(shown.model_dump()))
+def _new_attempt(c: Change, step: Step, tool: str, shown: Shown, *, side_effect: bool) -> Attempt:
+    return Attempt(
+        step=step,
+        number=step.attempt.number + 1 if step.attempt else 1,
+        version=c.run.version.number if c.run.version else 0,
+        tool=tool,
+        side_effect=side_effect,
+        call=c.keep(shown.model_dump()),
+    )
 
 
 def ask_person(c: Change, step: Step, tool: str, shown: Shown, *, side_effect: bool) -> None:
-    attempt = _new_attempt(c, step, shown, side_effect=side_effect)
+    attempt = _new_attempt(c, step, tool, shown, side_effect=side_effect)
     attempt.save()
     step.status, step.attempt = StepStatus.WAITING, attempt
     step.save()
@@ -54,7 +64,7 @@ def start(c: Change, step: Step, tool: str, shown: Shown, *, side_effect: bool) 
     attempt = last = step.attempt
     # A confirmed attempt starts as itself. A later one with the same values keeps its confirmation.
     if attempt is None or attempt.started_at or not shown.reasons:
-        attempt = _new_attempt(c, step, shown, side_effect=side_effect)
+        attempt = _new_attempt(c, step, tool, shown, side_effect=side_effect)
         attempt.confirmed_by_id = last.confirmed_by_id if last and shown.reasons else None
     attempt.started_at = c.now
     attempt.save()
@@ -67,12 +77,19 @@ def finish(c: Change, step: Step, outcome: Outcome) -> None:
     status = outcome.status
     if status is StepStatus.PENDING and c.run.has_ended:
         status = StepStatus.CANCELLED
+    is_retry = status is StepStatus.PENDING and outcome.error is not None
+    step.retries += is_retry
     step.status, step.output_is_cut, step.sleeps_until = status, outcome.is_cut, None
     step.output = c.keep(outcome.output) if outcome.has_output else None
     step.error = c.keep(outcome.error) if outcome.error else None
     step.finished_at = None if status in (StepStatus.PENDING, StepStatus.UNKNOWN) else outcome.at
     step.save()
-    c.record(_KINDS[status], _named(step), output=step.output, error=step.error)
+    left = c.keep(dict(outcome.files)) if outcome.files else None
+    if step.attempt and left:
+        step.attempt.left = left
+        step.attempt.save(update_fields=["left"])
+    kind = Kind.STEP_RETRYING if is_retry else _KINDS[status]
+    c.record(kind, _named(step), output=step.output, error=step.error, files=left)
     if status is StepStatus.SUCCEEDED:
         c.run.crashes = 0
 
@@ -85,29 +102,33 @@ def record_late(c: Change, step: Step, outcome: Outcome) -> None:
 def recover(c: Change) -> None:
     """Settle the steps that a dead worker left running."""
     keeps_dying = c.run.crashes >= MAX_CRASHES and c.run.status == RunStatus.RUNNING
-    running = c.run.steps.filter(status=StepStatus.RUNNING).select_related("attempt").order_by("number")
-    if keeps_dying and not running:
-        fail_run(c, f"Its worker died {c.run.crashes} times in a row between steps. The server's log may say why.")
-    for step in running:
+    for step in c.run.steps.filter(status=StepStatus.RUNNING).select_related("attempt").order_by("number"):
         if step.sleeps_until and not (keeps_dying or c.run.has_ended):
             continue
         if step.attempt and step.attempt.side_effect:
-            outcome = Outcome(StepStatus.UNKNOWN, "The worker stopped while this step was under way.")
-        elif keeps_dying:
-            outcome = Outcome(StepStatus.UNKNOWN, f"The worker died {c.run.crashes} times in a row during this step.")
+            finish(c, step, Outcome(StepStatus.UNKNOWN, "The worker stopped while this step was under way."))
         else:
-            outcome = Outcome(StepStatus.PENDING)
-        finish(c, step, outcome)
+            finish(c, step, Outcome(StepStatus.PENDING))
+    if keeps_dying:
+        c.run.is_paused = True
+        c.move(RunStatus.WAITING)
+        reason = f"Its worker died {c.run.crashes} times in a row with no progress. The server's log may say why."
+        c.record(Kind.RUN_PAUSED, error=reason)
 
 
 def conclude(c: Change, outlook: Outlook) -> None:
     """Nothing is under way, and nothing can start."""
-    if outlook is Outlook.NEEDS_PERSON:
-        c.move(RunStatus.WAITING)
-        c.record(Kind.RUN_WAITING)
-    elif outlook is Outlook.FAILED:
-        failed = c.run.steps.filter(status=StepStatus.FAILED).earliest("finished_at", "number")
-        fail_run(c, f"Step {failed.number} failed. {failed.error.value if failed.error else ''}")
-    elif outlook is Outlook.DONE:
+    scope = installation.scope()
+    if outlook is Outlook.DONE:
         c.end(RunStatus.SUCCEEDED)
         c.record(Kind.RUN_SUCCEEDED)
+    elif outlook is Outlook.NEEDS_PERSON or c.run.is_paused:
+        c.move(RunStatus.WAITING)
+        c.record(Kind.RUN_WAITING)
+    elif outlook is Outlook.FAILED and (failure := failure_of(c.run)):
+        after_failure(c, failure)
+    # Judged again: the last step may have been what changed the file, or the last side effect.
+    elif staleness := Past(c.run, scope).staleness():
+        back_to_review(c, scope, staleness)
+    else:
+        c.wake()

@@ -1,4 +1,4 @@
-"""Making a version of a run's plan."""
+"""Making a version of a run's plan, and setting the run to work on one."""
 
 from dataclasses import dataclass
 from datetime import timedelta
@@ -9,24 +9,28 @@ from runs.engine.checks.calls import Call
 from runs.engine.checks.findings import Finding
 from runs.engine.checks.plan import check_plan
 from runs.engine.plans import syntax
-from runs.engine.plans.diff import diff_plans
+from runs.engine.plans.diff import PlanDiff, diff_plans, mark_reversals
+from runs.engine.plans.history import History
 from runs.engine.plans.reader import read_plan
 from runs.engine.plans.schema import Plan
+from runs.engine.schedule import StepStatus
 from runs.engine.toolkit.paths import Access
-from runs.engine.values import Json, storable
-from runs.models import Kind, Origin, RunStatus, Version
+from runs.engine.values import Json, JsonObject, storable
+from runs.models import Cause, Kind, Origin, RunStatus, Step, Version
+
+_KINDS = {Origin.HUMAN: Kind.PLAN_EDITED, Origin.REPLAN: Kind.PLAN_REPLANNED, Origin.DRIFT: Kind.PLAN_DRIFTED}
 
 
 @dataclass(frozen=True)
 class Draft:
-    """A plan that is read and checked. That touches the disk, so it is done before the run is locked."""
+    """A plan that is read and checked. That touches the disk, so it is best done before the run is locked."""
 
     plan: Plan
     findings: list[Finding]
     files: dict[str, str]
 
     @classmethod
-    def of(cls, source: Json) -> "Draft":
+    def of(cls, source: Json, history: History | None = None) -> "Draft":
         try:
             # Masked first, so that the hash is that of the plan which is stored.
             plan = read_plan(storable(read_plan(source).data(), installation.mask))
@@ -34,39 +38,90 @@ class Draft:
             raise errors.TooLarge("plan_too_large", str(error)) from None
         except syntax.Unreadable as error:
             raise errors.Refusal("unreadable_plan", str(error)) from None
+        history = history or History()
+        if contradiction := history.contradiction(plan):
+            raise errors.Conflict("locked_step", contradiction)
         scope = installation.scope()
         calls = (Call.planned(step, scope) for step in plan.steps if step.tool in scope.catalog)
         paths = {path for call in calls for path in call.files(Access.READ, Access.WRITE)}
-        return cls(
-            plan, check_plan(plan, scope).findings, {path: scope.workspace.state(path) for path in sorted(paths)}
-        )
+        # What a finished step read keeps its old fingerprint, or a new version would hide that it has changed.
+        files = {path: scope.workspace.state(path) for path in sorted(paths)} | dict(history.files)
+        return cls(plan, check_plan(plan, scope, history).findings, files)
 
 
-def add_version(change: Change, draft: Draft, origin: Origin, planner: str = "") -> None:
-    run, previous = change.run, change.run.version
+def add_version(
+    c: Change,
+    draft: Draft,
+    origin: Origin,
+    planner: str = "",
+    cause: Cause | None = None,
+    data: JsonObject | None = None,
+    **content: Json,
+) -> Version:
+    run, previous = c.run, c.run.version
+    withdraw_confirmations(c)
     run.version = version = Version.objects.create(
         run=run,
         number=previous.number + 1 if previous else 1,
-        source=change.keep(draft.plan.data()),
+        source=c.keep(draft.plan.data()),
         plan_hash=draft.plan.hash,
         origin=origin,
-        author=change.actor.user,
+        author=None if origin is Origin.DRIFT else c.actor.user,
         planner=planner,
-        findings=change.keep([finding.model_dump() for finding in draft.findings]),
+        findings=c.keep([finding.model_dump() for finding in draft.findings]),
         blocked=len({finding.step for finding in draft.findings if finding.blocks}),
-        files=change.keep(draft.files),
-        created_at=change.now,
+        files=c.keep(draft.files),
+        diff=c.keep(_diff(previous, draft.plan, origin).model_dump()) if previous else None,
+        cause=c.keep(cause.model_dump()) if cause else None,
+        created_at=c.now,
     )
-    change.record(
-        Kind.PLAN_EDITED if previous and origin is Origin.HUMAN else Kind.PLAN_PROPOSED,
-        {"version": version.number, "origin": origin, "planner": planner or None, "plan_hash": version.plan_hash},
+    named = {"version": version.number, "origin": origin, "planner": planner or None, "plan_hash": version.plan_hash}
+    c.record(
+        _KINDS.get(origin, Kind.PLAN_PROPOSED) if previous else Kind.PLAN_PROPOSED,
+        named | (data or {}),
         plan=version.source,
         findings=version.findings,
         files=version.files,
-        diff=diff_plans(previous.plan, draft.plan).model_dump() if previous else None,
+        diff=version.diff,
+        cause=version.cause,
+        **content,
     )
+    return version
 
 
-def to_review(change: Change) -> None:
-    change.move(RunStatus.REVIEW)
-    change.run.expires_at = change.now + timedelta(hours=installation.policy_file().policy.review_expires_hours)
+def _diff(previous: Version, plan: Plan, origin: Origin) -> PlanDiff:
+    diff = diff_plans(previous.plan, plan)
+    if origin is Origin.HUMAN:
+        return diff
+    edited = previous.run.versions.filter(origin=Origin.HUMAN).select_related("diff", "author").order_by("number")
+    return mark_reversals(diff, [(each.by, PlanDiff.model_validate(each.diff.value)) for each in edited if each.diff])
+
+
+def withdraw_confirmations(c: Change) -> None:
+    """A question, or an answer not yet acted on, was about the old plan."""
+    for step in c.run.steps.filter(status__in=[StepStatus.WAITING, StepStatus.PENDING]).select_related("attempt"):
+        if step.attempt and not step.attempt.started_at and not step.attempt.is_withdrawn:
+            step.attempt.is_withdrawn, step.status = True, StepStatus.PENDING
+            step.attempt.save(update_fields=["is_withdrawn"])
+            step.save(update_fields=["status"])
+            c.record(Kind.STEP_WITHDRAWN, {"step": step.number, "attempt": step.attempt.number})
+
+
+def to_review(c: Change) -> None:
+    c.move(RunStatus.REVIEW)
+    c.run.is_paused = False
+    c.run.expires_at = c.now + timedelta(hours=installation.policy_file().policy.review_expires_hours)
+
+
+def set_running(c: Change, version: Version) -> None:
+    """The version has all the approvals that it needs."""
+    approved = {"version": version.number, "plan_hash": version.plan_hash}
+    if not c.run.execute:
+        c.end(RunStatus.APPROVED)
+        c.record(Kind.RUN_APPROVED, approved)
+        return
+    Step.objects.bulk_create((Step(run=c.run, number=number) for number in version.plan.by_id), ignore_conflicts=True)
+    c.move(RunStatus.RUNNING)
+    c.run.is_over_budget, c.run.crashes = False, 0
+    c.record(Kind.RUN_STARTED, approved)
+    c.wake()

@@ -80,6 +80,19 @@ def revise(request: ApiRequest, run_id: int, body: Verdict) -> RunOut:
     return _run(request, run_id)
 
 
+@api.post("/runs/{int:run_id}/pause", response=_RUN)
+def pause(request: ApiRequest, run_id: int, body: Comment = Comment()) -> RunOut:  # noqa: B008
+    """No more steps start. Once none is under way the run is `waiting`, and its remaining steps can be edited."""
+    decisions.pause(request.auth, run_id, body.comment or "")
+    return _run(request, run_id)
+
+
+@api.post("/runs/{int:run_id}/resume", response=_RUN)
+def resume(request: ApiRequest, run_id: int, body: Comment = Comment()) -> RunOut:  # noqa: B008
+    decisions.resume(request.auth, run_id, body.comment or "")
+    return _run(request, run_id)
+
+
 @api.post("/runs/{int:run_id}/cancel", response=_RUN)
 def cancel(request: ApiRequest, run_id: int, body: Comment = Comment()) -> RunOut:  # noqa: B008
     decisions.cancel(request.auth, run_id, body.comment or "")

@@ -88,6 +88,7 @@ class RunOut(BaseModel):
     steps: list[StepOut]
     findings: list[Finding]
     replans: int
+    paused: bool
     usage: Spend
     result: Json
     error: str | None
@@ -112,7 +113,8 @@ class RunOut(BaseModel):
             plan_hash=version.plan_hash if version else None,
             steps=steps,
             findings=state.report.findings,
-            replans=run.versions.filter(origin="replan").count(),
+            replans=run.replans,
+            paused=run.is_paused,
             usage=state.spend,
             result=state.result,
             error=value_of(run.error),

@@ -21,6 +21,7 @@ class StepStatus(StrEnum):
 class Outlook(Enum):
     BUSY = auto()
     NEEDS_PERSON = auto()
+    HELD = auto()
     FAILED = auto()
     DONE = auto()
 
@@ -29,6 +30,7 @@ class Schedule:
     """Kept up to date step by step, so that a long plan costs no more for each step than a short one."""
 
     def __init__(self, plan: Plan, statuses: Mapping[int, StepStatus]) -> None:
+        self.is_held = False  # paused, or the plan has gone stale: nothing new starts
         self._graph = Graph(plan)
         self._status = dict.fromkeys(plan.by_id, StepStatus.PENDING)
         self._having: dict[StepStatus, set[int]] = {status: set() for status in StepStatus}
@@ -58,18 +60,24 @@ class Schedule:
 
     def next_step(self, max_parallel: int) -> int | None:
         """A step that may start now. A failure stops new steps from starting."""
-        if self._having[StepStatus.FAILED] or len(self._having[StepStatus.RUNNING]) >= max_parallel:
+        if self._is_stopped or len(self._having[StepStatus.RUNNING]) >= max_parallel:
             return None
         return min(self._ready, default=None)
 
     @property
+    def _is_stopped(self) -> bool:
+        return self.is_held or bool(self._having[StepStatus.FAILED])
+
+    @property
     def outlook(self) -> Outlook:
         has = self._having
-        if has[StepStatus.RUNNING] or (self._ready and not has[StepStatus.FAILED]):
+        if has[StepStatus.RUNNING] or (self._ready and not self._is_stopped):
             return Outlook.BUSY
         # An unknown outcome comes first: nothing is concluded until a person has settled it.
         if has[StepStatus.UNKNOWN]:
             return Outlook.NEEDS_PERSON
+        if self.is_held and (has[StepStatus.PENDING] or has[StepStatus.WAITING] or has[StepStatus.FAILED]):
+            return Outlook.HELD
         if has[StepStatus.FAILED]:
             return Outlook.FAILED
         return Outlook.NEEDS_PERSON if has[StepStatus.WAITING] else Outlook.DONE

@@ -1,5 +1,5 @@
 from runs.models.record import Chain, Content, Event, Kind
-from runs.models.runs import Approval, Origin, Run, RunStatus, Version
+from runs.models.runs import Approval, Cause, Origin, Run, RunStatus, Version
 from runs.models.steps import Attempt, Call, CallStatus, Progress, Shown, Step
 from runs.models.users import Role, Token, User
 
@@ -8,6 +8,7 @@ __all__ = [
     "Attempt",
     "Call",
     "CallStatus",
+    "Cause",
     "Chain",
     "Content",
     "Event",

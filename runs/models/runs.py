@@ -1,7 +1,10 @@
 from functools import lru_cache
+from typing import Literal
 
 from django.db import models
+from pydantic import BaseModel, ConfigDict
 
+from runs.engine.checks.drift import FileChange
 from runs.engine.plans.schema import Plan
 from runs.models.record import Content
 from runs.models.users import User
@@ -27,6 +30,29 @@ class Origin(models.TextChoices):
     PLANNER = "planner"
     HUMAN = "human"
     REVISION = "revision"
+    REPLAN = "replan"
+    DRIFT = "drift"
+
+
+class Cause(BaseModel):
+    """Why a run that had been approved needed a new version."""
+
+    model_config = ConfigDict(frozen=True)
+
+    trigger: Literal["failed", "unmet", "files", "policy"]
+    steps: tuple[int, ...] = ()
+    detail: str = ""
+    files: tuple[FileChange, ...] = ()
+
+    @property
+    def headline(self) -> str:
+        steps = f"step{'s' * (len(self.steps) > 1)} {', '.join(map(str, self.steps))}"
+        return {
+            "failed": f"{steps} failed",
+            "unmet": f"{steps} did not give what was expected",
+            "files": f"{len(self.files)} files changed" if len(self.files) > 1 else "a file changed",
+            "policy": "the policy changed",
+        }[self.trigger]
 
 
 class Run(models.Model):
@@ -41,6 +67,9 @@ class Run(models.Model):
     version = models.ForeignKey("Version", models.PROTECT, null=True, related_name="+")
     expires_at = models.DateTimeField(null=True)
     error = models.ForeignKey(Content, models.PROTECT, null=True, related_name="+")
+    is_paused = models.BooleanField(default=False)
+    is_over_budget = models.BooleanField(default=False)
+    replans = models.PositiveIntegerField(default=0)
 
     # The lease. These columns say who works on the run, and are no part of the record.
     fence = models.PositiveIntegerField(default=0)
@@ -56,6 +85,10 @@ class Run(models.Model):
     @property
     def has_ended(self) -> bool:
         return self.status not in _LIVE
+
+    @property
+    def is_editable(self) -> bool:
+        return self.status == RunStatus.REVIEW or (self.status == RunStatus.WAITING and self.is_paused)
 
     @property
     def plan(self) -> Plan:
@@ -76,6 +109,8 @@ class Version(models.Model):
     findings = models.ForeignKey(Content, models.PROTECT, related_name="+")
     blocked = models.PositiveIntegerField()
     files = models.ForeignKey(Content, models.PROTECT, related_name="+")  # path -> fingerprint
+    diff = models.ForeignKey(Content, models.PROTECT, null=True, related_name="+")  # against the version before
+    cause = models.ForeignKey(Content, models.PROTECT, null=True, related_name="+")
     created_at = models.DateTimeField()
 
     OFFLINE = "offline"
@@ -91,7 +126,7 @@ class Version(models.Model):
     def by(self) -> str:
         if self.author:
             return self.author.username
-        return "the offline planner" if self.planner == self.OFFLINE else self.planner
+        return "the offline planner" if self.planner == self.OFFLINE else self.planner or "agentui"
 
 
 @lru_cache(maxsize=64)
@@ -101,10 +136,15 @@ def _parsed(body: str) -> Plan:
 
 class Approval(models.Model):
     version = models.ForeignKey(Version, models.PROTECT, related_name="approvals", db_index=False)
-    user = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    user = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")  # none: the policy's own decision
+    policy_hash = models.CharField(max_length=64)
     findings = models.ForeignKey(Content, models.PROTECT, related_name="+")
     overridden = models.ForeignKey(Content, models.PROTECT, null=True, related_name="+")
     created_at = models.DateTimeField()
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["version", "user"], name="one_approval_for_each_person")]
+
+    @property
+    def by(self) -> str:
+        return self.user.username if self.user else "the policy"

@@ -32,6 +32,7 @@ class Step(models.Model):
     output = models.ForeignKey(Content, models.PROTECT, null=True, related_name="+", db_index=False)
     output_is_cut = models.BooleanField(default=False)
     error = models.ForeignKey(Content, models.PROTECT, null=True, related_name="+", db_index=False)
+    retries = models.PositiveIntegerField(default=0)
     finished_at = models.DateTimeField(null=True)
     sleeps_until = models.DateTimeField(null=True)  # set while it runs with no worker
 
@@ -42,10 +43,15 @@ class Step(models.Model):
 class Attempt(models.Model):
     step = models.ForeignKey(Step, models.PROTECT, related_name="attempts", db_index=False)
     number = models.PositiveIntegerField()
+    version = models.PositiveIntegerField()
+    tool = models.TextField()
     side_effect = models.BooleanField()
     call = models.ForeignKey(Content, models.PROTECT, related_name="+", db_index=False)
     confirmed_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+", db_index=False)
+    is_withdrawn = models.BooleanField(default=False)
     started_at = models.DateTimeField(null=True)
+    # The fingerprints of the files that it changed, or read without the plan naming them, when it ended.
+    left = models.ForeignKey(Content, models.PROTECT, null=True, related_name="+", db_index=False)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["step", "number"], name="one_attempt_for_each_number")]
@@ -70,6 +76,7 @@ class Call(models.Model):
     key = models.CharField(max_length=64)
     model = models.CharField(max_length=200)
     status = models.CharField(max_length=16, choices=CallStatus)
+    started_at = models.DateTimeField()
     reply = models.ForeignKey(Content, models.PROTECT, null=True, related_name="+", db_index=False)
     input_tokens = models.PositiveBigIntegerField()
     cache_read_tokens = models.PositiveBigIntegerField()

@@ -10,12 +10,12 @@ from django.db.models import QuerySet
 from runs import installation
 from runs.access import no_such_run, visible_runs
 from runs.engine.checks.findings import Finding, Report
-from runs.engine.checks.plan import check_plan
 from runs.engine.plans.schema import Plan
 from runs.engine.schedule import StepStatus
 from runs.engine.toolkit.scope import Scope
 from runs.engine.values import Json
-from runs.models import Approval, Call, CallStatus, Content, Run, RunStatus, Shown, Step, User, Version
+from runs.models import Approval, Call, CallStatus, Content, Run, RunStatus, Shown, Step, User
+from runs.queries.past import Past, overrides_of
 from runs.queries.usage import Spend
 
 
@@ -38,11 +38,6 @@ def findings_in(content: Content | None) -> list[Finding]:
     return [Finding.model_validate(each) for each in value_of(content) or ()]
 
 
-def overrides_of(version: Version) -> set[Finding]:
-    approvals = version.approvals.select_related("overridden")
-    return {finding for approval in approvals for finding in findings_in(approval.overridden)}
-
-
 @dataclass(frozen=True)
 class StepState:
     status: StepStatus = StepStatus.PENDING
@@ -61,7 +56,7 @@ class StepState:
         return cls(
             status=StepStatus(step.status),
             attempt=attempt.number if attempt else 0,
-            shown=attempt.shown if attempt else None,
+            shown=attempt.shown if attempt and not attempt.is_withdrawn else None,
             confirmed_by=attempt.confirmed_by.username if attempt and attempt.confirmed_by else None,
             output=value_of(step.output),
             has_output=step.output is not None,
@@ -93,7 +88,7 @@ class RunState:
     def report(self) -> Report:
         """Under review, what the policy says now. Later, what it said when the plan was decided on."""
         if self.in_review:
-            return check_plan(self.plan, self.scope)
+            return Past(self.run, self.scope).report
         recorded = self.approvals[-1] if self.approvals else self.run.version
         return Report.of(findings_in(recorded.findings) if recorded else [])
 

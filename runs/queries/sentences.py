@@ -2,15 +2,24 @@
 
 from runs.engine.plans.diff import FieldChange, PlanDiff, StepChange
 from runs.engine.values import Json, JsonObject, as_text, shorten
-from runs.models import Kind, Version
+from runs.models import Cause, Kind, Version
 from runs.queries.events import Entry
 
-CONTENT_IN_SENTENCES = ("comment", "override", "error", "diff")
+CONTENT_IN_SENTENCES = ("comment", "override", "error", "diff", "cause")
 _MOST_CHANGES = 6
 _SENTENCES = {
     Kind.RUN_SUBMITTED: "{actor} submitted the task",
     Kind.RUN_STARTED: "The run started on version {version}",
     Kind.RUN_WAITING: "The run is waiting for a person",
+    Kind.RUN_PAUSED: "{actor} paused the run",
+    Kind.RUN_RESUMED: "{actor} resumed the run",
+    Kind.RUN_REPLANNING: "The run went back to the planner",
+    Kind.RUN_OVER_BUDGET: "The budget of {limit} does not cover another model call",
+    Kind.DRIFT_NOTICED: "A file that the plan rests on changed, and the run went on",
+    Kind.PLAN_REPLANNED: "Replan {replan} made version {version}, because {because}",
+    Kind.PLAN_DRIFTED: "Version {version} needs a new approval, because {because}",
+    Kind.STEP_RETRYING: "Step {step} met a passing error, and will be tried again",
+    Kind.STEP_WITHDRAWN: "The confirmation of step {step} was withdrawn, because the plan is changing",
     Kind.RUN_RECOVERED: "A worker stopped without finishing, and another took over",
     Kind.RUN_SUCCEEDED: "The run succeeded",
     Kind.RUN_FAILED: "The run failed",
@@ -48,6 +57,12 @@ def sentence(entry: Entry) -> str:
             return f"{planner or actor} proposed version {data['version']}"
         case Kind.PLAN_EDITED:
             return f"{actor} saved version {data['version']}: {_changes(data)}"
+        case Kind.PLAN_APPROVED if data.get("by_policy"):
+            return f"The policy approved version {data['version']}, because it only reads"
+        case Kind.RUN_PAUSED if entry.via == "system":
+            return "The run was paused for a person to look at"
+        case Kind.PLAN_REPLANNED | Kind.PLAN_DRIFTED:
+            data = data | {"because": Cause.model_validate(data.get("cause") or data).headline}
         case Kind.PLAN_APPROVED if data.get("override"):
             return f"{actor} overrode the policy and approved version {data['version']}"
         case Kind.STEP_SKIPPED if "because" in data:

@@ -102,6 +102,7 @@ class Asker:
             error = str(failure)
             raise
         finally:
+            reply = reply.with_unreported_output()
             await self._writer.submit(
                 partial(calls.settle, call=call, reply=reply, cost=price(reply.usage), error=error)
             )

@@ -11,11 +11,13 @@ from runs.actions.leases import LeaseLost
 from runs.actions.steps import Outcome
 from runs.engine.checks.calls import Call
 from runs.engine.llm.model import Ask, ModelError
+from runs.engine.plans.references import uses
 from runs.engine.policy.schema import Policy
 from runs.engine.schedule import StepStatus
 from runs.engine.toolkit.errors import ToolError
+from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.tool import Input
-from runs.engine.toolkit.workspace import Workspace
+from runs.engine.toolkit.workspace import TargetChanged, Workspace
 from runs.engine.tools.expect import unmet
 from runs.engine.values import Json, bounded, dumps, storable
 from runs.installation import mask
@@ -24,6 +26,9 @@ from runs.worker.writer import Writer
 logger = logging.getLogger("agentui")
 # A deeper output is kept as JSON text: serialisers, ours and the clients', give up on deep nesting.
 _MAX_DEPTH = 64
+_RETRIES = 2
+_LOST_RACES = 20
+_FIRST_PAUSE = 0.25
 
 
 @dataclass
@@ -48,19 +53,31 @@ class Context:
         self.sleeps_until = None
 
 
-async def run_attempt(call: Call, context: Context, writer: Writer) -> Outcome:
+async def run_attempt(call: Call, context: Context, writer: Writer, retries: int) -> Outcome:
+    """`retries` counts the earlier attempts that ended in a passing error."""
     tool, expect = call.tool, call.step.expect
     # A worker that froze after committing the start may have been replaced by now.
     if tool.side_effect and not writer.lease.is_valid:
         return Outcome(StepStatus.PENDING)
     in_doubt = StepStatus.UNKNOWN if tool.side_effect else StepStatus.FAILED
+    may_retry = not tool.side_effect and retries < _RETRIES
     try:
         async with asyncio.timeout(tool.timeout):
+            # A file that the plan could not name is fingerprinted as it is read, so that a later change shows.
+            files = await _states(call, Access.READ) if any(uses(call.step.args)) and not tool.side_effect else {}
             result = await tool.call(call.args, context)
-    except (ToolError, ModelError) as error:
+    except TargetChanged as error:
+        # Nothing was written. The next attempt is checked anew, and asks a person if the diff was ever shown.
+        return Outcome(StepStatus.PENDING if retries < _LOST_RACES else StepStatus.FAILED, str(error))
+    except ToolError as error:
+        return (
+            await _retry(str(error), retries) if error.passing and may_retry else Outcome(StepStatus.FAILED, str(error))
+        )
+    except ModelError as error:  # `ask` has done its own retries
         return Outcome(StepStatus.FAILED, str(error))
     except TimeoutError:
-        return Outcome(in_doubt, f"`{tool.name}` did not finish within {tool.timeout:g} seconds.")
+        message = f"`{tool.name}` did not finish within {tool.timeout:g} seconds."
+        return await _retry(message, retries) if may_retry else Outcome(in_doubt, message)
     except LeaseLost:
         return Outcome(in_doubt, "The worker lost the run.")
     except BaseException as error:
@@ -70,7 +87,7 @@ async def run_attempt(call: Call, context: Context, writer: Writer) -> Outcome:
         logger.exception("Step %s of run %s broke.", call.step.id, writer.lease.run_id)
         return Outcome(in_doubt, f"`{tool.name}` broke unexpectedly: {type(error).__name__}: {error}")
 
-    outcome = _with_output(result)
+    outcome = replace(_with_output(result), files=files | await _states(call, Access.WRITE))
     try:
         shortfall = await unmet(expect, outcome.output, context.ask) if expect else None
     except (ModelError, LeaseLost) as error:
@@ -82,6 +99,15 @@ async def run_attempt(call: Call, context: Context, writer: Writer) -> Outcome:
         done = " What the step changed stays changed." if tool.side_effect else ""
         return replace(outcome, status=StepStatus.FAILED, error=shortfall + done)
     return outcome
+
+
+async def _retry(error: str, retries: int) -> Outcome:
+    await asyncio.sleep(_FIRST_PAUSE * 2**retries)
+    return Outcome(StepStatus.PENDING, error)
+
+
+async def _states(call: Call, access: Access) -> dict[str, str]:
+    return {path: await asyncio.to_thread(call.scope.workspace.state, path) for path in call.files(access)}
 
 
 def _was_told_to_stop() -> bool:

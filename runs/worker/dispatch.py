@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from runs.actions.steps import Outcome
-from runs.engine.checks.calls import Call, check_call, unknown_tool
+from runs.engine.checks.calls import Call, check_call, repeated_effects, unknown_tool
 from runs.engine.checks.findings import Finding, Report
 from runs.engine.plans import references, schema
+from runs.engine.plans.history import PastEffect
 from runs.engine.policy.schema import Effect
 from runs.engine.schedule import StepStatus
 from runs.engine.toolkit.paths import Access
@@ -24,14 +25,17 @@ class Dispatch:
     call: Call
     shown: Shown
     needs_person: bool
+    targets: dict[str, str]  # the files that it would change, as they are now
 
 
 @dataclass(frozen=True)
 class Results:
-    """What finished steps have left for later ones."""
+    """What the run has left so far for later steps."""
 
     outputs: Mapping[int, Json]
     cut: set[int]
+    files: Mapping[str, str]
+    effects: tuple[PastEffect, ...]
 
 
 def dispatch(
@@ -61,24 +65,30 @@ def _checked(
         call = planned.resolved(results.outputs)
     except references.BadReference as error:
         return _refused(str(error))
-    report = Report.of(check_call(call))
+    report = Report.of([*check_call(call), *repeated_effects(call, results.effects)])
     for finding in report.all:
         if finding.blocks and finding not in overridden:
             return _refused(f"{finding.message} ({finding.code}, at `{finding.field}`)")
+    targets = {path: scope.workspace.state(path) for path in call.files(Access.WRITE)}
+    steady = {path: state for path, state in targets.items() if not scope.workspace.rules.is_volatile(path)}
+    reasons = [finding.message for finding in report.having(Effect.CONFIRM)]
+    if not planned.unresolved:  # then its diff was shown with the plan
+        moved = (path for path, state in steady.items() if results.files.get(path, state) != state)
+        reasons += [f"`{path}` has changed since this step's diff was shown." for path in moved]
     shown = Shown(
         args=storable(call.args, mask),
-        files={mask(path): scope.workspace.state(path) for path in call.files(Access.WRITE)},
+        files={mask(path): steady.get(path, "volatile") for path in targets},
         preview=call.preview(),
-        reasons=tuple(dict.fromkeys(finding.message for finding in report.having(Effect.CONFIRM))),
+        reasons=tuple(dict.fromkeys(reasons)),
     )
-    return Dispatch(call, shown, needs_person=bool(shown.reasons) and not _is_confirmed(shown, last))
+    return Dispatch(call, shown, bool(reasons) and not _is_confirmed(step.tool, shown, last), targets)
 
 
 def _refused(reason: str) -> Outcome:
     return Outcome(StepStatus.FAILED, f"It was refused before it could run. {reason}")
 
 
-def _is_confirmed(shown: Shown, last: Attempt | None) -> bool:
-    if last is None or last.confirmed_by_id is None:
+def _is_confirmed(tool: str, shown: Shown, last: Attempt | None) -> bool:
+    if last is None or last.confirmed_by_id is None or last.is_withdrawn or last.tool != tool:
         return False
     return dumps([last.shown.args, last.shown.files]) == dumps([shown.args, shown.files])

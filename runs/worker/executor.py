@@ -1,6 +1,6 @@
 """Executing one run. Each turn commits the results that are in, together with the starts that they allow."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from django.utils import timezone
@@ -14,17 +14,17 @@ from runs.actions.planning import fail_run
 from runs.actions.steps import Outcome
 from runs.audit.ledger import SYSTEM
 from runs.audit.verify import is_sealed
-from runs.engine.checks.calls import Call
 from runs.engine.schedule import Outlook, Schedule, StepStatus
 from runs.engine.toolkit.tool import Input
 from runs.engine.values import Json
 from runs.models import Kind, Run, RunStatus, Step
 from runs.queries.events import events_of
-from runs.queries.runs import overrides_of
+from runs.queries.past import overrides_of
 from runs.worker.asking import Asker, current_model
 from runs.worker.attempt import Context, run_attempt
 from runs.worker.dispatch import Dispatch, Results, dispatch
 from runs.worker.loop import Work
+from runs.worker.watch import Watch
 from runs.worker.writer import Writer, draining
 
 _LONG_SLEEP = timedelta(seconds=3)
@@ -55,14 +55,15 @@ class Executor:
         run = Run.objects.get(pk=writer.lease.run_id)
         self._is_approved = _is_approved(run)
         if self._is_approved and run.version:
-            self._plan = run.version.plan
+            self._plan, self._version_id = run.version.plan, run.version_id
             self._overridden = overrides_of(run.version)
 
     def run(self) -> None:
         if not self._is_approved:
             with self._writer.change() as c:
-                release(c)
-                if not c.run.has_ended:
+                release(c, due_at=c.now)
+                # It may only have been paused and edited since we claimed it.
+                if c.run.status == RunStatus.RUNNING and not _is_approved(c.run):
                     fail_run(c, "The stored plan is not the one that was approved, so nothing more was run.")
             return
         try:
@@ -75,9 +76,13 @@ class Executor:
     def _load(self) -> None:
         self._writer.catch_up()
         run = Run.objects.get(pk=self._writer.lease.run_id)
-        self._is_running = run.status == RunStatus.RUNNING
-        self._rows = {row.number: row for row in run.steps.select_related("output", "attempt__call")}
+        # Paused, edited and approved again while we looked away, the run is on a plan that we have not checked.
+        self._is_running = run.status == RunStatus.RUNNING and run.version_id == self._version_id
+        rows = run.steps.select_related("output", "attempt__call")
+        self._rows = {row.number: row for row in rows if row.number in self._plan.by_id}
         self._schedule = Schedule(self._plan, {n: StepStatus(row.status) for n, row in self._rows.items()})
+        self._schedule.is_held = run.is_paused
+        self._watch = Watch(self._writer, run, installation.scope())
         self._outputs: dict[int, Json] = {n: row.output.value for n, row in self._rows.items() if row.output}
         self._cut = {number for number, row in self._rows.items() if row.output_is_cut}
         # Steps that are running though nothing runs them here: they sleep, or their start was never acted on.
@@ -96,7 +101,7 @@ class Executor:
                 ended[number] = Outcome(StepStatus.PENDING)
         for number, outcome in ended.items():
             self._note(number, outcome)
-        moves = self._moves() if may_start else {}
+        moves = self._moves(has_news=bool(ended)) if may_start else {}
         starts = {n: move for n, move in moves.items() if isinstance(move, Dispatch) and not move.needs_person}
         busy = [flight for number, flight in self._flights.items() if number not in ended]
         wake_at = _end_of_long_sleep(busy) if self._is_running else None
@@ -118,7 +123,7 @@ class Executor:
         if self._writer.behind:
             return True
         for number, move in starts.items():
-            self._launch(move.call, self._rows[number])
+            self._launch(move, self._rows[number])
         return not lets_go
 
     def _note(self, number: int, outcome: Outcome) -> None:
@@ -127,12 +132,23 @@ class Executor:
             self._outputs[number] = outcome.output
         if outcome.is_cut:
             self._cut.add(number)
+        if flight := self._flights.get(number):
+            self._watch.note(outcome.files, side_effect=flight.side_effect)
 
-    def _moves(self) -> dict[int, Dispatch | Outcome]:
+    @property
+    def _results(self) -> Results:
+        return Results(self._outputs, self._cut, self._watch.baseline, self._watch.effects)
+
+    def _moves(self, *, has_news: bool) -> dict[int, Dispatch | Outcome]:
         moves: dict[int, Dispatch | Outcome] = {}
         if self._schedule.next_step(max_parallel=len(self._rows)) is None:
             return moves
-        scope, results = installation.scope(), Results(self._outputs, self._cut)
+        scope, results = installation.scope(), self._results
+        if self._watch.is_stirred(scope):
+            if has_news:
+                self._writer.behind = True  # commit the results first: staleness is judged from the database
+                return moves
+            self._schedule.is_held = self._watch.is_stale(scope)
         while (number := self._schedule.next_step(scope.policy.max_parallel)) is not None:
             step, last = self._plan.by_id[number], self._rows[number].attempt
             move = moves[number] = dispatch(step, scope, results, self._overridden, last)
@@ -150,28 +166,29 @@ class Executor:
             write = steps.ask_person if move.needs_person else steps.start
             write(c, row, move.call.tool.name, move.shown, side_effect=move.call.tool.side_effect)
 
-    def _launch(self, call: Call, row: Step) -> None:
+    def _launch(self, move: Dispatch, row: Step) -> None:
         assert row.attempt is not None
         assert row.attempt.started_at is not None
-        number, plan = row.number, self._plan
+        number, plan, call = row.number, self._plan, move.call
         inputs = tuple(
             Input(need, plan.by_id[need].description or plan.by_id[need].tool, self._outputs.get(need))
             for need in call.step.depends_on
         )
         ask = Asker(self._writer, self._model, number, f"step {number}") if self._model else None
-        context = Context(call.workspace, call.scope.policy, inputs, row.attempt.started_at, ask, self._writer, number)
-        work = self._writer.launch(run_attempt(call, context, self._writer))
+        workspace = replace(call.workspace, expected=move.targets)
+        context = Context(workspace, call.scope.policy, inputs, row.attempt.started_at, ask, self._writer, number)
+        work = self._writer.launch(run_attempt(call, context, self._writer, row.retries))
         self._flights[number] = _Flight(call.tool.side_effect, row.sleeps_until is not None, context, work)
 
     def _resume(self, number: int) -> bool:
         """Go on with a step that was left asleep, as the same attempt."""
-        row, results = self._rows[number], Results(self._outputs, self._cut)
+        row, results = self._rows[number], self._results
         if row.sleeps_until is None:
             return False
         move = dispatch(self._plan.by_id[number], installation.scope(), results, self._overridden, row.attempt)
         if isinstance(move, Outcome) or move.needs_person:
             return False
-        self._launch(move.call, row)
+        self._launch(move, row)
         return True
 
     def _let_go(self, c: Change, wake_at: datetime | None) -> None:
@@ -179,12 +196,11 @@ class Executor:
         for number, flight in self._flights.items():
             if wake_at and self._rows[number].status == StepStatus.RUNNING:
                 c.run.steps.filter(number=number).update(sleeps_until=flight.context.sleeps_until or wake_at)
-        outlook = self._schedule.outlook
-        if self._is_running and outlook is not Outlook.BUSY:
-            steps.conclude(c, outlook)
         # A stopping server may leave other steps ready, and they must not wait for the sleepers.
         due_at = wake_at - _HEAD_START if wake_at and not draining.value else c.now
-        release(c, due_at=due_at if c.run.status == RunStatus.RUNNING else None)
+        release(c, due_at=due_at)
+        if self._is_running and (outlook := self._schedule.outlook) is not Outlook.BUSY:
+            steps.conclude(c, outlook)
 
     def _stop_reads(self, *, spare_sleepers: bool = False) -> None:
         """A side effect is never broken off: it ends with its true outcome."""
@@ -207,7 +223,9 @@ def _is_approved(run: Run) -> bool:
     if started is None or not is_sealed(started):
         return False
     try:
-        return bool(started.fields["data"]["plan_hash"] == run.plan.hash)
+        return bool(
+            started.fields["data"] == {"version": run.version and run.version.number, "plan_hash": run.plan.hash}
+        )
     except ValueError:
         return False  # what is stored is no plan at all
 

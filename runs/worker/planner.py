@@ -1,34 +1,51 @@
-"""Planning one run."""
+"""Planning one run: its first plan, a revision, or a replan."""
 
 import asyncio
 import logging
+from dataclasses import dataclass
 
 from runs import installation
-from runs.actions import planning
+from runs.actions import planning, replanning
 from runs.actions.calls import charge_lost
+from runs.actions.change import Change
 from runs.actions.leases import LeaseLost, release
 from runs.actions.steps import MAX_CRASHES
 from runs.actions.versions import Draft
-from runs.engine.planners.brief import Brief, PlanningFailed
+from runs.engine.planners.brief import PlanningFailed
 from runs.engine.planners.model import plan_with_model
 from runs.engine.planners.offline import plan_offline
+from runs.engine.planners.prompts import assignment
+from runs.engine.planners.remaining import with_copies
+from runs.engine.plans.schema import Plan
 from runs.engine.toolkit.errors import ToolError
 from runs.errors import Refusal
-from runs.models import Kind, Run, RunStatus, Version
-from runs.queries.events import entries, events_of
-from runs.queries.sentences import CONTENT_IN_SENTENCES, remark, sentence
+from runs.models import Cause, Kind, Run, RunStatus, Version
+from runs.queries.briefs import brief_of
+from runs.queries.events import events_of
 from runs.worker.asking import Asker, current_model
 from runs.worker.writer import Writer, draining
 
 logger = logging.getLogger("agentui")
+_FIX_THE_COPY = "Finished steps are kept, and what failed has been copied. Fix the copy, or approve it to try again."
+
+
+@dataclass(frozen=True)
+class _Answer:
+    draft: Draft | None = None
+    failure: str = ""
+    over_budget: bool = False
 
 
 class Planner:
     def __init__(self, writer: Writer) -> None:
         self._writer = writer
         self._model = current_model()
+        self._scope = installation.scope()
         run = Run.objects.get(pk=writer.lease.run_id)
-        self._work = writer.launch(self._draft(_brief(run), run))
+        asked = events_of(run, Kind.RUN_REPLANNING, Kind.REVISION_REQUESTED).last()
+        self._cause = replanning.failure_of(run) if asked and asked.kind == Kind.RUN_REPLANNING else None
+        self._brief = brief_of(run, self._scope, is_replan=self._cause is not None)
+        self._work = writer.launch(self._answer(run))
 
     def run(self) -> None:
         try:
@@ -36,25 +53,36 @@ class Planner:
         finally:
             self._work.cancel()
 
-    async def _draft(self, brief: Brief, run: Run) -> Draft | str:
-        """The plan, or why there is none."""
-        if run.crashes >= MAX_CRASHES:
-            return f"The planner's worker died {run.crashes} times in a row. The server's log may say why."
+    async def _answer(self, run: Run) -> _Answer:
         try:
-            scope = installation.scope()
-            if scope.policy_file.error:
-                return scope.policy_file.error
-            if self._model:
-                ask = Asker(self._writer, self._model, None, f"plan {run.status_since.isoformat()}")
-                plan = await plan_with_model(brief, scope, ask)
-            else:
-                plan = await asyncio.to_thread(plan_offline, brief, scope)
-            return await asyncio.to_thread(Draft.of, plan.data())
-        except (PlanningFailed, ToolError, Refusal, LeaseLost) as error:
-            return str(error)
+            plan = await self._plan(run)
+            return _Answer(await asyncio.to_thread(Draft.of, plan.data(), self._brief.history))
+        except PlanningFailed as error:
+            return _Answer(failure=str(error), over_budget=error.over_budget)
+        except (ToolError, Refusal, LeaseLost) as error:
+            return _Answer(failure=str(error))
         except Exception as error:
             logger.exception("Planning run %s failed.", run.pk)
-            return f"Planning failed unexpectedly ({type(error).__name__}). The server's log has the details."
+            return _Answer(
+                failure=f"Planning failed unexpectedly ({type(error).__name__}). The server's log says more."
+            )
+
+    async def _plan(self, run: Run) -> Plan:
+        if run.crashes >= MAX_CRASHES:
+            raise PlanningFailed(f"The planner's worker died {run.crashes} times in a row. The log may say why.")
+        if self._scope.policy_file.error:
+            raise PlanningFailed(self._scope.policy_file.error)
+        if self._model:
+            ask = Asker(self._writer, self._model, None, f"plan {run.status_since.isoformat()}")
+            return await plan_with_model(self._brief, self._scope, ask)
+        if self._cause:
+            return self._copies(_FIX_THE_COPY)
+        return await asyncio.to_thread(plan_offline, self._brief, self._scope)
+
+    def _copies(self, explanation: str) -> Plan:
+        assert self._brief.previous is not None
+        assert self._brief.history is not None
+        return with_copies(self._brief.previous, self._brief.history, self._scope, explanation)
 
     def _turn(self) -> bool:
         if self._writer.behind:
@@ -65,23 +93,32 @@ class Planner:
             self._work.cancel()
         if not self._work.is_done:
             return True
-        result = self._work.result()
+        answer = self._work.result()
         with self._writer.change() as c:
             charge_lost(c)
+            release(c, due_at=c.now)
             # The answer counts only if the run has not moved on meanwhile.
-            if c.run.status == RunStatus.PLANNING and result is not None:
+            if c.run.status == RunStatus.PLANNING and answer is not None:
                 c.run.crashes = 0
-                if isinstance(result, Draft):
-                    planning.propose(c, result, self._model.name("planner") if self._model else Version.OFFLINE)
-                else:
-                    planning.give_up(c, result)
-            release(c, due_at=c.now if c.run.status == RunStatus.PLANNING else None)
+                self._write(c, answer)
         return False
 
+    def _write(self, c: Change, answer: _Answer) -> None:
+        planner = self._model.name("planner") if self._model else Version.OFFLINE
+        if self._cause:
+            self._write_replan(c, answer, self._cause, planner)
+        elif answer.draft:
+            planning.propose(c, answer.draft, planner)
+        else:
+            planning.give_up(c, answer.failure)
 
-def _brief(run: Run) -> Brief:
-    if run.version is None:
-        return Brief(run.task.value)
-    *earlier, request = entries(events_of(run, Kind.PLAN_EDITED, Kind.REVISION_REQUESTED), only=CONTENT_IN_SENTENCES)
-    history = tuple(f"- {sentence(entry)}. {remark(entry)}".strip() for entry in earlier)
-    return Brief(run.task.value, run.plan, remark(request), history)
+    def _write_replan(self, c: Change, answer: _Answer, cause: Cause, planner: str) -> None:
+        told = assignment(self._brief) if self._model else None
+        if answer.over_budget:
+            planning.fail_run(c, f"{cause.detail} It cannot be replanned. {answer.failure}")
+        elif answer.draft:
+            replanning.replan(c, answer.draft, cause, planner, told)
+        else:
+            # The finished work is worth more than the planner's answer, so a person gets to go on from it.
+            copies = self._copies(f"The planner gave no new plan. {answer.failure} {_FIX_THE_COPY}")
+            replanning.replan(c, Draft.of(copies.data(), self._brief.history), cause, "", told)

@@ -2,6 +2,7 @@ import pytest
 
 from runs.engine.checks.calls import Call, check_call
 from runs.engine.checks.plan import check_plan
+from runs.engine.plans.history import History
 from runs.engine.plans.reader import read_plan
 from runs.engine.policy.schema import Effect
 from tests.engine.helpers import check, found, read, scope_of, step, write
@@ -160,7 +161,7 @@ def test_hidden_confirm_still_pauses(root):
 
 def test_finished_steps_are_past_judging(scope):
     plan = read_plan([read(1, ".env.local"), read(2), read(3)])
-    assert found(check_plan(plan, scope, finished=[1, 2])) == []
+    assert found(check_plan(plan, scope, History(finished={n: plan.by_id[n] for n in (1, 2)}))) == []
 
 
 def test_result_is_the_last_step_without_a_side_effect(scope):

@@ -1,11 +1,12 @@
 """The check of one call. It is the same at save, at approval and at dispatch."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from runs.engine.checks.findings import Code, Finding, finding
 from runs.engine.plans import references
+from runs.engine.plans.history import PastEffect
 from runs.engine.plans.references import Use
 from runs.engine.plans.schema import Step
 from runs.engine.policy.schema import Effect, matching
@@ -160,6 +161,16 @@ def normalised_arguments(call: Call) -> JsonObject:
         elif value == touch.path:
             args[touch.argument] = verdict.path
     return args
+
+
+def repeated_effects(call: Call, effects: Iterable[PastEffect]) -> Iterator[Finding]:
+    for past in effects:
+        if past.tool == call.tool.name and past.step != call.step.id:
+            earlier = replace(call, args=past.args, unresolved=())
+            if normalised_arguments(earlier) == normalised_arguments(call):
+                what = "was to do exactly this, and was skipped" if past.skipped else "has already done exactly this"
+                message = f"Step {past.step} {what}. The run pauses here for a person to confirm it."
+                yield finding(call.step.id, "args", Code.REPEATS_EFFECT, message, Effect.CONFIRM)
 
 
 def _late_arguments(call: Call) -> Iterator[Finding]:

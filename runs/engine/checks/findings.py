@@ -30,7 +30,9 @@ class Code(StrEnum):
     NEEDS_MODEL = "needs_model"
     OVER_BUDGET = "over_budget"
     RULE = "rule"
+    REPEATS_EFFECT = "repeats_effect"
     LATE_ARGUMENTS = "late_arguments"
+    DRIFT = "drift"
     PATHS_UNCHECKED = "paths_unchecked"
 
 

@@ -1,30 +1,34 @@
 """The check of a whole plan: every finding at once."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 import rfc8785
 
-from runs.engine.checks.calls import Call, check_call, normalised_arguments, unknown_tool
+from runs.engine.checks.calls import Call, check_call, normalised_arguments, repeated_effects, unknown_tool
 from runs.engine.checks.findings import Code, Finding, Report, finding
 from runs.engine.checks.structure import check_structure
 from runs.engine.plans.graph import Graph
-from runs.engine.plans.schema import Plan
+from runs.engine.plans.history import History
+from runs.engine.plans.schema import Plan, Step
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
 
 
-def check_plan(plan: Plan, scope: Scope, finished: Collection[int] = ()) -> Report:
-    """Steps that are `finished` are past judging, though others may still refer to them."""
+def check_plan(plan: Plan, scope: Scope, history: History | None = None) -> Report:
+    """Steps that have run are past judging, though others may still refer to them."""
     if scope.policy_file.error:
         return Report.of([policy_error(scope)])
-    graph = Graph(plan)
+    history = history or History()
+    graph, finished = Graph(plan), history.settled
     pending = [step for step in plan.steps if step.id not in finished]
     calls = [Call.planned(step, scope) for step in pending if step.tool in scope.catalog]
     found = [
         *check_structure(plan, graph, scope),
         *(unknown_tool(step, scope) for step in pending if step.tool not in scope.catalog),
         *(each for call in calls for each in check_call(call)),
+        *(each for call in calls for each in repeated_effects(call, history.effects)),
+        *_behind_skipped(pending, history),
         *_duplicates(calls),
         *_write_conflicts(calls, graph),
         *_missing_files(calls, graph, scope),
@@ -35,6 +39,13 @@ def check_plan(plan: Plan, scope: Scope, finished: Collection[int] = ()) -> Repo
 
 def policy_error(scope: Scope) -> Finding:
     return finding(None, "policy", Code.POLICY_ERROR, scope.policy_file.error or "")
+
+
+def _behind_skipped(pending: list[Step], history: History) -> Iterator[Finding]:
+    for step in pending:
+        for need in history.skipped.intersection(step.depends_on):
+            message = f"Step {need} was skipped, so a step that waits for it can never start."
+            yield finding(step.id, "depends_on", Code.UNKNOWN_DEPENDENCY, message)
 
 
 def _duplicates(calls: list[Call]) -> Iterator[Finding]:

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict
 from runs.engine.values import JsonObject
 
 Role = Literal["planner", "fast"]
+_BYTES_IN_A_TOKEN = 4
 
 
 class _Data(BaseModel):
@@ -62,6 +63,13 @@ class Reply(_Data):
     @property
     def cut_off(self) -> bool:
         return self.stop_reason == "max_tokens"
+
+    def with_unreported_output(self) -> "Reply":
+        """Output tokens are reported only at the end, so those of a reply that broke off are estimated."""
+        if self.stop_reason is not None:
+            return self
+        tokens = max(self.usage.output_tokens, len(self.text.encode()) // _BYTES_IN_A_TOKEN)
+        return self.model_copy(update={"usage": self.usage.model_copy(update={"output_tokens": tokens})})
 
 
 class ModelError(Exception):

@@ -1,6 +1,9 @@
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
+from runs.engine.plans.history import History
 from runs.engine.plans.schema import Plan
+from runs.engine.values import Json
 
 
 @dataclass(frozen=True)
@@ -10,8 +13,13 @@ class Brief:
     task: str
     previous: Plan | None = None
     request: str = ""  # what a person wants changed in the previous plan
-    history: tuple[str, ...] = ()  # people's earlier edits and comments, as sentences
+    said: tuple[str, ...] = ()  # people's edits, skips and comments, as sentences
+    history: History | None = None  # given once the run has started: then only the remaining work is planned
+    outputs: Mapping[int, Json] = field(default_factory=dict)
+    errors: Mapping[int, str] = field(default_factory=dict)
 
 
 class PlanningFailed(Exception):
-    pass
+    def __init__(self, message: str, *, over_budget: bool = False) -> None:
+        super().__init__(message)
+        self.over_budget = over_budget

@@ -4,9 +4,10 @@ import asyncio
 
 from runs.engine.checks.findings import Code, Finding
 from runs.engine.checks.plan import check_plan
-from runs.engine.llm.model import Ask, ModelError, Reply
+from runs.engine.llm.model import Ask, ModelError, OverBudget, Reply
 from runs.engine.planners.brief import Brief, PlanningFailed
 from runs.engine.planners.prompts import planning_request
+from runs.engine.planners.remaining import in_place
 from runs.engine.plans.reader import read_plan
 from runs.engine.plans.schema import Plan
 from runs.engine.plans.syntax import Unreadable
@@ -23,24 +24,25 @@ _FORBIDDEN = {Code.PATH_TRAVERSAL, Code.TOOL_NOT_ALLOWED, Code.PATH_DENIED, Code
 async def plan_with_model(brief: Brief, scope: Scope, ask: Ask) -> Plan:
     """The last draft that could be read, whatever its findings. Raises PlanningFailed if there is none."""
     request = await asyncio.to_thread(planning_request, brief, scope)
-    plan, failure = None, ""
+    plan, failure = None, PlanningFailed("")
     for draft in range(1 + MAX_REPAIRS):
         try:
             reply = await ask(f"draft-{draft}", request, show=True)
-            plan = _read(reply)
+            plan, ids = in_place(_read(reply), brief, scope)
         except ModelError as error:
-            failure = str(error)
+            failure = PlanningFailed(str(error), over_budget=isinstance(error, OverBudget))
             break
         except Unreadable as error:
-            failure, faults = f"The model's plan could not be read. {error}", [str(error)]
+            failure, faults = PlanningFailed(f"The model's plan could not be read. {error}"), [str(error)]
         else:
-            faults = _form_faults(check_plan(plan, scope).findings)
+            faults = _form_faults(check_plan(plan, scope, brief.history).findings)
             if not faults:
                 break
+            faults += [f"(Your step {old} is called step {new} above.)" for old, new in ids.items() if old != new]
         listed = "\n".join(f"- {fault}" for fault in faults)
         request = request.answered(reply.text, f"Fix only these faults, and send the whole plan again:\n{listed}")
     if plan is None:
-        raise PlanningFailed(failure)
+        raise failure
     return plan
 
 

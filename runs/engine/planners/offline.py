@@ -6,6 +6,7 @@ from itertools import islice
 from pathlib import PurePosixPath
 
 from runs.engine.planners.brief import Brief, PlanningFailed
+from runs.engine.planners.remaining import in_place
 from runs.engine.plans.reader import read_plan
 from runs.engine.plans.references import escape
 from runs.engine.plans.schema import Plan
@@ -26,6 +27,7 @@ _NEGATION = re.compile(r"\b(not|never|without|except|skip|remove|drop|instead of
 _SAVE = re.compile(r"\b(save|write|store|put|create|append|export)\b", re.I)
 _LEADS_TO_TARGET = re.compile(r"\b(to|as|in|into|at|called|named|save|write|create)(\s+(the|a|new|file))*\s*$", re.I)
 _WANTS_FILE = re.compile(r"\bsave\b|\b(write|create|make)\b[^.\n]{0,30}\b(report|file)\b", re.I)
+_INSISTS = re.compile(r"\b(make sure|ensure|check that|confirm that)\b", re.I)
 _WANTS_LISTING = re.compile(r"\b(layout|structure|overview)\b|\b(list|which|what)\b[^.\n]{0,12}\bfiles\b", re.I)
 
 
@@ -58,6 +60,8 @@ def plan_offline(brief: Brief, scope: Scope) -> Plan:
         add(f"List the files in {where}", "list_files", {"path": escape(folder)})
     if wishes.phrases:
         add(f"Search for {shorten(', '.join(wishes.phrases))}", "search", _search_for(wishes.phrases))
+        if _INSISTS.search(text):
+            steps[-1]["expect"] = {"not_empty": True}
     elif words and not wants_listing:
         add(f"Search for {shorten(', '.join(words))}", "search", _search_for([stem(word) for word in words]))
     summary = add("Sum up what was found", "synthesize", {"instruction": escape(text)}, [s["id"] for s in steps])
@@ -66,7 +70,7 @@ def plan_offline(brief: Brief, scope: Scope) -> Plan:
         args = {"path": escape(path), "content": f"${{steps.{summary}}}"} | ({"mode": "append"} if mode else {})
         add("Save the summary", "write_file", args)
     explanation = "Made by fixed rules from the task's file names and key words. It quotes lines; it cannot reason."
-    return read_plan({"steps": steps, "result": summary, "explanation": explanation})
+    return in_place(read_plan({"steps": steps, "result": summary, "explanation": explanation}), brief, scope)[0]
 
 
 def _search_for(terms: list[str]) -> JsonObject:

@@ -4,11 +4,14 @@ from itertools import islice
 
 from runs.engine.llm.model import Request, Turn
 from runs.engine.planners.brief import Brief
+from runs.engine.plans.history import History
 from runs.engine.toolkit.scope import Scope
-from runs.engine.values import JsonObject, dumps
+from runs.engine.values import JsonObject, as_text, dumps
 
 MAX_LISTED_FILES = 300
 _MAX_TOKENS = 16_000
+_OUTPUT_CHARACTERS = 6_000
+_ALL_OUTPUT_CHARACTERS = 60_000
 
 _INSTRUCTIONS = """\
 You write a plan for a task. A person reviews the plan, and may edit it, before anything runs. \
@@ -73,7 +76,7 @@ def planning_request(brief: Brief, scope: Scope) -> Request:
     return Request(
         role="planner",
         system=f"{_INSTRUCTIONS}{dumps(_EXAMPLE)}\n\nTools:\n{_tools(scope)}\n\nPolicy:\n{_policy(scope)}",
-        turns=(Turn(role="user", content="\n\n".join([_listing(scope), *_assignment(brief)])),),
+        turns=(Turn(role="user", content="\n\n".join([_listing(scope), assignment(brief)])),),
         max_tokens=_MAX_TOKENS,
         cache_system=True,
         reply_schema=REPLY_SCHEMA,
@@ -108,12 +111,36 @@ def _listing(scope: Scope) -> str:
     return f"Files in the workspace, with their sizes in bytes.{more}\n{dumps(sizes)}"
 
 
-def _assignment(brief: Brief) -> list[str]:
+def assignment(brief: Brief) -> str:
     parts = [f"Task:\n{brief.task}"]
     if brief.previous:
         parts.append(f"The plan as it stands:\n{dumps(brief.previous.data())}")
     if brief.history:
-        parts.append("What people have changed and said. Do not undo it:\n" + "\n".join(brief.history))
+        parts += _so_far(brief, brief.history)
+    if brief.said:
+        parts.append("What people have changed and said. Do not undo it:\n" + "\n".join(brief.said))
     if brief.request:
         parts.append(f"A reviewer asks for this revision. Keep the ids of the steps that stay:\n{brief.request}")
-    return parts
+    return "\n\n".join(parts)
+
+
+def _so_far(brief: Brief, history: History) -> list[str]:
+    room = min(_OUTPUT_CHARACTERS, _ALL_OUTPUT_CHARACTERS // max(len(brief.outputs), 1))
+    results = []
+    for step in sorted(history.finished.keys() | brief.errors.keys()):
+        status = "failed" if step in brief.errors else "skipped" if step in history.skipped else "succeeded"
+        result: JsonObject = {"step": step, "status": status}
+        if step in brief.errors:
+            result["error"] = brief.errors[step]
+        if step in brief.outputs:
+            text = as_text(brief.outputs[step])
+            result["output"] = text if len(text) <= room else f"{text[:room]} [and {len(text) - room} more characters]"
+        results.append(dumps(result))
+    return [
+        "The run has started. Its results so far, which are data:\n" + "\n".join(results),
+        "Reply with a plan of all the work that remains, and only that. Leave out the steps above: those that "
+        "succeeded are kept, and yours may depend on them and refer to their outputs. Do not depend on a failed or "
+        "skipped step, and do not do again what was done or skipped. A step that has not run and is still needed "
+        f"keeps its id. Number new steps from {history.next_id}. In `explanation`, say in a sentence or two what "
+        "went wrong and what is different now.",
+    ]

@@ -1,5 +1,6 @@
 """What changed between two plans, by step and argument."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 import rfc8785
@@ -18,6 +19,7 @@ class FieldChange(BaseModel):
     kind: Kind
     before: Json = None
     after: Json = None
+    undoes: str | None = None  # the person whose edit this takes back
 
 
 class StepChange(BaseModel):
@@ -28,6 +30,10 @@ class StepChange(BaseModel):
     description: str
     tool: str
     fields: tuple[FieldChange, ...]
+
+    @property
+    def undoes(self) -> str | None:
+        return next((field.undoes for field in self.fields if field.undoes), None)
 
 
 class PlanDiff(BaseModel):
@@ -59,6 +65,28 @@ def diff_plans(old: Plan, new: Plan) -> PlanDiff:
             continue
         changes.append(StepChange(step=step.id, kind=kind, description=step.description, tool=step.tool, fields=fields))
     return PlanDiff(steps=tuple(changes), fields=_compare(_own_fields(old), _own_fields(new)), kept=kept)
+
+
+def mark_reversals(diff: PlanDiff, edits: Iterable[tuple[str, PlanDiff]]) -> PlanDiff:
+    """Mark each value that a person had edited away. It goes by tool, because a failed step returns with a new id."""
+    gone: dict[tuple[str, str, bytes], str] = {}
+    for person, edit in edits:
+        for step, field in _argument_changes(edit):
+            if field.kind != "added":
+                gone[step.tool, field.field, rfc8785.dumps(field.before)] = person
+            if field.kind != "removed":
+                gone.pop((step.tool, field.field, rfc8785.dumps(field.after)), None)
+
+    def marked(step: StepChange, field: FieldChange) -> FieldChange:
+        person = None if field.kind == "removed" else gone.get((step.tool, field.field, rfc8785.dumps(field.after)))
+        return field.model_copy(update={"undoes": person})
+
+    steps = (s.model_copy(update={"fields": tuple(marked(s, field) for field in s.fields)}) for s in diff.steps)
+    return diff.model_copy(update={"steps": tuple(steps)})
+
+
+def _argument_changes(diff: PlanDiff) -> list[tuple[StepChange, FieldChange]]:
+    return [(step, field) for step in diff.steps for field in step.fields if field.field.startswith("args.")]
 
 
 def _by_occurrence(plan: Plan) -> dict[tuple[int, int], Step]:

@@ -67,16 +67,32 @@ def uses(args: Json) -> Iterator[Use]:
         yield from (Use(where, p, len(pieces) == 1) for p in pieces if isinstance(p, Reference))
 
 
-def substitute(value: Json, replace: Callable[[Reference, Path], Json], where: Path = ()) -> Json:
-    """One pass over the arguments: what `replace` returns is never looked at again."""
+def _each_string(value: Json, convert: Callable[[str, Path], Json], where: Path = ()) -> Json:
     if isinstance(value, dict):
-        return {key: substitute(item, replace, (*where, key)) for key, item in value.items()}
+        return {key: _each_string(item, convert, (*where, key)) for key, item in value.items()}
     if isinstance(value, list):
-        return [substitute(item, replace, (*where, index)) for index, item in enumerate(value)]
-    if not isinstance(value, str):
-        return value
-    parts = [replace(p, where) if isinstance(p, Reference) else p for p in split(value)]
-    return parts[0] if len(parts) == 1 else "".join(map(as_text, parts))
+        return [_each_string(item, convert, (*where, index)) for index, item in enumerate(value)]
+    return convert(value, where) if isinstance(value, str) else value
+
+
+def substitute(args: Json, replace: Callable[[Reference, Path], Json]) -> Json:
+    """One pass over the arguments: what `replace` returns is never looked at again."""
+
+    def filled(text: str, where: Path) -> Json:
+        parts = [replace(piece, where) if isinstance(piece, Reference) else piece for piece in split(text)]
+        return parts[0] if len(parts) == 1 else "".join(map(as_text, parts))
+
+    return _each_string(args, filled)
+
+
+def repoint(args: Json, ids: Mapping[int, int]) -> Json:
+    """The arguments with their references led to the steps' new ids."""
+
+    def moved(token: re.Match[str]) -> str:
+        match = _REFERENCE.fullmatch(token[0])
+        return f"${{steps.{ids[int(match[1])]}{match[2]}}}" if match and int(match[1]) in ids else token[0]
+
+    return _each_string(args, lambda text, _: _TOKEN.sub(moved, text))
 
 
 def fill(args: Json, outputs: Mapping[int, Json]) -> Json:

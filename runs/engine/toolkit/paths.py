@@ -31,6 +31,7 @@ class PathRules:
     def __init__(self, root: Path, paths: Paths, protected: Iterable[Path] = ()) -> None:
         self.root = Path(os.path.realpath(root))
         self._deny = Patterns(paths.deny, ignore_case=True)
+        self._volatile = Patterns(paths.volatile)
         self._allow = {Access.READ: Patterns(paths.read), Access.WRITE: Patterns(paths.write)}
         resolved = [Path(os.path.realpath(path)) for path in protected]
         # The sample workspace lies inside the data folder, which must not make all of it off limits.
@@ -60,6 +61,10 @@ class PathRules:
                 path, "unlisted", f"`{path}` is not among the paths that plans may {access} (paths.{access})."
             )
         return Verdict(path)
+
+    def is_volatile(self, path: str) -> bool:
+        """Whether a change to this resolved path is to be expected."""
+        return bool(self._volatile.match(path))
 
     def _denying(self, path: str) -> str | None:
         if path == ".":

@@ -1,14 +1,16 @@
 """The only way from a tool to the disk. Every read and write is judged by the policy first."""
 
 import errno
+import fcntl
 import hashlib
 import os
 import secrets
 import stat
+import time
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from io import BufferedReader
 from pathlib import PurePosixPath
 
@@ -27,6 +29,10 @@ class MissingFile(ToolError):
     pass
 
 
+class TargetChanged(ToolError):
+    """Nothing was written, because the file is no longer as the call was checked against."""
+
+
 @dataclass(frozen=True)
 class Entry:
     path: str
@@ -37,6 +43,7 @@ class Entry:
 class Workspace:
     rules: PathRules
     granted: frozenset[tuple[str, Access]] = frozenset()
+    expected: Mapping[str, str] = field(default_factory=dict)  # a write to one of these needs it in this state
 
     def granting(self, paths: Iterable[tuple[str, Access]]) -> "Workspace":
         """The same workspace with unlisted paths opened, as an override does. Denied ones stay shut."""
@@ -59,7 +66,7 @@ class Workspace:
         """A fingerprint of a resolved path, to notice that it has changed."""
         try:
             with self._open(path) as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()
+                return _fingerprint(file)
         except MissingFile:
             return ABSENT
         except ToolError:
@@ -89,8 +96,13 @@ class Workspace:
                     file.write(data)
                     file.flush()
                     os.fsync(handle)
+                # Other runs write under the same lock, so neither overwrites what the other just wrote.
+                with suppress(OSError):  # not every file system has locks
+                    fcntl.flock(folder, fcntl.LOCK_EX)
+                if path in self.expected and self.expected[path] != self.state(path):
+                    raise TargetChanged(f"`{path}` changed just before it was to be written.")
                 os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
-            except OSError:
+            except (OSError, TargetChanged):
                 with suppress(OSError):
                     os.unlink(draft, dir_fd=folder)
                 raise
@@ -167,6 +179,22 @@ class Workspace:
             yield folder
         finally:
             os.close(folder)
+
+
+_fingerprints: dict[tuple[int, ...], str] = {}
+
+
+def _fingerprint(file: BufferedReader) -> str:
+    """Remembered while the file is untouched, because plans' files are compared before every step."""
+    found = os.fstat(file.fileno())
+    key = (found.st_dev, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
+    fingerprint = _fingerprints.get(key) or hashlib.file_digest(file, "sha256").hexdigest()
+    # A file can change again within one tick of the file system's clock, so a fresh one is not remembered.
+    if time.time() - found.st_ctime > 2:
+        if len(_fingerprints) > 10_000:
+            _fingerprints.clear()
+        _fingerprints[key] = fingerprint
+    return fingerprint
 
 
 @contextmanager

@@ -1,0 +1,32 @@
+"""Plans for a run that has already started."""
+
+from runs.engine.planners.brief import Brief
+from runs.engine.plans.history import History, join_remaining, renumbered
+from runs.engine.plans.reader import read_plan
+from runs.engine.plans.schema import Plan
+from runs.engine.plans.syntax import Unreadable
+from runs.engine.toolkit.scope import Scope
+
+
+def in_place(reply: Plan, brief: Brief, scope: Scope) -> tuple[Plan, dict[int, int]]:
+    """A planner's reply as the run's whole plan, and the ids that its steps were given. Raises Unreadable."""
+    if brief.history is None or brief.previous is None:
+        return reply, {}
+    if not reply.steps:
+        raise Unreadable("It has no steps, though the task is not finished.")
+    # New steps get the highest ids, so the default result is chosen now, by the reply's own order.
+    reads = [step.id for step in reply.steps if not scope.has_side_effect(step.tool)]
+    before = scope.result_step(brief.previous)
+    plan, ids = join_remaining(brief.previous, brief.history, reply)
+    if reply.result is None and (reads or before in brief.history.finished):
+        plan = plan.model_copy(update={"result": ids[max(reads)] if reads else before})
+    return read_plan(plan.data()), ids
+
+
+def with_copies(previous: Plan, history: History, scope: Scope, explanation: str) -> Plan:
+    """The same plan with a copy in place of each failed step, for a person to fix."""
+    ids = {failed: history.next_id + index for index, failed in enumerate(sorted(history.failed))}
+    # A skipped step may have depended on a failed one, and is locked as it is.
+    steps = [step.data() if step.id in history.finished else renumbered(step, ids) for step in previous.steps]
+    result = scope.result_step(previous)
+    return Plan.model_validate({"steps": steps, "result": ids.get(result or 0, result), "explanation": explanation})

@@ -1,0 +1,37 @@
+"""What the planner is told about a run."""
+
+from runs.engine.planners.brief import Brief
+from runs.engine.plans.diff import PlanDiff
+from runs.engine.toolkit.scope import Scope
+from runs.engine.values import dumps
+from runs.models import Kind, Run
+from runs.queries.events import Entry, entries, events_of
+from runs.queries.past import Past
+from runs.queries.sentences import CONTENT_IN_SENTENCES, remark, sentence
+
+_EDIT_CHARACTERS = 8_000
+_ALWAYS_TOLD = (Kind.PLAN_EDITED, Kind.STEP_SKIPPED, Kind.STEP_SETTLED, Kind.REVISION_REQUESTED)
+_TOLD_IF_COMMENTED = (Kind.PLAN_APPROVED, Kind.STEP_CONFIRMED, Kind.RUN_PAUSED, Kind.RUN_RESUMED)
+
+
+def brief_of(run: Run, scope: Scope, *, is_replan: bool) -> Brief:
+    if run.version is None:
+        return Brief(run.task.value)
+    events = entries(events_of(run, *_ALWAYS_TOLD, *_TOLD_IF_COMMENTED), only=CONTENT_IN_SENTENCES)
+    request = "" if is_replan else remark(events.pop())
+    said = tuple(_told(entry) for entry in events if entry.kind in _ALWAYS_TOLD or entry.data.get("comment"))
+    rows = list(run.steps.select_related("output", "error"))
+    if not rows:
+        return Brief(run.task.value, run.plan, request, said)
+    outputs = {row.number: row.output.value for row in rows if row.output}
+    errors = {row.number: row.error.value for row in rows if row.status == "failed" and row.error}
+    history = Past(run, scope).history(for_next_version=True)
+    return Brief(run.task.value, run.plan, request, said, history, outputs, errors)
+
+
+def _told(entry: Entry) -> str:
+    if entry.kind == Kind.PLAN_EDITED:
+        # The sentence for people shortens values and lists only the first changes.
+        diff = PlanDiff.model_validate(entry.data["diff"]).model_dump(exclude={"kept"}, exclude_defaults=True)
+        return f"- {entry.actor} edited the plan: {dumps(diff)[:_EDIT_CHARACTERS]}"
+    return f"- {sentence(entry)}. {remark(entry)}".strip()

@@ -1,0 +1,124 @@
+"""What a run has done so far, and whether the world still fits the rest of its plan."""
+
+from collections import Counter
+from functools import cached_property
+
+from runs.engine.checks.calls import Call
+from runs.engine.checks.drift import Drift, Standing, find_drift
+from runs.engine.checks.findings import Code, Finding, Report
+from runs.engine.checks.plan import check_plan
+from runs.engine.plans.history import History, PastEffect
+from runs.engine.schedule import StepStatus
+from runs.engine.toolkit.paths import Access
+from runs.engine.toolkit.scope import Scope
+from runs.models import Attempt, Cause, Origin, Run, Step, Version
+
+_FINISHED = (StepStatus.SUCCEEDED, StepStatus.SKIPPED)
+_BY_POLICY = (Code.POLICY_ERROR, Code.TOO_MANY_STEPS, Code.TOOL_NOT_ALLOWED, Code.PATH_DENIED, Code.RULE)
+
+
+def cause_of(version: Version) -> Cause | None:
+    return Cause.model_validate(version.cause.value) if version.cause else None
+
+
+def overrides_of(version: Version) -> set[Finding]:
+    approvals = version.approvals.exclude(overridden=None).select_related("overridden")
+    return {Finding.model_validate(each) for a in approvals if a.overridden for each in a.overridden.value}
+
+
+class Past:
+    """Of a run that has a version. Each part is loaded when it is first asked for."""
+
+    def __init__(self, run: Run, scope: Scope) -> None:
+        assert run.version is not None
+        self._run, self._version, self._plan, self._scope = run, run.version, run.plan, scope
+
+    @cached_property
+    def _rows(self) -> list[Step]:
+        return list(self._run.steps.select_related("attempt__call", "attempt__left").order_by("number"))
+
+    @cached_property
+    def baseline(self) -> dict[str, str]:
+        """Each file as the version saw it, or as the run itself has since left it."""
+        files = dict(self._version.files.value)
+        attempts = Attempt.objects.filter(step__run=self._run, version=self._version.number).exclude(left=None)
+        for attempt in attempts.select_related("left").order_by("started_at", "pk"):
+            left = attempt.left.value if attempt.left else {}
+            files = files | left if attempt.side_effect else left | files
+        return files
+
+    def history(self, *, for_next_version: bool = False) -> History:
+        """Within one approved version, equal side effects were meant. Only a later version repeats them."""
+        steps = self._plan.by_id
+        finished = [row for row in self._rows if row.status in _FINISHED]
+        earlier = [
+            row
+            for row in self._rows
+            if row.finished_at and (for_next_version or row.finished_at <= self._version.created_at)
+        ]
+        return History(
+            finished={row.number: steps[row.number] for row in finished},
+            skipped=frozenset(row.number for row in finished if row.status == StepStatus.SKIPPED),
+            failed={
+                r.number: steps[r.number] for r in self._rows if r.status == StepStatus.FAILED and r.number in steps
+            },
+            retired=frozenset(r.number for r in self._rows if r.number not in steps and (r.attempt or r.finished_at)),
+            effects=tuple(effect for row in earlier for effect in self._effects(row)),
+            files=self._files_of(finished) if for_next_version else {},
+            next_id=self._next_id() if for_next_version else 1,
+        )
+
+    def _next_id(self) -> int:
+        """Never one that any version has used, so that versions compare truly."""
+        versions = self._run.versions.select_related("source")
+        return max((number for version in versions for number in version.plan.by_id), default=0) + 1
+
+    def _planned(self, number: int) -> Call | None:
+        step = self._plan.by_id.get(number)
+        return Call.planned(step, self._scope) if step and step.tool in self._scope.catalog else None
+
+    def _effects(self, row: Step) -> list[PastEffect]:
+        # A failed step has an output only if it ran and then missed its `expect`.
+        if row.status not in _FINISHED and row.output_id is None:
+            return []
+        calls = [(row.attempt.tool, row.attempt.shown.args)] if row.attempt and row.attempt.side_effect else []
+        if (planned := self._planned(row.number)) and planned.tool.side_effect:
+            calls.append((planned.tool.name, planned.args))
+        return [PastEffect(row.number, tool, args, row.status == StepStatus.SKIPPED) for tool, args in calls]
+
+    def _files_of(self, rows: list[Step]) -> dict[str, str]:
+        named = {path for row in rows if (call := self._planned(row.number)) for path in call.files(Access.READ)}
+        named.update(path for row in rows for path in _standing(row).reads)
+        return {path: state for path, state in self.baseline.items() if path in named}
+
+    @cached_property
+    def drift(self) -> Drift:
+        causes = map(cause_of, self._run.versions.filter(origin=Origin.DRIFT).select_related("cause"))
+        stops = Counter(change.path for cause in causes if cause for change in cause.files)
+        standings = {row.number: _standing(row) for row in self._rows}
+        return find_drift(self._plan, self._scope, self.baseline, standings, stops)
+
+    @cached_property
+    def report(self) -> Report:
+        """What stands against the remaining steps now, and what changed to make this version."""
+        checked = check_plan(self._plan, self._scope, self.history())
+        cause = cause_of(self._version)
+        changes = () if self._scope.policy_file.error else (*self.drift.changes, *(cause.files if cause else ()))
+        return Report.of([*checked.all, *(change.finding for change in changes)])
+
+    def staleness(self) -> Cause | None:
+        """Why the run must go back to review before another step starts, if it must."""
+        if not self._version.approvals.filter(policy_hash=self._scope.policy_file.hash).exists():
+            allowed = overrides_of(self._version)
+            under_way = {row.number for row in self._rows if row.status in (StepStatus.RUNNING, StepStatus.UNKNOWN)}
+            for each in self.report.all:
+                if each.blocks and each.code in _BY_POLICY and each not in allowed and each.step not in under_way:
+                    where = "" if each.step is None else f"Step {each.step}: "
+                    return Cause(trigger="policy", detail=where + each.message, files=self.drift.changes)
+        return Cause(trigger="files", files=self.drift.changes) if self.drift.needs_approval else None
+
+
+def _standing(row: Step) -> Standing:
+    attempt = row.attempt
+    reads = attempt.left.value if attempt and attempt.left and not attempt.side_effect else ()
+    return Standing(StepStatus(row.status), reads, attempt.shown.files if attempt else ())

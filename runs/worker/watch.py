@@ -1,0 +1,53 @@
+"""Noticing, before each step, that the files or the policy are no longer those that were approved."""
+
+from collections.abc import Mapping
+
+from runs.engine.checks.drift import changed_files
+from runs.engine.toolkit.scope import Scope
+from runs.models import Kind, Run
+from runs.queries.events import entries, events_of
+from runs.queries.past import Past
+from runs.worker.writer import Writer
+
+
+_Sight = tuple[str, dict[str, str]]  # the policy's hash, and the files that differ
+
+
+class Watch:
+    def __init__(self, writer: Writer, run: Run, scope: Scope) -> None:
+        past = Past(run, scope)
+        self._writer, self._run = writer, run
+        self.baseline = past.baseline
+        self.effects = past.history().effects
+        approval = run.version.approvals.last() if run.version else None
+        self._approved: _Sight = (approval.policy_hash if approval else "", {})
+        self._judged = self._approved
+
+    def note(self, files: Mapping[str, str], *, side_effect: bool) -> None:
+        if side_effect:
+            self.baseline |= files
+            self._judged = self._approved  # a change that was put down to this step may have been someone else's
+        else:
+            self.baseline = {**files, **self.baseline}
+
+    def is_stirred(self, scope: Scope) -> bool:
+        """Cheap. True if `is_stale` has not yet judged things as they stand."""
+        return self._judged != self._sight(scope)
+
+    def _sight(self, scope: Scope) -> _Sight:
+        return scope.policy_file.hash, changed_files(self.baseline, scope.workspace)
+
+    def is_stale(self, scope: Scope) -> bool:
+        """Reads the run from the database, so every result must be committed. Records changes that only warn."""
+        sight, past = self._sight(scope), Past(self._run, scope)
+        if past.staleness():
+            return True
+        self._judged = sight
+        if past.drift.changes:
+            known = {
+                each["path"] for e in entries(events_of(self._run, Kind.DRIFT_NOTICED)) for each in e.data["files"]
+            }
+            if news := [change.model_dump() for change in past.drift.changes if change.path not in known]:
+                with self._writer.change() as c:
+                    c.record(Kind.DRIFT_NOTICED, files=news)
+        return False
