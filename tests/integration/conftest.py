@@ -23,6 +23,12 @@ def policy(home):
     return write
 
 
+@pytest.fixture
+def no_replans(probe, policy):
+    """For tests of a step's failure, which then ends the run."""
+    policy("max_replans = 0")
+
+
 class Probe:
     """Makes steps for the test tools, which share one tally and one gate."""
 

@@ -12,6 +12,7 @@ pytestmark = pytest.mark.usefixtures("sound_record")
 
 
 @pytest.mark.parametrize(("target", "code"), [("../../outside.txt", "path_traversal"), (".env.local", "path_denied")])
+@pytest.mark.usefixtures("no_replans")
 def test_r9_a_link_that_appears_after_approval_is_refused(operator, home, tmp_path, target, code):
     (tmp_path / "outside.txt").write_text("private")
     run = operator.start(plan(step(1, "read_file", path="README.md")))
@@ -22,6 +23,7 @@ def test_r9_a_link_that_appears_after_approval_is_refused(operator, home, tmp_pa
     assert operator.kinds(run, "step") == ["step.failed"]
 
 
+@pytest.mark.usefixtures("no_replans")
 def test_an_override_does_not_follow_a_link_to_another_file(admin, home):
     before = (home.workspace / "README.md").read_text()
     run = admin.submit(plan(step(1, "write_file", path="notes.md", content="gone")))
@@ -58,6 +60,7 @@ def test_r12_a_forbidden_step_reaches_the_operator_as_the_model_wrote_it(operato
     assert len(claude.requests) == run["usage"]["calls"] == 1
 
 
+@pytest.mark.usefixtures("no_replans")
 def test_promise_3_a_resolved_path_is_checked_at_dispatch(operator, home):
     (home.workspace / "pointer").write_text(".env.local")
     run = operator.execute(plan(step(1, "read_file", path="pointer"), step(2, "read_file", path="${steps.1}")))
@@ -65,12 +68,13 @@ def test_promise_3_a_resolved_path_is_checked_at_dispatch(operator, home):
     assert "path_denied" in run["steps"][1]["error"]
 
 
-@pytest.mark.parametrize(("tools", "said"), [('deny = ["count"]', "tool_not_allowed"), ("oops", "cannot be used")])
-def test_promise_3_the_policy_is_read_again_at_dispatch(operator, probe, policy, tools, said):
+@pytest.mark.parametrize(("tools", "code"), [('deny = ["count"]', "tool_not_allowed"), ("oops", "policy_error")])
+def test_promise_3_the_policy_is_read_again_at_dispatch(operator, probe, policy, tools, code):
     run = operator.start(plan(probe.step(1, "count")))
     policy(tools=tools)
     work()
-    assert said in operator.run(run)["error"]
+    assert (statuses(operator.run(run)), codes(operator.run(run))) == (["review", "pending"], [code])
+    assert refusal(operator.post(run, "approve", version=2)) == (422, "blocked")
     assert probe.calls == []
 
 

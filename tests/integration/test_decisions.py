@@ -97,11 +97,13 @@ def test_a_person_settles_an_unknown_step(operator, probe, decision, after, call
     assert probe.calls == calls
 
 
+@pytest.mark.usefixtures("no_replans")
 def test_a_step_marked_done_has_no_output_to_refer_to(operator, probe):
     run = operator.execute(plan(probe.step(1, "odd", does="error"), probe.step(2, "hold", note="${steps.1}")))["id"]
     assert "left no output" in operator.decide(run, 1, "done")["error"]
 
 
+@pytest.mark.usefixtures("no_replans")
 def test_a_run_does_not_fail_until_its_unknown_step_is_settled(operator, probe):
     failing = probe.step(2, "hold") | {"expect": {"contains": "x"}}
     run = operator.execute(plan(probe.step(1, "odd", does="error"), failing))

@@ -48,6 +48,7 @@ def test_a_whole_reference_keeps_its_type_and_one_in_text_becomes_text(operator,
     assert probe.calls == [f"line {number}"]
 
 
+@pytest.mark.usefixtures("no_replans")
 def test_a_reference_to_nothing_fails_its_step_and_stops_the_rest(operator, probe):
     read = step(2, "read_file", path="${steps.1.items[0].path}")
     run = operator.execute(plan(step(1, "search", query="no such words"), read, probe.step(3, "count", 1)))
@@ -55,6 +56,7 @@ def test_a_reference_to_nothing_fails_its_step_and_stops_the_rest(operator, prob
     assert "has no `items[0]`" in run["error"]
 
 
+@pytest.mark.usefixtures("no_replans")
 def test_a_cut_output_is_never_written(operator, home):
     (home.workspace / "big.txt").write_text("a line of text\n" * 80_000)
     write = step(2, "write_file", path="reports/a.md", content="${steps.1}")
@@ -84,6 +86,7 @@ def test_e15_an_odd_output_keeps_its_outcome(operator, probe, does, stored):
     assert operator.events(run["id"], "step.succeeded")[0]["data"]["output"] == stored
 
 
+@pytest.mark.usefixtures("no_replans")
 def test_a_check_that_breaks_fails_the_step_and_not_the_worker(operator, monkeypatch):
     run = operator.start(plan(step(1, "write_file", path="reports/a.md", content="a")))
     monkeypatch.setattr(WriteFile, "preview", lambda *args: 1 / 0)
@@ -100,11 +103,13 @@ def test_a_check_that_breaks_fails_the_step_and_not_the_worker(operator, monkeyp
         ({"contains": "port"}, "the host", "failed"),
     ],
 )
+@pytest.mark.usefixtures("no_replans")
 def test_expect_decides_the_outcome_and_keeps_the_output(operator, probe, expect, note, status):
     run = operator.execute(plan(probe.step(1, "hold", note=note) | {"expect": expect}))
     assert (run["status"], run["steps"][0]["output"]) == (status, note)
 
 
+@pytest.mark.usefixtures("no_replans")
 def test_a_side_effect_with_an_unmet_expectation_says_that_it_happened(operator, probe):
     run = operator.execute(plan(probe.step(1, "count") | {"expect": {"contains": "x"}}))
     assert "stays changed" in run["error"]

@@ -148,19 +148,20 @@ def test_a_read_that_keeps_killing_its_worker_goes_to_a_person(operator, probe):
     for _ in range(MAX_CRASHES):
         die_during(run, 1)
     reap_and_work()
-    assert statuses(operator.run(run)) == ["waiting", "unknown"]
-    operator.post(run, "steps/1/decision", attempt=MAX_CRASHES, decision="retry")
+    assert statuses(operator.run(run)) == ["waiting", "pending"]
+    operator.call("POST", f"/runs/{run}/resume")
     die_during(run, 1)
     reap_and_work()
     assert operator.run(run)["status"] == "succeeded"
 
 
-def test_promise_8_a_run_that_keeps_killing_its_worker_between_steps_ends(operator, probe):
+def test_promise_8_a_run_that_keeps_killing_its_worker_between_steps_is_paused(operator, probe):
     run = operator.start(plan(probe.step(1, "hold")))
     for _ in range(MAX_CRASHES):
         die_during(run)
     reap_and_work()
-    assert statuses(operator.run(run)) == ["failed", "cancelled"]
+    assert statuses(operator.run(run)) == ["waiting", "pending"]
+    assert "died 3 times" in operator.events(run, "run.paused")[0]["data"]["error"]
     assert Run.objects.get().due_at is None
 
 

@@ -54,6 +54,7 @@ def test_json_that_breaks_the_schema_is_repaired_and_can_be_referred_to(operator
         ({}, say(thinking="hm"), 1, "empty"),
     ],
 )
+@pytest.mark.usefixtures("no_replans")
 def test_an_unusable_answer_fails_the_step(operator, claude, args, reply, calls, said):
     claude.will(reply, reply, reply)
     run = operator.execute(plan(step(1, "synthesize", **args)))
@@ -70,6 +71,7 @@ def test_an_unusable_answer_fails_the_step(operator, claude, args, reply, calls,
         (say(stop_reason="refusal"), "could not be judged"),
     ],
 )
+@pytest.mark.usefixtures("no_replans")
 def test_the_model_judges_an_expectation(operator, claude, reply, error):
     claude.will(reply)
     run = operator.execute(plan(READ | {"expect": {"judge": "It names a port"}}))

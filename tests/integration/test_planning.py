@@ -175,7 +175,7 @@ def test_a_revision_is_told_the_plan_the_edits_and_the_request(operator, claude)
     operator.call("PUT", f"/runs/{run}/plan", {"version": 1, "plan": OTHER})
     revised = operator.act(run, "revise", version=2, comment="Look at the client")
     assert (revised["status"], revised["version"], Version.objects.get(number=3).origin) == ("review", 3, "revision")
-    for told in ('"path":"src/config.py"', "from `README.md` to `src/config.py`", "Look at the client"):
+    for told in ('"path":"src/config.py"', '"before":"README.md","after":"src/config.py"', "Look at the client"):
         assert told in last_said(claude)
 
 
