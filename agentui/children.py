@@ -1,5 +1,6 @@
 """What each of the supervisor's children runs: `python -m agentui.children ROLE LIFELINE READY [LISTENER]`."""
 
+import ctypes
 import os
 import signal
 import socket
@@ -8,6 +9,8 @@ import threading
 from collections.abc import Callable
 
 import django
+
+_PR_SET_PDEATHSIG = 1
 
 
 def _die_with_supervisor(lifeline: int) -> None:
@@ -18,6 +21,9 @@ def _die_with_supervisor(lifeline: int) -> None:
     def start() -> None:
         threading.Thread(target=watch, name="lifeline", daemon=True).start()
 
+    if sys.platform == "linux":
+        # A stopped process cannot watch. It would stay for ever, holding the port or the database's lock.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGCONT))
     start()
     # Each worker watches too, in case its sentinel is killed along with the supervisor.
     os.register_at_fork(after_in_child=start)
