@@ -112,7 +112,9 @@ class Supervisor:
         web = [listener.fileno()] if listener else []
         self._children = [Child(role, [lifeline, ready, *(web if role == "web" else [])]) for role in roles]
         self._listener = listener
-        self._frozen_seconds = min(lease_seconds, 10)
+        # A lease always has two thirds of its time left, so a frozen worker is gone before a person is asked about
+        # its side effect. Otherwise it could wake, and do what they have just had retried.
+        self._frozen_seconds = min(lease_seconds / 3, 10)
         self._stopping = self._hurried = False
 
     def run(self, on_ready: Callable[[], None]) -> int:
