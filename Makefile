@@ -1,5 +1,6 @@
 # make run ARGS="--workspace ~/project --port 8001"    flags for `agentui serve`
 # make test ARGS="tests/engine -x"                     flags for pytest
+# make crash ARGS="--seed 7"                           repeat a crash test's plans and faults
 # make run PYTHON=/path/to/python3.12                  the Python that .venv is built from
 
 VENV := .venv
@@ -7,7 +8,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c requirements-indirect.txt
 CANDIDATES := $(or $(PYTHON),python3 python3.14 python3.13 python3.12 python3.11)
 
-.PHONY: run test lint screenshots
+.PHONY: run test crash lint screenshots
 
 run: $(VENV)/.installed
 	@exec $(BIN)/python manage.py serve $(ARGS)
@@ -15,6 +16,10 @@ run: $(VENV)/.installed
 # Tests in one file share their servers, so a file stays on one worker.
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+# The long form of the crash test: over 200 faults, about ten minutes.
+crash: $(VENV)/.installed-dev
+	$(BIN)/python -m tests.acceptance.crash $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check

@@ -20,13 +20,13 @@ class Api:
     def __init__(self, server, token):
         self._server, self.token = server, token
 
-    def request(self, method, path, body=None):
-        headers = {"Authorization": f"Bearer {self.token}"}
+    def request(self, method, path, body=None, headers=None):
+        headers = {"Authorization": f"Bearer {self.token}", **(headers or {})}
         with httpx2.Client(timeout=60, trust_env=False, verify=False) as client:
             return client.request(method, f"{self._server.url}/api/v1{path}", json=body, headers=headers)
 
-    def call(self, method, path, body=None):
-        response = self.request(method, path, body)
+    def call(self, method, path, body=None, headers=None):
+        response = self.request(method, path, body, headers)
         assert response.is_success, response.text
         return response.json()
 
@@ -55,6 +55,12 @@ class Api:
 
     def events(self, run):
         return self.call("GET", f"/runs/{run}/events")["items"]
+
+    def kinds(self, run):
+        return [event["kind"] for event in self.events(run)]
+
+    def statuses(self, run):
+        return [each["status"] for each in self.run(run)["steps"]]
 
 
 class Server:

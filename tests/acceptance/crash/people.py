@@ -1,0 +1,101 @@
+"""A stand-in for the people: it keeps runs going, and answers their questions truthfully."""
+
+import random
+import threading
+from contextlib import suppress
+
+import httpx2
+import psutil
+
+from tests.acceptance.crash.tools import calls_begun
+from tests.support.helpers import plan, step
+from tests.support.server import is_alive
+from tests.support.tools import calls
+
+RUNS_AT_ONCE = 3
+
+
+def random_plan(chance, name, folder):
+    """A read, two appends to one file, and a random graph of reads and side effects, some of which ask first."""
+
+    def paced(id, tool, *depends_on, **args):
+        seconds = round(chance.uniform(0.05, 0.6), 2)
+        return step(id, tool, *depends_on, folder=str(folder), note=f"{name}.{id}", seconds=seconds, **args)
+
+    def append(id, *depends_on):
+        return step(id, "write_file", *depends_on, path=f"reports/{name}.md", content=f"{name}.{id}\n", mode="append")
+
+    steps = [paced(1, "look"), append(2, 1)]
+    for id in range(3, chance.randint(6, 9)):
+        tool, args = chance.choice([("look", {}), ("send", {}), ("send", {}), ("send", {"quote": "${steps.1}"})])
+        steps.append(paced(id, tool, *chance.sample(range(1, id), chance.randint(1, 2)), **args))
+    return plan(*steps, append(len(steps) + 1, 2, len(steps)))
+
+
+class Operator(threading.Thread):
+    def __init__(self, server, api, seed):
+        super().__init__(daemon=True)
+        self.live, self.finished = set(), {}
+        self.is_submitting, self.is_dismissed, self.error = True, threading.Event(), None
+        self.may_settle = True
+        self._server, self._api, self._seed = server, api, seed
+        self._submitted, self._succeeded = 0, {}
+
+    def times_done(self, step):
+        """What the world outside says, whatever the record does."""
+        if step["tool"] == "write_file":
+            return calls(self._server.workspace / step["args"]["path"]).count(step["args"]["content"].strip())
+        return calls(self._server.folder / "tally").count(step["args"]["note"])
+
+    def run(self):
+        try:
+            is_unanswered = False
+            while not self.is_dismissed.wait(0.1) and (self.is_submitting or self.live or is_unanswered):
+                # A request that a fault cut off may or may not have counted. The next round looks again.
+                with suppress(httpx2.TransportError):
+                    if is_unanswered or (self.is_submitting and len(self.live) < RUNS_AT_ONCE):
+                        is_unanswered = True
+                        self._submit()
+                        is_unanswered = False
+                    for run in sorted(self.live):
+                        self._tend(self._api.run(run))
+        except BaseException as error:
+            self.error = error
+
+    def _submit(self):
+        name = f"run-{self._submitted}"
+        body = {"task": name, "plan": random_plan(random.Random(f"{self._seed} {name}"), name, self._server.folder)}
+        self.live.add(self._api.call("POST", "/runs", body, {"Idempotency-Key": name})["id"])
+        self._submitted += 1
+
+    def _tend(self, run):
+        for each in run["steps"]:
+            key = run["id"], each["id"]
+            assert self._succeeded.get(key, each) == each, f"a finished step changed: {self._succeeded[key]} {each}"
+            if each["status"] == "succeeded":
+                self._succeeded[key] = each
+            elif each["status"] == "waiting":
+                self._decide(run, each, "confirm")
+            elif each["status"] == "unknown" and self.may_settle and not self._is_still_under_way(each):
+                self._decide(run, each, "done" if self.times_done(each) else "retry")
+        assert run["version"] == 1, f"a fault made a new version: {run}"
+        assert run["status"] in ("review", "running", "waiting", "succeeded"), run
+        if run["status"] == "review":
+            self._api.call("POST", f"/runs/{run['id']}/approve", {"version": 1})
+        elif run["paused"]:
+            self._api.call("POST", f"/runs/{run['id']}/resume", {})
+        elif run["status"] == "succeeded":
+            self.finished[run["id"]] = run
+            self.live.remove(run["id"])
+
+    def _is_still_under_way(self, step):
+        """A worker that has only lost its lease goes on with its call, and nobody can know the outcome yet."""
+        for pid, note in calls_begun(self._server.folder):
+            with suppress(psutil.NoSuchProcess):
+                if note == step["args"].get("note") and is_alive(psutil.Process(pid)):
+                    return True
+        return False
+
+    def _decide(self, run, step, decision):
+        body = {"attempt": step["attempt"], "decision": decision}
+        self._api.call("POST", f"/runs/{run['id']}/steps/{step['id']}/decision", body)

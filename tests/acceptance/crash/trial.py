@@ -1,0 +1,211 @@
+"""Runs go on while the server's processes are killed, or stopped and continued.
+
+The seed fixes the plans and the order of the faults. Where in a run each fault falls is up to the machine.
+"""
+
+import random
+import sqlite3
+import time
+from collections import Counter
+from contextlib import closing, suppress
+
+import psutil
+
+from tests.acceptance.crash.people import RUNS_AT_ONCE, Operator
+from tests.acceptance.crash.tools import calls_begun
+from tests.support.helpers import ALL_TOOLS, plan, step, wait_for
+from tests.support.server import Server, is_alive, wait_until_gone
+
+LEASE = 2
+_WORKERS = RUNS_AT_ONCE + 1
+_OVERLAP = 0.2  # the share of faults that fall before the server has recovered from the last
+# Each victim, and the part of the server that has to work again afterwards.
+VICTIMS = {
+    "busy worker": "execution",
+    "idle worker": "execution",
+    "queue process": "execution",
+    "execution sentinel": "execution",
+    "planning worker": "planning",
+    "planning sentinel": "planning",
+    "reaper": "reaper",
+    "web process": "web",
+    "supervisor": "supervisor",
+}
+FAULTS = [
+    *((action, victim) for action in ("kill", "stop") for victim in VICTIMS),
+    *[("kill", "busy worker")] * 3,
+    # With nobody to end it, the worker outlives its lease and comes back to a run that it has lost.
+    ("stop with the supervisor", "busy worker"),
+    ("kill the supervisor of a stopped", "web process"),
+]
+
+
+class Trial:
+    def __init__(self, folder, seed):
+        (folder / "under-way").mkdir()
+        self.server = Server(
+            folder, DJANGO_SETTINGS_MODULE="tests.acceptance.crash.settings", AGENTUI_LEASE_SECONDS=LEASE
+        )
+        self.faults, self.counts, self.resumptions = Counter(), Counter(), []
+        self._seed, self._chance = seed, random.Random(seed)
+        self._hurt, self._logs = set(), ""
+
+    def run(self, faults):
+        try:
+            self.server.start(workers=_WORKERS).policy.write_text(ALL_TOOLS)
+            self._api = self.server.api()
+            self._operator = Operator(self.server, self._api, self._seed)
+            self._operator.start()
+            try:
+                self._inflict(faults)
+                self._operator.is_submitting = False
+                self._until(lambda: not self._operator.is_alive(), "every run to succeed")
+            finally:
+                self._operator.is_dismissed.set()
+            self._check_runs()
+        finally:
+            self.server.stop()
+            orphans = self._processes()
+        assert not orphans, f"these outlived the server: {orphans}"
+        assert "Verified" in self.server.command("verify").stdout
+        assert "Traceback" not in self._logs + self.server.log, self._logs + self.server.log
+
+    def _until(self, condition, what):
+        def checked():
+            value = condition()
+            if self._operator.error:
+                raise self._operator.error
+            return value
+
+        return wait_for(checked, what)
+
+    def _inflict(self, faults):
+        for number, (action, victim) in enumerate(faults, 1):
+            pause, length, overlaps = (self._chance.random() for _ in range(3))
+            time.sleep(pause * 0.3)
+            began = self._until(lambda: self._strike(action, victim, length), f"a {victim}")  # noqa: B023
+            self.faults[f"{action} {victim}"] += 1
+            self._hurt.add(VICTIMS[victim])
+            # The time to resume is counted from the last kill, so only a kill may follow an unhealed fault.
+            if number < len(faults) and faults[number][0] == "kill" and overlaps < _OVERLAP:
+                continue
+            self._until_work_resumes()
+            if action.startswith("kill"):
+                self.resumptions.append((time.monotonic() - began, f"fault {number}: {action} {victim}"))
+
+    def _strike(self, action, victim, length):
+        """Returns when it struck, or None if there is no such victim just now."""
+        try:
+            if (process := self._find(victim)) is None or not is_alive(process):
+                return None
+            began = time.monotonic()
+            if action == "stop":
+                self._stop([process], length * 1.5 * LEASE)
+            elif action == "stop with the supervisor":
+                self._stop([self._find("supervisor"), process], (1.2 + length) * LEASE)
+            elif action == "kill" and victim != "supervisor":
+                family = self._group_of(process)
+                process.kill()
+                wait_until_gone(*family)
+            else:
+                if victim != "supervisor":
+                    process.suspend()
+                self._kill_supervisor()
+        except (psutil.NoSuchProcess, ProcessLookupError):
+            return None
+        return began
+
+    def _find(self, victim):
+        if victim == "supervisor":
+            return psutil.Process(self.server.process.pid)
+        leader = self.server.leader(VICTIMS[victim])
+        if victim.endswith(("sentinel", "reaper", "web process")):
+            return leader
+        # A sentinel forks its workers first, and then the two processes that feed and empty their queues.
+        members = sorted(leader.children(), key=lambda process: (process.create_time(), process.pid))
+        if len(members) < _WORKERS + 2:
+            return None
+        busy = {pid for pid, _ in calls_begun(self.server.folder)}
+        if victim == "queue process":
+            choices = members[-2:]
+        else:
+            choices = [each for each in members[:-2] if (each.pid in busy) == (victim == "busy worker")]
+        # Not from the seeded stream, which would then depend on how often there was no victim.
+        return random.choice(choices) if choices else None
+
+    def _group_of(self, process):
+        leader = process if process.ppid() == self.server.process.pid else psutil.Process(process.ppid())
+        return [leader, *leader.children()]
+
+    def _stop(self, processes, seconds):
+        # An append leaves no sign that it is under way, so nothing is settled while a stopped worker may be in one.
+        self._operator.may_settle = False
+        try:
+            for process in processes:
+                process.suspend()
+            end = time.monotonic() + seconds
+            wait_for(lambda: time.monotonic() > end or not all(map(is_alive, processes)))
+        finally:
+            for process in reversed(processes):
+                with suppress(psutil.NoSuchProcess):
+                    process.resume()
+            self._operator.may_settle = True
+
+    def _kill_supervisor(self):
+        family = self.server.descendants()
+        self.server.process.kill()
+        self.server.process.wait()
+        try:
+            wait_for(lambda: not self._processes(), "the supervisor's children to end with it")
+        finally:
+            for process in filter(is_alive, family):
+                process.kill()
+        self._logs += self.server.log
+        self.server.start(workers=_WORKERS)
+        self._hurt.add("supervisor")
+
+    def _processes(self):
+        """Found by their folder, because an orphan is nobody's descendant."""
+        folder = str(self.server.folder.resolve())
+        return [each for each in psutil.process_iter(["cwd"]) if each.info["cwd"] == folder and is_alive(each)]
+
+    def _until_work_resumes(self):
+        """Each part that was hurt does new work, and each run that was at work is taken again or moves on."""
+        hurt, self._hurt, at_work = self._hurt, set(), self._at_work()
+        probes = []
+        if hurt & {"planning", "supervisor"}:
+            probes.append((self._api.submit(task="What is in src/config.py?"), "review"))
+        if hurt - {"planning"}:
+            # A long wait holds no worker, so it ends only if the reaper wakes it.
+            probes.append((self._api.start(plan(step(1, "wait", seconds=3.2 * ("reaper" in hurt)))), "succeeded"))
+        for run, status in probes:
+            self._until(lambda: self._rows("id = ? AND status = ?", run, status), f"run {run}")  # noqa: B023
+        self._until(lambda: not at_work & self._at_work(), f"these runs to go on: {at_work}")
+
+    def _at_work(self):
+        return self._rows("status IN ('planning', 'running')")
+
+    def _rows(self, condition, *values):
+        with closing(sqlite3.connect(self.server.data / "agentui.sqlite3", timeout=60)) as database:
+            return set(database.execute(f"SELECT id, fence FROM runs_run WHERE {condition}", values))
+
+    def _check_runs(self):
+        assert self._operator.finished
+        assert not self._at_work()
+        for id, seen in self._operator.finished.items():
+            run, events = self._api.run(id), self._api.events(id)
+            assert run == seen
+            self.counts.update(["runs", *(event["kind"] for event in events)])
+            for each in run["steps"]:
+                self._check_step(each, [event for event in events if event["data"].get("step") == each["id"]])
+
+    def _check_step(self, step, events):
+        story = [e["data"].get("decision", e["kind"]) for e in events if e["kind"] != "step.late"]
+        done, starts = self._operator.times_done(step), story.count("step.started")
+        evidence = f"{step['args']} was done {done} times: {story}"
+        assert step["status"] == "succeeded", evidence
+        assert [kind for kind in story if kind in ("step.succeeded", "done")] == story[-1:], evidence
+        assert 1 <= done <= starts, evidence
+        if step["tool"] != "look":
+            assert done == 1, evidence
+            self.counts.update(["side effects", *(kind for kind in story if kind in ("done", "retry"))])
