@@ -35,6 +35,11 @@ class Config:
         return self.data / "keys"
 
     @property
+    def url_file(self) -> Path:
+        """Where `serve` leaves its address, for the links that other commands print."""
+        return self.data / "url"
+
+    @property
     def protected(self) -> list[Path]:
         """What no file tool may reach, whatever the policy says."""
         database = self.data / "agentui.sqlite3"

@@ -118,6 +118,7 @@ def _invitation(listener: socket.socket | None) -> str:
         return "agentui's workers are running. Ctrl-C stops them."
     host, port = listener.getsockname()[:2]
     url = f"http://{'127.0.0.1' if host in _EVERYWHERE else _in_url(host)}:{port}"
+    read_config().url_file.write_text(url)
     lines = [f"agentui is running at {url}/ (Ctrl-C stops it)"]
     if admin := first_admin():
         lines.append(f"Sign in as {admin.username}, once, with {url}{sign_in_path(admin)}")

@@ -76,7 +76,10 @@ def _database() -> dict[str, Any]:
     else:
         # A frozen process must not hold a run's lock for longer than its lease.
         idle = int(AGENTUI.lease_seconds * 1000)
-        options = {"options": f"-c idle_in_transaction_session_timeout={idle} -c lock_timeout=20000"}
+        options = {
+            "options": f"-c idle_in_transaction_session_timeout={idle} -c lock_timeout=20000",
+            "connect_timeout": 10,
+        }
     # Each web request has a thread of its own, whose connection could never be used again.
     age = 600 if "Q_CLUSTER_NAME" in os.environ else 0
     return database | {

@@ -76,11 +76,12 @@ class Rights:
     override: bool
     see_all: bool
     barred: str | None
+    is_own_work: bool  # an admin who has merely approved already may still add an override
 
     @classmethod
     def of(cls, user: User, run: Run, policy: Policy) -> "Rights":
-        barred = own_work(user, run, policy)
+        barred = own = own_work(user, run, policy)
         if policy.approvals > 1 and run.status == RunStatus.REVIEW and run.version:
             barred = already_approved(user, run.version, policy) or barred
         edit, decide, override = (may(user, right) for right in (Right.EDIT, Right.DECIDE, Right.OVERRIDE))
-        return cls(edit, decide, override, may(user, Right.SEE_ALL), barred)
+        return cls(edit, decide, override, may(user, Right.SEE_ALL), barred, own is not None)

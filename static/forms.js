@@ -1,22 +1,18 @@
-// Dialogs, editors and drafts: what is typed is neither lost nor passed over.
+// Dialogs, editors, and the requests that they send.
+const agentui = {
+  // Says something where the person is looking: in the form at hand, or else above the bar.
+  tell(source, text, quoted) {
+    const note = Object.assign(document.createElement("div"), { className: "note red", role: "alert" });
+    const dismiss = Object.assign(document.createElement("button"), { type: "button", className: "link dismiss" });
+    dismiss.dataset.dismiss = "";
+    dismiss.textContent = "Dismiss";
+    note.append(dismiss, text);
+    if (quoted) note.append(Object.assign(document.createElement("pre"), { className: "text", textContent: quoted }));
+    (source?.closest("form")?.querySelector(".refusal") ?? document.getElementById("notice"))?.replaceChildren(note);
+  },
+};
+
 (() => {
-  const isEdited = (field) => {
-    if (field.type === "checkbox") return field.checked !== field.defaultChecked;
-    if (field.options) return field.selectedIndex !== Math.max([...field.options].findIndex((o) => o.defaultSelected), 0);
-    // A one-line input drops line breaks by itself.
-    const original = field.tagName === "INPUT" ? field.defaultValue.replace(/[\r\n]/g, "") : field.defaultValue;
-    return field.matches("input, textarea") && field.value !== original;
-  };
-  const drafts = () =>
-    [...document.querySelectorAll("form[data-draft]:not([data-sent])")].filter(
-      (form) => "touched" in form.dataset || [...form.elements].some(isEdited),
-    );
-
-  function tell(source, text) {
-    const note = Object.assign(document.createElement("p"), { className: "note red", role: "alert", textContent: text });
-    (source.closest("form")?.querySelector(".refusal") ?? document.getElementById("notice"))?.replaceChildren(note);
-  }
-
   function close(element) {
     element.closest("dialog")?.close();
     const editor = element.closest(".editor");
@@ -25,35 +21,47 @@
     editor.closest(".step")?.querySelector("summary").focus();
   }
 
+  function open(dialog) {
+    dialog.querySelector("[name=version]").value = document.getElementById("seen")?.value ?? "";
+    dialog.querySelector(".refusal").replaceChildren();
+    dialog.showModal();
+  }
+
   document.addEventListener("click", ({ target }) => {
-    if (target.dataset.dialog) document.getElementById(target.dataset.dialog).showModal();
+    const { dialog, seen } = target.dataset;
+    if (dialog) open(document.getElementById(dialog));
+    // Only this button moves on to another's version, so that a double click on Approve cannot.
+    if (seen) document.querySelectorAll("#seen, dialog[open] [name=version]").forEach((input) => (input.value = seen));
     if ("close" in target.dataset) close(target);
     if ("dismiss" in target.dataset) target.closest(".note").remove();
   });
 
   document.addEventListener("htmx:config:request", (event) => {
+    const { ctx } = event.detail;
     // Live parts are rendered once for many people, so they cannot hold anyone's token.
-    event.detail.ctx.request.headers["X-CSRFToken"] = document.cookie.match(/(?:^|; )agentui_csrf=([^;]*)/)?.[1] ?? "";
-    const [draft] = "approves" in event.target.dataset ? drafts() : [];
-    if (draft) {
+    ctx.request.headers["X-CSRFToken"] = document.cookie.match(/(?:^|; )agentui_csrf=([^;]*)/)?.[1] ?? "";
+    const openEditor = event.target.matches("button") && ctx.target.matches?.(".editor") && ctx.target.querySelector("form");
+    if (openEditor) {
       event.preventDefault();
-      tell(event.target, `Nothing was approved: your changes to ${draft.dataset.draft} are not saved. Save or undo them first.`);
+      openEditor.elements.description.focus();
     }
   });
 
-  // On the document, because the socket may have removed the source by the time that the answer comes.
   document.addEventListener("htmx:finally:request", ({ detail: { ctx } }) => {
     const source = ctx.sourceElement;
-    if (!ctx.response) return ctx.status?.startsWith("error") && tell(source, "The server cannot be reached. Nothing that you typed is lost; try again.");
-    if (ctx.response.status >= 300 || ctx.request.method !== "POST" || source.tagName === "SELECT") return;
-    document.getElementById("notice")?.replaceChildren();
-    if (source.tagName === "FORM") {
-      if (source.closest("dialog")) source.reset();
-      if (source.dataset.draft) source.querySelectorAll("input:not([type=hidden]), textarea").forEach((f) => (f.defaultValue = f.value));
-      close(source);
+    if (!ctx.response) {
+      const text = "The server cannot be reached. Nothing that you typed is lost; try again.";
+      return ctx.status?.startsWith("error") && agentui.tell(source, text);
     }
+    if (ctx.response.status >= 300 || ctx.request.method !== "POST") return;
+    // What was typed beside the Edit button has moved into the editor.
+    if (ctx.request.action.endsWith("?redraw")) return "edit" in source.dataset && source.form.reset();
+    document.getElementById("notice")?.replaceChildren();
+    if (source.closest("dialog")) source.reset();
+    agentui.markSaved(source.closest("form, .bar"));
+    if (source.tagName === "FORM") close(source);
     // With no socket, nothing else would show what the action did.
-    if (document.getElementById("connection").dataset.state === "lost" && !drafts().length) location.reload();
+    if (document.getElementById("connection").dataset.state === "lost" && !agentui.drafts().length) location.reload();
   });
 
   document.addEventListener("submit", (event) => {
@@ -63,5 +71,4 @@
     form.dataset.sent = "";
     setTimeout(() => delete form.dataset.sent, 5000);
   });
-  addEventListener("beforeunload", (event) => drafts().length && event.preventDefault());
 })();

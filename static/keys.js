@@ -23,7 +23,8 @@
 
   document.addEventListener("keydown", (event) => {
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) {
-      event.target.closest("form")?.querySelector("button.primary")?.click();
+      const { sends } = event.target.dataset;
+      (sends ? document.querySelector(sends) : event.target.closest("form")?.querySelector("button.primary"))?.click();
       return event.preventDefault();
     }
     const isTyping = event.target.closest("input, textarea, select, dialog");

@@ -38,7 +38,7 @@
     showTimes();
   });
   document.addEventListener("htmx:ws:close", ({ detail }) => {
-    if (detail.code === ACCESS_CHANGED) showConnection("lost", "Your access has changed. Reload the page.");
+    if (detail.code === ACCESS_CHANGED) showConnection("lost", "This page is no longer live. Reload it.");
     else if (detail.code !== 1000) showConnection("lost", "Connection lost. Trying again…");
   });
 

@@ -5,10 +5,10 @@ import logging
 import time
 from collections.abc import Hashable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from django.contrib.sessions.models import Session
-from django.db import connection
+from django.db import Error, connection
 from django.utils import timezone
 
 from runs.errors import NotFound
@@ -22,6 +22,8 @@ _POLL = 0.04
 # The policy file, the workspace and the clock change without the database knowing.
 _LOOK_ANYWAY = 2.0
 _QUEUE = 16
+# All pages share one thread, so a costly one rests for a multiple of its cost before it is made again.
+_REST, _REST_IF_UNSTAMPED = 2, 30
 
 
 @dataclass(eq=False)
@@ -47,6 +49,8 @@ class Viewer:
 class _Topic:
     stamp: Hashable | None
     parts: list[Part]
+    made_at: float
+    cost: float
     news: str = ""
 
 
@@ -100,7 +104,7 @@ class Hub:
         for viewer in viewers:
             seat = (viewer.page, viewer.user.pk)
             if viewer in admitted and seat not in keys:
-                keys[seat] = self._refresh(viewer, topics, is_due)
+                keys[seat] = self._refresh(viewer, topics)
             own = keys[seat] if viewer in admitted else None
             if own is None:
                 deliveries.append((viewer, None))
@@ -111,23 +115,35 @@ class Hub:
         self._topics = topics
         return deliveries
 
-    def _refresh(self, viewer: Viewer, topics: dict[Hashable, _Topic], is_due: bool) -> list[Hashable] | None:
+    def _refresh(self, viewer: Viewer, topics: dict[Hashable, _Topic]) -> list[Hashable] | None:
         """The viewer's topics, brought up to date. None if its page is not to be had."""
         try:
             found = feeds(viewer.page, viewer.user)
             for feed in found:
                 if feed.key not in topics:
-                    topics[feed.key] = self._topic(feed, is_due)
+                    topics[feed.key] = self._topic(feed)
         except NotFound:
+            return None
+        except Error:
+            raise
+        except Exception:
+            logger.exception("%s could not be made; its sockets are closed.", viewer.page)
             return None
         return [feed.key for feed in found]
 
-    def _topic(self, feed: Feed, is_due: bool) -> _Topic:
-        old = self._topics.get(feed.key)
-        if old and feed.stamp is not None and old.stamp == feed.stamp and not (is_due and feed.reads_files):
-            return _Topic(old.stamp, old.parts)
+    def _topic(self, feed: Feed) -> _Topic:
+        old, began = self._topics.get(feed.key), time.monotonic()
+        if old:
+            age = began - old.made_at
+            is_same = feed.stamp is not None and old.stamp == feed.stamp
+            if is_same and not (feed.reads_files and age > max(_LOOK_ANYWAY / 2, _REST_IF_UNSTAMPED * old.cost)):
+                return replace(old, news="")
+            if old.cost > _POLL and age < _REST * old.cost:
+                self._version = None  # look again soon
+                return replace(old, news="")
         parts = feed.parts()
-        return _Topic(feed.stamp, parts, message(changed(old.parts if old else [], parts)))
+        cost = time.monotonic() - began
+        return _Topic(feed.stamp, parts, began + cost, cost, message(changed(old.parts if old else [], parts)))
 
 
 def _data_version() -> object:

@@ -8,14 +8,16 @@ from urllib.parse import urlencode
 from runs import installation
 from runs.access import Right, Rights, may
 from runs.audit.verify import verify_chain
+from runs.engine.policy.schema import Policy
 from runs.live.parts import Part
 from runs.models import RunStatus, User
-from runs.queries import lists, summaries
+from runs.queries import lists, results, summaries, versions
 from runs.queries.cards import cards
 from runs.queries.drawing import draw
 from runs.queries.events import entries, events_of
 from runs.queries.runs import RunState, get_run
 from runs.queries.sentences import CONTENT_IN_SENTENCES, remark, sentence
+from runs.queries.story import story
 
 Tab = Literal["plan", "changes", "result", "record"]
 TABS = get_args(Tab)
@@ -54,15 +56,18 @@ class Feed:
 
 def feeds(page: Page, user: User) -> list[Feed]:
     """Raises NotFound for a run that this user may not see."""
-    audience = user.role if may(user, Right.SEE_ALL) else user.pk
-    found = [Feed(("count", audience), None, lambda: [_inbox_count(user)])]
+    policy_file = installation.policy_file()
+    policy = policy_file.policy
+    is_shared = may(user, Right.SEE_ALL) and policy.approvals == 1 and policy.self_approval
+    audience = user.role if is_shared else user.pk
+    found = [Feed(("count", audience), None, lambda: [_inbox_count(user, policy)])]
     if page.name == "inbox":
-        found.append(Feed((page, audience), None, lambda: _inbox(user)))
+        found.append(Feed((page, audience), None, lambda: _inbox(user, policy)))
     elif page.name == "runs":
         found.append(Feed((page, audience), None, lambda: [_runs(page, user)]))
     elif page.name in TABS:
-        run, policy_file = get_run(user, page.run), installation.policy_file()
-        rights = Rights.of(user, run, policy_file.policy)
+        run = get_run(user, page.run)
+        rights = Rights.of(user, run, policy)
         written = tuple(run.progress.values_list("updated_at", flat=True)) if page.name == "plan" else ()
         stamp = (run.chain.seq, run.lease_until is None, written, policy_file.text)
         found.append(
@@ -71,12 +76,12 @@ def feeds(page: Page, user: User) -> list[Feed]:
     return found
 
 
-def _inbox_count(user: User) -> Part:
-    return Part("inbox-count", "parts/inbox_count.html", {"count": lists.waiting_for(user).count()})
+def _inbox_count(user: User, policy: Policy) -> Part:
+    return Part("inbox-count", "parts/inbox_count.html", {"count": lists.waiting_for(user, policy).count()})
 
 
-def _inbox(user: User) -> list[Part]:
-    waiting = lists.waiting_for(user)
+def _inbox(user: User, policy: Policy) -> list[Part]:
+    waiting = lists.waiting_for(user, policy)
     context = {"rows": lists.rows(waiting), "count": waiting.count(), "role": user.role}
     recent = lists.find_runs(user).exclude(pk__in=waiting.values("pk"))
     return [
@@ -102,25 +107,25 @@ def _run(page: Page, state: RunState, rights: Rights) -> list[Part]:
         case "plan":
             return parts + _plan(state, rights)
         case "changes":
-            compared = summaries.comparison(state, page.number("from"), page.number("to"))
+            compared = versions.comparison(state, page.number("from"), page.number("to"))
             return [*parts, Part("changes", "run/comparison.html", compared)]
         case "result":
-            answer = Part("answer", "run/answer.html", summaries.answer(state))
-            return [*parts, answer, Part("accounts", "run/accounts.html", summaries.accounts(state))]
+            answer = Part("answer", "run/answer.html", results.answer(state))
+            return [*parts, answer, Part("accounts", "run/accounts.html", results.accounts(state))]
         case _:
             return [*parts, _record(state, page.number("page") or 1)]
 
 
 def _plan(state: RunState, rights: Rights) -> list[Part]:
-    diff = summaries.last_change(state)
+    diff = versions.diff_of(state.run.version)
     shown = cards(state, rights, diff)
     steps = [Part(f"step-{card.key}", "run/step.html", {"card": card}) for card in shown]
-    side = summaries.reach(state) | {"drawing": draw(state.plan, shown), "versions": summaries.versions(state)}
+    side = summaries.reach(state) | {"drawing": draw(state.plan, shown), "versions": versions.versions(state)}
     return [
-        Part("story", "run/story.html", summaries.story(state, rights, diff)),
+        Part("story", "run/story.html", story(state, rights, diff)),
         Part("tally", "run/tally.html", summaries.tally(state, rights)),
         Part("steps", "run/steps.html", {}, steps),
-        Part("answer", "run/answer.html", summaries.answer(state)),
+        Part("answer", "run/answer.html", results.answer(state)),
         Part("side", "run/side.html", side | {"run": state.run.pk}),
     ]
 

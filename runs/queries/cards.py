@@ -1,12 +1,12 @@
 """Each step as the Plan tab shows it."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from runs.access import Rights
-from runs.engine.checks.calls import Call
 from runs.engine.checks.findings import Code, Finding
-from runs.engine.plans.diff import PlanDiff
+from runs.engine.plans.diff import FieldChange, PlanDiff
 from runs.engine.plans.graph import Graph
 from runs.engine.plans.references import Reference, split
 from runs.engine.plans.schema import Step
@@ -14,9 +14,12 @@ from runs.engine.policy.schema import Effect
 from runs.engine.schedule import StepStatus
 from runs.engine.toolkit.preview import Preview
 from runs.engine.values import Json, as_text, shorten
+from runs.models import Origin
 from runs.queries.fields import Field, fields_of
 from runs.queries.runs import RunState, StepState
 from runs.queries.usage import Spend
+
+Badge = tuple[str, str]  # its words and its tone
 
 _OUTPUT_SHOWN = 20_000
 _STATUS_BADGES = {
@@ -45,9 +48,10 @@ class Card:
     step: Step
     gist: str
     tone: str
-    badges: tuple[tuple[str, str], ...]
+    badges: tuple[Badge, ...]
     arguments: tuple[Argument, ...]
     findings: tuple[Finding, ...]  # those that belong to no one argument
+    changes: tuple[FieldChange, ...]  # what the planner changed in it
     preview: Preview | None
     state: StepState  # its output is text, cut to what the page shows
     output_is_longer: bool
@@ -76,83 +80,102 @@ class Card:
 
 
 def cards(state: RunState, rights: Rights, diff: PlanDiff) -> list[Card]:
-    graph, uses = Graph(state.plan), Counter(step.id for step in state.plan.steps)
-    changes = {change.step: change.kind for change in diff.steps if state.in_review}
-    findings: dict[int | None, list[Finding]] = {}
-    for finding in state.report.findings:
-        findings.setdefault(finding.step, []).append(finding)
+    deck, uses = _Deck(state, rights, diff), Counter(step.id for step in state.plan.steps)
     return [
-        _card(
-            state,
-            rights,
-            graph,
-            step,
-            findings.get(step.id, []),
-            changes.get(step.id),
-            None if uses[step.id] == 1 else n,
-        )
-        for n, step in enumerate(state.plan.steps)
+        deck.card(step, str(step.id) if uses[step.id] == 1 else f"{step.id}-{index}")
+        for index, step in enumerate(state.plan.steps)
     ]
 
 
-def _card(
-    state: RunState,
-    rights: Rights,
-    graph: Graph,
-    step: Step,
-    findings: list[Finding],
-    change: str | None,
-    twin: int | None,
-) -> Card:
-    now, tool = state.step(step.id), state.scope.catalog.get(step.tool)
-    changes_world = state.scope.has_side_effect(step.tool)
-    can_edit = state.in_review and rights.edit
-    blocking = [f for f in findings if f.blocks and f not in state.overridden]
-    if now.status is not StepStatus.PENDING:
-        findings = [f for f in findings if f.effect is not Effect.CONFIRM]
-    fields = {field.name: field for field in fields_of(tool, step.args)}
-    arguments = []
-    for name, field in fields.items():
-        own = tuple(f for f in findings if f.field == f"args.{name}")
-        if own or name in step.args:
-            fix = field if can_edit and twin is None and any(f in blocking for f in own) else None
-            arguments.append(Argument(name, _pieces(step.args.get(name, "")), own, fix))
-    placed = {f"args.{name}" for name in fields}
-    output = as_text(now.output, indent=2) if now.output is not None else ""
-    asks = now.status in (StepStatus.WAITING, StepStatus.UNKNOWN)
+class _Deck:
+    """What all the cards of one plan share."""
 
-    badges = [(change.capitalize(), "green" if change == "added" else "accent")] if change else []
-    if changes_world:
-        badges.append(
-            ("Changes a file" if tool and tool.strict_paths and "path" in fields else "Has a side effect", "amber")
+    def __init__(self, state: RunState, rights: Rights, diff: PlanDiff) -> None:
+        self._state, self._rights, self._graph = state, rights, Graph(state.plan)
+        self._changes = {change.step: change for change in diff.steps if state.in_review}
+        self._origin = state.run.version.origin if state.run.version else None
+        self._findings: dict[int | None, list[Finding]] = {}
+        for finding in state.report.findings:
+            self._findings.setdefault(finding.step, []).append(finding)
+
+    def card(self, step: Step, key: str) -> Card:
+        state, now, change = self._state, self._state.step(step.id), self._changes.get(step.id)
+        is_pending = now.status is StepStatus.PENDING
+        findings = [f for f in self._findings.get(step.id, []) if is_pending or f.effect is not Effect.CONFIRM]
+        blocking = [f for f in findings if f.blocks and f not in state.overridden]
+        may_edit = state.is_editable and self._rights.edit and now.status in (StepStatus.PENDING, StepStatus.WAITING)
+        can_edit = may_edit and key == str(step.id)
+        is_replanned = change is not None and self._origin == Origin.REPLAN
+        is_copy = is_replanned and change is not None and change.kind == "added" and not state.scope.has_model
+        arguments = self._arguments(step, findings, blocking if can_edit else [], all_fixable=can_edit and is_copy)
+        placed = {f"args.{argument.name}" for argument in arguments}
+        changes_world, status = state.scope.has_side_effect(step.tool), _STATUS_BADGES.get(now.status)
+        output = as_text(now.output, indent=2) if now.output is not None else ""
+        asks = now.status in (StepStatus.WAITING, StepStatus.UNKNOWN)
+        return Card(
+            key=key,
+            run=state.run.pk,
+            step=step,
+            gist=gist(step),
+            tone="red" if blocking else status[1] if status else "amber" if changes_world else "grey",
+            badges=tuple(self._badges(step, now, findings, blocking)),
+            arguments=tuple(arguments),
+            findings=tuple(f for f in findings if f.field not in placed),
+            changes=change.fields if change and change.kind == "changed" and self._origin != Origin.HUMAN else (),
+            preview=self._preview(step, now),
+            state=replace(now, output=output[:_OUTPUT_SHOWN]),
+            output_is_longer=len(output) > _OUTPUT_SHOWN,
+            progress=state.progress.get(step.id, "") if now.status is StepStatus.RUNNING else "",
+            spend=state.spend_of(step.id),
+            is_open=bool(blocking) or is_replanned or (is_pending and bool(changes_world or findings)),
+            can_edit=can_edit,
+            needs_json=may_edit and any(f.code in (Code.INVALID_PLAN, Code.DUPLICATE_ID) for f in findings),
+            used_by=tuple(self._graph.needed_by[step.id]),
+            also_skipped=tuple(self._graph.after([step.id])) if asks and not state.run.has_ended else (),
+            rights=self._rights,
+            run_has_ended=state.run.has_ended,
         )
-    if blocking:
-        badges.append(("Blocked" if any(f.effect is Effect.DENY for f in blocking) else "Needs an override", "red"))
-    elif any(f.blocks for f in findings):
-        badges.append(("Overridden", "amber"))
-    status = _STATUS_BADGES.get(now.status)
-    return Card(
-        key=str(step.id) if twin is None else f"{step.id}-{twin}",
-        run=state.run.pk,
-        step=step,
-        gist=gist(step),
-        tone="red" if blocking else status[1] if status else "amber" if changes_world else "grey",
-        badges=(*badges, *filter(None, [status])),
-        arguments=tuple(arguments),
-        findings=tuple(f for f in findings if f.field not in placed),
-        preview=_preview(state, rights, step, now),
-        state=replace(now, output=output[:_OUTPUT_SHOWN]),
-        output_is_longer=len(output) > _OUTPUT_SHOWN,
-        progress=state.progress.get(step.id, "") if now.status is StepStatus.RUNNING else "",
-        spend=state.spend_of(step.id),
-        is_open=bool(blocking) or (now.status is StepStatus.PENDING and bool(changes_world or findings)),
-        can_edit=can_edit and twin is None,
-        needs_json=can_edit and any(f.code in (Code.INVALID_PLAN, Code.DUPLICATE_ID) for f in findings),
-        used_by=tuple(graph.needed_by[step.id]),
-        also_skipped=tuple(graph.after([step.id])) if asks and not state.run.has_ended else (),
-        rights=rights,
-        run_has_ended=state.run.has_ended,
-    )
+
+    def _arguments(
+        self, step: Step, findings: list[Finding], fixable: list[Finding], *, all_fixable: bool
+    ) -> list[Argument]:
+        arguments = []
+        for field in fields_of(self._state.scope.catalog.get(step.tool), step.args):
+            own = tuple(f for f in findings if f.field == f"args.{field.name}")
+            if own or field.name in step.args:
+                fix = field if all_fixable or any(f in fixable for f in own) else None
+                arguments.append(Argument(field.name, _pieces(step.args.get(field.name, "")), own, fix))
+        return arguments
+
+    def _badges(self, step: Step, now: StepState, findings: list[Finding], blocking: list[Finding]) -> Iterator[Badge]:
+        if change := self._changes.get(step.id):
+            yield change.kind.capitalize(), "green" if change.kind == "added" else "accent"
+            if change.undoes:
+                yield "Undoes an edit", "amber"
+        if (call := self._state.planned.get(step.id)) and call.tool.side_effect:
+            yield "Changes a file" if call.paths else "Has a side effect", "amber"
+        if blocking:
+            yield "Blocked" if any(f.effect is Effect.DENY for f in blocking) else "Needs an override", "red"
+        elif any(f.blocks for f in findings):
+            yield "Overridden", "amber"
+        if self._state.is_editable and now.status in (StepStatus.SUCCEEDED, StepStatus.SKIPPED):
+            yield f"{_STATUS_BADGES[now.status][0]}, locked", "grey"
+        elif now.status in _STATUS_BADGES:
+            yield _STATUS_BADGES[now.status]
+
+    def _preview(self, step: Step, now: StepState) -> Preview | None:
+        state, call = self._state, self._state.planned.get(step.id)
+        if not (state.in_review and now.status is StepStatus.PENDING):
+            return now.shown.preview if now.shown else None
+        # A diff shows the file's text, which a requester could otherwise read without any approval.
+        if (
+            call
+            and call.step is step
+            and self._rights.see_all
+            and len(state.plan.steps) <= state.scope.policy.max_steps
+        ):
+            return call.preview()
+        return None
 
 
 def _pieces(value: Json) -> tuple[str | Reference, ...]:
@@ -163,12 +186,3 @@ def gist(step: Step) -> str:
     """The arguments in a line, so that a folded step still shows what it really does."""
     named = (as_text(v) if n == 0 else f"{k}={as_text(v)}" for n, (k, v) in enumerate(step.args.items()))
     return shorten(" ".join(named), 70)
-
-
-def _preview(state: RunState, rights: Rights, step: Step, now: StepState) -> Preview | None:
-    if now.shown:
-        return now.shown.preview
-    # A diff shows the file's text, which a requester could otherwise read without any approval.
-    if state.in_review and rights.see_all and state.scope.has_side_effect(step.tool):
-        return Call.planned(step, state.scope).preview()
-    return None

@@ -6,11 +6,13 @@ from datetime import datetime
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from runs.access import Right, may, visible_runs
+from runs.engine.policy.schema import Policy
 from runs.engine.schedule import StepStatus
 from runs.engine.values import shorten
-from runs.models import Run, RunStatus, Step, User
+from runs.models import Origin, Run, RunStatus, Step, User
 
 PAGE_SIZE = 50
+_TO_REVIEW: dict[str, str] = {Origin.REPLAN: "Review a replan", Origin.DRIFT: "Stale: review again"}
 
 
 @dataclass(frozen=True)
@@ -30,12 +32,17 @@ def _has_step(status: StepStatus) -> Exists:
     return Exists(Step.objects.filter(run=OuterRef("pk"), status=status))
 
 
-def waiting_for(user: User) -> QuerySet[Run]:
+def waiting_for(user: User, policy: Policy) -> QuerySet[Run]:
     """Oldest first. A requester decides nothing, and sees which of their own runs wait for someone."""
     if not may(user, Right.SUBMIT):
         return Run.objects.none()
     asking = Step.objects.filter(status__in=[StepStatus.WAITING, StepStatus.UNKNOWN]).values("run")
-    return visible_runs(user).filter(Q(status=RunStatus.REVIEW) | Q(pk__in=asking)).order_by("status_since", "pk")
+    waiting = visible_runs(user).filter(Q(status__in=[RunStatus.REVIEW, RunStatus.WAITING]) | Q(pk__in=asking))
+    if may(user, Right.DECIDE) and policy.approvals > 1:
+        waiting = waiting.exclude(status=RunStatus.REVIEW, version__approvals__user=user)
+    if may(user, Right.DECIDE) and not policy.self_approval:
+        waiting = waiting.exclude(status=RunStatus.REVIEW, requester=user)
+    return waiting.order_by("status_since", "pk")
 
 
 def find_runs(user: User, status: str = "", requester: str = "") -> QuerySet[Run]:
@@ -71,5 +78,11 @@ def _why(run: Run, *, asks: bool, in_doubt: bool) -> tuple[str, str]:
     if asks:
         return "Confirm a step", "amber"
     if run.status == RunStatus.REVIEW and run.version:
-        return (f"{run.version.blocked} blocked", "red") if run.version.blocked else ("Ready to approve", "amber")
+        return (
+            (f"{run.version.blocked} blocked", "red")
+            if run.version.blocked
+            else (_TO_REVIEW.get(run.version.origin, "Review the plan"), "amber")
+        )
+    if run.is_paused:
+        return "Paused", "amber"
     return "", ""

@@ -9,14 +9,17 @@ from django.db.models import QuerySet
 
 from runs import installation
 from runs.access import no_such_run, visible_runs
+from runs.engine.checks.calls import Call as PlannedCall
 from runs.engine.checks.findings import Finding, Report
-from runs.engine.plans.schema import Plan
+from runs.engine.plans import schema
 from runs.engine.schedule import StepStatus
 from runs.engine.toolkit.scope import Scope
 from runs.engine.values import Json
 from runs.models import Approval, Call, CallStatus, Content, Run, RunStatus, Shown, Step, User
 from runs.queries.past import Past, overrides_of
 from runs.queries.usage import Spend
+
+_UNSETTLED = (StepStatus.RUNNING, StepStatus.UNKNOWN)
 
 
 def with_details(runs: QuerySet[Run]) -> QuerySet[Run]:
@@ -76,8 +79,24 @@ class RunState:
     def __init__(self, run: Run, scope: Scope | None = None) -> None:
         self.run = run
         self.scope = scope or installation.scope()
-        self.plan: Plan = run.plan
+        self.plan = run.plan
         self.in_review = run.status == RunStatus.REVIEW
+
+    @cached_property
+    def is_editable(self) -> bool:
+        return self.run.is_editable and not any(step.status in _UNSETTLED for step in self._steps.values())
+
+    @cached_property
+    def planned(self) -> dict[int, PlannedCall]:
+        return {s.id: PlannedCall.planned(s, self.scope) for s in self.plan.steps if s.tool in self.scope.catalog}
+
+    @property
+    def every_step(self) -> list[schema.Step]:
+        """With those that ran and then left the plan, as a failed step does in a replan."""
+        gone = {number for number, step in self._steps.items() if step.started_at} - self.plan.by_id.keys()
+        versions = self.run.versions.select_related("source").order_by("number") if gone else ()
+        earlier = {step.id: step for version in versions for step in version.plan.steps if step.id in gone}
+        return sorted([*earlier.values(), *self.plan.steps], key=lambda step: step.id)
 
     @cached_property
     def approvals(self) -> list[Approval]:

@@ -36,6 +36,18 @@ def revise(request: Request, run_id: int) -> HttpResponse:
 
 
 @signed_in("POST")
+def pause(request: Request, run_id: int) -> HttpResponse:
+    decisions.pause(request.person, run_id)
+    return _done(request, run_id)
+
+
+@signed_in("POST")
+def resume(request: Request, run_id: int) -> HttpResponse:
+    decisions.resume(request.person, run_id)
+    return _done(request, run_id)
+
+
+@signed_in("POST")
 def cancel(request: Request, run_id: int) -> HttpResponse:
     decisions.cancel(request.person, run_id, _comment(request))
     return _done(request, run_id)

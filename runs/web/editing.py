@@ -1,4 +1,4 @@
-"""Changing a plan under review: one step in a form, or the whole as JSON."""
+"""Changing a plan: one step in a form, or the whole as JSON."""
 
 import json
 
@@ -7,12 +7,13 @@ from django.shortcuts import redirect, render
 
 from runs import installation
 from runs.access import Right, require
-from runs.actions.review import edit_plan, under_review, wrong_state
+from runs.actions.review import edit_plan, editable
 from runs.engine.plans.schema import Plan, Step
 from runs.engine.values import JsonObject
 from runs.errors import Conflict, Refusal, Stale
-from runs.models import Run, RunStatus, Version
-from runs.queries.runs import RunState, get_run
+from runs.models import Run, Version
+from runs.queries.past import Past
+from runs.queries.runs import get_run
 from runs.web.base import Request, posted_number, show, signed_in
 from runs.web.step_form import StepForm
 
@@ -20,9 +21,7 @@ from runs.web.step_form import StepForm
 def _editable(request: Request, run_id: int) -> tuple[Run, Version]:
     run = get_run(request.user, run_id)
     require(request.user, Right.EDIT, run)
-    if run.status != RunStatus.REVIEW or run.version is None:
-        raise wrong_state(run, "edited")
-    return run, run.version
+    return run, editable(run)
 
 
 def _step_of(plan: Plan, number: int) -> Step:
@@ -31,12 +30,6 @@ def _step_of(plan: Plan, number: int) -> Step:
         fault = "is in the plan twice. Edit the plan as JSON" if found else "is no longer in the plan"
         raise Conflict("wrong_state", f"Step {number} {fault}.")
     return found[0]
-
-
-def _new_step(run: Run) -> Step:
-    """Its id was never used in this run, so that versions compare truly."""
-    used = [step.id for version in run.versions.select_related("source") for step in version.plan.steps]
-    return Step(id=max(used, default=0) + 1, tool="read_file")
 
 
 def _save(request: Request, run: Run, plan: JsonObject) -> HttpResponse:
@@ -52,17 +45,16 @@ def step_form(request: Request, run_id: int, number: int | None = None) -> HttpR
     run, current = _editable(request, run_id)
     opened = run.versions.filter(number=posted_number(request, "opened")).first() if "opened" in request.POST else None
     opened = opened or current
-    step = _new_step(run) if number is None else _step_of(opened.plan, number)
-    form = StepForm(step, current.plan, installation.scope(), request.POST)
+    scope = installation.scope()
+    past = Past(run, scope)
+    fresh = Step(id=past.history(for_next_version=True).next_id, tool="read_file")
+    step = fresh if number is None else _step_of(opened.plan, number)
+    form = StepForm(step, current.plan, scope, request.POST)
     if request.method != "POST" or "redraw" in request.GET:
-        findings = [finding for finding in RunState(run).report.findings if finding.step == number and finding.blocks]
-        shown = {"form": form, "opened": opened.number, "is_new": number is None}
-        return render(
-            request,
-            "run/step_form.html",
-            shown | {"findings": findings if number is not None and not request.POST else []},
-        )
-    under_review(run, posted_number(request, "version"), "saved")
+        findings = [f for f in past.report.findings if f.step == step.id and f.blocks and form.tool_name == step.tool]
+        shown = {"form": form, "opened": opened.number, "is_new": number is None, "findings": findings}
+        return render(request, "run/step_form.html", shown)
+    editable(run, posted_number(request, "version"), "saved")
     changed = form.apply(step if number is None else _step_of(current.plan, number))
     others = [each.data() for each in current.plan.steps if each.id != step.id]
     return _save(request, run, current.plan.data() | {"steps": [*others, changed]})
@@ -71,7 +63,7 @@ def step_form(request: Request, run_id: int, number: int | None = None) -> HttpR
 @signed_in("POST")
 def remove_step(request: Request, run_id: int, number: int) -> HttpResponse:
     run, _ = _editable(request, run_id)
-    plan = under_review(run, posted_number(request, "version"), "removed").plan
+    plan = editable(run, posted_number(request, "version"), "removed").plan
     removed = _step_of(plan, number)
     steps = []
     for step in plan.steps:

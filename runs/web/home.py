@@ -22,6 +22,7 @@ _SAMPLE_EXAMPLES = (
     ("Explain how the model endpoint is configured in src/config.py and src/llm.py", "Only reads"),
     ("Find every TODO and save a report to reports/todo.md", "Pauses to show its diff"),
     ("Compare the endpoint in src/config.py with .env.local and save a report", "Blocked by the policy: you fix it"),
+    ('Make sure that "RETRY_LIMIT" is set, and explain src/llm.py', "Fails and replans: try MAX_RETRIES"),
 )
 _GENERAL_EXAMPLES = (
     ("Describe the layout of this project", "Only reads"),

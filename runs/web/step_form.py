@@ -35,6 +35,14 @@ class StepForm:
         return self._typed(name, before) not in (as_browser_sends(before), as_browser_sends(before).replace("\n", ""))
 
     @property
+    def is_redrawn(self) -> bool:
+        return "whole" in self._posted
+
+    @property
+    def has_changes(self) -> bool:
+        return self.is_redrawn or self.fields != fields_of(self.tool, self._args)
+
+    @property
     def description(self) -> str:
         return self._typed("description", self.step.description)
 

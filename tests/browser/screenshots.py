@@ -11,7 +11,7 @@ from tests.support.browser import button, chromium, live, open_page
 from tests.support.helpers import ROOT
 from tests.support.server import Server
 
-IN_THE_DOCS = ("review", "confirm")
+IN_THE_DOCS = ("review", "confirm", "replan")
 
 
 def journey(page):
@@ -32,6 +32,7 @@ def journey(page):
     button(page, "Go back").click()
     page.locator("#approve").click()
     expect(button(page, "Confirm step")).to_be_visible()
+    page.locator("#step-4").evaluate("step => step.scrollIntoView()")
     yield "confirm"
     run = page.url
     page.goto(run.removesuffix("runs/1"))
@@ -43,6 +44,13 @@ def journey(page):
     for name in ("Changes", "Result", "Record", "Runs", "Policy"):
         page.get_by_role("link", name=name, exact=True).click()
         yield name.lower()
+    page.get_by_role("link", name="New task").click()
+    button(page, "Fails and replans").click()
+    page.locator("#approve").click()
+    expect(page.locator("#story")).to_contain_text("Replanned")
+    yield "replan"
+    page.get_by_role("link", name="Changes", exact=True).click()
+    yield "replan-changes"
 
 
 def main(folder=None, scheme="light", width="1360"):

@@ -77,7 +77,7 @@ def test_l3_typing_focus_scroll_and_open_sections_survive_updates(site, look_at,
     page.locator("#step-1 > details > summary").click()
     comment.press_sequentially("Looks good")
     comment.press("ArrowLeft")
-    page.locator("#step-2 .lines").evaluate("lines => lines.scrollTop = 40")
+    page.locator("#step-1 .output").evaluate("text => text.scrollTop = 40")
     scrolled = page.evaluate("scrollY")
     for number in (3, 4, 5):
         (tmp_path / str(number)).touch()
@@ -86,7 +86,7 @@ def test_l3_typing_focus_scroll_and_open_sections_survive_updates(site, look_at,
     expect(comment).to_have_value("Looks goo!d")
     expect(page.locator("#step-1 .output")).to_be_visible()
     assert page.evaluate("scrollY") == scrolled > 0
-    assert page.locator("#step-2 .lines").evaluate("lines => lines.scrollTop") == 40
+    assert page.locator("#step-1 .output").evaluate("text => text.scrollTop") == 40
     page.keyboard.press("Enter")
     button(page, "Skip").click()
     assert site.admin.until(run, "succeeded")["steps"][1]["status"] == "skipped"

@@ -20,11 +20,58 @@ def test_r1_approving_after_anothers_edit_is_refused_with_the_diff(site, look_at
     site.admin.call("PUT", f"/runs/{run}/plan", {"version": 1, "plan": plan(step(1, "read_file", path="src/llm.py"))})
     expect(page.locator("#step-1")).to_contain_text("src/llm.py")
     page.locator("#approve").click()
+    expect(page.locator("#notice")).to_contain_text("Nothing was approved")
+    with page.expect_response("**/approve") as second_click:
+        page.locator("#approve").click()
+    assert second_click.value.status == 409
     expect(page.locator("#notice del")).to_have_text("README.md")
     expect(page.locator("#notice ins")).to_have_text("src/llm.py")
     assert site.admin.run(run)["status"] == "review"
-    page.locator("#approve").click()
+    button(page, "I have seen version 2").click()
+    page.locator("#approval-comment").press("Control+Enter")
     expect(page.locator("#heading")).to_contain_text("Succeeded")
+
+
+def test_r1_an_open_dialog_decides_only_on_the_version_that_it_was_opened_on(site, look_at):
+    run = site.admin.submit(plan(step(1, "write_file", path="A.md", content="")), task="Save README.md to B.md")
+    page = look_at(f"/runs/{run}")
+    button(page, "Override…").click()
+    page.get_by_label("Reason").fill("A.md is harmless")
+    site.admin.call("POST", f"/runs/{run}/revise", {"version": 1, "comment": "Again"})
+    expect(page.locator("#approve")).to_have_text("Approve version 2")
+    button(page, "Override and approve").click()
+    expect(page.locator("#override .refusal")).to_contain_text("you had version 1")
+    assert site.admin.run(run)["status"] == "review"
+
+
+def test_a_draft_outlasts_ones_own_clicks_and_is_shown_if_another_takes_it_away(site, look_at):
+    run = site.admin.submit(plan(step(1, "read_file", path=".env")))
+    page = look_at(f"/runs/{run}")
+    page.locator("[aria-invalid]").fill("docs/my-draft.md")
+    editor = open_editor(page, 1)
+    expect(editor.get_by_label("path")).to_have_value("docs/my-draft.md")
+    editor.get_by_label("description").fill("A long thought")
+    open_editor(page, 1)
+    expect(editor.get_by_label("description")).to_have_value("A long thought")
+    button(page, "Add step").click()
+    site.admin.call("POST", f"/runs/{run}/cancel")
+    expect(page.locator("#notice pre")).to_contain_text("A long thought")
+    expect(page.locator(".editor form")).to_have_count(0)
+
+
+def test_a_task_outlasts_a_lapsed_sign_in(site, look_at):
+    page = look_at("/")
+    page.get_by_label("What should the agent do?").fill("A task that took a while to write")
+    page.context.clear_cookies(name="agentui_session")
+    button(page, "Submit the task").click()
+    expect(page.get_by_label("Password")).to_be_visible()
+    page.context.add_cookies(site.cookies["cookies"])
+    page.reload()
+    expect(page.get_by_label("What should the agent do?")).to_have_value("A task that took a while to write")
+    button(page, "Submit the task").click()
+    expect(page.locator("#heading")).to_be_visible()
+    page.get_by_role("link", name="New task").click()
+    expect(page.get_by_label("What should the agent do?")).to_have_value("")
 
 
 def test_r5_opening_and_saving_every_step_makes_no_version(site, look_at):

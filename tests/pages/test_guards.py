@@ -15,6 +15,8 @@ ACTIONS = (
     "reject",
     "revise",
     "cancel",
+    "pause",
+    "resume",
     "json",
     "steps/new",
     "steps/1",
@@ -103,3 +105,11 @@ def test_odd_parameters_break_no_page(query, operator):
 def test_an_unknown_host_name_says_how_to_add_it(home):
     answer = Client().get("/sign-in", headers={"Host": "dashboard.example.com"})
     assert (answer.status_code, "AGENTUI_HOSTS" in answer.text) == (400, True)
+
+
+def test_the_inbox_leaves_out_what_one_may_not_approve(operator, admin, home):
+    home.policy.write_text("approvals = 2\nself_approval = false\n[tools]\n")
+    own, approved, open_to_me = operator.submit(READ), admin.submit(READ), admin.submit(READ)
+    operator.call("POST", f"/runs/{approved}/approve", {"version": 1})
+    inbox = operator.pages.get("/").text
+    assert [f'id="waiting-{run}"' in inbox for run in (own, approved, open_to_me)] == [False, False, True]

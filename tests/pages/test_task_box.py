@@ -49,8 +49,8 @@ def test_each_example_does_what_it_says(operator):
         run = operator.submit(task=task)
         operator.request("POST", f"/runs/{run}/approve", {"version": 1})
         work()
-        outcomes.append(operator.run(run)["status"])
-    assert outcomes[:3] == ["succeeded", "waiting", "review"]
+        outcomes.append((operator.run(run)["status"], operator.run(run)["replans"]))
+    assert outcomes == [("succeeded", 0), ("waiting", 0), ("review", 0), ("review", 1)]
 
 
 def test_a_wrong_key_is_named_and_the_task_can_be_used_again(operator, claude, settings):

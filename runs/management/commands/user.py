@@ -4,6 +4,7 @@ import sys
 from argparse import ArgumentParser
 from typing import Any
 
+from django.conf import settings
 from django.core.management.base import CommandError
 
 from runs.actions.users import check_password_strength, save_user, set_password, sign_in_path
@@ -19,7 +20,7 @@ class Command(ProductCommand):
         parser.add_argument("name", metavar="NAME")
         parser.add_argument("--role", choices=Role.values, help="needed for a new user")
         parser.add_argument("--password", action="store_true", help="ask for one, or read it from standard input")
-        parser.add_argument("--link", action="store_true", help="print a one-time sign-in link for AGENTUI_URL")
+        parser.add_argument("--link", action="store_true", help="print a one-time sign-in link")
 
     def handle(self, *args: Any, name: str, role: str | None, password: bool, link: bool, **options: Any) -> None:
         secret = _read_password() if password else None
@@ -28,8 +29,13 @@ class Command(ProductCommand):
             set_password(SYSTEM, user, secret)
         self.stdout.write(f"{user.username} has the {user.role} role.")
         if link or not (user.has_usable_password() or user.last_login):
-            url = os.environ.get("AGENTUI_URL", "http://127.0.0.1:8000").rstrip("/")
-            self.stdout.write(f"Sign in, once, with {url}{sign_in_path(user)}")
+            self.stdout.write(f"Sign in, once, with {_server_url()}{sign_in_path(user)}")
+
+
+def _server_url() -> str:
+    served = settings.AGENTUI.url_file
+    last = served.read_text() if served.exists() else "http://127.0.0.1:8000"
+    return os.environ.get("AGENTUI_URL", last).rstrip("/")
 
 
 def _read_password() -> str:

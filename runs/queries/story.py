@@ -1,0 +1,90 @@
+"""The notes at the top of a plan: why this version exists, what is happening to it, or how the run ended."""
+
+import re
+
+from runs.access import Rights
+from runs.engine.checks.drift import FileChange
+from runs.engine.plans.diff import PlanDiff
+from runs.engine.plans.syntax import Unreadable, parse_json
+from runs.engine.values import JsonObject, shorten
+from runs.models import Kind, Origin, Progress, RunStatus, Version
+from runs.queries.events import entries, events_of, latest
+from runs.queries.past import cause_of
+from runs.queries.runs import RunState, value_of
+from runs.queries.sentences import remark, sentence
+from runs.queries.versions import diff_of
+
+_DESCRIPTION = re.compile(r'"description"\s*:\s*("(?:[^"\\]|\\.)*")')
+_SETBACKS = (Kind.PLAN_UNCHANGED, Kind.REVISION_FAILED)
+_PLAN_EVENTS = (Kind.PLAN_PROPOSED, Kind.PLAN_EDITED, Kind.PLAN_REPLANNED, Kind.PLAN_DRIFTED, *_SETBACKS)
+_ENDINGS = (Kind.RUN_CANCELLED, Kind.PLAN_REJECTED, Kind.STEP_REJECTED, Kind.RUN_EXPIRED, Kind.RUN_APPROVED)
+
+
+def story(state: RunState, rights: Rights, diff: PlanDiff) -> JsonObject:
+    run = state.run
+    told: JsonObject = {"run": run.pk, "error": value_of(run.error), "can_retry": rights.edit and run.has_ended}
+    if run.status == RunStatus.PLANNING:
+        return told | _planning(state)
+    if run.version and state.in_review:
+        return told | _cause(state) | _origin(state, run.version, diff)
+    kinds = _ENDINGS if run.has_ended else (Kind.RUN_PAUSED,) if run.is_paused else ()
+    if kinds and (halt := latest(run, *kinds)):
+        told["halt"] = (sentence(halt), remark(halt))
+    noticed = entries(events_of(run, Kind.DRIFT_NOTICED))
+    return told | {"noticed": [FileChange.model_validate(each) for entry in noticed for each in entry.data["files"]]}
+
+
+def _planning(state: RunState) -> JsonObject:
+    asked = latest(state.run, Kind.REVISION_REQUESTED, Kind.RUN_REPLANNING)
+    is_replan = asked is not None and asked.kind == Kind.RUN_REPLANNING
+    return {
+        "planning": "planning the rest again" if is_replan else "revising the plan" if asked else "writing a plan",
+        "request": (asked.actor, remark(asked)) if asked and not is_replan else None,
+        "failure": remark(asked) if asked and is_replan else "",
+        "drafted": _drafted(state.progress.get(Progress.PLANNER, "")),
+        "is_offline": not state.scope.has_model,
+    }
+
+
+def _cause(state: RunState) -> JsonObject:
+    """It stays on the page through people's edits, until a version runs again."""
+    started = latest(state.run, Kind.RUN_STARTED)
+    since = state.run.versions.filter(number__gt=started.data["version"] if started else 0)
+    return {
+        "causes": [
+            {
+                "cause": cause_of(version),
+                "is_replan": version.origin == Origin.REPLAN,
+                "version": version.number,
+                "explanation": version.plan.explanation if version.origin == Origin.REPLAN else "",
+                "diff": diff_of(version),
+            }
+            for version in since.exclude(cause=None).select_related("cause", "diff", "source").order_by("number")
+        ]
+    }
+
+
+def _origin(state: RunState, version: Version, diff: PlanDiff) -> JsonObject:
+    last = latest(state.run, *_PLAN_EVENTS)
+    told: JsonObject = {"undone": [step for step in diff.steps if step.undoes]}
+    if last and last.kind in _SETBACKS:
+        told["setback"] = (sentence(last), remark(last) or last.data.get("explanation", ""))
+    if version.cause_id:
+        return told
+    asked = latest(state.run, Kind.REVISION_REQUESTED) if version.origin == Origin.REVISION else None
+    verb = {Origin.PLANNER: "Planned", Origin.REVISION: "Revised"}.get(Origin(version.origin))
+    return told | {
+        "origin": f"{verb or ('Edited' if version.number > 1 else 'Written')} by {version.by}",
+        "request": asked and (asked.actor, remark(asked)),
+        "explanation": state.plan.explanation if verb or version.number == 1 else "",
+        "edit": sentence(last) if last and last.kind == Kind.PLAN_EDITED else "",
+        "changes": diff.summary if diff else "",
+    }
+
+
+def _drafted(text: str) -> list[str]:
+    """The descriptions in a plan that is still being written."""
+    try:
+        return [shorten(parse_json(match[1]), 200) for match in _DESCRIPTION.finditer(text)]
+    except Unreadable:
+        return []
