@@ -35,8 +35,11 @@ class Api:
 
     def start(self, plan):
         run = self.submit(plan)
-        self.call("POST", f"/runs/{run}/approve", {"version": 1})
+        self.approve(run, 1)
         return run
+
+    def approve(self, run, version):
+        self.call("POST", f"/runs/{run}/approve", {"version": version})
 
     def run(self, run):
         return self.call("GET", f"/runs/{run}")
@@ -55,6 +58,10 @@ class Api:
 
     def events(self, run):
         return self.call("GET", f"/runs/{run}/events")["items"]
+
+    def last(self, run, kind):
+        """The data of the run's latest event of this kind."""
+        return [event["data"] for event in self.events(run) if event["kind"] == kind][-1]
 
     def kinds(self, run):
         return [event["kind"] for event in self.events(run)]
@@ -106,7 +113,7 @@ class Server:
 
     def user(self, name, role):
         """Returns a sign-in link."""
-        return self.url + re.search(r"/sign-in/link\S+", self.command("user", name, "--role", role, "--link").stdout)[0]
+        return re.search(r"http://\S+", self.command("user", name, "--role", role, "--link").stdout)[0]
 
     def api(self, name="admin"):
         return Api(self, self.command("token", name).stdout.strip())
