@@ -111,4 +111,4 @@ def compact(value: Json) -> str:
 
 @register.filter
 def field_name(field: str) -> str:
-    return "after" if field == "depends_on" else field.removeprefix("args.")
+    return "after" if field == "depends_on" else field.removeprefix("args.").replace("expect.", "expects ")

@@ -81,9 +81,11 @@ class Card:
 
 def cards(state: RunState, rights: Rights, diff: PlanDiff) -> list[Card]:
     deck, uses = _Deck(state, rights, diff), Counter(step.id for step in state.plan.steps)
+    # In the order of running: a replan's new steps have the highest ids, and often come first.
+    places = {step: place for place, step in enumerate(Graph(state.plan).order)}
     return [
         deck.card(step, str(step.id) if uses[step.id] == 1 else f"{step.id}-{index}")
-        for index, step in enumerate(state.plan.steps)
+        for index, step in enumerate(sorted(state.plan.steps, key=lambda step: places.get(step.id, len(places))))
     ]
 
 

@@ -96,7 +96,7 @@ class StepForm:
             name: value for name, value in (data["args"] | dict(self._changes())).items() if value is not _REMOVED
         }
         if data["description"] == self.step.description:
-            data["description"] = _following(data["description"], self.step.args.get("path"), data["args"].get("path"))
+            data["description"] = _following(data["description"], self.step.args, data["args"])
         return data
 
     def _changes(self) -> Iterator[tuple[str, Json]]:
@@ -108,11 +108,11 @@ class StepForm:
                 yield field.name, _value(field, text) if text or may_be_empty else _REMOVED
 
 
-def _following(description: str, old: Json, new: Json) -> str:
-    """A description that went on naming the old file would mislead the next reviewer."""
-    if not (old and new and isinstance(old, str) and isinstance(new, str)):
-        return description
-    return " ".join(new if word == old else word for word in description.split(" "))
+def _following(description: str, old: JsonObject, new: JsonObject) -> str:
+    """A description that went on naming the old file or query would mislead the next reviewer."""
+    pairs = [(old.get(name), new.get(name)) for name in ("path", "query")]
+    words = {before: after for before, after in pairs if before and isinstance(before, str) and isinstance(after, str)}
+    return " ".join(words.get(word) or word for word in description.split(" "))
 
 
 def _value(field: Field, text: str) -> Json:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
+from heapq import heappop, heappush
 
 from runs.engine.plans.schema import Plan
 
@@ -17,14 +18,15 @@ class Graph:
 
     @cached_property
     def order(self) -> list[int]:
-        """Steps after their dependencies. Those in or behind a cycle are left out."""
+        """Steps after their dependencies, and otherwise by id. Those in or behind a cycle are left out."""
         missing = {step: len(needs) for step, needs in self.needs.items()}
-        order = [step for step, count in missing.items() if not count]
-        for step in order:
+        order, ready = [], sorted(step for step, count in missing.items() if not count)
+        while ready:
+            order.append(step := heappop(ready))
             for later in self.needed_by[step]:
                 missing[later] -= 1
                 if not missing[later]:
-                    order.append(later)
+                    heappush(ready, later)
         return order
 
     @cached_property

@@ -36,6 +36,7 @@ class PathRules:
         resolved = [Path(os.path.realpath(path)) for path in protected]
         # The sample workspace lies inside the data folder, which must not make all of it off limits.
         self._protected = [path for path in resolved if path not in self.root.parents]
+        self._protected_prefixes = tuple(f"{path}/".casefold() for path in self._protected)
 
     def judge(self, given: str, access: Access) -> Verdict:
         shown = shorten(given, 120)
@@ -75,8 +76,7 @@ class PathRules:
 
     def _is_protected(self, real: Path) -> bool:
         # Without regard to case, as on macOS.
-        folded = Path(str(real).casefold())
-        if any(folded.is_relative_to(str(path).casefold()) for path in self._protected):
+        if f"{real}/".casefold().startswith(self._protected_prefixes):
             return True
         try:
             is_hard_link = real.is_file() and real.stat().st_nlink > 1

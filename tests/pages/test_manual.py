@@ -1,0 +1,54 @@
+import re
+import tomllib
+
+import pytest
+
+from runs.engine.checks.findings import Code
+from runs.engine.policy.file import parse_policy
+from runs.engine.tools import BUILT_IN
+from runs.models import Kind
+from tests.support.helpers import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text()
+
+
+def blocks(name, language):
+    return re.findall(rf"```{language}\n(.*?)```", page(name), re.DOTALL)
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_every_link_leads_somewhere(path):
+    for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", path.read_text()):
+        linked = path.parent / target if target else path
+        assert linked.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_example_plan_runs_up_to_its_confirmation(operator):
+    [text] = blocks("plans.md", "json")
+    assert [step["status"] for step in operator.execute(text)["steps"]] == ["succeeded", "succeeded", "waiting"]
+
+
+def test_the_policy_examples_are_valid_and_the_defaults_are_the_defaults():
+    defaults, rules = blocks("policy.md", "toml")
+    assert parse_policy(defaults).policy == parse_policy("[tools]").policy
+    assert parse_policy(rules).policy.sources == tomllib.loads(rules)["sources"]
+
+
+def test_every_tool_finding_and_event_is_in_the_manual():
+    assert [tool.name for tool in BUILT_IN if f"`{tool.name}`" not in page("plans.md")] == []
+    assert [code for code in Code if f"`{code}`" not in page("policy.md")] == []
+    assert [kind for kind in Kind if f"{kind.split('.')[1]}`" not in page("record.md")] == []
+
+
+def test_each_promise_has_the_tests_that_its_page_names():
+    tests = "".join(path.read_text() for path in (ROOT / "tests").rglob("test_*.py"))
+    named = re.findall(r"`(test_\w+)`", page("guarantees.md"))
+    assert [name for name in named if f"def {name}(" not in tests] == []
+    assert {name.split("_")[2] for name in named if name.startswith("test_promise")} == set("123456789")
