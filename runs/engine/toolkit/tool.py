@@ -1,7 +1,7 @@
 """What a tool says about itself. Checks, forms and pages work from this, never from a tool's name."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -10,10 +10,11 @@ from typing import Any, Generic, Protocol, TypeVar
 from pydantic import BaseModel, ConfigDict
 from pydantic.json_schema import GenerateJsonSchema
 
-from runs.engine.llm.model import Ask
+from runs.engine.llm.model import Ask, Usage
 from runs.engine.policy.schema import Policy
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.preview import Preview
+from runs.engine.toolkit.thoughts import Steer, Thought
 from runs.engine.toolkit.workspace import Workspace
 from runs.engine.values import Json, JsonObject
 
@@ -37,6 +38,12 @@ class Input:
     output: Json
 
 
+@dataclass(frozen=True)
+class Estimate:
+    most_calls: int
+    likely: Usage  # of the fast model, over all its calls
+
+
 class ToolContext(Protocol):
     """All that a running tool can see and do."""
 
@@ -45,6 +52,20 @@ class ToolContext(Protocol):
     inputs: tuple[Input, ...]
     started_at: datetime
     ask: Ask | None  # None when there is no model
+
+    catalog: Mapping[str, "Tool"]
+
+    async def call(self, key: str, tool: str, args: JsonObject) -> Json:
+        """A read-only tool, checked and recorded. A repeated key returns the stored output. Raises ToolError."""
+
+    async def think(self, thoughts: Sequence[Thought]) -> None:
+        """Record new and changed thoughts. One transaction, so send them in batches."""
+
+    async def steering(self, point: int, *, level_end: bool) -> list[Steer]:
+        """What people have asked for since the last point. It waits while the search is held.
+
+        Points count from 0. A replay gets the same answer at the same point.
+        """
 
     def progress(self, text: str) -> None:
         """Show the text so far on the page. It is not part of the record."""
@@ -91,6 +112,14 @@ class Tool(ABC):
     def model_calls(self, args: Mapping[str, Json]) -> int:
         """The fewest calls that it makes when there is a model."""
         return 0
+
+    def estimate(self, args: Mapping[str, Json]) -> Estimate | None:
+        """For a tool whose arguments decide how many model calls it makes."""
+        return None
+
+    def nested_tools(self, args: Mapping[str, Json]) -> list[str]:
+        """The tools that it may call, as its `tools` argument names them."""
+        return []
 
     def needs_model(self, args: Mapping[str, Json]) -> str | None:
         """The argument that cannot be honoured without a model."""
