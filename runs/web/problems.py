@@ -1,5 +1,8 @@
 """Error pages. Under /api/ they are the API's `{code, message}`."""
 
+import sqlite3
+import sys
+
 from django.core.exceptions import DisallowedHost, RequestDataTooBig
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.template.loader import render_to_string
@@ -39,5 +42,15 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
     return problem(request, 404, "not_found", "There is nothing at this address.")
 
 
+def _is_disk_full(error: BaseException | None) -> bool:
+    cause = error and error.__cause__
+    # SQLite reports a quota or a limit on file size as a plain failure to write.
+    codes = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE)
+    return getattr(cause, "sqlite_errorcode", None) in codes or getattr(cause, "sqlstate", None) == "53100"
+
+
 def server_error(request: HttpRequest) -> HttpResponse:
+    if _is_disk_full(sys.exception()):
+        message = "The database cannot be written: its disk is full or failing. Make room, then try again."
+        return problem(request, 507, "disk_full", message)
     return problem(request, 500, "server_error", "Something broke on the server. Its log has the details.")
