@@ -61,7 +61,8 @@ class _Sentinel(Sentinel):  # type: ignore[misc]
 
 def _end_cluster() -> None:
     """The supervisor starts a new one."""
-    sys.stderr.flush()
+    with suppress(OSError):  # the log's disk may be full
+        sys.stderr.flush()
     os.killpg(0, signal.SIGKILL)
 
 

@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
+from datetime import timedelta
 from multiprocessing.sharedctypes import RawValue
 from typing import Any, TypeVar
 
@@ -26,6 +27,8 @@ logger = logging.getLogger("agentui")
 T = TypeVar("T")
 
 _TICK = 0.1
+_PATIENCE = timedelta(hours=1)
+_WARNING_SECONDS = 30
 _PROGRESS_CHARACTERS = 50_000
 # Set when the server is stopping. It is in shared memory, so the workers that are forked later see it.
 draining = RawValue(ctypes.c_bool, False)
@@ -39,7 +42,7 @@ class Writer:
         self._bell = threading.Event()
         self._errands: deque[tuple[Callable[[Change], Any], Future[Any]]] = deque()
         self._progress: dict[int, str] = {}
-        self._next_tick = 0.0
+        self._next_tick = self._next_warning = 0.0
         self._closed = False
 
     # From the event loop.
@@ -91,10 +94,12 @@ class Writer:
                 self._tick()
             return turn()
         except (OperationalError, InterfaceError) as error:
-            # Results stay in memory, so a database that is back within the lease loses nothing.
-            if not self.lease.is_valid:
+            # Results stay in memory until the database is back. That is safe past the lease, as writes check the fence.
+            if timezone.now() > self.lease.until + (timedelta() if draining.value else _PATIENCE):
                 raise LeaseLost from error
-            logger.warning("Run %s cannot be written (%s); trying again.", self.lease.run_id, error)
+            if time.monotonic() >= self._next_warning:
+                self._next_warning = time.monotonic() + _WARNING_SECONDS
+                logger.warning("Run %s cannot be written (%s); trying again.", self.lease.run_id, error)
             connection.close_if_unusable_or_obsolete()
             self.behind = True
             time.sleep(2 * _TICK)
