@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.helpers import ALL_TOOLS, step, wait_for
+from tests.support.messages import Messages
+from tests.support.postgres import Postgres
 from tests.support.server import Server
 from tests.support.tools import calls
 
@@ -17,6 +19,9 @@ class Gate:
     def step(self, id, tool, *depends_on, held=True):
         gate = {"gate": str(self.folder / "gate")} if held else {}
         return step(id, tool, *depends_on, tally=str(self.folder / "tally"), note=f"step {id}", **gate)
+
+    def failing(self, id, *depends_on):
+        return self.step(id, "hold", *depends_on, held=False) | {"expect": {"contains": "what never comes"}}
 
     def calls(self, id):
         return calls(self.folder / "tally").count(f"step {id}")
@@ -48,3 +53,19 @@ def shared_server(tmp_path_factory):
     yield start
     for server in servers:
         server.stop()
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    postgres = Postgres()
+    try:
+        yield postgres.start()
+    finally:
+        postgres.remove()
+
+
+@pytest.fixture(scope="module")
+def model():
+    messages = Messages()
+    yield messages
+    messages.close()

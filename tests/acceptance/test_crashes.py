@@ -25,10 +25,6 @@ def statuses(run):
     return [each["status"] for each in run["steps"]]
 
 
-def kinds(api, run):
-    return [event["kind"] for event in api.events(run)]
-
-
 @pytest.mark.parametrize("victim", ["worker", "execution", "planning", "web", "reaper"])
 def test_a_killed_process_is_replaced_and_work_goes_on(server, api, victim):
     process = server.worker() if victim == "worker" else server.leader(victim)
@@ -80,7 +76,7 @@ def test_a_frozen_worker_is_ended_and_its_run_recovers(server, api, gate):
     wait_until_gone(worker)
     api.until(run, "succeeded")
     assert gate.calls(1) == 2
-    assert "run.recovered" in kinds(api, run)
+    assert "run.recovered" in api.kinds(run)
 
 
 def test_promise_4_e1_a_side_effect_that_outlasts_the_lease_is_called_once(shared_server, gate):
@@ -96,7 +92,7 @@ def test_promise_4_e1_a_side_effect_that_outlasts_the_lease_is_called_once(share
     gate.open()
     api.until(run, "succeeded")
     assert gate.calls(1) == 1
-    assert "run.recovered" not in kinds(api, run)
+    assert "run.recovered" not in api.kinds(run)
 
 
 def lease_end(server):

@@ -2,24 +2,7 @@ import psycopg
 import pytest
 
 from tests.support.helpers import plan, step, wait_for
-from tests.support.messages import KEY, Messages
-from tests.support.postgres import Postgres
-
-
-@pytest.fixture(scope="module")
-def postgres():
-    postgres = Postgres()
-    try:
-        yield postgres.start()
-    finally:
-        postgres.remove()
-
-
-@pytest.fixture(scope="module")
-def model():
-    messages = Messages()
-    yield messages
-    messages.close()
+from tests.support.messages import KEY
 
 
 @pytest.fixture(scope="module")

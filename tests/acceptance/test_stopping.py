@@ -1,8 +1,10 @@
 import signal
 import socket
 import sys
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.support.helpers import ALL_TOOLS, ROOT, plan, wait_for
@@ -74,6 +76,21 @@ def test_a_killed_supervisor_leaves_no_orphan_and_frees_its_port(busy, gate):
     gate.open()
     assert [step["status"] for step in api.until(run, "waiting")["steps"]] == ["unknown", "succeeded", "pending"]
     assert gate.calls(1) == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells a stopped process that its parent has ended")
+def test_a_stopped_child_does_not_outlive_a_killed_supervisor(new_server):
+    server = new_server().start("--only", "web")
+    web = server.leader("web")
+    web.suspend()
+    try:
+        wait_for(lambda: web.status() == psutil.STATUS_STOPPED)
+        server.process.kill()
+        server.process.wait()
+        wait_until_gone(web)
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            web.kill()
 
 
 def test_a_hangup_stops_the_server_except_under_nohup(new_server):

@@ -54,6 +54,10 @@ class Messages:
             reply = as_model_writes(reply) if isinstance(reply, dict) else reply
             self._script.append(say(reply) if isinstance(reply, str) else reply)
 
+    def reset(self):
+        self.requests.clear()
+        self._script.clear()
+
     def answer(self, request, key):
         self.requests.append(request)
         if key != KEY:
