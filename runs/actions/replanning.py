@@ -40,6 +40,7 @@ def after_failure(c: Change, cause: Cause) -> None:
         fail_run(c, cause.detail + (f" The policy allows no more replans than {most} (max_replans)." if most else ""))
     else:
         withdraw_confirmations(c)
+        c.run.crashes = 0  # the planner answers only for its own
         c.move(RunStatus.PLANNING)
         c.record(Kind.RUN_REPLANNING, {"trigger": cause.trigger, "steps": cause.steps}, error=cause.detail)
         c.wake()

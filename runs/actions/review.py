@@ -94,7 +94,7 @@ def approve(person: Person, run_id: int, number: int, comment: str = "", overrid
         if not overridden and (reason := already_approved(person.user, version, scope.policy)):
             raise Conflict("already_approved", reason)
         if not past.drift.needs_approval:
-            _add_approval(c, version, scope, past.report, overridden, comment, override)
+            _add_approval(c, version, scope, past, overridden, comment, override)
             return
         newer = back_to_review(c, scope, Cause(trigger="files", files=past.drift.changes))
     # Raised after the commit, so that the new version stays.
@@ -105,9 +105,9 @@ def approve(person: Person, run_id: int, number: int, comment: str = "", overrid
 
 
 def _add_approval(
-    c: Change, version: Version, scope: Scope, report: Report, overridden: list[Finding], comment: str, reason: str
+    c: Change, version: Version, scope: Scope, past: Past, overridden: list[Finding], comment: str, reason: str
 ) -> None:
-    findings = c.keep([finding.model_dump() for finding in report.findings])
+    findings = c.keep([finding.model_dump() for finding in past.report.findings])
     waived = c.keep([finding.model_dump() for finding in overridden]) if overridden else None
     fields = {"findings": findings, "policy_hash": scope.policy_file.hash, "created_at": c.now}
     Approval.objects.update_or_create(
@@ -121,6 +121,7 @@ def _add_approval(
         comment=typed_text(comment, "comment") or None,
         override=reason if overridden else None,
         overridden=waived,
+        files=past.unseen_files() or None,
     )
     if version.approvals.count() >= scope.policy.approvals:
         set_running(c, version)

@@ -120,8 +120,23 @@ def set_running(c: Change, version: Version) -> None:
         c.end(RunStatus.APPROVED)
         c.record(Kind.RUN_APPROVED, approved)
         return
+    _drop_unplanned(c, version.plan)
+    c.run.steps.filter(status=StepStatus.PENDING).update(retries=0)
     Step.objects.bulk_create((Step(run=c.run, number=number) for number in version.plan.by_id), ignore_conflicts=True)
     c.move(RunStatus.RUNNING)
     c.run.is_over_budget, c.run.crashes = False, 0
     c.record(Kind.RUN_STARTED, approved)
     c.wake()
+
+
+def _drop_unplanned(c: Change, plan: Plan) -> None:
+    """Left pending, steps that are no longer in the plan would be cancelled when the run succeeds."""
+    for step in c.run.steps.filter(status=StepStatus.PENDING).order_by("number"):
+        if step.number in plan.by_id:
+            continue
+        if step.attempt_id is None:
+            step.delete()
+        else:
+            step.status = StepStatus.CANCELLED
+            step.save(update_fields=["status"])
+            c.record(Kind.STEP_CANCELLED, {"step": step.number})

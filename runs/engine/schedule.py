@@ -1,21 +1,13 @@
 """Which steps may start, and what a run does next. State goes in, moves come out; nothing else happens here."""
 
 from collections.abc import Mapping
-from enum import Enum, StrEnum, auto
+from enum import Enum, auto
 
 from runs.engine.plans.graph import Graph
 from runs.engine.plans.schema import Plan
+from runs.engine.plans.status import StepStatus
 
-
-class StepStatus(StrEnum):
-    PENDING = "pending"
-    RUNNING = "running"
-    WAITING = "waiting"
-    UNKNOWN = "unknown"
-    SUCCEEDED = "succeeded"
-    FAILED = "failed"
-    SKIPPED = "skipped"
-    CANCELLED = "cancelled"
+__all__ = ["Outlook", "Schedule", "StepStatus"]
 
 
 class Outlook(Enum):

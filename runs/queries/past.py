@@ -4,17 +4,24 @@ from collections import Counter
 from functools import cached_property
 
 from runs.engine.checks.calls import Call
-from runs.engine.checks.drift import Drift, Standing, find_drift
+from runs.engine.checks.drift import Drift, FileChange, Standing, find_drift
 from runs.engine.checks.findings import Code, Finding, Report
 from runs.engine.checks.plan import check_plan
+from runs.engine.plans.graph import Graph
 from runs.engine.plans.history import History, PastEffect
+from runs.engine.plans.schema import Plan
 from runs.engine.schedule import StepStatus
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
-from runs.models import Attempt, Cause, Origin, Run, Step, Version
+from runs.models import Attempt, Cause, Kind, Origin, Run, Step, Version
+from runs.queries.events import entries, events_of
 
 _FINISHED = (StepStatus.SUCCEEDED, StepStatus.SKIPPED)
-_BY_POLICY = (Code.POLICY_ERROR, Code.TOO_MANY_STEPS, Code.TOOL_NOT_ALLOWED, Code.PATH_DENIED, Code.RULE)
+_UNDER_WAY = (StepStatus.RUNNING, StepStatus.UNKNOWN)
+_BY_POLICY = {
+    *(Code.POLICY_ERROR, Code.TOO_MANY_STEPS, Code.TOOL_NOT_ALLOWED, Code.PATH_DENIED, Code.RULE, Code.OVER_BUDGET),
+    Code.INVALID_ARGUMENT,  # such as a source that is no longer listed
+}
 
 
 def cause_of(version: Version) -> Cause | None:
@@ -41,16 +48,25 @@ class Past:
     def baseline(self) -> dict[str, str]:
         """Each file as the version saw it, or as the run itself has since left it."""
         files = dict(self._version.files.value)
+        for approval in entries(events_of(self._run, Kind.PLAN_APPROVED), only=["files"]):
+            if approval.data["version"] == self._version.number:
+                files = (approval.data.get("files") or {}) | files
         attempts = Attempt.objects.filter(step__run=self._run, version=self._version.number).exclude(left=None)
         for attempt in attempts.select_related("left").order_by("started_at", "pk"):
             left = attempt.left.value if attempt.left else {}
             files = files | left if attempt.side_effect else left | files
         return files
 
+    def unseen_files(self) -> dict[str, str]:
+        """Those that the policy hid when the version was made and allows now, as they stand."""
+        calls = filter(None, map(self._planned, self._plan.by_id))
+        paths = {path for call in calls for path in call.files(Access.READ, Access.WRITE)} - self.baseline.keys()
+        return {path: self._scope.workspace.state(path) for path in sorted(paths)}
+
     def history(self, *, for_next_version: bool = False) -> History:
         """Within one approved version, equal side effects were meant. Only a later version repeats them."""
         steps = self._plan.by_id
-        finished = [row for row in self._rows if row.status in _FINISHED]
+        finished = [row for row in self._rows if row.status in _FINISHED and row.number in steps]
         earlier = [
             row
             for row in self._rows
@@ -63,6 +79,7 @@ class Past:
                 r.number: steps[r.number] for r in self._rows if r.status == StepStatus.FAILED and r.number in steps
             },
             retired=frozenset(r.number for r in self._rows if r.number not in steps and (r.attempt or r.finished_at)),
+            started={r.number: r.attempt.tool for r in self._rows if r.attempt and r.attempt.started_at},
             effects=tuple(effect for row in earlier for effect in self._effects(row)),
             files=self._files_of(finished) if for_next_version else {},
             next_id=self._next_id() if for_next_version else 1,
@@ -73,8 +90,8 @@ class Past:
         versions = self._run.versions.select_related("source")
         return max((number for version in versions for number in version.plan.by_id), default=0) + 1
 
-    def _planned(self, number: int) -> Call | None:
-        step = self._plan.by_id.get(number)
+    def _planned(self, number: int, plan: Plan | None = None) -> Call | None:
+        step = (plan or self._plan).by_id.get(number)
         return Call.planned(step, self._scope) if step and step.tool in self._scope.catalog else None
 
     def _effects(self, row: Step) -> list[PastEffect]:
@@ -82,12 +99,17 @@ class Past:
         if row.status not in _FINISHED and row.output_id is None:
             return []
         calls = [(row.attempt.tool, row.attempt.shown.args)] if row.attempt and row.attempt.side_effect else []
-        if (planned := self._planned(row.number)) and planned.tool.side_effect:
+        plan = self._plan
+        if row.attempt and row.attempt.side_effect and row.number not in plan.by_id:
+            plan = self._run.versions.get(number=row.attempt.version).plan
+        if (planned := self._planned(row.number, plan)) and planned.tool.side_effect:
             calls.append((planned.tool.name, planned.args))
         return [PastEffect(row.number, tool, args, row.status == StepStatus.SKIPPED) for tool, args in calls]
 
     def _files_of(self, rows: list[Step]) -> dict[str, str]:
-        named = {path for row in rows if (call := self._planned(row.number)) for path in call.files(Access.READ)}
+        calls = filter(None, (self._planned(row.number) for row in rows))
+        # Whatever the policy says of them now: it may be loosened again.
+        named = {verdict.path for call in calls for touch, verdict in call.paths if touch.access is Access.READ}
         named.update(path for row in rows for path in _standing(row).reads)
         return {path: state for path, state in self.baseline.items() if path in named}
 
@@ -102,15 +124,32 @@ class Past:
     def report(self) -> Report:
         """What stands against the remaining steps now, and what changed to make this version."""
         checked = check_plan(self._plan, self._scope, self.history())
-        cause = cause_of(self._version)
-        changes = () if self._scope.policy_file.error else (*self.drift.changes, *(cause.files if cause else ()))
+        changes = () if self._scope.policy_file.error else (*self.drift.changes, *self._reported())
         return Report.of([*checked.all, *(change.finding for change in changes)])
+
+    def _reported(self) -> list[FileChange]:
+        """A finished step's stale reading is shown until a version that shows it has been approved."""
+        cause = cause_of(self._version)
+        changes = list(cause.files if cause else ())
+        if not self._rows:
+            return changes
+        started = events_of(self._run, Kind.RUN_STARTED).last()
+        between = self._run.versions.filter(
+            number__gt=started.fields["data"]["version"] if started else 0, number__lt=self._version.number
+        )
+        finished = {row.number for row in self._rows if row.status in _FINISHED}
+        for earlier in filter(None, map(cause_of, between.select_related("cause").order_by("number"))):
+            for change in earlier.files:
+                readers = finished.intersection(self._plan.by_id, [change.read_by])
+                if resting := set(Graph(self._plan).after(readers)) - finished:
+                    changes.append(change.model_copy(update={"step": min(resting)}))
+        return changes
 
     def staleness(self) -> Cause | None:
         """Why the run must go back to review before another step starts, if it must."""
         if not self._version.approvals.filter(policy_hash=self._scope.policy_file.hash).exists():
             allowed = overrides_of(self._version)
-            under_way = {row.number for row in self._rows if row.status in (StepStatus.RUNNING, StepStatus.UNKNOWN)}
+            under_way = {row.number for row in self._rows if row.status in _UNDER_WAY}
             for each in self.report.all:
                 if each.blocks and each.code in _BY_POLICY and each not in allowed and each.step not in under_way:
                     where = "" if each.step is None else f"Step {each.step}: "
@@ -120,5 +159,8 @@ class Past:
 
 def _standing(row: Step) -> Standing:
     attempt = row.attempt
-    reads = attempt.left.value if attempt and attempt.left and not attempt.side_effect else ()
-    return Standing(StepStatus(row.status), reads, attempt.shown.files if attempt else ())
+    if attempt is None:
+        return Standing(StepStatus(row.status))
+    reads = attempt.left.value if attempt.left and not attempt.side_effect else ()
+    was_shown = bool(attempt.shown.reasons) and not attempt.is_withdrawn
+    return Standing(StepStatus(row.status), reads, attempt.shown.files if was_shown or row.status in _UNDER_WAY else ())

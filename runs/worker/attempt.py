@@ -43,6 +43,7 @@ class Context:
     _writer: Writer
     _step: int
     sleeps_until: datetime | None = field(default=None, init=False)
+    has_acted: bool = field(default=False, init=False)  # the tool has returned, and only its `expect` is left
 
     def progress(self, text: str) -> None:
         self._writer.show(self._step, text)
@@ -87,9 +88,15 @@ async def run_attempt(call: Call, context: Context, writer: Writer, retries: int
         logger.exception("Step %s of run %s broke.", call.step.id, writer.lease.run_id)
         return Outcome(in_doubt, f"`{tool.name}` broke unexpectedly: {type(error).__name__}: {error}")
 
-    outcome = replace(_with_output(result), files=files | await _states(call, Access.WRITE))
+    # What it wrote itself comes last: someone else may have changed the file since.
+    outcome = replace(_with_output(result), files=files | await _states(call, Access.WRITE) | context.workspace.written)
+    context.has_acted = True
     try:
         shortfall = await unmet(expect, outcome.output, context.ask) if expect else None
+    except asyncio.CancelledError:
+        if not tool.side_effect:
+            raise
+        shortfall = "The expectation was not judged, because the run was stopped."
     except (ModelError, LeaseLost) as error:
         shortfall = f"The expectation could not be judged. {error}"
     except Exception as error:

@@ -175,7 +175,7 @@ class Executor:
             for need in call.step.depends_on
         )
         ask = Asker(self._writer, self._model, number, f"step {number}") if self._model else None
-        workspace = replace(call.workspace, expected=move.targets)
+        workspace = replace(call.workspace, expected=move.targets, written={})
         context = Context(workspace, call.scope.policy, inputs, row.attempt.started_at, ask, self._writer, number)
         work = self._writer.launch(run_attempt(call, context, self._writer, row.retries))
         self._flights[number] = _Flight(call.tool.side_effect, row.sleeps_until is not None, context, work)
@@ -205,7 +205,11 @@ class Executor:
     def _stop_reads(self, *, spare_sleepers: bool = False) -> None:
         """A side effect is never broken off: it ends with its true outcome."""
         for flight in self._flights.values():
-            if not (flight.side_effect or (spare_sleepers and flight.is_sleeper)):
+            if flight.side_effect:
+                # The judging of its `expect` is only a model call, but a run that goes on needs the verdict.
+                if flight.context.has_acted and not self._is_running:
+                    flight.work.cancel()
+            elif not (spare_sleepers and flight.is_sleeper):
                 flight.work.cancel()
 
     def _report_late(self) -> None:

@@ -120,5 +120,10 @@ class Planner:
             replanning.replan(c, answer.draft, cause, planner, told)
         else:
             # The finished work is worth more than the planner's answer, so a person gets to go on from it.
-            copies = self._copies(f"The planner gave no new plan. {answer.failure} {_FIX_THE_COPY}")
-            replanning.replan(c, Draft.of(copies.data(), self._brief.history), cause, "", told)
+            try:
+                copies = self._copies(f"The planner gave no new plan. {answer.failure} {_FIX_THE_COPY}")
+                draft = Draft.of(copies.data(), self._brief.history)
+            except (Refusal, ValueError):
+                planning.fail_run(c, f"{cause.detail} It cannot be replanned: that would pass a plan's limits.")
+            else:
+                replanning.replan(c, draft, cause, "", told)

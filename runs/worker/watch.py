@@ -9,7 +9,6 @@ from runs.queries.events import entries, events_of
 from runs.queries.past import Past
 from runs.worker.writer import Writer
 
-
 _Sight = tuple[str, dict[str, str]]  # the policy's hash, and the files that differ
 
 

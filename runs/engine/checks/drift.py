@@ -1,5 +1,6 @@
 """Whether the files that the remaining steps rest on are still as they were."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -9,8 +10,8 @@ from runs.engine.checks.calls import Call
 from runs.engine.checks.findings import Code, Finding, finding
 from runs.engine.plans.graph import Graph
 from runs.engine.plans.schema import Plan
+from runs.engine.plans.status import StepStatus
 from runs.engine.policy.schema import Effect
-from runs.engine.schedule import StepStatus
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
 from runs.engine.toolkit.workspace import ABSENT, Workspace
@@ -56,7 +57,7 @@ class Standing:
 
     status: StepStatus = StepStatus.PENDING
     reads: Collection[str] = ()
-    writes: Collection[str] = ()
+    writes: Collection[str] = ()  # only while it is under way, or once a person has been shown them
 
 
 def changed_files(baseline: Mapping[str, str], workspace: Workspace) -> dict[str, str]:
@@ -74,23 +75,30 @@ def find_drift(
     calls = {step.id: Call.planned(step, scope) for step in plan.steps if step.tool in scope.catalog}
     standing = {number: steps.get(number, Standing()) for number in calls}
     to_come = [call for number, call in calls.items() if standing[number].status in _TO_COME]
+    graph = Graph(plan)
+    asking: dict[str, set[int]] = defaultdict(set)
     for number, call in calls.items():
-        status = standing[number].status
-        is_writing = status in (StepStatus.RUNNING, StepStatus.UNKNOWN)
-        # A write whose diff has been shown asks again by itself.
-        asks_again = status in _TO_COME and (standing[number].writes or not call.unresolved)
-        for path in (*call.files(Access.WRITE), *standing[number].writes) if is_writing or asks_again else ():
+        for path in changed.keys() & {*call.files(Access.WRITE), *standing[number].writes}:
+            if standing[number].status in (StepStatus.RUNNING, StepStatus.UNKNOWN):
+                del changed[path]  # the change may be its own
+            elif standing[number].status in _TO_COME and (standing[number].writes or not call.unresolved):
+                asking[path].add(number)
+    # A write whose diff has been shown asks again by itself. That covers what waits for it, and no other side effect.
+    effects = {call.step.id for call in to_come if call.tool.side_effect}
+    for path, writers in asking.items():
+        readers = [n for n, call in calls.items() if path in (*call.files(Access.READ), *standing[n].reads)]
+        if not effects.intersection([*readers, *graph.after(readers)]).difference(writers, graph.after(writers)):
             changed.pop(path, None)
 
     found: dict[str, FileChange] = {}
-    for path, step, field, reader in _uses(Graph(plan), calls, standing, to_come, changed):
+    for path, step, field, reader in _uses(graph, calls, standing, to_come, changed):
         how = "deleted" if changed[path] == ABSENT else "created" if baseline[path] == ABSENT else "changed"
         if path not in found or (reader is not None and found[path].read_by is None):
             found[path] = FileChange(
                 path=path, how=how, step=step, field=field, read_by=reader, earlier_stops=stops.get(path, 0)
             )
     is_new = any(change.earlier_stops < MOST_STOPS for change in found.values())
-    return Drift(tuple(found.values()), is_new and any(call.tool.side_effect for call in to_come))
+    return Drift(tuple(found.values()), is_new and bool(effects))
 
 
 def _uses(

@@ -18,9 +18,12 @@ def in_place(reply: Plan, brief: Brief, scope: Scope) -> tuple[Plan, dict[int, i
     reads = [step.id for step in reply.steps if not scope.has_side_effect(step.tool)]
     before = scope.result_step(brief.previous)
     plan, ids = join_remaining(brief.previous, brief.history, reply)
-    if reply.result is None and (reads or before in brief.history.finished):
-        plan = plan.model_copy(update={"result": ids[max(reads)] if reads else before})
-    return read_plan(plan.data()), ids
+    result = plan.result
+    if result is None and (before in ids.values() or (not reads and before in brief.history.finished)):
+        result = before
+    elif result is None and reads:
+        result = ids[max(reads)]
+    return read_plan(_with_result(plan, result, brief.previous, scope).data()), ids
 
 
 def with_copies(previous: Plan, history: History, scope: Scope, explanation: str) -> Plan:
@@ -29,4 +32,13 @@ def with_copies(previous: Plan, history: History, scope: Scope, explanation: str
     # A skipped step may have depended on a failed one, and is locked as it is.
     steps = [step.data() if step.id in history.finished else renumbered(step, ids) for step in previous.steps]
     result = scope.result_step(previous)
-    return Plan.model_validate({"steps": steps, "result": ids.get(result or 0, result), "explanation": explanation})
+    plan = Plan.model_validate({"steps": steps, "explanation": explanation})
+    return _with_result(plan, None if result is None else ids.get(result, result), previous, scope)
+
+
+def _with_result(plan: Plan, result: int | None, previous: Plan, scope: Scope) -> Plan:
+    """A result that was left to the default stays so while that is right, or the diff would show a change."""
+    plain = plan.model_copy(update={"result": None})
+    if previous.result is None and scope.result_step(plain) == result:
+        return plain
+    return plan.model_copy(update={"result": result})

@@ -68,17 +68,25 @@ def diff_plans(old: Plan, new: Plan) -> PlanDiff:
 
 
 def mark_reversals(diff: PlanDiff, edits: Iterable[tuple[str, PlanDiff]]) -> PlanDiff:
-    """Mark each value that a person had edited away. It goes by tool, because a failed step returns with a new id."""
+    """Mark each value that a person had edited away, and each argument that they had added and that is dropped.
+
+    The first goes by tool, because a failed step returns with a new id.
+    """
     gone: dict[tuple[str, str, bytes], str] = {}
+    given: dict[tuple[int, str], str] = {}
     for person, edit in edits:
         for step, field in _argument_changes(edit):
             if field.kind != "added":
                 gone[step.tool, field.field, rfc8785.dumps(field.before)] = person
             if field.kind != "removed":
                 gone.pop((step.tool, field.field, rfc8785.dumps(field.after)), None)
+                given[step.step, field.field] = person
 
     def marked(step: StepChange, field: FieldChange) -> FieldChange:
-        person = None if field.kind == "removed" else gone.get((step.tool, field.field, rfc8785.dumps(field.after)))
+        if field.kind == "removed":
+            person = given.get((step.step, field.field)) if step.kind == "changed" else None
+        else:
+            person = gone.get((step.tool, field.field, rfc8785.dumps(field.after)))
         return field.model_copy(update={"undoes": person})
 
     steps = (s.model_copy(update={"fields": tuple(marked(s, field) for field in s.fields)}) for s in diff.steps)

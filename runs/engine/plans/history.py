@@ -25,6 +25,7 @@ class History:
     skipped: frozenset[int] = frozenset()
     failed: Mapping[int, Step] = field(default_factory=dict)  # still in the plan: these may only be removed
     retired: frozenset[int] = frozenset()  # ids of steps that started and have left the plan
+    started: Mapping[int, str] = field(default_factory=dict)  # the tool of each step that has ever started
     effects: tuple[PastEffect, ...] = ()
     files: Mapping[str, str] = field(default_factory=dict)  # as the finished steps saw or left them
     next_id: int = 1
@@ -41,6 +42,8 @@ class History:
                 return f"The id {step.id} belongs to a step that has already run. Use {self.next_id} or higher."
             if step.id in settled and Plan(steps=(step,)).hash != Plan(steps=(settled[step.id],)).hash:
                 return f"Step {step.id} has already run or been skipped, so it cannot be changed."
+            if (tool := self.started.get(step.id, step.tool)) != step.tool:
+                return f"Step {step.id} has started as `{tool}`. For another tool, use the id {self.next_id} or higher."
         if gone := sorted(self.finished.keys() - plan.by_id.keys()):
             return f"Step {gone[0]} has finished, so it stays in the plan."
         return None

@@ -44,6 +44,7 @@ class Workspace:
     rules: PathRules
     granted: frozenset[tuple[str, Access]] = frozenset()
     expected: Mapping[str, str] = field(default_factory=dict)  # a write to one of these needs it in this state
+    written: dict[str, str] = field(default_factory=dict)  # the state in which each write left its file
 
     def granting(self, paths: Iterable[tuple[str, Access]]) -> "Workspace":
         """The same workspace with unlisted paths opened, as an override does. Denied ones stay shut."""
@@ -102,6 +103,7 @@ class Workspace:
                 if path in self.expected and self.expected[path] != self.state(path):
                     raise TargetChanged(f"`{path}` changed just before it was to be written.")
                 os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+                self.written[path] = hashlib.sha256(data).hexdigest()
             except (OSError, TargetChanged):
                 with suppress(OSError):
                     os.unlink(draft, dir_fd=folder)
