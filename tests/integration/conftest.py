@@ -39,6 +39,10 @@ class Probe:
         gate = {"gate": str(self.gate)} if held else {}
         return step(id, tool, *depends_on, **{"tally": str(self.tally), "note": str(id)} | gate | args)
 
+    def unmet(self, id, tool, *depends_on, **args):
+        """A step that runs, and then fails its `expect`."""
+        return self.step(id, tool, *depends_on, **args) | {"expect": {"contains": "never"}}
+
     @property
     def calls(self):
         return calls(self.tally)

@@ -15,7 +15,7 @@ from runs.worker.asking import Asker, current_model
 from runs.worker.writer import Writer
 from tests.support.helpers import plan, step, wait_for
 from tests.support.inline import statuses, work, working
-from tests.support.messages import as_model_writes, say
+from tests.support.messages import Fail, as_model_writes, say
 
 pytestmark = pytest.mark.usefixtures("sound_record")
 READ = plan(step(1, "read_file", path="README.md"))
@@ -107,3 +107,34 @@ def test_a_call_that_is_stopped_while_it_reserves_costs_nothing(operator, claude
     writer.work(lambda: not stopped.is_done)
     assert list(Call.objects.values_list("status", "cost", "output_tokens")) == [("failed", 0, 0)]
     assert claude.requests == []
+
+
+@pytest.mark.parametrize(
+    "reply", [Fail(500), say('{"steps": [', stop_reason="max_tokens"), "prose"], ids=["failed", "cut off", "repaired"]
+)
+def test_promise_8_calls_that_bring_no_plan_count_against_the_budget(operator, claude, policy, reply):
+    policy("max_model_calls = 2")
+    claude.will(reply, reply, READ)
+    run = operator.run(operator.submit())
+    assert (run["status"], run["usage"]["calls"], len(claude.requests)) == ("failed", 2, 2)
+    assert "max_model_calls" in run["error"]
+
+
+def test_a_call_that_breaks_off_is_charged_for_what_it_wrote(operator, claude):
+    claude.will(say("x" * 4000, stop_reason=None), READ)
+    usage = operator.run(operator.submit())["usage"]
+    assert (usage["calls"], usage["input_tokens"], usage["output_tokens"]) == (2, 2000, 1000 + 200)
+
+
+def test_promise_8_an_exhausted_budget_causes_no_replan(operator, claude, policy):
+    policy("max_tokens = 100")
+    run = operator.execute(plan(step(1, "synthesize")))
+    assert (run["status"], operator.kinds(run["id"], "run.replanning"), claude.requests) == ("failed", [], [])
+
+
+def test_promise_8_a_replan_that_the_budget_does_not_cover_ends_the_run(operator, claude, probe, policy):
+    policy("max_model_calls = 1")
+    claude.will(plan(probe.unmet(1, "hold")))
+    run = operator.approve(operator.submit())
+    assert (run["status"], run["version"], len(claude.requests)) == ("failed", 1, 1)
+    assert all(said in run["error"] for said in ("Step 1 failed", "max_model_calls"))

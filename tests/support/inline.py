@@ -53,6 +53,10 @@ def codes(run):
     return [finding["code"] for finding in run["findings"]]
 
 
+def ids(run):
+    return [step["id"] for step in run["steps"]]
+
+
 def refusal(response):
     """The status and code of an error, which must have a message too."""
     assert response.json()["message"]
@@ -111,6 +115,14 @@ class Member:
         self.call("POST", f"/runs/{run}/{action}", body)
         work()
         return self.run(run)
+
+    def edit(self, run, plan):
+        """Save over the version that stands. Returns the response, whatever its status."""
+        return self.request("PUT", f"/runs/{run}/plan", {"version": self.run(run)["version"], "plan": plan})
+
+    def approve(self, run, **body):
+        """Approve the version that stands, and work."""
+        return self.act(run, "approve", version=self.run(run)["version"], **body)
 
     def decide(self, run, step, decision, attempt=1):
         return self.act(run, f"steps/{step}/decision", attempt=attempt, decision=decision)
