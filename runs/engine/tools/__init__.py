@@ -1,7 +1,9 @@
 from runs.engine.toolkit.tool import Tool
+from runs.engine.tools.agent import Agent
 from runs.engine.tools.reading import ListFiles, ReadFile
 from runs.engine.tools.search import Search
 from runs.engine.tools.synthesize import Synthesize
+from runs.engine.tools.tree_search import TreeSearch
 from runs.engine.tools.wait import Wait
 from runs.engine.tools.writing import EditFile, WriteFile
 
@@ -13,4 +15,6 @@ BUILT_IN: tuple[Tool, ...] = (
     WriteFile(),
     EditFile(),
     Wait(),
+    Agent(),
+    TreeSearch(),
 )

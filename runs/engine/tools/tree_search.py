@@ -1,0 +1,227 @@
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any
+
+from pydantic import Field, ValidationError
+
+from runs.engine.llm.model import Ask
+from runs.engine.policy.schema import Policy
+from runs.engine.toolkit.errors import ToolError
+from runs.engine.toolkit.tool import TEXT, Arguments, BuiltIn, Estimate, ToolContext, schema_of
+from runs.engine.trees import cost
+from runs.engine.trees.asking import Asker
+from runs.engine.trees.generators import Enumerate, Generator, Write, draft
+from runs.engine.trees.judges import judge_for
+from runs.engine.trees.problem import Problem
+from runs.engine.trees.problems import PROBLEMS
+from runs.engine.trees.problems.text import Text, TextSpec
+from runs.engine.trees.search import Result, Search
+from runs.engine.trees.settings import Evaluate, Generate, Settings, Strategy, methods
+from runs.engine.trees.strategies import STRATEGIES
+from runs.engine.trees.tree import Tree
+from runs.engine.values import Json, JsonObject, place
+
+_NO_MODEL = "This search needs a model, and there is none. Set ANTHROPIC_API_KEY."
+
+
+class Example(Arguments):
+    text: str = Field(min_length=1, max_length=4_000)
+    good: bool
+
+
+class TreeSearchArguments(Arguments):
+    problem: JsonObject = Field(description="What to solve. game24 and schedule need no model and no other argument.")
+    strategy: Strategy | None = Field(None, description="By default bfs with a model, and dfs without.")
+    generate: Generate | None = Field(
+        None, description="One call for all of a thought's children, one call for each, or the problem's own moves."
+    )
+    evaluate: Evaluate | None = Field(
+        None, description="A model's verdict on each thought, three votes among them, or the problem's exact checker."
+    )
+    breadth: int | None = Field(None, ge=1, le=20, description="Children of each thought: 3, or all when enumerated.")
+    beam: int | None = Field(None, ge=1, le=100, description="Thoughts that bfs keeps at each level: 2 with a model.")
+    max_depth: int | None = Field(None, ge=1, le=50, description="The longest line of thoughts: 3 for text.")
+    max_thoughts: int | None = Field(None, ge=1, le=500_000, description="The most thoughts in all.")
+    threshold: float | None = Field(
+        None, ge=0, le=1, description="Lower scores are cut. sure is 1, likely 0.7, unlikely 0.3, impossible 0."
+    )
+    rubric: list[Annotated[str, Field(min_length=1, max_length=500)]] | None = Field(
+        None, max_length=20, description="A checklist for the judge."
+    )
+    examples: list[Example] | None = Field(
+        None, max_length=20, description="Known good and bad first thoughts or answers, to test the judge."
+    )
+    tools: list[str] | None = Field(None, max_length=20, description="Read-only tools that a thought may use.")
+
+
+def _kind(args: Mapping[str, Json]) -> type[Problem[Any, Any]] | None:
+    problem = args.get("problem")
+    return PROBLEMS.get(str(problem.get("kind"))) if isinstance(problem, dict) else None
+
+
+def _problem(args: Mapping[str, Json]) -> Problem[Any, Any]:
+    """Raises ToolError."""
+    if (kind := _kind(args)) is None:
+        raise ToolError(f"`problem.kind` must be one of {', '.join(PROBLEMS)}.")
+    try:
+        problem = kind(kind.arguments.model_validate(args["problem"]))
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise ToolError(f"`{place(('problem', *first['loc']))}`: {first['msg']}.") from None
+    if faults := list(dict.fromkeys(problem.faults())):
+        raise ToolError(" ".join(faults[:5]))
+    return problem
+
+
+def _mismatches(args: Mapping[str, Json]) -> Iterator[tuple[str, str]]:
+    if args.get("strategy") == "dfs" and "beam" in args:
+        yield "beam", "Only `bfs` has a beam. Leave it out, or narrow `dfs` with `threshold`."
+    if args.get("evaluate") == "checker" and args.get("rubric"):
+        yield "rubric", "The checker reads no rubric. Leave it out, or evaluate by `value` or `vote`."
+    if (kind := _kind(args)) is None:
+        return
+    generate, evaluate = methods(args, exact=kind.exact)
+    if not kind.exact and generate == "enumerate":
+        yield "generate", f"A {kind.kind} problem has no list of moves to enumerate. Use `propose` or `sample`."
+    if not kind.exact and evaluate == "checker":
+        yield "evaluate", f"A {kind.kind} problem has no checker. Use `value` or `vote`."
+    if generate == "enumerate" and args.get("tools"):
+        yield "tools", "Enumerated thoughts use no tools. Leave them out, or generate by `propose` or `sample`."
+
+
+class TreeSearch(BuiltIn[TreeSearchArguments]):
+    name = "tree_search"
+    description = (
+        "Tree of Thoughts: try several next steps, judge them, and go on from the best. For problems that need "
+        "search or backtracking. It gets the outputs of the steps that it depends on."
+    )
+    arguments = TreeSearchArguments
+    nestable = False
+    thinks = True
+    timeout = 6 * 3600
+    output: JsonObject = {
+        "type": "object",
+        "properties": {
+            "outcome": {"type": "string", "enum": ["solved", "impossible"]},
+            "answer": {"description": "Text, or a schedule's list of {name, day, start, end}. Or else what blocks."},
+            "verified": {"type": "boolean"},
+            "path": {"type": "array", "items": TEXT},
+        },
+        "required": ["outcome", "answer", "verified", "path"],
+    }
+
+    @cached_property
+    def input_schema(self) -> JsonObject:
+        # `if` picks the schema by kind, so that a breach names its field where `anyOf` would name none.
+        schema, cases = schema_of(self.arguments), []
+        for kind, problem in PROBLEMS.items():
+            own = schema_of(problem.arguments)
+            schema["$defs"] |= own.pop("$defs", {})
+            chosen = {"type": "object", "properties": {"kind": {"const": kind}}, "required": ["kind"]}
+            cases.append({"if": chosen, "then": own})
+        kinds = {"kind": {"type": "string", "enum": list(PROBLEMS)}}
+        schema["properties"]["problem"] |= {"properties": kinds, "required": ["kind"], "allOf": cases}
+        return schema
+
+    def faults(self, args: Mapping[str, Json], policy: Policy) -> Iterator[tuple[str, str]]:
+        yield from _mismatches(args)
+        if "problem" not in args:
+            return
+        try:
+            moves = len(_problem(args).widths())
+        except ToolError as error:
+            yield "problem", str(error)
+        else:
+            if args.get("max_depth", moves) < moves:
+                yield "max_depth", f"An answer takes {moves} thoughts. Raise `max_depth`, or leave it out."
+
+    def needs_model(self, args: Mapping[str, Json]) -> str | None:
+        if (kind := _kind(args)) and not kind.exact:
+            return "problem"
+        if args.get("generate") in ("propose", "sample"):
+            return "generate"
+        if args.get("evaluate") in ("value", "vote"):
+            return "evaluate"
+        return "rubric" if args.get("rubric") and "evaluate" not in args else None
+
+    def model_calls(self, args: Mapping[str, Json]) -> int:
+        return int(self.needs_model(args) is not None)
+
+    def nested_tools(self, args: Mapping[str, Json]) -> list[str]:
+        tools = args.get("tools")
+        return [tool for tool in tools if isinstance(tool, str)] if isinstance(tools, list) else []
+
+    def estimate(self, args: Mapping[str, Json]) -> Estimate | None:
+        if "problem" not in args:
+            # Not known yet, so the kind that costs the most by default stands in.
+            unknown = Text(TextSpec(kind="text", statement="?"))
+            return None if args.get("generate") == "enumerate" else cost.estimate(Settings.of(args, unknown), unknown)
+        try:
+            problem = _problem(args)
+        except ToolError:
+            return None
+        return None if any(_mismatches(args)) else cost.estimate(Settings.of(args, problem), problem)
+
+    async def run(self, args: TreeSearchArguments, context: ToolContext) -> Result:
+        problem, settings = _prepared(args, context.ask)
+        asker = Asker(context.ask, problem, context.inputs) if context.ask and settings.uses_model else None
+        generate: Generator = Enumerate(problem, remember=not settings.uses_model)
+        if asker and settings.generate != "enumerate":
+            generate = Write(asker, settings, context)
+        search = Search(problem, settings, generate, judge_for(settings, asker), context)
+        await STRATEGIES[settings.strategy](search)
+        result = await search.conclude()
+        if result.outcome == "not_found":
+            raise ToolError(f"No answer was found (not_found), though there may be one. {result.answer}".strip())
+        return result
+
+
+def _prepared(args: TreeSearchArguments, ask: Ask | None) -> tuple[Problem[Any, Any], Settings]:
+    given = args.model_dump(exclude_none=True)
+    problem = _problem(given)
+    if mismatch := next(_mismatches(given), None):
+        raise ToolError(mismatch[1])
+    settings = Settings.of(given, problem)
+    if settings.uses_model and ask is None:
+        raise ToolError(_NO_MODEL)
+    return problem, settings
+
+
+@dataclass(frozen=True)
+class Trial:
+    text: str
+    good: bool
+    score: float | None
+    verdict: str
+    why: str
+    misranked: bool  # a good example that did not beat every bad one, or the reverse
+
+
+async def try_judge(args: Mapping[str, Json], ask: Ask | None) -> list[Trial]:
+    """Judge the step's examples as first thoughts of its search. Raises ToolError, and OverBudget."""
+    try:
+        arguments = TreeSearchArguments.model_validate(args)
+    except ValidationError:
+        raise ToolError("Correct the step's arguments before testing its judge.") from None
+    problem, settings = _prepared(arguments, ask)
+    tree, examples = Tree(problem), arguments.examples or []
+    nodes = [tree.add(tree.root, draft(problem, tree.root, example.text)) for example in examples]
+    unjudged = [node for node in nodes if node.judgement.score is None]
+    judge = judge_for(settings, Asker(ask, problem) if ask else None)
+    for node, judgement in zip(unjudged, await judge(unjudged), strict=True):
+        node.judgement = judgement
+
+    judged = [(example, node.judgement) for example, node in zip(examples, nodes, strict=True)]
+    good = [j.score for example, j in judged if example.good and j.score is not None]
+    bad = [j.score for example, j in judged if not example.good and j.score is not None]
+    trials = []
+    for example, j in judged:
+        if j.score is None:
+            wrong = False
+        elif example.good:
+            wrong = j.hopeless or j.score <= max(bad, default=-1)
+        else:
+            wrong = j.score >= min(good, default=1)
+        trials.append(Trial(example.text, example.good, j.score, j.verdict, j.why, wrong))
+    return trials

@@ -1,0 +1,143 @@
+"""Where thoughts come from."""
+
+import asyncio
+import json
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from runs.engine.toolkit.errors import ToolError
+from runs.engine.toolkit.tool import TEXT, ToolContext
+from runs.engine.trees.asking import Asker, NoReply, clipped, keyed, shape, together
+from runs.engine.trees.problem import IllegalMove, Problem
+from runs.engine.trees.settings import Settings
+from runs.engine.trees.tree import Draft, Node
+from runs.engine.values import Json, JsonObject, dumps
+
+MOST_LOOKUPS = 3
+_RESULT_CHARACTERS = 8_000
+_ANGLES = (
+    "Take the most direct way.",
+    "Work backwards from what the answer must satisfy.",
+    "Start with the hardest constraint.",
+    "Avoid the obvious choice.",
+    "Split off a smaller part and settle it.",
+    "Look for what could go wrong, and guard against it.",
+    "Try a concrete case.",
+    "Question an assumption made so far.",
+    "Borrow from a similar problem.",
+    "Rule out what cannot work.",
+)
+
+
+@dataclass(frozen=True)
+class Offspring:
+    drafts: list[Draft]
+    whole: bool = False  # no move was left out
+    failure: str = ""
+
+
+class Generator(Protocol):
+    async def __call__(self, parent: Node, most: int) -> Offspring: ...
+
+
+def draft(problem: Problem[Any, Any], parent: Node, text: str) -> Draft:
+    try:
+        move = problem.read(parent.state, text)
+    except IllegalMove as error:
+        return Draft(text, illegal=str(error))
+    return Draft(move.text, move.state)
+
+
+class Enumerate:
+    """With `remember`, a state that another branch has reached is not made again."""
+
+    def __init__(self, problem: Problem[Any, Any], *, remember: bool) -> None:
+        self.problem, self.remember = problem, remember
+        self.seen: set[Hashable] = set()
+
+    async def __call__(self, parent: Node, most: int) -> Offspring:
+        seen = self.seen if self.remember else set()
+        drafts: list[Draft] = []
+        for count, move in enumerate(self.problem.moves(parent.state), 1):
+            if (key := self.problem.key(move.state)) not in seen:
+                if len(drafts) == most:
+                    return Offspring(drafts)
+                seen.add(key)
+                drafts.append(Draft(move.text, move.state))
+            if count % 50 == 0:
+                await asyncio.sleep(0)
+        return Offspring(drafts, whole=True)
+
+
+class Write:
+    """`propose` asks once for all the thoughts; `sample` asks for each apart."""
+
+    def __init__(self, asker: Asker, settings: Settings, context: ToolContext) -> None:
+        self.asker, self.settings, self.context, self.problem = asker, settings, context, asker.problem
+
+    async def __call__(self, parent: Node, most: int) -> Offspring:
+        if self.settings.generate == "propose":
+            calls = [self._call(f"propose-{parent.id}", parent, most, "Make them differ in substance.")]
+        else:
+            calls = [self._call(f"sample-{parent.id}-{n}", parent, 1, _ANGLES[n % len(_ANGLES)]) for n in range(most)]
+        replies = await together(calls)
+        merged: dict[Hashable, Draft] = {}
+        for text in (text for texts, _ in replies for text in texts):
+            made = draft(self.problem, parent, text)
+            # Two arguments for one answer stay apart, since each counts towards the majority.
+            by_state = self.problem.exact and not made.illegal
+            merged.setdefault(self.problem.key(made.state) if by_state else " ".join(text.casefold().split()), made)
+        return Offspring(list(merged.values()), failure=next((failure for _, failure in replies if failure), ""))
+
+    async def _call(self, name: str, parent: Node, count: int, angle: str) -> tuple[list[str], str]:
+        try:
+            reply = await self._ask(name, self._prompt(parent, count, angle))
+        except NoReply as error:
+            return [], str(error)
+        thoughts = reply.get("thoughts")
+        texts = [text for text in thoughts if isinstance(text, str) and text.strip()] if type(thoughts) is list else []
+        return texts[:count], "" if texts else "The model's reply held no thought."
+
+    def _prompt(self, parent: Node, count: int, angle: str) -> str:
+        wanted = "one next thought" if count == 1 else f"{count} alternatives for the next thought"
+        parts = [f"So far:\n{dumps(self.asker.line(parent))}", f"Write {wanted}. {angle} {self.problem.move_format}"]
+        if not self.problem.exact:
+            left = self.settings.max_depth - parent.depth - 1
+            parts.append(f"At most {left} more can follow." if left else "This is the last step: give the answer.")
+        if self.settings.rubric:
+            parts.append(f"The answer must meet this checklist:\n{dumps(self.settings.rubric)}")
+        return "\n\n".join([*parts, 'Reply like {"thoughts": ["..."]}.'])
+
+    async def _ask(self, name: str, prompt: str) -> JsonObject:
+        thoughts = {"type": "array", "items": TEXT}
+        if not self.settings.tools:
+            return await self.asker(name, prompt, shape(thoughts=thoughts))
+        tools = [self.context.catalog[tool] for tool in self.settings.tools if tool in self.context.catalog]
+        listing = [{"name": t.name, "description": t.description, "input_schema": t.input_schema} for t in tools]
+        offer = (
+            f"If you need facts first, you may ask once, for up to {MOST_LOOKUPS} calls of these tools:\n"
+            f'{dumps(listing)}\nThen reply like {{"lookups": [{{"tool": "NAME", "args_json": "{{}}"}}], '
+            '"thoughts": []}. Otherwise leave "lookups" empty.'
+        )
+        lookups = {"type": "array", "items": shape(tool=TEXT, args_json=TEXT)}
+        reply = await self.asker(name, f"{prompt}\n\n{offer}", shape(lookups=lookups, thoughts=thoughts))
+        if not isinstance(asked := reply.get("lookups"), list) or not asked:
+            return reply
+        results = await together(self._look_up(f"{name}-tool-{n}", each) for n, each in enumerate(asked[:MOST_LOOKUPS]))
+        informed = f"Tool results:\n{dumps(results)}\n\n{prompt}"
+        return await self.asker(f"{name}-informed", informed, shape(thoughts=thoughts))
+
+    async def _look_up(self, name: str, lookup: Json) -> JsonObject:
+        try:
+            tool, args = lookup["tool"], json.loads(lookup["args_json"])
+            key = keyed(name, dumps([tool, args]))
+        except (TypeError, KeyError, ValueError, RecursionError):
+            return {"error": "A lookup needs `tool`, and `args_json` as a string of JSON."}
+        if tool not in self.settings.tools or not isinstance(args, dict):
+            return {"tool": tool, "error": "Only the listed tools can be used, with an object of arguments."}
+        try:
+            output = await self.context.call(key, tool, args)
+        except ToolError as error:
+            return {"tool": tool, "args": args, "error": str(error)}
+        return {"tool": tool, "args": args, "output": clipped(output, _RESULT_CHARACTERS)}

@@ -1,0 +1,13 @@
+from typing import Any
+
+from runs.engine.trees.problem import Problem
+from runs.engine.trees.problems.game24 import Game24
+from runs.engine.trees.problems.schedule import Schedule
+from runs.engine.trees.problems.text import Text
+
+_ALL: tuple[type[Problem[Any, Any]], ...] = (
+    Text,
+    Game24,
+    Schedule,
+)
+PROBLEMS = {problem.kind: problem for problem in _ALL}

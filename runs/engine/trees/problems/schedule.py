@@ -1,0 +1,256 @@
+"""Meetings among people with calendars. A set of starts is the bits of an integer, the earliest lowest."""
+
+import re
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from runs.engine.schemas import hint
+from runs.engine.toolkit.tool import Arguments
+from runs.engine.trees.problem import IllegalMove, Move, Problem
+from runs.engine.values import JsonObject, dumps
+
+Name = Annotated[str, Field(min_length=1, max_length=100)]
+Time = Annotated[str, Field(description="HH:MM")]
+_TIME = r"(?:[01]?[0-9]|2[0-3]):[0-5][0-9]|24:00"
+
+
+class Period(Arguments):
+    day: Name
+    start: Time
+    end: Time
+
+
+class Meeting(Arguments):
+    name: Name
+    people: list[Name] = Field(min_length=1, max_length=100)
+    minutes: int = Field(ge=1, le=1440)
+    after: list[Name] = Field([], description="Meetings that must have ended before this one starts.")
+
+
+class ScheduleSpec(Arguments):
+    kind: Literal["schedule"]
+    days: list[Name] = Field(min_length=1, max_length=31, description="Names or dates, the earliest first.")
+    hours: list[Time] = Field(["09:00", "17:00"], min_length=2, max_length=2)
+    step_minutes: int = Field(30, ge=5, le=1440, description="The time between possible starts.")
+    busy: dict[str, list[Period]] = Field({}, description="When each person cannot meet.")
+    free: dict[str, list[Period]] = Field({}, description="The only times at which each person named here can meet.")
+    meetings: list[Meeting] = Field(min_length=1, max_length=50)
+
+
+@dataclass(frozen=True, slots=True)
+class Diary:
+    starts: tuple[int, ...]  # for each meeting, those still possible
+    placed: frozenset[int] = frozenset()
+    blocked: str | None = None
+
+
+def _minutes(time: str) -> int:
+    return int(time[:-3]) * 60 + int(time[-2:])
+
+
+def _clock(minutes: int) -> str:
+    return f"{minutes // 60:02}:{minutes % 60:02}"
+
+
+def _span(start: int, end: int) -> int:
+    return (1 << max(end, 0)) - (1 << max(start, 0))
+
+
+def _first(bits: int) -> int:
+    return (bits & -bits).bit_length() - 1
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(dict.fromkeys(names))
+
+
+class Schedule(Problem[ScheduleSpec, Diary]):
+    kind = "schedule"
+    arguments = ScheduleSpec
+    move_format = "A thought places one meeting, and is written like `NAME: DAY HH:MM` (its start) and nothing else."
+
+    def __init__(self, spec: ScheduleSpec) -> None:
+        super().__init__(spec)
+        self.meetings = spec.meetings
+        self.names = [meeting.name for meeting in spec.meetings]
+        self.lengths = [-(-meeting.minutes // spec.step_minutes) for meeting in spec.meetings]
+        self.dead_ends: Counter[str] = Counter()
+
+    def faults(self) -> Iterator[str]:
+        spec = self.spec
+        spans = [("`hours`", spec.hours[0], spec.hours[1])]
+        for field, calendars in (("busy", spec.busy), ("free", spec.free)):
+            for person, periods in calendars.items():
+                spans += [(f"`{field}` of {person}", period.start, period.end) for period in periods]
+                for day in dict.fromkeys(period.day for period in periods if period.day not in spec.days):
+                    yield f"`{field}` of {person} names `{day}`, which is not in `days`{hint(day, spec.days)}."
+        for where, start, end in spans:
+            if not (re.fullmatch(_TIME, start) and re.fullmatch(_TIME, end)):
+                yield f"{where} has `{start[:20]}` to `{end[:20]}`. Write times as HH:MM, like 09:30 or 14:00."
+            elif _minutes(start) >= _minutes(end):
+                yield f"{where} has {start} to {end}. The end must come after the start."
+        for field, names in (("days", spec.days), ("meetings", self.names)):
+            yield from (f"`{field}` has `{name}` twice." for name, count in Counter(names).items() if count > 1)
+        for meeting in self.meetings:
+            for name in meeting.after:
+                if name not in self.names:
+                    yield f"`{meeting.name}` comes after `{name}`, which is no meeting{hint(name, self.names)}."
+        try:
+            TopologicalSorter({meeting.name: meeting.after for meeting in self.meetings}).prepare()
+        except CycleError as error:
+            yield f"`after` goes round in a circle: {' before '.join(error.args[1])}. Remove one of them."
+
+    @cached_property
+    def _day(self) -> range:
+        return range(_minutes(self.spec.hours[0]), _minutes(self.spec.hours[1]), self.spec.step_minutes)
+
+    @cached_property
+    def _attends(self) -> dict[str, list[int]]:
+        people = dict.fromkeys(person for meeting in self.meetings for person in meeting.people)
+        return {person: [n for n, m in enumerate(self.meetings) if person in m.people] for person in people}
+
+    @cached_property
+    def _rivals(self) -> list[set[int]]:
+        return [{other for p in m.people for other in self._attends[p]} - {n} for n, m in enumerate(self.meetings)]
+
+    @cached_property
+    def _order(self) -> list[tuple[int, int]]:
+        """Pairs of (earlier, later), sorted so that one pass each way carries a bound along a chain."""
+        after = {n: [self.names.index(name) for name in meeting.after] for n, meeting in enumerate(self.meetings)}
+        return [(earlier, later) for later in TopologicalSorter(after).static_order() for earlier in after[later]]
+
+    def _open_starts(self, meeting: Meeting) -> int:
+        def covered(periods: list[Period], day: str) -> int:
+            bits = 0
+            for period in periods:
+                bits |= _span(_minutes(period.start), _minutes(period.end)) if period.day == day else 0
+            return bits
+
+        starts = 0
+        for number, day in enumerate(self.spec.days):
+            free = _span(self._day.start, self._day.stop)
+            for person in meeting.people:
+                free &= ~covered(self.spec.busy.get(person, []), day)
+                if person in self.spec.free:
+                    free &= covered(self.spec.free[person], day)
+            for slot, minute in enumerate(self._day, number * len(self._day)):
+                if not _span(minute, minute + meeting.minutes) & ~free:
+                    starts |= 1 << slot
+        return starts
+
+    def _narrow(self, starts: list[int]) -> str | None:
+        """Drops the starts that `after` rules out, and says what blocks if too few remain."""
+        for n, bits in enumerate(starts):
+            if not bits:
+                rivals = _listed(self.names[other] for other in sorted(self._rivals[n]))
+                return f"{self.names[n]} has no time left beside the meetings that share its people ({rivals})."
+        for earlier, later in self._order:
+            starts[later] &= ~_span(0, _first(starts[earlier]) + self.lengths[earlier])
+            if not starts[later]:
+                return f"{self.names[later]} has no time left after {self.names[earlier]}."
+        for earlier, later in reversed(self._order):
+            starts[earlier] &= _span(0, starts[later].bit_length() - self.lengths[earlier])
+        # Without this count, a person with one meeting too many is found out only by trying every order.
+        usable = list(starts)
+        for n, length in enumerate(self.lengths):
+            for shift in range(1, length):
+                usable[n] |= starts[n] << shift
+        for person, attended in self._attends.items():
+            room = 0
+            for n in attended:
+                room |= usable[n]
+            if room.bit_count() < sum(self.lengths[n] for n in attended):
+                return f"{person} has too little time for all of {_listed(self.names[n] for n in attended)}."
+        return None
+
+    def start(self) -> Diary:
+        starts = [self._open_starts(meeting) for meeting in self.meetings]
+        for meeting, bits in zip(self.meetings, starts, strict=True):
+            if not bits:
+                return Diary(tuple(starts), blocked=self._never_free(meeting))
+        blocked = self._narrow(starts)
+        return Diary(tuple(starts), blocked=blocked)
+
+    def _never_free(self, meeting: Meeting) -> str:
+        """Names only people who are part of the clash."""
+        people = list(dict.fromkeys(meeting.people))
+        for person in list(people):
+            others = [other for other in people if other != person]
+            if not self._open_starts(meeting.model_copy(update={"people": others})):
+                people = others
+        if not people:
+            return f"{meeting.name} ({meeting.minutes} minutes) is longer than the working day."
+        return f"{meeting.name} needs {meeting.minutes} minutes, and no such time is free for {_listed(people)}."
+
+    def _entry(self, n: int, slot: int) -> JsonObject:
+        day, index = divmod(slot, len(self._day))
+        start, end = self._day[index], self._day[index] + self.meetings[n].minutes
+        return {"name": self.names[n], "day": self.spec.days[day], "start": _clock(start), "end": _clock(end)}
+
+    def _place(self, state: Diary, n: int, slot: int) -> Move[Diary]:
+        starts = list(state.starts)
+        starts[n] = 1 << slot
+        for other in self._rivals[n]:
+            starts[other] &= ~_span(slot - self.lengths[other] + 1, slot + self.lengths[n])
+        if blocked := self._narrow(starts):
+            self.dead_ends[blocked] += 1
+        text = "{name}: {day} {start}-{end}".format_map(self._entry(n, slot))
+        return Move(text, Diary(tuple(starts), state.placed | {n}, blocked))
+
+    def moves(self, state: Diary) -> Iterator[Move[Diary]]:
+        waiting = (n for n in range(len(self.meetings)) if n not in state.placed)
+        n = min(waiting, key=lambda each: state.starts[each].bit_count())
+        bits = state.starts[n]
+        while bits:
+            yield self._place(state, n, _first(bits))
+            bits &= bits - 1
+
+    def read(self, state: Diary, text: str) -> Move[Diary]:
+        found = re.fullmatch(rf"(.+): (.+?),? (?:at )?({_TIME})(?: ?- ?(?:{_TIME}))?\.?", " ".join(text[:400].split()))
+        if not found or found[1] not in self.names or found[2] not in self.spec.days:
+            example = f"{self.names[0]}: {self.spec.days[0]} {self.spec.hours[0]}"
+            raise IllegalMove(f"Name one of the meetings, one of the days and a start, like `{example}`.")
+        n, minute = self.names.index(found[1]), _minutes(found[3])
+        if n in state.placed:
+            raise IllegalMove(f"{found[1]} is already placed.")
+        if minute not in self._day:
+            raise IllegalMove(f"Meetings start every {self._day.step} minutes, within {'-'.join(self.spec.hours)}.")
+        slot = self.spec.days.index(found[2]) * len(self._day) + self._day.index(minute)
+        if not state.starts[n] >> slot & 1:
+            raise IllegalMove(f"{found[1]} cannot start then: someone is taken, or it breaks `hours` or `after`.")
+        return self._place(state, n, slot)
+
+    def title(self) -> str:
+        return f"Find a time for {_listed(self.names)}."
+
+    def statement(self) -> str:
+        rules = "Nobody can be in two meetings at once, meet while `busy`, or meet outside their `free` times."
+        return f"{self.title()} {rules}\n{dumps(self.spec.model_dump(exclude={'kind'}))}"
+
+    def widths(self) -> list[int]:
+        return [len(self.spec.days) * len(self._day)] * len(self.meetings)
+
+    def finished(self, state: Diary) -> bool:
+        return len(state.placed) == len(self.meetings)
+
+    def refute(self, state: Diary) -> str | None:
+        return state.blocked
+
+    def answer(self, state: Diary) -> list[JsonObject]:
+        return [self._entry(n, _first(bits)) for n, bits in enumerate(state.starts)]
+
+    def key(self, state: Diary) -> Hashable:
+        return state.placed, state.starts
+
+    def describe(self, state: Diary) -> str:
+        return f"{len(state.placed)} of {len(self.meetings)} placed"
+
+    def obstacle(self) -> str:
+        commonest = " ".join(reason for reason, _ in self.dead_ends.most_common(3))
+        return f"Every arrangement fails, most often like this: {commonest}"
