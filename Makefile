@@ -8,7 +8,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c requirements-indirect.txt
 CANDIDATES := $(or $(PYTHON),python3 python3.14 python3.13 python3.12 python3.11)
 
-.PHONY: run test crash lint screenshots
+.PHONY: run test crash bench lint screenshots
 
 run: $(VENV)/.installed
 	@exec $(BIN)/python manage.py serve $(ARGS)
@@ -20,6 +20,9 @@ test: $(VENV)/.installed-dev
 # The long form of the crash test: over 200 faults, about ten minutes.
 crash: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.acceptance.crash $(ARGS)
+
+bench: $(VENV)/.installed-dev
+	$(BIN)/python -m benchmarks.trees
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check

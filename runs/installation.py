@@ -6,6 +6,7 @@ from functools import lru_cache
 from django.conf import settings
 from django.utils.module_loading import import_string
 
+from runs.engine.llm.model import Role
 from runs.engine.llm.prices import Prices
 from runs.engine.policy.file import PolicyFile, load_policy
 from runs.engine.text import repair
@@ -39,6 +40,10 @@ def _extra_tool(path: str) -> Tool:
 
 def has_model() -> bool:
     return bool(settings.AGENTUI.api_key)
+
+
+def model_name(role: Role) -> str:
+    return settings.AGENTUI.model if role == "planner" else settings.AGENTUI.fast_model
 
 
 def prices() -> Prices:

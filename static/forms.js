@@ -55,9 +55,10 @@ const agentui = {
     }
     if (ctx.response.status >= 300 || ctx.request.method !== "POST") return;
     // What was typed beside the Edit button has moved into the editor.
+    if (ctx.request.action.endsWith("?estimate")) return;
     if (ctx.request.action.endsWith("?redraw")) return "edit" in source.dataset && source.form.reset();
     document.getElementById("notice")?.replaceChildren();
-    if (source.closest("dialog")) source.reset();
+    if (source.closest("dialog, [data-resets]")) source.reset();
     agentui.markSaved(source.closest("form, .bar"));
     if (source.tagName === "FORM") close(source);
     // With no socket, nothing else would show what the action did.

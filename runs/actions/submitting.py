@@ -7,6 +7,7 @@ from runs.access import Right, require
 from runs.actions.change import Change
 from runs.actions.versions import Draft, add_version, to_review
 from runs.audit.ledger import Person, new_content
+from runs.engine.planners.modes import Mode, exploring
 from runs.engine.text import repair, unix_lines
 from runs.engine.values import Json, dumps
 from runs.errors import Conflict, Refusal, TooLarge
@@ -25,10 +26,20 @@ def typed_text(text: str, what: str, *, required: bool = False) -> str:
     return text
 
 
-def submit(person: Person, task: str, plan: Json = None, *, execute: bool = True, key: str | None = None) -> Run:
+def submit(
+    person: Person,
+    task: str,
+    plan: Json = None,
+    *,
+    execute: bool = True,
+    key: str | None = None,
+    mode: Mode = Mode.PLAN,
+) -> Run:
     """With no plan, the planner writes one. A key that this person has used before returns the earlier run."""
     require(person.user, Right.SUBMIT)
     content = new_content(typed_text(task, "task", required=True))
+    if plan is None and mode is Mode.EXPLORE:
+        plan = exploring(content.value)
     draft = None if plan is None else Draft.of(plan)
     digest = hashlib.sha256(key.encode(errors="replace")).hexdigest() if key else None
     with transaction.atomic():
@@ -47,7 +58,7 @@ def submit(person: Person, task: str, plan: Json = None, *, execute: bool = True
             status_since=now,
         )
         change = Change(run, Chain.objects.create(name=f"run-{run.pk}", run=run), person)
-        change.record(Kind.RUN_SUBMITTED, {"execute": execute}, task=content)
+        change.record(Kind.RUN_SUBMITTED, {"execute": execute, "mode": mode}, task=content)
         if draft:
             add_version(change, draft, Origin.HUMAN)
             to_review(change)

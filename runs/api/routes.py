@@ -2,7 +2,7 @@ from ninja import Query, Status
 from pydantic import BaseModel
 
 from runs import installation
-from runs.actions import decisions, review, submitting
+from runs.actions import decisions, review, steering, submitting
 from runs.api.base import ApiRequest, api
 from runs.api.schemas import (
     Approving,
@@ -10,22 +10,27 @@ from runs.api.schemas import (
     Edit,
     EventList,
     EventOut,
+    Holding,
     Problem,
     RunFilters,
     RunList,
     RunOut,
+    Steering,
     StepDecision,
     Submission,
+    ThoughtList,
     Verdict,
 )
+from runs.errors import NotFound
 from runs.queries.events import entries, events_of
 from runs.queries.lists import find_runs
 from runs.queries.runs import RunState, get_run, with_details
+from runs.queries.searches import Search, searches_of
 
 __all__ = ["api"]
 
 _Answers = dict[int | frozenset[int], type[BaseModel]]
-_PROBLEMS: _Answers = {frozenset({401, 403, 404, 409, 413, 422}): Problem}
+_PROBLEMS: _Answers = {frozenset({401, 403, 404, 409, 413, 422, 507}): Problem}
 _RUN: _Answers = {200: RunOut, **_PROBLEMS}
 
 
@@ -37,7 +42,7 @@ def _run(request: ApiRequest, run_id: int) -> RunOut:
 def submit(request: ApiRequest, body: Submission) -> Status[RunOut]:
     """Submit a task, with or without a plan. An `Idempotency-Key` header makes it safe to send again."""
     key = request.headers.get("Idempotency-Key")
-    run = submitting.submit(request.auth, body.task, body.plan, execute=body.execute, key=key)
+    run = submitting.submit(request.auth, body.task, body.plan, execute=body.execute, key=key, mode=body.mode)
     return Status(201, _run(request, run.pk))
 
 
@@ -110,3 +115,37 @@ def decide(request: ApiRequest, run_id: int, step: int, body: StepDecision) -> R
 def list_events(request: ApiRequest, run_id: int, after: int = 0) -> EventList:
     events = events_of(get_run(request.auth.user, run_id)).filter(seq__gt=after)
     return EventList(items=[EventOut(**vars(entry)) for entry in entries(events)])
+
+
+_THOUGHTS = {200: ThoughtList, **_PROBLEMS}
+
+
+@api.get("/runs/{int:run_id}/steps/{int:step}/thoughts", response=_THOUGHTS)
+def list_thoughts(request: ApiRequest, run_id: int, step: int) -> ThoughtList:
+    run = get_run(request.auth.user, run_id)
+    searches = searches_of(run)
+    if step not in searches and step not in run.plan.by_id:
+        raise NotFound("not_found", f"Run {run_id} has no step {step}.")
+    search = searches.get(step, Search())
+    return ThoughtList(items=search.as_shown(), held=search.is_held, each_level=search.holds_each_level)
+
+
+@api.post("/runs/{int:run_id}/steps/{int:step}/thoughts/{int:thought}", response=_THOUGHTS)
+def steer(request: ApiRequest, run_id: int, step: int, thought: int, body: Steering) -> ThoughtList:
+    """Prune, revive, pin or accept a thought, or add one after it. The search takes it up at the end of its level."""
+    steering.steer(request.auth, run_id, step, thought, body.action, body.text)
+    return list_thoughts(request, run_id, step)
+
+
+@api.post("/runs/{int:run_id}/steps/{int:step}/hold", response=_THOUGHTS)
+def hold(request: ApiRequest, run_id: int, step: int, body: Holding) -> ThoughtList:
+    """Hold a search or let it go on, and choose whether it holds after each level."""
+    steering.hold(request.auth, run_id, step, held=body.held, each_level=body.each_level)
+    return list_thoughts(request, run_id, step)
+
+
+@api.post("/runs/{int:run_id}/steps/{int:step}/judge", response=_RUN)
+def try_judge(request: ApiRequest, run_id: int, step: int, body: Verdict) -> RunOut:
+    """Test a search's judge on its `examples`. The run comes back to review with a `judge.tested` event."""
+    steering.try_judge(request.auth, run_id, body.version, step)
+    return _run(request, run_id)

@@ -8,8 +8,10 @@ from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, StrictBool
 from runs.actions.decisions import Decision
 from runs.audit.ledger import timestamp
 from runs.engine.checks.findings import Finding
+from runs.engine.planners.modes import Mode
 from runs.engine.plans.diff import PlanDiff
 from runs.engine.schedule import StepStatus
+from runs.engine.toolkit.thoughts import Action, Thought
 from runs.engine.values import Json, JsonObject
 from runs.models import RunStatus
 from runs.queries.runs import RunState, value_of
@@ -29,6 +31,7 @@ class Submission(_Body):
     task: str
     plan: PlanSource = None
     execute: StrictBool = True
+    mode: Mode = Mode.PLAN
 
 
 class Edit(_Body):
@@ -51,6 +54,22 @@ class Approving(Verdict):
 class StepDecision(Comment):
     attempt: Number
     decision: Decision
+
+
+class Steering(_Body):
+    action: Action
+    text: str = Field("", description="For `add`: the thought that is to follow this one.")
+
+
+class Holding(_Body):
+    held: StrictBool | None = None
+    each_level: StrictBool | None = None
+
+
+class ThoughtList(BaseModel):
+    items: list[Thought]
+    held: bool
+    each_level: bool
 
 
 class RunFilters(BaseModel):

@@ -12,8 +12,10 @@ from markdown_it import MarkdownIt
 
 from runs.engine.plans.references import Reference
 from runs.engine.values import Json, as_text, place
+from runs.live.tree import tree_html
 
 register = Library()
+register.filter("tree", tree_html)
 
 # What would change a text's meaning without being seen: controls, direction marks, odd spaces, fillers.
 _UNSEEN = regex.compile(r"\r(?!\n)|(?![\t\n\r ])[\p{Cc}\p{Cf}\p{Cs}\p{Z}\p{Default_Ignorable_Code_Point}]")

@@ -55,6 +55,20 @@ class Kind(StrEnum):
     STEP_CANCELLED = "step.cancelled"
     STEP_LATE = "step.late"
 
+    TOOL_STARTED = "tool.started"
+    TOOL_SUCCEEDED = "tool.succeeded"
+    TOOL_FAILED = "tool.failed"
+    TOOL_REFUSED = "tool.refused"
+
+    THOUGHTS_RECORDED = "thought.recorded"
+    THOUGHT_STEERED = "thought.steered"
+    SEARCH_HELD = "search.held"
+    SEARCH_RELEASED = "search.released"
+    SEARCH_STEPPING = "search.stepping"
+    SEARCH_STEERED = "search.steered"
+    JUDGE_REQUESTED = "judge.requested"
+    JUDGE_TESTED = "judge.tested"
+
     CALL_STARTED = "call.started"
     CALL_SUCCEEDED = "call.succeeded"
     CALL_FAILED = "call.failed"

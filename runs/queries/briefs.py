@@ -1,11 +1,12 @@
 """What the planner is told about a run."""
 
 from runs.engine.planners.brief import Brief
+from runs.engine.planners.modes import Mode
 from runs.engine.plans.diff import PlanDiff
 from runs.engine.toolkit.scope import Scope
 from runs.engine.values import dumps
 from runs.models import Kind, Run
-from runs.queries.events import Entry, entries, events_of
+from runs.queries.events import Entry, entries, events_of, latest
 from runs.queries.past import Past
 from runs.queries.sentences import CONTENT_IN_SENTENCES, remark, sentence
 
@@ -16,7 +17,8 @@ _TOLD_IF_COMMENTED = (Kind.PLAN_APPROVED, Kind.STEP_CONFIRMED, Kind.RUN_PAUSED, 
 
 def brief_of(run: Run, scope: Scope, *, is_replan: bool) -> Brief:
     if run.version is None:
-        return Brief(run.task.value)
+        submitted = latest(run, Kind.RUN_SUBMITTED)
+        return Brief(run.task.value, mode=Mode(submitted.data["mode"]) if submitted else Mode.PLAN)
     events = entries(events_of(run, *_ALWAYS_TOLD, *_TOLD_IF_COMMENTED), only=CONTENT_IN_SENTENCES)
     request = "" if is_replan else remark(events.pop())
     said = tuple(_told(entry) for entry in events if entry.kind in _ALWAYS_TOLD or entry.data.get("comment"))

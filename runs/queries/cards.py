@@ -13,11 +13,14 @@ from runs.engine.plans.schema import Step
 from runs.engine.policy.schema import Effect
 from runs.engine.schedule import StepStatus
 from runs.engine.toolkit.preview import Preview
-from runs.engine.values import Json, as_text, shorten
+from runs.engine.toolkit.thoughts import Thought
+from runs.engine.values import Json, JsonObject, as_text, shorten
 from runs.models import Origin
+from runs.queries import schedules
 from runs.queries.fields import Field, fields_of
 from runs.queries.runs import RunState, StepState
-from runs.queries.usage import Spend
+from runs.queries.searches import NestedCall, Search, nested_calls_of, searches_of, trials_of
+from runs.queries.usage import Forecast, Spend
 
 Badge = tuple[str, str]  # its words and its tone
 
@@ -38,7 +41,20 @@ class Argument:
     name: str
     pieces: tuple[str | Reference, ...]
     findings: tuple[Finding, ...] = ()
+    tables: JsonObject | None = None  # a scheduling problem is easier to check that way
     fix: Field | None = None  # a flagged argument can be corrected where it stands
+
+
+@dataclass(frozen=True)
+class Tree:
+    thoughts: list[Thought]
+    is_held: bool
+    holds_each_level: bool
+    can_hold: bool
+
+    @property
+    def depth(self) -> int:
+        return max(thought.depth for thought in self.thoughts)
 
 
 @dataclass(frozen=True)
@@ -64,6 +80,11 @@ class Card:
     also_skipped: tuple[int, ...]
     rights: Rights
     run_has_ended: bool
+    estimate: Forecast | None
+    search: Tree | None
+    nested: list[NestedCall]
+    trial: JsonObject | None
+    can_try_judge: bool
 
     @property
     def has_fixes(self) -> bool:
@@ -96,12 +117,15 @@ class _Deck:
         self._state, self._rights, self._graph = state, rights, Graph(state.plan)
         self._changes = {change.step: change for change in diff.steps if state.in_review}
         self._origin = state.run.version.origin if state.run.version else None
+        self._searches, self._nested = searches_of(state.run), nested_calls_of(state.run)
+        self._trials = trials_of(state.run) if state.in_review else {}
         self._findings: dict[int | None, list[Finding]] = {}
         for finding in state.report.findings:
             self._findings.setdefault(finding.step, []).append(finding)
 
     def card(self, step: Step, key: str) -> Card:
         state, now, change = self._state, self._state.step(step.id), self._changes.get(step.id)
+        call = state.planned.get(step.id)
         is_pending = now.status is StepStatus.PENDING
         findings = [f for f in self._findings.get(step.id, []) if is_pending or f.effect is not Effect.CONFIRM]
         blocking = [f for f in findings if f.blocks and f not in state.overridden]
@@ -129,13 +153,23 @@ class _Deck:
             output_is_longer=len(output) > _OUTPUT_SHOWN,
             progress=state.progress.get(step.id, "") if now.status is StepStatus.RUNNING else "",
             spend=state.spend_of(step.id),
-            is_open=bool(blocking) or is_replanned or (is_pending and bool(changes_world or findings)),
+            is_open=bool(blocking)
+            or is_replanned
+            or (
+                is_pending
+                and bool(changes_world or findings or (call and not call.tool.nestable and not call.tool.repeatable))
+            ),
             can_edit=can_edit,
             needs_json=may_edit and any(f.code in (Code.INVALID_PLAN, Code.DUPLICATE_ID) for f in findings),
             used_by=tuple(self._graph.needed_by[step.id]),
             also_skipped=tuple(self._graph.after([step.id])) if asks and not state.run.has_ended else (),
             rights=self._rights,
             run_has_ended=state.run.has_ended,
+            estimate=Forecast.of(call) if call else None,
+            search=self._tree(step, now) if call and call.tool.thinks else None,
+            nested=self._nested.get(step.id, []),
+            trial=self._trials.get(step.id),
+            can_try_judge=can_edit and state.in_review and self._rights.decide and bool(step.args.get("examples")),
         )
 
     def _arguments(
@@ -145,9 +179,18 @@ class _Deck:
         for field in fields_of(self._state.scope.catalog.get(step.tool), step.args):
             own = tuple(f for f in findings if f.field == f"args.{field.name}")
             if own or field.name in step.args:
+                value = step.args.get(field.name, "")
+                tables = schedules.tables(value) if schedules.is_schedule(value) and not own else None
                 fix = field if all_fixable or any(f in fixable for f in own) else None
-                arguments.append(Argument(field.name, _pieces(step.args.get(field.name, "")), own, fix))
+                arguments.append(Argument(field.name, _pieces(value), own, tables, None if tables else fix))
         return arguments
+
+    def _tree(self, step: Step, now: StepState) -> Tree:
+        search = self._searches.get(step.id, Search())
+        is_live = not self._state.run.has_ended and now.status in (StepStatus.PENDING, StepStatus.RUNNING)
+        return Tree(
+            search.as_shown(), is_live and search.is_held, search.holds_each_level, is_live and self._rights.decide
+        )
 
     def _badges(self, step: Step, now: StepState, findings: list[Finding], blocking: list[Finding]) -> Iterator[Badge]:
         if change := self._changes.get(step.id):

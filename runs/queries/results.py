@@ -3,6 +3,7 @@
 from runs.engine.schedule import StepStatus
 from runs.engine.toolkit.paths import Access
 from runs.engine.values import JsonObject, as_text
+from runs.queries import schedules
 from runs.queries.runs import RunState, value_of
 
 _RESULT_SHOWN = 100_000
@@ -13,6 +14,13 @@ def answer(state: RunState) -> JsonObject:
     if step is None or state.result is None:
         return {"run": state.run.pk}
     read = state.planned[step.id].files(Access.READ) if step.id in state.planned else []
+    if step.id in state.planned and state.planned[step.id].tool.thinks and isinstance(state.result, dict):
+        shown = state.step(step.id).shown
+        problem = shown.args.get("problem") if shown else None
+        drawn = (
+            schedules.calendar(problem, state.result["answer"]) if schedules.is_schedule(problem) and problem else None
+        )
+        return {"run": state.run.pk, "step": step.id, "has_text": True, "found": state.result, "calendar": drawn}
     text = as_text(state.result, indent=2)
     return {
         "run": state.run.pk,

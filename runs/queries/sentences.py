@@ -5,7 +5,7 @@ from runs.engine.values import Json, JsonObject, as_text, shorten
 from runs.models import Cause, Kind, Version
 from runs.queries.events import Entry
 
-CONTENT_IN_SENTENCES = ("comment", "override", "error", "diff", "cause")
+CONTENT_IN_SENTENCES = ("comment", "override", "error", "diff", "cause", "asked", "text")
 _MOST_CHANGES = 6
 _SENTENCES = {
     Kind.RUN_SUBMITTED: "{actor} submitted the task",
@@ -42,6 +42,18 @@ _SENTENCES = {
     Kind.STEP_SKIPPED: "{actor} skipped step {step}",
     Kind.STEP_CANCELLED: "Step {step} was cancelled",
     Kind.STEP_LATE: "A replaced worker reported late on step {step}: {outcome}",
+    Kind.TOOL_STARTED: "Step {step} called {nested}",
+    Kind.TOOL_SUCCEEDED: "Step {step} got the output of {nested}",
+    Kind.TOOL_FAILED: "Step {step}'s call of {nested} failed",
+    Kind.TOOL_REFUSED: "Step {step} was refused {nested}",
+    Kind.THOUGHTS_RECORDED: "Step {step} made or judged thoughts: {count}",
+    Kind.THOUGHT_STEERED: "{actor} asked step {step} to {steer} thought {thought}",
+    Kind.SEARCH_HELD: "{actor} held the search of step {step}",
+    Kind.SEARCH_RELEASED: "{actor} let the search of step {step} go on",
+    Kind.SEARCH_STEPPING: "{actor} turned {switch} holding after each level for step {step}",
+    Kind.SEARCH_STEERED: "Step {step} took up what people had asked for",
+    Kind.JUDGE_REQUESTED: "{actor} asked for a test of step {step}'s judge",
+    Kind.JUDGE_TESTED: "Step {step}'s judge was tested on its examples",
     Kind.CALL_STARTED: "{caller} called {model}",
     Kind.CALL_SUCCEEDED: "{model} answered with {output_tokens:,} tokens",
     Kind.CALL_FAILED: "The call to {model} failed",
@@ -63,6 +75,14 @@ def sentence(entry: Entry) -> str:
             return "The run was paused for a person to look at"
         case Kind.PLAN_REPLANNED | Kind.PLAN_DRIFTED:
             data = data | {"because": Cause.model_validate(data.get("cause") or data).headline}
+        case Kind.TOOL_STARTED | Kind.TOOL_SUCCEEDED | Kind.TOOL_FAILED | Kind.TOOL_REFUSED:
+            data = data | {"nested": _quoted(f"{data['asked']['tool']} {as_text(data['asked']['args'])}")}
+        case Kind.THOUGHT_STEERED:
+            data = data | {"steer": "add a thought after" if data["action"] == "add" else data["action"]}
+        case Kind.SEARCH_STEPPING:
+            data = data | {"switch": "on" if data["each_level"] else "off"}
+        case Kind.SEARCH_HELD if entry.via == "system":
+            return f"The search of step {data['step']} finished a level, and was held"
         case Kind.PLAN_APPROVED if data.get("override"):
             return f"{actor} overrode the policy and approved version {data['version']}"
         case Kind.STEP_SKIPPED if "because" in data:
@@ -76,7 +96,7 @@ def sentence(entry: Entry) -> str:
 
 def remark(entry: Entry) -> str:
     """What a person wrote with the event, or its error."""
-    return "\n".join(str(entry.data[name]) for name in ("override", "comment", "error") if entry.data.get(name))
+    return "\n".join(str(entry.data[name]) for name in ("override", "comment", "text", "error") if entry.data.get(name))
 
 
 def _changes(data: JsonObject) -> str:

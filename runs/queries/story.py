@@ -35,7 +35,9 @@ def story(state: RunState, rights: Rights, diff: PlanDiff) -> JsonObject:
 
 
 def _planning(state: RunState) -> JsonObject:
-    asked = latest(state.run, Kind.REVISION_REQUESTED, Kind.RUN_REPLANNING)
+    asked = latest(state.run, Kind.REVISION_REQUESTED, Kind.RUN_REPLANNING, Kind.JUDGE_REQUESTED)
+    if asked and asked.kind == Kind.JUDGE_REQUESTED:
+        return {"planning": f"testing the judge of step {asked.data['step']}", "is_offline": not state.scope.has_model}
     is_replan = asked is not None and asked.kind == Kind.RUN_REPLANNING
     return {
         "planning": "planning the rest again" if is_replan else "revising the plan" if asked else "writing a plan",

@@ -1,5 +1,8 @@
 from collections.abc import Iterable
+from dataclasses import dataclass
 
+from runs import installation
+from runs.engine.checks.calls import Call as PlannedCall
 from runs.engine.llm.model import Usage
 from runs.models import Call
 
@@ -17,3 +20,27 @@ class Spend(Usage):
             cost_usd=None if None in costs else sum(filter(None, costs)) / 1_000_000,
             **{name: sum(getattr(call, name) for call in calls) for name in Usage.model_fields},
         )
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """The most model calls that a step can make, and what they are likely to cost."""
+
+    calls: int
+    cost_usd: float | None
+    is_over: bool
+
+    @classmethod
+    def of(cls, call: PlannedCall) -> "Forecast | None":
+        estimate, policy = call.tool.estimate(call.known), call.scope.policy
+        if estimate is None or not estimate.most_calls:
+            return None
+        # Priced call by call, because a long prompt is dearer than several short ones.
+        each = Usage(**{name: tokens // estimate.most_calls for name, tokens in estimate.likely})
+        try:
+            cost = installation.prices().cost(installation.model_name(estimate.role), each)
+        except ValueError:
+            cost = None  # a broken price table is reported by the first call
+        dollars = None if cost is None else cost * estimate.most_calls / 1_000_000
+        is_over = estimate.most_calls > policy.max_model_calls or (dollars or 0) > policy.max_cost_usd
+        return cls(estimate.most_calls, dollars, is_over)

@@ -50,10 +50,12 @@ def step_form(request: Request, run_id: int, number: int | None = None) -> HttpR
     fresh = Step(id=past.history(for_next_version=True).next_id, tool="read_file")
     step = fresh if number is None else _step_of(opened.plan, number)
     form = StepForm(step, current.plan, scope, request.POST)
+    if "estimate" in request.GET:
+        return render(request, "search/estimate.html", {"estimate": form.forecast()})
     if request.method != "POST" or "redraw" in request.GET:
         findings = [f for f in past.report.findings if f.step == step.id and f.blocks and form.tool_name == step.tool]
         shown = {"form": form, "opened": opened.number, "is_new": number is None, "findings": findings}
-        return render(request, "run/step_form.html", shown)
+        return render(request, "run/step_form.html", shown | {"estimate": form.forecast()})
     editable(run, posted_number(request, "version"), "saved")
     changed = form.apply(step if number is None else _step_of(current.plan, number))
     others = [each.data() for each in current.plan.steps if each.id != step.id]

@@ -10,30 +10,19 @@ from django.shortcuts import redirect
 from runs import installation
 from runs.access import Right, require
 from runs.actions.submitting import submit
+from runs.engine.planners.modes import Mode
 from runs.engine.plans.schema import MAX_PLAN_BYTES
 from runs.engine.text import NotText, decode
 from runs.engine.values import Json, JsonObject
 from runs.errors import Refusal
 from runs.models import RunStatus
 from runs.queries.runs import get_run
+from runs.web import examples
 from runs.web.base import Request, show, signed_in
-
-_SAMPLE_EXAMPLES = (
-    ("Explain how the model endpoint is configured in src/config.py and src/llm.py", "Only reads"),
-    ("Find every TODO and save a report to reports/todo.md", "Pauses to show its diff"),
-    ("Compare the endpoint in src/config.py with .env.local and save a report", "Blocked by the policy: you fix it"),
-    ('Make sure that "RETRY_LIMIT" is set, and explain src/llm.py', "Fails and replans: try MAX_RETRIES"),
-)
-_GENERAL_EXAMPLES = (
-    ("Describe the layout of this project", "Only reads"),
-    ("Find every TODO and save a report to reports/todo.md", "Pauses to show its diff"),
-    ("Explain the settings in .env", "Blocked by the default policy"),
-)
 
 
 def _task_box() -> JsonObject:
-    is_sample = settings.AGENTUI.workspace == settings.AGENTUI.sample_workspace
-    return {"examples": _SAMPLE_EXAMPLES if is_sample else _GENERAL_EXAMPLES, "is_sample": is_sample}
+    return {"examples": examples.offered(), "is_sample": examples.on_sample()}
 
 
 @signed_in("GET")
@@ -53,15 +42,20 @@ def new_run(request: Request) -> HttpResponse:
         earlier = request.GET.get("from", "")
         task = get_run(request.user, int(earlier)).task.value if earlier.isdecimal() and len(earlier) < 19 else ""
         return show(request, "new_run.html", _task_box() | {"task": task, "is_new": not task})
+    if example := {str(index): each for index, each in enumerate(examples.offered())}.get(
+        request.POST.get("example", "")
+    ):
+        return redirect("run", submit(request.person, example.task, example.plan, mode=example.mode).pk)
+    mode = Mode(request.POST["mode"]) if request.POST.get("mode") in set(Mode) else Mode.PLAN
     task, pasted = request.POST.get("task", ""), request.POST.get("plan", "")
     upload = request.FILES["file"].read(4 * MAX_PLAN_BYTES + 1) if "file" in request.FILES else None  # type: ignore[union-attr]
     try:
-        run = submit(request.person, task, _given_plan(pasted, upload, is_empty="empty" in request.POST))
+        run = submit(request.person, task, _given_plan(pasted, upload, is_empty="empty" in request.POST), mode=mode)
     except Refusal as refusal:
         # A browser cannot be handed a file back, so its text goes in the box.
         with suppress(NotText):
             pasted = pasted or decode(upload or b"").text
-        typed = {"task": task, "plan": pasted, "error": refusal.message}
+        typed = {"task": task, "plan": pasted, "mode": mode, "error": refusal.message}
         return show(request, "new_run.html", _task_box() | typed, status=refusal.status)
     return redirect("run", run.pk)
 

@@ -5,12 +5,15 @@ from dataclasses import replace
 
 from django.http import QueryDict
 
+from runs.engine.checks.calls import Call
+from runs.engine.plans.reader import read_plan
 from runs.engine.plans.schema import Plan, Step
 from runs.engine.plans.syntax import Unreadable, parse_json
 from runs.engine.toolkit.scope import Scope
 from runs.engine.values import Json, JsonObject
 from runs.errors import Refusal
 from runs.queries.fields import Field, as_browser_sends, fields_of
+from runs.queries.usage import Forecast
 
 _REMOVED = object()
 
@@ -77,6 +80,14 @@ class StepForm:
             if self._is_touched(name, expect.get(name, "")):
                 expect[name] = self._typed(name, "") or None
         return {name: value for name, value in expect.items() if value is not None}
+
+    def forecast(self) -> Forecast | None:
+        """For the step as it is typed. None while that is unreadable."""
+        try:
+            [step] = read_plan([self.apply(self.step)]).steps
+        except (Refusal, Unreadable):
+            return None
+        return Forecast.of(Call.planned(step, self._scope)) if self.tool else None
 
     def apply(self, current: Step) -> JsonObject:
         """The step as it stands now, with this form's changes."""

@@ -1,7 +1,7 @@
 from django.contrib.auth.views import LogoutView
 from django.urls import path
 
-from runs.web import account, decisions, editing, home, run
+from runs.web import account, decisions, editing, home, run, searching
 
 urlpatterns = [
     path("", home.inbox, name="inbox"),
@@ -29,5 +29,8 @@ urlpatterns = [
     path("runs/<int:run_id>/steps/<int:number>", editing.step_form, name="edit_step"),
     path("runs/<int:run_id>/steps/<int:number>/remove", editing.remove_step, name="remove_step"),
     path("runs/<int:run_id>/steps/<int:number>/decision", decisions.decide, name="decide"),
+    path("runs/<int:run_id>/steps/<int:number>/thoughts/<int:thought_id>", searching.thought),
+    path("runs/<int:run_id>/steps/<int:number>/hold", searching.hold, name="hold"),
+    path("runs/<int:run_id>/steps/<int:number>/judge", searching.try_judge, name="try_judge"),
     path("runs/<int:run_id>/steps/<int:number>/output", run.output, name="output"),
 ]

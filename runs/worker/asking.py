@@ -92,7 +92,7 @@ class Asker:
                 async for reply in stream:
                     if show:
                         self._writer.show(Progress.PLANNER if self._step is None else self._step, reply.text)
-            check_stop(reply)
+            check_stop(reply, request)
             error = ""
             return reply
         except TimeoutError:

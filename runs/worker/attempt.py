@@ -2,25 +2,21 @@
 
 import asyncio
 import logging
-from dataclasses import dataclass, field, replace
-from datetime import datetime
-
-from django.utils import timezone
+from dataclasses import replace
 
 from runs.actions.leases import LeaseLost
 from runs.actions.steps import Outcome
 from runs.engine.checks.calls import Call
-from runs.engine.llm.model import Ask, ModelError
+from runs.engine.llm.model import ModelError
 from runs.engine.plans.references import uses
-from runs.engine.policy.schema import Policy
 from runs.engine.schedule import StepStatus
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.paths import Access
-from runs.engine.toolkit.tool import Input
-from runs.engine.toolkit.workspace import TargetChanged, Workspace
+from runs.engine.toolkit.workspace import TargetChanged
 from runs.engine.tools.expect import unmet
 from runs.engine.values import Json, bounded, dumps, storable
 from runs.installation import mask
+from runs.worker.context import Context
 from runs.worker.writer import Writer
 
 logger = logging.getLogger("agentui")
@@ -29,29 +25,6 @@ _MAX_DEPTH = 64
 _RETRIES = 2
 _LOST_RACES = 20
 _FIRST_PAUSE = 0.25
-
-
-@dataclass
-class Context:
-    """The ToolContext of one attempt."""
-
-    workspace: Workspace
-    policy: Policy
-    inputs: tuple[Input, ...]
-    started_at: datetime
-    ask: Ask | None
-    _writer: Writer
-    _step: int
-    sleeps_until: datetime | None = field(default=None, init=False)
-    has_acted: bool = field(default=False, init=False)  # the tool has returned, and only its `expect` is left
-
-    def progress(self, text: str) -> None:
-        self._writer.show(self._step, text)
-
-    async def sleep_until(self, moment: datetime) -> None:
-        self.sleeps_until = moment
-        await asyncio.sleep((moment - timezone.now()).total_seconds())
-        self.sleeps_until = None
 
 
 async def run_attempt(call: Call, context: Context, writer: Writer, retries: int) -> Outcome:
@@ -89,7 +62,9 @@ async def run_attempt(call: Call, context: Context, writer: Writer, retries: int
         return Outcome(in_doubt, f"`{tool.name}` broke unexpectedly: {type(error).__name__}: {error}")
 
     # What it wrote itself comes last: someone else may have changed the file since.
-    outcome = replace(_with_output(result), files=files | await _states(call, Access.WRITE) | context.workspace.written)
+    outcome = replace(
+        _with_output(result), files=context.read | files | await _states(call, Access.WRITE) | context.workspace.written
+    )
     context.has_acted = True
     try:
         shortfall = await unmet(expect, outcome.output, context.ask) if expect else None

@@ -21,7 +21,8 @@ from runs.models import Kind, Run, RunStatus, Step
 from runs.queries.events import events_of
 from runs.queries.past import overrides_of
 from runs.worker.asking import Asker, current_model
-from runs.worker.attempt import Context, run_attempt
+from runs.worker.attempt import run_attempt
+from runs.worker.context import Context
 from runs.worker.dispatch import Dispatch, Results, dispatch
 from runs.worker.loop import Work
 from runs.worker.watch import Watch
@@ -85,6 +86,8 @@ class Executor:
         self._watch = Watch(self._writer, run, installation.scope())
         self._outputs: dict[int, Json] = {n: row.output.value for n, row in self._rows.items() if row.output}
         self._cut = {number for number, row in self._rows.items() if row.output_is_cut}
+        for flight in self._flights.values():
+            flight.context.doubt_hold()
         # Steps that are running though nothing runs them here: they sleep, or their start was never acted on.
         self._adrift = [n for n in self._schedule.having(StepStatus.RUNNING) if n not in self._flights]
 
@@ -176,7 +179,7 @@ class Executor:
         )
         ask = Asker(self._writer, self._model, number, f"step {number}") if self._model else None
         workspace = replace(call.workspace, expected=move.targets, written={})
-        context = Context(workspace, call.scope.policy, inputs, row.attempt.started_at, ask, self._writer, number)
+        context = Context(workspace, call.scope.policy, inputs, row.attempt.started_at, ask, self._writer, call)
         work = self._writer.launch(run_attempt(call, context, self._writer, row.retries))
         self._flights[number] = _Flight(call.tool.side_effect, row.sleeps_until is not None, context, work)
 

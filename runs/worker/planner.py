@@ -4,11 +4,9 @@ import asyncio
 import logging
 from dataclasses import dataclass
 
-from runs import installation
 from runs.actions import planning, replanning
-from runs.actions.calls import charge_lost
 from runs.actions.change import Change
-from runs.actions.leases import LeaseLost, release
+from runs.actions.leases import LeaseLost
 from runs.actions.steps import MAX_CRASHES
 from runs.actions.versions import Draft
 from runs.engine.planners.brief import PlanningFailed
@@ -19,11 +17,10 @@ from runs.engine.planners.remaining import with_copies
 from runs.engine.plans.schema import Plan
 from runs.engine.toolkit.errors import ToolError
 from runs.errors import Refusal
-from runs.models import Cause, Kind, Run, RunStatus, Version
+from runs.models import Cause, Run, Version
 from runs.queries.briefs import brief_of
-from runs.queries.events import events_of
-from runs.worker.asking import Asker, current_model
-from runs.worker.writer import Writer, draining
+from runs.worker.consulting import Consultation
+from runs.worker.writer import Writer
 
 logger = logging.getLogger("agentui")
 _FIX_THE_COPY = "Finished steps are kept, and what failed has been copied. Fix the copy, or approve it to try again."
@@ -36,33 +33,22 @@ class _Answer:
     over_budget: bool = False
 
 
-class Planner:
-    def __init__(self, writer: Writer) -> None:
-        self._writer = writer
-        self._model = current_model()
-        self._scope = installation.scope()
-        run = Run.objects.get(pk=writer.lease.run_id)
-        asked = events_of(run, Kind.RUN_REPLANNING, Kind.REVISION_REQUESTED).last()
-        self._cause = replanning.failure_of(run) if asked and asked.kind == Kind.RUN_REPLANNING else None
+class Planner(Consultation[_Answer]):
+    def __init__(self, writer: Writer, run: Run, *, is_replan: bool) -> None:
+        super().__init__(writer, run)
+        self._cause = replanning.failure_of(run) if is_replan else None
         self._brief = brief_of(run, self._scope, is_replan=self._cause is not None)
-        self._work = writer.launch(self._answer(run))
 
-    def run(self) -> None:
+    async def _answer(self) -> _Answer:
         try:
-            self._writer.work(self._turn)
-        finally:
-            self._work.cancel()
-
-    async def _answer(self, run: Run) -> _Answer:
-        try:
-            plan = await self._plan(run)
+            plan = await self._plan(self._run)
             return _Answer(await asyncio.to_thread(Draft.of, plan.data(), self._brief.history))
         except PlanningFailed as error:
             return _Answer(failure=str(error), over_budget=error.over_budget)
         except (ToolError, Refusal, LeaseLost) as error:
             return _Answer(failure=str(error))
         except Exception as error:
-            logger.exception("Planning run %s failed.", run.pk)
+            logger.exception("Planning run %s failed.", self._run.pk)
             return _Answer(
                 failure=f"Planning failed unexpectedly ({type(error).__name__}). The server's log says more."
             )
@@ -72,9 +58,8 @@ class Planner:
             raise PlanningFailed(f"The planner's worker died {run.crashes} times in a row. The log may say why.")
         if self._scope.policy_file.error:
             raise PlanningFailed(self._scope.policy_file.error)
-        if self._model:
-            ask = Asker(self._writer, self._model, None, f"plan {run.status_since.isoformat()}")
-            return await plan_with_model(self._brief, self._scope, ask)
+        if self._ask:
+            return await plan_with_model(self._brief, self._scope, self._ask)
         if self._cause:
             return self._copies(_FIX_THE_COPY)
         return await asyncio.to_thread(plan_offline, self._brief, self._scope)
@@ -83,25 +68,6 @@ class Planner:
         assert self._brief.previous is not None
         assert self._brief.history is not None
         return with_copies(self._brief.previous, self._brief.history, self._scope, explanation)
-
-    def _turn(self) -> bool:
-        if self._writer.behind:
-            self._writer.catch_up()
-            if not Run.objects.filter(pk=self._writer.lease.run_id, status=RunStatus.PLANNING).exists():
-                self._work.cancel()
-        if draining.value:
-            self._work.cancel()
-        if not self._work.is_done:
-            return True
-        answer = self._work.result()
-        with self._writer.change() as c:
-            charge_lost(c)
-            release(c, due_at=c.now)
-            # The answer counts only if the run has not moved on meanwhile.
-            if c.run.status == RunStatus.PLANNING and answer is not None:
-                c.run.crashes = 0
-                self._write(c, answer)
-        return False
 
     def _write(self, c: Change, answer: _Answer) -> None:
         planner = self._model.name("planner") if self._model else Version.OFFLINE

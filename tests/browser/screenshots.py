@@ -11,7 +11,7 @@ from tests.support.browser import button, chromium, live, open_page
 from tests.support.helpers import ROOT
 from tests.support.server import Server
 
-IN_THE_DOCS = ("review", "confirm", "replan")
+IN_THE_DOCS = ("review", "confirm", "replan", "tree")
 
 
 def journey(page):
@@ -51,6 +51,16 @@ def journey(page):
     yield "replan"
     page.get_by_role("link", name="Changes", exact=True).click()
     yield "replan-changes"
+    for example, name in (("Make 24", "tree"), ("Fit three meetings", "schedule")):
+        page.get_by_role("link", name="New task").click()
+        button(page, example).click()
+        expect(page.locator("#approve")).to_be_enabled()
+        yield f"{name}-review"
+        page.locator("#approve").click()
+        page.locator(".tree .best > button").nth(1).click()
+        expect(page.locator("#selected")).to_contain_text("Selected thought")
+        expect(page.locator("#heading")).to_contain_text("Succeeded")
+        yield name
 
 
 def main(folder=None, scheme="light", width="1360"):

@@ -45,12 +45,20 @@ def test_an_unreadable_upload_comes_back_as_text_to_fix(operator):
 
 def test_each_example_does_what_it_says(operator):
     outcomes = []
-    for task, _ in operator.pages.get("/").context["examples"]:
-        run = operator.submit(task=task)
+    for index in range(len(operator.pages.get("/").context["examples"])):
+        run = int(operator.pages.post("/runs/new", {"example": index}).url.rsplit("/", 1)[1])
+        work()
         operator.request("POST", f"/runs/{run}/approve", {"version": 1})
         work()
         outcomes.append((operator.run(run)["status"], operator.run(run)["replans"]))
-    assert outcomes == [("succeeded", 0), ("waiting", 0), ("review", 0), ("review", 1)]
+    assert outcomes == [
+        ("succeeded", 0),
+        ("waiting", 0),
+        ("review", 0),
+        ("review", 1),
+        ("succeeded", 0),
+        ("succeeded", 0),
+    ]
 
 
 def test_a_wrong_key_is_named_and_the_task_can_be_used_again(operator, claude, settings):

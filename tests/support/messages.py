@@ -18,6 +18,7 @@ class Say:
     usage: dict = field(default_factory=lambda: {"input_tokens": 1000})
     output_tokens: int = 200
     thinking: str | None = None
+    tool_uses: list = field(default_factory=list)  # (name, input) pairs
     error: str | None = None  # the type of an error in mid-stream
 
 
@@ -33,6 +34,10 @@ def say(*parts, **options):
     return Say(list(parts), **options)
 
 
+def use(*tool_uses, **options):
+    return Say([], stop_reason="tool_use", tool_uses=list(tool_uses), **options)
+
+
 def as_model_writes(plan):
     steps = [{k: v for k, v in s.items() if k != "args"} | {"args_json": json.dumps(s["args"])} for s in plan["steps"]]
     return json.dumps(plan | {"steps": steps})
@@ -42,6 +47,7 @@ class Messages:
     def __init__(self):
         self.requests = []
         self._script = []
+        self.otherwise = None  # request -> reply, for calls whose order is not fixed
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.messages = self
         self.url = f"http://127.0.0.1:{self._server.server_port}"
@@ -62,6 +68,8 @@ class Messages:
         self.requests.append(request)
         if key != KEY:
             return Fail(401, "authentication_error", "invalid key")
+        if self.otherwise and not self._script:
+            return self.otherwise(request)
         return self._script.pop(0) if self._script else Fail(400, "invalid_request_error", "the script has run out")
 
     def close(self):
@@ -116,6 +124,12 @@ class _Handler(BaseHTTPRequestHandler):
                 while not isinstance(part, str) and not part.wait(0.05):
                     if self.server.messages.closing.is_set():
                         return
+            self._event("content_block_stop", index=index)
+        for index, (name, given) in enumerate(reply.tool_uses, bool(reply.thinking) + bool(reply.parts)):
+            block = {"type": "tool_use", "id": f"toolu_{index}", "name": name, "input": {}}
+            self._event("content_block_start", index=index, content_block=block)
+            delta = {"type": "input_json_delta", "partial_json": json.dumps(given)}
+            self._event("content_block_delta", index=index, delta=delta)
             self._event("content_block_stop", index=index)
         if reply.error:
             self._event("error", error={"type": reply.error, "message": "scripted failure"})

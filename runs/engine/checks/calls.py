@@ -99,7 +99,7 @@ def unknown_tool(step: Step, scope: Scope) -> Finding:
 
 
 def check_call(call: Call) -> Iterator[Finding]:
-    for check in (_tool, _arguments, _paths, _rules, _late_arguments, _model):
+    for check in (_tool, _arguments, _paths, _rules, _late_arguments, _model, _nested_tools, _estimate):
         yield from check(call)
 
 
@@ -188,3 +188,33 @@ def _model(call: Call) -> Iterator[Finding]:
         yield finding(call.step.id, f"args.{name}", Code.NEEDS_MODEL, message)
     if call.step.expect and call.step.expect.judge:
         yield finding(call.step.id, "expect.judge", Code.NEEDS_MODEL, message)
+
+
+def _nested_tools(call: Call) -> Iterator[Finding]:
+    for name in call.tool.nested_tools(call.known):
+        tool, policy = call.scope.catalog.get(name), call.scope.policy
+        if tool is None:
+            message = f"There is no tool `{shorten(name)}`{hint(name, call.scope.catalog)}."
+            yield finding(call.step.id, "args.tools", Code.UNKNOWN_TOOL, message)
+        elif tool.side_effect or not tool.nestable:
+            message = f"`{name}` cannot be used inside a step. Only tools that just read can."
+            yield finding(call.step.id, "args.tools", Code.INVALID_ARGUMENT, message)
+        elif not policy.allows_tool(name) or matching(policy.tools.confirm, name):
+            message = f"The policy does not let `{name}` run without a person, so it cannot be used inside a step."
+            yield finding(call.step.id, "args.tools", Code.TOOL_NOT_ALLOWED, message)
+
+
+def _estimate(call: Call) -> Iterator[Finding]:
+    estimate, allowed = call.tool.estimate(call.known), call.scope.policy.max_model_calls
+    if estimate and estimate.most_calls > allowed:
+        message = f"This can make {estimate.most_calls:,} model calls; the policy allows {allowed:,} (max_model_calls)."
+        yield finding(call.step.id, "args", Code.OVER_BUDGET, message)
+
+
+def nested_refusal(call: Call) -> str | None:
+    """Why one tool may not make this call of another. What would need a person is refused."""
+    if call.scope.policy_file.error:
+        return call.scope.policy_file.error
+    if call.tool.side_effect or not call.tool.nestable:
+        return f"`{call.tool.name}` cannot be used inside a step."
+    return " ".join(each.message for each in check_call(call) if each.effect is not Effect.WARN) or None

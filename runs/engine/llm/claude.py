@@ -9,7 +9,7 @@ from anthropic.types import Message
 
 from runs.engine.llm.model import ModelError, Reply, Request, Role, Usage
 from runs.engine.text import repair
-from runs.engine.values import shorten
+from runs.engine.values import shorten, storable
 
 _TIMEOUT = httpx2.Timeout(120, connect=10)
 _PASSING_IN_STREAM = ("overloaded_error", "api_error", "rate_limit_error", "timeout_error")
@@ -51,6 +51,8 @@ class Claude:
         }
         if request.reply_schema:
             parameters["output_config"] = {"format": {"type": "json_schema", "schema": request.reply_schema}}
+        if request.tools:
+            parameters["tools"] = list(request.tools)
         return parameters
 
 
@@ -62,7 +64,9 @@ def _reply(message: Message) -> Reply:
         output_tokens=message.usage.output_tokens or 0,
     )
     text = "".join(block.text for block in message.content if block.type == "text")
-    return Reply(text=repair(text), usage=usage, stop_reason=message.stop_reason)
+    asks = message.content if message.stop_reason == "tool_use" else []
+    blocks = tuple(storable(block.to_dict(exclude_none=True)) for block in asks)
+    return Reply(text=repair(text), usage=usage, stop_reason=message.stop_reason, blocks=blocks)
 
 
 def _refusal(error: anthropic.APIStatusError, model: str) -> ModelError:

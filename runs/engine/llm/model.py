@@ -9,6 +9,7 @@ from runs.engine.values import JsonObject
 
 Role = Literal["planner", "fast"]
 _BYTES_IN_A_TOKEN = 4
+_TOOL_PREAMBLE = 1_000  # the service adds instructions of its own to a request with tools
 
 
 class _Data(BaseModel):
@@ -28,7 +29,7 @@ class Usage(_Data):
 
 class Turn(_Data):
     role: Literal["user", "assistant"]
-    content: str
+    content: str | list[JsonObject]
 
 
 class Request(_Data):
@@ -38,6 +39,7 @@ class Request(_Data):
     max_tokens: int
     cache_system: bool = False
     reply_schema: JsonObject | None = None
+    tools: tuple[JsonObject, ...] = ()
 
     def answered(self, reply: str, response: str) -> "Request":
         """The same conversation, one exchange later."""
@@ -50,7 +52,7 @@ class Request(_Data):
     @property
     def worst_case(self) -> Usage:
         # A token is never shorter than a byte, and writing to the cache is the dearest way to read.
-        size = len(self.model_dump_json().encode())
+        size = len(self.model_dump_json().encode()) + _TOOL_PREAMBLE * bool(self.tools)
         prompt = {"cache_write_tokens" if self.cache_system else "input_tokens": size}
         return Usage(output_tokens=self.max_tokens, **prompt)
 
@@ -59,6 +61,7 @@ class Reply(_Data):
     text: str = ""
     usage: Usage = Usage()
     stop_reason: str | None = None
+    blocks: tuple[JsonObject, ...] = ()  # the whole content, if it asks for tools
 
     @property
     def cut_off(self) -> bool:
@@ -98,10 +101,12 @@ class Ask(Protocol):
     async def __call__(self, key: str, request: Request, *, show: bool = False) -> Reply: ...
 
 
-def check_stop(reply: Reply) -> None:
+def check_stop(reply: Reply, request: Request) -> None:
     """Raise unless the model finished or ran out of room; what a cut-off reply is worth is the caller's call."""
     match reply.stop_reason:
         case "end_turn" | "max_tokens":
+            return
+        case "tool_use" if request.tools:
             return
         case None:
             raise ModelError("The model's reply broke off before its end.", passing=True)

@@ -1,6 +1,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from runs.engine.planners.modes import Mode
 from runs.engine.plans.history import History
 from runs.engine.plans.schema import Plan
 from runs.engine.values import Json
@@ -17,6 +18,7 @@ class Brief:
     history: History | None = None  # given once the run has started: then only the remaining work is planned
     outputs: Mapping[int, Json] = field(default_factory=dict)
     errors: Mapping[int, str] = field(default_factory=dict)
+    mode: Mode = Mode.PLAN
 
 
 class PlanningFailed(Exception):

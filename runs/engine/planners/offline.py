@@ -6,6 +6,7 @@ from itertools import islice
 from pathlib import PurePosixPath
 
 from runs.engine.planners.brief import Brief, PlanningFailed
+from runs.engine.planners.modes import Mode, searching
 from runs.engine.planners.remaining import in_place
 from runs.engine.plans.reader import read_plan
 from runs.engine.plans.references import escape
@@ -42,6 +43,8 @@ class _Wishes:
 
 
 def plan_offline(brief: Brief, scope: Scope) -> Plan:
+    if brief.mode is Mode.TREE:
+        return read_plan(searching(brief.task))
     text = f"{brief.task}\n{brief.request}".strip()
     wishes = _understand(text, scope)
     words = key_words(" ".join(wishes.prose))[:_MAX_KEY_WORDS]

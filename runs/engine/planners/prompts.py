@@ -4,6 +4,7 @@ from itertools import islice
 
 from runs.engine.llm.model import Request, Turn
 from runs.engine.planners.brief import Brief
+from runs.engine.planners.modes import Mode
 from runs.engine.plans.history import History
 from runs.engine.toolkit.scope import Scope
 from runs.engine.values import JsonObject, as_text, dumps
@@ -32,6 +33,11 @@ A reference that is the whole value keeps its type. Write `$${` for a literal `$
 
 Reply with one JSON object and nothing else, like this:
 """
+
+_AS_SEARCH = (
+    "Solve this with one `tree_search` step. If it is a Game of 24 or about scheduling meetings, write every "
+    "constraint that the task gives as data in `problem`, and invent none: a person will check them."
+)
 
 _EXAMPLE = {
     "explanation": "Reads the settings, explains them and saves the answer.",
@@ -113,6 +119,8 @@ def _listing(scope: Scope) -> str:
 
 def assignment(brief: Brief) -> str:
     parts = [f"Task:\n{brief.task}"]
+    if brief.mode is Mode.TREE:
+        parts.append(_AS_SEARCH)
     if brief.previous:
         parts.append(f"The plan as it stands:\n{dumps(brief.previous.data())}")
     if brief.history:

@@ -10,7 +10,7 @@ from typing import Any, Generic, Protocol, TypeVar
 from pydantic import BaseModel, ConfigDict
 from pydantic.json_schema import GenerateJsonSchema
 
-from runs.engine.llm.model import Ask, Usage
+from runs.engine.llm.model import Ask, Role, Usage
 from runs.engine.policy.schema import Policy
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.preview import Preview
@@ -41,7 +41,8 @@ class Input:
 @dataclass(frozen=True)
 class Estimate:
     most_calls: int
-    likely: Usage  # of the fast model, over all its calls
+    likely: Usage  # over all its calls
+    role: Role = "fast"
 
 
 class ToolContext(Protocol):
@@ -53,7 +54,8 @@ class ToolContext(Protocol):
     started_at: datetime
     ask: Ask | None  # None when there is no model
 
-    catalog: Mapping[str, "Tool"]
+    @property
+    def catalog(self) -> Mapping[str, "Tool"]: ...
 
     async def call(self, key: str, tool: str, args: JsonObject) -> Json:
         """A read-only tool, checked and recorded. A repeated key returns the stored output. Raises ToolError."""
@@ -82,6 +84,8 @@ class Tool(ABC):
     side_effect = False
     repeatable = False  # two equal calls in a plan are no mistake
     strict_paths = True  # it reads and writes files and lists folders, never the other way round
+    nestable = True  # another tool may call it
+    thinks = False  # it reports thoughts, and can be steered
     timeout: float = 120
 
     @property

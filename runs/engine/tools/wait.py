@@ -17,6 +17,7 @@ class Wait(BuiltIn[WaitArguments]):
     arguments = WaitArguments
     output = {"type": "null"}
     repeatable = True
+    nestable = False
     timeout = _LONGEST + 60
 
     async def run(self, args: WaitArguments, context: ToolContext) -> None:

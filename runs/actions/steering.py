@@ -1,0 +1,86 @@
+"""What people do to a search, and how the search takes it up."""
+
+from runs import installation
+from runs.access import Right, require
+from runs.actions.change import Change, change
+from runs.actions.review import under_review, wrong_state
+from runs.actions.submitting import typed_text
+from runs.audit.ledger import Person
+from runs.engine.schedule import StepStatus
+from runs.engine.toolkit.thoughts import Action, Steer, ThoughtStatus
+from runs.errors import Conflict, NotFound, Refusal
+from runs.models import Kind, RunStatus
+from runs.queries.searches import STEERING, Search, inside_steps, searches_of
+
+_OUT = (ThoughtStatus.CUT, ThoughtStatus.PRUNED)
+
+
+def _require_search(c: Change, person: Person, number: int, *statuses: StepStatus) -> None:
+    require(person.user, Right.DECIDE, c.run)
+    step = c.run.plan.by_id.get(number)
+    tool = installation.scope().catalog.get(step.tool) if step else None
+    if tool is None or not tool.thinks:
+        raise NotFound("not_found", f"Run {c.run.pk} has no step {number} that searches.")
+    if c.run.has_ended:
+        raise wrong_state(c.run, "steered")
+    status = c.run.steps.filter(number=number).values_list("status", flat=True).first() or StepStatus.PENDING
+    if status not in statuses:
+        raise Conflict("wrong_state", f"The search of step {number} cannot be steered: its status is {status}.")
+
+
+def steer(person: Person, run_id: int, number: int, thought: int, action: Action, text: str = "") -> None:
+    """The search takes it up when it has judged the level that it is on."""
+    with change(run_id, person) as c:
+        _require_search(c, person, number, StepStatus.RUNNING)
+        shown = {each.id: each for each in searches_of(c.run).get(number, Search()).as_shown()}
+        if thought not in shown:
+            raise NotFound("not_found", f"The search of step {number} has no thought {thought}.")
+        if shown[thought].parent is None and action is not Action.ADD:
+            raise Refusal("invalid_request", "That is the start of the search. A thought can only be added to it.")
+        is_out = shown[thought].status in _OUT
+        if (action is Action.REVIVE and not is_out) or (action is Action.PRUNE and is_out):
+            raise Conflict(
+                "wrong_state", f"Thought {thought} is {shown[thought].status}: there is nothing to {action}."
+            )
+        added = typed_text(text, "thought", required=True) if action is Action.ADD else None
+        c.record(Kind.THOUGHT_STEERED, {"step": number, "thought": thought, "action": action}, text=added)
+
+
+def hold(person: Person, run_id: int, number: int, *, held: bool | None = None, each_level: bool | None = None) -> None:
+    """Either can be set before the search has started, since one with no model is over at once."""
+    with change(run_id, person) as c:
+        _require_search(c, person, number, StepStatus.PENDING, StepStatus.WAITING, StepStatus.RUNNING)
+        search = Search.of(inside_steps(c.run, *STEERING)[number])
+        if each_level not in (None, search.holds_each_level):
+            c.record(Kind.SEARCH_STEPPING, {"step": number, "each_level": each_level})
+        if held not in (None, search.is_held):
+            c.record(Kind.SEARCH_HELD if held else Kind.SEARCH_RELEASED, {"step": number})
+            if not held and c.run.status == RunStatus.RUNNING:
+                c.wake()
+
+
+def take_up(c: Change, number: int, point: int, *, level_end: bool, is_replay: bool) -> list[Steer] | None:
+    """For the worker: the steering that belongs to this point, or None while the search is held."""
+    search = Search.of(inside_steps(c.run, *STEERING)[number])
+    # A replay must be told what the first pass was told, or it would make other calls and pay again.
+    if is_replay or any(earlier >= point for earlier in search.taken) or any(later > point for later in search.held_at):
+        return search.taken.get(point, [])
+    if level_end and search.holds_each_level and point not in search.held_at:
+        c.record(Kind.SEARCH_HELD, {"step": number, "point": point})
+        return None
+    if search.is_held:
+        return None
+    if search.waiting:
+        c.record(Kind.SEARCH_STEERED, {"step": number, "point": point, "count": len(search.waiting)})
+    return search.waiting
+
+
+def try_judge(person: Person, run_id: int, version: int, number: int) -> None:
+    """Have a worker score the step's examples. The plan stays as it is, and comes back to review."""
+    with change(run_id, person) as c:
+        _require_search(c, person, number, StepStatus.PENDING)
+        if not under_review(c.run, version, "tested").plan.by_id[number].args.get("examples"):
+            raise Refusal("no_examples", f"Step {number} has no `examples`. Give it some good and some bad ones.")
+        c.record(Kind.JUDGE_REQUESTED, {"step": number, "version": version})
+        c.move(RunStatus.PLANNING)
+        c.wake()

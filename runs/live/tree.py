@@ -1,0 +1,44 @@
+"""A search's tree as HTML. Built here, because templates are too slow for thousands of thoughts."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from django.utils.html import escape
+from django.utils.safestring import SafeString
+
+from runs.engine.toolkit.thoughts import Thought, ThoughtStatus
+from runs.engine.values import shorten
+
+
+def tree_html(thoughts: Iterable[Thought], step: int) -> SafeString:
+    children: dict[int | None, list[Thought]] = defaultdict(list)
+    for thought in thoughts:
+        children[thought.parent].append(thought)
+    html: list[str] = []
+    todo: list[Thought | str] = [*reversed(children[None])]
+    while todo:
+        item = todo.pop()
+        if isinstance(item, str):
+            html.append(item)
+            continue
+        html.append(f'<li id="thought-{step}-{item.id}" class="{_classes(item)}">{_box(item)}')
+        todo += ["</ul></li>", *reversed(children[item.id]), "<ul>"] if item.id in children else ["</li>"]
+    return SafeString(f"<ul>{''.join(html)}</ul>")
+
+
+def _is_unscored(thought: Thought) -> bool:
+    """The judge was asked, and gave no score."""
+    return thought.score is None and bool(thought.why) and not thought.verdict and thought.parent is not None
+
+
+def _classes(thought: Thought) -> str:
+    return f"{thought.status} unscored" if _is_unscored(thought) else thought.status
+
+
+def _box(thought: Thought) -> str:
+    verdict = "unscored" if _is_unscored(thought) else thought.verdict
+    if thought.status is ThoughtStatus.OPEN and not verdict and thought.parent is not None:
+        verdict = "not judged yet"
+    notes = (" · ".join(filter(None, [thought.state, verdict])), thought.reason)
+    lines = "".join(f"<small>{escape(shorten(note, 90))}</small>" for note in notes if note)
+    return f'<button data-thought="{thought.id}"><b>{escape(shorten(thought.text, 120))}</b>{lines}</button>'

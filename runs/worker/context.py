@@ -1,0 +1,158 @@
+"""The ToolContext of one attempt. The check, the budget and the record lie behind its methods."""
+
+import asyncio
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from functools import partial
+
+from django.utils import timezone
+
+from runs import installation
+from runs.actions import steering
+from runs.actions.change import Change
+from runs.engine.checks.calls import Call, nested_refusal
+from runs.engine.llm.model import Ask
+from runs.engine.plans.schema import Step
+from runs.engine.policy.schema import Policy
+from runs.engine.toolkit.errors import ToolError
+from runs.engine.toolkit.paths import Access
+from runs.engine.toolkit.thoughts import Steer, Thought
+from runs.engine.toolkit.tool import Input, Tool
+from runs.engine.toolkit.workspace import Workspace
+from runs.engine.values import Json, JsonObject, bounded, dumps, storable
+from runs.models import Kind
+from runs.queries.searches import inside_steps
+from runs.worker.writer import Writer
+
+_HELD_POLL = 0.2
+_UNTIL_RELEASED = timedelta(days=365)
+
+
+@dataclass
+class _Earlier:
+    """What earlier attempts at this step have recorded."""
+
+    outputs: dict[str, JsonObject]
+    batches: dict[int, Json]
+
+
+@dataclass
+class Context:
+    workspace: Workspace
+    policy: Policy
+    inputs: tuple[Input, ...]
+    started_at: datetime
+    ask: Ask | None
+    _writer: Writer
+    _call: Call
+    sleeps_until: datetime | None = field(default=None, init=False)
+    has_acted: bool = field(default=False, init=False)  # the tool has returned, and only its `expect` is left
+    read: dict[str, str] = field(default_factory=dict, init=False)  # the fingerprints of what nested calls read
+    _is_held: bool = field(default=False, init=False)
+    _batches: int = field(default=0, init=False)
+    _earlier: _Earlier | None = field(default=None, init=False)
+
+    @property
+    def catalog(self) -> Mapping[str, Tool]:
+        return self._call.scope.catalog
+
+    @property
+    def _step(self) -> int:
+        return self._call.step.id
+
+    def progress(self, text: str) -> None:
+        self._writer.show(self._step, text)
+
+    async def sleep_until(self, moment: datetime) -> None:
+        self.sleeps_until = moment
+        await asyncio.sleep((moment - timezone.now()).total_seconds())
+        self.sleeps_until = None
+
+    async def _recall(self) -> _Earlier:
+        def load(c: Change) -> _Earlier:
+            events = inside_steps(c.run, Kind.TOOL_SUCCEEDED, Kind.THOUGHTS_RECORDED)[self._step]
+            return _Earlier(
+                {e.data["key"]: e.data for e in events if e.kind == Kind.TOOL_SUCCEEDED},
+                {e.data["batch"]: e.data["thoughts"] for e in events if e.kind == Kind.THOUGHTS_RECORDED},
+            )
+
+        self._earlier = self._earlier or await self._writer.submit(load)
+        return self._earlier
+
+    async def _record(self, kind: Kind, data: JsonObject, **content: Json) -> None:
+        await self._writer.submit(lambda c: c.record(kind, {"step": self._step} | data, **content))
+
+    async def call(self, key: str, tool: str, args: JsonObject) -> Json:
+        asked = storable({"tool": tool, "args": args}, installation.mask)
+        named = {"key": hashlib.sha256(dumps([key, asked]).encode()).hexdigest()[:16]}
+        if stored := (await self._recall()).outputs.get(named["key"]):
+            self.read = stored["files"] | self.read
+            return stored.get("output")
+        try:
+            nested = await asyncio.to_thread(self._checked, asked["tool"], asked["args"])
+        except ToolError as refusal:
+            await self._record(Kind.TOOL_REFUSED, named, asked=asked, error=str(refusal))
+            raise
+        await self._record(Kind.TOOL_STARTED, named, asked=asked)
+        try:
+            output, files = await self._run(nested)
+        except ToolError as error:
+            await self._record(Kind.TOOL_FAILED, named, asked=asked, error=str(error))
+            raise
+        self.read = files | self.read
+        await self._record(Kind.TOOL_SUCCEEDED, named, asked=asked, output=output, files=files)
+        return output
+
+    def _checked(self, name: str, args: Json) -> Call:
+        scope, parent = installation.scope(), self._call
+        if name not in parent.tool.nested_tools(parent.args) or name not in scope.catalog:
+            raise ToolError(f"This step may not use `{name}`.")
+        if not isinstance(args, dict):
+            raise ToolError("The arguments must be an object.")
+        tool, step = scope.catalog[name], Step(id=self._step, description=parent.step.description, tool=name, args=args)
+        # Not Call.planned: what a model wrote is never read as a reference.
+        nested = Call(step, tool, scope, tool.defaults(step.description) | args, ())
+        if refusal := nested_refusal(nested):
+            raise ToolError(refusal)
+        return nested
+
+    async def _run(self, nested: Call) -> tuple[Json, dict[str, str]]:
+        workspace = nested.scope.workspace
+        files = {path: await asyncio.to_thread(workspace.state, path) for path in nested.files(Access.READ)}
+        context = replace(self, workspace=workspace, policy=nested.scope.policy, _call=nested)
+        try:
+            async with asyncio.timeout(nested.tool.timeout):
+                result = await nested.tool.call(nested.args, context)
+        except TimeoutError:
+            raise ToolError(f"`{nested.tool.name}` did not finish within {nested.tool.timeout:g} seconds.") from None
+        return bounded(storable(result, installation.mask))[0], files
+
+    async def think(self, thoughts: Sequence[Thought]) -> None:
+        batch = storable([thought.model_dump(mode="json") for thought in thoughts], installation.mask)
+        number, self._batches = self._batches, self._batches + 1
+        earlier = await self._recall()
+        if earlier.batches.get(number) != batch:
+            # From here on this is a new search, whatever an earlier attempt went on to do.
+            earlier.batches.clear()
+            await self._record(Kind.THOUGHTS_RECORDED, {"batch": number, "count": len(batch)}, thoughts=batch)
+
+    async def steering(self, point: int, *, level_end: bool) -> list[Steer]:
+        is_replay = self._batches in (await self._recall()).batches
+        errand = partial(self._take_up, point=point, level_end=level_end, is_replay=is_replay)
+        while (steers := await self._writer.submit(errand)) is None:  # noqa: ASYNC110  (the hold is in the database)
+            await asyncio.sleep(_HELD_POLL)
+        return steers
+
+    def _take_up(self, c: Change, point: int, level_end: bool, is_replay: bool) -> list[Steer] | None:
+        """On the writing thread, so that it never takes the search for held on older news than its own."""
+        steers = steering.take_up(c, self._step, point, level_end=level_end, is_replay=is_replay)
+        self._is_held = steers is None
+        self.sleeps_until = c.now + _UNTIL_RELEASED if self._is_held else None
+        return steers
+
+    def doubt_hold(self) -> None:
+        """Someone has written to the run, perhaps to release the search. It keeps its worker until it has looked."""
+        if self._is_held:
+            self.sleeps_until = None
