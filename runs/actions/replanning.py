@@ -74,6 +74,8 @@ def _may_go_on(version: Version, past: Past, scope: Scope) -> bool:
     return (
         scope.policy.replans == "auto_if_read_only"
         and not any(scope.has_side_effect(step.tool) for step in remaining)
+        # Giving up a change that was approved would end as a success that nobody agreed to.
+        and not any(scope.has_side_effect(step.tool) for step in diff.steps if step.kind == "removed")
         and all(finding.effect in (Effect.WARN, Effect.CONFIRM) for finding in past.report.all)
         and not any(step.undoes for step in diff.steps)
     )

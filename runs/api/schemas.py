@@ -9,6 +9,7 @@ from runs.actions.decisions import Decision
 from runs.audit.ledger import timestamp
 from runs.engine.checks.findings import Finding
 from runs.engine.plans.diff import PlanDiff
+from runs.engine.plans.schema import Step
 from runs.engine.schedule import StepStatus
 from runs.engine.values import Json, JsonObject
 from runs.models import RunStatus
@@ -76,6 +77,13 @@ class StepOut(BaseModel):
     finished_at: Moment | None
     usage: Spend
 
+    @classmethod
+    def of(cls, step: Step, state: RunState) -> "StepOut":
+        now = state.step(step.id)
+        progress = {name: getattr(now, name) for name in _PROGRESS_FIELDS}
+        extras = {"resolved_args": now.shown and now.shown.args, "usage": state.spend_of(step.id)}
+        return cls.model_validate({"expect": None} | step.data() | progress | extras)
+
 
 class RunOut(BaseModel):
     id: int
@@ -86,6 +94,7 @@ class RunOut(BaseModel):
     plan: JsonObject | None
     plan_hash: str | None
     steps: list[StepOut]
+    replaced_steps: list[StepOut] = Field(description="Steps that ran and then left the plan in a replan.")
     findings: list[Finding]
     replans: int
     paused: bool
@@ -97,12 +106,6 @@ class RunOut(BaseModel):
     @classmethod
     def of(cls, state: RunState) -> "RunOut":
         run, version = state.run, state.run.version
-        steps = []
-        for step in state.plan.steps:
-            now = state.step(step.id)
-            progress = {name: getattr(now, name) for name in _PROGRESS_FIELDS}
-            extras = {"resolved_args": now.shown and now.shown.args, "usage": state.spend_of(step.id)}
-            steps.append(StepOut.model_validate({"expect": None} | step.data() | progress | extras))
         return cls(
             id=run.pk,
             task=run.task.value,
@@ -111,7 +114,8 @@ class RunOut(BaseModel):
             version=version.number if version else None,
             plan=state.plan.data() if version else None,
             plan_hash=version.plan_hash if version else None,
-            steps=steps,
+            steps=[StepOut.of(step, state) for step in state.plan.steps],
+            replaced_steps=[StepOut.of(step, state) for step in state.replaced],
             findings=state.report.findings,
             replans=run.replans,
             paused=run.is_paused,

@@ -167,7 +167,7 @@ class _Deck:
 
     def _preview(self, step: Step, now: StepState) -> Preview | None:
         state, call = self._state, self._state.planned.get(step.id)
-        if not (state.in_review and now.status is StepStatus.PENDING):
+        if not (state.is_editable and now.status is StepStatus.PENDING):
             return now.shown.preview if now.shown else None
         # A diff shows the file's text, which a requester could otherwise read without any approval.
         if (

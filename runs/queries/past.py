@@ -80,6 +80,7 @@ class Past:
             },
             retired=frozenset(r.number for r in self._rows if r.number not in steps and (r.attempt or r.finished_at)),
             started={r.number: r.attempt.tool for r in self._rows if r.attempt and r.attempt.started_at},
+            silent=frozenset(r.number for r in finished if r.status == StepStatus.SUCCEEDED and not r.output_id),
             effects=tuple(effect for row in earlier for effect in self._effects(row)),
             files=self._files_of(finished) if for_next_version else {},
             next_id=self._next_id() if for_next_version else 1,
@@ -111,6 +112,9 @@ class Past:
         # Whatever the policy says of them now: it may be loosened again.
         named = {verdict.path for call in calls for touch, verdict in call.paths if touch.access is Access.READ}
         named.update(path for row in rows for path in _standing(row).reads)
+        # A write whose diff has been shown must still ask, though its target changed before the new version.
+        to_come = filter(None, map(self._planned, self._plan.by_id.keys() - {row.number for row in rows}))
+        named.update(path for call in to_come if not call.unresolved for path in call.files(Access.WRITE))
         return {path: state for path, state in self.baseline.items() if path in named}
 
     @cached_property

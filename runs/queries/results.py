@@ -18,6 +18,7 @@ def answer(state: RunState) -> JsonObject:
         "run": state.run.pk,
         "step": step.id,
         "text": text[:_RESULT_SHOWN],
+        "missed": state.step(step.id).status is StepStatus.FAILED,
         "is_longer": len(text) > _RESULT_SHOWN,
         "has_text": True,
         # A source file would be garbled as Markdown.
@@ -27,7 +28,9 @@ def answer(state: RunState) -> JsonObject:
 
 def accounts(state: RunState) -> JsonObject:
     """What was written and skipped, and what each step took."""
-    steps = [(step, state.step(step.id)) for step in state.every_step]
+    steps = [
+        (step, state.step(step.id)) for step in sorted([*state.replaced, *state.plan.steps], key=lambda step: step.id)
+    ]
     changed = [(step, now) for step, now in steps if now.shown and now.shown.files and now.has_output]
     lines = [
         {"step": step, "state": now.status, "seconds": now.seconds, "spend": state.spend_of(step.id)}

@@ -90,13 +90,13 @@ class RunState:
     def planned(self) -> dict[int, PlannedCall]:
         return {s.id: PlannedCall.planned(s, self.scope) for s in self.plan.steps if s.tool in self.scope.catalog}
 
-    @property
-    def every_step(self) -> list[schema.Step]:
-        """With those that ran and then left the plan, as a failed step does in a replan."""
+    @cached_property
+    def replaced(self) -> list[schema.Step]:
+        """The steps that ran and then left the plan, as a failed step does in a replan."""
         gone = {number for number, step in self._steps.items() if step.started_at} - self.plan.by_id.keys()
         versions = self.run.versions.select_related("source").order_by("number") if gone else ()
         earlier = {step.id: step for version in versions for step in version.plan.steps if step.id in gone}
-        return sorted([*earlier.values(), *self.plan.steps], key=lambda step: step.id)
+        return [earlier[number] for number in sorted(earlier)]
 
     @cached_property
     def approvals(self) -> list[Approval]:

@@ -55,6 +55,8 @@ def tally(state: RunState, rights: Rights) -> JsonObject:
 
 def reach(state: RunState) -> JsonObject:
     calls = state.planned.values()
+    gone = [(s, state.step(s.id)) for s in state.replaced if state.scope.has_side_effect(s.tool)]
+    gone = [(step, now) for step, now in gone if now.has_output]
     named = [(t.access, v.path if v.refusal != "outside" else t.path) for call in calls for t, v in call.paths]
     reads, folders, writes = (
         sorted({path for access, path in named if access is wanted})
@@ -64,6 +66,8 @@ def reach(state: RunState) -> JsonObject:
         "reads": reads,
         "folders": ["the workspace" if folder == "." else folder + "/" for folder in folders],
         "writes": writes,
+        "earlier_effects": [(step.id, list(now.shown.files) or [step.tool]) for step, now in gone if now.shown],
+        "has_model": state.scope.has_model,
         "other_effects": [call.step.id for call in calls if call.tool.side_effect and not call.paths],
         "spend": state.spend,
         "policy": state.scope.policy,

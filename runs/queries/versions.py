@@ -19,6 +19,7 @@ def versions(state: RunState) -> list[JsonObject]:
             "number": version.number,
             "by": version.origin if version.cause_id else version.by,
             "at": version.created_at,
+            "has_cause": version.cause_id is not None,
             "approvers": [approval.by for approval in version.approvals.all()],
         }
         for version in every
@@ -38,7 +39,7 @@ def comparison(state: RunState, older: int | None, newer: int | None) -> JsonObj
 
 
 def _causes(state: RunState) -> list[JsonObject]:
-    approvers = {each["number"]: each["approvers"] for each in versions(state)}
+    every = versions(state)[::-1]
     events = events_of(state.run, Kind.PLAN_REPLANNED, Kind.PLAN_DRIFTED)
     return [
         entry.data
@@ -46,7 +47,17 @@ def _causes(state: RunState) -> list[JsonObject]:
             "at": entry.at,
             "cause": Cause.model_validate(entry.data["cause"]),
             "diff": PlanDiff.model_validate(entry.data["diff"]),
-            "approvers": approvers.get(entry.data["version"]),
+            "approved": _approved_from(entry.data["version"], every),
         }
         for entry in entries(events, only=("cause", "diff", "told", "explanation"))
     ]
+
+
+def _approved_from(number: int, every: list[JsonObject]) -> JsonObject | None:
+    """That version if it was approved, or else the edit of it that was."""
+    for version in every[number - 1 :]:
+        if version["has_cause"] and version["number"] != number:
+            break
+        if version["approvers"]:
+            return version
+    return None

@@ -36,6 +36,7 @@ class Results:
     cut: set[int]
     files: Mapping[str, str]
     effects: tuple[PastEffect, ...]
+    read: frozenset[str]  # the files that the plan reads
 
 
 def dispatch(
@@ -72,9 +73,11 @@ def _checked(
     targets = {path: scope.workspace.state(path) for path in call.files(Access.WRITE)}
     steady = {path: state for path, state in targets.items() if not scope.workspace.rules.is_volatile(path)}
     reasons = [finding.message for finding in report.having(Effect.CONFIRM)]
-    if not planned.unresolved:  # then its diff was shown with the plan
-        moved = (path for path, state in steady.items() if results.files.get(path, state) != state)
-        reasons += [f"`{path}` has changed since this step's diff was shown." for path in moved]
+    for path in (path for path, state in steady.items() if results.files.get(path, state) != state):
+        if not planned.unresolved:
+            reasons.append(f"`{path}` has changed since this step's diff was shown.")
+        elif path in results.read:
+            reasons.append(f"`{path}` has changed since this plan was made, and the text may rest on the old one.")
     shown = Shown(
         args=storable(call.args, mask),
         files={mask(path): steady.get(path, "volatile") for path in targets},

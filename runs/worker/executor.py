@@ -81,7 +81,7 @@ class Executor:
         rows = run.steps.select_related("output", "attempt__call")
         self._rows = {row.number: row for row in rows if row.number in self._plan.by_id}
         self._schedule = Schedule(self._plan, {n: StepStatus(row.status) for n, row in self._rows.items()})
-        self._schedule.is_held = run.is_paused
+        self._schedule.is_held = self._is_paused = run.is_paused
         self._watch = Watch(self._writer, run, installation.scope())
         self._outputs: dict[int, Json] = {n: row.output.value for n, row in self._rows.items() if row.output}
         self._cut = {number for number, row in self._rows.items() if row.output_is_cut}
@@ -105,6 +105,10 @@ class Executor:
         starts = {n: move for n, move in moves.items() if isinstance(move, Dispatch) and not move.needs_person}
         busy = [flight for number, flight in self._flights.items() if number not in ended]
         wake_at = _end_of_long_sleep(busy) if self._is_running else None
+        if wake_at and self._needs_new_version and not starts:
+            # A new version waits until nothing runs, and a long sleep loses nothing by starting again.
+            self._stop_reads()
+            wake_at = None
         lets_go = not starts and (not busy or wake_at is not None)
         if not (ended or moves or lets_go):
             return True
@@ -136,8 +140,13 @@ class Executor:
             self._watch.note(outcome.files, side_effect=flight.side_effect)
 
     @property
+    def _needs_new_version(self) -> bool:
+        is_stale = self._schedule.is_held and not self._is_paused
+        return is_stale or bool(self._schedule.having(StepStatus.FAILED))
+
+    @property
     def _results(self) -> Results:
-        return Results(self._outputs, self._cut, self._watch.baseline, self._watch.effects)
+        return Results(self._outputs, self._cut, self._watch.baseline, self._watch.effects, self._watch.read)
 
     def _moves(self, *, has_news: bool) -> dict[int, Dispatch | Outcome]:
         moves: dict[int, Dispatch | Outcome] = {}

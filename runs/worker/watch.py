@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 
+from runs.engine.checks.calls import Call
 from runs.engine.checks.drift import changed_files
+from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
 from runs.models import Kind, Run
 from runs.queries.events import entries, events_of
@@ -18,6 +20,8 @@ class Watch:
         self._writer, self._run = writer, run
         self.baseline = past.baseline
         self.effects = past.history().effects
+        calls = (Call.planned(step, scope) for step in run.plan.steps if step.tool in scope.catalog and self.baseline)
+        self.read = frozenset(path for call in calls for path in call.files(Access.READ))
         approval = run.version.approvals.last() if run.version else None
         self._approved: _Sight = (approval.policy_hash if approval else "", {})
         self._judged = self._approved

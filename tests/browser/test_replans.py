@@ -21,7 +21,7 @@ def test_the_replanning_example_keeps_finished_work_and_is_fixed_in_place(site, 
     expect(page.locator("#answer")).to_contain_text("MAX_RETRIES = 3")
     page.get_by_role("link", name="Changes", exact=True).click()
     expect(page.locator(".cause")).to_contain_text("Replan 1: step 2 did not give what was expected")
-    expect(page.locator(".cause")).to_contain_text("kept step 1")
+    expect(page.locator(".cause")).to_contain_text("kept step 1 · edited, and as version 3 approved by admin")
 
 
 def test_e5_e6_the_page_flags_a_reversal_and_an_unchanged_revision(new_server, messages, visit):

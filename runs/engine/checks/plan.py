@@ -5,11 +5,19 @@ from collections.abc import Iterator
 
 import rfc8785
 
-from runs.engine.checks.calls import Call, check_call, normalised_arguments, repeated_effects, unknown_tool
+from runs.engine.checks.calls import (
+    Call,
+    argument_field,
+    check_call,
+    normalised_arguments,
+    repeated_effects,
+    unknown_tool,
+)
 from runs.engine.checks.findings import Code, Finding, Report, finding
 from runs.engine.checks.structure import check_structure
 from runs.engine.plans.graph import Graph
 from runs.engine.plans.history import History
+from runs.engine.plans.references import uses
 from runs.engine.plans.schema import Plan, Step
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
@@ -28,7 +36,7 @@ def check_plan(plan: Plan, scope: Scope, history: History | None = None) -> Repo
         *(unknown_tool(step, scope) for step in pending if step.tool not in scope.catalog),
         *(each for call in calls for each in check_call(call)),
         *(each for call in calls for each in repeated_effects(call, history.effects)),
-        *_behind_skipped(pending, history),
+        *_resting_on_nothing(pending, history),
         *_duplicates(calls),
         *_write_conflicts(calls, graph),
         *_missing_files(calls, graph, scope),
@@ -41,11 +49,15 @@ def policy_error(scope: Scope) -> Finding:
     return finding(None, "policy", Code.POLICY_ERROR, scope.policy_file.error or "")
 
 
-def _behind_skipped(pending: list[Step], history: History) -> Iterator[Finding]:
+def _resting_on_nothing(pending: list[Step], history: History) -> Iterator[Finding]:
     for step in pending:
         for need in history.skipped.intersection(step.depends_on):
             message = f"Step {need} was skipped, so a step that waits for it can never start."
             yield finding(step.id, "depends_on", Code.UNKNOWN_DEPENDENCY, message)
+        for use in uses(step.args) if history.silent else ():
+            if use.reference.step in history.silent:
+                message = f"Step {use.reference.step} was marked as done by a person, so it has no output to use."
+                yield finding(step.id, argument_field(use.where), Code.BAD_REFERENCE, message)
 
 
 def _duplicates(calls: list[Call]) -> Iterator[Finding]:

@@ -1,5 +1,6 @@
 """What changed between two plans, by step and argument."""
 
+import posixpath
 from collections.abc import Iterable
 from typing import Literal
 
@@ -77,20 +78,27 @@ def mark_reversals(diff: PlanDiff, edits: Iterable[tuple[str, PlanDiff]]) -> Pla
     for person, edit in edits:
         for step, field in _argument_changes(edit):
             if field.kind != "added":
-                gone[step.tool, field.field, rfc8785.dumps(field.before)] = person
+                gone[_likeness(step, field, field.before)] = person
             if field.kind != "removed":
-                gone.pop((step.tool, field.field, rfc8785.dumps(field.after)), None)
+                gone.pop(_likeness(step, field, field.after), None)
                 given[step.step, field.field] = person
 
     def marked(step: StepChange, field: FieldChange) -> FieldChange:
         if field.kind == "removed":
             person = given.get((step.step, field.field)) if step.kind == "changed" else None
         else:
-            person = gone.get((step.tool, field.field, rfc8785.dumps(field.after)))
+            person = gone.get(_likeness(step, field, field.after))
         return field.model_copy(update={"undoes": person})
 
     steps = (s.model_copy(update={"fields": tuple(marked(s, field) for field in s.fields)}) for s in diff.steps)
     return diff.model_copy(update={"steps": tuple(steps)})
+
+
+def _likeness(step: StepChange, field: FieldChange, value: Json) -> tuple[str, str, bytes]:
+    """Equal for two spellings of one path."""
+    if isinstance(value, str) and value:
+        value = posixpath.normpath(value.replace("\\", "/"))
+    return step.tool, field.field, rfc8785.dumps(value)
 
 
 def _argument_changes(diff: PlanDiff) -> list[tuple[StepChange, FieldChange]]:

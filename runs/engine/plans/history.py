@@ -23,6 +23,7 @@ class PastEffect:
 class History:
     finished: Mapping[int, Step] = field(default_factory=dict)  # succeeded or skipped: these stay, locked
     skipped: frozenset[int] = frozenset()
+    silent: frozenset[int] = frozenset()  # marked as done by a person, so with no output
     failed: Mapping[int, Step] = field(default_factory=dict)  # still in the plan: these may only be removed
     retired: frozenset[int] = frozenset()  # ids of steps that started and have left the plan
     started: Mapping[int, str] = field(default_factory=dict)  # the tool of each step that has ever started
