@@ -10,7 +10,8 @@ KEPT, CUT, PRUNED = ThoughtStatus.KEPT, ThoughtStatus.CUT, ThoughtStatus.PRUNED
 def _place(node: Node, rank: int, count: int) -> str:
     if node.pinned_by:
         return f"On the line that {node.pinned_by} pinned"
-    return f"Ranked {rank} of {count}{' with no score' if node.judgement.score is None and not node.judgement.verdict else ''}"
+    unjudged = node.judgement.score is None and not node.judgement.verdict
+    return f"Ranked {rank} of {count}{' with no score' if unjudged else ''}"
 
 
 async def bfs(search: Search) -> None:

@@ -120,6 +120,22 @@ class Schedule(Problem[ScheduleSpec, Diary]):
         return [{other for p in m.people for other in self._attends[p]} - {n} for n, m in enumerate(self.meetings)]
 
     @cached_property
+    def _crowds(self) -> dict[frozenset[int], str]:
+        """Sets of meetings of which no two can overlap, each with what to say when they do not fit."""
+        crowds: dict[frozenset[int], str] = {}
+        for person, attended in self._attends.items():
+            names = _listed(self.names[n] for n in attended)
+            crowds.setdefault(frozenset(attended), f"{person} has too little time for all of {names}.")
+        for first in range(len(self.meetings)):
+            crowd = {first}
+            for n in sorted(self._rivals[first], key=lambda each: (-len(self._rivals[each]), each)):
+                if crowd <= self._rivals[n]:
+                    crowd.add(n)
+            names = _listed(self.names[n] for n in sorted(crowd))
+            crowds.setdefault(frozenset(crowd), f"There is too little time for {names}: every two share a person.")
+        return crowds
+
+    @cached_property
     def _order(self) -> list[tuple[int, int]]:
         """Pairs of (earlier, later), sorted so that one pass each way carries a bound along a chain."""
         after = {n: [self.names.index(name) for name in meeting.after] for n, meeting in enumerate(self.meetings)}
@@ -156,17 +172,17 @@ class Schedule(Problem[ScheduleSpec, Diary]):
                 return f"{self.names[later]} has no time left after {self.names[earlier]}."
         for earlier, later in reversed(self._order):
             starts[earlier] &= _span(0, starts[later].bit_length() - self.lengths[earlier])
-        # Without this count, a person with one meeting too many is found out only by trying every order.
+        # Without this count, one meeting too many is found out only by trying every order.
         usable = list(starts)
         for n, length in enumerate(self.lengths):
             for shift in range(1, length):
                 usable[n] |= starts[n] << shift
-        for person, attended in self._attends.items():
+        for crowd, complaint in self._crowds.items():
             room = 0
-            for n in attended:
+            for n in crowd:
                 room |= usable[n]
-            if room.bit_count() < sum(self.lengths[n] for n in attended):
-                return f"{person} has too little time for all of {_listed(self.names[n] for n in attended)}."
+            if room.bit_count() < sum(self.lengths[n] for n in crowd):
+                return complaint
         return None
 
     def start(self) -> Diary:

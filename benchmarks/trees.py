@@ -1,0 +1,82 @@
+"""How fast tree search is. Run `python -m benchmarks.trees` from the repository's root."""
+
+import asyncio
+import csv
+import random
+import time
+from collections import Counter
+from pathlib import Path
+
+from runs.engine.trees.problems.game24 import mistake
+from tests.engine.trees.helpers import TEXT, Context, Model, branching, game
+
+PUZZLES = Path(__file__).resolve().parents[2] / "shared/data/tot-game24/24.csv"
+
+
+def timed(context, problem, **args):
+    start = time.perf_counter()
+    result = context.search(problem, **args)
+    return result, time.perf_counter() - start
+
+
+def puzzles():
+    if not PUZZLES.exists():
+        return "skipped: needs ../shared/data/tot-game24, which is not part of the repository"
+    solved, times = 0, []
+    for row in csv.DictReader(PUZZLES.read_text().splitlines()):
+        numbers = [int(number) for number in row["Puzzles"].split()]
+        result, seconds = timed(Context(), game(*numbers))
+        solved += result["verified"] and mistake(numbers, result["answer"]) is None
+        times.append(seconds)
+    return f"{solved:,} of {len(times):,} solved in {sum(times):.1f} s, the slowest in {max(times):.2f} s"
+
+
+def office(rng, days):
+    """Everyone is busy for two hours a day, and some meetings must follow the one before."""
+    people = [f"Person {n}" for n in range(1, 13)]
+    busy = {
+        person: [
+            {"day": day, "start": f"{hour:02}:00", "end": f"{hour + 1:02}:00"}
+            for day in days
+            for hour in rng.sample(range(9, 17), 2)
+        ]
+        for person in people
+    }
+    meetings = [
+        {
+            "name": f"Meeting {n}",
+            "people": rng.sample(people, rng.randint(2, 5)),
+            "minutes": rng.choice([30, 60, 60]),
+            "after": [f"Meeting {n - 1}"] if n and rng.random() < 0.3 else [],
+        }
+        for n in range(10)
+    ]
+    return {"kind": "schedule", "days": days, "busy": busy, "meetings": meetings}
+
+
+def schedules():
+    week = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday"]
+    runs = [timed(Context(), office(random.Random(seed), week[: 1 + seed % 5])) for seed in range(200)]
+    outcomes = ", ".join(f"{count} {name}" for name, count in Counter(result["outcome"] for result, _ in runs).items())
+    return f"{outcomes}; the slowest in {max(seconds for _, seconds in runs):.2f} s (target: under 5 s)"
+
+
+def parallel_calls():
+    args = {"generate": "sample", "evaluate": "value", "max_depth": 4, "breadth": 3, "beam": 2}
+    model, slow, lock = Model(branching(4), seconds=0.5), Model(branching(4), seconds=0.5), asyncio.Lock()
+
+    async def one_by_one(key, request):
+        async with lock:
+            return await slow(key, request)
+
+    _, at_once = timed(Context(model), TEXT, **args)
+    _, in_turn = timed(Context(one_by_one), TEXT, **args)
+    return (
+        f"{len(model.prompts)} calls in {at_once:.2f} s, against {in_turn:.2f} s one by one: {in_turn / at_once:.1f}x"
+    )
+
+
+if __name__ == "__main__":
+    print("Game of 24:", puzzles(), flush=True)
+    print("Twelve people, ten meetings:", schedules(), flush=True)
+    print("A model that takes 0.5 s a call:", parallel_calls())
