@@ -2,14 +2,23 @@
 
 import asyncio
 import csv
+import itertools
+import json
+import os
 import random
+import tempfile
 import time
 from collections import Counter
+from datetime import datetime
 from pathlib import Path
 
 from runs.engine.trees.problems.game24 import mistake
 from tests.engine.trees.helpers import TEXT, Context, Model, branching, game
+from tests.support.helpers import plan, step
+from tests.support.messages import KEY, Messages, say
+from tests.support.server import Server
 
+SEARCH = {"generate": "sample", "evaluate": "value", "max_depth": 4, "breadth": 3, "beam": 2}
 PUZZLES = Path(__file__).resolve().parents[2] / "shared/data/tot-game24/24.csv"
 
 
@@ -62,21 +71,51 @@ def schedules():
 
 
 def parallel_calls():
-    args = {"generate": "sample", "evaluate": "value", "max_depth": 4, "breadth": 3, "beam": 2}
     model, slow, lock = Model(branching(4), seconds=0.5), Model(branching(4), seconds=0.5), asyncio.Lock()
 
     async def one_by_one(key, request):
         async with lock:
             return await slow(key, request)
 
-    _, at_once = timed(Context(model), TEXT, **args)
-    _, in_turn = timed(Context(one_by_one), TEXT, **args)
+    _, at_once = timed(Context(model), TEXT, **SEARCH)
+    _, in_turn = timed(Context(one_by_one), TEXT, **SEARCH)
     return (
         f"{len(model.prompts)} calls in {at_once:.2f} s, against {in_turn:.2f} s one by one: {in_turn / at_once:.1f}x"
     )
+
+
+def through_the_product():
+    """The same search on a real server, with the SDK, the budget and the record."""
+    for name in [name for name in os.environ if name.startswith(("ANTHROPIC_", "AGENTUI_", "DATABASE_URL"))]:
+        del os.environ[name]
+    messages, numbers = Messages(), itertools.count()
+
+    def slowly(request):
+        time.sleep(0.5)
+        prompt = request["messages"][0]["content"]
+        if "verdict" in request["output_config"]["format"]["schema"]["properties"]:
+            return say(json.dumps({"why": "It may do.", "verdict": "likely"}))
+        line = next(json.loads(row)["thoughts"] for row in prompt.splitlines() if row.startswith('{"thoughts"'))
+        return say(json.dumps({"thoughts": [f"{'Answer:' if len(line) == 3 else 'Thought'} {next(numbers)}"]}))
+
+    messages.otherwise = slowly
+    with tempfile.TemporaryDirectory() as folder:
+        server = Server(Path(folder), ANTHROPIC_API_KEY=KEY, ANTHROPIC_BASE_URL=messages.url).start()
+        try:
+            api = server.api()
+            run = api.start(plan(step(1, "tree_search", problem=TEXT, **SEARCH)))
+            time.sleep(5)  # polling would take the processor from what is measured
+            [done] = api.until(run, "succeeded")["steps"]
+        finally:
+            server.stop()
+            messages.close()
+    seconds = (datetime.fromisoformat(done["finished_at"]) - datetime.fromisoformat(done["started_at"])).total_seconds()
+    calls = done["usage"]["calls"]
+    return f"{calls} calls in {seconds:.2f} s, {calls * 0.5 / seconds:.1f}x their total of {calls * 0.5:g} s"
 
 
 if __name__ == "__main__":
     print("Game of 24:", puzzles(), flush=True)
     print("Twelve people, ten meetings:", schedules(), flush=True)
     print("A model that takes 0.5 s a call:", parallel_calls())
+    print("The same through a real server:", through_the_product())

@@ -72,6 +72,7 @@ class Kind(StrEnum):
     CALL_STARTED = "call.started"
     CALL_SUCCEEDED = "call.succeeded"
     CALL_FAILED = "call.failed"
+    CALL_GIVEN_UP = "call.given_up"
     CALL_LOST = "call.lost"
 
 

@@ -57,6 +57,7 @@ _SENTENCES = {
     Kind.CALL_STARTED: "{caller} called {model}",
     Kind.CALL_SUCCEEDED: "{model} answered with {output_tokens:,} tokens",
     Kind.CALL_FAILED: "The call to {model} failed",
+    Kind.CALL_GIVEN_UP: "The search of step {step} went on without a reply",
     Kind.CALL_LOST: "A call to {model} was lost with its worker, and is charged at its worst case",
 }
 

@@ -13,7 +13,7 @@ from runs import installation
 from runs.actions import steering
 from runs.actions.change import Change
 from runs.engine.checks.calls import Call, nested_refusal
-from runs.engine.llm.model import Ask
+from runs.engine.llm.model import Ask, ModelError, OverBudget, Reply, Request
 from runs.engine.plans.schema import Step
 from runs.engine.policy.schema import Policy
 from runs.engine.toolkit.errors import ToolError
@@ -36,6 +36,7 @@ class _Earlier:
 
     outputs: dict[str, JsonObject]
     batches: dict[int, Json]
+    failures: dict[str, str]
 
 
 @dataclass
@@ -53,6 +54,10 @@ class Context:
     _is_held: bool = field(default=False, init=False)
     _batches: int = field(default=0, init=False)
     _earlier: _Earlier | None = field(default=None, init=False)
+
+    def __post_init__(self) -> None:
+        if self.ask and self._call.tool.thinks:
+            self.ask = partial(self._ask_once, self.ask)
 
     @property
     def catalog(self) -> Mapping[str, Tool]:
@@ -72,10 +77,11 @@ class Context:
 
     async def _recall(self) -> _Earlier:
         def load(c: Change) -> _Earlier:
-            events = inside_steps(c.run, Kind.TOOL_SUCCEEDED, Kind.THOUGHTS_RECORDED)[self._step]
+            events = inside_steps(c.run, Kind.TOOL_SUCCEEDED, Kind.THOUGHTS_RECORDED, Kind.CALL_GIVEN_UP)[self._step]
             return _Earlier(
                 {e.data["key"]: e.data for e in events if e.kind == Kind.TOOL_SUCCEEDED},
                 {e.data["batch"]: e.data["thoughts"] for e in events if e.kind == Kind.THOUGHTS_RECORDED},
+                {e.data["key"]: e.data["error"] for e in events if e.kind == Kind.CALL_GIVEN_UP},
             )
 
         self._earlier = self._earlier or await self._writer.submit(load)
@@ -84,9 +90,21 @@ class Context:
     async def _record(self, kind: Kind, data: JsonObject, **content: Json) -> None:
         await self._writer.submit(lambda c: c.record(kind, {"step": self._step} | data, **content))
 
+    async def _ask_once(self, ask: Ask, key: str, request: Request, *, show: bool = False) -> Reply:
+        """A search goes on past a failed call. Were it to work on replay, people's steering would miss."""
+        name = _digest(key, request.model_dump())
+        if failure := (await self._recall()).failures.get(name):
+            raise ModelError(failure)
+        try:
+            return await ask(key, request, show=show)
+        except ModelError as error:
+            if not isinstance(error, OverBudget):
+                await self._record(Kind.CALL_GIVEN_UP, {"key": name}, error=str(error))
+            raise
+
     async def call(self, key: str, tool: str, args: JsonObject) -> Json:
         asked = storable({"tool": tool, "args": args}, installation.mask)
-        named = {"key": hashlib.sha256(dumps([key, asked]).encode()).hexdigest()[:16]}
+        named = {"key": _digest(key, asked)}
         if stored := (await self._recall()).outputs.get(named["key"]):
             self.read = stored["files"] | self.read
             return stored.get("output")
@@ -156,3 +174,7 @@ class Context:
         """Someone has written to the run, perhaps to release the search. It keeps its worker until it has looked."""
         if self._is_held:
             self.sleeps_until = None
+
+
+def _digest(key: str, asked: Json) -> str:
+    return hashlib.sha256(dumps([key, storable(asked)]).encode()).hexdigest()[:16]

@@ -3,6 +3,7 @@ import pytest
 from runs.models import Run
 from tests.support.helpers import plan, step
 from tests.support.inline import codes, refusal, work
+from tests.support.messages import Fail
 from tests.support.thinker import search_step, thinker
 
 pytestmark = pytest.mark.usefixtures("sound_record")
@@ -140,3 +141,13 @@ def test_a_search_with_no_model_can_be_held_after_its_first_level(operator):
     assert operator.act(run, "steps/1/hold", each_level=True)["status"] == "running"
     assert {each["depth"] for each in thoughts(operator, run).values()} == {0, 1}
     assert operator.act(run, "steps/1/hold", held=False)["result"]["verified"]
+
+
+def test_a_call_that_failed_stays_failed_on_replay(operator, model):
+    model.otherwise = lambda request: Fail(400) if '["C"]' in request["messages"][0]["content"] else thinker(request)
+    run = operator.start(plan(search_step()))
+    operator.act(run, "steps/1/hold", each_level=True)
+    before, model.otherwise = thoughts(operator, run)["C"], thinker
+    assert (before["score"], "unscored" in operator.pages.get(f"/runs/{run}").text) == (None, True)
+    assert finish(operator, run)["status"] == "succeeded"
+    assert thoughts(operator, run)["C"] == before

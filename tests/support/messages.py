@@ -43,12 +43,16 @@ def as_model_writes(plan):
     return json.dumps(plan | {"steps": steps})
 
 
+class _Listener(ThreadingHTTPServer):
+    request_queue_size = 64  # a level's calls connect at once, and one that is dropped waits a second
+
+
 class Messages:
     def __init__(self):
         self.requests = []
         self._script = []
         self.otherwise = None  # request -> reply, for calls whose order is not fixed
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server = _Listener(("127.0.0.1", 0), _Handler)
         self._server.messages = self
         self.url = f"http://127.0.0.1:{self._server.server_port}"
         self.closing = threading.Event()
