@@ -5,7 +5,12 @@
     element.append(...children);
     return element;
   };
-  const list = (text) => text.split(/[,;]/).map((part) => part.trim()).filter(Boolean);
+  // A name that holds a comma stands in quotes, as in a spreadsheet.
+  const split = (text, separator) =>
+    text.match(new RegExp(`(?<=^|${separator}) *("(?:[^"]|"")*"|[^${separator}]*)`, "g"))
+      .map((part) => part.trim().replace(/^"(.*)"$/, (_, inner) => inner.replaceAll('""', '"')));
+  const list = (text) => split(text, ",").filter(Boolean);
+  const joined = (names) => names?.map((name) => (/[,"]|^\s|\s$/.test(name) ? `"${name.replaceAll('"', '""')}"` : name)).join(", ");
   // What is no number is kept as typed, so that the check can point at it.
   const number = (text) => (/^\d+$/.test(text) ? Number(text) : text);
   const slots = (problem, kind) =>
@@ -21,14 +26,14 @@
   const TABLES = [
     {
       title: "When", columns: ["Days", "From", "To", "Starts every (minutes)"], fixed: true,
-      read: (p) => [[p.days?.join(", "), p.hours?.[0], p.hours?.[1], p.step_minutes]],
+      read: (p) => [[joined(p.days), p.hours?.[0] ?? "09:00", p.hours?.[1] ?? "17:00", p.step_minutes ?? 30]],
       write([[days, from, to, step] = ["", "", "", ""]], p) {
         Object.assign(p, { days: list(days), hours: from || to ? [from, to] : undefined, step_minutes: step ? number(step) : undefined });
       },
     },
     {
       title: "Meetings", columns: ["Name", "People", "Minutes", "After"],
-      read: (p) => (p.meetings ?? []).map((m) => [m.name, m.people?.join(", "), m.minutes, m.after?.join(", ")]),
+      read: (p) => (p.meetings ?? []).map((m) => [m.name, joined(m.people), m.minutes, joined(m.after)]),
       write(rows, p) {
         p.meetings = rows.map(([name, people, minutes, after]) => ({ name, people: list(people), minutes: number(minutes), after: list(after) }));
       },
@@ -58,8 +63,8 @@
       const lines = event.clipboardData.getData("text").split(/\r\n|\r|\n/).filter((line) => line.trim());
       if (shape.fixed || (lines.length < 2 && !lines[0]?.includes("\t"))) return;
       event.preventDefault();
-      const separator = ["\t", ";", ","].find((each) => lines[0].includes(each));
-      const rows = lines.map((line) => (line.match(new RegExp(`(?<=^|${separator})("[^"]*"|[^${separator}]*)`, "g")) ?? []).map((cell) => cell.replace(/^"|"$/g, "")));
+      const separator = ["\t", ";", ","].find((each) => lines[0].includes(each)) ?? "\t";
+      const rows = lines.map((line) => split(line, separator));
       const first = cells(event.target.closest("tr")).indexOf(event.target);
       let row = event.target.closest("tr");
       for (const values of rows.filter((each) => each[0].trim().toLowerCase() !== shape.columns[first].toLowerCase())) {

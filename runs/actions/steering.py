@@ -10,7 +10,7 @@ from runs.engine.schedule import StepStatus
 from runs.engine.toolkit.thoughts import Action, Steer, ThoughtStatus
 from runs.errors import Conflict, NotFound, Refusal
 from runs.models import Kind, RunStatus
-from runs.queries.searches import STEERING, Search, inside_steps, searches_of
+from runs.queries.searches import STEERING, Search, inside_steps, may_accept, searches_of
 
 _OUT = (ThoughtStatus.CUT, ThoughtStatus.PRUNED)
 
@@ -32,7 +32,8 @@ def steer(person: Person, run_id: int, number: int, thought: int, action: Action
     """The search takes it up when it has judged the level that it is on."""
     with change(run_id, person) as c:
         _require_search(c, person, number, StepStatus.RUNNING)
-        shown = {each.id: each for each in searches_of(c.run).get(number, Search()).as_shown()}
+        search = searches_of(c.run).get(number, Search())
+        shown = {each.id: each for each in search.as_shown()}
         if thought not in shown:
             raise NotFound("not_found", f"The search of step {number} has no thought {thought}.")
         if shown[thought].parent is None and action is not Action.ADD:
@@ -42,8 +43,13 @@ def steer(person: Person, run_id: int, number: int, thought: int, action: Action
             raise Conflict(
                 "wrong_state", f"Thought {thought} is {shown[thought].status}: there is nothing to {action}."
             )
+        if action is Action.ACCEPT and not may_accept(c.run, number, shown[thought]):
+            raise Conflict("wrong_state", f"Thought {thought} is not an answer that the checker has confirmed.")
         added = typed_text(text, "thought", required=True) if action is Action.ADD else None
         c.record(Kind.THOUGHT_STEERED, {"step": number, "thought": thought, "action": action}, text=added)
+        if action is Action.ACCEPT and search.is_held:
+            c.record(Kind.SEARCH_RELEASED, {"step": number})
+            c.wake()
 
 
 def hold(person: Person, run_id: int, number: int, *, held: bool | None = None, each_level: bool | None = None) -> None:
@@ -65,7 +71,8 @@ def take_up(c: Change, number: int, point: int, *, level_end: bool, is_replay: b
     # A replay must be told what the first pass was told, or it would make other calls and pay again.
     if is_replay or any(earlier >= point for earlier in search.taken) or any(later > point for later in search.held_at):
         return search.taken.get(point, [])
-    if level_end and search.holds_each_level and point not in search.held_at:
+    is_decided = any(steer.action is Action.ACCEPT for steer in search.waiting)
+    if level_end and search.holds_each_level and not is_decided and point not in search.held_at:
         c.record(Kind.SEARCH_HELD, {"step": number, "point": point})
         return None
     if search.is_held:

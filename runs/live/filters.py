@@ -6,19 +6,20 @@ from datetime import datetime
 import nh3
 import regex
 from django.template import Library
-from django.utils.html import escape, format_html
+from django.utils.html import format_html
 from django.utils.safestring import SafeString
 from markdown_it import MarkdownIt
 
 from runs.engine.plans.references import Reference
 from runs.engine.values import Json, as_text, place
 from runs.live.tree import tree_html
+from runs.live.unseen import has_unseen, visible
 
 register = Library()
 register.filter("tree", tree_html)
+register.filter(visible)
+register.filter(has_unseen)
 
-# What would change a text's meaning without being seen: controls, direction marks, odd spaces, fillers.
-_UNSEEN = regex.compile(r"\r(?!\n)|(?![\t\n\r ])[\p{Cc}\p{Cf}\p{Cs}\p{Z}\p{Default_Ignorable_Code_Point}]")
 # No images: the address of one could carry what a step has read to someone else's server.
 _MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("image")
 _TONES = {
@@ -30,17 +31,6 @@ _TONES = {
     "approved": "green",
     "failed": "red",
 }
-
-
-@register.filter
-def visible(value: Json) -> SafeString:
-    marked = _UNSEEN.sub(lambda m: f'<span class="unseen">U+{ord(m[0]):04X}</span>', escape(as_text(value, indent=2)))
-    return SafeString(marked)
-
-
-@register.filter
-def has_unseen(text: str) -> bool:
-    return bool(_UNSEEN.search(text))
 
 
 @register.filter
@@ -114,3 +104,8 @@ def compact(value: Json) -> str:
 @register.filter
 def field_name(field: str) -> str:
     return "after" if field == "depends_on" else field.removeprefix("args.").replace("expect.", "expects ")
+
+
+@register.filter
+def listed(names: Iterable[str] | None) -> SafeString:
+    return visible(", ".join(names or ()))

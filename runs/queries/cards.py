@@ -19,7 +19,7 @@ from runs.models import Origin
 from runs.queries import schedules
 from runs.queries.fields import Field, fields_of
 from runs.queries.runs import RunState, StepState
-from runs.queries.searches import NestedCall, Search, nested_calls_of, searches_of, trials_of
+from runs.queries.searches import NestedCall, Search, nested_calls_of, trials_of
 from runs.queries.usage import Forecast, Spend
 
 Badge = tuple[str, str]  # its words and its tone
@@ -117,7 +117,7 @@ class _Deck:
         self._state, self._rights, self._graph = state, rights, Graph(state.plan)
         self._changes = {change.step: change for change in diff.steps if state.in_review}
         self._origin = state.run.version.origin if state.run.version else None
-        self._searches, self._nested = searches_of(state.run), nested_calls_of(state.run)
+        self._searches, self._nested = state.searches, nested_calls_of(state.run)
         self._trials = trials_of(state.run) if state.in_review else {}
         self._findings: dict[int | None, list[Finding]] = {}
         for finding in state.report.findings:
@@ -175,12 +175,17 @@ class _Deck:
     def _arguments(
         self, step: Step, findings: list[Finding], fixable: list[Finding], *, all_fixable: bool
     ) -> list[Argument]:
-        arguments = []
+        arguments, call = [], self._state.planned.get(step.id)
+        known = call.known if call and call.step is step and call.tool.thinks else {}
         for field in fields_of(self._state.scope.catalog.get(step.tool), step.args):
             own = tuple(f for f in findings if f.field == f"args.{field.name}")
             if own or field.name in step.args:
                 value = step.args.get(field.name, "")
-                tables = schedules.tables(value) if schedules.is_schedule(value) and not own else None
+                tables = (
+                    schedules.tables(value)
+                    if field.name in known and schedules.is_schedule(value) and not own
+                    else None
+                )
                 fix = field if all_fixable or any(f in fixable for f in own) else None
                 arguments.append(Argument(field.name, _pieces(value), own, tables, None if tables else fix))
         return arguments
@@ -205,6 +210,8 @@ class _Deck:
             yield "Overridden", "amber"
         if self._state.is_editable and now.status in (StepStatus.SUCCEEDED, StepStatus.SKIPPED):
             yield f"{_STATUS_BADGES[now.status][0]}, locked", "grey"
+        elif now.status is StepStatus.RUNNING and step.id in self._state.held:
+            yield "Held", "amber"
         elif now.status in _STATUS_BADGES:
             yield _STATUS_BADGES[now.status]
 

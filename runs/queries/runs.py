@@ -17,6 +17,7 @@ from runs.engine.toolkit.scope import Scope
 from runs.engine.values import Json
 from runs.models import Approval, Call, CallStatus, Content, Run, RunStatus, Shown, Step, User
 from runs.queries.past import Past, overrides_of
+from runs.queries.searches import Search, searches_of
 from runs.queries.usage import Spend
 
 _UNSETTLED = (StepStatus.RUNNING, StepStatus.UNKNOWN)
@@ -97,6 +98,16 @@ class RunState:
         versions = self.run.versions.select_related("source").order_by("number") if gone else ()
         earlier = {step.id: step for version in versions for step in version.plan.steps if step.id in gone}
         return [earlier[number] for number in sorted(earlier)]
+
+    @cached_property
+    def searches(self) -> dict[int, Search]:
+        return searches_of(self.run)
+
+    @cached_property
+    def held(self) -> list[int]:
+        """The searches under way that wait for a person to let them go on."""
+        holds = (number for number, search in self.searches.items() if search.is_held)
+        return [number for number in holds if self.step(number).status is StepStatus.RUNNING]
 
     @cached_property
     def approvals(self) -> list[Approval]:

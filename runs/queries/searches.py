@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from runs.engine.toolkit.thoughts import Action, Steer, Thought, ThoughtStatus
+from runs.engine.trees.problems import PROBLEMS
+from runs.engine.trees.tree import CONFIRMED
 from runs.engine.values import Json, JsonObject
 from runs.models import Kind, Run
 from runs.queries.events import Entry, entries, events_of
@@ -99,3 +101,11 @@ def trials_of(run: Run) -> dict[int, JsonObject]:
     return {
         step: data["trial"] for step, data in tested.items() if run.version and data["version"] == run.version.number
     }
+
+
+def may_accept(run: Run, number: int, thought: Thought) -> bool:
+    """Where the problem has a checker, only an answer that it has confirmed can be accepted."""
+    row = run.steps.select_related("attempt__call").filter(number=number).first()
+    problem = row.attempt.shown.args.get("problem", {}) if row and row.attempt else {}
+    is_exact = problem.get("kind") in PROBLEMS and PROBLEMS[problem["kind"]].exact
+    return thought.parent is not None and (not is_exact or thought.verdict == CONFIRMED)

@@ -9,7 +9,7 @@ from runs.engine.schedule import StepStatus
 from runs.engine.toolkit.thoughts import Action
 from runs.errors import NotFound, Refusal
 from runs.queries.runs import get_run
-from runs.queries.searches import Search, searches_of
+from runs.queries.searches import Search, may_accept, searches_of
 from runs.web.base import Request, posted_number, signed_in
 
 
@@ -30,7 +30,9 @@ def thought(request: Request, run_id: int, number: int, thought_id: int) -> Http
         path.insert(0, thoughts[path[0].parent])
     is_running = not run.has_ended and run.steps.filter(number=number, status=StepStatus.RUNNING).exists()
     shown = {"thought": path[-1], "path": path, "can_steer": is_running and may(request.user, Right.DECIDE)}
-    return render(request, "search/thought.html", shown | {"step": number})
+    return render(
+        request, "search/thought.html", shown | {"step": number, "can_accept": may_accept(run, number, path[-1])}
+    )
 
 
 @signed_in("POST")

@@ -26,6 +26,7 @@ from runs.models import Kind
 from runs.queries.searches import inside_steps
 from runs.worker.writer import Writer
 
+_FAILURES = (Kind.CALL_GIVEN_UP, Kind.TOOL_FAILED, Kind.TOOL_REFUSED)
 _HELD_POLL = 0.2
 _UNTIL_RELEASED = timedelta(days=365)
 
@@ -77,11 +78,11 @@ class Context:
 
     async def _recall(self) -> _Earlier:
         def load(c: Change) -> _Earlier:
-            events = inside_steps(c.run, Kind.TOOL_SUCCEEDED, Kind.THOUGHTS_RECORDED, Kind.CALL_GIVEN_UP)[self._step]
+            events = inside_steps(c.run, Kind.TOOL_SUCCEEDED, Kind.THOUGHTS_RECORDED, *_FAILURES)[self._step]
             return _Earlier(
                 {e.data["key"]: e.data for e in events if e.kind == Kind.TOOL_SUCCEEDED},
                 {e.data["batch"]: e.data["thoughts"] for e in events if e.kind == Kind.THOUGHTS_RECORDED},
-                {e.data["key"]: e.data["error"] for e in events if e.kind == Kind.CALL_GIVEN_UP},
+                {e.data["key"]: e.data["error"] for e in events if e.kind in _FAILURES},
             )
 
         self._earlier = self._earlier or await self._writer.submit(load)
@@ -105,7 +106,10 @@ class Context:
     async def call(self, key: str, tool: str, args: JsonObject) -> Json:
         asked = storable({"tool": tool, "args": args}, installation.mask)
         named = {"key": _digest(key, asked)}
-        if stored := (await self._recall()).outputs.get(named["key"]):
+        earlier = await self._recall()
+        if failure := earlier.failures.get(named["key"]):
+            raise ToolError(failure)
+        if stored := earlier.outputs.get(named["key"]):
             self.read = stored["files"] | self.read
             return stored.get("output")
         try:

@@ -12,6 +12,17 @@ def box(page, text):
     return page.locator(".tree button").filter(has=page.get_by_text(text, exact=True))
 
 
+def paste(cell, text):
+    cell.evaluate(
+        """(cell, text) => {
+            const clipboardData = new DataTransfer();
+            clipboardData.setData("text", text);
+            cell.dispatchEvent(new ClipboardEvent("paste", {clipboardData, bubbles: true, cancelable: true}));
+        }""",
+        text,
+    )
+
+
 def test_branches_arrive_live_and_one_is_pruned(new_server, messages, visit):
     judged = threading.Event()
 
@@ -37,6 +48,7 @@ def test_branches_arrive_live_and_one_is_pruned(new_server, messages, visit):
     judged.set()
     expect(box(page, "A")).to_contain_text("sure")
     expect(button(page, "Continue the search")).to_be_visible()
+    expect(page.locator(".tree .best > button > b").last).to_have_text("A")
     box(page, "A").click()
     expect(page.locator("#selected")).to_contain_text("It ends in A.")
     button(page.locator("#selected"), "Prune").click()
@@ -55,20 +67,19 @@ def test_a_schedule_takes_pasted_rows_and_ends_as_a_calendar(site, look_at):
     button(page, "Fit three meetings").click()
     expect(page.locator(".schedule")).to_contain_text("Monday 09:00\N{EN DASH}10:30")
     button(page, "Edit step").click()
-    page.get_by_label("Busy: Person").last.evaluate(
-        """(cell, text) => {
-            const clipboardData = new DataTransfer();
-            clipboardData.setData("text", text);
-            cell.dispatchEvent(new ClipboardEvent("paste", {clipboardData, bubbles: true, cancelable: true}));
-        }""",
-        "Person\tDay\tStart\tEnd\r\nSupport\tMonday\t10:30\t11:00\r\nLegal\tTuesday\t09:00\t10:00\r\n",
-    )
+    rows = "Person\tDay\tStart\tEnd\r\nSupport\tMonday\t10:30\t11:00\r\nLegal\tTuesday\t09:00\t10:00\r\n"
+    paste(page.get_by_label("Busy: Person").last, rows)
+    paste(page.get_by_label("Busy: Person").last, "Alice\nBernard")
+    page.get_by_label("Meetings: People").first.fill('Design, Support, "Lee, Jo"')
     page.get_by_label("Meetings: Minutes").first.fill("30")
     button(page, "Save the step").click()
     button(page, "Approve version 2").click()
     expect(page.locator(".calendar")).to_contain_text("Kick-off11:00 to 11:30")
     run = site.admin.run(int(page.url.rsplit("/", 1)[1]))
-    assert run["steps"][0]["args"]["problem"]["busy"]["Legal"] == [{"day": "Tuesday", "start": "09:00", "end": "10:00"}]
+    problem = run["steps"][0]["args"]["problem"]
+    assert {"Alice", "Bernard"} <= problem["busy"].keys()
+    assert problem["meetings"][0]["people"] == ["Design", "Support", "Lee, Jo"]
+    assert problem["busy"]["Legal"] == [{"day": "Tuesday", "start": "09:00", "end": "10:00"}]
 
 
 def test_a_tree_of_2000_thoughts_can_be_browsed(site, look_at):

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from runs.models import Run
@@ -81,7 +83,8 @@ def test_steering_is_replayed_at_the_same_point_through_a_second_hold(held, oper
     operator.act(held, "steps/1/hold", held=False)
     calls = len(model.requests)
     steer(operator, held, "BC", "accept")
-    run = finish(operator, held)
+    work()
+    run = operator.run(held)
     assert (run["result"]["path"], run["result"]["verified"], len(model.requests)) == (
         ["B", "Answer: BC"],
         False,
@@ -140,6 +143,7 @@ def test_a_search_with_no_model_can_be_held_after_its_first_level(operator):
     run = operator.start(plan(step(1, "tree_search", problem={"kind": "game24", "numbers": [4, 9, 10, 13]})))
     assert operator.act(run, "steps/1/hold", each_level=True)["status"] == "running"
     assert {each["depth"] for each in thoughts(operator, run).values()} == {0, 1}
+    assert refusal(steer(operator, run, "4 + 9 = 13", "accept")) == (409, "wrong_state")
     assert operator.act(run, "steps/1/hold", held=False)["result"]["verified"]
 
 
@@ -151,3 +155,35 @@ def test_a_call_that_failed_stays_failed_on_replay(operator, model):
     assert (before["score"], "unscored" in operator.pages.get(f"/runs/{run}").text) == (None, True)
     assert finish(operator, run)["status"] == "succeeded"
     assert thoughts(operator, run)["C"] == before
+
+
+MEETING = {"kind": "schedule", "days": ["Monday"], "meetings": [{"name": "Sync", "people": ["Alice"], "minutes": 30}]}
+
+
+@pytest.mark.parametrize(("tool", "busy"), [("tree_search", "${steps.1}"), ("tree_search", [1]), ("tree_serch", [1])])
+def test_a_schedule_that_fits_no_table_is_shown_as_it_is(tool, busy, operator):
+    run = operator.submit(plan(step(1, "list_files"), step(2, tool, problem=MEETING | {"busy": busy})))
+    page = operator.pages.get(f"/runs/{run}")
+    assert (page.status_code, 'class="schedule"' in page.text) == (200, False)
+
+
+@pytest.mark.parametrize(("owner", "found"), [("alice", True), ("Alise", True), ("Alice", False), ("Bernard", False)])
+def test_a_slip_in_a_name_does_not_make_someone_free(owner, found, operator):
+    busy = {owner: [{"day": "Monday", "start": "09:00", "end": "12:00"}]}
+    run = operator.submit(plan(step(1, "tree_search", problem=MEETING | {"busy": busy})))
+    assert codes(operator.run(run)) == ["invalid_argument"] * found
+
+
+@pytest.mark.parametrize(("given", "passed"), [({"threshold": 0.8}, False), ({"evaluate": "vote"}, True)])
+def test_the_judge_is_tested_as_the_search_would_use_it(given, passed, operator, model):
+    model.will(*['{"why": "It is first.", "choice": 1}'] * 3 * ("evaluate" in given))
+    examples = [{"text": text, "good": text != "C"} for text in "ABC"]
+    run = operator.submit(plan(search_step(examples=examples, **given)))
+    operator.act(run, "steps/1/judge", version=1)
+    assert operator.events(run, "judge.tested")[0]["data"]["trial"]["passed"] is passed
+
+
+@pytest.mark.parametrize("text", ["Final answer: Lima", "## Answer: Lima", "It fits. **The answer:** Lima"])
+def test_an_answer_is_read_as_models_write_it(text, operator, model):
+    model.will(json.dumps({"thoughts": [text]}))
+    assert operator.execute(plan(search_step(max_depth=1)))["result"]["answer"] == "Lima"

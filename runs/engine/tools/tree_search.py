@@ -219,8 +219,11 @@ async def try_judge(args: Mapping[str, Json], ask: Ask | None) -> list[Trial]:
     for example, j in judged:
         if j.score is None:
             wrong = False
+        elif settings.evaluate == "vote":
+            # One good example can take every vote, which says nothing against the other good ones.
+            wrong = not example.good and j.score > 0
         elif example.good:
-            wrong = j.hopeless or j.score <= max(bad, default=-1)
+            wrong = j.hopeless or j.score < settings.threshold or j.score <= max(bad, default=-1)
         else:
             wrong = j.score >= min(good, default=1)
         trials.append(Trial(example.text, example.good, j.score, j.verdict, j.why, wrong))

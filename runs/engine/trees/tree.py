@@ -7,6 +7,7 @@ from typing import Any
 from runs.engine.toolkit.thoughts import Thought, ThoughtStatus
 from runs.engine.trees.problem import Problem
 
+CONFIRMED = "correct"
 MOST_RECORDED = 2_000
 _UNSCORED = 0.5  # ranks between `unlikely` and `likely`: no score is not a bad score
 
@@ -94,7 +95,7 @@ class Tree:
         elif self.problem.finished(node.state):
             node.finished = True
             if self.problem.exact:
-                node.judgement = Judgement(1, "correct", "The checker confirms it.")
+                node.judgement = Judgement(1, CONFIRMED, "The checker confirms it.")
         return node
 
     def show(self, node: Node) -> None:

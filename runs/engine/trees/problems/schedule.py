@@ -1,5 +1,6 @@
 """Meetings among people with calendars. A set of starts is the bits of an integer, the earliest lowest."""
 
+import difflib
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
@@ -101,10 +102,23 @@ class Schedule(Problem[ScheduleSpec, Diary]):
             for name in meeting.after:
                 if name not in self.names:
                     yield f"`{meeting.name}` comes after `{name}`, which is no meeting{hint(name, self.names)}."
+        yield from self._misspelt_names()
         try:
             TopologicalSorter({meeting.name: meeting.after for meeting in self.meetings}).prepare()
         except CycleError as error:
             yield f"`after` goes round in a circle: {' before '.join(error.args[1])}. Remove one of them."
+
+    def _misspelt_names(self) -> Iterator[str]:
+        """Someone with no calendar counts as always free, so a slip in a name would book them when they are busy."""
+        attending = {person for meeting in self.meetings for person in meeting.people}
+        owners = self.spec.busy.keys() | self.spec.free.keys()
+        idle = {owner.casefold(): owner for owner in sorted(owners - attending)}
+        for person in sorted(attending - owners):
+            for close in difflib.get_close_matches(person.casefold(), idle, n=1, cutoff=0.75):
+                yield (
+                    f"`{person}` has no calendar, and `{idle[close]}` has one but attends nothing. "
+                    f"Spell them alike, or give `{person}` an empty `busy` list."
+                )
 
     @cached_property
     def _day(self) -> range:

@@ -10,7 +10,9 @@ from pydantic import Field
 from runs.engine.toolkit.tool import MULTILINE, Arguments
 from runs.engine.trees.problem import IllegalMove, Move, Problem
 
-_ANSWER = re.compile(r"(?:^|(?<=[.!?] ))[ \t]*\**answer\**:(?:\*\*)?\s*(\S.*)", re.I | re.M | re.S)
+_ANSWER = re.compile(
+    r"(?:^|(?<=[.!?] ))[ \t#]*\**(?:(?:the |my )?final |the )?answer\**:(?:\*\*)?\s*(\S.*)", re.I | re.M | re.S
+)
 
 
 class TextSpec(Arguments):
