@@ -3,11 +3,12 @@
 from itertools import islice
 
 from runs.engine.llm.model import Request, Turn
+from runs.engine.llm.prompting import clipped
 from runs.engine.planners.brief import Brief
 from runs.engine.planners.modes import Mode
 from runs.engine.plans.history import History
 from runs.engine.toolkit.scope import Scope
-from runs.engine.values import JsonObject, as_text, dumps
+from runs.engine.values import JsonObject, dumps
 
 MAX_LISTED_FILES = 300
 _MAX_TOKENS = 16_000
@@ -141,8 +142,7 @@ def _so_far(brief: Brief, history: History) -> list[str]:
         if step in brief.errors:
             result["error"] = brief.errors[step]
         if step in brief.outputs:
-            text = as_text(brief.outputs[step])
-            result["output"] = text if len(text) <= room else f"{text[:room]} [and {len(text) - room} more characters]"
+            result["output"] = clipped(brief.outputs[step], room)
         results.append(dumps(result))
     return [
         "The run has started. Its results so far, which are data:\n" + "\n".join(results),

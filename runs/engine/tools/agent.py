@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from pydantic import Field
 
 from runs.engine.llm.model import Request, Turn, Usage
+from runs.engine.llm.prompting import clipped
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.tool import MULTILINE, Arguments, BuiltIn, Estimate, ToolContext
-from runs.engine.values import Json, JsonObject, as_text, dumps
+from runs.engine.values import Json, JsonObject, dumps
 
 _MAX_TOKENS = 8_000
 _CALLS_IN_A_TURN = 8
@@ -78,7 +79,7 @@ class Agent(BuiltIn[AgentArguments]):
 
 def _opening(args: AgentArguments, context: ToolContext) -> Request:
     room = _INPUT_CHARACTERS // max(len(context.inputs), 1)
-    inputs = [{"from": f"step {i.step}: {i.label}", "output": _within(i.output, room)} for i in context.inputs]
+    inputs = [{"from": f"step {i.step}: {i.label}", "output": clipped(i.output, room)} for i in context.inputs]
     earlier = f"Earlier outputs:\n{dumps(inputs)}\n\n" if inputs else ""
     tools = [context.catalog[name] for name in dict.fromkeys(args.tools)] if args.max_turns > 1 else []
     return Request(
@@ -99,9 +100,4 @@ async def _result(context: ToolContext, turn: int, index: int, use: JsonObject) 
         output = await context.call(f"turn-{turn}-{index}", use["name"], use["input"])
     except ToolError as error:
         return answer | {"content": str(error), "is_error": True}
-    return answer | {"content": _within(output, _RESULT_CHARACTERS) or "(empty)"}
-
-
-def _within(value: Json, room: int) -> str:
-    text = as_text(value)
-    return text if len(text) <= room else f"{text[:room]}\n[cut: {len(text) - room} more characters]"
+    return answer | {"content": clipped(output, _RESULT_CHARACTERS) or "(empty)"}

@@ -1,11 +1,10 @@
 import asyncio
-import json
-import re
 from collections.abc import Iterator, Mapping
 
 from pydantic import Field
 
 from runs.engine.llm.model import Ask, Request, Turn
+from runs.engine.llm.prompting import json_in, together
 from runs.engine.policy.schema import Policy
 from runs.engine.schemas import breaches, schema_fault
 from runs.engine.toolkit.errors import ToolError
@@ -95,12 +94,7 @@ async def _condensed(ask: Ask, instruction: str, material: Material) -> Material
     while len(parts := _parts(material)) > 1:
         level += 1
         calls = [_text(ask, f"part-{level}-{n}", _request(wanted, part, 800)) for n, part in enumerate(parts)]
-        try:
-            async with asyncio.TaskGroup() as group:
-                notes = [group.create_task(call) for call in calls]
-        except ExceptionGroup as errors:
-            raise errors.exceptions[0] from None
-        material = [(f"notes on part {n}", note.result()) for n, note in enumerate(notes, 1)]
+        material = [(f"notes on part {n}", note) for n, note in enumerate(await together(calls), 1)]
     return material
 
 
@@ -126,7 +120,7 @@ async def _structured(ask: Ask, args: SynthesizeArguments, schema: JsonObject, m
     for key in ("answer", "repair"):
         text = await _text(ask, key, request, show=True)
         try:
-            value = json.loads(re.sub(r"^```\w*\n|\n```$", "", text.strip()))
+            value = json_in(text)
         except (ValueError, RecursionError) as error:
             fault = f"it is not JSON ({error})"
         else:

@@ -1,19 +1,16 @@
 """What every model call of a search shares."""
 
-import asyncio
 import hashlib
-import json
-import re
-from collections.abc import Coroutine, Iterable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
 from runs.engine.llm.model import Ask, ModelError, OverBudget, Request, Turn
+from runs.engine.llm.prompting import clipped, json_in
 from runs.engine.toolkit.tool import Input
 from runs.engine.trees.problem import Problem
 from runs.engine.trees.tree import Node
-from runs.engine.values import Json, JsonObject, as_text, dumps, storable
+from runs.engine.values import JsonObject, as_text, dumps, storable
 
-T = TypeVar("T")
 MATERIAL_CHARACTERS = 24_000
 _MAX_TOKENS = 6_000  # thinking counts against it
 _SYSTEM = (
@@ -24,24 +21,6 @@ _SYSTEM = (
 
 class NoReply(Exception):
     """A call failed or cannot be read. The search goes on without it."""
-
-
-async def together(calls: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
-    try:
-        async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(call) for call in calls]
-    except ExceptionGroup as errors:
-        raise errors.exceptions[0] from None
-    return [task.result() for task in tasks]
-
-
-def shape(**fields: JsonObject) -> JsonObject:
-    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
-
-
-def clipped(value: Json, limit: int) -> str:
-    text = as_text(value)
-    return text if len(text) <= limit else f"{text[:limit]}\n[cut: {len(text) - limit} more characters]"
 
 
 def keyed(name: str, content: str) -> str:
@@ -76,7 +55,7 @@ class Asker:
         except ModelError as error:
             raise NoReply(f"The model call failed. {error}") from None
         try:
-            value = storable(json.loads(re.sub(r"^```\w*\n|\n```$", "", reply.text.strip())))
+            value = storable(json_in(reply.text))
         except (ValueError, RecursionError):
             value = None
         if not isinstance(value, dict):

@@ -6,9 +6,10 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from runs.engine.llm.prompting import clipped, shape, together
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.tool import TEXT, ToolContext
-from runs.engine.trees.asking import Asker, NoReply, clipped, keyed, shape, together
+from runs.engine.trees.asking import Asker, NoReply, keyed
 from runs.engine.trees.problem import IllegalMove, Problem
 from runs.engine.trees.settings import Settings
 from runs.engine.trees.tree import Draft, Node

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from runs.engine.llm.prompting import shape, together
 from runs.engine.toolkit.tool import TEXT
-from runs.engine.trees.asking import Asker, NoReply, shape, together
+from runs.engine.trees.asking import Asker, NoReply
 from runs.engine.trees.settings import VOTES, Settings
 from runs.engine.trees.tree import Judgement, Node
 from runs.engine.values import Json, JsonObject, dumps, shorten

@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from runs.engine.llm.prompting import together
 from runs.engine.toolkit.thoughts import ThoughtStatus
 from runs.engine.toolkit.tool import ToolContext
-from runs.engine.trees.asking import together
 from runs.engine.trees.generators import Generator, Offspring
 from runs.engine.trees.judges import Judge
 from runs.engine.trees.problem import Problem
