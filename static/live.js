@@ -12,6 +12,11 @@
     htmx_before_morph_attr: (element, { attrName }) => !(attrName === "open" && toggledByHand.has(element)),
     htmx_before_morph_node: (element, { newNode }) => {
       if (newNode.matches?.("time[data-relative]")) showRelative(newNode);
+      // A new round of review starts afresh, also if it came so fast that the page never showed the run in between.
+      if (element.id === "bar" && element.dataset.round !== newNode.dataset.round) {
+        const [seen, current] = [element, newNode].map((bar) => bar.querySelector("#seen"));
+        if (seen && current) seen.value = current.value;
+      }
     },
   });
 

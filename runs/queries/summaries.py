@@ -7,7 +7,8 @@ from runs.engine.policy.schema import Effect
 from runs.engine.schedule import StepStatus
 from runs.engine.toolkit.paths import Access
 from runs.engine.values import JsonObject, shorten
-from runs.models import RunStatus
+from runs.models import Kind, RunStatus
+from runs.queries.events import events_of
 from runs.queries.runs import RunState
 
 _TITLE = 140
@@ -77,6 +78,7 @@ def reach(state: RunState) -> JsonObject:
 def decision_bar(state: RunState, rights: Rights) -> JsonObject:
     run = state.run
     bar: JsonObject = {"run": run.pk, "status": run.status, "has_ended": run.has_ended, "rights": rights}
+    bar["round"] = events_of(run, Kind.RUN_STARTED, Kind.REVISION_REQUESTED).count()
     bar["seen"] = run.version.number if run.version and state.is_editable else None
     if not state.in_review or run.version is None:
         is_held = bool(run.lease_until and run.lease_until > timezone.now())

@@ -3,7 +3,7 @@ import re
 from playwright.sync_api import expect
 
 from tests.support.browser import button, live
-from tests.support.helpers import plan, step
+from tests.support.helpers import plan, step, wait_for
 
 WRITE = {"path": "reports/live.md", "content": "${steps.1}"}
 
@@ -115,3 +115,16 @@ def test_promise_9_e12_markup_in_a_task_a_file_or_a_result_stays_text(site, look
         expect(page.locator(part)).to_contain_text(hostile)
     expect(page.locator("main img, main script, #answer a[href^=javascript]")).to_have_count(0)
     assert page.evaluate("window.ran") is None
+
+
+def test_a_replan_that_came_while_the_page_was_away_can_be_approved(site, look_at):
+    run = site.admin.submit(plan(step(1, "read_file", path="README.md", start_line=999)))
+    page = look_at(f"/runs/{run}")
+    line = Line(page)
+    line.cut()
+    site.admin.call("POST", f"/runs/{run}/approve", {"version": 1})
+    wait_for(lambda: site.admin.run(run)["replans"], "the replan")
+    expect(page.locator("#approve")).to_have_text("Approve version 1")
+    line.cut(is_up=True)
+    button(page, "Approve version 2").click()
+    expect(page.locator("#heading")).to_contain_text("replan 2 of 2")
