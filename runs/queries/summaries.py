@@ -67,6 +67,7 @@ def reach(state: RunState) -> JsonObject:
         "reads": reads,
         "folders": ["the workspace" if folder == "." else folder + "/" for folder in folders],
         "writes": writes,
+        "roaming": [call.step.id for call in calls if call.tool.nested_tools(call.known)],
         "earlier_effects": [(step.id, list(now.shown.files) or [step.tool]) for step, now in gone if now.shown],
         "has_model": state.scope.has_model,
         "other_effects": [call.step.id for call in calls if call.tool.side_effect and not call.paths],

@@ -78,6 +78,7 @@ def test_an_agent_needs_a_model(operator):
 def test_explore_is_one_agent_step_with_no_planning_call(operator, claude):
     run = operator.call("POST", "/runs", {"task": "Why ${steps.1}?", "mode": "explore"})
     assert (run["status"], run["findings"], claude.requests) == ("review", [], [])
+    assert "in step 1, any file that the policy allows" in operator.pages.get(f"/runs/{run['id']}").text
     claude.will("Because.")
     operator.call("POST", f"/runs/{run['id']}/approve", {"version": 1})
     work()
