@@ -14,15 +14,15 @@ run: $(VENV)/.installed
 	@exec $(BIN)/python manage.py serve $(ARGS)
 
 # Tests in one file share their servers, so a file stays on one worker.
-test: $(VENV)/.installed-dev
+test: $(VENV)/.installed-dev $(VENV)/node/package.json
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 # The long form of the crash test: over 200 faults, about ten minutes.
 crash: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.acceptance.crash $(ARGS)
 
-bench: $(VENV)/.installed-dev
-	$(BIN)/python -m benchmarks.trees
+bench: $(VENV)/.installed-bench
+	$(BIN)/python -m benchmarks $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check
@@ -62,3 +62,14 @@ $(VENV)/.installed-dev: $(wildcard requirements*.txt) | $(BIN)/pip
 	@echo "Installing requirements-dev.txt"
 	@$(INSTALL) -r requirements-dev.txt
 	@touch $@ $(VENV)/.installed
+
+$(VENV)/.installed-bench: $(VENV)/.installed-dev
+	@echo "Installing requirements-bench.txt"
+	@$(INSTALL) -r requirements-bench.txt
+	@touch $@
+
+# Without npm, the tests that need these skip.
+$(VENV)/node/package.json: tests/package.json | $(BIN)/pip
+	@if command -v npm >/dev/null; then \
+		mkdir -p $(@D) && cp $< $@ && npm install --prefix $(@D) --silent --ignore-scripts || { rm -f $@; exit 1; }; \
+	fi

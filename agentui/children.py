@@ -60,10 +60,10 @@ def main(role: str, lifeline: int, ready: int, listener: int = -1) -> None:
     if role == "web":
         _web(listener, on_ready)
     elif role == "reaper":
-        from runs.worker.reaper import reap_for_ever
+        from runs.worker.chores import do_chores
 
         on_ready()
-        reap_for_ever()
+        do_chores()
     else:
         from runs.worker.cluster import run_cluster
 

@@ -12,10 +12,12 @@ _COMMANDS = {
     "user": "create a user, change a role, set a password or print a sign-in link",
     "token": "print a new API token",
     "check": "check a plan file against a policy",
+    "submit": "submit a task to a server, and wait for its outcome if asked",
+    "doctor": "check the settings, the policy, the model and the MCP servers",
     "verify": "verify the record of every run",
 }
-# These two must read their flags before Django reads its settings, or do without Django.
-_OWN_MODULES = {"serve": "agentui.serve", "check": "agentui.check"}
+# These must read their flags before Django reads its settings, or do without Django.
+_OWN_MODULES = {"serve": "agentui.serve", "check": "agentui.check", "submit": "agentui.submit"}
 
 
 def main() -> int:

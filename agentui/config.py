@@ -25,6 +25,10 @@ class Config:
     database_url: str = field(repr=False)
     lease_seconds: float
     hosts: list[str]
+    url: str  # where people reach the server, if it is not the address served
+    notify_urls: list[str] = field(repr=False)
+    webhook_url: str = field(repr=False)
+    webhook_secret: str = field(repr=False)
 
     @property
     def sample_workspace(self) -> Path:
@@ -38,6 +42,11 @@ class Config:
     def url_file(self) -> Path:
         """Where `serve` leaves its address, for the links that other commands print."""
         return self.data / "url"
+
+    @property
+    def public_url(self) -> str:
+        """What links begin with."""
+        return self.url or (self.url_file.read_text() if self.url_file.exists() else "http://127.0.0.1:8000")
 
     @property
     def protected(self) -> list[Path]:
@@ -78,6 +87,10 @@ def read_config(environ: Mapping[str, str] = os.environ) -> Config:
         database_url=text("DATABASE_URL"),
         lease_seconds=_lease_seconds(text("AGENTUI_LEASE_SECONDS", "15")),
         hosts=text("AGENTUI_HOSTS").replace(",", " ").split(),
+        url=text("AGENTUI_URL").rstrip("/"),
+        notify_urls=text("AGENTUI_NOTIFY").split(),
+        webhook_url=text("AGENTUI_WEBHOOK_URL"),
+        webhook_secret=text("AGENTUI_WEBHOOK_SECRET"),
     )
 
 

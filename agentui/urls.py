@@ -1,8 +1,8 @@
 from django.urls import include, path
 
-from runs.api.routes import api
+from runs.api.urls import urls as api_urls
 
-urlpatterns = [path("api/v1/", api.urls), path("", include("runs.web.urls"))]
+urlpatterns = [path("api/v1/", api_urls), path("", include("runs.web.urls"))]
 
 handler400 = "runs.web.problems.bad_request"
 handler404 = "runs.web.problems.not_found"

@@ -16,6 +16,7 @@ class Right(StrEnum):
     DECIDE = "decide on plans and steps"
     OVERRIDE = "override the policy"
     SEE_ALL = "see other people's runs"
+    MANAGE = "manage users and tokens"
 
 
 _RIGHTS = {

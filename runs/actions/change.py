@@ -8,6 +8,8 @@ from django.db import transaction
 from django_q.tasks import async_task
 
 from runs.access import no_such_run
+from runs.actions.announcing import announce
+from runs.actions.outbox import queue_notices
 from runs.audit.ledger import Actor, Ledger
 from runs.engine.schedule import StepStatus
 from runs.models import Chain, Kind, Run, RunStatus
@@ -49,6 +51,9 @@ class Change(Ledger):
         if self.run.lease_until is None and self.run.status not in (RunStatus.PLANNING, RunStatus.RUNNING):
             self.run.due_at = None
         self.run.save()
+        if self.events:
+            queue_notices(self.run, self.events)
+            announce(self.run.pk)
 
 
 @contextmanager

@@ -27,8 +27,6 @@ from runs.queries.lists import find_runs
 from runs.queries.runs import RunState, get_run, with_details
 from runs.queries.searches import Search, searches_of
 
-__all__ = ["api"]
-
 _Answers = dict[int | frozenset[int], type[BaseModel]]
 _PROBLEMS: _Answers = {frozenset({401, 403, 404, 409, 413, 422, 507}): Problem}
 _RUN: _Answers = {200: RunOut, **_PROBLEMS}

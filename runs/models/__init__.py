@@ -1,4 +1,6 @@
-from runs.models.record import Chain, Content, Event, Kind
+from runs.models import mentions, notices  # noqa: F401
+from runs.models.kinds import Kind
+from runs.models.record import Chain, Content, Event
 from runs.models.runs import Approval, Cause, Origin, Run, RunStatus, Version
 from runs.models.steps import Attempt, Call, CallStatus, Progress, Shown, Step
 from runs.models.users import Role, Token, User

@@ -1,79 +1,10 @@
 import hashlib
 import json
-from enum import StrEnum
 from functools import cached_property
 
 from django.db import models
 
 from runs.engine.values import Json, JsonObject
-
-
-class Kind(StrEnum):
-    RECORD_OPENED = "record.opened"
-    USER_CREATED = "user.created"
-    ROLE_CHANGED = "user.role_changed"
-    PASSWORD_SET = "user.password_set"
-    TOKEN_CREATED = "token.created"
-
-    RUN_SUBMITTED = "run.submitted"
-    RUN_STARTED = "run.started"
-    RUN_WAITING = "run.waiting"
-    RUN_PAUSED = "run.paused"
-    RUN_RESUMED = "run.resumed"
-    RUN_REPLANNING = "run.replanning"
-    RUN_OVER_BUDGET = "run.over_budget"
-    DRIFT_NOTICED = "run.drift_noticed"
-    RUN_RECOVERED = "run.recovered"
-    RUN_SUCCEEDED = "run.succeeded"
-    RUN_FAILED = "run.failed"
-    RUN_CANCELLED = "run.cancelled"
-    RUN_EXPIRED = "run.expired"
-    RUN_APPROVED = "run.approved"
-
-    PLAN_PROPOSED = "plan.proposed"
-    PLAN_EDITED = "plan.edited"
-    PLAN_REPLANNED = "plan.replanned"
-    PLAN_DRIFTED = "plan.drifted"
-    PLAN_APPROVED = "plan.approved"
-    PLAN_REJECTED = "plan.rejected"
-    REVISION_REQUESTED = "plan.revision_requested"
-    REVISION_FAILED = "plan.revision_failed"
-    PLAN_UNCHANGED = "plan.unchanged"
-
-    STEP_WAITING = "step.waiting"
-    STEP_CONFIRMED = "step.confirmed"
-    STEP_REJECTED = "step.rejected"
-    STEP_STARTED = "step.started"
-    STEP_SUCCEEDED = "step.succeeded"
-    STEP_FAILED = "step.failed"
-    STEP_INTERRUPTED = "step.interrupted"
-    STEP_RETRYING = "step.retrying"
-    STEP_WITHDRAWN = "step.withdrawn"
-    STEP_UNKNOWN = "step.unknown"
-    STEP_SETTLED = "step.settled"
-    STEP_SKIPPED = "step.skipped"
-    STEP_CANCELLED = "step.cancelled"
-    STEP_LATE = "step.late"
-
-    TOOL_STARTED = "tool.started"
-    TOOL_SUCCEEDED = "tool.succeeded"
-    TOOL_FAILED = "tool.failed"
-    TOOL_REFUSED = "tool.refused"
-
-    THOUGHTS_RECORDED = "thought.recorded"
-    THOUGHT_STEERED = "thought.steered"
-    SEARCH_HELD = "search.held"
-    SEARCH_RELEASED = "search.released"
-    SEARCH_STEPPING = "search.stepping"
-    SEARCH_STEERED = "search.steered"
-    JUDGE_REQUESTED = "judge.requested"
-    JUDGE_TESTED = "judge.tested"
-
-    CALL_STARTED = "call.started"
-    CALL_SUCCEEDED = "call.succeeded"
-    CALL_FAILED = "call.failed"
-    CALL_GIVEN_UP = "call.given_up"
-    CALL_LOST = "call.lost"
 
 
 class Chain(models.Model):

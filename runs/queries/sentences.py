@@ -8,6 +8,20 @@ from runs.queries.events import Entry
 CONTENT_IN_SENTENCES = ("comment", "override", "error", "diff", "cause", "asked", "text")
 _MOST_CHANGES = 6
 _SENTENCES = {
+    Kind.RECORD_OPENED: "The record was opened",
+    Kind.RECORD_RESTORED: "The database was restored from a backup",
+    Kind.CONTENT_REMOVED: "{actor} removed content from the record",
+    Kind.POLICY_CHANGED: "The policy file changed",
+    Kind.USER_CREATED: "{actor} added {user} with the {role} role",
+    Kind.ROLE_CHANGED: "{actor} changed the role of {user} from {before} to {role}",
+    Kind.PASSWORD_SET: "{actor} set the password of {user}",
+    Kind.USER_DISABLED: "{actor} disabled {user}",
+    Kind.USER_ENABLED: "{actor} enabled {user}",
+    Kind.LINK_CREATED: "{actor} made a sign-in link for {user}",
+    Kind.TOKEN_CREATED: "{actor} made token {token} for {user}",
+    Kind.TOKEN_REVOKED: "{actor} revoked token {token} of {user}",
+    Kind.RUN_RESTORED: "The run was restored from a backup",
+    Kind.STEP_COMMENTED: "{actor} commented on step {step}",
     Kind.RUN_SUBMITTED: "{actor} submitted the task",
     Kind.RUN_STARTED: "The run started on version {version}",
     Kind.RUN_WAITING: "The run is waiting for a person",

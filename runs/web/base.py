@@ -71,6 +71,9 @@ def show(
         "page": page,
         "parts": parts,
         "can_submit": may(request.user, Right.SUBMIT),
+        "can_audit": may(request.user, Right.SEE_ALL),
+        "can_manage": may(request.user, Right.MANAGE),
+        "section": request.path.split("/")[1],
         "has_model": installation.has_model(),
     }
     return render(request, template, frame | (context or {}), status=status)

@@ -1,13 +1,10 @@
-"""The inbox, the run list, the task box and the policy."""
+"""The inbox, the run list and the task box."""
 
 from contextlib import suppress
 
-from django.conf import settings
-from django.db import Error, connection
-from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.http import HttpResponse
 from django.shortcuts import redirect
 
-from runs import installation
 from runs.access import Right, require
 from runs.actions.submitting import submit
 from runs.engine.planners.modes import Mode
@@ -66,20 +63,3 @@ def _given_plan(pasted: str, upload: bytes | None, *, is_empty: bool) -> Json:
     if len(given) > 1:
         raise Refusal("two_plans", "Paste a plan, upload one, or start from an empty one, but only one of these.")
     return given[0] if given else None
-
-
-@signed_in("GET")
-def policy(request: Request) -> HttpResponse:
-    scope = installation.scope()
-    tools = [(tool, scope.policy.allows_tool(name)) for name, tool in scope.catalog.items()]
-    context = {"file": scope.policy_file, "policy": scope.policy, "tools": tools}
-    places = {"path": settings.AGENTUI.policy, "workspace": settings.AGENTUI.workspace}
-    return show(request, "policy.html", context | places)
-
-
-def health(request: HttpRequest) -> HttpResponse:
-    try:
-        connection.ensure_connection()
-    except Error:
-        return JsonResponse({"status": "the database cannot be reached"}, status=503)
-    return JsonResponse({"status": "ok"})

@@ -1,12 +1,16 @@
 from django.contrib.auth.views import LogoutView
 from django.urls import path
 
-from runs.web import account, decisions, editing, home, run, searching
+from runs.web import account, decisions, desk, editing, exporting, health, home, policies, run, searching, team, tools
 
 urlpatterns = [
     path("", home.inbox, name="inbox"),
-    path("healthz", home.health),
-    path("policy", home.policy, name="policy"),
+    path("healthz", health.health),
+    *desk.urlpatterns,
+    *exporting.urlpatterns,
+    *policies.urlpatterns,
+    *team.urlpatterns,
+    *tools.urlpatterns,
     path("sign-in", account.SignIn.as_view(), name="sign_in"),
     path("sign-in/link", account.SignInLink.as_view(), name="sign_in_link"),
     path("sign-out", LogoutView.as_view(), name="sign_out"),

@@ -45,7 +45,6 @@ def test_markdown_keeps_form_and_loses_what_could_run_or_fetch():
     assert not any(text in html for text in ("/sign-out", "<img", "<i "))
 
 
-def test_every_kind_of_run_event_has_a_sentence():
+def test_every_kind_of_event_has_a_sentence():
     special = {Kind.PLAN_PROPOSED, Kind.PLAN_EDITED, Kind.STEP_SETTLED}
-    of_runs = {kind for kind in Kind if kind.split(".")[0] not in ("record", "user", "token")}
-    assert of_runs - special == set(sentences._SENTENCES)
+    assert set(Kind) - special == set(sentences._SENTENCES)

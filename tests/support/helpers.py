@@ -1,4 +1,5 @@
 import os
+import sys
 import time
 from pathlib import Path
 
@@ -20,6 +21,14 @@ def wait_for(condition, what="a condition", seconds=60):
 def missing(program, how):
     """Skip for want of a program, except in CI, which must install it."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed. {how}")
+
+
+def from_npm(path):
+    """A file of one of the packages in tests/package.json."""
+    file = Path(sys.prefix) / "node/node_modules" / path
+    if not file.exists():
+        missing(path, "Install Node.js with npm, and run `make test` again.")
+    return file
 
 
 def step(id, tool, *depends_on, **args):

@@ -1,5 +1,4 @@
 import getpass
-import os
 import sys
 from argparse import ArgumentParser
 from typing import Any
@@ -29,13 +28,7 @@ class Command(ProductCommand):
             set_password(SYSTEM, user, secret)
         self.stdout.write(f"{user.username} has the {user.role} role.")
         if link or not (user.has_usable_password() or user.last_login):
-            self.stdout.write(f"Sign in, once, with {_server_url()}{sign_in_path(user)}")
-
-
-def _server_url() -> str:
-    served = settings.AGENTUI.url_file
-    last = served.read_text() if served.exists() else "http://127.0.0.1:8000"
-    return os.environ.get("AGENTUI_URL", last).rstrip("/")
+            self.stdout.write(f"Sign in, once, with {settings.AGENTUI.public_url}{sign_in_path(user)}")
 
 
 def _read_password() -> str:

@@ -1,0 +1,2 @@
+def note_policy() -> None:
+    pass

@@ -1,0 +1,1 @@
+// The tab's title shows how many runs wait.
