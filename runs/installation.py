@@ -25,11 +25,11 @@ def policy_file() -> PolicyFile:
     return load_policy(settings.AGENTUI.policy)
 
 
-def scope() -> Scope:
-    """Made anew for each use, so that it holds the policy as it stands now."""
+def scope(policy: PolicyFile | None = None) -> Scope:
+    """Made anew for each use, so that it holds the policy as it stands now, unless another is given."""
     config = settings.AGENTUI
     tools = [*BUILT_IN, *map(_extra_tool, settings.AGENTUI_EXTRA_TOOLS)]
-    return Scope.of(policy_file(), config.workspace, tools, protected=config.protected, has_model=has_model())
+    return Scope.of(policy or policy_file(), config.workspace, tools, protected=config.protected, has_model=has_model())
 
 
 @lru_cache
