@@ -32,6 +32,11 @@ class Event(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["chain", "seq"], name="one_event_for_each_number")]
+        indexes = [
+            models.Index(fields=["at"], name="events_by_time"),
+            models.Index(fields=["kind", "at"], name="events_by_kind"),
+            models.Index(fields=["actor", "at"], name="events_by_actor"),
+        ]
 
     @cached_property
     def fields(self) -> JsonObject:
