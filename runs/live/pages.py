@@ -10,6 +10,7 @@ from runs.access import Right, Rights, may
 from runs.audit.verify import verify_chain
 from runs.engine.policy.schema import Policy
 from runs.live.parts import Part
+from runs.live.run_list import PARAMETERS, run_list
 from runs.models import RunStatus, User
 from runs.queries import lists, results, summaries, versions
 from runs.queries.cards import cards
@@ -21,7 +22,8 @@ from runs.queries.story import story
 
 Tab = Literal["plan", "changes", "result", "record"]
 TABS = get_args(Tab)
-_PARAMETERS = ("status", "page", "from", "to")
+_PARAMETERS = (*PARAMETERS, "from", "to")
+_LONGEST_PARAMETER = 300
 _EVENTS_ON_A_PAGE = 300
 
 
@@ -33,7 +35,8 @@ class Page:
 
     @classmethod
     def of(cls, name: str, run: int, query: Mapping[str, object]) -> "Page":
-        return cls(name, run, tuple((key, str(query[key])[:20]) for key in _PARAMETERS if query.get(key)))
+        kept = ((key, str(query[key])[:_LONGEST_PARAMETER]) for key in _PARAMETERS if query.get(key))
+        return cls(name, run, tuple(kept))
 
     @property
     def socket(self) -> str:
@@ -64,7 +67,7 @@ def feeds(page: Page, user: User) -> list[Feed]:
     if page.name == "inbox":
         found.append(Feed((page, audience), None, lambda: _inbox(user, policy)))
     elif page.name == "runs":
-        found.append(Feed((page, audience), None, lambda: [_runs(page, user)]))
+        found.append(Feed((page, audience), None, lambda: [run_list(dict(page.parameters), user)]))
     elif page.name in TABS:
         run = get_run(user, page.run)
         rights = Rights.of(user, run, policy)
@@ -88,14 +91,6 @@ def _inbox(user: User, policy: Policy) -> list[Part]:
         Part("waiting", "parts/waiting.html", context),
         Part("recent", "parts/recent.html", {"rows": lists.rows(recent, size=5)}),
     ]
-
-
-def _runs(page: Page, user: User) -> Part:
-    status, number = dict(page.parameters).get("status", ""), page.number("page") or 1
-    status = status if status in RunStatus.values else ""
-    runs = lists.find_runs(user, status)
-    context = {"rows": lists.rows(runs, (number - 1) * lists.PAGE_SIZE), "status": status, "page": number}
-    return Part("runs", "parts/runs.html", context | {"has_more": runs.count() > number * lists.PAGE_SIZE})
 
 
 def _run(page: Page, state: RunState, rights: Rights) -> list[Part]:
