@@ -62,7 +62,7 @@ class Standing:
 
 def changed_files(baseline: Mapping[str, str], workspace: Workspace) -> dict[str, str]:
     """Each file that differs from its fingerprint, with its new one."""
-    states = {path: workspace.state(path) for path in baseline if not workspace.rules.is_volatile(path)}
+    states = workspace.states([path for path in baseline if not workspace.rules.is_volatile(path)])
     return {path: state for path, state in states.items() if state != baseline[path]}
 
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
@@ -31,7 +32,8 @@ class PathRules:
     def __init__(self, root: Path, paths: Paths, protected: Iterable[Path] = ()) -> None:
         self.root = Path(os.path.realpath(root))
         self._deny = Patterns(paths.deny, ignore_case=True)
-        self._volatile = Patterns(paths.volatile)
+        # Asked of each of a plan's files before every step.
+        self._volatile = lru_cache(maxsize=10_000)(Patterns(paths.volatile).match)
         self._allow = {Access.READ: Patterns(paths.read), Access.WRITE: Patterns(paths.write)}
         resolved = [Path(os.path.realpath(path)) for path in protected]
         # The sample workspace lies inside the data folder, which must not make all of it off limits.
@@ -65,7 +67,7 @@ class PathRules:
 
     def is_volatile(self, path: str) -> bool:
         """Whether a change to this resolved path is to be expected."""
-        return bool(self._volatile.match(path))
+        return bool(self._volatile(path))
 
     def _denying(self, path: str) -> str | None:
         if path == ".":
