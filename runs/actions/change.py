@@ -12,7 +12,7 @@ from runs.actions.announcing import announce
 from runs.actions.outbox import queue_notices
 from runs.audit.ledger import Actor, Ledger
 from runs.engine.schedule import StepStatus
-from runs.models import Chain, Kind, Run, RunStatus
+from runs.models import Chain, Kind, Run, RunStatus, prepared
 
 _LONGEST_BACK_OFF = 60
 
@@ -21,6 +21,7 @@ class Change(Ledger):
     def __init__(self, run: Run, chain: Chain, actor: Actor) -> None:
         super().__init__(chain, actor)
         self.run = run
+        self._as_found = prepared.values_of(run)
 
     def move(self, status: RunStatus) -> None:
         self.run.status, self.run.status_since = status, self.now
@@ -50,7 +51,8 @@ class Change(Ledger):
         super().seal()
         if self.run.lease_until is None and self.run.status not in (RunStatus.PLANNING, RunStatus.RUNNING):
             self.run.due_at = None
-        self.run.save()
+        values = prepared.values_of(self.run)
+        prepared.update(self.run, *(name for name, value in values.items() if value != self._as_found[name]))
         if self.events:
             queue_notices(self.run, self.events)
             announce(self.run.pk)
@@ -59,10 +61,11 @@ class Change(Ledger):
 @contextmanager
 def change(run_id: int, actor: Actor) -> Iterator[Change]:
     with transaction.atomic():
-        # SQLite has no row locks; there, every transaction takes the write lock when it begins.
-        run = Run.objects.select_for_update(no_key=True).filter(pk=run_id).first()
-        if run is None:
+        run = prepared.get(Run, "id", run_id, lock=True)
+        # Not in one join: after waiting for the lock, PostgreSQL would give the head as it was before.
+        chain = prepared.get(Chain, "run_id", run_id)
+        if run is None or chain is None:
             raise no_such_run(run_id)
-        changing = Change(run, Chain.objects.get(run=run), actor)
+        changing = Change(run, chain, actor)
         yield changing
         changing.seal()

@@ -11,7 +11,7 @@ from runs.actions.change import Change
 from runs.actions.replanning import after_failure, back_to_review, failure_of
 from runs.engine.schedule import Outlook, StepStatus
 from runs.engine.values import Json, JsonObject
-from runs.models import Attempt, Kind, RunStatus, Shown, Step
+from runs.models import Attempt, Kind, RunStatus, Shown, Step, Version, prepared
 from runs.queries.past import Past
 
 MAX_CRASHES = 3
@@ -42,10 +42,11 @@ def _named(step: Step) -> JsonObject:
 
 
 def _new_attempt(c: Change, step: Step, tool: str, shown: Shown, *, side_effect: bool) -> Attempt:
+    version = prepared.get(Version, "id", c.run.version_id)
     return Attempt(
         step=step,
         number=step.attempt.number + 1 if step.attempt else 1,
-        version=c.run.version.number if c.run.version else 0,
+        version=version.number if version else 0,
         tool=tool,
         side_effect=side_effect,
         call=c.keep(shown.model_dump()),
@@ -54,9 +55,9 @@ def _new_attempt(c: Change, step: Step, tool: str, shown: Shown, *, side_effect:
 
 def ask_person(c: Change, step: Step, tool: str, shown: Shown, *, side_effect: bool) -> None:
     attempt = _new_attempt(c, step, tool, shown, side_effect=side_effect)
-    attempt.save()
+    prepared.insert(attempt)
     step.status, step.attempt = StepStatus.WAITING, attempt
-    step.save()
+    prepared.update(step, "status", "attempt_id")
     c.record(Kind.STEP_WAITING, _named(step) | {"tool": tool}, call=attempt.call)
 
 
@@ -67,9 +68,12 @@ def start(c: Change, step: Step, tool: str, shown: Shown, *, side_effect: bool) 
         attempt = _new_attempt(c, step, tool, shown, side_effect=side_effect)
         attempt.confirmed_by_id = last.confirmed_by_id if last and shown.reasons else None
     attempt.started_at = c.now
-    attempt.save()
+    if attempt is last:
+        prepared.update(attempt, "started_at")
+    else:
+        prepared.insert(attempt)
     step.status, step.attempt, step.error = StepStatus.RUNNING, attempt, None
-    step.save()
+    prepared.update(step, "status", "attempt_id", "error_id")
     c.record(Kind.STEP_STARTED, _named(step) | {"tool": tool, "side_effect": side_effect}, call=attempt.call)
 
 
@@ -83,11 +87,11 @@ def finish(c: Change, step: Step, outcome: Outcome) -> None:
     step.output = c.keep(outcome.output) if outcome.has_output else None
     step.error = c.keep(outcome.error) if outcome.error else None
     step.finished_at = None if status in (StepStatus.PENDING, StepStatus.UNKNOWN) else outcome.at
-    step.save()
+    prepared.update(step, "status", "retries", "output_id", "output_is_cut", "error_id", "finished_at", "sleeps_until")
     left = c.keep(dict(outcome.files)) if outcome.files else None
     if step.attempt and left:
         step.attempt.left = left
-        step.attempt.save(update_fields=["left"])
+        prepared.update(step.attempt, "left_id")
     kind = Kind.STEP_RETRYING if is_retry else _KINDS[status]
     c.record(kind, _named(step), output=step.output, error=step.error, files=left)
     if status is StepStatus.SUCCEEDED:

@@ -4,18 +4,20 @@ import hashlib
 import secrets
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
+from typing import ClassVar, Literal
 
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from django.utils import timezone
 
 from runs.audit import keys
 from runs.engine.values import Json, JsonObject, dumps, storable
 from runs.errors import Conflict
 from runs.installation import mask
-from runs.models import Chain, Content, Event, Kind, User
+from runs.models import Chain, Content, Event, Kind, User, prepared
 
 FORMAT = 1
 SALT_LENGTH = 32
+_Head = tuple[Ed25519PublicKey, str, int, str, str]
 
 
 @dataclass(frozen=True)
@@ -52,9 +54,17 @@ def new_content(value: Json) -> Content:
     return Content(digest=Content.digest_of(salt, body), salt=salt, body=body)
 
 
+def _head(chain: Chain) -> _Head:
+    return keys.public_key(), chain.name, chain.seq, chain.hash, chain.signature
+
+
 class Ledger:
+    # A worker builds on the head that it has just signed. The very same bytes need no second proof.
+    _just_signed: ClassVar[_Head | None] = None
+
     def __init__(self, chain: Chain, actor: Actor) -> None:
-        if chain.seq and not keys.is_signed(keys.public_key(), chain.name, chain.seq, chain.hash, chain.signature):
+        head = _head(chain)
+        if chain.seq and head != Ledger._just_signed and not keys.is_signed(*head):
             raise Conflict(
                 "broken_record",
                 f"The record of {chain.name} is not signed by this installation's key, so nothing is added to it. "
@@ -69,7 +79,7 @@ class Ledger:
         content = value if isinstance(value, Content) else new_content(value)
         if content._state.adding:
             content.chain = self.chain
-            content.save(force_insert=True)
+            prepared.insert(content)
         return content
 
     def record(self, kind: Kind, data: JsonObject | None = None, /, **content: Json) -> None:
@@ -99,5 +109,7 @@ class Ledger:
             return
         chain = self.chain
         chain.signature = self.events[-1].signature = keys.sign(chain.name, chain.seq, chain.hash)
-        Event.objects.bulk_create(self.events)
-        chain.save(update_fields=["seq", "hash", "signature"])
+        Ledger._just_signed = _head(chain)
+        for event in self.events:
+            prepared.insert(event)
+        prepared.update(chain, "seq", "hash", "signature")
