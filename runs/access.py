@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from django.db.models import Count, Q, QuerySet
+from django.db.models import QuerySet
 
+from runs.engine.checks.findings import Finding
 from runs.engine.policy.schema import Policy
 from runs.errors import Forbidden, NotFound
-from runs.models import Origin, Role, Run, RunStatus, User, Version
+from runs.models import Approval, Event, Kind, Origin, Role, Run, RunStatus, User
 
 
 class Right(StrEnum):
@@ -47,23 +48,40 @@ def require(user: User, right: Right, run: Run | None = None) -> None:
 
 
 def own_work(user: User, run: Run, policy: Policy) -> str | None:
-    """Why `self_approval = false` bars this person from approving or confirming, if it does."""
+    """Why `self_approval = false` bars this person from approving, overriding or confirming, if it does."""
     if policy.self_approval:
         return None
     if run.requester_id == user.pk:
         return "You asked for this run, and the policy wants someone else to decide on it."
-    earlier = run.versions.exclude(pk=run.version_id or 0).alias(given=Count("approvals"))
-    approved = earlier.filter(given__gte=policy.approvals).order_by("number").last()
-    since = Q(number__gt=approved.number if approved else 0)
-    if run.versions.filter(since, origin=Origin.HUMAN, author=user).exists():
+    if run.versions.filter(number__gt=_approved_before(run), origin=Origin.HUMAN, author=user).exists():
         return "You edited this plan, and the policy wants someone else to decide on it."
     return None
 
 
-def already_approved(user: User, version: Version, policy: Policy) -> str | None:
+def _approved_before(run: Run) -> int:
+    """The last version that ran, other than the one that stands: its editors may not confirm its steps either."""
+    # From the record, because counting approvals would go by what the policy asks for today.
+    starts = Event.objects.filter(chain__run=run, kind=Kind.RUN_STARTED).order_by("-seq")[:2]
+    started = {event.fields["data"]["version"] for event in starts}
+    return max(started - {run.version.number if run.version else 0}, default=0)
+
+
+def standing_approvals(run: Run, policy: Policy) -> list[Approval]:
+    """Of a run under review: the approvals by people who could still give them."""
+    given = run.version.approvals.select_related("user", "findings", "overridden").order_by("pk") if run.version else ()
+    return [a for a in given if a.user and may(a.user, Right.DECIDE) and not own_work(a.user, run, policy)]
+
+
+def standing_overrides(run: Run, policy: Policy) -> set[Finding]:
+    """Of a run under review: the findings that were overridden by people who could still do so."""
+    by_admins = (a.overridden for a in standing_approvals(run, policy) if a.user and may(a.user, Right.OVERRIDE))
+    return {Finding.model_validate(each) for overridden in by_admins if overridden for each in overridden.value}
+
+
+def already_approved(user: User, run: Run, policy: Policy) -> str | None:
     """Why this person's approval would add nothing, if that is so."""
-    approvers = list(version.approvals.values_list("user", flat=True))
-    if user.pk in approvers and len(approvers) < policy.approvals:
+    approvers = [approval.user for approval in standing_approvals(run, policy)]
+    if user in approvers and len(approvers) < policy.approvals:
         return "You have approved this version. It needs someone else too."
     return None
 
@@ -82,7 +100,7 @@ class Rights:
     @classmethod
     def of(cls, user: User, run: Run, policy: Policy) -> "Rights":
         barred = own = own_work(user, run, policy)
-        if policy.approvals > 1 and run.status == RunStatus.REVIEW and run.version:
-            barred = already_approved(user, run.version, policy) or barred
+        if policy.approvals > 1 and run.status == RunStatus.REVIEW:
+            barred = already_approved(user, run, policy) or barred
         edit, decide, override = (may(user, right) for right in (Right.EDIT, Right.DECIDE, Right.OVERRIDE))
         return cls(edit, decide, override, may(user, Right.SEE_ALL), barred, own is not None)

@@ -1,7 +1,7 @@
 """What people do with a plan that is under review."""
 
 from runs import installation
-from runs.access import Right, already_approved, own_work, require
+from runs.access import Right, already_approved, own_work, require, standing_approvals, standing_overrides
 from runs.actions.change import Change, change
 from runs.actions.replanning import back_to_review
 from runs.actions.submitting import typed_text
@@ -15,7 +15,7 @@ from runs.engine.toolkit.scope import Scope
 from runs.engine.values import Json
 from runs.errors import Blocked, Conflict, Forbidden, Stale
 from runs.models import Approval, Cause, Kind, Origin, Run, RunStatus, Version
-from runs.queries.past import Past, overrides_of
+from runs.queries.past import Past
 from runs.queries.runs import get_run
 
 
@@ -89,9 +89,9 @@ def approve(person: Person, run_id: int, number: int, comment: str = "", overrid
             raise Forbidden("self_approval", reason)
         past = Past(c.run, scope)
         override = typed_text(override or "", "reason")
-        overridden = _to_override(person, version, past.report, override)
+        overridden = _to_override(person, standing_overrides(c.run, scope.policy), past.report, override)
         # A policy that has changed since the person approved may need their override now.
-        if not overridden and (reason := already_approved(person.user, version, scope.policy)):
+        if not overridden and (reason := already_approved(person.user, c.run, scope.policy)):
             raise Conflict("already_approved", reason)
         if not past.drift.needs_approval:
             _add_approval(c, version, scope, past, overridden, comment, override)
@@ -123,17 +123,16 @@ def _add_approval(
         overridden=waived,
         files=past.unseen_files() or None,
     )
-    if version.approvals.count() >= scope.policy.approvals:
+    if len(standing_approvals(c.run, scope.policy)) >= scope.policy.approvals:
         set_running(c, version)
 
 
-def _to_override(person: Person, version: Version, report: Report, reason: str) -> list[Finding]:
+def _to_override(person: Person, allowed: set[Finding], report: Report, reason: str) -> list[Finding]:
     """What this approval adds to the overrides that the version already has."""
     if reason:
         require(person.user, Right.OVERRIDE)
     if denied := report.having(Effect.DENY):
         raise Blocked(f"The plan is blocked. {_first(denied)}", report.findings)
-    allowed = overrides_of(version)
     wanted = [finding for finding in report.having(Effect.OVERRIDE) if finding not in allowed]
     if wanted and not reason:
         raise Blocked(f"The plan needs an admin's override, with a reason. {_first(wanted)}", report.findings)

@@ -4,21 +4,26 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from django.contrib.auth import SESSION_KEY
 from django.contrib.auth.password_validation import validate_password
+from django.contrib.sessions.models import Session
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.urls import reverse
 from sesame.utils import get_query_string
 
+from runs.access import Right, require
 from runs.audit import keys
 from runs.audit.ledger import SYSTEM, Actor, Ledger
 from runs.engine.text import repair
-from runs.errors import Refusal
+from runs.errors import Conflict, NotFound, Refusal
 from runs.models import Chain, Kind, Role, Token, User
+
+MAX_LABEL = 80
 
 
 @contextmanager
-def _system_change(actor: Actor) -> Iterator[Ledger]:
+def system_change(actor: Actor) -> Iterator[Ledger]:
     with transaction.atomic():
         chain, _ = Chain.objects.select_for_update(no_key=True).get_or_create(name=Chain.SYSTEM)
         ledger = Ledger(chain, actor)
@@ -26,8 +31,29 @@ def _system_change(actor: Actor) -> Iterator[Ledger]:
         ledger.seal()
 
 
+@contextmanager
+def _managing(actor: Actor, owner: User | None = None) -> Iterator[Ledger]:
+    """A change that is open to admins, to the command line, and to the `owner` of what it changes."""
+    with system_change(actor) as ledger:
+        if actor.user and actor.user != owner:
+            # Read again under the lock, or two admins could disable each other at once.
+            require(User.objects.get(pk=actor.user.pk), Right.MANAGE)
+        yield ledger
+
+
+def _refuse_own(actor: Actor, user: User, what: str) -> None:
+    """Whoever takes an admin's rights away keeps their own, so there is always one left who can sign in."""
+    if actor.user == user:
+        raise Conflict("own_account", f"You cannot {what}: the team could be left with no admin. Ask another admin.")
+
+
+def _require_enabled(user: User) -> None:
+    if not user.is_active:
+        raise Conflict("user_disabled", f"{user.username} is disabled. Enable them first, on the Team page.")
+
+
 def open_record() -> None:
-    with _system_change(SYSTEM) as ledger:
+    with system_change(SYSTEM) as ledger:
         ledger.record(Kind.RECORD_OPENED, {"public_key": keys.public_key().public_bytes_raw().hex()})
 
 
@@ -38,17 +64,48 @@ def find_user(name: str) -> User | None:
 
 def save_user(actor: Actor, name: str, role: Role) -> User:
     """Create the user, or change the role."""
-    with _system_change(actor) as ledger:
-        name = User.normalize_username(name)
+    with _managing(actor):
         user = find_user(name)
         if user is None:
-            user = _new_user(name, role)
-            ledger.record(Kind.USER_CREATED, {"user": name, "role": role})
-        elif user.role != role:
-            ledger.record(Kind.ROLE_CHANGED, {"user": name, "role": role, "before": user.role})
-            user.role = role
-        user.save()
+            return add_user(actor, name, role)
+        set_role(actor, user, role)
         return user
+
+
+def add_user(actor: Actor, name: str, role: Role) -> User:
+    with _managing(actor) as ledger:
+        if taken := find_user(name):
+            raise Conflict("name_taken", f"There is already a user {taken.username}. Choose another name.")
+        user = _new_user(User.normalize_username(name), role)
+        user.save()
+        ledger.record(Kind.USER_CREATED, {"user": user.username, "role": role})
+        return user
+
+
+def set_role(actor: Actor, user: User, role: Role) -> None:
+    with _managing(actor) as ledger:
+        user.refresh_from_db()
+        if user.role == role:
+            return
+        _refuse_own(actor, user, "change your own role")
+        ledger.record(Kind.ROLE_CHANGED, {"user": user.username, "role": role, "before": user.role})
+        user.role = role
+        user.save(update_fields=["role"])
+
+
+def set_enabled(actor: Actor, user: User, *, enabled: bool) -> None:
+    with _managing(actor) as ledger:
+        user.refresh_from_db()
+        if user.is_active == enabled:
+            return
+        _refuse_own(actor, user, "disable yourself")
+        ledger.record(Kind.USER_ENABLED if enabled else Kind.USER_DISABLED, {"user": user.username})
+        user.is_active = enabled
+        user.save(update_fields=["is_active"])
+        # Left in place, their sessions would come back to life when they are enabled.
+        for session in Session.objects.filter(expire_date__gt=ledger.now):
+            if session.get_decoded().get(SESSION_KEY) == str(user.pk):
+                session.delete()
 
 
 def _new_user(name: str, role: Role) -> User:
@@ -75,18 +132,31 @@ def check_password_strength(password: str) -> None:
 def set_password(actor: Actor, user: User, password: str) -> None:
     check_password_strength(password)
     user.set_password(password)
-    with _system_change(actor) as ledger:
+    with system_change(actor) as ledger:
         user.save(update_fields=["password"])
         ledger.record(Kind.PASSWORD_SET, {"user": user.username})
 
 
-def create_token(actor: Actor, user: User) -> str:
+def create_token(actor: Actor, user: User, label: str = "") -> str:
     """Only its hash is stored, so this is the one time that it can be seen."""
-    secret = "aui_" + secrets.token_urlsafe(32)
-    with _system_change(actor) as ledger:
-        token = Token.objects.create(user=user, digest=Token.digest_of(secret), created_at=ledger.now)
-        ledger.record(Kind.TOKEN_CREATED, {"user": user.username, "token": token.pk})
+    secret, label = "aui_" + secrets.token_urlsafe(32), " ".join(label.split())
+    with _managing(actor, user) as ledger:
+        _require_enabled(user)
+        if len(label) > MAX_LABEL:
+            raise Refusal("label_too_long", f"The label has {len(label):,} characters; the limit is {MAX_LABEL}.")
+        kept = ledger.keep(label) if label else None
+        token = Token.objects.create(user=user, digest=Token.digest_of(secret), label=kept, created_at=ledger.now)
+        ledger.record(Kind.TOKEN_CREATED, {"user": user.username, "token": token.pk}, label=kept)
     return secret
+
+
+def revoke_token(actor: Actor, user: User, token_id: int) -> None:
+    with _managing(actor, user) as ledger:
+        token = user.tokens.filter(pk=token_id).first()
+        if token is None:
+            raise NotFound("not_found", f"{user.username} has no token {token_id}. It may have been revoked already.")
+        ledger.record(Kind.TOKEN_REVOKED, {"user": user.username, "token": token_id}, label=token.label)
+        token.delete()
 
 
 def first_admin() -> User | None:
@@ -99,5 +169,9 @@ def first_admin() -> User | None:
     return admins[0] if admins else save_user(SYSTEM, "admin", Role.ADMIN)
 
 
-def sign_in_path(user: User) -> str:
+def sign_in_path(user: User, actor: Actor = SYSTEM) -> str:
+    """Whoever holds it can sign in as the user once, so making it is an event."""
+    with _managing(actor) as ledger:
+        _require_enabled(user)
+        ledger.record(Kind.LINK_CREATED, {"user": user.username})
     return reverse("sign_in_link") + str(get_query_string(user))

@@ -5,6 +5,8 @@ from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.contrib.auth.validators import UnicodeUsernameValidator
 from django.db import models
 
+from runs.models.record import Content
+
 
 class Role(models.TextChoices):
     REQUESTER = "requester"
@@ -25,6 +27,7 @@ class User(AbstractBaseUser):
 class Token(models.Model):
     user = models.ForeignKey(User, models.PROTECT, related_name="tokens")
     digest = models.CharField(max_length=64, unique=True)
+    label = models.ForeignKey(Content, models.PROTECT, null=True, related_name="+")
     created_at = models.DateTimeField()
 
     @staticmethod

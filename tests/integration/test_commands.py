@@ -20,7 +20,8 @@ def test_user_creates_with_a_link_and_then_changes_the_role(home):
     command("user", "zoë", "--role", "admin")
     command("user", "zoë", "--role", "admin")
     assert list(User.objects.values_list("username", "role")) == [("zoë", "admin")]
-    assert [event.kind for event in Event.objects.order_by("seq")] == ["user.created", "user.role_changed"]
+    kinds = Event.objects.order_by("seq").values_list("kind", flat=True)
+    assert list(kinds) == ["user.created", "user.link_created", "user.role_changed", *["user.link_created"] * 2]
 
 
 def test_user_reads_a_password_from_standard_input(home, monkeypatch):
