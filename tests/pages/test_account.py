@@ -48,3 +48,12 @@ def test_signing_in_never_leads_to_another_site(operator):
     set_password(SYSTEM, operator.user, PASSWORD)
     form = {"username": "operator", "password": PASSWORD, "next": "https://example.com/"}
     assert Client().post("/sign-in", form).url == "/"
+
+
+def test_a_link_lets_one_replace_a_forgotten_password_once(operator):
+    set_password(SYSTEM, operator.user, "a phrase since forgotten")
+    pages = Client()
+    pages.get(sign_in_path(operator.user))
+    assert "Current password" not in pages.get("/account").text
+    assert "is saved" in pages.post("/account", {"new": PASSWORD, "again": PASSWORD}, follow=True).text
+    assert "current password is wrong" in pages.post("/account", {"new": "x" * 20, "again": "x" * 20}).text
