@@ -14,10 +14,13 @@ _COMMANDS = {
     "check": "check a plan file against a policy",
     "submit": "submit a task to a server, and wait for its outcome if asked",
     "doctor": "check the settings, the policy, the model and the MCP servers",
-    "verify": "verify the record of every run",
+    "export": "print a run's signed record",
+    "key": "print the public key that the record is verified with",
+    "verify": "verify an export, or the whole database",
+    "checkpoint": "print the signed heads of all chains, to be kept elsewhere",
 }
 # These must read their flags before Django reads its settings, or do without Django.
-_OWN_MODULES = {"serve": "agentui.serve", "check": "agentui.check", "submit": "agentui.submit"}
+_OWN_MODULES = ("serve", "check", "submit", "verify")
 
 
 def main() -> int:
@@ -33,13 +36,17 @@ def main() -> int:
         return 0
     try:
         if name in _OWN_MODULES:
-            return int(import_module(_OWN_MODULES[name]).main(arguments))
+            return int(import_module(f"agentui.{name}").main(arguments))
         return _django_command(name, arguments)
     except ConfigError as error:
         print(f"agentui: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130
+    except BrokenPipeError:
+        # As after `| head`. Python would complain again when it flushes the output at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
 
 
 def _django_command(name: str, arguments: list[str]) -> int:
@@ -60,5 +67,5 @@ def _django_command(name: str, arguments: list[str]) -> int:
 
 
 def _usage() -> str:
-    commands = "\n".join(f"  {name:<8}{purpose}" for name, purpose in _COMMANDS.items())
+    commands = "\n".join(f"  {name:<12}{purpose}" for name, purpose in _COMMANDS.items())
     return f"usage: agentui COMMAND [options]\n\n{commands}\n\nEach command has --help."

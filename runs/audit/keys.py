@@ -1,17 +1,21 @@
 """The Ed25519 key that signs the record. It lives in the data folder, outside the database."""
 
+import base64
 import hashlib
+import re
 from functools import lru_cache
 from pathlib import Path
 
-from cryptography.exceptions import InvalidSignature
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from django.conf import settings
 
+FILE_NAME = "signing.pem"
+
 
 def path() -> Path:
-    return settings.AGENTUI.keys / "signing.pem"
+    return settings.AGENTUI.keys / FILE_NAME
 
 
 def generate() -> bytes:
@@ -28,25 +32,56 @@ def _load(file: Path) -> Ed25519PrivateKey:
     return key
 
 
-def public_key() -> Ed25519PublicKey:
-    return _load(path()).public_key()
+def public_key(file: Path | None = None) -> Ed25519PublicKey:
+    return _load(file or path()).public_key()
 
 
 def fingerprint(key: Ed25519PublicKey) -> str:
     return hashlib.sha256(key.public_bytes_raw()).hexdigest()[:16]
 
 
-def _message(chain: str, seq: int, digest: str) -> bytes:
-    return f"agentui.v1\n{chain}\n{seq}\n{digest}".encode()
+def as_pem(key: Ed25519PublicKey) -> str:
+    return key.public_bytes(serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo).decode()
+
+
+def from_pem(text: str) -> Ed25519PublicKey | None:
+    """It may have been pasted from a message, with other spaces than it had."""
+    found = re.findall(r"BEGINPUBLICKEY-+([^-]*)-", "".join(text.split()))
+    try:
+        [encoded] = set(found)
+        key = serialization.load_der_public_key(base64.b64decode(encoded))
+    except (ValueError, UnsupportedAlgorithm):
+        return None
+    return key if isinstance(key, Ed25519PublicKey) else None
+
+
+def _head(chain: str, seq: int, digest: str) -> bytes:
+    return f"agentui.v1\n{chain}\n{seq}\n{digest}".encode(errors="replace")
+
+
+def _file(digest: str) -> bytes:
+    return f"agentui.file.v1\n{digest}".encode()
 
 
 def sign(chain: str, seq: int, digest: str) -> str:
-    return _load(path()).sign(_message(chain, seq, digest)).hex()
+    return _load(path()).sign(_head(chain, seq, digest)).hex()
+
+
+def sign_file(digest: str) -> str:
+    return _load(path()).sign(_file(digest)).hex()
 
 
 def is_signed(key: Ed25519PublicKey, chain: str, seq: int, digest: str, signature: str) -> bool:
+    return _holds(key, _head(chain, seq, digest), signature)
+
+
+def is_file_signed(key: Ed25519PublicKey, digest: str, signature: str) -> bool:
+    return _holds(key, _file(digest), signature)
+
+
+def _holds(key: Ed25519PublicKey, message: bytes, signature: str) -> bool:
     try:
-        key.verify(bytes.fromhex(signature), _message(chain, seq, digest))
+        key.verify(bytes.fromhex(signature), message)
     except (InvalidSignature, ValueError):
         return False
     return True

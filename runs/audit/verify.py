@@ -1,69 +1,66 @@
-"""Whether a chain is as it was signed."""
+"""Verifying the chains in the database."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+from django.db.models import QuerySet
 
 from runs.audit import keys
-from runs.audit.ledger import SALT_LENGTH, event_hash, timestamp
-from runs.models import Chain, Content, Event
+from runs.audit.ledger import event_hash, timestamp
+from runs.audit.proof import Break, Head, Link, Proof, beyond, content_hash, short_of
+from runs.models import Chain, Event, Kind, Run
 
 
-@dataclass(frozen=True)
-class Break:
-    chain: str
-    seq: int
-    reason: str
-
-    def __str__(self) -> str:
-        return f"{self.chain}, event {self.seq}: {self.reason}"
+def head_of(chain: Chain) -> Head:
+    return Head(chain.name, chain.seq, chain.hash, chain.signature)
 
 
-def verify_chain(chain: Chain, key: Ed25519PublicKey | None = None) -> Break | None:
+def strays(chain: Chain) -> QuerySet[Event]:
+    """Events past the signed head. In one query, so that one which is being added is not taken for a hidden one."""
+    return chain.events.filter(seq__gt=Chain.objects.filter(pk=chain.pk).values("seq"))
+
+
+def after_removal(chain: Chain) -> Chain | None:
+    """The chain as it is now, if content was removed since it was loaded. Only the newer head explains that."""
+    if not chain.events.filter(seq__gt=chain.seq, kind=Kind.CONTENT_REMOVED).exists():
+        return None
+    return Chain.objects.filter(pk=chain.pk, seq__gt=chain.seq).first()
+
+
+def verify_chain(chain: Chain, key: Ed25519PublicKey | None = None, pinned: Head | None = None) -> Break | None:
     """The first bad event, if there is one. What was added after `chain` was loaded is left out."""
-    key = key or keys.public_key()
+    proof, head = Proof(chain.name, key or keys.public_key(), pinned), head_of(chain)
     stored = chain.contents.values_list("digest", "salt", "body").iterator(chunk_size=50)
-    # A longer salt could take in the start of the body, and leave the digest as it was.
-    intact = {d: len(salt) == SALT_LENGTH and Content.digest_of(salt, body) == d for d, salt, body in stored}
-    seq, previous = 0, ""
-    for seq, event in enumerate(chain.events.filter(seq__lte=chain.seq).order_by("seq").iterator(), 1):
-        if reason := _fault(event, seq, previous, intact, key):
-            return Break(chain.name, seq, reason)
-        previous = event.hash
-    if seq < max(chain.seq, 1):
-        return Break(chain.name, seq + 1, "it is missing")
-    if previous != chain.hash or not keys.is_signed(key, chain.name, chain.seq, chain.hash, chain.signature):
-        return Break(chain.name, seq, "the chain's head is not signed by the trusted key")
-    # In one query, so that an event which is being added is not taken for a hidden one.
-    if chain.events.filter(seq__gt=Chain.objects.filter(pk=chain.pk).values("seq")).exists():
-        return Break(chain.name, seq + 1, "it lies beyond the chain's signed head")
-    return None
+    content = {digest: content_hash(salt, body) for digest, salt, body in stored}
+    events = chain.events.filter(seq__lte=chain.seq).order_by("seq")
+    rows = events.values_list("seq", "body", "hash", "signature", "at", "actor", "kind")
+    for seq, body, digest, signature, at, actor, kind in rows.iterator():
+        proof.add(Link(seq, body, digest, signature, content, (timestamp(at), actor, kind)))
+    if fault := proof.first_break(head):
+        newer = after_removal(chain)
+        return verify_chain(newer, key, pinned) if newer else fault
+    return beyond(head) if strays(chain).exists() else None
+
+
+def verify_all(key: Ed25519PublicKey, checkpoint: Mapping[str, Head]) -> list[Break]:
+    """The first bad event of each chain that has one."""
+    chains = {chain.name: chain for chain in Chain.objects.order_by("run")}
+    unrecorded = Run.objects.filter(chain=None).order_by("pk").values_list("pk", flat=True)
+    wanted = dict.fromkeys([Chain.SYSTEM, *(f"run-{run}" for run in unrecorded), *checkpoint])
+    gone = [
+        short_of(checkpoint[name], 0) if name in checkpoint else Break(name, 1, "it is missing")
+        for name in wanted
+        if name not in chains
+    ]
+    return gone + [fault for name, chain in chains.items() if (fault := _of_its_run(chain, key, checkpoint.get(name)))]
+
+
+def _of_its_run(chain: Chain, key: Ed25519PublicKey, pinned: Head | None) -> Break | None:
+    if chain.name != (f"run-{chain.run_id}" if chain.run_id else Chain.SYSTEM):
+        return Break(chain.name, 1, "its chain was taken from its run")
+    return verify_chain(chain, key, pinned)
 
 
 def is_sealed(event: Event) -> bool:
     """Whether the last event of a transaction is as it was signed. It needs no other event."""
     return keys.is_signed(keys.public_key(), event.chain_id, event.seq, event_hash(event.body), event.signature)
-
-
-def _fault(event: Event, seq: int, previous: str, intact: dict[str, bool], key: Ed25519PublicKey) -> str | None:
-    if event.seq != seq:
-        return "it is missing"
-    if event_hash(event.body) != event.hash:
-        return "it was changed"
-    try:
-        fields = event.fields
-        place = (fields["chain"], fields["seq"], fields["previous"])
-        columns = (fields["at"], fields["actor"], fields["kind"])
-        content = {name: str(digest) for name, digest in dict(fields["content"]).items()}
-    except (ValueError, LookupError, TypeError):
-        return "it is not an event"
-    if place != (event.chain_id, seq, previous):
-        return "it does not follow the event before it"
-    if columns != (timestamp(event.at), event.actor, event.kind):
-        return "its time, actor or kind was changed"
-    for name, digest in content.items():
-        if not intact.get(digest):
-            return f"its {name} was {'changed' if digest in intact else 'removed'}"
-    if event.signature and not keys.is_signed(key, event.chain_id, seq, event.hash, event.signature):
-        return "it is not signed by the trusted key"
-    return None

@@ -1,3 +1,6 @@
+import io
+import sys
+from collections.abc import Iterable
 from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError
@@ -20,6 +23,19 @@ class ProductCommand(BaseCommand):
             return super().execute(*args, **options)
         except Refusal as refusal:
             raise CommandError(refusal.message) from None
+
+    def print_file(self, lines: Iterable[str]) -> None:
+        """In UTF-8, whatever the terminal's encoding."""
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")
+        try:
+            for line in lines:
+                self.stdout.write(line)
+            self.stdout.flush()
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise CommandError(f"The output is not complete: {error.strerror}.") from None
 
 
 def user_named(name: str) -> User:

@@ -3,11 +3,7 @@ import io
 import pytest
 from django.core.management import CommandError, call_command
 
-from runs.audit import keys
-from runs.models import Chain, Event, User
-from tests.support.helpers import plan, step
-
-READ = plan(step(1, "read_file", path="README.md"))
+from runs.models import Event, User
 
 
 def command(*args):
@@ -52,24 +48,3 @@ def test_token_prints_a_working_token_and_nothing_else(auditor):
     [auditor.token] = command("token", "auditor").splitlines()
     assert auditor.token != earlier
     assert auditor.call("GET", "/runs") == {"items": [], "count": 0}
-
-
-def test_verify_names_the_key_and_counts_the_events(operator):
-    operator.execute(READ)
-    said = command("verify")
-    assert keys.fingerprint(keys.public_key()) in said
-    assert f"{Event.objects.count()} events in 2 chains" in said
-
-
-def test_verify_names_the_first_bad_event(operator):
-    run = operator.execute(READ)["id"]
-    Event.objects.filter(seq__in=[3, 5], chain__run=run).update(body="{}")
-    with pytest.raises(CommandError, match=f"run-{run}, event 3: it was changed"):
-        command("verify")
-
-
-def test_verify_notices_a_removed_system_chain(operator):
-    Event.objects.all().delete()
-    Chain.objects.all().delete()
-    with pytest.raises(CommandError, match="system, event 1: it is missing"):
-        command("verify")

@@ -1,0 +1,64 @@
+import json
+import tracemalloc
+
+import pytest
+from asgiref.sync import async_to_sync
+
+from runs.actions.change import change
+from runs.audit.exports import Download
+from runs.audit.ledger import SYSTEM
+from runs.models import Chain, Kind
+from tests.support.helpers import plan, step
+from tests.support.inline import refusal
+from tests.support.record import printed, saved, verify
+
+READ = plan(step(1, "read_file", path="README.md"))
+
+
+def test_the_command_the_api_and_the_page_give_the_same_export(operator, auditor):
+    run = operator.execute(READ)["id"]
+    assert 'href="export"' in auditor.pages.get(f"/runs/{run}/record").text
+    for answer in (auditor.request("GET", f"/runs/{run}/export"), auditor.pages.get(f"/runs/{run}/export")):
+        assert answer.getvalue().decode() == printed("export", run)
+        assert answer["Content-Disposition"] == f'attachment; filename="agentui-run-{run}.jsonl"'
+
+
+def test_content_is_readable(operator):
+    export = printed("export", operator.submit(READ, task="Résumé für 東京"))
+    task = json.loads(export.split("\n")[2])
+    assert (task["name"], task["value"], "Résumé für 東京" in export) == ("task", "Résumé für 東京", True)
+
+
+def test_people_export_only_what_they_may_see(operator, requester, auditor):
+    theirs, own = operator.submit(READ), requester.submit(READ)
+    assert refusal(requester.request("GET", f"/runs/{theirs}/export")) == (404, "not_found")
+    assert requester.pages.get(f"/runs/{theirs}/export").status_code == 404
+    assert refusal(requester.request("GET", "/system/export")) == (403, "forbidden")
+    for answer in (requester.request("GET", f"/runs/{own}/export"), auditor.request("GET", "/system/export")):
+        assert verify(saved("export", answer.getvalue())).status == 0
+
+
+def test_an_export_that_is_under_way_leaves_out_later_events(operator):
+    run = operator.submit(READ)
+    lines = iter(operator.request("GET", f"/runs/{run}/export"))
+    first = next(lines)
+    operator.approve(run)
+    assert "Verified 2 events" in verify(saved("export", b"".join([first, *lines]))).said
+
+
+@pytest.mark.parametrize("is_async", [False, True], ids=["wsgi", "asgi"])
+def test_an_export_is_never_all_in_memory(operator, is_async):
+    run = operator.submit(READ)
+    with change(run, SYSTEM) as c:
+        for _ in range(600):
+            c.record(Kind.RUN_WAITING, comment="x" * 20_000)
+    download = Download(Chain.objects.get(run=run))
+
+    async def read():
+        return sum([len(chunk) async for chunk in download])
+
+    tracemalloc.start()
+    size = async_to_sync(read)() if is_async else sum(map(len, download))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4_000_000 < 12_000_000 < size
