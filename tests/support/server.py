@@ -75,29 +75,34 @@ class Server:
         """A variable given as None is unset."""
         ours = {"AGENTUI_DATA": folder / "data", "DJANGO_SETTINGS_MODULE": "tests.support.settings"}
         self.environ = {name: str(value) for name, value in (os.environ | ours | environ).items() if value is not None}
-        self.folder, self.data, self._program = folder, Path(self.environ["AGENTUI_DATA"]), program
+        self.folder, self.data, self.program = folder, Path(self.environ["AGENTUI_DATA"]), program
         self.workspace, self.policy = self.data / "workspace", self.data / "policy.toml"
         self.port, self.process = 0, None
 
     def command(self, *arguments, input=None, check=True):
         done = subprocess.run(
-            [*self._program, *arguments], env=self.environ, cwd=self.folder, input=input, capture_output=True, text=True
+            [*self.program, *arguments], env=self.environ, cwd=self.folder, input=input, capture_output=True, text=True
         )
         assert not (check and done.returncode), done.stderr
         return done
 
     def start(self, *flags, workers=2):
         """Started again, it keeps its port."""
-        return self.launch(*self._program, "serve", "--port", str(self.port), "--workers", str(workers), *flags)
+        return self.launch(*self.program, "serve", "--port", str(self.port), "--workers", str(workers), *flags)
 
     def launch(self, *arguments):
+        self.spawn(*arguments)
+        return self.until_ready()
+
+    def spawn(self, *arguments):
         """In a process group of its own, as a shell would start it."""
-        log = self.folder / "serve.log"
-        with log.open("w") as file:
+        with (self.folder / "serve.log").open("w") as file:
             self.process = subprocess.Popen(
                 arguments, env=self.environ, cwd=self.folder, stdout=file, stderr=file, process_group=0
             )
-        wait_for(lambda: "Ctrl-C" in log.read_text() or self.process.poll() is not None, "the server to start")
+
+    def until_ready(self):
+        wait_for(lambda: "Ctrl-C" in self.log or self.process.poll() is not None, "the server to start")
         assert self.process.poll() is None, self.log
         if found := re.search(r"running at (http://[\d.]+:(\d+))", self.log):
             self.url, self.port = found[1], int(found[2])
