@@ -1,5 +1,58 @@
-"""Telling the web processes that a run has changed."""
+"""Telling the web processes, through Redis, that a run has changed. They poll too, so nothing depends on it."""
+
+import asyncio
+import logging
+import os
+import threading
+from contextlib import suppress
+from functools import cache
+from queue import Full, Queue
+from typing import Any
+
+from channels.layers import get_channel_layer
+from django.conf import settings
+from django.db import transaction
+
+logger = logging.getLogger("agentui")
+
+GROUP = "runs"
+_PATIENCE = 2
+
+
+def layer() -> Any:
+    return get_channel_layer("announcements")
 
 
 def announce(run_id: int) -> None:
-    pass
+    if settings.AGENTUI.redis_url:
+        transaction.on_commit(lambda: _hand_over(run_id), robust=True)
+
+
+def _hand_over(run_id: int) -> None:
+    # Any announcement makes a hub look at all its pages, so one that is waiting speaks for this one too.
+    with suppress(Full):
+        _queue_of(os.getpid()).put_nowait(run_id)
+
+
+@cache
+def _queue_of(pid: int) -> Queue[int]:
+    """Keyed by process, because a thread does not survive a fork."""
+    waiting: Queue[int] = Queue(1)
+    threading.Thread(target=_publish, args=(waiting,), name="announcer", daemon=True).start()
+    return waiting
+
+
+def _publish(waiting: Queue[int]) -> None:
+    is_away = False
+    with asyncio.Runner() as runner:
+        while True:
+            message = {"type": "run.changed", "run": waiting.get()}
+            try:
+                runner.run(asyncio.wait_for(layer().group_send(GROUP, message), _PATIENCE))
+                is_away = False
+            except Exception as error:
+                if not is_away:
+                    logger.warning(
+                        "Redis cannot be reached (%s). Pages lag until it is back.", str(error) or "no answer"
+                    )
+                is_away = True

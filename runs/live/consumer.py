@@ -13,8 +13,9 @@ from django.http.request import split_domain_port, validate_host
 from django.urls import re_path
 
 from runs.errors import NotFound
-from runs.live.hub import Viewer, hub
+from runs.live.hub import hub
 from runs.live.pages import Page, feeds
+from runs.live.viewer import Viewer
 
 ACCESS_CHANGED = 4403
 
@@ -35,7 +36,6 @@ class PageConsumer(AsyncWebsocketConsumer):
     async def _send_all(self, viewer: Viewer) -> None:
         while (text := await viewer.outbox.get()) is not None:
             await self.send(text)
-        hub.leave(viewer)
         await self.close(ACCESS_CHANGED)
 
     async def disconnect(self, code: int) -> None:
@@ -60,6 +60,8 @@ def _admit(scope: Any) -> Viewer | None:
 def _is_same_origin(headers: dict[bytes, bytes]) -> bool:
     """Channels' own check ignores the port, and so would admit any other program on localhost."""
     host, origin = (headers.get(name, b"").decode("latin-1").lower() for name in (b"host", b"origin"))
+    if origin in settings.CSRF_TRUSTED_ORIGINS:  # a proxy may have put its own name in the Host header
+        return True
     try:
         return urlsplit(origin).netloc == host and validate_host(split_domain_port(host)[0], settings.ALLOWED_HOSTS)
     except ValueError:

@@ -1,10 +1,10 @@
 import pytest
 
 from runs.live.filters import markdown, prose
-from runs.live.hub import Viewer
 from runs.live.pages import Page, feeds
 from runs.live.parts import changed
 from runs.live.unseen import visible
+from runs.live.viewer import Viewer
 from runs.models import Kind
 from runs.queries import sentences
 from tests.support.helpers import plan, step

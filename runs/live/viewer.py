@@ -1,0 +1,43 @@
+"""One socket's watcher: who it is, what it has been sent, and what waits to be."""
+
+import asyncio
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+from django.contrib.sessions.models import Session
+from django.utils import timezone
+
+from runs.live.pages import Page
+from runs.models import User
+
+_QUEUE = 16
+
+
+@dataclass(eq=False)
+class Viewer:
+    page: Page
+    user: User
+    session: str
+    outbox: asyncio.Queue[str | None] = field(default_factory=lambda: asyncio.Queue(_QUEUE))  # None: close
+    has: set[Hashable] = field(default_factory=set)  # the feeds whose whole state it has been sent
+    peers: Hashable = None  # equal for viewers who were last found to be shown the same page
+    round: int = 0  # in which its own feeds were last looked up
+
+    def deliver(self, text: str | None) -> None:
+        if self.outbox.full():
+            # It has fallen behind: drop the backlog, and send the current state at the next look.
+            while not self.outbox.empty():
+                self.outbox.get_nowait()
+            self.has.clear()
+            if text is not None:
+                return
+        self.outbox.put_nowait(text)
+
+
+def still_signed_in(viewers: list[Viewer]) -> set[Viewer]:
+    """Those whose session lives, and whose role and password are as they were when the socket opened."""
+    sessions = Session.objects.filter(pk__in={viewer.session for viewer in viewers}, expire_date__gt=timezone.now())
+    alive = set(sessions.values_list("pk", flat=True))
+    users = User.objects.filter(pk__in={viewer.user.pk for viewer in viewers}, is_active=True)
+    standing = set(users.values_list("pk", "role", "password"))
+    return {v for v in viewers if v.session in alive and (v.user.pk, v.user.role, v.user.password) in standing}
