@@ -1,6 +1,7 @@
 """What each of the supervisor's children runs: `python -m agentui.children ROLE LIFELINE READY [LISTENER]`."""
 
 import ctypes
+import logging
 import os
 import signal
 import socket
@@ -31,6 +32,7 @@ def _die_with_supervisor(lifeline: int) -> None:
 
 def _web(listener: int, on_ready: Callable[[], None]) -> None:
     import uvicorn
+    from django.conf import settings
     from django.urls import get_resolver
 
     from agentui.asgi import application
@@ -41,6 +43,7 @@ def _web(listener: int, on_ready: Callable[[], None]) -> None:
         lifespan="off",
         log_config=None,
         server_header=False,
+        forwarded_allow_ips=settings.AGENTUI.proxies,
         ws_max_size=4_096,
         timeout_graceful_shutdown=3,
     )
@@ -57,6 +60,7 @@ def main(role: str, lifeline: int, ready: int, listener: int = -1) -> None:
     if role in ("planning", "execution"):
         os.environ["Q_CLUSTER_NAME"] = role
     django.setup()
+    logging.captureWarnings(True)
     if role == "web":
         _web(listener, on_ready)
     elif role == "reaper":

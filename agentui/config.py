@@ -1,9 +1,11 @@
 """Settings from the environment. Reading them needs no Django and writes nothing."""
 
+import ipaddress
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from platformdirs import user_data_path
 
@@ -23,9 +25,12 @@ class Config:
     model: str
     fast_model: str
     database_url: str = field(repr=False)
+    redis_url: str = field(repr=False)
     lease_seconds: float
     hosts: list[str]
     url: str  # where people reach the server, if it is not the address served
+    proxies: list[str]  # the networks whose X-Forwarded-For and X-Forwarded-Proto are believed
+    json_logs: bool
     notify_urls: list[str] = field(repr=False)
     webhook_url: str = field(repr=False)
     webhook_secret: str = field(repr=False)
@@ -85,9 +90,12 @@ def read_config(environ: Mapping[str, str] = os.environ) -> Config:
         model=text("AGENTUI_MODEL", "claude-sonnet-5-6"),
         fast_model=text("AGENTUI_FAST_MODEL", "claude-haiku-5-5"),
         database_url=text("DATABASE_URL"),
+        redis_url=_redis_url(text("REDIS_URL")),
         lease_seconds=_lease_seconds(text("AGENTUI_LEASE_SECONDS", "15")),
         hosts=text("AGENTUI_HOSTS").replace(",", " ").split(),
-        url=text("AGENTUI_URL").rstrip("/"),
+        url=_origin(text("AGENTUI_URL")),
+        proxies=[_network(each) for each in text("AGENTUI_PROXIES").replace(",", " ").split()],
+        json_logs=_is_json(text("AGENTUI_LOG_FORMAT", "text")),
         notify_urls=text("AGENTUI_NOTIFY").split(),
         webhook_url=text("AGENTUI_WEBHOOK_URL"),
         webhook_secret=text("AGENTUI_WEBHOOK_SECRET"),
@@ -101,3 +109,38 @@ def _lease_seconds(text: str) -> float:
     except ValueError:
         pass
     raise ConfigError(f"AGENTUI_LEASE_SECONDS must be a number from 1 to 3600, but it is {text!r}.")
+
+
+def _has_host(url: str, *schemes: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in schemes and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+
+
+def _redis_url(text: str) -> str:
+    if text and not (_has_host(text, "redis", "rediss") or text.startswith("unix:///")):
+        raise ConfigError("REDIS_URL cannot be read. Its form is redis://:PASSWORD@HOST:PORT, or rediss:// for TLS.")
+    return text
+
+
+def _origin(text: str) -> str:
+    """As a browser writes it in an Origin header."""
+    url = text.lower().rstrip("/")
+    if url and not (_has_host(url, "http", "https") and not set(url.partition("://")[2]) & set("/?#@ ")):
+        raise ConfigError("AGENTUI_URL must be a scheme and a host with no path, such as https://agentui.example.com.")
+    return url.removesuffix(":443" if url.startswith("https") else ":80")
+
+
+def _network(text: str) -> str:
+    try:
+        return str(ipaddress.ip_network(text, strict=False))
+    except ValueError:
+        raise ConfigError(f"AGENTUI_PROXIES takes addresses and networks, such as 10.0.0.0/24, not {text!r}.") from None
+
+
+def _is_json(text: str) -> bool:
+    if text.lower() not in ("text", "json"):
+        raise ConfigError(f"AGENTUI_LOG_FORMAT must be text or json, but it is {text!r}.")
+    return text.lower() == "json"

@@ -4,8 +4,9 @@ import fcntl
 import os
 import secrets
 import shutil
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import django
@@ -18,6 +19,8 @@ from django.db.migrations.executor import MigrationExecutor
 from agentui.config import Config, ConfigError, read_config
 from runs.engine.policy.file import DEFAULT_TEXT
 
+PREPARING = 0x6167656E747569  # the number of our advisory lock on PostgreSQL: "agentui"
+
 
 def prepare() -> None:
     config = read_config()
@@ -29,7 +32,8 @@ def prepare() -> None:
             _files(config)
             with database_faults():
                 _set_up_django()
-                _database()
+                with _only_machine():
+                    _database()
     except OSError as error:
         cause = f"{error.strerror}: {error.filename}" if error.filename else str(error)
         raise ConfigError(f"The data folder {config.data} cannot be used ({cause}). Check AGENTUI_DATA.") from None
@@ -44,6 +48,19 @@ def database_faults() -> Iterator[None]:
             raise ConfigError("PostgreSQL needs the `scale` extra. Install it with: pip install '.[scale]'") from None
         setting = "DATABASE_URL" if read_config().database_url else "AGENTUI_DATA"
         raise ConfigError(f"The database cannot be used. Check {setting}.\n{str(error).strip()}") from None
+
+
+@contextmanager
+def _only_machine() -> Iterator[None]:
+    """A lock on a file may not reach other machines. This one ends with its connection, however the process does."""
+    if connection.vendor != "postgresql":
+        yield
+        return
+    with closing(connection.copy()) as holder, holder.cursor() as cursor:
+        # Waiting inside the database would meet `lock_timeout`, and a migration may take longer.
+        while not cursor.execute("SELECT pg_try_advisory_lock(%s)", [PREPARING]).fetchone()[0]:
+            time.sleep(0.1)
+        yield
 
 
 def _set_up_django() -> None:

@@ -4,6 +4,7 @@ import argparse
 import errno
 import os
 import socket
+from importlib.util import find_spec
 from pathlib import Path
 
 import psutil
@@ -11,6 +12,7 @@ from django.db import connections
 
 from agentui.config import Config, ConfigError, read_config
 from agentui.home import database_faults, prepare, require_own_key
+from agentui.logs import say
 from agentui.supervisor import Supervisor
 
 _EVERYWHERE = ("", "0.0.0.0", "::")
@@ -26,6 +28,8 @@ def main(argv: list[str]) -> int:
     config = read_config()
     if config.workspace != config.sample_workspace and (fault := _folder_fault(config.workspace)):
         raise ConfigError(f"The workspace {config.workspace} {fault}. Check --workspace or AGENTUI_WORKSPACE.")
+    if config.redis_url and not find_spec("channels_redis"):
+        raise ConfigError("REDIS_URL needs the `scale` extra. Install it with: pip install '.[scale]'")
 
     listener = None if options.only == "worker" else _listen(options.host, options.port)
     prepare()
@@ -33,9 +37,9 @@ def main(argv: list[str]) -> int:
         require_own_key()
         invitation = _invitation(listener)
     connections.close_all()
-    print(_places(config), flush=True)
+    say(_places(config))
     roles = ["web"] * (options.only != "worker") + ["planning", "execution", "reaper"] * (options.only != "web")
-    return Supervisor(roles, listener, config.lease_seconds).run(on_ready=lambda: print(invitation, flush=True))
+    return Supervisor(roles, listener, config.lease_seconds).run(on_ready=lambda: say(invitation))
 
 
 def _options(argv: list[str]) -> argparse.Namespace:
@@ -118,8 +122,9 @@ def _invitation(listener: socket.socket | None) -> str:
         return "agentui's workers are running. Ctrl-C stops them."
     host, port = listener.getsockname()[:2]
     url = f"http://{'127.0.0.1' if host in _EVERYWHERE else _in_url(host)}:{port}"
-    read_config().url_file.write_text(url)
+    config = read_config()
+    config.url_file.write_text(url)
     lines = [f"agentui is running at {url}/ (Ctrl-C stops it)"]
     if admin := first_admin():
-        lines.append(f"Sign in as {admin.username}, once, with {url}{sign_in_path(admin)}")
+        lines.append(f"Sign in as {admin.username}, once, with {config.url or url}{sign_in_path(admin)}")
     return "\n".join(lines)

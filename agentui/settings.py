@@ -5,8 +5,10 @@ import secrets
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import environ
+from django.http.request import split_domain_port
 
 from agentui.config import ConfigError, read_config
 
@@ -22,6 +24,8 @@ _SECRET = AGENTUI.keys / "secret"
 SECRET_KEY = _SECRET.read_text().strip() if os.access(_SECRET, os.R_OK) else secrets.token_urlsafe(48)
 DEBUG = False
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *AGENTUI.hosts]
+if AGENTUI.url:
+    ALLOWED_HOSTS.append(split_domain_port(urlsplit(AGENTUI.url).netloc)[0])
 ROOT_URLCONF = "agentui.urls"
 ASGI_APPLICATION = "agentui.asgi.application"
 USE_I18N = False
@@ -92,6 +96,14 @@ def _database() -> dict[str, Any]:
 
 DATABASES = {"default": _database()}
 
+# Not named "default": each socket would subscribe by itself, and fail whenever Redis is away.
+_REDIS = {"address": AGENTUI.redis_url, "socket_connect_timeout": 2, "socket_timeout": 5, "health_check_interval": 10}
+_LAYER = {
+    "BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer",
+    "CONFIG": {"hosts": [_REDIS], "prefix": "agentui"},
+}
+CHANNEL_LAYERS = {"announcements": _LAYER} if AGENTUI.redis_url else {}
+
 # A job only means "look at this run". The lease and the reaper decide what is done again, not django-q2.
 Q_CLUSTER = {
     "name": "agentui",
@@ -135,6 +147,8 @@ AXES_DISABLE_ACCESS_LOG = True
 # Cookies ignore ports, so other programs on localhost would overwrite the usual names.
 SESSION_COOKIE_NAME = "agentui_session"
 CSRF_COOKIE_NAME = "agentui_csrf"
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = AGENTUI.url.startswith("https://")
+CSRF_TRUSTED_ORIGINS = [AGENTUI.url] if AGENTUI.url else []
 CSRF_FAILURE_VIEW = "runs.web.problems.csrf_failure"
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {
@@ -149,8 +163,16 @@ CONTENT_SECURITY_POLICY = {
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "{asctime} {levelname} {name}: {message}", "style": "{"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "formatters": {
+        "text": {"format": "{asctime} {levelname} {name}: {message}", "style": "{"},
+        "json": {"()": "agentui.logs.JsonFormatter"},
+    },
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json" if AGENTUI.json_logs else "text"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {"django.request": {"level": "ERROR"}, "axes": {"level": "WARNING"}},
+    "loggers": {
+        "agentui.serve": {"level": "INFO"},
+        "django.request": {"level": "ERROR"},
+        "axes": {"level": "WARNING"},
+        "channels_redis": {"level": "CRITICAL"},  # or a traceback each second for as long as Redis is away
+    },
 }

@@ -15,6 +15,7 @@ from pathlib import Path
 import psutil
 
 from agentui.config import ConfigError
+from agentui.logs import say
 
 logger = logging.getLogger("agentui")
 
@@ -156,7 +157,7 @@ class Supervisor:
         if self._listener:
             self._listener.close()
         with suppress(OSError):  # the terminal may be gone
-            print("\nStopping once any side effect under way has ended. Ctrl-C stops at once.", file=sys.stderr)
+            say("\nStopping once any side effect under way has ended. Ctrl-C stops at once.", file=sys.stderr)
         deadline = time.monotonic() + _DRAIN_SECONDS
         while any(child.is_alive for child in self._children):
             if self._hurried or time.monotonic() > deadline:

@@ -26,8 +26,8 @@ from runs.actions.users import save_user
 from runs.audit.ledger import SYSTEM
 from runs.models import Role
 for number in range({VIEWERS}):
-    client = Client()
-    client.force_login(save_user(SYSTEM, f"viewer{{number}}", Role.OPERATOR), "django.contrib.auth.backends.ModelBackend")
+    client, user = Client(), save_user(SYSTEM, f"viewer{{number}}", Role.OPERATOR)
+    client.force_login(user, "django.contrib.auth.backends.ModelBackend")
     print(client.session.session_key)
 """
 SUCCEEDED = re.compile(r'id="step-(\d+)"[^>]* data-status="succeeded"')

@@ -1,4 +1,5 @@
 from runs.models import mentions, notices  # noqa: F401
+from runs.models.heartbeats import Duty, Heartbeat
 from runs.models.kinds import Kind
 from runs.models.record import Chain, Content, Event
 from runs.models.runs import Approval, Cause, Origin, Run, RunStatus, Version
@@ -13,7 +14,9 @@ __all__ = [
     "Cause",
     "Chain",
     "Content",
+    "Duty",
     "Event",
+    "Heartbeat",
     "Kind",
     "Origin",
     "Progress",

@@ -1,10 +1,19 @@
-from django.db import Error, connection
+from django.db import Error
 from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.utils import timezone
+from django.views.decorators.cache import never_cache
+
+from runs.models import Duty, Heartbeat
 
 
+@never_cache
 def health(request: HttpRequest) -> HttpResponse:
+    """With `?only=web`, missing workers are no fault: restarting this process would not bring them back."""
     try:
-        connection.ensure_connection()
+        alive = set(Heartbeat.objects.filter(until__gt=timezone.now()).values_list("duty", flat=True))
     except Error:
         return JsonResponse({"status": "the database cannot be reached"}, status=503)
-    return JsonResponse({"status": "ok"})
+    workers = {duty: duty in alive for duty in Duty.values}
+    if all(workers.values()) or request.GET.get("only") == "web":
+        return JsonResponse({"status": "ok", "workers": workers})
+    return JsonResponse({"status": "workers are missing", "workers": workers}, status=503)

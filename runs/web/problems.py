@@ -4,6 +4,7 @@ import sqlite3
 import sys
 
 from django.core.exceptions import DisallowedHost, RequestDataTooBig
+from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.template.loader import render_to_string
 
@@ -53,4 +54,7 @@ def server_error(request: HttpRequest) -> HttpResponse:
     if _is_disk_full(sys.exception()):
         message = "The database cannot be written: its disk is full or failing. Make room, then try again."
         return problem(request, 507, "disk_full", message)
+    if isinstance(sys.exception(), OperationalError | InterfaceError):
+        message = "The database did not answer. In a moment, see whether this went through, and if not, try again."
+        return problem(request, 503, "database_away", message)
     return problem(request, 500, "server_error", "Something broke on the server. Its log has the details.")

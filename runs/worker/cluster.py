@@ -13,6 +13,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
 
+from django.conf import settings
 from django.db import Error, connection
 from django.utils import timezone
 from django_q.brokers.orm import ORM
@@ -20,9 +21,14 @@ from django_q.cluster import Sentinel
 from django_q.models import OrmQ
 
 from runs import installation
+from runs.actions.announcing import layer
+from runs.models import Duty
+from runs.worker.heartbeat import start_beating
 from runs.worker.writer import draining
 
 logger = logging.getLogger("agentui")
+
+_POLL = 0.03
 
 
 class _Broker(ORM):  # type: ignore[misc]
@@ -30,12 +36,22 @@ class _Broker(ORM):  # type: ignore[misc]
 
     def dequeue(self) -> object:
         try:
-            return super().dequeue()
+            if self._has_job():
+                return super().dequeue()
+            time.sleep(_POLL)
+            return None
         except Error as error:
             logger.warning("The %s queue cannot be read (%s); trying again.", self.list_key, str(error).strip())
             connection.close()
             time.sleep(1)
             return None
+
+    def _has_job(self) -> bool:
+        """In SQL, because building the query with the ORM at each poll is most of what an idle server would do."""
+        now = connection.ops.adapt_datetimefield_value(timezone.now())
+        with connection.cursor() as cursor:
+            cursor.execute('SELECT 1 FROM django_q_ormq WHERE "key" = %s AND "lock" < %s LIMIT 1', [self.list_key, now])
+            return cursor.fetchone() is not None
 
     def acknowledge(self, task_id: int) -> None:
         # A job that stays comes again at the next start, which does no harm.
@@ -66,12 +82,20 @@ def _end_cluster() -> None:
     os.killpg(0, signal.SIGKILL)
 
 
-def run_cluster(queue: str, on_ready: Callable[[], None]) -> None:
-    # Once here, not in each worker.
+def _load_for_workers() -> None:
+    """Once here, not in each worker."""
     import_module("runs.worker.jobs")
     if installation.has_model():
         import_module("runs.engine.llm.claude")
+    if settings.AGENTUI.mcp:
+        import_module("runs.engine.tools.mcp")
+    if settings.AGENTUI.redis_url:
+        layer()
     gc.freeze()  # or each worker's collector would copy the memory that they share
+
+
+def run_cluster(queue: str, on_ready: Callable[[], None]) -> None:
+    _load_for_workers()
     # Jobs that a dead cluster had taken. If a live one has them, they come twice, which does no harm.
     OrmQ.objects.filter(key=queue).update(lock=timezone.now())
     # Under another default, django-q2's locks would have names, and outlive a killed cluster.
@@ -79,6 +103,7 @@ def run_cluster(queue: str, on_ready: Callable[[], None]) -> None:
     sentinel = _Sentinel(multiprocessing.Event(), multiprocessing.Event(), uuid.uuid4(), _Broker(queue), start=False)
     try:
         sentinel.spawn_cluster()
+        start_beating(Duty(queue))  # a thread, so not before the forks
         on_ready()
         sentinel.guard()
     except Exception:

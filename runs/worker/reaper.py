@@ -9,7 +9,8 @@ from django.utils import timezone
 from runs.actions.leases import wake_if_due
 from runs.actions.review import expire
 from runs.errors import Refusal
-from runs.models import Run, RunStatus
+from runs.models import Duty, Run, RunStatus
+from runs.worker.heartbeat import start_beating
 
 logger = logging.getLogger("agentui")
 _TICK = 0.25
@@ -39,6 +40,7 @@ def reap(broken: set[int]) -> None:
 def reap_for_ever() -> None:
     broken: set[int] = set()
     forget_at = 0.0
+    start_beating(Duty.REAPER)
     while True:
         if time.monotonic() > forget_at:  # they may have been repaired
             broken, forget_at = set(), time.monotonic() + _BROKEN_SECONDS
