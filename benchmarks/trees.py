@@ -1,31 +1,24 @@
-"""How fast tree search is. Run `python -m benchmarks.trees` from the repository's root."""
+"""How fast tree search is."""
 
 import asyncio
 import csv
 import itertools
 import json
-import os
 import random
-import tempfile
 import time
 from collections import Counter
-from datetime import datetime
+from contextlib import closing
 from pathlib import Path
 
+from benchmarks.support.figures import show, timed
+from benchmarks.support.site import serving
 from runs.engine.trees.problems.game24 import mistake
 from tests.engine.trees.helpers import TEXT, Context, Model, branching, game
 from tests.support.helpers import plan, step
 from tests.support.messages import KEY, Messages, say
-from tests.support.server import Server
 
 SEARCH = {"generate": "sample", "evaluate": "value", "max_depth": 4, "breadth": 3, "beam": 2}
 PUZZLES = Path(__file__).resolve().parents[2] / "shared/data/tot-game24/24.csv"
-
-
-def timed(context, problem, **args):
-    start = time.perf_counter()
-    result = context.search(problem, **args)
-    return result, time.perf_counter() - start
 
 
 def puzzles():
@@ -34,7 +27,7 @@ def puzzles():
     solved, times = 0, []
     for row in csv.DictReader(PUZZLES.read_text().splitlines()):
         numbers = [int(number) for number in row["Puzzles"].split()]
-        result, seconds = timed(Context(), game(*numbers))
+        result, seconds = timed(Context().search, game(*numbers))
         solved += result["verified"] and mistake(numbers, result["answer"]) is None
         times.append(seconds)
     return f"{solved:,} of {len(times):,} solved in {sum(times):.1f} s, the slowest in {max(times):.2f} s"
@@ -65,9 +58,10 @@ def office(rng, days):
 
 def schedules():
     week = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday"]
-    runs = [timed(Context(), office(random.Random(seed), week[: 1 + seed % 5])) for seed in range(200)]
+    runs = [timed(Context().search, office(random.Random(seed), week[: 1 + seed % 5])) for seed in range(200)]
     outcomes = ", ".join(f"{count} {name}" for name, count in Counter(result["outcome"] for result, _ in runs).items())
-    return f"{outcomes}; the slowest in {max(seconds for _, seconds in runs):.2f} s (target: under 5 s)"
+    slowest = max(seconds for _, seconds in runs)
+    show("twelve people, ten meetings", f"{outcomes}; the slowest in {slowest:.2f} s", "under 5 s", slowest < 5)
 
 
 def parallel_calls():
@@ -77,8 +71,8 @@ def parallel_calls():
         async with lock:
             return await slow(key, request)
 
-    _, at_once = timed(Context(model), TEXT, **SEARCH)
-    _, in_turn = timed(Context(one_by_one), TEXT, **SEARCH)
+    _, at_once = timed(Context(model).search, TEXT, **SEARCH)
+    _, in_turn = timed(Context(one_by_one).search, TEXT, **SEARCH)
     return (
         f"{len(model.prompts)} calls in {at_once:.2f} s, against {in_turn:.2f} s one by one: {in_turn / at_once:.1f}x"
     )
@@ -86,8 +80,6 @@ def parallel_calls():
 
 def through_the_product():
     """The same search on a real server, with the SDK, the budget and the record."""
-    for name in [name for name in os.environ if name.startswith(("ANTHROPIC_", "AGENTUI_", "DATABASE_URL"))]:
-        del os.environ[name]
     messages, numbers = Messages(), itertools.count()
 
     def slowly(request):
@@ -99,23 +91,15 @@ def through_the_product():
         return say(json.dumps({"thoughts": [f"{'Answer:' if len(line) == 3 else 'Thought'} {next(numbers)}"]}))
 
     messages.otherwise = slowly
-    with tempfile.TemporaryDirectory() as folder:
-        server = Server(Path(folder), ANTHROPIC_API_KEY=KEY, ANTHROPIC_BASE_URL=messages.url).start()
-        try:
-            api = server.api()
-            run = api.start(plan(step(1, "tree_search", problem=TEXT, **SEARCH)))
-            time.sleep(5)  # polling would take the processor from what is measured
-            [done] = api.until(run, "succeeded")["steps"]
-        finally:
-            server.stop()
-            messages.close()
-    seconds = (datetime.fromisoformat(done["finished_at"]) - datetime.fromisoformat(done["started_at"])).total_seconds()
-    calls = done["usage"]["calls"]
+    with closing(messages), serving(ANTHROPIC_API_KEY=KEY, ANTHROPIC_BASE_URL=messages.url) as site:
+        run = site.api.start(plan(step(1, "tree_search", problem=TEXT, **SEARCH)))
+        started, finished = site.span(run)
+        calls, seconds = site.api.run(run)["usage"]["calls"], finished - started
     return f"{calls} calls in {seconds:.2f} s, {calls * 0.5 / seconds:.1f}x their total of {calls * 0.5:g} s"
 
 
-if __name__ == "__main__":
-    print("Game of 24:", puzzles(), flush=True)
-    print("Twelve people, ten meetings:", schedules(), flush=True)
-    print("A model that takes 0.5 s a call:", parallel_calls())
-    print("The same through a real server:", through_the_product())
+def main():
+    show("Game of 24", puzzles())
+    schedules()
+    show("a model that takes 0.5 s a call", parallel_calls())
+    show("the same through a real server", through_the_product())
