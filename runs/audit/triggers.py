@@ -2,6 +2,8 @@
 
 from django.db import connection, transaction
 
+from runs.audit import inverted
+
 _REFUSE = "BEGIN SELECT RAISE(ABORT, 'events cannot be changed'); END"
 _SQLITE = [
     f"CREATE TRIGGER IF NOT EXISTS event_no_update BEFORE UPDATE ON runs_event {_REFUSE}",
@@ -27,3 +29,4 @@ def install() -> None:
             statements = _SQLITE
         for statement in statements:
             cursor.execute(statement)
+    inverted.install()

@@ -2,17 +2,20 @@
 
 from collections.abc import Mapping
 
+from runs.engine.values import JsonObject
 from runs.live.parts import Part
-from runs.models import RunStatus, User
-from runs.queries import lists
+from runs.models import User
+from runs.queries import audit, lists
+from runs.queries.criteria import RunForm
+from runs.queries.paging import Paged
 
-PARAMETERS = ("q", "person", "tool", "file", "status", "kind", "since", "until", "page")
+PARAMETERS = tuple(RunForm.base_fields)
 
 
 def run_list(query: Mapping[str, str], user: User) -> Part:
-    status, page = query.get("status", ""), query.get("page", "")
-    number = int(page) if page.isdecimal() and len(page) < 8 and int(page) else 1
-    status = status if status in RunStatus.values else ""
-    runs = lists.find_runs(user, status)
-    context = {"rows": lists.rows(runs, (number - 1) * lists.PAGE_SIZE), "status": status, "page": number}
-    return Part("runs", "parts/runs.html", context | {"has_more": runs.count() > number * lists.PAGE_SIZE})
+    context: JsonObject = {}
+    if criteria := RunForm(query).criteria:
+        paged = Paged.of(audit.search_runs(user, criteria), criteria)
+        is_behind = bool(criteria.all_terms) and audit.is_index_behind()
+        context = {"paged": paged, "rows": lists.rows_of(paged.ids), "is_behind": is_behind}
+    return Part("runs", "parts/runs.html", context)

@@ -1,6 +1,7 @@
 """The inbox and the run list."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
@@ -8,17 +9,17 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from runs.access import Right, may, visible_runs
 from runs.engine.policy.schema import Policy
 from runs.engine.schedule import StepStatus
-from runs.engine.values import shorten
-from runs.models import Origin, Run, RunStatus, Step, User
+from runs.engine.values import as_text, shorten
+from runs.models import Approval, Origin, Run, RunStatus, Step, User
+from runs.queries.paging import PAGE_SIZE
 
-PAGE_SIZE = 50
 _TO_REVIEW: dict[str, str] = {Origin.REPLAN: "Review a replan", Origin.DRIFT: "Stale: review again"}
 
 
 @dataclass(frozen=True)
 class Row:
     id: int
-    title: str
+    task: str
     requester: str
     status: RunStatus
     why: str
@@ -26,6 +27,12 @@ class Row:
     created_at: datetime
     since: datetime
     expires_at: datetime | None
+    replans: int
+    approvers: tuple[str, ...] = ()  # of any version; only `rows_of` looks them up
+
+    @property
+    def title(self) -> str:
+        return shorten(self.task, 140)
 
 
 def _has_step(status: StepStatus) -> Exists:
@@ -54,22 +61,31 @@ def find_runs(user: User, status: str = "", requester: str = "") -> QuerySet[Run
     return runs
 
 
-def rows(runs: QuerySet[Run], start: int = 0, size: int = PAGE_SIZE) -> list[Row]:
+def rows(runs: QuerySet[Run], size: int = PAGE_SIZE) -> list[Row]:
     runs = runs.select_related("task", "requester", "version")
     runs = runs.annotate(asks=_has_step(StepStatus.WAITING), in_doubt=_has_step(StepStatus.UNKNOWN))
     return [
         Row(
             run.pk,
-            shorten(run.task.value, 140),
+            as_text(run.task.value),
             run.requester.username,
             RunStatus(run.status),
             *_why(run, asks=run.asks, in_doubt=run.in_doubt),
             run.created_at,
             run.status_since,
             run.expires_at,
+            run.replans,
         )
-        for run in runs[start : start + size]
+        for run in runs[:size]
     ]
+
+
+def rows_of(ids: list[int]) -> list[Row]:
+    approvers = defaultdict(list)
+    for approval in Approval.objects.filter(version__run__in=ids).select_related("version", "user").order_by("pk"):
+        approvers[approval.version.run_id].append(approval.by)
+    found = rows(Run.objects.filter(pk__in=ids).order_by("-pk"), len(ids))
+    return [replace(row, approvers=tuple(dict.fromkeys(approvers[row.id]))) for row in found]
 
 
 def _why(run: Run, *, asks: bool, in_doubt: bool) -> tuple[str, str]:

@@ -1,3 +1,136 @@
-from django.urls import URLPattern
+"""The run list and the Audit section."""
 
-urlpatterns: list[URLPattern] = []
+from datetime import date, timedelta
+from typing import Any
+
+from django.http import HttpResponse
+from django.urls import path
+from django.utils import timezone
+
+from runs.access import Right, require
+from runs.audit.verify import verify_chain
+from runs.engine.values import JsonObject
+from runs.errors import NotFound, Refusal
+from runs.models import Event
+from runs.queries import audit, lists
+from runs.queries.criteria import Criteria, EventForm, PeriodForm, ReplanForm, RunForm
+from runs.queries.events import entries
+from runs.queries.evidence import evidence
+from runs.queries.overview import overview, spans
+from runs.queries.paging import Paged, batches
+from runs.queries.replans import replans, search_replans
+from runs.web import columns
+from runs.web.base import Request, show, signed_in
+from runs.web.charts import charts
+from runs.web.sheets import Sheet
+
+_PERIODS = (7, 30, 90, 365)
+_USUAL_DAYS = 30
+
+
+def _valid(form: PeriodForm) -> Criteria:
+    if criteria := form.criteria:
+        return criteria
+    raise Refusal("invalid_filter", " ".join(form.faults))
+
+
+@signed_in("GET")
+def runs(request: Request) -> HttpResponse:
+    return show(request, "runs.html", {"form": RunForm(request.GET.dict())}, "runs")
+
+
+@signed_in("GET")
+def runs_csv(request: Request) -> Any:
+    found = audit.search_runs(request.user, _valid(RunForm(request.GET.dict())))
+    return Sheet("runs", columns.RUNS, map(lists.rows_of, batches(found)))
+
+
+@signed_in("GET")
+def events(request: Request) -> HttpResponse:
+    require(request.user, Right.SEE_ALL)
+    form = EventForm(request.GET.dict())
+    context: JsonObject = {"form": form}
+    if criteria := form.criteria:
+        paged = Paged.of(audit.search_events(criteria), criteria)
+        is_behind = audit.needs_index(criteria) and audit.is_index_behind()
+        context |= {"paged": paged, "lines": audit.lines(paged.ids), "is_behind": is_behind}
+    return show(request, "audit/events.html", context)
+
+
+@signed_in("GET")
+def events_csv(request: Request) -> Any:
+    require(request.user, Right.SEE_ALL)
+    found = audit.search_events(_valid(EventForm(request.GET.dict())))
+    return Sheet("events", columns.EVENTS, map(audit.lines, batches(found)))
+
+
+@signed_in("GET")
+def event(request: Request, chain: str, seq: int) -> HttpResponse:
+    require(request.user, Right.SEE_ALL)
+    found = Event.objects.filter(chain=chain, seq=seq).first()
+    if found is None:
+        raise NotFound("not_found", f"The record of {chain} has no event {seq}.")
+    [entry], [line] = entries([found]), audit.lines([found.pk])
+    seen = evidence(found, entry)
+    context = {"entry": entry, "line": line, "seen": seen, "allowed_by": audit.lines(seen.allowed_by)[::-1]}
+    return show(request, "audit/event.html", context | {"fault": verify_chain(found.chain)})
+
+
+@signed_in("GET")
+def replanned(request: Request) -> HttpResponse:
+    require(request.user, Right.SEE_ALL)
+    form = ReplanForm(request.GET.dict())
+    context: JsonObject = {"form": form}
+    if criteria := form.criteria:
+        paged = Paged.of(search_replans(request.user, criteria), criteria)
+        is_behind = bool(criteria.content_terms or criteria.person) and audit.is_index_behind()
+        context |= {"paged": paged, "replans": replans(paged.ids), "is_behind": is_behind}
+    return show(request, "audit/replans.html", context)
+
+
+@signed_in("GET")
+def replanned_csv(request: Request) -> Any:
+    require(request.user, Right.SEE_ALL)
+    found = search_replans(request.user, _valid(ReplanForm(request.GET.dict())))
+    return Sheet("replans", columns.REPLANNED, map(replans, batches(found)))
+
+
+def _last(days: int, until: date) -> Criteria:
+    return Criteria(since=until - timedelta(days=days - 1), until=until)
+
+
+def _period(criteria: Criteria) -> tuple[date, date]:
+    today = timezone.now().date()
+    until = criteria.until or max(today, criteria.since or today)
+    return criteria.since or until - timedelta(days=_USUAL_DAYS - 1), until
+
+
+@signed_in("GET")
+def figures(request: Request) -> HttpResponse:
+    require(request.user, Right.SEE_ALL)
+    form = PeriodForm(request.GET.dict())
+    context: JsonObject = {"form": form, "periods": [(n, _last(n, timezone.now().date()).query) for n in _PERIODS]}
+    if criteria := form.criteria:
+        since, until = _period(criteria)
+        filled = PeriodForm({"since": str(since), "until": str(until)})
+        context |= charts(overview(since, until)) | {"form": filled, "query": Criteria(since=since, until=until).query}
+    return show(request, "audit/overview.html", context)
+
+
+@signed_in("GET")
+def figures_csv(request: Request) -> Any:
+    require(request.user, Right.SEE_ALL)
+    return Sheet("overview", columns.SPANS, [spans(*_period(_valid(PeriodForm(request.GET.dict()))))])
+
+
+urlpatterns = [
+    path("runs", runs, name="runs"),
+    path("runs.csv", runs_csv, name="runs_csv"),
+    path("audit", events, name="audit"),
+    path("audit/events.csv", events_csv, name="events_csv"),
+    path("audit/events/<slug:chain>/<int:seq>", event, name="audit_event"),
+    path("audit/replans", replanned, name="replans"),
+    path("audit/replans.csv", replanned_csv, name="replans_csv"),
+    path("audit/overview", figures, name="overview"),
+    path("audit/overview.csv", figures_csv, name="overview_csv"),
+]

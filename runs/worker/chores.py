@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from django.db import Error, connection
 
+from runs.audit.index import index_new_events
 from runs.worker.listing import list_servers
 from runs.worker.notifying import send_notices
 from runs.worker.policies import note_policy
@@ -14,7 +15,7 @@ from runs.worker.reaper import reap_for_ever
 
 logger = logging.getLogger("agentui")
 
-_CHORES: dict[Callable[[], None], float] = {send_notices: 1, note_policy: 1, list_servers: 1}
+_CHORES: dict[Callable[[], None], float] = {send_notices: 1, note_policy: 1, list_servers: 1, index_new_events: 1}
 _PAUSE_AFTER_FAULT = 5
 
 

@@ -1,0 +1,107 @@
+"""Reading a chain for what each of its events mentions."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import islice
+
+from runs.audit import terms
+from runs.audit.terms import DECISIONS, Facet, Group, term
+from runs.engine.values import Json, JsonObject
+from runs.models import Attempt, Chain, Content, Event, Kind, Version
+
+# Text from outside says nothing about which tools and files a run used.
+_FROM_OUTSIDE = ("output", "reply")
+_DIGESTS_IN_A_QUERY = 500
+
+
+@dataclass
+class _Reading:
+    terms: set[str]
+    version: int | None = None
+    attempt: tuple[int, int] | None = None
+    texts: dict[str, str] = field(default_factory=dict)  # name -> digest: its words count
+    calls: list[tuple[str, str]] = field(default_factory=list)  # (name, digest): its tools and files count
+
+
+def mentions_of(chain: Chain, events: list[Event]) -> list[set[str]]:
+    """The terms of each event. One about a version or an attempt has the tools and files of that, too.
+
+    That is how a search for a file finds the approval that let it be written.
+    """
+    readings = [_read(event) for event in events]
+    _add_versions(chain, readings)
+    _add_attempts(chain, readings)
+    by_text: dict[str, dict[str, list[_Reading]]] = defaultdict(lambda: defaultdict(list))
+    by_call: dict[str, dict[str, list[_Reading]]] = defaultdict(lambda: defaultdict(list))
+    for reading in readings:
+        for name, digest in reading.texts.items():
+            by_text[digest][name].append(reading)
+        for name, digest in reading.calls:
+            by_call[digest][name].append(reading)
+    for digest, value in _values(by_text.keys() | by_call.keys()):
+        for name, readers in by_text[digest].items():
+            _give(readers, terms.of_text(value, with_keys=name == "output"))
+        for name, readers in by_call[digest].items():
+            _give(readers, terms.of_calls({name: value}))
+    return [reading.terms for reading in readings]
+
+
+def _give(readings: list[_Reading], found: set[str]) -> None:
+    for reading in readings:
+        reading.terms |= found
+
+
+def _read(event: Event) -> _Reading:
+    reading = _Reading({term(Facet.KIND, event.kind), term(Facet.PERSON, event.actor)})
+    reading.terms |= terms.words(f"{event.kind} {event.actor}")
+    if event.kind in DECISIONS:
+        reading.terms.add(term(Facet.KIND, Group.DECISIONS))
+    # An event that was tampered with is for `verify` to name. It must not hold up the rest of the index.
+    with suppress(ValueError, LookupError, TypeError, AttributeError):
+        _read_fields(reading, event.kind, event.fields["data"], event.fields["content"])
+    return reading
+
+
+def _read_fields(reading: _Reading, kind: str, data: JsonObject, content: dict[str, str]) -> None:
+    reading.terms |= terms.of_text([value for value in data.values() if isinstance(value, str)]) | terms.of_calls(data)
+    if "override" in content:
+        reading.terms.add(term(Facet.KIND, Group.OVERRIDES))
+    # Prompts and the policy are much the same in every run, so their words would find them all.
+    repeated = ("request", "told") if kind == Kind.POLICY_CHANGED else ("request", "told", "policy")
+    reading.texts = {name: str(digest) for name, digest in content.items() if name not in repeated}
+    reading.calls = [(name, digest) for name, digest in reading.texts.items() if name not in _FROM_OUTSIDE]
+    if "attempt" in data:
+        reading.attempt = (int(data["step"]), int(data["attempt"]))
+    elif "version" in data:
+        reading.version = int(data["version"])
+
+
+def _add_versions(chain: Chain, readings: list[_Reading]) -> None:
+    if about := [reading for reading in readings if reading.version]:
+        rows = Version.objects.filter(run=chain.run_id or 0).values_list("number", "source", "files")
+        calls = {number: [("plan", plan), ("files", files)] for number, plan, files in rows}
+        for reading in about:
+            reading.calls += calls.get(reading.version or 0, [])
+
+
+def _add_attempts(chain: Chain, readings: list[_Reading]) -> None:
+    if about := [(reading, reading.attempt) for reading in readings if reading.attempt]:
+        attempts = Attempt.objects.filter(step__run=chain.run_id or 0, step__number__in={key[0] for _, key in about})
+        rows = attempts.values_list("step__number", "number", "tool", "call")
+        calls = {(step, number): (tool, call) for step, number, tool, call in rows}
+        for reading, key in about:
+            if key in calls:
+                reading.terms |= terms.of_tool(calls[key][0])
+                reading.calls.append(("call", calls[key][1]))
+
+
+def _values(digests: Iterable[str]) -> Iterable[tuple[str, Json]]:
+    """A few at a time: an output can have 1 MB."""
+    rest = iter(digests)
+    while some := list(islice(rest, _DIGESTS_IN_A_QUERY)):
+        for digest, body in Content.objects.filter(pk__in=some).values_list("digest", "body").iterator(chunk_size=20):
+            with suppress(ValueError):
+                yield digest, json.loads(body)

@@ -1,0 +1,98 @@
+"""Searching the record: runs, and the events of every chain."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from django.db.models import Exists, Max, Min, OuterRef, QuerySet
+from django.utils import timezone
+
+from runs.access import visible_runs
+from runs.audit import index
+from runs.audit.inverted import having
+from runs.audit.terms import DECISIONS, Group
+from runs.engine.values import as_text, shorten
+from runs.models import Chain, Event, Run, User
+from runs.models.mentions import EventMentions, RunMentions
+from runs.queries.criteria import Criteria
+from runs.queries.events import entries
+from runs.queries.sentences import CONTENT_IN_SENTENCES, remark, sentence
+
+# The index follows within a second or two, so a chain that is being written is always a little ahead of it.
+_NOTICEABLE_LAG = 10
+
+
+@dataclass(frozen=True)
+class Line:
+    """An event, with the run that it belongs to if it has one."""
+
+    chain: str
+    seq: int
+    at: datetime
+    actor: str
+    via: str
+    kind: str
+    sentence: str
+    remark: str
+    hash: str
+    run: int | None
+    task: str
+
+
+def search_runs(user: User, criteria: Criteria) -> QuerySet[Run]:
+    runs = visible_runs(user).filter(criteria.dates("created_at"))
+    if criteria.status:
+        runs = runs.filter(status=criteria.status)
+    return runs.filter(pk__in=having(RunMentions, wanted)) if (wanted := criteria.all_terms) else runs
+
+
+def needs_index(criteria: Criteria) -> bool:
+    """For events. Person, kind, run, status and date are read from the record itself."""
+    return bool(criteria.content_terms) or criteria.kind == Group.OVERRIDES
+
+
+def search_events(criteria: Criteria) -> QuerySet[Event]:
+    events = Event.objects.all()
+    if needs_index(criteria):
+        events = events.filter(pk__in=having(EventMentions, criteria.all_terms))
+    else:
+        if criteria.person:
+            events = events.filter(actor=criteria.person)
+        if criteria.kind:
+            events = events.filter(kind__in=DECISIONS if criteria.kind == Group.DECISIONS else [criteria.kind])
+    if criteria.run:
+        events = events.filter(chain__run=criteria.run)
+    if criteria.status:
+        events = events.filter(chain__in=Chain.objects.filter(run__status=criteria.status))
+    if dates := criteria.dates("at"):
+        # The ids of the period spare the database a walk through everything newer.
+        span = Event.objects.filter(dates).aggregate(first=Min("pk"), last=Max("pk"))
+        events = events.filter(dates, pk__range=(span["first"] or 0, span["last"] or 0))
+    return events
+
+
+def lines(ids: list[int]) -> list[Line]:
+    events = list(Event.objects.filter(pk__in=ids).order_by("-pk"))
+    named = Run.objects.filter(chain__in={event.chain_id for event in events}).select_related("task", "chain")
+    runs = {run.chain.name: (run.pk, shorten(as_text(run.task.value), 140)) for run in named}
+    return [
+        Line(
+            event.chain_id,
+            entry.seq,
+            entry.at,
+            entry.actor,
+            entry.via,
+            entry.kind,
+            sentence(entry),
+            remark(entry),
+            entry.hash,
+            *runs.get(event.chain_id, (None, "")),
+        )
+        for event, entry in zip(events, entries(events, only=CONTENT_IN_SENTENCES), strict=True)
+    ]
+
+
+def is_index_behind() -> bool:
+    """Whether a search could miss something that is not from the last few seconds."""
+    lately = timezone.now() - timedelta(seconds=_NOTICEABLE_LAG)
+    is_old = Event.objects.filter(chain=OuterRef("pk"), seq=OuterRef("seq"), at__lt=lately)
+    return Chain.objects.filter(Exists(is_old), pk__in=index.behind()).exists()

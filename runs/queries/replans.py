@@ -1,0 +1,67 @@
+"""Every version that was made after its run had been approved."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from datetime import datetime
+from itertools import takewhile
+
+from django.db.models import QuerySet
+
+from runs.engine.plans.diff import PlanDiff
+from runs.engine.values import as_text, shorten
+from runs.models import Cause, Kind, Origin, RunStatus, User, Version
+from runs.queries.audit import search_runs
+from runs.queries.criteria import Criteria
+from runs.queries.evidence import if_kept
+
+_ORIGINS: dict[str, list[Origin]] = {Kind.PLAN_REPLANNED: [Origin.REPLAN], Kind.PLAN_DRIFTED: [Origin.DRIFT]}
+
+
+@dataclass(frozen=True)
+class Replan:
+    run: int
+    task: str
+    status: RunStatus
+    version: int
+    at: datetime
+    is_stale: bool  # the same plan, back in review, and not a new one after a failure
+    by: str
+    cause: Cause | None  # None, like the diff, once it is removed
+    diff: PlanDiff | None
+    approvers: list[str]
+    approved_as: int | None  # this version, or the edit of it that was approved
+
+
+def search_replans(user: User, criteria: Criteria) -> QuerySet[Version]:
+    """Kind and date are the replan's own. The other filters choose runs."""
+    runs = search_runs(user, replace(criteria, kind="", since=None, until=None))
+    origins = _ORIGINS.get(criteria.kind, [Origin.REPLAN, Origin.DRIFT])
+    return Version.objects.filter(criteria.dates("created_at"), origin__in=origins, run__in=runs)
+
+
+def replans(ids: list[int]) -> list[Replan]:
+    made = list(Version.objects.filter(pk__in=ids).select_related("run__task", "cause", "diff").order_by("-pk"))
+    every = Version.objects.filter(run__in={version.run_id for version in made}).order_by("number")
+    by_run = defaultdict(list)
+    for version in every.prefetch_related("approvals__user"):
+        by_run[version.run_id].append(version)
+    return [_replan(version, by_run[version.run_id]) for version in made]
+
+
+def _replan(version: Version, every: list[Version]) -> Replan:
+    own, *later = every[version.number - 1 :]
+    edits = takewhile(lambda each: each.cause_id is None, later)
+    approved = next((each for each in [own, *edits] if each.approvals.all()), None)
+    return Replan(
+        run=version.run_id,
+        task=shorten(as_text(version.run.task.value), 140),
+        status=RunStatus(version.run.status),
+        version=version.number,
+        at=version.created_at,
+        is_stale=version.origin == Origin.DRIFT,
+        by=version.by,
+        cause=if_kept(Cause, version.cause and version.cause.value),
+        diff=if_kept(PlanDiff, version.diff and version.diff.value),
+        approvers=[approval.by for approval in approved.approvals.all()] if approved else [],
+        approved_as=approved.number if approved else None,
+    )

@@ -1,0 +1,58 @@
+"""What each CSV holds."""
+
+from runs.models import Cause
+from runs.queries.audit import Line
+from runs.queries.lists import Row
+from runs.queries.overview import Span
+from runs.queries.replans import Replan
+from runs.web.charts import OUTCOMES, REPLANS
+from runs.web.sheets import Columns
+
+RUNS: Columns[Row] = {
+    "run": lambda row: row.id,
+    "task": lambda row: row.task,
+    "status": lambda row: row.status.value,
+    "requester": lambda row: row.requester,
+    "approved by": lambda row: ", ".join(row.approvers),
+    "submitted (UTC)": lambda row: row.created_at,
+    "status since (UTC)": lambda row: row.since,
+    "replans": lambda row: row.replans,
+}
+EVENTS: Columns[Line] = {
+    "time (UTC)": lambda line: line.at,
+    "chain": lambda line: line.chain,
+    "event": lambda line: line.seq,
+    "actor": lambda line: line.actor,
+    "via": lambda line: line.via,
+    "kind": lambda line: line.kind,
+    "what happened": lambda line: line.sentence,
+    "remark": lambda line: line.remark,
+    "task": lambda line: line.task,
+    "hash": lambda line: line.hash,
+}
+REPLANNED: Columns[Replan] = {
+    "time (UTC)": lambda replan: replan.at,
+    "run": lambda replan: replan.run,
+    "version": lambda replan: replan.version,
+    "task": lambda replan: replan.task,
+    "cause": lambda replan: replan.cause and replan.cause.headline,
+    "detail": lambda replan: replan.cause and _detail(replan.cause),
+    "changes": lambda replan: replan.diff.summary if replan.diff else "",
+    "made by": lambda replan: replan.by,
+    "approved by": lambda replan: ", ".join(replan.approvers),
+    "approved version": lambda replan: replan.approved_as,
+    "run status": lambda replan: replan.status.value,
+}
+SPANS: Columns[Span] = {
+    "from": lambda span: span.first,
+    "to": lambda span: span.last,
+    **{f"runs: {series.label.lower()}": series.value for series in OUTCOMES},
+    **{f"replans: {series.label.lower()}": series.value for series in REPLANS},
+    "model calls": lambda span: span.calls,
+    "calls with no price": lambda span: span.unpriced,
+    "cost (USD)": lambda span: round(span.cost_usd, 6),
+}
+
+
+def _detail(cause: Cause) -> str:
+    return " ".join([cause.detail, *(change.message for change in cause.files)])
