@@ -8,7 +8,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c requirements-indirect.txt
 CANDIDATES := $(or $(PYTHON),python3 python3.14 python3.13 python3.12 python3.11)
 
-.PHONY: run test crash bench lint screenshots
+.PHONY: run test test-postgres crash bench lint screenshots
 
 run: $(VENV)/.installed
 	@exec $(BIN)/python manage.py serve $(ARGS)
@@ -16,6 +16,10 @@ run: $(VENV)/.installed
 # Tests in one file share their servers, so a file stays on one worker.
 test: $(VENV)/.installed-dev $(VENV)/node/package.json
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+# The same suite, with every database in a throwaway PostgreSQL.
+test-postgres: $(VENV)/.installed-dev $(VENV)/node/package.json
+	$(BIN)/python -m tests.support.on_postgres --numprocesses 2 --dist loadfile $(ARGS)
 
 # The long form of the crash test: over 200 faults, about ten minutes.
 crash: $(VENV)/.installed-dev

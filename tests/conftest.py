@@ -62,3 +62,5 @@ def new_server(tmp_path_factory):
     yield make
     for server in servers:
         server.stop()
+    for server in servers:
+        server.drop_database()

@@ -6,6 +6,7 @@ import pytest
 from tests.support.helpers import ALL_TOOLS, step, wait_for
 from tests.support.messages import Messages
 from tests.support.postgres import Postgres
+from tests.support.redis import Redis
 from tests.support.server import Server
 from tests.support.tools import calls
 
@@ -62,6 +63,15 @@ def postgres():
         yield postgres.start()
     finally:
         postgres.remove()
+
+
+@pytest.fixture(scope="module")
+def redis():
+    redis = Redis()
+    try:
+        yield redis.start()
+    finally:
+        redis.stop()
 
 
 @pytest.fixture(scope="module")

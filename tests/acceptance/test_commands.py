@@ -1,5 +1,4 @@
 import re
-import shutil
 import socket
 import subprocess
 import sys
@@ -8,6 +7,7 @@ import pytest
 
 from runs.audit.keys import generate
 from tests.support.helpers import ROOT
+from tests.support.postgres import sqlite_only
 from tests.support.server import Server
 
 
@@ -21,17 +21,15 @@ def refusal(server, *flags):
 
 
 @pytest.fixture(scope="module")
-def prepared_data(tmp_path_factory):
+def original(tmp_path_factory):
     server = Server(tmp_path_factory.mktemp("prepared"))
     server.command("user", "olga", "--role", "operator")
-    return server.data
+    return server
 
 
 @pytest.fixture
-def prepared(new_server, prepared_data):
-    server = new_server()
-    shutil.copytree(prepared_data, server.data)
-    return server
+def prepared(new_server, original):
+    return new_server().copy_from(original)
 
 
 def test_a_port_in_use_is_named(new_server):
@@ -104,7 +102,7 @@ def test_a_missing_signing_key_is_named_and_not_replaced(prepared):
         ("keys/signing.pem", b"", "signing.pem is damaged"),
         ("keys/signing.pem", generate(), "signing.pem is not the one"),
         ("keys/secret", b"", "secret is damaged"),
-        ("agentui.sqlite3", b"This is no database. " * 100, "not a database"),
+        pytest.param("agentui.sqlite3", b"This is no database. " * 100, "not a database", marks=sqlite_only),
         ("prices.toml", b"[", "prices.toml"),
     ],
     ids=["empty key", "another key", "empty secret", "database", "prices"],

@@ -1,5 +1,3 @@
-import sqlite3
-from contextlib import closing
 from datetime import datetime, timedelta
 
 import pytest
@@ -96,5 +94,4 @@ def test_promise_4_e1_a_side_effect_that_outlasts_the_lease_is_called_once(share
 
 
 def lease_end(server):
-    with closing(sqlite3.connect(server.data / "agentui.sqlite3")) as database:
-        return datetime.fromisoformat(database.execute("SELECT lease_until FROM runs_run").fetchone()[0])
+    return datetime.fromisoformat(str(server.rows("SELECT lease_until FROM runs_run")[0][0]))

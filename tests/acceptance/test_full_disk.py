@@ -1,13 +1,13 @@
 """A limit on the size of files stands in for a full disk: a write beyond it fails, and reads go on."""
 
-import sqlite3
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 
 import psutil
 import pytest
 
 from tests.support.helpers import plan, step, wait_for
+from tests.support.postgres import sqlite_only
 from tests.support.server import wait_until_gone
 
 pytestmark = pytest.mark.skipif(not hasattr(psutil, "RLIMIT_FSIZE"), reason="needs Linux's prlimit")
@@ -43,11 +43,11 @@ def full_disk(server, room=NO_ROOM):
 
 
 def until_lease_is_long_over(server, run):
-    with closing(sqlite3.connect(server.data / "agentui.sqlite3")) as database:
-        (end,) = database.execute("SELECT lease_until FROM runs_run WHERE id = ?", [run]).fetchone()
+    [(end,)] = server.rows("SELECT lease_until FROM runs_run WHERE id = ?", run)
     wait_for(lambda: datetime.now(UTC) > datetime.fromisoformat(end).replace(tzinfo=UTC) + timedelta(seconds=1))
 
 
+@sqlite_only
 def test_a_refusal_names_the_cause_and_changes_nothing(server, api, gate):
     run = api.submit(plan(gate.step(1, "count", held=False)))
     with full_disk(server):
@@ -62,6 +62,7 @@ def test_a_refusal_names_the_cause_and_changes_nothing(server, api, gate):
     assert gate.calls(1) == 1
 
 
+@sqlite_only
 def test_promise_4_nothing_starts_unrecorded_and_an_outcome_waits_for_room(server, api, gate):
     run = api.start(plan(gate.step(1, "count"), gate.step(2, "count", 1, held=False)))
     gate.until_called(1)
@@ -95,6 +96,7 @@ def test_a_failed_write_leaves_the_old_file_whole(server, api):
     assert file.read_text() == old + "New\n"
 
 
+@sqlite_only
 def test_a_worker_that_dies_while_the_disk_is_full_is_replaced(server, api, gate):
     run = api.start(plan(gate.step(1, "hold"), gate.step(2, "count", 1, held=False)))
     gate.until_called(1)

@@ -59,7 +59,8 @@ def test_an_install_does_the_main_job_outside_the_checkout(origin, request, new_
     venv.create(tmp_path, symlinks=True)
     pip = [sys.executable, "-m", "pip", "--python", tmp_path / "bin/python", "install", "--no-compile"]
     run(*pip, "--constraint", ROOT / "requirements-indirect.txt", request.getfixturevalue(origin))
-    server = new_server(program=[tmp_path / "bin/agentui"], DJANGO_SETTINGS_MODULE=None, PYTHONPATH=None).start()
+    unset = dict.fromkeys(["DJANGO_SETTINGS_MODULE", "PYTHONPATH", "DATABASE_URL"])
+    server = new_server(program=[tmp_path / "bin/agentui"], **unset).start()
 
     assert 'type="password"' in httpx2.get(f"{server.url}/sign-in", trust_env=False).text
     style = httpx2.get(f"{server.url}/static/app.css", trust_env=False)

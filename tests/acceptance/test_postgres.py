@@ -1,6 +1,9 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import psycopg
 import pytest
 
+from agentui.home import PREPARING
 from tests.support.helpers import plan, step, wait_for
 from tests.support.messages import KEY
 
@@ -75,3 +78,16 @@ def test_a_side_effect_keeps_its_outcome_across_a_restart_of_the_database(server
     api.until(api.start(plan(step(1, "wait", seconds=0))), "succeeded")
     assert gate.calls(1) == 1
     assert "starting another" not in server.log
+
+
+def test_migrations_wait_for_another_machine_that_is_preparing_the_database(postgres, new_server):
+    server = new_server(DATABASE_URL=postgres.url.removesuffix("postgres") + "fresh")
+    asking = "SELECT 1 FROM pg_stat_activity WHERE query LIKE 'SELECT pg_try_advisory_lock%%'"
+    with postgres.connect() as database:
+        database.execute("CREATE DATABASE fresh")
+    with ThreadPoolExecutor(1) as pool, psycopg.connect(server.environ["DATABASE_URL"]) as other_machine:
+        other_machine.execute("SELECT pg_advisory_lock(%s)", [PREPARING])
+        verified = pool.submit(server.command, "verify")
+        wait_for(lambda: server.rows(asking), "the command to ask for the lock")
+        assert server.rows("SELECT tablename FROM pg_tables WHERE schemaname = 'public'") == []
+    assert "Verified" in verified.result().stdout

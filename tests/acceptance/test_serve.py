@@ -2,8 +2,9 @@ import stat
 
 import httpx2
 
-from tests.support.helpers import plan, step
+from tests.support.helpers import plan, step, wait_for
 from tests.support.messages import KEY
+from tests.support.postgres import sqlite_only
 
 READ = plan(step(1, "read_file", path="src/config.py"))
 
@@ -57,6 +58,7 @@ def test_a_policy_file_that_is_named_but_missing_blocks_every_plan(new_server, t
     assert [finding["code"] for finding in api.run(api.submit(READ))["findings"]] == ["policy_error"]
 
 
+@sqlite_only
 def test_keys_and_database_are_private_even_in_an_open_folder(new_server):
     server = new_server()
     server.data.mkdir(mode=0o755)
@@ -82,6 +84,12 @@ def test_web_and_workers_run_apart(new_server):
     api = web.api()
     run = api.start(READ)
     assert len(web.descendants()) == 1
+    assert health(web) == 503
     workers = new_server(AGENTUI_DATA=web.data).start("--only", "worker")
     assert "http://" not in workers.log
     assert api.until(run, "succeeded")["result"] == (web.workspace / "src/config.py").read_text()
+    wait_for(lambda: health(web) == 200, "the workers' heartbeats")
+
+
+def health(server):
+    return httpx2.get(f"{server.url}/healthz", trust_env=False).status_code

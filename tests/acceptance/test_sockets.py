@@ -3,10 +3,10 @@ import re
 import httpx2
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
-from websockets.sync.client import connect
 
 from tests.support.helpers import plan, step
 from tests.support.server import Server
+from tests.support.sockets import sign_in, watch
 
 
 @pytest.fixture(scope="module")
@@ -17,16 +17,6 @@ def site(tmp_path_factory):
         yield server
     finally:
         server.stop()
-
-
-def sign_in(site, name, role):
-    cookies = httpx2.get(site.user(name, role), trust_env=False).cookies
-    return {"Cookie": "; ".join(f"{key}={value}" for key, value in cookies.items())}
-
-
-def watch(site, cookies, path=None, origin=None):
-    url = site.url.replace("http", "ws") + (path or f"/live/plan/{site.run}")
-    return connect(url, origin=site.url if origin is None else origin or None, additional_headers=cookies, proxy=None)
 
 
 def is_refused(site, *arguments, **options):

@@ -1,18 +1,24 @@
 """A throwaway PostgreSQL on loopback."""
 
+import hashlib
 import os
 import pwd
 import secrets
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import psycopg
+import pytest
 
 from tests.support.helpers import missing, wait_for
+from tests.support.ports import free_port
+
+SUITE_URL = os.environ.get("TEST_POSTGRES_URL")  # set by `make test-postgres`
+sqlite_only = pytest.mark.skipif(bool(SUITE_URL), reason="about SQLite itself")
 
 
 def _programs():
@@ -41,8 +47,7 @@ class Postgres:
         if self._owner:
             for path in (self._folder, self._folder / "password"):
                 os.chown(path, self._owner["user"], self._owner["group"])
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self._port = free.getsockname()[1]
+        self._port = free_port()
         self.url = f"postgres://agentui:{password}@127.0.0.1:{self._port}/postgres"
         flags = ["--username=agentui", "--pwfile=password", "--auth=scram-sha-256", "--encoding=UTF8", "--no-locale"]
         assert self._spawn("initdb", "--no-sync", *flags).wait() == 0, self._log
@@ -80,3 +85,22 @@ class Postgres:
     def remove(self):
         self.stop()
         shutil.rmtree(self._folder)
+
+
+class Database:
+    """The database that belongs to one data folder, in the suite's PostgreSQL."""
+
+    def __init__(self, data):
+        self._name = f"folder_{hashlib.sha256(bytes(data)).hexdigest()[:16]}"
+        self.url = f"{SUITE_URL.rpartition('/')[0]}/{self._name}"
+
+    def create(self, like=None):
+        with suppress(psycopg.errors.DuplicateDatabase):  # servers may share a data folder
+            self._execute(f"CREATE DATABASE {self._name} TEMPLATE {like._name if like else 'template0'}")
+
+    def drop(self):
+        self._execute(f"DROP DATABASE IF EXISTS {self._name} WITH (FORCE)")
+
+    def _execute(self, statement):
+        with psycopg.connect(SUITE_URL, autocommit=True) as connection:
+            connection.execute(statement)

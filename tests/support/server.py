@@ -2,16 +2,20 @@
 
 import os
 import re
+import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import httpx2
 import psutil
+import psycopg
 
 from tests.support.helpers import ROOT, wait_for
+from tests.support.postgres import SUITE_URL, Database
 
 _ENDS = ("succeeded", "failed", "rejected", "cancelled", "expired", "approved")
 
@@ -78,8 +82,31 @@ class Server:
         self.folder, self.data, self.program = folder, Path(self.environ["AGENTUI_DATA"]), program
         self.workspace, self.policy = self.data / "workspace", self.data / "policy.toml"
         self.port, self.process = 0, None
+        self._database = Database(self.data) if SUITE_URL and "DATABASE_URL" not in environ else None
+
+    def _choose_database(self, like=None):
+        """Under `make test-postgres` it is one there, unless the test has named or brought another."""
+        if self._database and "DATABASE_URL" not in self.environ and not (self.data / "agentui.sqlite3").exists():
+            self._database.create(like)
+            self.environ["DATABASE_URL"] = self._database.url
+
+    def copy_from(self, other):
+        """Begin with the data folder and database of a server that is not running."""
+        shutil.copytree(other.data, self.data)
+        self._choose_database(like=other._database)
+        return self
+
+    def rows(self, query, *values):
+        """Read the database, past the product. Times come as text from SQLite."""
+        if url := self.environ.get("DATABASE_URL"):
+            database, query = psycopg.connect(url), query.replace("?", "%s")
+        else:
+            database = sqlite3.connect(self.data / "agentui.sqlite3", timeout=60)
+        with closing(database):
+            return database.execute(query, values).fetchall()
 
     def command(self, *arguments, input=None, check=True):
+        self._choose_database()
         done = subprocess.run(
             [*self.program, *arguments], env=self.environ, cwd=self.folder, input=input, capture_output=True, text=True
         )
@@ -96,6 +123,7 @@ class Server:
 
     def spawn(self, *arguments):
         """In a process group of its own, as a shell would start it."""
+        self._choose_database()
         with (self.folder / "serve.log").open("w") as file:
             self.process = subprocess.Popen(
                 arguments, env=self.environ, cwd=self.folder, stdout=file, stderr=file, process_group=0
@@ -155,6 +183,10 @@ class Server:
             self.interrupt()
             self.process.wait(30)
             wait_until_gone(*family)
+
+    def drop_database(self):
+        if self._database:
+            self._database.drop()
 
 
 def wait_until_gone(*processes):

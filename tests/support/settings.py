@@ -13,10 +13,14 @@ if "pytest" in sys.modules:
             del os.environ[name]
     os.environ["AGENTUI_DATA"] = tempfile.mkdtemp(prefix="agentui-tests-")
     atexit.register(shutil.rmtree, os.environ["AGENTUI_DATA"], ignore_errors=True)
+    os.environ["DATABASE_URL"] = os.environ.get("TEST_POSTGRES_URL", "")
 
 from agentui.settings import *  # noqa: F403
 from agentui.settings import AGENTUI, DATABASES
 
 AGENTUI_EXTRA_TOOLS = ["tests.support.tools.Count", "tests.support.tools.Hold"]
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
-DATABASES["default"]["TEST"] = {"NAME": str(AGENTUI.data / "test.sqlite3")}
+if not AGENTUI.database_url:
+    DATABASES["default"]["TEST"] = {"NAME": str(AGENTUI.data / "test.sqlite3")}
+if "pytest" in sys.modules:
+    del os.environ["DATABASE_URL"]  # the processes that tests start get databases of their own

@@ -4,10 +4,9 @@ The seed fixes the plans and the order of the faults. Where in a run each fault 
 """
 
 import random
-import sqlite3
 import time
 from collections import Counter
-from contextlib import closing, suppress
+from contextlib import suppress
 
 import psutil
 
@@ -186,8 +185,7 @@ class Trial:
         return self._rows("status IN ('planning', 'running')")
 
     def _rows(self, condition, *values):
-        with closing(sqlite3.connect(self.server.data / "agentui.sqlite3", timeout=60)) as database:
-            return set(database.execute(f"SELECT id, fence FROM runs_run WHERE {condition}", values))
+        return set(self.server.rows(f"SELECT id, fence FROM runs_run WHERE {condition}", *values))
 
     def _check_runs(self):
         assert self._operator.finished
