@@ -2,19 +2,20 @@
 
 import difflib
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
-import regex
-from jsonschema import Draft7Validator, Draft202012Validator, SchemaError, ValidationError, validators
+from jsonschema import Draft7Validator, Draft202012Validator
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
+from runs.engine.deadline import OutOfTime, check_time, time_limit
+from runs.engine.validator import Uncheckable, bounded
 from runs.engine.values import Json, JsonObject, dumps, place, shorten
 
-_PATTERN_SECONDS = 1.0
+CHECK_SECONDS = 3.0
 _KEYWORDS = (
     *Draft202012Validator.VALIDATORS,
     *("then", "else", "minContains", "maxContains", "$schema", "$defs", "definitions", "$comment"),
@@ -38,17 +39,16 @@ class Breach:
     message: str
 
 
-def _pattern(validator: Any, pattern: str, value: Json, schema: JsonObject) -> Iterator[ValidationError]:
+@contextmanager
+def _briefly() -> Iterator[None]:
+    """Raises Uncheckable, or OutOfTime if a limit that the caller has set has passed too."""
     try:
-        if isinstance(value, str) and not regex.search(pattern, value, timeout=_PATTERN_SECONDS):
-            yield ValidationError(f"must match the pattern `{pattern}`")
-    except TimeoutError:
-        yield ValidationError(f"took too long to match against `{pattern}`")
-
-
-@cache
-def _with_bounded_patterns(draft: Any) -> Any:
-    return validators.extend(draft, {"pattern": _pattern})  # type: ignore[no-untyped-call]
+        with time_limit(CHECK_SECONDS):
+            check_time()
+            yield
+    except OutOfTime:
+        check_time()
+        raise Uncheckable("it takes too long, so the schema or the value must be made simpler") from None
 
 
 def _draft(schema: Json) -> Any:
@@ -58,12 +58,17 @@ def _draft(schema: Json) -> Any:
 
 
 def schema_fault(schema: Json) -> str | None:
+    draft = _draft(schema)
     try:
-        _draft(schema).check_schema(schema)
-    except SchemaError as error:
-        where = f" at `{shorten(place(tuple(error.path)))}`" if error.path else ""
-        return f"is not a valid JSON Schema{where}: {shorten(error.message, 120)}"
-    return None
+        with _briefly():
+            faults = bounded(draft)(draft.META_SCHEMA, format_checker=draft.FORMAT_CHECKER).iter_errors(schema)
+            error = next(faults, None)
+    except (Uncheckable, RecursionError, OverflowError) as reason:
+        return f"cannot be checked: {reason}"
+    if error is None:
+        return None
+    where = f" at `{shorten(place(tuple(error.path)))}`" if error.path else ""
+    return f"is not a valid JSON Schema{where}: {shorten(error.message, 120)}"
 
 
 def unknown_keyword(schema: JsonObject) -> str | None:
@@ -78,12 +83,18 @@ def unknown_keyword(schema: JsonObject) -> str | None:
 
 
 def breaches(schema: JsonObject, value: Json) -> list[Breach]:
+    """What cannot be checked is a breach, so that no rule is passed by being slow."""
     try:
-        # The empty registry keeps a `$ref` from being fetched.
-        errors = _with_bounded_patterns(_draft(schema))(schema, registry=Registry()).iter_errors(value)
-        return list(dict.fromkeys(breach for error in errors for breach in _explain(error)))
+        with _briefly():
+            # The empty registry keeps a `$ref` from being fetched.
+            errors = bounded(_draft(schema))(schema, registry=Registry()).iter_errors(value)
+            return list(dict.fromkeys(breach for error in errors for breach in _explain(error) if check_time()))
     except (Unresolvable, RecursionError):
         return [Breach((), "$ref", "cannot be checked: the schema has a `$ref` that leads nowhere")]
+    except Uncheckable as reason:
+        # Each field is named, so that none is taken for valid.
+        fields = [(name,) for name in schema.get("properties", ()) if isinstance(value, dict) and name in value]
+        return [Breach(path, "", f"cannot be checked: {reason}") for path in fields or [()]]
 
 
 def _explain(error: Any) -> Iterator[Breach]:
@@ -106,7 +117,9 @@ def _wording(keyword: str, wanted: Json) -> str | None:
         case "type":
             return f"must be {type_words([wanted] if isinstance(wanted, str) else wanted)}"
         case "enum":
-            return f"must be one of {', '.join(map(dumps, wanted))}"
+            return f"must be one of {shorten(', '.join(map(dumps, wanted)), 500)}"
+        case "pattern":
+            return f"must match the pattern `{shorten(wanted, 500)}`"
         case "minimum":
             return f"must be at least {wanted}"
         case "maximum":
@@ -116,6 +129,15 @@ def _wording(keyword: str, wanted: Json) -> str | None:
         case "maxLength":
             return f"must be at most {wanted} characters long"
     return None
+
+
+def demands(schema: JsonObject) -> list[str]:
+    """What a schema asks of an object's fields, as far as there are words for it."""
+    said = [f"`{name}` is required" for name in schema.get("required", ())]
+    for name, field in schema.get("properties", {}).items():
+        wordings = (_wording(*keyword) for keyword in field.items()) if isinstance(field, dict) else ()
+        said += [f"`{name}` {wording}" for wording in wordings if wording]
+    return said
 
 
 def type_words(types: Iterable[str]) -> str:

@@ -29,9 +29,11 @@ def read_plan(source: Json) -> Plan:
         source = find_document(_text(source))
     if isinstance(source, list):
         source = {"steps": source}
+    _check_count(source)
     _check_hashable(source, ())
     data = _plan(source)
     # Once more, for what `args_json` held, and before pydantic can turn NaN into null.
+    _check_count(data)
     _check_hashable(data, ())
     try:
         plan = Plan.model_validate(data)
@@ -56,6 +58,16 @@ def _text(source: bytes | str) -> str:
     if not source.strip():
         raise Unreadable("The plan is empty.")
     return unix_lines(source.removeprefix("\ufeff"))
+
+
+def _check_count(source: Json) -> None:
+    """A value takes two bytes at least, so a huge plan is known before any copy of it is made."""
+    values = [source]
+    for value in values:
+        if isinstance(value, dict | list):
+            values += value.values() if isinstance(value, dict) else value
+            if len(values) > MAX_PLAN_BYTES // 2:
+                raise TooLarge(_TOO_LARGE)
 
 
 def _check_hashable(value: Json, path: Path) -> None:

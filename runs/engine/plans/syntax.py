@@ -3,12 +3,15 @@
 import json
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.composer import Composer
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
-from runs.engine.plans.schema import MAX_DEPTH, MAX_PLAN_BYTES
+from runs.engine.deadline import OutOfTime, check_time, time_limit
+from runs.engine.plans.schema import MAX_DEPTH, MAX_PLAN_BYTES, MAX_STEPS
 from runs.engine.text import odd_space_hint
 from runs.engine.values import Json, JsonObject, shorten
 
@@ -21,7 +24,7 @@ class TooLarge(Unreadable):
     pass
 
 
-_FENCE = re.compile(r"^ {0,3}(`{3,}|~{3,})[ \t]*[\w+-]*[ \t]*$", re.MULTILINE)
+_FENCE = re.compile(r"^ {0,3}(`{3,}+|~{3,}+)[ \t]*+[\w+-]*+[ \t]*+$", re.MULTILINE)
 # Unquoted `{steps:` counts too, or the list inside it would pass for the whole plan.
 _JSON_START = re.compile(r"""\{\s*(?:"|'?steps'?\s*:)|\[\s*[{"]""")
 _FLOW_YAML = re.compile(r"\s*(?:\[\s*)?\{\s*'?\w+'?\s*:|\s*\[(?!\s*[{\"\[])[^\]]*\]\s*\Z|\s*\{\s*\}\s*\Z")
@@ -35,11 +38,16 @@ _PROSE_AFTER = re.compile(r"\n[ \t]*\n(?![\w\"']+[ \t]*:)\w")
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 TOO_DEEP = f"The plan is nested more than {MAX_DEPTH} levels deep."
+READ_SECONDS = 8.0
+MAX_YAML_VALUES = 50_000  # YAML is a hundred times slower to read than JSON
 
 
 def find_document(text: str) -> Json:
     try:
-        found = _documents(text)
+        with time_limit(READ_SECONDS):
+            found = _documents(text)
+    except OutOfTime:
+        raise TooLarge("The text takes too long to read. Send the plan alone, as JSON.") from None
     except RecursionError:
         raise TooLarge(TOO_DEEP) from None
     plans = [value for value in found if _looks_like_plan(value)] or found
@@ -185,6 +193,7 @@ def _json_fault(error: Exception, text: str) -> Unreadable:
 def _yaml(text: str) -> Json:
     try:
         yaml = YAML(typ="safe", pure=True)
+        yaml.Composer = _BoundedComposer
         yaml.composer.warn_double_anchors = False  # YAML allows it: the later anchor counts
         nodes = [node for node in yaml.compose_all(text) if node.value != ""]
     except MarkedYAMLError as error:
@@ -192,11 +201,34 @@ def _yaml(text: str) -> Json:
         where = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
         fault = error.problem or error.context
         raise Unreadable(f"The YAML cannot be read{where}: {fault}.{odd_space_hint(text)}") from None
+    except TooLarge:
+        raise
     except (YAMLError, ValueError, KeyError, AssertionError, OverflowError) as error:
         raise Unreadable(f"The YAML cannot be read: {shorten(str(error), 120)}") from None
     if len(nodes) != 1:
         raise Unreadable(f"The YAML holds {len(nodes)} documents. A plan is exactly one.")
     return _YamlValues().convert(nodes[0])
+
+
+class _BoundedComposer(Composer):
+    """Stops where a limit is passed, without reading the rest."""
+
+    values = 0
+    steps_depth: int | None = None
+
+    def compose_node(self, parent: Node | None, index: Node | int | None) -> Any:
+        """`index` is the place in a list, or the key of a mapping."""
+        check_time()
+        self.values += 1
+        if self.depth == 1:
+            self.steps_depth = 1 if isinstance(index, int) else 2 if index and index.value == "steps" else None
+        if self.depth > MAX_DEPTH:
+            raise TooLarge(TOO_DEEP)
+        if index == MAX_STEPS and self.depth == self.steps_depth:
+            raise TooLarge(f"The plan has more than {MAX_STEPS:,} steps, which is the limit.")
+        if self.values > MAX_YAML_VALUES:
+            raise TooLarge(f"The YAML holds more than {MAX_YAML_VALUES:,} keys and values. Send the plan as JSON.")
+        return super().compose_node(parent, index)
 
 
 class _YamlValues:

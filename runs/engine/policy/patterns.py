@@ -3,8 +3,34 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from typing import Any
 
 from pathspec import GitIgnoreSpec
+from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
+
+_LONGEST = 1_000
+# What pathspec makes of a `*`, and of a `**`, with the fixed text up to the next one.
+_STAR = re.compile(r"\[\^/\]\*((?:\[\^/\](?![*+])|[^/])*?)(?=\[\^/\]\*)")
+_LEADING_FOLDERS = re.compile(r"^\^\(\?:\.\+/\)\?(.*?)(?=\(\?:/\.\+\)\?)")
+_FOLDERS = re.compile(r"\(\?:/\.\+\)\?(.*?)(?=\(\?:/\.\+\)\?)")
+
+
+class _QuickPattern(GitIgnoreSpecPattern):
+    """Takes the first place where the text between two wildcards fits, which is as good as any later one.
+
+    Trying them all, as pathspec does, takes hours for `*a*a*a*a*a*a*b` on a long name.
+    """
+
+    @classmethod
+    def pattern_to_regex(cls, pattern: Any) -> tuple[Any, bool | None]:
+        if len(pattern) > _LONGEST:
+            raise ValueError(f"it is longer than {_LONGEST:,} characters")
+        expression, include = super().pattern_to_regex(pattern)
+        if expression is not None:
+            expression = _STAR.sub(r"(?>[^/]*?\1)", expression)
+            expression = _LEADING_FOLDERS.sub(r"^(?>(?:.+?/)??\1(?=/))", expression)
+            expression = _FOLDERS.sub(r"(?>(?:/.+?)??\1(?=/))", expression)
+        return expression, include
 
 
 class Patterns:
@@ -12,7 +38,7 @@ class Patterns:
         self._ignore_case = ignore_case
         self._lines = [line for line in lines if line]
         try:
-            self._spec = GitIgnoreSpec.from_lines(map(self._fold, self._lines), backend="simple")
+            self._spec = GitIgnoreSpec([_QuickPattern(self._fold(line)) for line in self._lines], backend="simple")
         except (ValueError, re.error) as error:
             raise ValueError(f"has a pattern that cannot be used: {error}") from None
 
