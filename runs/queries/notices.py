@@ -1,0 +1,65 @@
+"""What a notice says. Its text is read from the run when it is sent."""
+
+from datetime import datetime
+
+from django.conf import settings
+from pydantic import BaseModel, ConfigDict, Field
+
+from runs.engine.schedule import StepStatus
+from runs.engine.values import shorten
+from runs.models import RunStatus
+from runs.models.notices import Notice, Occasion
+
+_LONGEST_TASK = 200
+_ASKS_ABOUT = {Occasion.CONFIRMATION: StepStatus.WAITING, Occasion.UNKNOWN: StepStatus.UNKNOWN}
+
+
+class Subject(BaseModel):
+    """The run, as it stood when this happened."""
+
+    model_config = ConfigDict(frozen=True)
+
+    id: int
+    url: str = Field(description="Its page.")
+    task: str = Field(description=f"On one line, and cut to {_LONGEST_TASK} characters.")
+    requester: str
+    status: RunStatus
+    version: int | None
+    plan_hash: str | None
+    steps: list[int] = Field(description="For `step.waiting` and `step.unknown`: the steps that need a person.")
+
+
+class Notification(BaseModel):
+    """The body of a webhook."""
+
+    model_config = ConfigDict(frozen=True)
+
+    type: Occasion
+    timestamp: datetime = Field(description="When it happened, not when it was sent.")
+    data: Subject
+
+    @classmethod
+    def of(cls, notice: Notice) -> "Notification":
+        run = notice.run
+        version = run.versions.filter(number=notice.version).first() if notice.version else None
+        subject = Subject(
+            id=run.pk,
+            url=f"{settings.AGENTUI.public_url}/runs/{run.pk}",
+            task=shorten(str(run.task.value or ""), _LONGEST_TASK),
+            requester=run.requester.username,
+            status=RunStatus(notice.status),
+            version=notice.version,
+            plan_hash=version.plan_hash if version else None,
+            steps=notice.steps,
+        )
+        return cls(type=Occasion(notice.occasion), timestamp=notice.at, data=subject)
+
+
+def is_answered(notice: Notice) -> bool:
+    """Whether it asks for something that a person has done meanwhile."""
+    run, occasion = notice.run, Occasion(notice.occasion)
+    if occasion in _ASKS_ABOUT:
+        return not run.steps.filter(number__in=notice.steps, status=_ASKS_ABOUT[occasion]).exists()
+    if occasion is Occasion.PAUSED:
+        return not run.is_paused
+    return occasion is Occasion.REVIEW and run.status != RunStatus.REVIEW
