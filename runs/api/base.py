@@ -9,9 +9,13 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern, URLResolver
 from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, HttpError, ValidationError
+from ninja.openapi.schema import OpenAPISchema
+from ninja.operation import Operation
 from ninja.parser import Parser
 from ninja.security import HttpBearer
 
+from runs.api import description
+from runs.api.reference import Reference
 from runs.api.schemas import Problem
 from runs.audit.ledger import Person
 from runs.engine.plans import syntax
@@ -19,13 +23,14 @@ from runs.engine.text import NotText, decode, repair
 from runs.engine.values import Json, place
 from runs.errors import Blocked, Refusal, Stale, TooLarge
 from runs.models import Token
+from runs.queries.notices import Notification
 
 
 class ApiRequest(HttpRequest):
     auth: Person
 
 
-class _Bearer(HttpBearer):
+class BearerToken(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> Person | None:
         tokens = Token.objects.select_related("user").filter(user__is_active=True)
         found = tokens.filter(digest=Token.digest_of(token.strip())).first()
@@ -62,10 +67,18 @@ def _explaining_405(view: Callable[..., HttpResponse]) -> Callable[..., HttpResp
 
 
 class _Api(NinjaAPI):
-    """django-ninja answers a wrong method in plain text, past every exception handler."""
+    def get_openapi_operation_id(self, operation: Operation) -> str:
+        """Generated clients name their methods after it."""
+        return operation.view_func.__name__
+
+    def get_openapi_schema(self, **options: Any) -> OpenAPISchema:
+        document = super().get_openapi_schema(**options)
+        description.complete(document)
+        return document
 
     @property
     def urls(self) -> tuple[list[URLResolver | URLPattern], str, str]:
+        """django-ninja answers a wrong method in plain text, past every exception handler."""
         patterns, app, namespace = super().urls
         for pattern in patterns:
             if isinstance(pattern, URLPattern):
@@ -73,7 +86,15 @@ class _Api(NinjaAPI):
         return patterns, app, namespace
 
 
-api = _Api(title="agentui", version="1", auth=_Bearer(), parser=_StrictParser(), docs_url=None)
+api = _Api(
+    title="agentui",
+    version="1",
+    description=description.INTRODUCTION,
+    auth=BearerToken(),
+    parser=_StrictParser(),
+    docs=Reference(),
+)
+api.webhook("notification", summary="A run needs a person, or has ended", description=description.WEBHOOK)(Notification)
 
 
 def _problem(request: HttpRequest, status: int, problem: Problem) -> HttpResponse:

@@ -1,4 +1,5 @@
 from ninja import Query, Status
+from ninja.params import functions as param
 from pydantic import BaseModel
 
 from runs import installation
@@ -29,22 +30,29 @@ from runs.queries.searches import Search, searches_of
 
 _Answers = dict[int | frozenset[int], type[BaseModel]]
 _PROBLEMS: _Answers = {frozenset({401, 403, 404, 409, 413, 422, 507}): Problem}
+_READ_PROBLEMS: _Answers = {frozenset({401, 404, 422}): Problem}
 _RUN: _Answers = {200: RunOut, **_PROBLEMS}
+_KEY = param.Header(
+    None,
+    alias="Idempotency-Key",
+    description="Any text that is unique to this submission. Sent again with the same body, it gives the same run, "
+    "so a request whose answer was lost is safe to repeat.",
+)
+_AFTER = param.Query(0, description="Only events with a higher `seq`.")
 
 
 def _run(request: ApiRequest, run_id: int) -> RunOut:
     return RunOut.of(RunState(get_run(request.auth.user, run_id)))
 
 
-@api.post("/runs", response={201: RunOut, **_PROBLEMS})
-def submit(request: ApiRequest, body: Submission) -> Status[RunOut]:
-    """Submit a task, with or without a plan. An `Idempotency-Key` header makes it safe to send again."""
-    key = request.headers.get("Idempotency-Key")
+@api.post("/runs", response={201: RunOut, **_PROBLEMS}, summary="Submit a task", tags=["Runs"])
+def submit(request: ApiRequest, body: Submission, key: str | None = _KEY) -> Status[RunOut]:
+    """With a plan, the run goes straight to `review`, even if the policy blocks it. Without one it is `planning`."""
     run = submitting.submit(request.auth, body.task, body.plan, execute=body.execute, key=key, mode=body.mode)
     return Status(201, _run(request, run.pk))
 
 
-@api.get("/runs", response={200: RunList, **_PROBLEMS})
+@api.get("/runs", response={200: RunList, **_READ_PROBLEMS}, summary="List runs", tags=["Runs"])
 def list_runs(request: ApiRequest, filters: Query[RunFilters]) -> RunList:
     """Newest first."""
     runs, scope = find_runs(request.auth.user, filters.status or "", filters.requester), installation.scope()
@@ -52,65 +60,70 @@ def list_runs(request: ApiRequest, filters: Query[RunFilters]) -> RunList:
     return RunList(items=[RunOut.of(RunState(run, scope)) for run in page], count=runs.count())
 
 
-@api.get("/runs/{int:run_id}", response=_RUN)
+@api.get("/runs/{int:run_id}", response={200: RunOut, **_READ_PROBLEMS}, summary="Read a run", tags=["Runs"])
 def read_run(request: ApiRequest, run_id: int) -> RunOut:
     return _run(request, run_id)
 
 
-@api.put("/runs/{int:run_id}/plan", response=_RUN)
+@api.put("/runs/{int:run_id}/plan", response=_RUN, summary="Edit the plan", tags=["Review"])
 def edit_plan(request: ApiRequest, run_id: int, body: Edit) -> RunOut:
-    """Save a new version. `version` is the one that was edited."""
+    """Saves a new version, which needs its own approval. The run must be under review or paused."""
     review.edit_plan(request.auth, run_id, body.version, body.plan)
     return _run(request, run_id)
 
 
-@api.post("/runs/{int:run_id}/approve", response=_RUN)
+@api.post("/runs/{int:run_id}/approve", response=_RUN, summary="Approve", tags=["Review"])
 def approve(request: ApiRequest, run_id: int, body: Approving) -> RunOut:
+    """With the approvals that the policy asks for, the run starts, or ends `approved` if it runs elsewhere."""
     review.approve(request.auth, run_id, body.version, body.comment or "", body.override)
     return _run(request, run_id)
 
 
-@api.post("/runs/{int:run_id}/reject", response=_RUN)
+@api.post("/runs/{int:run_id}/reject", response=_RUN, summary="Reject", tags=["Review"])
 def reject(request: ApiRequest, run_id: int, body: Verdict) -> RunOut:
     review.reject(request.auth, run_id, body.version, body.comment or "")
     return _run(request, run_id)
 
 
-@api.post("/runs/{int:run_id}/revise", response=_RUN)
+@api.post("/runs/{int:run_id}/revise", response=_RUN, summary="Ask for a revision", tags=["Review"])
 def revise(request: ApiRequest, run_id: int, body: Verdict) -> RunOut:
     """Ask the planner for a revision. The comment says what to change."""
     review.revise(request.auth, run_id, body.version, body.comment or "")
     return _run(request, run_id)
 
 
-@api.post("/runs/{int:run_id}/pause", response=_RUN)
+@api.post("/runs/{int:run_id}/pause", response=_RUN, summary="Pause", tags=["A run under way"])
 def pause(request: ApiRequest, run_id: int, body: Comment = Comment()) -> RunOut:  # noqa: B008
     """No more steps start. Once none is under way the run is `waiting`, and its remaining steps can be edited."""
     decisions.pause(request.auth, run_id, body.comment or "")
     return _run(request, run_id)
 
 
-@api.post("/runs/{int:run_id}/resume", response=_RUN)
+@api.post("/runs/{int:run_id}/resume", response=_RUN, summary="Resume", tags=["A run under way"])
 def resume(request: ApiRequest, run_id: int, body: Comment = Comment()) -> RunOut:  # noqa: B008
     decisions.resume(request.auth, run_id, body.comment or "")
     return _run(request, run_id)
 
 
-@api.post("/runs/{int:run_id}/cancel", response=_RUN)
+@api.post("/runs/{int:run_id}/cancel", response=_RUN, summary="Cancel", tags=["Runs"])
 def cancel(request: ApiRequest, run_id: int, body: Comment = Comment()) -> RunOut:  # noqa: B008
     decisions.cancel(request.auth, run_id, body.comment or "")
     return _run(request, run_id)
 
 
-@api.post("/runs/{int:run_id}/steps/{int:step}/decision", response=_RUN)
+@api.post(
+    "/runs/{int:run_id}/steps/{int:step}/decision", response=_RUN, summary="Decide on a step", tags=["A run under way"]
+)
 def decide(request: ApiRequest, run_id: int, step: int, body: StepDecision) -> RunOut:
-    """For a waiting step: confirm, skip or reject. For an unknown one: done, retry or skip."""
+    """Skipping a step skips all that depends on it. Rejecting one ends the run."""
     decisions.decide(request.auth, run_id, step, body.attempt, body.decision, body.comment or "")
     return _run(request, run_id)
 
 
-@api.get("/runs/{int:run_id}/events", response={200: EventList, **_PROBLEMS})
-def list_events(request: ApiRequest, run_id: int, after: int = 0) -> EventList:
+@api.get(
+    "/runs/{int:run_id}/events", response={200: EventList, **_READ_PROBLEMS}, summary="List its events", tags=["Runs"]
+)
+def list_events(request: ApiRequest, run_id: int, after: int = _AFTER) -> EventList:
     events = events_of(get_run(request.auth.user, run_id)).filter(seq__gt=after)
     return EventList(items=[EventOut(**vars(entry)) for entry in entries(events)])
 
@@ -118,7 +131,9 @@ def list_events(request: ApiRequest, run_id: int, after: int = 0) -> EventList:
 _THOUGHTS = {200: ThoughtList, **_PROBLEMS}
 
 
-@api.get("/runs/{int:run_id}/steps/{int:step}/thoughts", response=_THOUGHTS)
+@api.get(
+    "/runs/{int:run_id}/steps/{int:step}/thoughts", response=_THOUGHTS, summary="List thoughts", tags=["Tree search"]
+)
 def list_thoughts(request: ApiRequest, run_id: int, step: int) -> ThoughtList:
     run = get_run(request.auth.user, run_id)
     searches = searches_of(run)
@@ -128,21 +143,26 @@ def list_thoughts(request: ApiRequest, run_id: int, step: int) -> ThoughtList:
     return ThoughtList(items=search.as_shown(), held=search.is_held, each_level=search.holds_each_level)
 
 
-@api.post("/runs/{int:run_id}/steps/{int:step}/thoughts/{int:thought}", response=_THOUGHTS)
+@api.post(
+    "/runs/{int:run_id}/steps/{int:step}/thoughts/{int:thought}",
+    response=_THOUGHTS,
+    summary="Steer a search",
+    tags=["Tree search"],
+)
 def steer(request: ApiRequest, run_id: int, step: int, thought: int, body: Steering) -> ThoughtList:
     """Prune, revive, pin or accept a thought, or add one after it. The search takes it up at the end of its level."""
     steering.steer(request.auth, run_id, step, thought, body.action, body.text)
     return list_thoughts(request, run_id, step)
 
 
-@api.post("/runs/{int:run_id}/steps/{int:step}/hold", response=_THOUGHTS)
+@api.post("/runs/{int:run_id}/steps/{int:step}/hold", response=_THOUGHTS, summary="Hold a search", tags=["Tree search"])
 def hold(request: ApiRequest, run_id: int, step: int, body: Holding) -> ThoughtList:
     """Hold a search or let it go on, and choose whether it holds after each level."""
     steering.hold(request.auth, run_id, step, held=body.held, each_level=body.each_level)
     return list_thoughts(request, run_id, step)
 
 
-@api.post("/runs/{int:run_id}/steps/{int:step}/judge", response=_RUN)
+@api.post("/runs/{int:run_id}/steps/{int:step}/judge", response=_RUN, summary="Test the judge", tags=["Tree search"])
 def try_judge(request: ApiRequest, run_id: int, step: int, body: Verdict) -> RunOut:
     """Test a search's judge on its `examples`. The run comes back to review with a `judge.tested` event."""
     steering.try_judge(request.auth, run_id, body.version, step)

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, StrictBool
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, StrictBool, WithJsonSchema
 
 from runs.actions.decisions import Decision
 from runs.audit.ledger import timestamp
@@ -18,9 +18,21 @@ from runs.models import RunStatus
 from runs.queries.runs import RunState, value_of
 from runs.queries.usage import Spend
 
-Moment = Annotated[datetime, PlainSerializer(timestamp, return_type=str)]
-Number = Annotated[int, Field(strict=True)]
-PlanSource = Annotated[Any, Field(description="A plan as an object, a list of steps, or JSON or YAML text.")]
+Moment = Annotated[
+    datetime, PlainSerializer(timestamp, return_type=str), WithJsonSchema({"type": "string", "format": "date-time"})
+]
+Number = Annotated[int, Field(strict=True, examples=[1])]
+VersionSeen = Annotated[
+    Number, Field(description="The version that you saw. If there is a newer one, nothing is done.")
+]
+PlanSource = Annotated[
+    Any,
+    Field(
+        description="An object with `steps`, a list of steps, or either as JSON or YAML text. A step has `tool` and "
+        "`args`, and may have `id`, `description`, `depends_on` and `expect`.",
+        examples=[{"steps": [{"id": 1, "tool": "read_file", "args": {"path": "README.md"}}]}],
+    ),
+]
 
 
 class _Body(BaseModel):
@@ -29,23 +41,27 @@ class _Body(BaseModel):
 
 
 class Submission(_Body):
-    task: str
+    task: str = Field(description="What is to be done, in words.", examples=["Read the README"])
     plan: PlanSource = None
-    execute: StrictBool = True
-    mode: Mode = Mode.PLAN
+    execute: StrictBool = Field(
+        True,
+        description="If false, nothing runs here: the run ends `approved`, and you run the plan, which may also use "
+        "the policy's `external` tools.",
+    )
+    mode: Mode = Field(Mode.PLAN, description="With no plan: plan steps, search a tree, or let an agent explore.")
 
 
 class Edit(_Body):
-    version: Number
+    version: VersionSeen
     plan: PlanSource
 
 
 class Comment(_Body):
-    comment: str | None = None
+    comment: str | None = Field(None, description="Kept in the record.", examples=["Checked with the team"])
 
 
 class Verdict(Comment):
-    version: Number
+    version: VersionSeen
 
 
 class Approving(Verdict):
@@ -53,18 +69,21 @@ class Approving(Verdict):
 
 
 class StepDecision(Comment):
-    attempt: Number
-    decision: Decision
+    attempt: Number = Field(description="The step's `attempt` that you saw.")
+    decision: Decision = Field(
+        description="For a `waiting` step: confirm, skip or reject. For an `unknown` one: done, retry or skip.",
+        examples=["confirm"],
+    )
 
 
 class Steering(_Body):
-    action: Action
+    action: Action = Field(examples=["pin"])
     text: str = Field("", description="For `add`: the thought that is to follow this one.")
 
 
 class Holding(_Body):
-    held: StrictBool | None = None
-    each_level: StrictBool | None = None
+    held: StrictBool | None = Field(None, description="Hold it now, or let it go on.", examples=[True])
+    each_level: StrictBool | None = Field(None, description="Hold it after each level.")
 
 
 class ThoughtList(BaseModel):
@@ -75,8 +94,8 @@ class ThoughtList(BaseModel):
 
 class RunFilters(BaseModel):
     status: RunStatus | None = None
-    requester: str = ""
-    limit: int = Field(50, ge=1, le=200)
+    requester: str = Field("", description="A user's name.")
+    limit: int = Field(50, ge=1, le=200, description="At most 200.")
     offset: int = Field(0, ge=0, le=2**31)
 
 
@@ -88,7 +107,7 @@ class StepOut(BaseModel):
     depends_on: list[int]
     expect: JsonObject | None
     status: StepStatus
-    attempt: int
+    attempt: int = Field(description="0 until it is first started or asked about.")
     resolved_args: JsonObject | None = Field(description="The real values of this attempt: what a confirmation is for.")
     output: Json
     error: str | None
@@ -109,17 +128,17 @@ class RunOut(BaseModel):
     task: str
     requester: str
     status: RunStatus
-    version: int | None
-    plan: JsonObject | None
-    plan_hash: str | None
-    steps: list[StepOut]
+    version: int | None = Field(description="The newest, counted from 1. Null until there is a plan.")
+    plan: JsonObject | None = Field(description="That version's plan, normalised, in the form that an edit takes.")
+    plan_hash: str | None = Field(description="The SHA-256 of the plan's RFC 8785 form, in hex.")
+    steps: list[StepOut] = Field(description="The plan's steps, with how far each has come.")
     replaced_steps: list[StepOut] = Field(description="Steps that ran and then left the plan in a replan.")
-    findings: list[Finding]
+    findings: list[Finding] = Field(description="What the policy says now or, after review, what it said then.")
     replans: int
-    paused: bool
-    usage: Spend
-    result: Json
-    error: str | None
+    paused: bool = Field(description="True from a pause until the run is resumed or edited.")
+    usage: Spend = Field(description="Model calls. `cost_usd` is null if a price is unknown.")
+    result: Json = Field(description="The output of the plan's result step.")
+    error: str | None = Field(description="Why the run failed.")
     created_at: Moment
 
     @classmethod
@@ -150,15 +169,15 @@ _PROGRESS_FIELDS = ("status", "attempt", "output", "error", "started_at", "finis
 
 class RunList(BaseModel):
     items: list[RunOut]
-    count: int
+    count: int = Field(description="How many match, on all pages.")
 
 
 class EventOut(BaseModel):
-    seq: int
+    seq: int = Field(description="Counted from 1 in each run, with no gaps.")
     at: Moment
     actor: str
-    via: str
-    kind: str
+    via: str = Field(description="`page`, `token` or `system`.")
+    kind: str = Field(description="As in `plan.approved` or `step.failed`.")
     data: JsonObject
     hash: str
 
@@ -168,8 +187,8 @@ class EventList(BaseModel):
 
 
 class Problem(BaseModel):
-    code: str
+    code: str = Field(description="As in `stale_version`, `wrong_state` or `blocked`.")
     message: str
-    findings: list[Finding] | None = None
-    version: int | None = None
-    diff: PlanDiff | None = None
+    findings: list[Finding] | None = Field(None, description="With `blocked`: why.")
+    version: int | None = Field(None, description="With `stale_version` and `drift`: the version that now stands.")
+    diff: PlanDiff | None = Field(None, description="With those too: what has changed since the one that you saw.")
