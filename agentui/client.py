@@ -23,8 +23,6 @@ class Server:
 
     def __init__(self) -> None:
         self.url = read_config().public_url
-        if not self.url.startswith(("http://", "https://")):
-            raise ConfigError(f"AGENTUI_URL must begin with http:// or https://, but it is {self.url!r}.")
         token = os.environ.get("AGENTUI_TOKEN", "").strip()
         if not (token and token.isascii() and token.isprintable()):
             raise ConfigError("Set AGENTUI_TOKEN to an API token. `agentui token NAME` makes one, on the server.")

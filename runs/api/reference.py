@@ -3,7 +3,6 @@
 import json
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -96,7 +95,7 @@ class _Reader:
             path=path,
             summary=call["summary"],
             description=call.get("description", ""),
-            fields=[*parameters, *self._fields(body, is_input=True)],
+            fields=[*parameters, *self._inputs(body)],
             answers=[(status, self._answer(answer)) for status, answer in answers.items() if status < 400],
             errors=[status for status in answers if status in ERRORS],
             example=self._example(method, path, body),
@@ -107,7 +106,8 @@ class _Reader:
         shapes = []
         for name in self._linked:  # grows as their fields link to more
             schema = self._components[name]
-            shapes.append(Shape(name, schema.get("description", ""), list(self._fields(schema, is_input=False))))
+            fields = [Field(n, self.type(f), [], f.get("description", "")) for n, f in schema["properties"].items()]
+            shapes.append(Shape(name, schema.get("description", ""), fields))
         return sorted(shapes, key=lambda shape: shape.name)
 
     def type(self, schema: JsonObject) -> SafeString:
@@ -133,12 +133,10 @@ class _Reader:
             return self.type(content["application/json"]["schema"])
         return format_html("{}", ", ".join(content) or answer["description"])
 
-    def _fields(self, schema: JsonObject, *, is_input: bool) -> Iterator[Field]:
-        for name, field in schema.get("properties", {}).items():
-            if is_input:
-                yield self._field(name, field, "in the body", is_required=name in schema.get("required", ()))
-            else:
-                yield Field(name, self.type(field), [], field.get("description", ""))
+    def _inputs(self, body: JsonObject) -> list[Field]:
+        required = body.get("required", ())
+        fields = sorted(body.get("properties", {}).items(), key=lambda item: item[0] not in required)
+        return [self._field(name, field, "in the body", is_required=name in required) for name, field in fields]
 
     def _field(self, name: str, schema: JsonObject, place: str, *, is_required: bool) -> Field:
         notes = [place, *["required"] * is_required]

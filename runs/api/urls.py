@@ -1,4 +1,8 @@
-from runs.api import comments, record, routes  # noqa: F401  (they add their calls to `api`)
+# These add their calls to `api`, in the order of its reference.
+from runs.api import routes  # noqa: F401
+
+# isort: split
+from runs.api import comments, record  # noqa: F401
 from runs.api.base import api
 
 urls = api.urls

@@ -6,7 +6,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("runs", "0002_event_indexes"),
+        ("runs", "0005_mentions"),
     ]
 
     operations = [

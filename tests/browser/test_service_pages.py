@@ -1,0 +1,29 @@
+from playwright.sync_api import expect
+
+from tests.support.helpers import from_npm, plan, step
+
+HIDE = """() => {
+  Object.defineProperty(document, "hidden", { value: true });
+  document.dispatchEvent(new Event("visibilitychange"));
+}"""
+
+
+def test_the_title_counts_what_waits_also_in_a_hidden_tab(site, look_at):
+    page = look_at("/policy")
+    expect(page).to_have_title("Policy · agentui")
+    page.evaluate(HIDE)
+    runs = [site.admin.submit(plan(step(1, "wait", seconds=0))) for _ in range(2)]
+    expect(page).to_have_title("(2) Policy · agentui")
+    expect(look_at("/runs")).to_have_title("(2) Runs · agentui")
+    for run in runs:
+        site.admin.call("POST", f"/runs/{run}/cancel")
+    expect(page).to_have_title("Policy · agentui")
+
+
+def test_the_api_reference_passes_the_csp_and_axe_and_fits_a_phone(site, visit):
+    page = visit(f"{site.url}/api/v1/docs", viewport={"width": 390, "height": 800})
+    expect(page.get_by_role("article").first).to_contain_text("Idempotency-Key")
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    page.evaluate(from_npm("axe-core/axe.min.js").read_text())
+    found = page.evaluate("axe.run({resultTypes: ['violations']})")["violations"]
+    assert [(each["id"], each["nodes"][0]["html"]) for each in found] == []
