@@ -13,9 +13,11 @@ PLAN = load_plan("good")
 
 
 def submit_and_approve(api):
-    """The seconds that each of the two actions took."""
-    run, submitting = timed(api.submit, PLAN)
-    return submitting, timed(api.approve, run, 1)[1]
+    """The seconds that each action took. One that is refused leaves a run that never succeeds."""
+    answer, submitting = timed(api.request, "POST", "/runs", {"task": "A task", "plan": PLAN})
+    if not answer.is_success:
+        return [submitting]
+    return [submitting, timed(api.request, "POST", f"/runs/{answer.json()['id']}/approve", {"version": 1})[1]]
 
 
 def browse(site, done):
