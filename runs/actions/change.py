@@ -1,10 +1,11 @@
 """The rule for concurrency: every change to a run holds that run's lock, and writes its events before it lets go."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
-from django.db import transaction
+from django.db import connection, transaction
 from django_q.tasks import async_task
 
 from runs.access import no_such_run
@@ -15,6 +16,8 @@ from runs.engine.schedule import StepStatus
 from runs.models import Chain, Kind, Run, RunStatus, prepared
 
 _LONGEST_BACK_OFF = 60
+_LONGEST_QUEUE = 20
+_queue = threading.Lock()
 
 
 class Change(Ledger):
@@ -59,8 +62,22 @@ class Change(Ledger):
 
 
 @contextmanager
+def writing() -> Iterator[None]:
+    """A transaction. SQLite's waiters sleep ever longer and so lose to newcomers; here a process's threads queue."""
+    queues = connection.vendor == "sqlite" and not connection.in_atomic_block
+    # Only for fairness: past its patience a thread goes on, and the database's own lock decides.
+    has_turn = queues and _queue.acquire(timeout=_LONGEST_QUEUE)
+    try:
+        with transaction.atomic():
+            yield
+    finally:
+        if has_turn:
+            _queue.release()
+
+
+@contextmanager
 def change(run_id: int, actor: Actor) -> Iterator[Change]:
-    with transaction.atomic():
+    with writing():
         run = prepared.get(Run, "id", run_id, lock=True)
         # Not in one join: after waiting for the lock, PostgreSQL would give the head as it was before.
         chain = prepared.get(Chain, "run_id", run_id)

@@ -23,6 +23,10 @@ def _term() -> timedelta:
     return timedelta(seconds=settings.AGENTUI.lease_seconds)
 
 
+def _is_due(until: datetime, now: datetime) -> bool:
+    return until - now < _term() * 2 / 3
+
+
 @dataclass
 class Lease:
     run_id: int
@@ -35,17 +39,19 @@ class Lease:
 
     @contextmanager
     def change(self) -> Iterator[Change]:
-        """Every write checks the fence, and renews the lease."""
+        """Every write checks the fence, and renews the lease if that is due."""
         with change(self.run_id, SYSTEM) as c:
             if c.run.fence != self.fence:
                 raise LeaseLost
-            until = c.run.lease_until = c.run.due_at = c.now + _term()
+            until = c.run.lease_until
+            if until is None or _is_due(until, c.now):
+                until = c.run.lease_until = c.run.due_at = c.now + _term()
             yield c
         self.until = until
 
     def renew_if_due(self) -> None:
         now = timezone.now()
-        if self.until - now < _term() * 2 / 3:
+        if _is_due(self.until, now):
             until = now + _term()
             if not Run.objects.filter(pk=self.run_id, fence=self.fence).update(lease_until=until, due_at=until):
                 raise LeaseLost

@@ -1,8 +1,10 @@
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
 
-from runs.actions.change import change
+from runs.actions.change import _queue, change
+from runs.actions.leases import claim
 from runs.audit.ledger import SYSTEM
 from runs.errors import Conflict
 from runs.models import Attempt, Chain, Content, Event, Run, Step, Version, prepared
@@ -53,3 +55,22 @@ def test_each_further_step_is_one_transaction(operator):
         return sum(query["sql"].startswith("SAVEPOINT") for query in queries)
 
     assert transactions(12) - transactions(2) == 10
+
+
+def test_a_write_renews_the_lease_only_when_that_is_due(operator):
+    lease = claim(operator.start(chain_of(1)), to_plan=False)
+    claimed = lease.until
+    with lease.change():
+        pass
+    assert Run.objects.get().lease_until == lease.until == claimed
+    Run.objects.update(lease_until=timezone.now())
+    with lease.change():
+        pass
+    assert Run.objects.get().lease_until == lease.until > claimed
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_change_that_is_refused_gives_up_its_place_in_the_queue(run):
+    with pytest.raises(ZeroDivisionError), change(run, SYSTEM):
+        raise ZeroDivisionError
+    assert not _queue.locked()
