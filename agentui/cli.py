@@ -5,7 +5,8 @@ import sys
 from importlib import import_module
 
 from agentui import __version__
-from agentui.config import ConfigError
+from agentui.config import ConfigError, read_config
+from agentui.occupancy import share
 
 _COMMANDS = {
     "serve": "run the web server and the workers",
@@ -18,9 +19,12 @@ _COMMANDS = {
     "key": "print the public key that the record is verified with",
     "verify": "verify an export, or the whole database",
     "checkpoint": "print the signed heads of all chains, to be kept elsewhere",
+    "forget": "remove the content of old runs, or one leaked value",
+    "backup": "copy the database, the keys and the policy to a file",
+    "restore": "bring a backup back",
 }
 # These must read their flags before Django reads its settings, or do without Django.
-_OWN_MODULES = ("serve", "check", "submit", "verify")
+_OWN_MODULES = ("serve", "check", "submit", "verify", "restore")
 
 
 def main() -> int:
@@ -35,6 +39,8 @@ def main() -> int:
         print(f"agentui {__version__}")
         return 0
     try:
+        if name not in ("check", "submit", "restore"):
+            share(read_config().data)
         if name in _OWN_MODULES:
             return int(import_module(f"agentui.{name}").main(arguments))
         return _django_command(name, arguments)

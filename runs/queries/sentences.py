@@ -1,5 +1,7 @@
 """Events as sentences, for the timeline and for the planner."""
 
+from datetime import datetime
+
 from runs.engine.plans.diff import FieldChange, PlanDiff, StepChange
 from runs.engine.values import Json, JsonObject, as_text, shorten
 from runs.models import Cause, Kind, Version
@@ -10,7 +12,7 @@ _MOST_CHANGES = 6
 _SENTENCES = {
     Kind.RECORD_OPENED: "The record was opened",
     Kind.RECORD_RESTORED: "The database was restored from a backup",
-    Kind.CONTENT_REMOVED: "{actor} removed content from the record",
+    Kind.CONTENT_REMOVED: "One value was removed from the record, wherever it stood",
     Kind.POLICY_CHANGED: "The policy file changed",
     Kind.USER_CREATED: "{actor} added {user} with the {role} role",
     Kind.ROLE_CHANGED: "{actor} changed the role of {user} from {before} to {role}",
@@ -20,7 +22,7 @@ _SENTENCES = {
     Kind.LINK_CREATED: "{actor} made a sign-in link for {user}",
     Kind.TOKEN_CREATED: "{actor} made token {token} for {user}",
     Kind.TOKEN_REVOKED: "{actor} revoked token {token} of {user}",
-    Kind.RUN_RESTORED: "The run was restored from a backup",
+    Kind.RUN_RESTORED: "The run was restored from a backup of {made_at}",
     Kind.STEP_COMMENTED: "{actor} commented on step {step}",
     Kind.RUN_SUBMITTED: "{actor} submitted the task",
     Kind.RUN_STARTED: "The run started on version {version}",
@@ -86,6 +88,8 @@ def sentence(entry: Entry) -> str:
             return f"{actor} saved version {data['version']}: {_changes(data)}"
         case Kind.PLAN_APPROVED if data.get("by_policy"):
             return f"The policy approved version {data['version']}, because it only reads"
+        case Kind.CONTENT_REMOVED if data["reason"] == "age":
+            return f"The run's content was removed, under a retention of {data['days']} day{'s' * (data['days'] != 1)}"
         case Kind.RUN_PAUSED if entry.via == "system":
             return "The run was paused for a person to look at"
         case Kind.PLAN_REPLANNED | Kind.PLAN_DRIFTED:
@@ -94,6 +98,8 @@ def sentence(entry: Entry) -> str:
             data = data | {"nested": _quoted(f"{data['asked']['tool']} {as_text(data['asked']['args'])}")}
         case Kind.THOUGHT_STEERED:
             data = data | {"steer": "add a thought after" if data["action"] == "add" else data["action"]}
+        case Kind.RUN_RESTORED:
+            data = data | {"made_at": f"{datetime.fromisoformat(data['made_at']):%d %b %Y, %H:%M} UTC"}
         case Kind.SEARCH_STEPPING:
             data = data | {"switch": "on" if data["each_level"] else "off"}
         case Kind.SEARCH_HELD if entry.via == "system":

@@ -3,6 +3,7 @@
 import re
 
 from runs.access import Rights
+from runs.audit.stand_ins import MARK
 from runs.engine.checks.drift import FileChange
 from runs.engine.plans.diff import PlanDiff
 from runs.engine.plans.syntax import Unreadable, parse_json
@@ -26,12 +27,23 @@ def story(state: RunState, rights: Rights, diff: PlanDiff) -> JsonObject:
     if run.status == RunStatus.PLANNING:
         return told | _planning(state)
     if run.version and state.in_review:
-        return told | _cause(state) | _origin(state, run.version, diff)
-    kinds = _ENDINGS if run.has_ended else (Kind.RUN_PAUSED,) if run.is_paused else ()
+        return told | _cause(state) | _origin(state, run.version, diff) | _restored(state)
+    if run.has_ended and (removal := latest(run, Kind.CONTENT_REMOVED)):
+        told["setback"] = (sentence(removal), f"“{MARK}” stands where it was. Who decided what, and when, is kept.")
+    kinds = _ENDINGS if run.has_ended else (Kind.RUN_PAUSED, Kind.RUN_RESTORED) if run.is_paused else ()
     if kinds and (halt := latest(run, *kinds)):
         told["halt"] = (sentence(halt), remark(halt))
     noticed = entries(events_of(run, Kind.DRIFT_NOTICED))
     return told | {"noticed": [FileChange.model_validate(each) for entry in noticed for each in entry.data["files"]]}
+
+
+def _restored(state: RunState) -> JsonObject:
+    """The warning stays until the run next starts."""
+    last = latest(state.run, Kind.RUN_RESTORED, Kind.RUN_STARTED, Kind.RUN_RESUMED)
+    if last is None or last.kind != Kind.RUN_RESTORED:
+        return {}
+    warning = "This plan may have been approved and carried out since. Look for its effects before you approve it."
+    return {"setback": (sentence(last), warning)}
 
 
 def _planning(state: RunState) -> JsonObject:

@@ -1,0 +1,92 @@
+"""Retention. Content gives way to a stand-in, which a `content.removed` event vouches for."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from datetime import timedelta
+
+from django.db.models import Exists, OuterRef
+from django.utils import timezone
+
+from runs.actions.change import Change, change
+from runs.actions.users import system_change
+from runs.audit.ledger import Actor, Ledger, new_content
+from runs.audit.stand_ins import Leak, blank
+from runs.audit.verify import verify_chain
+from runs.engine.schedule import StepStatus
+from runs.engine.values import Json, JsonObject, dumps
+from runs.errors import Conflict
+from runs.models import Chain, Content, Event, Kind, Run, Step
+
+
+@dataclass(frozen=True)
+class Removal:
+    """What is to go: from which chains, what takes its place, and what the event says of it."""
+
+    chains: list[Chain]
+    stand_in: Callable[[str, Json], Json]
+    why: JsonObject
+
+    @classmethod
+    def by_age(cls, days: int) -> "Removal":
+        """A run with a step in doubt keeps its content, for the person who has to settle it."""
+        in_doubt = Step.objects.filter(run=OuterRef("run"), status=StepStatus.UNKNOWN)
+        last = Event.objects.filter(chain=OuterRef("pk"), seq=OuterRef("seq"))
+        is_done = last.filter(kind=Kind.CONTENT_REMOVED, body__contains='"reason":"age"')
+        old = Chain.objects.filter(run__status_since__lte=timezone.now() - timedelta(days=days))
+        chains = old.filter(~Exists(in_doubt), ~Exists(is_done)).select_related("run").order_by("run")
+        return cls([c for c in chains if c.run and _is_at_rest(c.run)], blank, {"reason": "age", "days": days})
+
+    @classmethod
+    def of_value(cls, leak: Leak) -> "Removal":
+        stored = Content.objects.values_list("chain", "body").iterator(chunk_size=50)
+        names = {chain for chain, body in stored if leak.may_be_in(body) and _holds(leak, body)}
+        return cls([c for c in Chain.objects.order_by("run") if c.name in names], leak.masked, {"reason": "value"})
+
+
+def _holds(leak: Leak, body: str) -> bool:
+    try:
+        value = json.loads(body)
+    except ValueError:
+        return True  # its chain does not verify, which is then reported
+    return bool(leak.masked("", value) != value)
+
+
+def _is_at_rest(run: Run) -> bool:
+    return run.has_ended and run.lease_until is None
+
+
+def forget(actor: Actor, chain: Chain, removal: Removal, *, dry_run: bool = False) -> int:
+    """Returns how many pieces of content it replaces."""
+    with _locked(actor, chain) as ledger:
+        # A worker would store the value again, and a masked plan is not the one that was approved.
+        if isinstance(ledger, Change) and not _is_at_rest(ledger.run):
+            raise Conflict("wrong_state", "The run is not over. Cancel it or let it end, then do this again.")
+        # A stand-in made of forged content would have the event vouch for the forgery.
+        if fault := verify_chain(ledger.chain):
+            raise Conflict("broken_record", f"Its record does not verify. Event {fault.seq}: {fault.reason}.")
+        replaced = {}
+        for digest, stand_in in _stand_ins(ledger.chain, removal):
+            replaced[digest] = stand_in.digest
+            if not dry_run:
+                # The old salt goes too: with it, a guess at the value could be tested against the digest.
+                Content.objects.filter(pk=digest).update(salt=stand_in.salt, body=stand_in.body)
+        if replaced and not dry_run:
+            ledger.record(Kind.CONTENT_REMOVED, removal.why | {"count": len(replaced), "stand_ins": replaced})
+        return len(replaced)
+
+
+def _locked(actor: Actor, chain: Chain) -> AbstractContextManager[Ledger]:
+    return change(chain.run_id, actor) if chain.run_id else system_change(actor)
+
+
+def _stand_ins(chain: Chain, removal: Removal) -> Iterator[tuple[str, Content]]:
+    events = chain.events.only("chain", "body").iterator()
+    names = {digest: name for event in events for name, digest in event.fields["content"].items()}
+    # One at a time: they can be large, and SQLite may show a row again that changed under an open cursor.
+    for digest in list(chain.contents.values_list("digest", flat=True)):
+        content = Content.objects.get(pk=digest)
+        value = removal.stand_in(names.get(digest, ""), content.value)
+        if dumps(value) != content.body:
+            yield digest, new_content(value)

@@ -1,0 +1,88 @@
+"""After a restore. A run that was live may have gone on after the backup, and the record cannot know how far."""
+
+from contextlib import suppress
+from datetime import datetime
+
+from django.db.models import Q
+
+from runs import installation
+from runs.actions.calls import charge_lost
+from runs.actions.change import Change, change
+from runs.actions.leases import release
+from runs.actions.steps import Outcome, finish
+from runs.actions.users import system_change
+from runs.actions.versions import to_review
+from runs.audit.ledger import SYSTEM, timestamp
+from runs.engine.checks.calls import Call
+from runs.engine.plans import schema
+from runs.engine.schedule import StepStatus
+from runs.engine.toolkit.paths import Access
+from runs.engine.toolkit.scope import Scope
+from runs.errors import Conflict
+from runs.models import Attempt, Kind, Run, RunStatus, Shown, Step
+
+_LIVE = (RunStatus.PLANNING, RunStatus.REVIEW, RunStatus.RUNNING, RunStatus.WAITING)
+_UNFINISHED = (StepStatus.PENDING, StepStatus.WAITING, StepStatus.RUNNING)
+_IN_DOUBT = "The run was restored from a backup, and this step may have run after the backup was made."
+
+
+def take_back(made_at: datetime) -> list[Run]:
+    """Returns the runs that were live, as they now stand."""
+    live = Run.objects.filter(Q(status__in=_LIVE) | Q(lease_until__isnull=False)).order_by("pk")
+    data, runs = {"made_at": timestamp(made_at)}, []
+    # Nothing can be added to a chain whose head is forged, so its run cannot start either.
+    for run_id in list(live.values_list("pk", flat=True)):
+        with suppress(Conflict), change(run_id, SYSTEM) as c:
+            c.record(Kind.RUN_RESTORED, data)
+            _halt(c)
+            runs.append(c.run)
+    with suppress(Conflict), system_change(SYSTEM) as ledger:
+        ledger.record(Kind.RECORD_RESTORED, data | {"runs": [run.pk for run in runs]})
+    return runs
+
+
+def _halt(c: Change) -> None:
+    run = c.run
+    run.fence, run.crashes, run.wakes = run.fence + 1, 0, 0
+    charge_lost(c)
+    release(c)
+    if run.status == RunStatus.PLANNING:
+        run.due_at = c.now  # planning changes nothing, and ends in review
+    elif run.status == RunStatus.REVIEW:
+        to_review(c)  # its time starts again
+    else:
+        _doubt_steps(c)
+        if not run.has_ended:
+            run.is_paused = True
+            c.move(RunStatus.WAITING)
+
+
+def _doubt_steps(c: Change) -> None:
+    scope, planned = installation.scope(), c.run.plan.by_id
+    for row in c.run.steps.filter(status__in=_UNFINISHED).select_related("attempt").order_by("number"):
+        if row.status == StepStatus.RUNNING:
+            is_effect = row.attempt is not None and row.attempt.side_effect
+            finish(c, row, Outcome(StepStatus.UNKNOWN, _IN_DOUBT) if is_effect else Outcome(StepStatus.PENDING))
+        # A tool that is not set up here yet could be anything.
+        elif (step := planned.get(row.number)) and (step.tool not in scope.catalog or scope.has_side_effect(step.tool)):
+            row.attempt = _supposed_attempt(c, row, step, scope)
+            row.save(update_fields=["attempt"])
+            finish(c, row, Outcome(StepStatus.UNKNOWN, _IN_DOUBT))
+
+
+def _supposed_attempt(c: Change, row: Step, step: schema.Step, scope: Scope) -> Attempt:
+    """Nobody has confirmed it, so a step that needs a confirmation asks again before it is retried."""
+    last = row.attempt
+    if last and row.status == StepStatus.WAITING:
+        shown = last.shown
+    else:
+        targets = Call.planned(step, scope).files(Access.WRITE) if step.tool in scope.catalog else []
+        shown = Shown(args=step.args, files={path: scope.workspace.state(path) for path in targets})
+    return Attempt.objects.create(
+        step=row,
+        number=last.number + 1 if last else 1,
+        version=c.run.version.number if c.run.version else 0,
+        tool=step.tool,
+        side_effect=True,
+        call=c.keep(shown.model_dump()),
+    )

@@ -1,0 +1,46 @@
+"""Where removed text can linger: in other tables, and in the parts of the database's files that are out of use."""
+
+from axes.models import AccessAttempt
+from django.apps import apps
+from django.db import connection, models
+
+from runs.audit.stand_ins import Leak
+from runs.models import Content
+
+_TEXT = (models.CharField, models.TextField, models.JSONField)
+
+
+def _rows_with(leak: Leak, model: type[models.Model]) -> list[int | str]:
+    columns = [field.name for field in model._meta.concrete_fields if isinstance(field, _TEXT)]
+    rows = model._default_manager.values_list("pk", *columns).iterator() if columns else ()
+    return [key for key, *texts in rows if any(leak.is_in(str(text)) for text in texts)]
+
+
+def drop_failed_sign_ins(leak: Leak) -> None:
+    """People type passwords in the field for the name."""
+    for key in _rows_with(leak, AccessAttempt):
+        AccessAttempt.objects.filter(pk=key).delete()
+
+
+def other_places(leak: Leak) -> dict[str, int]:
+    """The tables that hold the value as something else than content, such as a user's name, with how many rows."""
+    others = (model for model in apps.get_models() if model not in (Content, AccessAttempt))
+    return {model._meta.db_table: len(rows) for model in others if (rows := _rows_with(leak, model))}
+
+
+def scrub() -> bool:
+    """Write the database's files anew. False if a reader kept SQLite's log from being emptied."""
+    with connection.cursor() as cursor:
+        if connection.vendor == "postgresql":
+            # ANALYZE, because the planner's statistics hold sample values.
+            for model in apps.get_models():
+                cursor.execute(f"VACUUM (FULL, ANALYZE) {connection.ops.quote_name(model._meta.db_table)}")
+            return True
+        # A full-text index only marks what is deleted, until its parts are merged.
+        cursor.execute("SELECT name FROM sqlite_master WHERE sql LIKE 'CREATE VIRTUAL TABLE % USING fts5%'")
+        for (index,) in cursor.fetchall():
+            cursor.execute(f"INSERT INTO {index} ({index}) VALUES ('optimize')")
+        cursor.execute("VACUUM")
+        cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        is_busy, *_ = cursor.fetchone()
+        return not is_busy

@@ -1,0 +1,95 @@
+import getpass
+import sys
+from argparse import ArgumentParser, ArgumentTypeError
+from typing import Any
+
+from django.core.management.base import CommandError
+from django.db import OperationalError
+
+from runs.actions.forgetting import Removal, forget
+from runs.audit import traces
+from runs.audit.ledger import SYSTEM
+from runs.audit.stand_ins import Leak
+from runs.engine.text import NotText, decode, repair
+from runs.errors import Refusal
+from runs.management.base import ProductCommand
+
+_MOST_DAYS = 36_500
+
+
+class Command(ProductCommand):
+    help = (
+        "Remove content for good: that of old runs, or one leaked value. "
+        "Each record gets a content.removed event, and still verifies."
+    )
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        what = parser.add_mutually_exclusive_group(required=True)
+        what.add_argument("--older-than", type=_days, metavar="DAYS", help="of the runs that ended so long ago")
+        what.add_argument("--value", action="store_true", help="ask for it, or read it from standard input")
+        parser.add_argument("--dry-run", action="store_true", help="say what would go, and change nothing")
+
+    def handle(self, *args: Any, older_than: int | None, dry_run: bool, **options: Any) -> None:
+        if older_than is None:
+            left = self._value(Leak(_read_value()), dry_run)
+        else:
+            removal = Removal.by_age(older_than)
+            left = self._remove(removal, dry_run)
+            left += _scrub() if removal.chains and not dry_run else []
+        if left:
+            raise CommandError("\n".join([f"Not all of it {'would be' if dry_run else 'is'} gone.", *left]))
+
+    def _value(self, leak: Leak, dry_run: bool) -> list[str]:
+        left = self._remove(Removal.of_value(leak), dry_run)
+        for table, rows in traces.other_places(leak).items():
+            left.append(f"The table {table} has it in {rows:,} of its rows, and not as content, so it stays there.")
+        if dry_run:
+            return left
+        traces.drop_failed_sign_ins(leak)
+        # Also if nothing was found: an earlier try may have stopped short of this.
+        return left + _scrub()
+
+    def _remove(self, removal: Removal, dry_run: bool) -> list[str]:
+        """Returns what could not be removed, and why."""
+        counts, left = [], []
+        for chain in removal.chains:
+            try:
+                count = forget(SYSTEM, chain, removal, dry_run=dry_run)
+            except Refusal as refusal:
+                left.append(f"{chain.name}: {refusal.message}")
+                continue
+            if count:
+                counts.append(count)
+                self.stdout.write(f"{chain.name}: {count:,} piece{'s' * (count != 1)} of content")
+        if counts:
+            done = "Dry run: content would be removed" if dry_run else "Content was removed"
+            self.stdout.write(f"{done} from {len(counts):,} record{'s' * (len(counts) != 1)}.")
+        elif not left:
+            self.stdout.write("There is no such content, so none is removed.")
+        return left
+
+
+def _days(text: str) -> int:
+    if not (text.isdecimal() and len(text) < 6 and int(text) <= _MOST_DAYS):
+        raise ArgumentTypeError(f"give a whole number of days, from 0 to {_MOST_DAYS}")
+    return int(text)
+
+
+def _read_value() -> str:
+    """Never from the command line, which the shell's history and other users can see."""
+    if sys.stdin.isatty():
+        return repair(getpass.getpass("The value to remove: ")).strip()
+    try:
+        return decode(sys.stdin.buffer.read()).text.strip()
+    except NotText as error:
+        raise CommandError(f"Standard input {error}.") from None
+
+
+def _scrub() -> list[str]:
+    try:
+        if traces.scrub():
+            return []
+        cause = "something was reading it, such as a backup"
+    except OperationalError as error:
+        cause = str(error).strip()
+    return [f"The database's files may still hold the old bytes ({cause}). Any `forget --value` cleans them again."]

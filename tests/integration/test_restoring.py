@@ -1,0 +1,105 @@
+"""What becomes of the runs that were live in a backup."""
+
+from datetime import timedelta
+
+import pytest
+from django.core.management import CommandError
+from django.utils import timezone
+from django_q.models import OrmQ
+
+from runs.actions.leases import claim
+from runs.actions.restoring import take_back
+from runs.models import Event, Kind, Run
+from runs.worker.reaper import reap
+from tests.support.helpers import plan, step
+from tests.support.inline import refusal, statuses, work
+from tests.support.record import printed
+
+pytestmark = pytest.mark.usefixtures("sound_record")
+READ = step(1, "read_file", path="README.md")
+COPY = step(2, "write_file", path="reports/a.md", content="${steps.1}")
+
+
+def restore():
+    OrmQ.objects.all().delete()  # no job is in a backup
+    take_back(timezone.now())
+    reap(set())
+    work()
+
+
+def test_side_effects_that_had_not_started_are_unknown_and_only_a_person_repeats_them(operator, probe):
+    run = operator.start(plan(probe.step(1, "count"), probe.step(2, "hold", 1), probe.step(3, "count", 2)))
+    restore()
+    assert (statuses(operator.run(run)), operator.run(run)["paused"]) == (
+        ["waiting", "unknown", "pending", "unknown"],
+        True,
+    )
+    assert "restored from a backup" in operator.pages.get(f"/runs/{run}").text
+    assert (statuses(operator.act(run, "resume")), probe.calls) == (["waiting", "unknown", "pending", "unknown"], [])
+    operator.decide(run, 3, "retry")
+    assert statuses(operator.decide(run, 1, "done")) == ["succeeded"] * 4
+    assert probe.calls == ["2", "3"]
+
+
+@pytest.mark.parametrize("was_confirmed", [False, True])
+def test_a_confirmation_from_before_the_backup_is_asked_for_again(operator, home, was_confirmed):
+    run = operator.execute(plan(READ, COPY))["id"]
+    if was_confirmed:
+        operator.call("POST", f"/runs/{run}/steps/2/decision", {"attempt": 1, "decision": "confirm"})
+    restore()
+    assert refusal(operator.post(run, "steps/2/decision", attempt=1, decision="confirm")) == (409, "stale_attempt")
+    operator.decide(run, 2, "retry", attempt=2)
+    assert statuses(operator.act(run, "resume")) == ["waiting", "succeeded", "waiting"]
+    assert not (home.workspace / "reports/a.md").exists()
+    assert operator.decide(run, 2, "confirm", attempt=3)["status"] == "succeeded"
+
+
+def test_a_write_that_was_done_after_the_backup_is_no_drift(operator, home):
+    write, append = (
+        step(n, "write_file", *range(1, n), path="reports/a.md", content="a", mode="append") for n in (1, 2)
+    )
+    run = operator.start(plan(write, append | {"args": append["args"] | {"content": "b"}}))
+    (home.workspace / "reports").mkdir(exist_ok=True)
+    (home.workspace / "reports/a.md").write_text("a")
+    restore()
+    operator.decide(run, 1, "done")
+    operator.decide(run, 2, "retry")
+    assert operator.act(run, "resume")["status"] == "succeeded"
+    assert (home.workspace / "reports/a.md").read_text() == "ab"
+
+
+def test_a_review_gets_its_time_again_and_a_warning(operator):
+    run = operator.submit(plan(READ))
+    Run.objects.update(expires_at=timezone.now() - timedelta(days=9))
+    restore()
+    assert "may have been approved and carried out since" in operator.pages.get(f"/runs/{run}").text
+    assert operator.approve(run)["status"] == "succeeded"
+
+
+def test_planning_starts_again_though_its_worker_held_the_run(operator):
+    run = operator.call("POST", "/runs", {"task": "Summarise README.md"})["id"]
+    claim(run, to_plan=True)
+    restore()
+    assert operator.run(run)["status"] == "review"
+    assert "may have been approved" in operator.pages.get(f"/runs/{run}").text
+
+
+def test_ended_runs_are_left_alone_and_the_system_chain_names_the_others(operator):
+    ended, live = operator.execute(plan(READ))["id"], operator.start(plan(READ))
+    restore()
+    assert [operator.kinds(run, "run.restored") for run in (ended, live)] == [[], ["run.restored"]]
+    assert Event.objects.get(kind=Kind.RECORD_RESTORED).fields["data"]["runs"] == [live]
+
+
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [
+        ("workspace/b.zip", "in the workspace"),
+        ("policy.toml", "not a backup"),
+        ("keys", "a folder"),
+        ("no/b", "No such"),
+    ],
+)
+def test_a_backup_is_not_written_where_it_would_do_harm(home, name, said):
+    with pytest.raises(CommandError, match=said):
+        printed("backup", home.data / name)
