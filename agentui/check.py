@@ -15,7 +15,8 @@ from runs.engine.policy.file import load_policy, parse_policy
 from runs.engine.policy.schema import Effect
 from runs.engine.toolkit.scope import Scope
 from runs.engine.tools import BUILT_IN
-from runs.engine.tools.listed import read_listing
+from runs.engine.tools.listed import external_file, read_external, read_listing
+from runs.engine.values import printable
 
 
 def main(argv: list[str]) -> int:
@@ -66,10 +67,13 @@ def _scope(options: argparse.Namespace) -> Scope:
         listed = read_listing(_read(options.tools), policy_file.policy) if options.tools else []
     except ValueError as error:
         raise ConfigError(f"{options.tools} cannot be used: {error}") from None
+    external, fault = read_external(external_file(policy_file.policy, options.policy or Path()), policy_file.policy)
+    if fault:
+        raise ConfigError(fault)
     return Scope.of(
         policy_file,
         options.workspace,
-        [*BUILT_IN, *listed],
+        [*BUILT_IN, *external, *listed],
         protected=[*config.protected, *filter(None, [options.policy])],
         has_model=bool(config.api_key),
     )
@@ -86,5 +90,4 @@ def _in_words(plan: Plan, report: Report) -> str:
         lines.append("Blocked, unless an admin overrides it.")
     else:
         lines.append(f"Approvable: {len(plan.steps)} step{'s' * (len(plan.steps) != 1)}.")
-    # A plan's text must not be able to steer the terminal.
-    return "\n".join("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line) for line in lines)
+    return "\n".join(map(printable, lines))

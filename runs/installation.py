@@ -1,7 +1,10 @@
 """This installation's settings, in the forms that the engine takes."""
 
+import os
 import re
+from dataclasses import replace
 from functools import lru_cache
+from pathlib import Path
 
 from django.conf import settings
 from django.utils.module_loading import import_string
@@ -13,23 +16,66 @@ from runs.engine.text import repair
 from runs.engine.toolkit.scope import Scope
 from runs.engine.toolkit.tool import Tool
 from runs.engine.tools import BUILT_IN
+from runs.engine.tools.listed import external_file, read_external
+from runs.engine.tools.served import Listing, Listings, outage_of
+from runs.engine.tools.servers import Server, ServerFile, load_servers
+from runs.engine.values import MASK as MASK
 
 # Masking a shorter value, such as a password "postgres", would garble ordinary text.
 _SHORTEST_SECRET = 12
-MASK = "[secret]"
 # Only their hashes are kept, so API tokens are known by their form.
 _TOKEN = re.compile(r"aui_[A-Za-z0-9_-]{43}")
+
+_last_scope: tuple[object, Scope] | None = None
+_last_secrets: tuple[tuple[object, ...], list[str]] | None = None
 
 
 def policy_file() -> PolicyFile:
     return load_policy(settings.AGENTUI.policy)
 
 
+def server_file() -> ServerFile:
+    return load_servers(settings.AGENTUI.mcp)
+
+
+def listings() -> Listings:
+    return Listings(settings.AGENTUI.data / "mcp")
+
+
 def scope(policy: PolicyFile | None = None) -> Scope:
-    """Made anew for each use, so that it holds the policy as it stands now, unless another is given."""
+    """With the policy as it stands now, unless another is given. Its files are read for each use."""
+    global _last_scope
+    config, policy = settings.AGENTUI, policy or policy_file()
+    listed = [(server, listings().read(server)) for server in server_file().servers]
+    external = external_file(policy.policy, config.policy)
+    root = os.path.realpath(config.workspace)
+    made_of = (config, root, policy, listed, _stamp(external), tuple(settings.AGENTUI_EXTRA_TOOLS))
+    last = _last_scope
+    if last is None or last[0] != made_of:
+        last = _last_scope = made_of, _new_scope(policy, listed, external)
+    return last[1]
+
+
+def _new_scope(policy: PolicyFile, listed: list[tuple[Server, Listing | None]], external: Path | None) -> Scope:
     config = settings.AGENTUI
-    tools = [*BUILT_IN, *map(_extra_tool, settings.AGENTUI_EXTRA_TOOLS)]
-    return Scope.of(policy or policy_file(), config.workspace, tools, protected=config.protected, has_model=has_model())
+    served = [tool for server, listing in listed if listing for tool in listing.offered(server, policy.policy)[0]]
+    tools = [*BUILT_IN, *map(_extra_tool, settings.AGENTUI_EXTRA_TOOLS), *served]
+    protected = [*config.protected, listings().folder, *filter(None, [external])]
+    external_tools, external_error = read_external(external, policy.policy)
+    return replace(
+        Scope.of(policy, config.workspace, tools, protected=protected, has_model=has_model()),
+        outages={server.name: outage for server, listing in listed if (outage := outage_of(server, listing))},
+        external={tool.name: tool for tool in external_tools},
+        external_error=external_error,
+    )
+
+
+def _stamp(file: Path | None) -> object:
+    try:
+        found = file and file.stat()
+    except (OSError, ValueError):
+        return None
+    return found and (found.st_ino, found.st_size, found.st_ctime_ns)
 
 
 @lru_cache
@@ -52,7 +98,27 @@ def prices() -> Prices:
 
 def mask(text: str) -> str:
     """Text as it may be stored: valid Unicode, with no secret that this installation knows."""
-    for secret in (settings.AGENTUI.api_key, settings.SECRET_KEY, settings.DATABASES["default"].get("PASSWORD")):
-        if isinstance(secret, str) and len(secret) >= _SHORTEST_SECRET:
-            text = text.replace(secret, MASK)
+    if len(text) < _SHORTEST_SECRET:
+        return repair(text)
+    for secret in _secrets():
+        text = text.replace(secret, MASK)
     return repair(_TOKEN.sub(MASK, text))
+
+
+def _secrets() -> list[str]:
+    """Longest first, since one can hold another."""
+    global _last_secrets
+    config, last = settings.AGENTUI, _last_secrets
+    made_of = (config, settings.SECRET_KEY, _stamp(config.policy), _stamp(config.mcp))
+    if last is None or last[0] != made_of:
+        endpoints = policy_file().policy.endpoints.values()
+        found = {
+            *(config.api_key, settings.SECRET_KEY, str(settings.DATABASES["default"].get("PASSWORD") or "")),
+            *(config.webhook_url, config.webhook_secret, *config.notify_urls),
+            *(os.environ.get(name or "", "").strip() for each in endpoints for name in (each.url_env, each.token_env)),
+            *(secret for server in server_file().servers for secret in server.secrets),
+            # A policy that is broken for a while names no endpoint, and its secrets are still secret.
+            *(last[1] if last and last[0][0] is config else ()),
+        }
+        last = _last_secrets = made_of, sorted((s for s in found if len(s) >= _SHORTEST_SECRET), key=len, reverse=True)
+    return last[1]

@@ -6,6 +6,7 @@ from runs import installation
 from runs.actions.change import Change
 from runs.actions.planning import fail_run
 from runs.actions.versions import Draft, add_version, set_running, to_review, withdraw_confirmations
+from runs.engine.checks.calls import Call
 from runs.engine.plans.diff import PlanDiff
 from runs.engine.policy.schema import Effect
 from runs.engine.schedule import StepStatus
@@ -74,6 +75,7 @@ def _may_go_on(version: Version, past: Past, scope: Scope) -> bool:
     return (
         scope.policy.replans == "auto_if_read_only"
         and not any(scope.has_side_effect(step.tool) for step in remaining)
+        and not any(Call.planned(step, scope).uses_network for step in remaining if step.tool in scope.catalog)
         # Giving up a change that was approved would end as a success that nobody agreed to.
         and not any(scope.has_side_effect(step.tool) for step in diff.steps if step.kind == "removed")
         and all(finding.effect in (Effect.WARN, Effect.CONFIRM) for finding in past.report.all)
@@ -96,7 +98,7 @@ def back_to_review(c: Change, scope: Scope, cause: Cause) -> Version:
     history = Past(c.run, scope).history(for_next_version=True)
     reported = {change.path for change in cause.files}
     files = {path: scope.workspace.state(path) if path in reported else state for path, state in history.files.items()}
-    draft = Draft.of(c.run.plan.data(), replace(history, files=files))
+    draft = Draft.of(c.run.plan.data(), replace(history, files=files), execute=c.run.execute)
     if scope.policy_file.error:  # it allows no file, so none was looked at
         draft = replace(draft, files=Past(c.run, scope).baseline)
     version = add_version(c, draft, Origin.DRIFT, cause=cause, data={"trigger": cause.trigger})

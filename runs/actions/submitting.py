@@ -40,7 +40,7 @@ def submit(
     content = new_content(typed_text(task, "task", required=True))
     if plan is None and mode is Mode.EXPLORE:
         plan = exploring(content.value)
-    draft = None if plan is None else Draft.of(plan)
+    draft = None if plan is None else Draft.of(plan, execute=execute)
     digest = hashlib.sha256(key.encode(errors="replace")).hexdigest() if key else None
     with transaction.atomic():
         if digest and (earlier := _earlier_run(person.user, digest)):

@@ -8,6 +8,7 @@ from runs.actions.change import Change
 from runs.engine.checks.calls import Call
 from runs.engine.checks.findings import Finding
 from runs.engine.checks.plan import check_plan
+from runs.engine.checks.tools import fingerprints
 from runs.engine.plans import syntax
 from runs.engine.plans.diff import PlanDiff, diff_plans, mark_reversals
 from runs.engine.plans.history import History
@@ -30,7 +31,7 @@ class Draft:
     files: dict[str, str]
 
     @classmethod
-    def of(cls, source: Json, history: History | None = None) -> "Draft":
+    def of(cls, source: Json, history: History | None = None, *, execute: bool = True) -> "Draft":
         try:
             # Masked first, so that the hash is that of the plan which is stored.
             plan = read_plan(storable(read_plan(source).data(), installation.mask))
@@ -41,7 +42,7 @@ class Draft:
         history = history or History()
         if contradiction := history.contradiction(plan):
             raise errors.Conflict("locked_step", contradiction)
-        scope = installation.scope()
+        scope = installation.scope().for_run(execute=execute)
         calls = (Call.planned(step, scope) for step in plan.steps if step.tool in scope.catalog)
         paths = {path for call in calls for path in call.files(Access.READ, Access.WRITE)}
         # What a finished step read keeps its old fingerprint, or a new version would hide that it has changed.
@@ -125,7 +126,7 @@ def set_running(c: Change, version: Version) -> None:
     Step.objects.bulk_create((Step(run=c.run, number=number) for number in version.plan.by_id), ignore_conflicts=True)
     c.move(RunStatus.RUNNING)
     c.run.is_over_budget, c.run.crashes = False, 0
-    c.record(Kind.RUN_STARTED, approved)
+    c.record(Kind.RUN_STARTED, approved, tools=fingerprints(version.plan.steps, installation.scope()) or None)
     c.wake()
 
 

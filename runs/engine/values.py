@@ -11,6 +11,7 @@ Json: TypeAlias = Any
 JsonObject: TypeAlias = dict[str, Any]
 
 MAX_OUTPUT_BYTES = 1_000_000
+MASK = "[secret]"
 CUT_MARK = "\n[cut: the output was longer than 1 MB]"
 
 
@@ -55,3 +56,8 @@ def shorten(text: str, limit: int = 60) -> str:
 def place(path: tuple[str | int, ...]) -> str:
     """A position in a document, as in `steps[2].args.path`."""
     return "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in path).removeprefix(".")
+
+
+def printable(text: str) -> str:
+    """One line that cannot steer a terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

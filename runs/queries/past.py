@@ -7,6 +7,8 @@ from runs.engine.checks.calls import Call
 from runs.engine.checks.drift import Drift, FileChange, Standing, find_drift
 from runs.engine.checks.findings import Code, Finding, Report
 from runs.engine.checks.plan import check_plan
+from runs.engine.checks.tools import changed_tools
+from runs.engine.plans import schema
 from runs.engine.plans.graph import Graph
 from runs.engine.plans.history import History, PastEffect
 from runs.engine.plans.schema import Plan
@@ -14,12 +16,13 @@ from runs.engine.schedule import StepStatus
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
 from runs.models import Attempt, Cause, Kind, Origin, Run, Step, Version
-from runs.queries.events import entries, events_of
+from runs.queries.events import entries, events_of, latest
 
 _FINISHED = (StepStatus.SUCCEEDED, StepStatus.SKIPPED)
 _UNDER_WAY = (StepStatus.RUNNING, StepStatus.UNKNOWN)
 _BY_POLICY = {
     *(Code.POLICY_ERROR, Code.TOO_MANY_STEPS, Code.TOOL_NOT_ALLOWED, Code.PATH_DENIED, Code.RULE, Code.OVER_BUDGET),
+    Code.HOST_DENIED,
     Code.INVALID_ARGUMENT,  # such as a source that is no longer listed
 }
 
@@ -38,7 +41,8 @@ class Past:
 
     def __init__(self, run: Run, scope: Scope) -> None:
         assert run.version is not None
-        self._run, self._version, self._plan, self._scope = run, run.version, run.plan, scope
+        self._run, self._version, self._plan = run, run.version, run.plan
+        self._scope = scope.for_run(execute=run.execute)
 
     @cached_property
     def _rows(self) -> list[Step]:
@@ -149,8 +153,21 @@ class Past:
                     changes.append(change.model_copy(update={"step": min(resting)}))
         return changes
 
+    @property
+    def _to_come(self) -> list[schema.Step]:
+        waiting = {row.number for row in self._rows if row.status in (StepStatus.PENDING, StepStatus.WAITING)}
+        return [step for step in self._plan.steps if step.id in waiting]
+
+    @cached_property
+    def approved_tools(self) -> dict[str, str]:
+        """The fingerprints of the plan's MCP tools when it was last set running."""
+        started = latest(self._run, Kind.RUN_STARTED)
+        return (started and started.data.get("tools")) or {}
+
     def staleness(self) -> Cause | None:
         """Why the run must go back to review before another step starts, if it must."""
+        if changed := changed_tools(self._to_come, self._scope, self.approved_tools):
+            return Cause(trigger="policy", detail=changed, files=self.drift.changes)
         if not self._version.approvals.filter(policy_hash=self._scope.policy_file.hash).exists():
             allowed = overrides_of(self._version)
             under_way = {row.number for row in self._rows if row.status in _UNDER_WAY}

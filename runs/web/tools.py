@@ -1,3 +1,34 @@
-from django.urls import URLPattern
+from django.conf import settings
+from django.http import HttpResponse
+from django.shortcuts import redirect
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from runs import installation
+from runs.access import Right, may, require
+from runs.queries.tools import endpoints, groups
+from runs.web.base import Request, show, signed_in
+
+
+@signed_in("GET", "POST")
+def tools(request: Request) -> HttpResponse:
+    """Posting has a worker ask the MCP servers again."""
+    server_file = installation.server_file()
+    if request.method == "POST":
+        require(request.user, Right.DECIDE)
+        for server in server_file.servers:
+            installation.listings().expire(server)
+        return redirect("tools")
+    scope = installation.scope()
+    shown = groups(scope)
+    context = {
+        "groups": shown,
+        "endpoints": endpoints(scope.policy),
+        "errors": list(filter(None, [scope.policy_file.error, server_file.error])),
+        "has_file": settings.AGENTUI.mcp is not None,
+        "can_check": bool(server_file.servers) and may(request.user, Right.DECIDE),
+        "is_checking": any(group.state and group.checked_at is None for group in shown),
+    }
+    return show(request, "tools.html", context)
+
+
+urlpatterns = [path("tools", tools, name="tools")]

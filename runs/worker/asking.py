@@ -78,9 +78,8 @@ class Asker:
             price = partial(installation.prices().cost, name)
         except ValueError as fault:
             raise ModelError(str(fault)) from None
-        reserve = partial(
-            calls.reserve, step=self._step, key=key, model=name, request=request, cost=price(request.worst_case)
-        )
+        most = price(request.worst_case, request.web_searches)
+        reserve = partial(calls.reserve, step=self._step, key=key, model=name, request=request, cost=most)
         while (call := await self._reserve(reserve)) is None:  # noqa: ASYNC110  (the budget is in the database)
             await asyncio.sleep(0.1)
         if not isinstance(call, Call):
@@ -104,5 +103,5 @@ class Asker:
         finally:
             reply = reply.with_unreported_output()
             await self._writer.submit(
-                partial(calls.settle, call=call, reply=reply, cost=price(reply.usage), error=error)
+                partial(calls.settle, call=call, reply=reply, cost=price(reply.usage, reply.web_searches), error=error)
             )

@@ -10,7 +10,7 @@ from runs.engine.checks.calls import Call
 from runs.engine.llm.model import ModelError
 from runs.engine.plans.references import uses
 from runs.engine.schedule import StepStatus
-from runs.engine.toolkit.errors import ToolError
+from runs.engine.toolkit.errors import Outdated, ToolError, Unanswered
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.workspace import TargetChanged
 from runs.engine.tools.expect import unmet
@@ -40,9 +40,11 @@ async def run_attempt(call: Call, context: Context, writer: Writer, retries: int
             # A file that the plan could not name is fingerprinted as it is read, so that a later change shows.
             files = await _states(call, Access.READ) if any(uses(call.step.args)) and not tool.side_effect else {}
             result = await tool.call(call.args, context)
-    except TargetChanged as error:
-        # Nothing was written. The next attempt is checked anew, and asks a person if the diff was ever shown.
+    except (TargetChanged, Outdated) as error:
+        # Nothing was done. The next attempt is checked anew, and asks a person if the diff was ever shown.
         return Outcome(StepStatus.PENDING if retries < _LOST_RACES else StepStatus.FAILED, str(error))
+    except Unanswered as error:
+        return await _retry(str(error), retries) if may_retry else Outcome(in_doubt, str(error))
     except ToolError as error:
         return (
             await _retry(str(error), retries) if error.passing and may_retry else Outcome(StepStatus.FAILED, str(error))

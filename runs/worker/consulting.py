@@ -18,7 +18,7 @@ class Consultation(ABC, Generic[A]):
     def __init__(self, writer: Writer, run: Run) -> None:
         self._writer, self._run = writer, run
         self._model = current_model()
-        self._scope = installation.scope()
+        self._scope = installation.scope().for_run(execute=run.execute)
         series = f"plan {run.status_since.isoformat()}"
         self._ask = Asker(writer, self._model, None, series) if self._model else None
 

@@ -17,13 +17,16 @@ from runs.engine.llm.model import Ask, ModelError, OverBudget, Reply, Request
 from runs.engine.plans.schema import Step
 from runs.engine.policy.schema import Policy
 from runs.engine.toolkit.errors import ToolError
+from runs.engine.toolkit.http import Http
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.thoughts import Steer, Thought
 from runs.engine.toolkit.tool import Input, Tool
 from runs.engine.toolkit.workspace import Workspace
+from runs.engine.tools.served import ServedTool
 from runs.engine.values import Json, JsonObject, bounded, dumps, storable
 from runs.models import Kind
 from runs.queries.searches import inside_steps
+from runs.worker.listing import call_tool
 from runs.worker.writer import Writer
 
 _FAILURES = (Kind.CALL_GIVEN_UP, Kind.TOOL_FAILED, Kind.TOOL_REFUSED)
@@ -67,6 +70,21 @@ class Context:
     @property
     def _step(self) -> int:
         return self._call.step.id
+
+    @property
+    def http(self) -> Http:
+        # Only a call whose findings were overridden gets to run.
+        return Http(self.policy, [each.host for each in self._call.destinations])
+
+    async def idempotency_key(self) -> str:
+        # A task's digest is salted, so unlike the run's number it comes in no other installation.
+        task = await self._writer.submit(lambda c: c.run.task_id)
+        return hashlib.sha256(dumps(storable([task, self._step, self._call.args])).encode()).hexdigest()[:32]
+
+    async def call_server(self, args: JsonObject) -> Json:
+        tool = self._call.tool
+        assert isinstance(tool, ServedTool)
+        return await call_tool(tool, args, may_act=lambda: not tool.side_effect or self._writer.lease.is_valid)
 
     def progress(self, text: str) -> None:
         self._writer.show(self._step, text)
@@ -119,7 +137,7 @@ class Context:
             raise
         await self._record(Kind.TOOL_STARTED, named, asked=asked)
         try:
-            output, files = await self._run(nested)
+            output, files = await self._run(nested, named["key"])
         except ToolError as error:
             await self._record(Kind.TOOL_FAILED, named, asked=asked, error=str(error))
             raise
@@ -136,14 +154,17 @@ class Context:
         tool, step = scope.catalog[name], Step(id=self._step, description=parent.step.description, tool=name, args=args)
         # Not Call.planned: what a model wrote is never read as a reference.
         nested = Call(step, tool, scope, tool.defaults(step.description) | args, ())
+        if tool.fingerprint != parent.scope.catalog[name].fingerprint:
+            raise ToolError(f"`{name}` has changed since this step was approved.")
         if refusal := nested_refusal(nested):
             raise ToolError(refusal)
         return nested
 
-    async def _run(self, nested: Call) -> tuple[Json, dict[str, str]]:
+    async def _run(self, nested: Call, key: str) -> tuple[Json, dict[str, str]]:
         workspace = nested.scope.workspace
         files = {path: await asyncio.to_thread(workspace.state, path) for path in nested.files(Access.READ)}
-        context = replace(self, workspace=workspace, policy=nested.scope.policy, _call=nested)
+        ask = self.ask and partial(_ask_under, key, self.ask)
+        context = replace(self, workspace=workspace, policy=nested.scope.policy, ask=ask, _call=nested)
         try:
             async with asyncio.timeout(nested.tool.timeout):
                 result = await nested.tool.call(nested.args, context)
@@ -178,6 +199,11 @@ class Context:
         """Someone has written to the run, perhaps to release the search. It keeps its worker until it has looked."""
         if self._is_held:
             self.sleeps_until = None
+
+
+async def _ask_under(outer: str, ask: Ask, key: str, request: Request, *, show: bool = False) -> Reply:
+    """Two equal nested calls can be under way at once, and each key has one reply."""
+    return await ask(f"{outer} {key}", request, show=show)
 
 
 def _digest(key: str, asked: Json) -> str:

@@ -6,12 +6,15 @@ from runs.actions.leases import LeaseLost, claim
 from runs.models import Kind, Run
 from runs.queries.events import latest
 from runs.worker.executor import Executor
+from runs.worker.listing import list_new_servers
 from runs.worker.planner import Planner
+from runs.worker.preflight import preflight
 from runs.worker.trial import JudgeTrial
 from runs.worker.writer import Writer, draining
 
 
 def plan(run_id: int) -> None:
+    list_new_servers()
     if not draining.value and (lease := claim(run_id, to_plan=True)):
         with suppress(LeaseLost):
             writer, run = Writer(lease), Run.objects.get(pk=run_id)
@@ -25,4 +28,5 @@ def plan(run_id: int) -> None:
 def execute(run_id: int) -> None:
     if not draining.value and (lease := claim(run_id, to_plan=False)):
         with suppress(LeaseLost):
+            preflight(lease)
             Executor(Writer(lease)).run()

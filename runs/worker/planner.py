@@ -42,7 +42,9 @@ class Planner(Consultation[_Answer]):
     async def _answer(self) -> _Answer:
         try:
             plan = await self._plan(self._run)
-            return _Answer(await asyncio.to_thread(Draft.of, plan.data(), self._brief.history))
+            return _Answer(
+                await asyncio.to_thread(Draft.of, plan.data(), self._brief.history, execute=self._run.execute)
+            )
         except PlanningFailed as error:
             return _Answer(failure=str(error), over_budget=error.over_budget)
         except (ToolError, Refusal, LeaseLost) as error:

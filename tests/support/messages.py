@@ -19,6 +19,7 @@ class Say:
     output_tokens: int = 200
     thinking: str | None = None
     tool_uses: list = field(default_factory=list)  # (name, input) pairs
+    found: list | str | None = None  # a web search's pages, as (url, title, quote or None), or its error code
     error: str | None = None  # the type of an error in mid-stream
 
 
@@ -98,6 +99,12 @@ class _Handler(BaseHTTPRequestHandler):
                 self._head(200, {"content-type": "text/event-stream"})
                 self._stream(reply, request["model"])
 
+    def do_GET(self):
+        is_known = self.headers.get("authorization") == f"Bearer {KEY}"
+        self._head(200 if is_known else 401, {"content-type": "application/json"})
+        model = {"type": "model", "id": self.path.rpartition("/")[2]}
+        self.wfile.write(json.dumps(model if is_known else {"error": {"message": "invalid key"}}).encode())
+
     def _head(self, status, headers):
         self.send_response(status)
         for name, value in headers.items():
@@ -106,6 +113,33 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _event(self, type, **data):
         self.wfile.write(f"event: {type}\ndata: {json.dumps({'type': type, **data})}\n\n".encode())
+
+    def _search(self, index, found):
+        pages = [] if isinstance(found, str) else found
+        content = [{"type": "web_search_result", "url": u, "title": t, "encrypted_content": "x"} for u, t, _ in pages]
+        error = {"type": "web_search_tool_result_error", "error_code": found}
+        cited = [
+            {"type": "web_search_result_location", "url": url, "title": title, "cited_text": q, "encrypted_index": "x"}
+            for url, title, q in pages
+            if q
+        ]
+        blocks = [
+            {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {}},
+            {
+                "type": "web_search_tool_result",
+                "tool_use_id": "srvtoolu_1",
+                "content": content if pages is found else error,
+            },
+            {"type": "text", "text": ""},
+        ]
+        for number, block in enumerate(blocks, index):
+            self._event("content_block_start", index=number, content_block=block)
+            for citation in cited if block["type"] == "text" else ():
+                self._event(
+                    "content_block_delta", index=number, delta={"type": "citations_delta", "citation": citation}
+                )
+            self._event("content_block_stop", index=number)
+        return index + len(blocks)
 
     def _stream(self, reply, model):
         message = {"id": "msg_1", "type": "message", "role": "assistant", "model": model, "content": []}
@@ -120,6 +154,8 @@ class _Handler(BaseHTTPRequestHandler):
             self._event("content_block_delta", index=0, delta={"type": "thinking_delta", "thinking": reply.thinking})
             self._event("content_block_stop", index=0)
             index = 1
+        if reply.found is not None:
+            index = self._search(index, reply.found)
         if reply.parts:
             self._event("content_block_start", index=index, content_block={"type": "text", "text": ""})
             for part in reply.parts:

@@ -9,13 +9,14 @@ from runs.engine.plans import references
 from runs.engine.plans.history import PastEffect
 from runs.engine.plans.references import Use
 from runs.engine.plans.schema import Step
-from runs.engine.policy.schema import Effect, matching
+from runs.engine.policy.schema import Effect, Policy, matching
 from runs.engine.schemas import Breach, breaches, hint
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.paths import Access, Verdict
 from runs.engine.toolkit.preview import Preview
 from runs.engine.toolkit.scope import Scope
-from runs.engine.toolkit.tool import Tool, Touch
+from runs.engine.toolkit.targets import Destination
+from runs.engine.toolkit.tool import Need, Tool, Touch
 from runs.engine.toolkit.workspace import Workspace
 from runs.engine.values import Json, JsonObject, place, shorten
 
@@ -72,6 +73,29 @@ class Call:
         touches = self.tool.touches(self.known, self.scope.policy)
         return [(touch, self.scope.workspace.rules.judge(touch.path, touch.access)) for touch in touches]
 
+    @cached_property
+    def destinations(self) -> list[Destination]:
+        return self.tool.destinations(self.known, self.scope.policy)
+
+    @property
+    def hosts(self) -> list[tuple[str, str]]:
+        return [(each.argument, each.host) for each in self.destinations]
+
+    @property
+    def nested(self) -> list[Tool]:
+        return [self.scope.catalog[name] for name in self.tool.nested_tools(self.known) if name in self.scope.catalog]
+
+    @property
+    def uses_network(self) -> bool:
+        """By itself, or through a nested tool that the policy lets do so."""
+        policy = self.scope.policy
+        unwatched = (tool for tool in self.nested if matching(policy.tools.no_confirm, tool.name))
+        return self.tool.uses_network(self.known, policy) or any(tool.uses_network({}, policy) for tool in unwatched)
+
+    @property
+    def needs(self) -> list[Need]:
+        return [*self.tool.needs(self.known), *(need for tool in self.nested for need in tool.needs({}))]
+
     def files(self, *accesses: Access) -> list[str]:
         """The normalised paths that it would use, apart from those that nobody can allow."""
         usable = (v.path for t, v in self.paths if t.access in accesses and v.refusal in (None, "unlisted"))
@@ -94,12 +118,19 @@ class Call:
 
 
 def unknown_tool(step: Step, scope: Scope) -> Finding:
-    message = f"There is no tool `{shorten(step.tool)}`{hint(step.tool, scope.catalog)}. Choose another."
-    return finding(step.id, "tool", Code.UNKNOWN_TOOL, message if step.tool else "Choose a tool for this step.")
+    return finding(step.id, "tool", Code.UNKNOWN_TOOL, _no_tool(step.tool, scope))
+
+
+def _no_tool(name: str, scope: Scope) -> str:
+    if not name:
+        return "Choose a tool for this step."
+    if name in scope.external:
+        return f"`{name}` runs elsewhere, so only a run that is submitted with `execute: false` can use it."
+    return scope.outage(name) or f"There is no tool `{shorten(name)}`{hint(name, scope.catalog)}. Choose another."
 
 
 def check_call(call: Call) -> Iterator[Finding]:
-    for check in (_tool, _arguments, _paths, _rules, _late_arguments, _model, _nested_tools, _estimate):
+    for check in (_tool, _arguments, _paths, _hosts, _rules, _late_arguments, model_faults, _nested_tools, _estimate):
         yield from check(call)
 
 
@@ -129,6 +160,9 @@ def _sentence(breach: Breach) -> str:
 def _arguments(call: Call) -> Iterator[Finding]:
     for breach in call.invalid:
         yield finding(call.step.id, argument_field(breach.path), Code.INVALID_ARGUMENT, _sentence(breach))
+    if (choices := call.tool.one_of) and len(given := [name for name in choices if name in call.args]) != 1:
+        message = f"Give {' or '.join(f'`{name}`' for name in choices)}{', but only one of them' if given else ''}."
+        yield finding(call.step.id, f"args.{(given or choices[:1])[-1]}", Code.INVALID_ARGUMENT, message)
     for name, message in call.tool.faults(call.known, call.scope.policy):
         yield finding(call.step.id, f"args.{name}", Code.INVALID_ARGUMENT, message)
 
@@ -140,6 +174,13 @@ def _paths(call: Call) -> Iterator[Finding]:
             effect = Effect(call.scope.policy.unlisted) if verdict.refusal == "unlisted" else Effect.DENY
             code = _PATH_CODES.get(verdict.refusal, Code.PATH_DENIED)
             yield finding(call.step.id, field, code, verdict.message, effect)
+
+
+def _hosts(call: Call) -> Iterator[Finding]:
+    for each in call.destinations:
+        if each.refusal:
+            effect = Effect(call.scope.policy.unlisted) if each.refusal == "unlisted" else Effect.DENY
+            yield finding(call.step.id, f"args.{each.argument}", Code.HOST_DENIED, each.message, effect)
 
 
 def _rules(call: Call) -> Iterator[Finding]:
@@ -174,13 +215,13 @@ def repeated_effects(call: Call, effects: Iterable[PastEffect]) -> Iterator[Find
 
 
 def _late_arguments(call: Call) -> Iterator[Finding]:
-    if call.tool.side_effect and not matching(call.scope.policy.tools.no_confirm, call.tool.name):
+    if _must_be_seen(call.tool, call.known, call.scope.policy):
         for use in references.uses(call.step.args):
             message = "The run pauses here, for a person to see the real value and confirm it."
             yield finding(call.step.id, argument_field(use.where), Code.LATE_ARGUMENTS, message, Effect.CONFIRM)
 
 
-def _model(call: Call) -> Iterator[Finding]:
+def model_faults(call: Call) -> Iterator[Finding]:
     if call.scope.has_model:
         return
     message = "This needs a model, and there is none. Set ANTHROPIC_API_KEY, or leave it out."
@@ -194,14 +235,27 @@ def _nested_tools(call: Call) -> Iterator[Finding]:
     for name in call.tool.nested_tools(call.known):
         tool, policy = call.scope.catalog.get(name), call.scope.policy
         if tool is None:
-            message = f"There is no tool `{shorten(name)}`{hint(name, call.scope.catalog)}."
-            yield finding(call.step.id, "args.tools", Code.UNKNOWN_TOOL, message)
+            yield finding(call.step.id, "args.tools", Code.UNKNOWN_TOOL, _no_tool(name, call.scope))
         elif tool.side_effect or not tool.nestable:
             message = f"`{name}` cannot be used inside a step. Only tools that just read can."
             yield finding(call.step.id, "args.tools", Code.INVALID_ARGUMENT, message)
         elif not policy.allows_tool(name) or matching(policy.tools.confirm, name):
             message = f"The policy does not let `{name}` run without a person, so it cannot be used inside a step."
             yield finding(call.step.id, "args.tools", Code.TOOL_NOT_ALLOWED, message)
+        elif refusal := _unseen_by_people(tool, tool.defaults(""), policy):
+            yield finding(call.step.id, "args.tools", Code.TOOL_NOT_ALLOWED, refusal)
+
+
+def _must_be_seen(tool: Tool, args: JsonObject, policy: Policy) -> bool:
+    """Whether a person must see arguments that were not in the plan."""
+    is_weighty = tool.side_effect or tool.uses_network(args, policy)
+    return is_weighty and not matching(policy.tools.no_confirm, tool.name)
+
+
+def _unseen_by_people(tool: Tool, args: JsonObject, policy: Policy) -> str | None:
+    if _must_be_seen(tool, args, policy):
+        return f"Inside a step, `{tool.name}` would send out what no person has seen. That needs tools.no_confirm."
+    return None
 
 
 def _estimate(call: Call) -> Iterator[Finding]:
@@ -217,4 +271,6 @@ def nested_refusal(call: Call) -> str | None:
         return call.scope.policy_file.error
     if call.tool.side_effect or not call.tool.nestable:
         return f"`{call.tool.name}` cannot be used inside a step."
+    if refusal := _unseen_by_people(call.tool, call.known, call.scope.policy):
+        return refusal
     return " ".join(each.message for each in check_call(call) if each.effect is not Effect.WARN) or None

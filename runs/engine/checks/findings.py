@@ -24,6 +24,7 @@ class Code(StrEnum):
     PATH_TRAVERSAL = "path_traversal"
     TOOL_NOT_ALLOWED = "tool_not_allowed"
     PATH_DENIED = "path_denied"
+    HOST_DENIED = "host_denied"
     DUPLICATE_STEP = "duplicate_step"
     WRITE_CONFLICT = "write_conflict"
     MISSING_FILE = "missing_file"

@@ -36,6 +36,7 @@ def check_plan(plan: Plan, scope: Scope, history: History | None = None) -> Repo
         *(unknown_tool(step, scope) for step in pending if step.tool not in scope.catalog),
         *(each for call in calls for each in check_call(call)),
         *(each for call in calls for each in repeated_effects(call, history.effects)),
+        *_outages(calls, scope),
         *_resting_on_nothing(pending, history),
         *_duplicates(calls),
         *_write_conflicts(calls, graph),
@@ -47,6 +48,14 @@ def check_plan(plan: Plan, scope: Scope, history: History | None = None) -> Repo
 
 def policy_error(scope: Scope) -> Finding:
     return finding(None, "policy", Code.POLICY_ERROR, scope.policy_file.error or "")
+
+
+def _outages(calls: list[Call], scope: Scope) -> Iterator[Finding]:
+    """Not part of a call's own check: by dispatch the server may be back, and the call finds out for itself."""
+    for call in calls if scope.outages else ():
+        for tool in (call.tool, *call.nested):
+            if outage := scope.outage(tool.name):
+                yield finding(call.step.id, "tool" if tool is call.tool else "args.tools", Code.UNKNOWN_TOOL, outage)
 
 
 def _resting_on_nothing(pending: list[Step], history: History) -> Iterator[Finding]:

@@ -1,13 +1,14 @@
 """Claude, through the Anthropic SDK. Slow to import, so only workers load it."""
 
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import anthropic
 import httpx2
-from anthropic.types import Message
+from anthropic.types import Message, WebSearchResultBlock
 
-from runs.engine.llm.model import ModelError, Reply, Request, Role, Usage
+from runs.engine.llm.model import ModelError, Reply, Request, Role, Source, Usage
 from runs.engine.text import repair
 from runs.engine.values import shorten, storable
 
@@ -25,13 +26,22 @@ class Claude:
         return self._names[role]
 
     async def stream(self, request: Request) -> AsyncGenerator[Reply, None]:
-        try:
+        with self._explained(request.role):
             async with self._client.messages.stream(**self._parameters(request)) as stream:
                 async for event in stream:
-                    if event.type in ("message_start", "text", "message_delta"):
+                    if event.type in ("message_start", "text", "content_block_stop", "message_delta"):
                         yield _reply(stream.current_message_snapshot)
+
+    async def look_up(self, role: Role) -> None:
+        with self._explained(role):
+            await self._client.models.retrieve(self.name(role), timeout=15)
+
+    @contextmanager
+    def _explained(self, role: Role) -> Iterator[None]:
+        try:
+            yield
         except anthropic.APIStatusError as error:
-            raise _refusal(error, self.name(request.role)) from None
+            raise _refusal(error, self.name(role)) from None
         except (anthropic.APITimeoutError, httpx2.TimeoutException):
             raise ModelError("The model did not answer in time.", passing=True) from None
         except (anthropic.APIConnectionError, httpx2.HTTPError):
@@ -51,8 +61,9 @@ class Claude:
         }
         if request.reply_schema:
             parameters["output_config"] = {"format": {"type": "json_schema", "schema": request.reply_schema}}
-        if request.tools:
-            parameters["tools"] = list(request.tools)
+        search = {"type": "web_search_20250305", "name": "web_search", "max_uses": request.web_searches}
+        if tools := [*request.tools, *[search] * bool(request.web_searches)]:
+            parameters["tools"] = tools
         return parameters
 
 
@@ -66,7 +77,29 @@ def _reply(message: Message) -> Reply:
     text = "".join(block.text for block in message.content if block.type == "text")
     asks = message.content if message.stop_reason == "tool_use" else []
     blocks = tuple(storable(block.to_dict(exclude_none=True)) for block in asks)
-    return Reply(text=repair(text), usage=usage, stop_reason=message.stop_reason, blocks=blocks)
+    searches = [block.content for block in message.content if block.type == "web_search_tool_result"]
+    found = [each for each in searches if isinstance(each, list)]
+    reported = message.usage.server_tool_use
+    return Reply(
+        text=repair(text),
+        usage=usage,
+        stop_reason=message.stop_reason,
+        blocks=blocks,
+        # The count is reported only at the end, and a reply that breaks off is charged too.
+        web_searches=max(reported.web_search_requests if reported else 0, len(found)),
+        sources=_sources(message, [page for pages in found for page in pages]) if found else None,
+        search_error=next((each.error_code for each in searches if not isinstance(each, list)), None),
+    )
+
+
+def _sources(message: Message, pages: list[WebSearchResultBlock]) -> tuple[Source, ...]:
+    """The pages come encrypted, so their text is known only where the model cites it."""
+    citations = [each for block in message.content if block.type == "text" for each in block.citations or ()]
+    cited = [(each.url, repair(each.cited_text)) for each in citations if each.type == "web_search_result_location"]
+    return tuple(
+        Source(url=repair(url), title=repair(title), quotes=tuple(dict.fromkeys(q for u, q in cited if u == url)))
+        for url, title in {page.url: page.title for page in pages}.items()
+    )
 
 
 def _refusal(error: anthropic.APIStatusError, model: str) -> ModelError:

@@ -9,6 +9,8 @@ from runs.engine.values import JsonObject
 
 Role = Literal["planner", "fast"]
 _BYTES_IN_A_TOKEN = 4
+_SEARCH_RESULTS = 50_000  # an allowance: the service adds a search's pages to the prompt, and names no limit
+_PASSING_IN_SEARCH = ("too_many_requests", "unavailable")
 _TOOL_PREAMBLE = 1_000  # the service adds instructions of its own to a request with tools
 
 
@@ -40,6 +42,7 @@ class Request(_Data):
     cache_system: bool = False
     reply_schema: JsonObject | None = None
     tools: tuple[JsonObject, ...] = ()
+    web_searches: int = 0  # the most that the service may make
 
     def answered(self, reply: str, response: str) -> "Request":
         """The same conversation, one exchange later."""
@@ -53,8 +56,15 @@ class Request(_Data):
     def worst_case(self) -> Usage:
         # A token is never shorter than a byte, and writing to the cache is the dearest way to read.
         size = len(self.model_dump_json().encode()) + _TOOL_PREAMBLE * bool(self.tools)
+        size += _SEARCH_RESULTS * self.web_searches
         prompt = {"cache_write_tokens" if self.cache_system else "input_tokens": size}
         return Usage(output_tokens=self.max_tokens, **prompt)
+
+
+class Source(_Data):
+    url: str
+    title: str
+    quotes: tuple[str, ...] = ()
 
 
 class Reply(_Data):
@@ -62,6 +72,9 @@ class Reply(_Data):
     usage: Usage = Usage()
     stop_reason: str | None = None
     blocks: tuple[JsonObject, ...] = ()  # the whole content, if it asks for tools
+    web_searches: int = 0
+    sources: tuple[Source, ...] | None = None  # None unless a search was made and answered
+    search_error: str | None = None
 
     @property
     def cut_off(self) -> bool:
@@ -94,6 +107,9 @@ class Model(Protocol):
     def stream(self, request: Request) -> AsyncGenerator[Reply, None]:
         """The reply so far, each time it grows, so that a call that breaks off still has its usage."""
 
+    async def look_up(self, role: Role) -> None:
+        """Raise ModelError unless the service knows the key and the model. It costs nothing."""
+
 
 class Ask(Protocol):
     """A model call that is budgeted, retried and recorded. A repeated key returns the stored reply."""
@@ -103,9 +119,16 @@ class Ask(Protocol):
 
 def check_stop(reply: Reply, request: Request) -> None:
     """Raise unless the model finished or ran out of room; what a cut-off reply is worth is the caller's call."""
+    if reply.search_error and reply.sources is None:
+        raise ModelError(
+            f"The web search failed ({reply.search_error}).", passing=reply.search_error in _PASSING_IN_SEARCH
+        )
     match reply.stop_reason:
         case "end_turn" | "max_tokens":
             return
+        case "pause_turn" if request.web_searches:
+            if reply.sources is None:
+                raise ModelError("The web search was paused before it had results.", passing=True)
         case "tool_use" if request.tools:
             return
         case None:

@@ -18,7 +18,7 @@ _FORM = {
     *(Code.INVALID_PLAN, Code.DUPLICATE_ID, Code.UNKNOWN_DEPENDENCY, Code.CYCLE, Code.UNKNOWN_TOOL),
     *(Code.INVALID_ARGUMENT, Code.BAD_REFERENCE, Code.PLACEHOLDER),
 }
-_FORBIDDEN = {Code.PATH_TRAVERSAL, Code.TOOL_NOT_ALLOWED, Code.PATH_DENIED, Code.RULE}
+_FORBIDDEN = {Code.PATH_TRAVERSAL, Code.TOOL_NOT_ALLOWED, Code.PATH_DENIED, Code.HOST_DENIED, Code.RULE}
 
 
 async def plan_with_model(brief: Brief, scope: Scope, ask: Ask) -> Plan:

@@ -102,13 +102,14 @@ def _tools(scope: Scope) -> str:
             }
         )
         for name, tool in sorted(scope.catalog.items())
-        if scope.policy.allows_tool(name)
+        if scope.policy.allows_tool(name) and not scope.outage(name)
     )
 
 
 def _policy(scope: Scope) -> str:
-    wanted = {"max_steps", "max_model_calls", "paths", "sources", "rules"}
-    return dumps(scope.policy.model_dump(mode="json", include=wanted, exclude={"paths": {"volatile"}}))
+    wanted = {"max_steps", "max_model_calls", "paths", "network", "sources", "rules"}
+    told = scope.policy.model_dump(mode="json", include=wanted, exclude={"paths": {"volatile"}})
+    return dumps(told | {"endpoints": list(scope.policy.endpoints)})
 
 
 def _listing(scope: Scope) -> str:

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from runs.engine.policy.hosts import Hosts
 from runs.engine.policy.patterns import Patterns
 from runs.engine.schemas import schema_fault, unknown_keyword
 from runs.engine.values import JsonObject, storable
@@ -38,6 +39,25 @@ def _valid_schema(schema: JsonObject) -> JsonObject:
     return schema
 
 
+def _valid_hosts(entries: list[str]) -> list[str]:
+    Hosts(entries)
+    return entries
+
+
+def _valid_sources(sources: dict[str, str]) -> dict[str, str]:
+    if taken := sources.keys() & {"web", "workspace"}:
+        raise ValueError(f"has `{min(taken)}`, a name that `search` has for something else. Choose another")
+    return sources
+
+
+def _variable(name: str) -> str:
+    # The value is left out of the message, since it is most likely the secret itself.
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        raise ValueError("must be the name of an environment variable, such as TEAM_HOOK, and not its value")
+    return name
+
+
+Variable = Annotated[str, AfterValidator(_variable)]
 PathPatterns = Annotated[list[str], AfterValidator(_valid_patterns)]
 
 
@@ -66,13 +86,13 @@ class Paths(_Table):
 
 
 class Network(_Table):
-    hosts: list[str] = []
+    hosts: Annotated[list[str], AfterValidator(_valid_hosts)] = []
     web_search: bool = False
 
 
 class Endpoint(_Table):
-    url_env: str
-    token_env: str | None = None
+    url_env: Variable
+    token_env: Variable | None = None
 
 
 class Rule(_Table):
@@ -98,7 +118,7 @@ class Policy(_Table):
     tools: Tools
     paths: Paths = Paths()
     network: Network = Network()
-    sources: dict[str, str] = {}
+    sources: Annotated[dict[str, str], AfterValidator(_valid_sources)] = {}
     endpoints: dict[str, Endpoint] = {}
     rules: list[Rule] = []
 

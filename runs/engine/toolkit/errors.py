@@ -4,3 +4,14 @@ class ToolError(Exception):
     def __init__(self, message: str, *, passing: bool = False) -> None:
         super().__init__(message)
         self.passing = passing
+
+
+class Unanswered(ToolError):
+    """The call was sent and no answer came, so it may have had its effect. A read can be made again."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, passing=True)
+
+
+class Outdated(ToolError):
+    """Nothing was done, because what the call was checked against no longer holds. It is checked anew."""

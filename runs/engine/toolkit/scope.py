@@ -1,7 +1,7 @@
 """Everything that a plan is checked against and runs in."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -21,6 +21,9 @@ class Scope:
     workspace: Workspace
     catalog: Catalog
     has_model: bool
+    outages: Mapping[str, str] = field(default_factory=dict)  # why an MCP server's tools cannot be used, by its name
+    external: Catalog = field(default_factory=dict)  # the tools of plans that run elsewhere
+    external_error: str | None = None
 
     @classmethod
     def of(
@@ -38,6 +41,16 @@ class Scope:
     @property
     def policy(self) -> Policy:
         return self.policy_file.policy
+
+    def for_run(self, *, execute: bool) -> "Scope":
+        """A plan that runs elsewhere has the external tools too, and their names win."""
+        if execute:
+            return self
+        policy_file = replace(self.policy_file, error=self.policy_file.error or self.external_error)
+        return replace(self, policy_file=policy_file, catalog={**self.catalog, **self.external}, outages={})
+
+    def outage(self, tool: str) -> str | None:
+        return next((why for server, why in self.outages.items() if tool.startswith(f"{server}.")), None)
 
     def has_side_effect(self, tool: str) -> bool:
         return tool in self.catalog and self.catalog[tool].side_effect

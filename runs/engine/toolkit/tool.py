@@ -5,15 +5,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Literal, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 from pydantic.json_schema import GenerateJsonSchema
 
 from runs.engine.llm.model import Ask, Role, Usage
 from runs.engine.policy.schema import Policy
+from runs.engine.toolkit.http import Http
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.preview import Preview
+from runs.engine.toolkit.targets import Destination
 from runs.engine.toolkit.thoughts import Steer, Thought
 from runs.engine.toolkit.workspace import Workspace
 from runs.engine.values import Json, JsonObject
@@ -27,6 +29,14 @@ class Touch:
     path: str
     access: Access
     must_exist: bool = False
+
+
+@dataclass(frozen=True, order=True)
+class Need:
+    """Something outside agentui that must be there for a call to work."""
+
+    kind: Literal["server", "endpoint"]
+    name: str
 
 
 @dataclass(frozen=True)
@@ -56,6 +66,15 @@ class ToolContext(Protocol):
 
     @property
     def catalog(self) -> Mapping[str, "Tool"]: ...
+
+    @property
+    def http(self) -> Http: ...
+
+    async def idempotency_key(self) -> str:
+        """The same for each attempt at this call, and for no other call anywhere."""
+
+    async def call_server(self, args: JsonObject) -> Json:
+        """Make this step's own call on its MCP server. Raises ToolError."""
 
     async def call(self, key: str, tool: str, args: JsonObject) -> Json:
         """A read-only tool, checked and recorded. A repeated key returns the stored output. Raises ToolError."""
@@ -87,6 +106,8 @@ class Tool(ABC):
     nestable = True  # another tool may call it
     thinks = False  # it reports thoughts, and can be steered
     timeout: float = 120
+    one_of: tuple[str, ...] = ()  # exactly one of these arguments must be given
+    fingerprint: str | None = None  # of its schemas, if someone else can change them
 
     @property
     @abstractmethod
@@ -107,6 +128,16 @@ class Tool(ABC):
         return iter(())
 
     def touches(self, args: Mapping[str, Json], policy: Policy) -> list[Touch]:
+        return []
+
+    def destinations(self, args: Mapping[str, Json], policy: Policy) -> list[Destination]:
+        return []
+
+    def uses_network(self, args: Mapping[str, Json], policy: Policy) -> bool:
+        """Whether its arguments leave the machine, or could, for all that these say."""
+        return False
+
+    def needs(self, args: Mapping[str, Json]) -> list[Need]:
         return []
 
     def reach_is_known(self, policy: Policy) -> bool:

@@ -1,5 +1,6 @@
 from runs.engine.toolkit.tool import Tool
 from runs.engine.tools.agent import Agent
+from runs.engine.tools.http import HttpGet, HttpRequest
 from runs.engine.tools.reading import ListFiles, ReadFile
 from runs.engine.tools.search import Search
 from runs.engine.tools.synthesize import Synthesize
@@ -17,4 +18,6 @@ BUILT_IN: tuple[Tool, ...] = (
     Wait(),
     Agent(),
     TreeSearch(),
+    HttpGet(),
+    HttpRequest(),
 )

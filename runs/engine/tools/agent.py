@@ -1,6 +1,7 @@
 """A ReAct loop, for a step that cannot be planned ahead. It can only read."""
 
 import asyncio
+import re
 from collections.abc import Mapping
 
 from pydantic import Field
@@ -57,7 +58,8 @@ class Agent(BuiltIn[AgentArguments]):
     async def run(self, args: AgentArguments, context: ToolContext) -> str:
         if context.ask is None:
             raise ToolError("This step needs a model, and there is none.")
-        request = _opening(args, context)
+        names = _model_names(args.tools)
+        request = _opening(args, context, names)
         for turn in range(1, args.max_turns + 1):
             reply = await context.ask(f"turn-{turn}", request, show=True)
             if reply.cut_off:
@@ -69,7 +71,7 @@ class Agent(BuiltIn[AgentArguments]):
                 return reply.text
             if turn == args.max_turns:
                 break
-            results = await asyncio.gather(*(_result(context, turn, n, use) for n, use in enumerate(uses)))
+            results = await asyncio.gather(*(_result(context, names, turn, n, use) for n, use in enumerate(uses)))
             warning = [{"type": "text", "text": _LAST_TURN}] if turn + 1 == args.max_turns else []
             # The reply goes back unchanged: its thinking blocks are signed.
             more = (Turn(role="assistant", content=list(reply.blocks)), Turn(role="user", content=results + warning))
@@ -77,27 +79,38 @@ class Agent(BuiltIn[AgentArguments]):
         raise ToolError(f"The model had no answer after {args.max_turns} turns. Raise `max_turns`, or narrow the goal.")
 
 
-def _opening(args: AgentArguments, context: ToolContext) -> Request:
+def _model_names(tools: list[str]) -> dict[str, str]:
+    """Each tool by the name that the model knows it by: the service takes no dots, and 64 characters at most."""
+    names: dict[str, str] = {}
+    for index, tool in enumerate(dict.fromkeys(tools)):
+        name = re.sub(r"[^A-Za-z0-9_-]", "_", tool)[:60]
+        names[f"{name}_{index}" if name in names else name] = tool
+    return names
+
+
+def _opening(args: AgentArguments, context: ToolContext, names: Mapping[str, str]) -> Request:
     room = _INPUT_CHARACTERS // max(len(context.inputs), 1)
     inputs = [{"from": f"step {i.step}: {i.label}", "output": clipped(i.output, room)} for i in context.inputs]
     earlier = f"Earlier outputs:\n{dumps(inputs)}\n\n" if inputs else ""
-    tools = [context.catalog[name] for name in dict.fromkeys(args.tools)] if args.max_turns > 1 else []
+    tools = {name: context.catalog[tool] for name, tool in names.items() if args.max_turns > 1}
     return Request(
         role="planner",
         system=_SYSTEM,
         turns=(Turn(role="user", content=f"{earlier}Goal:\n{args.goal}"),),
         max_tokens=_MAX_TOKENS,
-        tools=tuple({"name": t.name, "description": t.description, "input_schema": t.input_schema} for t in tools),
+        tools=tuple(
+            {"name": name, "description": t.description, "input_schema": t.input_schema} for name, t in tools.items()
+        ),
     )
 
 
-async def _result(context: ToolContext, turn: int, index: int, use: JsonObject) -> JsonObject:
+async def _result(context: ToolContext, names: Mapping[str, str], turn: int, index: int, use: JsonObject) -> JsonObject:
     """A refusal or a failure goes back to the model, which may have another way to the goal."""
     answer: JsonObject = {"type": "tool_result", "tool_use_id": use["id"]}
     try:
         if index >= _CALLS_IN_A_TURN:
             raise ToolError(f"At most {_CALLS_IN_A_TURN} calls are made in one turn.")
-        output = await context.call(f"turn-{turn}-{index}", use["name"], use["input"])
+        output = await context.call(f"turn-{turn}-{index}", names.get(use["name"], use["name"]), use["input"])
     except ToolError as error:
         return answer | {"content": str(error), "is_error": True}
     return answer | {"content": clipped(output, _RESULT_CHARACTERS) or "(empty)"}

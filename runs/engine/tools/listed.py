@@ -1,6 +1,8 @@
-"""Tools known only from a saved MCP `tools/list` reply. Plans that use them can be checked, not run."""
+"""Tools known from an MCP `tools/list` reply. As they are here, plans that use them can be checked, not run."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 from runs.engine.plans.syntax import parse_json
 from runs.engine.policy.schema import Policy, matching
@@ -15,10 +17,12 @@ from runs.engine.values import Json, JsonObject
 class ListedTool(Tool):
     strict_paths = False
 
-    def __init__(self, entry: JsonObject, policy: Policy) -> None:
-        self.name = entry["name"]
+    def __init__(self, entry: JsonObject, policy: Policy, prefix: str = "") -> None:
+        self.name = prefix + entry["name"]
         self.description = str(entry.get("description") or "")
         self.side_effect = not matching(policy.tools.read_only, self.name)
+        hints = entry.get("annotations")
+        self.claims_read_only = isinstance(hints, dict) and hints.get("readOnlyHint") is True
         self._input: JsonObject = entry.get("inputSchema") or entry.get("input_schema") or {}
         self._output: JsonObject = entry.get("outputSchema") or entry.get("output_schema") or {}
         for schema in (self._input, self._output):
@@ -32,24 +36,54 @@ class ListedTool(Tool):
     def output_schema(self, args: Mapping[str, Json]) -> JsonObject:
         return self._output
 
-    def _path_arguments(self, policy: Policy) -> list[list[str]]:
+    def defaults(self, description: str) -> JsonObject:
+        # Servers declare null as the default of an argument that may not be null.
+        return {name: value for name, value in super().defaults(description).items() if value is not None}
+
+    def _path_lists(self, policy: Policy) -> list[list[str]]:
         return [names for glob, names in policy.tools.path_args.items() if matching([glob], self.name)]
 
+    def path_arguments(self, policy: Policy) -> list[str]:
+        return list(dict.fromkeys(name for names in self._path_lists(policy) for name in names))
+
     def reach_is_known(self, policy: Policy) -> bool:
-        return bool(self._path_arguments(policy))
+        """An empty list says that it takes no path. A list of other tools' arguments, or a misspelt one, does not."""
+        takes = self._input.get("properties")
+        return any(not names or not takes or takes.keys() & set(names) for names in self._path_lists(policy))
+
+    def faults(self, args: Mapping[str, Json], policy: Policy) -> Iterator[tuple[str, str]]:
+        for name in self.path_arguments(policy):
+            if not all(isinstance(path, str) for path in _each(args.get(name))):
+                yield name, f"`{name}` must be a path or a list of paths, since tools.path_args names it."
 
     def touches(self, args: Mapping[str, Json], policy: Policy) -> list[Touch]:
-        access = Access.WRITE if self.side_effect else Access.READ
-        named = [(name, args[name]) for names in self._path_arguments(policy) for name in names if name in args]
-        return [
-            Touch(name, path, access)
-            for name, value in named
-            for path in (value if isinstance(value, list) else [value])
-            if isinstance(path, str)
-        ]
+        named = [(name, path) for name in self.path_arguments(policy) for path in _each(args.get(name))]
+        return [Touch(name, path, self._access) for name, path in named if isinstance(path, str)]
+
+    @property
+    def _access(self) -> Access:
+        return Access.WRITE if self.side_effect else Access.READ
 
     async def call(self, args: JsonObject, context: ToolContext) -> Json:
         raise ToolError(f"`{self.name}` is only described here. It runs elsewhere.")
+
+
+def _each(value: Json) -> list[Json]:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def external_file(policy: Policy, policy_path: Path) -> Path | None:
+    name = policy.tools.external
+    return policy_path.parent / os.path.expanduser(name) if name else None  # noqa: PTH111  (Path's own can raise)
+
+
+def read_external(file: Path | None, policy: Policy) -> tuple[list[Tool], str | None]:
+    """The tools of plans that run elsewhere, or why there are none."""
+    try:
+        return read_listing(file.read_bytes(), policy) if file else [], None
+    except (OSError, ValueError) as error:
+        fault = error.strerror if isinstance(error, OSError) else str(error).rstrip(".")
+        return [], f"The file {file}, which tools.external names, cannot be used: {fault}."
 
 
 def read_listing(data: bytes, policy: Policy) -> list[Tool]:

@@ -6,11 +6,14 @@ from pydantic import BaseModel, Field
 from runs.engine.policy.schema import Policy
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.paths import Access
+from runs.engine.toolkit.targets import Destination
 from runs.engine.toolkit.tool import Arguments, BuiltIn, ToolContext, Touch, schema_of
 from runs.engine.toolkit.workspace import MAX_FILE_BYTES, Entry, Workspace
 from runs.engine.tools.reading import glob_faults, scan
+from runs.engine.tools.web import search_web
 from runs.engine.values import Json
 
+WEB = "web"
 MAX_MATCHES = 200
 _LINE_CHARACTERS = 300
 _LINE_SECONDS = 1.0
@@ -21,7 +24,7 @@ class SearchArguments(Arguments):
     regex: bool = Field(False, description="Read the query as a regular expression.")
     glob: str | None = Field(None, description="Only files that match, such as *.py.")
     context: int = Field(0, ge=0, le=10, description="Lines to include before and after each match.")
-    source: str = Field("workspace", description="workspace, or a folder that the policy names.")
+    source: str = Field("workspace", description="workspace, a folder that the policy names, or web.")
 
 
 class Match(BaseModel):
@@ -37,13 +40,18 @@ class Matches(BaseModel):
 
 class Search(BuiltIn[SearchArguments]):
     name = "search"
-    description = "Find the lines that hold some text, in files that git does not ignore."
+    description = (
+        "Find the lines that hold some text, in files that git does not ignore. With `source` web, find pages."
+    )
     arguments = SearchArguments
     output = schema_of(Matches)
 
     def faults(self, args: Mapping[str, Json], policy: Policy) -> Iterator[tuple[str, str]]:
         yield from glob_faults(args)
-        if "source" in args and args["source"] not in _folders(policy):
+        if args.get("source") == WEB:
+            for name in filter(args.get, ("regex", "glob")):
+                yield name, f"`{name}` does not apply to a web search. Leave it out."
+        elif "source" in args and args["source"] not in _folders(policy):
             known = ", ".join(f"`{name}`" for name in _folders(policy))
             yield "source", f"There is no source `{args['source']}`. The policy's [sources] allow {known}."
         if args.get("regex") and "query" in args:
@@ -60,7 +68,28 @@ class Search(BuiltIn[SearchArguments]):
         folder = _folders(policy).get(args.get("source", ""))
         return [] if folder is None else [Touch("source", folder, Access.LIST, must_exist=True)]
 
+    def destinations(self, args: Mapping[str, Json], policy: Policy) -> list[Destination]:
+        if args.get("source") != WEB:
+            return []
+        if policy.network.web_search:
+            return [Destination("source", "web search")]
+        return [Destination("source", "web search", "denied", "The policy allows no web search (network.web_search).")]
+
+    def uses_network(self, args: Mapping[str, Json], policy: Policy) -> bool:
+        return policy.network.web_search and args.get("source", WEB) == WEB
+
+    def needs_model(self, args: Mapping[str, Json]) -> str | None:
+        return "source" if args.get("source") == WEB else None
+
+    def model_calls(self, args: Mapping[str, Json]) -> int:
+        return int(args.get("source") == WEB)
+
     async def run(self, args: SearchArguments, context: ToolContext) -> Matches:
+        if args.source == WEB:
+            pages = await search_web(args.query, context.ask)
+            items = [Match(path=page.url, line=0, text="\n".join([page.title, *page.quotes])) for page in pages]
+            return Matches(items=items, truncated=False)
+
         def find(files: Iterator[Entry]) -> Matches:
             return _find(args, files, context.workspace)
 

@@ -1,0 +1,25 @@
+"""Whether the MCP tools that a plan uses are still those that were approved."""
+
+from collections.abc import Iterable, Mapping
+
+from runs.engine.checks.calls import Call
+from runs.engine.plans.schema import Step
+from runs.engine.toolkit.scope import Scope
+
+
+def fingerprints(steps: Iterable[Step], scope: Scope) -> dict[str, str]:
+    if not any(tool.fingerprint for tool in scope.catalog.values()):
+        return {}
+    calls = (Call.planned(step, scope) for step in steps if step.tool in scope.catalog)
+    return {tool.name: tool.fingerprint for call in calls for tool in (call.tool, *call.nested) if tool.fingerprint}
+
+
+def changed_tools(steps: list[Step], scope: Scope, approved: Mapping[str, str]) -> str:
+    """In words; empty if none has changed."""
+    now = fingerprints(steps, scope) if approved else {}
+    gone = approved.keys() & {step.tool for step in steps} - now.keys()
+    changed = [name for name, fingerprint in now.items() if approved.get(name) != fingerprint]
+    return " ".join(
+        [f"`{name}` is no longer offered." for name in sorted(gone)]
+        + [f"`{name}` takes other arguments, or gives another output, than when it was approved." for name in changed]
+    )

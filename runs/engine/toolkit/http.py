@@ -1,0 +1,165 @@
+"""The only way from a tool to the network. Each hop is judged by the policy, and so is the address that it leads to."""
+
+import asyncio
+import socket
+import ssl
+from collections.abc import Collection, Mapping
+from contextlib import aclosing
+from dataclasses import dataclass, replace
+from functools import cache
+from ipaddress import ip_address
+
+import httpx2
+
+from runs.engine.policy.hosts import Address, Host, Hosts
+from runs.engine.policy.schema import Policy
+from runs.engine.toolkit.errors import ToolError, Unanswered
+from runs.engine.toolkit.targets import Target, parse_url
+from runs.engine.values import MAX_OUTPUT_BYTES, shorten
+
+_MOST_REDIRECTS = 5
+_CONNECT_SECONDS = 10
+_TIMEOUT = httpx2.Timeout(30, connect=_CONNECT_SECONDS)
+# More than an output may hold in any encoding, so a body that is cut here is also marked as cut.
+_MOST_BYTES = 4 * MAX_OUTPUT_BYTES + 8
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    target: Target
+    headers: Mapping[str, str]
+    body: bytes | None = None
+
+
+@dataclass(frozen=True)
+class Response:
+    status: int
+    headers: httpx2.Headers
+    body: bytes
+    charset: str | None
+
+
+@dataclass(frozen=True)
+class Http:
+    policy: Policy
+    granted: Collection[str] = ()  # unlisted hosts that an admin has allowed for this call
+
+    async def send(self, request: Request) -> Response:
+        """Raises ToolError if the request had no effect, and Unanswered if it may have had."""
+        response = await self._exchange(request)
+        was_handled, hops = False, 0
+        while response.status in (301, 302, 303, 307, 308) and "location" in response.headers:
+            # These two say "not here, send it there". The others may follow a request that was carried out.
+            was_handled |= request.method != "GET" and response.status not in (307, 308)
+            try:
+                if (hops := hops + 1) > _MOST_REDIRECTS:
+                    raise ToolError(f"That happened more than {_MOST_REDIRECTS} times.")
+                request = _redirected(request, response)
+                response = await self._exchange(request)
+            except ToolError as error:
+                message = f"The request was redirected. {error}"
+                if was_handled or isinstance(error, Unanswered):
+                    raise Unanswered(message) from None
+                raise ToolError(message, passing=error.passing) from None
+        if was_handled and not 200 <= response.status < 300:
+            raise Unanswered(f"The request was redirected, and its new place answered {response.status}.")
+        return response
+
+    async def knock(self, target: Target) -> None:
+        """Connect, and send nothing. Raises ToolError."""
+        for address in await self._addresses(target):
+            try:
+                async with asyncio.timeout(_CONNECT_SECONDS):
+                    _, writer = await asyncio.open_connection(str(address), target.host.port)
+            except OSError:
+                continue
+            writer.close()
+            return
+        raise ToolError(f"`{target.host}` does not take connections.")
+
+    async def _addresses(self, target: Target) -> list[Address]:
+        host, judged = target.host, target.judge("url", self.policy)
+        if judged.refusal and not (judged.refusal == "unlisted" and judged.host in self.granted):
+            raise ToolError(judged.message)
+        return reachable(host, await _look_up(host), self.policy)
+
+    async def _exchange(self, request: Request) -> Response:
+        target, reason = request.target, ""
+        for address in await self._addresses(target):
+            try:
+                return await _exchange_with(address, request)
+            except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
+                reason = _reason(error, target)
+            except httpx2.HTTPError as error:
+                raise Unanswered(f"`{target.host}` gave no whole answer ({_reason(error, target)}).") from None
+        raise ToolError(f"The connection to `{target.host}` failed ({reason}).", passing=True)
+
+
+def reachable(host: Host, addresses: list[Address], policy: Policy) -> list[Address]:
+    hosts = Hosts(policy.network.hosts)
+    if allowed := [address for address in addresses if hosts.may_reach(host, address)]:
+        return allowed
+    entry = Host(str(addresses[0]), host.port)
+    raise ToolError(f"`{host}` leads to a private address. To allow that, add `{entry}` to network.hosts.")
+
+
+async def _look_up(host: Host) -> list[Address]:
+    try:
+        found = await asyncio.get_running_loop().getaddrinfo(host.name, host.port, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError):
+        raise ToolError(f"The host `{host}` was not found.", passing=True) from None
+    return list(dict.fromkeys(ip_address(each[4][0]) for each in found))
+
+
+@cache
+def _trust() -> ssl.SSLContext:
+    return httpx2.create_ssl_context()
+
+
+async def _exchange_with(address: Address, request: Request) -> Response:
+    """Sent to the address that was judged: a second look-up could give another. A proxy would do one too."""
+    url = request.target.url
+    headers = {"Host": url.netloc.decode(), "User-Agent": "agentui", **request.headers}
+    if request.target.token:
+        headers["Authorization"] = f"Bearer {request.target.token}"
+    sent = httpx2.Request(
+        request.method,
+        url.copy_with(host=str(address)),
+        headers=headers,
+        content=request.body,
+        extensions={"sni_hostname": request.target.host.name, "timeout": _TIMEOUT.as_dict()},
+    )
+    if url.userinfo and not request.target.token:
+        sent = next(httpx2.BasicAuth(url.username, url.password).auth_flow(sent))
+    # The bare transport follows no redirect, retries nothing, keeps no cookie and logs no URL.
+    async with httpx2.AsyncHTTPTransport(verify=_trust()) as transport:
+        response, body = await transport.handle_async_request(sent), bytearray()
+        async with aclosing(response), aclosing(response.aiter_bytes()) as chunks:
+            async for chunk in chunks:
+                body += chunk
+                if len(body) >= _MOST_BYTES:
+                    break
+    return Response(response.status_code, response.headers, bytes(body[:_MOST_BYTES]), response.charset_encoding)
+
+
+def _reason(error: Exception, target: Target) -> str:
+    if isinstance(error, httpx2.TimeoutException):
+        return "it timed out"
+    return shorten(target.hide(str(error)), 160).rstrip(".") or "the connection was lost"
+
+
+def _redirected(request: Request, response: Response) -> Request:
+    before = request.target
+    try:
+        text = str(before.url.join(response.headers["location"]))
+    except (httpx2.InvalidURL, ValueError):
+        text = ""
+    target = replace(before, url=parse_url(text, "Its new place"))
+    if before.url.scheme == "https" and target.url.scheme != "https":
+        raise ToolError(f"It would go on to `{target.host}` without encryption.")
+    if target.host != before.host:
+        target = replace(target, token="")
+    if response.status in (307, 308):
+        return replace(request, target=target)
+    return Request("GET", target, {})

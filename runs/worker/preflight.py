@@ -1,0 +1,82 @@
+"""Before a run's steps start: is everything there that the remaining ones need?"""
+
+import asyncio
+from collections.abc import Iterable
+
+from runs import installation
+from runs.actions.leases import Lease
+from runs.actions.pausing import pause_for
+from runs.engine.checks.calls import Call, model_faults
+from runs.engine.policy.schema import Policy
+from runs.engine.schedule import StepStatus
+from runs.engine.toolkit.errors import ToolError
+from runs.engine.toolkit.http import Http
+from runs.engine.toolkit.targets import Target
+from runs.engine.toolkit.tool import Need
+from runs.models import Run
+from runs.worker.listing import reach
+from runs.worker.writer import Writer, draining
+
+
+def preflight(lease: Lease) -> None:
+    """Pauses the run if something is missing. Resuming it checks again."""
+    run, scope = Run.objects.select_related("version__source").get(pk=lease.run_id), installation.scope()
+    try:
+        planned = [Call.planned(step, scope) for step in run.plan.steps if step.tool in scope.catalog]
+    except ValueError:
+        return  # what is stored is no plan, which the executor reports
+    if run.is_paused or not (needy := [call for call in planned if call.needs or any(model_faults(call))]):
+        return
+    pending = set(run.steps.filter(status=StepStatus.PENDING).values_list("number", flat=True))
+    calls = [call for call in needy if call.step.id in pending]
+    faults = [f"Step {each.step}: {each.message}" for call in calls for each in model_faults(call)]
+
+    writer = Writer(lease)
+    work = writer.launch(_faults(sorted({need for call in calls for need in call.needs}), scope.policy))
+
+    def turn() -> bool:
+        if writer.behind:
+            writer.catch_up()
+            if not Run.objects.filter(pk=run.pk, status=run.status, is_paused=False).exists():
+                work.cancel()
+        if draining.value:
+            work.cancel()
+        return not work.is_done
+
+    try:
+        writer.work(turn)
+    finally:
+        work.cancel()
+    if faults := faults + (work.result() or []):
+        with writer.change() as c:
+            pause_for(c, f"Not everything that the plan needs is there. {' '.join(faults)}")
+
+
+async def _faults(needs: Iterable[Need], policy: Policy) -> list[str]:
+    return list(filter(None, await asyncio.gather(*(_fault(need, policy) for need in needs))))
+
+
+async def _fault(need: Need, policy: Policy) -> str | None:
+    if need.kind == "endpoint":
+        return await endpoint_fault(need.name, policy) if need.name in policy.endpoints else None
+    try:
+        for server in installation.server_file().servers:
+            if server.name == need.name:
+                await reach(server)
+    except ToolError as error:
+        return str(error)
+    return None
+
+
+async def endpoint_fault(name: str, policy: Policy) -> str | None:
+    """It only connects: a request could have an effect."""
+    try:
+        target = Target.of_endpoint(name, policy)
+    except ToolError as error:
+        return str(error)
+    try:
+        # Whether the policy lists its host is for the plan's check to say, since an admin may have overridden that.
+        await Http(policy, [str(target.host)]).knock(target)
+    except ToolError as error:
+        return f"The endpoint `{name}` cannot be reached. {error}"
+    return None

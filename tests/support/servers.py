@@ -1,0 +1,37 @@
+"""MCP servers for the product in this process."""
+
+import json
+import sys
+from dataclasses import replace
+
+from django.conf import settings
+
+from runs import installation
+from runs.worker import listing
+from runs.worker.loop import Work
+from tests.support.helpers import ROOT
+
+PROBE = {"command": sys.executable, "args": [str(ROOT / "tests/support/mcp_server.py")]}
+
+
+def on_loop(coroutine):
+    return Work(coroutine, lambda: None).result()
+
+
+def configure(**servers):
+    """The test must use the `home` fixture, which puts the settings back."""
+    file = settings.AGENTUI.data / "mcp.json"
+    file.write_text(json.dumps({"mcpServers": servers}))
+    settings.AGENTUI = replace(settings.AGENTUI, mcp=file)
+
+
+def connect(**servers):
+    """Listed over the worker's own connections, so that each is started once and stays for later tests."""
+    configure(**servers)
+    for server in installation.server_file().servers:
+        on_loop(listing.reach(server))
+
+
+def disconnect():
+    while listing._warm:
+        on_loop(listing._warm.popitem()[1].aclose())
