@@ -1,18 +1,59 @@
+"""The Policy page: the rules in force, their history, and a draft tried on past runs. It saves nothing."""
+
 from django.conf import settings
 from django.http import HttpResponse
+from django.shortcuts import render
 from django.urls import path
 
 from runs import installation
-from runs.web.base import Request, show, signed_in
+from runs.access import Right, require
+from runs.engine.schemas import demands
+from runs.engine.values import JsonObject, as_text
+from runs.queries.policies import policy_changes, policy_diff
+from runs.queries.trials import read_draft, try_draft
+from runs.web.base import Request, posted_number, show, signed_in
+
+
+def _tab(request: Request, name: str, context: JsonObject) -> HttpResponse:
+    places = {"path": settings.AGENTUI.policy, "workspace": settings.AGENTUI.workspace}
+    return show(request, f"policy/{name}.html", {"tab": name, "file": installation.policy_file()} | places | context)
 
 
 @signed_in("GET")
 def policy(request: Request) -> HttpResponse:
-    scope = installation.scope()
-    tools = [(tool, scope.policy.allows_tool(name)) for name, tool in scope.catalog.items()]
-    context = {"file": scope.policy_file, "policy": scope.policy, "tools": tools}
-    places = {"path": settings.AGENTUI.policy, "workspace": settings.AGENTUI.workspace}
-    return show(request, "policy.html", context | places)
+    file = installation.policy_file()
+    rules = [(rule, demands(rule.require), as_text(rule.require, indent=2)) for rule in file.policy.rules]
+    # In a template, `sources.items` would be the source of that name.
+    named = {"sources": file.policy.sources.items(), "path_args": file.policy.tools.path_args.items()}
+    return _tab(request, "rules", {"file": file, "policy": file.policy, "rules": rules} | named)
 
 
-urlpatterns = [path("policy", policy, name="policy")]
+@signed_in("GET")
+def history(request: Request) -> HttpResponse:
+    require(request.user, Right.SEE_ALL)
+    text = request.GET.get("before", "")
+    before = int(text) if text.isdecimal() and len(text) < 10 else None
+    changes = policy_changes(before)
+    has_older = changes and not changes[-1].is_first
+    return _tab(request, "history", {"changes": changes, "before": before, "older": has_older and changes[-1].seq})
+
+
+@signed_in("GET", "POST")
+def draft(request: Request) -> HttpResponse:
+    if request.method != "POST":
+        return _tab(request, "draft", {})
+    drafted, in_force = read_draft(request.POST.get("draft", "")), installation.policy_file()
+    before = posted_number(request, "before") if "before" in request.POST else None
+    context = {
+        "trial": try_draft(request.user, drafted, before),
+        "before": before,
+        "diff": policy_diff(in_force.text, drafted.text, "what the draft changes"),
+    }
+    return render(request, "policy/trial.html", context)
+
+
+urlpatterns = [
+    path("policy", policy, name="policy"),
+    path("policy/history", history, name="policy_history"),
+    path("policy/draft", draft, name="policy_draft"),
+]
