@@ -10,6 +10,7 @@ from tests.engine.helpers import check, found, run, scope_of, step
 POLICY = parse_policy().policy
 ENTRY = {"name": "send", "annotations": {"readOnlyHint": True}}
 OPEN = '[tools]\nallow = ["*"]\npath_args = { send = ["files"] }\n'
+NO_PATHS = '[tools]\nallow = ["*"]\npath_args = { send = [] }\n'
 
 
 def taking(root, schema, policy=OPEN):
@@ -57,13 +58,13 @@ def test_rule_sees_each_path_in_a_list_normalised(root):
 
 
 def test_servers_own_bad_default_is_not_the_plans_fault(root):
-    scope = taking(root, {"properties": {"to": {"type": "string", "default": None}}})
+    scope = taking(root, {"properties": {"to": {"type": "string", "default": None}}}, NO_PATHS)
     assert found(check(scope, step(1, "send"))) == []
 
 
 def test_draft_7_schema_is_understood(root):
     pair = {"type": "array", "items": [{"type": "string"}, {"type": "integer"}]}
-    scope = taking(root, {"$schema": "http://json-schema.org/draft-07/schema#", "properties": {"pair": pair}})
+    scope = taking(root, {"$schema": "http://json-schema.org/draft-07/schema#", "properties": {"pair": pair}}, NO_PATHS)
     assert found(check(scope, step(1, "send", pair=["a", 1]))) == []
     assert found(check(scope, step(1, "send", pair=[1, 1]))) == [(1, "args.pair", "invalid_argument", "deny")]
 
@@ -75,3 +76,14 @@ def test_schema_that_leads_nowhere_blocks(root):
 def test_listed_tool_cannot_run(root):
     with pytest.raises(ToolError, match="runs elsewhere"):
         run(taking(root, {}), "send")
+
+
+def test_path_args_that_name_none_of_its_arguments_leave_the_warning(root):
+    assert found(check(taking(root, {"properties": {"file": {}}}), step(1, "send"))) == [
+        (1, "tool", "paths_unchecked", "warn")
+    ]
+
+
+def test_path_argument_that_is_no_path_blocks(root):
+    report = check(taking(root, {}), step(1, "send", files=[{"path": ".env"}]))
+    assert found(report) == [(1, "args.files", "invalid_argument", "deny")]
