@@ -59,6 +59,8 @@ def _read(event: Event) -> _Reading:
     reading.terms |= terms.words(f"{event.kind} {event.actor}")
     if event.kind in DECISIONS:
         reading.terms.add(term(Facet.KIND, Group.DECISIONS))
+    if event.chain_id == Chain.SYSTEM:
+        reading.terms.add(term(Facet.KIND, Group.SYSTEM))
     # An event that was tampered with is for `verify` to name. It must not hold up the rest of the index.
     with suppress(ValueError, LookupError, TypeError, AttributeError):
         _read_fields(reading, event.kind, event.fields["data"], event.fields["content"])

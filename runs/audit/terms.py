@@ -4,6 +4,7 @@ A term is a short hash. So the index is no second copy of text that may have to 
 types is ever query syntax, and both databases agree on what a word is.
 """
 
+import base64
 import hashlib
 import posixpath
 import unicodedata
@@ -30,6 +31,7 @@ class Group(StrEnum):
 
     DECISIONS = "decisions"
     OVERRIDES = "overrides"  # the approvals that have a reason to override
+    SYSTEM = "system"  # all of the system chain
 
 
 DECISIONS = (
@@ -47,23 +49,24 @@ DECISIONS = (
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _WORD = regex.compile(rf"[{_UNSPACED}]|[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]+", regex.V1)
 _ACCENTS = regex.compile(r"[\u0300-\u036f]+")
-_DEEPEST_FOLDER = 32
+_LONGEST, _DEEPEST_FOLDER = 200, 32
 
 
-@lru_cache(maxsize=20_000)
+@lru_cache(maxsize=50_000)
 def term(facet: Facet, value: str) -> str:
-    return hashlib.blake2b(f"{facet}:{value}".encode(errors="replace"), digest_size=6).hexdigest()
+    digest = hashlib.blake2b(f"{facet}:{value}".encode(errors="replace"), digest_size=5).digest()
+    return base64.b32encode(digest).decode().lower()
 
 
 def words(text: str) -> set[str]:
     """Without regard to case, accents or a plural's s."""
-    plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold())
-    found = {word.removesuffix("s") if len(word) > 3 else word for word in set(_WORD.findall(plain))}
-    return {term(Facet.WORD, word[:200]) for word in found}
+    plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", " ".join(set(text.split()))).casefold())
+    found = {word[:_LONGEST] for word in _WORD.findall(plain)}
+    return {term(Facet.WORD, word.removesuffix("s") if len(word) > 3 else word) for word in found}
 
 
 def tool(name: str) -> str:
-    return term(Facet.TOOL, name[:200].casefold())
+    return term(Facet.TOOL, name[:_LONGEST].casefold())
 
 
 def file(path: str) -> str:
@@ -88,9 +91,9 @@ def of_file(path: str) -> set[str]:
 
 def of_text(value: Json, *, with_keys: bool = False) -> set[str]:
     """The keys of our own structures would match everywhere. Those of a tool's output are part of what it said."""
-    found = [str(item) for _, item in _items(value) if type(item) in (str, int, float)]
-    keys = [key for key, _ in _items(value)] if with_keys else []
-    return words(" ".join(found + keys))
+    items = list(_items(value))
+    found = {str(item) for _, item in items if type(item) in (str, int, float)}
+    return words(" ".join(found | {key for key, _ in items if with_keys}))
 
 
 def of_calls(value: Json) -> set[str]:

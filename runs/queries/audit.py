@@ -57,7 +57,9 @@ def search_events(criteria: Criteria) -> QuerySet[Event]:
     else:
         if criteria.person:
             events = events.filter(actor=criteria.person)
-        if criteria.kind:
+        if criteria.kind == Group.SYSTEM:
+            events = events.filter(chain=Chain.SYSTEM)
+        elif criteria.kind:
             events = events.filter(kind__in=DECISIONS if criteria.kind == Group.DECISIONS else [criteria.kind])
     if criteria.run:
         events = events.filter(chain__run=criteria.run)

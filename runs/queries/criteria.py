@@ -16,6 +16,7 @@ from runs.models import Kind, RunStatus, User
 
 _YEARS = range(2000, 2200)
 _LONGEST = 200
+GROUPS = {Group.DECISIONS: "Decisions", Group.OVERRIDES: "Overrides", Group.SYSTEM: "Users, tokens and policy"}
 
 
 @dataclass(frozen=True)
@@ -93,10 +94,10 @@ def _date(label: str) -> forms.DateField:
     )
 
 
-def _kinds() -> list[Any]:
+def _kinds(*groups: Group) -> list[Any]:
     by_noun = groupby(sorted(Kind), lambda kind: kind.partition(".")[0])
-    groups = [(Group.DECISIONS.value, "All decisions"), (Group.OVERRIDES.value, "Overrides of the policy")]
-    return [*groups, *((noun, [(kind.value, kind.value) for kind in kinds]) for noun, kinds in by_noun)]
+    named = [(group.value, GROUPS[group]) for group in groups]
+    return [*named, *((noun, [(kind.value, kind.value) for kind in kinds]) for noun, kinds in by_noun)]
 
 
 class PeriodForm(forms.Form):
@@ -125,11 +126,11 @@ class RunForm(PeriodForm):
     field_order = ["q", "person", "tool", "file", "status", "kind"]
 
     q = _text("Text", "Words in a task, plan, comment, output or error")
-    person = _text("Person", "A user's name")
-    tool = _text("Tool", "write_file")
-    file = _text("File or folder", "reports/")
+    person = _text("Person", "Anyone")
+    tool = _text("Tool", "Any")
+    file = _text("File or folder", "Any")
     status = _choice("Run status", RunStatus.choices)
-    kind = _choice("Kind of event", _kinds())
+    kind = _choice("Kind of event", _kinds(Group.DECISIONS, Group.OVERRIDES))
     page = _number("Page", 999_999)
 
     def clean_q(self) -> str:
@@ -146,6 +147,7 @@ class RunForm(PeriodForm):
 
 
 class EventForm(RunForm):
+    kind = _choice("Kind of event", _kinds(*Group))
     run = _number("Run", 999_999_999)
 
 

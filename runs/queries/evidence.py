@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cache
+from itertools import takewhile
 from typing import TypeVar
 
 from pydantic import TypeAdapter, ValidationError
@@ -18,6 +19,8 @@ _adapter: Callable[..., TypeAdapter[Json]] = cache(TypeAdapter)
 _VERSIONS = (Kind.PLAN_PROPOSED, Kind.PLAN_EDITED, Kind.PLAN_REPLANNED, Kind.PLAN_DRIFTED)
 _CALLS = (Kind.STEP_WAITING, Kind.STEP_STARTED)
 _CONSENTS = (Kind.STEP_CONFIRMED, Kind.STEP_SETTLED)
+# About a step, but nothing that an approval let happen.
+_NOT_ACTS = (Kind.STEP_COMMENTED, Kind.STEP_REJECTED, Kind.STEP_SKIPPED, Kind.STEP_CANCELLED, Kind.STEP_WITHDRAWN)
 
 
 def if_kept(shape: type[_T], value: Json) -> _T | None:
@@ -41,14 +44,14 @@ class Evidence:
 
 def evidence(event: Event, entry: Entry) -> Evidence:
     """About a step, it is that step of the version which was running. Otherwise it is the whole version."""
-    kinds = (*_VERSIONS, *_CALLS, *_CONSENTS, Kind.PLAN_APPROVED, Kind.RUN_STARTED)
+    kinds = (*_VERSIONS, *_CALLS, *_CONSENTS, Kind.STEP_WITHDRAWN, Kind.PLAN_APPROVED, Kind.RUN_STARTED)
     before = list(Event.objects.filter(chain=event.chain_id, seq__lte=event.seq, kind__in=kinds).order_by("seq"))
     step = entry.data.get("step")
     started = _having(before, [Kind.RUN_STARTED])
     version = entry.data.get("version") or (_data(started[-1], "version") if step is not None and started else None)
-    is_act = step is not None or entry.kind in (Kind.RUN_STARTED, Kind.RUN_APPROVED)
+    is_act = entry.kind in (Kind.RUN_STARTED, Kind.RUN_APPROVED) or (step is not None and entry.kind not in _NOT_ACTS)
     approvals = _having(before, [Kind.PLAN_APPROVED], version=version) if is_act else []
-    consents = [each for each in _having(before, _CONSENTS, step=step) if each != event]
+    consents = [each for each in _standing(before, step) if is_act and each != event]
     asked = _having(before, _CALLS, step=step, attempt=entry.data.get("attempt"))
     made, approved, called = (
         entries(found[-1:], only=("plan", "findings", "call"))
@@ -66,6 +69,12 @@ def evidence(event: Event, entry: Entry) -> Evidence:
         call=if_kept(Shown, called[0].data["call"]) if called else None,
         tool=called[0].data["tool"] if called else "",
     )
+
+
+def _standing(events: list[Event], step: int | None) -> list[Event]:
+    """A confirmation counts no more once it is withdrawn, or the step has asked again."""
+    latest = _having(events, (*_CONSENTS, Kind.STEP_WAITING, Kind.STEP_WITHDRAWN), step=step)[::-1]
+    return list(takewhile(lambda event: event.kind in _CONSENTS, latest))
 
 
 def _with_findings(plan: Plan, only: int | None, findings: list[Finding]) -> list[tuple[Step, list[Finding]]]:

@@ -1,5 +1,6 @@
 """The run list and the Audit section."""
 
+from dataclasses import replace
 from datetime import date, timedelta
 from typing import Any
 
@@ -13,7 +14,7 @@ from runs.engine.values import JsonObject
 from runs.errors import NotFound, Refusal
 from runs.models import Event
 from runs.queries import audit, lists
-from runs.queries.criteria import Criteria, EventForm, PeriodForm, ReplanForm, RunForm
+from runs.queries.criteria import GROUPS, Criteria, EventForm, PeriodForm, ReplanForm, RunForm
 from runs.queries.events import entries
 from runs.queries.evidence import evidence
 from runs.queries.overview import overview, spans
@@ -51,6 +52,8 @@ def events(request: Request) -> HttpResponse:
     form = EventForm(request.GET.dict())
     context: JsonObject = {"form": form}
     if criteria := form.criteria:
+        groups = {"": "Everything"} | {group.value: label for group, label in GROUPS.items()}
+        context["groups"] = [(label, replace(criteria, kind=kind).query) for kind, label in groups.items()]
         paged = Paged.of(audit.search_events(criteria), criteria)
         is_behind = audit.needs_index(criteria) and audit.is_index_behind()
         context |= {"paged": paged, "lines": audit.lines(paged.ids), "is_behind": is_behind}

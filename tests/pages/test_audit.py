@@ -8,9 +8,11 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from runs.actions.change import change
+from runs.actions.forgetting import Removal, forget
 from runs.audit import index, inverted
 from runs.audit.ledger import SYSTEM
-from runs.models import Chain, Content, Event, Kind, Run
+from runs.audit.stand_ins import Leak
+from runs.models import Chain, Event, Kind, Run
 from runs.models.mentions import EventMentions, RunMentions
 from runs.queries import paging
 from runs.web.sheets import Sheet
@@ -76,6 +78,8 @@ def test_events_are_found_by_text_person_status_run_and_date(written, operator, 
     assert found(auditor, person="admin") == ["step.confirmed"]
     assert found(auditor, status="review") == found(auditor, run=other) == ["run.submitted", "plan.proposed"]
     assert found(auditor, q="requester", kind="user.created") == ["user.created"]
+    assert found(auditor, kind="system", q="admin") == ["user.created", "token.created"]
+    assert len(found(auditor, kind="system")) == Chain.objects.get(pk=Chain.SYSTEM).seq
     assert len(found(auditor, since=timezone.now().date())) == Event.objects.count()
     assert found(auditor, until="2020-01-01") == []
     assert found(auditor, q="pem") == []  # the policy's text is in every approval
@@ -98,10 +102,24 @@ def test_a_step_shows_who_allowed_it_and_the_call_that_they_saw(written, auditor
     assert re.search("Allowed by.*operator approved version 1.*admin confirmed step 2.*real values.*MAX_RETRIES", page)
 
 
-def test_every_event_has_a_page_and_others_have_none(written, operator, auditor):
-    operator.execute(FAILING)
-    paths = [f"/audit/events/{event.chain_id}/{event.seq}" for event in Event.objects.all()]
-    assert {auditor.pages.get(path).status_code for path in paths} == {200}
+def test_a_withdrawn_confirmation_allowed_nothing(operator, admin):
+    run = operator.execute(WRITE)["id"]
+    operator.act(run, "pause")
+    admin.decide(run, 2, "confirm")
+    operator.edit(run, plan(*READ["steps"], step(2, "write_file", path="reports/b.md", content="Hello")))
+    operator.approve(run)
+    seq = operator.events(run, "step.succeeded")[-1]["seq"]
+    page = text_of(operator.pages.get(f"/audit/events/run-{run}/{seq}"))
+    assert ("operator approved version 2" in page, "version 1" in page, "confirmed" in page) == (True, False, False)
+
+
+def test_each_kind_of_event_has_a_page_also_after_retention(written, operator, auditor):
+    operator.act(operator.execute(FAILING)["id"], "cancel")
+    for _ in ("with its content", "without"):
+        one_of_each = {event.kind: f"/audit/events/{event.chain_id}/{event.seq}" for event in Event.objects.all()}
+        assert {auditor.pages.get(path).status_code for path in (*one_of_each.values(), *PAGES, "/runs")} == {200}
+        for chain in Chain.objects.exclude(run=None):
+            forget(SYSTEM, chain, Removal.by_age(0))
     missing = ("run-99/1", "system/0", f"system/{'9' * 30}")
     assert {auditor.pages.get(f"/audit/events/{each}").status_code for each in missing} == {404}
 
@@ -206,12 +224,24 @@ def test_the_overview_counts_outcomes_waits_rules_replans_and_spend(operator, au
     assert len(sheet(auditor, SHEETS[2], since="2000-01-01", until="2199-12-31")) <= 62
 
 
-def test_removed_content_leaves_the_index_at_once(written, auditor):
-    assert "invoice" not in "".join(RunMentions.objects.values_list("terms", flat=True))
-    Content.objects.filter(body__contains="finance").delete()
-    assert listed(auditor, q="finance") == found(auditor, q="finance") == []
+def test_a_removed_value_leaves_the_index(requester, auditor):
+    run = requester.submit(READ, task="Invoices, with the password zqhunter27731")
+    requester.act(run, "cancel")
     index.catch_up()
-    assert (listed(auditor, q="finance"), listed(auditor, q="invoices")) == ([], [written])
+    assert listed(auditor, q="zqhunter27731") == [run]
+    forget(SYSTEM, Chain.objects.get(run=run), Removal.of_value(Leak("zqhunter27731")))
+    assert listed(auditor, q="zqhunter27731") == found(auditor, q="zqhunter27731") == []
+    index.catch_up()
+    assert (listed(auditor, q="zqhunter27731"), listed(auditor, q="invoices")) == ([], [run])
+
+
+def test_a_removal_reaches_rows_that_were_on_their_way(written, auditor):
+    on_their_way = [*EventMentions.objects.filter(chain__run=written), *RunMentions.objects.all()]
+    forget(SYSTEM, Chain.objects.get(run=written), Removal.by_age(0))
+    for row in on_their_way:
+        row.save()
+    index.catch_up()
+    assert listed(auditor, q="finance") == found(auditor, q="finance") == []
 
 
 def test_the_index_follows_a_run_and_can_be_made_again(requester, operator):
