@@ -9,7 +9,10 @@ const agentui = {
     note.append(dismiss, text);
     if (quoted) note.append(Object.assign(document.createElement("pre"), { className: "text", textContent: quoted }));
     (source?.closest("form")?.querySelector(".refusal") ?? document.getElementById("notice"))?.replaceChildren(note);
+    return note;
   },
+  // Live parts are rendered once for many people, so they cannot hold anyone's token.
+  token: () => document.cookie.match(/(?:^|; )agentui_csrf=([^;]*)/)?.[1] ?? "",
 };
 
 (() => {
@@ -17,13 +20,14 @@ const agentui = {
     element.closest("dialog")?.close();
     const editor = element.closest(".editor");
     if (!editor) return;
+    agentui.forget(editor);
     editor.replaceChildren();
-    editor.closest(".step")?.querySelector("summary").focus();
+    (editor.closest(".step")?.querySelector("summary") ?? document.querySelector("#tally button"))?.focus();
   }
 
   function open(dialog) {
-    dialog.querySelector("[name=version]").value = document.getElementById("seen")?.value ?? "";
-    dialog.querySelector(".refusal").replaceChildren();
+    dialog.querySelectorAll("[name=version]").forEach((input) => (input.value = document.getElementById("seen")?.value ?? ""));
+    dialog.querySelector(".refusal")?.replaceChildren();
     dialog.showModal();
   }
 
@@ -38,14 +42,20 @@ const agentui = {
 
   document.addEventListener("htmx:config:request", (event) => {
     const { ctx } = event.detail;
-    // Live parts are rendered once for many people, so they cannot hold anyone's token.
-    ctx.request.headers["X-CSRFToken"] = document.cookie.match(/(?:^|; )agentui_csrf=([^;]*)/)?.[1] ?? "";
+    ctx.request.headers["X-CSRFToken"] = agentui.token();
     const openEditor = event.target.matches("button") && ctx.target.matches?.(".editor") && ctx.target.querySelector("form");
     if (openEditor) {
       event.preventDefault();
-      openEditor.elements.description.focus();
+      openEditor.querySelector("input:not([type=hidden]), textarea").focus();
     }
   });
+
+  function showPicker({ target: picker, response }) {
+    if (response.status < 300) return picker.showModal();
+    document.getElementById("notice").replaceChildren(...picker.children);
+  }
+
+  document.addEventListener("reset", ({ target }) => target.querySelector(".refusal")?.replaceChildren());
 
   document.addEventListener("htmx:finally:request", ({ detail: { ctx } }) => {
     const source = ctx.sourceElement;
@@ -53,13 +63,15 @@ const agentui = {
       const text = "The server cannot be reached. Nothing that you typed is lost; try again.";
       return ctx.status?.startsWith("error") && agentui.tell(source, text);
     }
+    if (ctx.target?.id === "picker") return showPicker(ctx);
     if (ctx.response.status >= 300 || ctx.request.method !== "POST") return;
     // What was typed beside the Edit button has moved into the editor.
     if (ctx.request.action.endsWith("?estimate")) return;
     if (ctx.request.action.endsWith("?redraw")) return "edit" in source.dataset && source.form.reset();
-    document.getElementById("notice")?.replaceChildren();
+    document.querySelector("#notice > :not([data-rescued])")?.remove();
     if (source.closest("dialog, [data-resets]")) source.reset();
-    agentui.markSaved(source.closest("form, .bar"));
+    // Other buttons send nothing of what is typed beside them.
+    if (source.matches("form, #approve, [data-remove]")) agentui.markSaved(source.closest("form") ?? document.getElementById("bar"));
     if (source.tagName === "FORM") close(source);
     // With no socket, nothing else would show what the action did.
     if (document.getElementById("connection").dataset.state === "lost" && !agentui.drafts().length) location.reload();

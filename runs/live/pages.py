@@ -19,10 +19,11 @@ from runs.queries.events import entries, events_of
 from runs.queries.runs import RunState, get_run
 from runs.queries.sentences import CONTENT_IN_SENTENCES, remark, sentence
 from runs.queries.story import story
+from runs.queries.timing import time_chart
 
-Tab = Literal["plan", "changes", "result", "record"]
+Tab = Literal["plan", "changes", "result", "record", "raw"]
 TABS = get_args(Tab)
-_PARAMETERS = (*PARAMETERS, "from", "to")
+_PARAMETERS = (*PARAMETERS, "from", "to", "version")
 _LONGEST_PARAMETER = 300
 _EVENTS_ON_A_PAGE = 300
 
@@ -95,7 +96,7 @@ def _inbox(user: User, policy: Policy) -> list[Part]:
 
 def _run(page: Page, state: RunState, rights: Rights) -> list[Part]:
     parts = [
-        Part("heading", "run/heading.html", summaries.heading(state)),
+        Part("heading", "run/heading.html", summaries.heading(state, rights)),
         Part("bar", "run/bar.html", summaries.decision_bar(state, rights) | {"tab": page.name}),
     ]
     match page.name:
@@ -106,23 +107,32 @@ def _run(page: Page, state: RunState, rights: Rights) -> list[Part]:
             return [*parts, Part("changes", "run/comparison.html", compared)]
         case "result":
             answer = Part("answer", "run/answer.html", results.answer(state))
-            return [*parts, answer, Part("accounts", "run/accounts.html", results.accounts(state))]
+            return [*parts, answer, _times(state), Part("accounts", "run/accounts.html", results.accounts(state))]
+        case "raw":
+            return [*parts, Part("raw", "run/raw.html", versions.raw(state, page.number("version")))]
         case _:
             return [*parts, _record(state, page.number("page") or 1)]
 
 
 def _plan(state: RunState, rights: Rights) -> list[Part]:
-    diff = versions.diff_of(state.run.version)
+    version = state.run.version
+    diff = versions.diff_of(version)
     shown = cards(state, rights, diff)
     steps = [Part(f"step-{card.key}", "run/step.html", {"card": card}) for card in shown]
-    side = summaries.reach(state) | {"drawing": draw(state.plan, shown), "versions": versions.versions(state)}
+    side = summaries.reach(state) | {"versions": versions.versions(state)}
     return [
-        Part("story", "run/story.html", story(state, rights, diff)),
+        Part("story", "run/story.html", story(state, rights, diff) | {"version": version and version.number}),
         Part("tally", "run/tally.html", summaries.tally(state, rights)),
         Part("steps", "run/steps.html", {}, steps),
         Part("answer", "run/answer.html", results.answer(state)),
+        _times(state),
+        Part("graph", "run/graph.html", {"drawing": draw(state.graph, shown)}),
         Part("side", "run/side.html", side | {"run": state.run.pk}),
     ]
+
+
+def _times(state: RunState) -> Part:
+    return Part("times", "run/times.html", time_chart(state) | {"run": state.run.pk})
 
 
 def _record(state: RunState, number: int) -> Part:

@@ -12,7 +12,7 @@ from runs.queries.sentences import CONTENT_IN_SENTENCES, remark, sentence
 
 _EDIT_CHARACTERS = 8_000
 _ALWAYS_TOLD = (Kind.PLAN_EDITED, Kind.STEP_SKIPPED, Kind.STEP_SETTLED, Kind.REVISION_REQUESTED)
-_TOLD_IF_COMMENTED = (Kind.PLAN_APPROVED, Kind.STEP_CONFIRMED, Kind.RUN_PAUSED, Kind.RUN_RESUMED)
+_TOLD_IF_COMMENTED = (Kind.STEP_COMMENTED, Kind.PLAN_APPROVED, Kind.STEP_CONFIRMED, Kind.RUN_PAUSED, Kind.RUN_RESUMED)
 
 
 def brief_of(run: Run, scope: Scope, *, is_replan: bool) -> Brief:
@@ -20,7 +20,9 @@ def brief_of(run: Run, scope: Scope, *, is_replan: bool) -> Brief:
         submitted = latest(run, Kind.RUN_SUBMITTED)
         return Brief(run.task.value, mode=Mode(submitted.data["mode"]) if submitted else Mode.PLAN)
     events = entries(events_of(run, *_ALWAYS_TOLD, *_TOLD_IF_COMMENTED), only=CONTENT_IN_SENTENCES)
-    request = "" if is_replan else remark(events.pop())
+    # A comment can come between a request for a revision and the planner's turn.
+    asked = [index for index, entry in enumerate(events) if entry.kind == Kind.REVISION_REQUESTED]
+    request = "" if is_replan else remark(events.pop(asked[-1]))
     said = tuple(_told(entry) for entry in events if entry.kind in _ALWAYS_TOLD or entry.data.get("comment"))
     rows = list(run.steps.select_related("output", "error"))
     if not rows:

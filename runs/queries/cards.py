@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from django.urls import reverse
+
 from runs.access import Rights
+from runs.engine.checks.calls import Call
 from runs.engine.checks.findings import Code, Finding
-from runs.engine.plans.diff import FieldChange, PlanDiff
-from runs.engine.plans.graph import Graph
-from runs.engine.plans.references import Reference, split
+from runs.engine.plans.diff import FieldChange, PlanDiff, StepChange
+from runs.engine.plans.references import Reference, split, uses
 from runs.engine.plans.schema import Step
 from runs.engine.policy.schema import Effect
 from runs.engine.schedule import StepStatus
@@ -17,7 +19,11 @@ from runs.engine.toolkit.thoughts import Thought
 from runs.engine.values import Json, JsonObject, as_text, shorten
 from runs.models import Origin
 from runs.queries import schedules
+from runs.queries.allowing import allowing_line
+from runs.queries.comments import Comment, comments_of
 from runs.queries.fields import Field, fields_of
+from runs.queries.files import named_file
+from runs.queries.fixes import Fix, Fixer
 from runs.queries.runs import RunState, StepState
 from runs.queries.searches import NestedCall, Search, nested_calls_of, trials_of
 from runs.queries.usage import Forecast, Spend
@@ -25,6 +31,7 @@ from runs.queries.usage import Forecast, Spend
 Badge = tuple[str, str]  # its words and its tone
 
 _OUTPUT_SHOWN = 20_000
+_ANOTHER_FILE_HELPS = (Code.PATH_DENIED, Code.PATH_TRAVERSAL, Code.MISSING_FILE, Code.INVALID_ARGUMENT)
 _STATUS_BADGES = {
     StepStatus.RUNNING: ("Running", "accent"),
     StepStatus.WAITING: ("Needs confirmation", "amber"),
@@ -37,12 +44,22 @@ _STATUS_BADGES = {
 
 
 @dataclass(frozen=True)
+class Flag:
+    """A finding, and what can be done about it."""
+
+    finding: Finding
+    fixes: tuple[Fix, ...] = ()
+    can_pick_file: bool = False
+    allowing_line: str = ""
+
+
+@dataclass(frozen=True)
 class Argument:
     name: str
     pieces: tuple[str | Reference, ...]
-    findings: tuple[Finding, ...] = ()
+    flags: tuple[Flag, ...] = ()
     tables: JsonObject | None = None  # a scheduling problem is easier to check that way
-    fix: Field | None = None  # a flagged argument can be corrected where it stands
+    input: Field | None = None  # a flagged argument can be corrected where it stands
 
 
 @dataclass(frozen=True)
@@ -61,12 +78,13 @@ class Tree:
 class Card:
     key: str  # the step's id, unless a blocked plan uses that twice
     run: int
+    url: str
     step: Step
     gist: str
     tone: str
     badges: tuple[Badge, ...]
     arguments: tuple[Argument, ...]
-    findings: tuple[Finding, ...]  # those that belong to no one argument
+    flags: tuple[Flag, ...]  # those that belong to no one argument
     changes: tuple[FieldChange, ...]  # what the planner changed in it
     preview: Preview | None
     state: StepState  # its output is text, cut to what the page shows
@@ -76,7 +94,10 @@ class Card:
     is_open: bool
     can_edit: bool
     needs_json: bool
-    used_by: tuple[int, ...]
+    can_comment: bool
+    comments: list[Comment]
+    used_by: tuple[int, ...]  # the steps whose arguments hold its output
+    awaited_by: tuple[int, ...]  # the others that come directly after it
     also_skipped: tuple[int, ...]
     rights: Rights
     run_has_ended: bool
@@ -87,8 +108,8 @@ class Card:
     can_try_judge: bool
 
     @property
-    def has_fixes(self) -> bool:
-        return any(argument.fix for argument in self.arguments)
+    def has_inputs(self) -> bool:
+        return any(argument.input for argument in self.arguments)
 
     @property
     def expectations(self) -> list[tuple[str, Json]]:
@@ -101,11 +122,11 @@ class Card:
 
 
 def cards(state: RunState, rights: Rights, diff: PlanDiff) -> list[Card]:
-    deck, uses = _Deck(state, rights, diff), Counter(step.id for step in state.plan.steps)
+    deck, counts = _Deck(state, rights, diff), Counter(step.id for step in state.plan.steps)
     # In the order of running: a replan's new steps have the highest ids, and often come first.
-    places = {step: place for place, step in enumerate(Graph(state.plan).order)}
+    places = {step: place for place, step in enumerate(state.graph.order)}
     return [
-        deck.card(step, str(step.id) if uses[step.id] == 1 else f"{step.id}-{index}")
+        _Dealer(deck, step, str(step.id) if counts[step.id] == 1 else f"{step.id}-{index}").card()
         for index, step in enumerate(sorted(state.plan.steps, key=lambda step: places.get(step.id, len(places))))
     ]
 
@@ -114,120 +135,172 @@ class _Deck:
     """What all the cards of one plan share."""
 
     def __init__(self, state: RunState, rights: Rights, diff: PlanDiff) -> None:
-        self._state, self._rights, self._graph = state, rights, Graph(state.plan)
-        self._changes = {change.step: change for change in diff.steps if state.in_review}
-        self._origin = state.run.version.origin if state.run.version else None
-        self._searches, self._nested = state.searches, nested_calls_of(state.run)
-        self._trials = trials_of(state.run) if state.in_review else {}
-        self._findings: dict[int | None, list[Finding]] = {}
+        self.state, self.rights, self.fixer = state, rights, Fixer(state)
+        self.url = reverse("run", args=[state.run.pk])
+        self.changes = {change.step: change for change in diff.steps if state.in_review}
+        self.origin = state.run.version.origin if state.run.version else None
+        self.nested, self.comments = nested_calls_of(state.run), comments_of(state.run)
+        self.trials = trials_of(state.run) if state.in_review else {}
+        self.sources = {step.id: {use.reference.step for use in uses(step.args)} for step in state.plan.steps}
+        self.findings: dict[int | None, list[Finding]] = {}
         for finding in state.report.findings:
-            self._findings.setdefault(finding.step, []).append(finding)
+            self.findings.setdefault(finding.step, []).append(finding)
 
-    def card(self, step: Step, key: str) -> Card:
-        state, now, change = self._state, self._state.step(step.id), self._changes.get(step.id)
-        call = state.planned.get(step.id)
-        is_pending = now.status is StepStatus.PENDING
-        findings = [f for f in self._findings.get(step.id, []) if is_pending or f.effect is not Effect.CONFIRM]
-        blocking = [f for f in findings if f.blocks and f not in state.overridden]
-        may_edit = state.is_editable and self._rights.edit and now.status in (StepStatus.PENDING, StepStatus.WAITING)
-        can_edit = may_edit and key == str(step.id)
-        is_replanned = change is not None and self._origin == Origin.REPLAN
-        is_copy = is_replanned and change is not None and change.kind == "added" and not state.scope.has_model
-        arguments = self._arguments(step, findings, blocking if can_edit else [], all_fixable=can_edit and is_copy)
+
+class _Dealer:
+    """Makes the card of one step."""
+
+    def __init__(self, deck: _Deck, step: Step, key: str) -> None:
+        self._deck, self._state, self._rights, self._step, self._key = deck, deck.state, deck.rights, step, key
+        self._now = deck.state.step(step.id)
+        self._call: Call | None = deck.state.planned.get(step.id)
+        self._change: StepChange | None = deck.changes.get(step.id)
+        self._is_pending = self._now.status is StepStatus.PENDING
+        self._changes_world = deck.state.scope.has_side_effect(step.tool)
+        self._findings = [f for f in deck.findings.get(step.id, []) if self._is_pending or f.effect != Effect.CONFIRM]
+        self._blocking = [f for f in self._findings if f.blocks and f not in deck.state.overridden]
+        is_to_come = self._is_pending or self._now.status is StepStatus.WAITING
+        self._may_edit = deck.state.is_editable and deck.rights.edit and is_to_come
+        self._is_unique = key == str(step.id)
+        self._can_edit = self._may_edit and self._is_unique
+
+    def card(self) -> Card:
+        deck, state, step, now = self._deck, self._state, self._step, self._now
+        arguments = tuple(self._arguments())
         placed = {f"args.{argument.name}" for argument in arguments}
-        changes_world, status = state.scope.has_side_effect(step.tool), _STATUS_BADGES.get(now.status)
         output = as_text(now.output, indent=2) if now.output is not None else ""
-        asks = now.status in (StepStatus.WAITING, StepStatus.UNKNOWN)
+        later = state.graph.needed_by[step.id]
         return Card(
-            key=key,
+            key=self._key,
             run=state.run.pk,
+            url=f"{deck.url}/steps/{step.id}",
             step=step,
             gist=gist(step),
-            tone="red" if blocking else status[1] if status else "amber" if changes_world else "grey",
-            badges=tuple(self._badges(step, now, findings, blocking)),
-            arguments=tuple(arguments),
-            findings=tuple(f for f in findings if f.field not in placed),
-            changes=change.fields if change and change.kind == "changed" and self._origin != Origin.HUMAN else (),
-            preview=self._preview(step, now),
+            tone=self._tone(),
+            badges=tuple(self._badges()),
+            arguments=arguments,
+            flags=tuple(self._flag(finding) for finding in self._findings if finding.field not in placed),
+            changes=self._planners_changes(),
+            preview=self._preview(),
             state=replace(now, output=output[:_OUTPUT_SHOWN]),
             output_is_longer=len(output) > _OUTPUT_SHOWN,
             progress=state.progress.get(step.id, "") if now.status is StepStatus.RUNNING else "",
             spend=state.spend_of(step.id),
-            is_open=bool(blocking)
-            or is_replanned
-            or (
-                is_pending
-                and bool(changes_world or findings or (call and not call.tool.nestable and not call.tool.repeatable))
-            ),
-            can_edit=can_edit,
-            needs_json=may_edit and any(f.code in (Code.INVALID_PLAN, Code.DUPLICATE_ID) for f in findings),
-            used_by=tuple(self._graph.needed_by[step.id]),
-            also_skipped=tuple(self._graph.after([step.id])) if asks and not state.run.has_ended else (),
+            is_open=self._is_open(),
+            can_edit=self._can_edit,
+            needs_json=self._may_edit and any(f.code in (Code.INVALID_PLAN, Code.DUPLICATE_ID) for f in self._findings),
+            can_comment=self._rights.edit and self._is_unique and not state.run.has_ended,
+            comments=deck.comments.get(step.id, []),
+            used_by=tuple(other for other in later if step.id in deck.sources[other]),
+            awaited_by=tuple(other for other in later if step.id not in deck.sources[other]),
+            also_skipped=self._also_skipped(),
             rights=self._rights,
             run_has_ended=state.run.has_ended,
-            estimate=Forecast.of(call) if call else None,
-            search=self._tree(step, now) if call and call.tool.thinks else None,
-            nested=self._nested.get(step.id, []),
-            trial=self._trials.get(step.id),
-            can_try_judge=can_edit and state.in_review and self._rights.decide and bool(step.args.get("examples")),
+            estimate=Forecast.of(self._call) if self._call else None,
+            search=self._tree(),
+            nested=deck.nested.get(step.id, []),
+            trial=deck.trials.get(step.id),
+            can_try_judge=self._can_edit
+            and state.in_review
+            and self._rights.decide
+            and bool(step.args.get("examples")),
         )
 
-    def _arguments(
-        self, step: Step, findings: list[Finding], fixable: list[Finding], *, all_fixable: bool
-    ) -> list[Argument]:
-        arguments, call = [], self._state.planned.get(step.id)
-        known = call.known if call and call.step is step and call.tool.thinks else {}
-        for field in fields_of(self._state.scope.catalog.get(step.tool), step.args):
-            own = tuple(f for f in findings if f.field == f"args.{field.name}")
-            if own or field.name in step.args:
-                value = step.args.get(field.name, "")
-                tables = (
-                    schedules.tables(value)
-                    if field.name in known and schedules.is_schedule(value) and not own
-                    else None
-                )
-                fix = field if all_fixable or any(f in fixable for f in own) else None
-                arguments.append(Argument(field.name, _pieces(value), own, tables, None if tables else fix))
-        return arguments
+    def _tone(self) -> str:
+        if self._blocking:
+            return "red"
+        if self._now.status in _STATUS_BADGES:
+            return _STATUS_BADGES[self._now.status][1]
+        return "amber" if self._changes_world else "grey"
 
-    def _tree(self, step: Step, now: StepState) -> Tree:
-        search = self._searches.get(step.id, Search())
-        is_live = not self._state.run.has_ended and now.status in (StepStatus.PENDING, StepStatus.RUNNING)
+    def _is_replanned(self) -> bool:
+        return self._change is not None and self._deck.origin == Origin.REPLAN
+
+    def _is_open(self) -> bool:
+        if self._blocking or self._is_replanned():
+            return True
+        works_on_its_own = self._call is not None and not self._call.tool.nestable and not self._call.tool.repeatable
+        return self._is_pending and (self._changes_world or bool(self._findings) or works_on_its_own)
+
+    def _planners_changes(self) -> tuple[FieldChange, ...]:
+        change = self._change
+        return change.fields if change and change.kind == "changed" and self._deck.origin != Origin.HUMAN else ()
+
+    def _also_skipped(self) -> tuple[int, ...]:
+        asks = self._now.status in (StepStatus.WAITING, StepStatus.UNKNOWN) and not self._state.run.has_ended
+        return tuple(self._state.graph.after([self._step.id])) if asks else ()
+
+    def _flag(self, finding: Finding) -> Flag:
+        if finding not in self._blocking:
+            return Flag(finding)
+        line = allowing_line(finding, self._call) if self._call and self._state.in_review else ""
+        if not self._can_edit:
+            return Flag(finding, allowing_line=line)
+        return Flag(finding, tuple(self._deck.fixer.fixes(finding)), self._can_pick_file(finding), line)
+
+    def _can_pick_file(self, finding: Finding) -> bool:
+        named = named_file(self._call, finding.field)
+        return named is not None and named.must_exist and finding.code in _ANOTHER_FILE_HELPS and self._rights.see_all
+
+    def _arguments(self) -> Iterator[Argument]:
+        step = self._step
+        for field in fields_of(self._state.scope.catalog.get(step.tool), step.args):
+            own = [finding for finding in self._findings if finding.field == f"args.{field.name}"]
+            if own or field.name in step.args:
+                tables = None if own else self._tables(field.name)
+                is_input = tables is None and self._invites_edit(own)
+                pieces = _pieces(step.args.get(field.name, ""))
+                yield Argument(field.name, pieces, tuple(map(self._flag, own)), tables, field if is_input else None)
+
+    def _tables(self, name: str) -> JsonObject | None:
+        call, value = self._call, self._step.args[name]
+        is_known = call is not None and call.step is self._step and call.tool.thinks and name in call.known
+        return schedules.tables(value) if is_known and schedules.is_schedule(value) else None
+
+    def _invites_edit(self, findings: list[Finding]) -> bool:
+        # Offline, a replan holds only a copy of the failed step, for a person to put right.
+        is_added = self._change is not None and self._change.kind == "added"
+        is_copy = is_added and self._is_replanned() and not self._state.scope.has_model
+        return self._can_edit and (is_copy or any(finding in self._blocking for finding in findings))
+
+    def _tree(self) -> Tree | None:
+        if self._call is None or not self._call.tool.thinks:
+            return None
+        search = self._state.searches.get(self._step.id, Search())
+        is_live = not self._state.run.has_ended and self._now.status in (StepStatus.PENDING, StepStatus.RUNNING)
         return Tree(
             search.as_shown(), is_live and search.is_held, search.holds_each_level, is_live and self._rights.decide
         )
 
-    def _badges(self, step: Step, now: StepState, findings: list[Finding], blocking: list[Finding]) -> Iterator[Badge]:
-        if change := self._changes.get(step.id):
+    def _badges(self) -> Iterator[Badge]:
+        if change := self._change:
             yield change.kind.capitalize(), "green" if change.kind == "added" else "accent"
             if change.undoes:
                 yield "Undoes an edit", "amber"
-        if (call := self._state.planned.get(step.id)) and call.tool.side_effect:
-            yield "Changes a file" if call.paths else "Has a side effect", "amber"
-        if blocking:
-            yield "Blocked" if any(f.effect is Effect.DENY for f in blocking) else "Needs an override", "red"
-        elif any(f.blocks for f in findings):
+        if self._call and self._changes_world:
+            yield "Changes a file" if self._call.paths else "Has a side effect", "amber"
+        if self._blocking:
+            yield "Blocked" if any(f.effect is Effect.DENY for f in self._blocking) else "Needs an override", "red"
+        elif any(finding.blocks for finding in self._findings):
             yield "Overridden", "amber"
-        if self._state.is_editable and now.status in (StepStatus.SUCCEEDED, StepStatus.SKIPPED):
-            yield f"{_STATUS_BADGES[now.status][0]}, locked", "grey"
-        elif now.status is StepStatus.RUNNING and step.id in self._state.held:
-            yield "Held", "amber"
-        elif now.status in _STATUS_BADGES:
-            yield _STATUS_BADGES[now.status]
+        yield from self._status_badges()
 
-    def _preview(self, step: Step, now: StepState) -> Preview | None:
-        state, call = self._state, self._state.planned.get(step.id)
-        if not (state.is_editable and now.status is StepStatus.PENDING):
-            return now.shown.preview if now.shown else None
+    def _status_badges(self) -> Iterator[Badge]:
+        status = self._now.status
+        if self._state.is_editable and status in (StepStatus.SUCCEEDED, StepStatus.SKIPPED):
+            yield f"{_STATUS_BADGES[status][0]}, locked", "grey"
+        elif status is StepStatus.RUNNING and self._step.id in self._state.held:
+            yield "Held", "amber"
+        elif status in _STATUS_BADGES:
+            yield _STATUS_BADGES[status]
+
+    def _preview(self) -> Preview | None:
+        state, call = self._state, self._call
+        if not (state.is_editable and self._is_pending):
+            return self._now.shown.preview if self._now.shown else None
         # A diff shows the file's text, which a requester could otherwise read without any approval.
-        if (
-            call
-            and call.step is step
-            and self._rights.see_all
-            and len(state.plan.steps) <= state.scope.policy.max_steps
-        ):
-            return call.preview()
-        return None
+        may_see = self._rights.see_all and len(state.plan.steps) <= state.scope.policy.max_steps
+        return call.preview() if may_see and call and call.step is self._step else None
 
 
 def _pieces(value: Json) -> tuple[str | Reference, ...]:

@@ -1,22 +1,26 @@
-"""Where each step goes in the small picture of a plan's order."""
+"""Where each step goes in the picture of a plan's order."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
+from statistics import fmean
 
 from runs.engine.plans.graph import Graph
-from runs.engine.plans.schema import Plan
 from runs.engine.values import shorten
 from runs.queries.cards import Card
 
-MOST_STEPS = 40
-_WIDTH, _BOX, _ROW, _GAP, _ACROSS = 320, 30, 58, 8, 8
+_WIDTH, _BOX, _GAP, _BETWEEN_LEVELS, _WIDEST, _ACROSS, _LETTER = 320, 30, 6, 26, 150, 8, 7
+# A step that waits for more than this many gets a line from each, without a look at which of them say nothing new.
+_MOST_COMPARED = 50
 
 
 @dataclass(frozen=True)
 class Node:
     key: str
     label: str
+    title: str
     tone: str
+    needs: str
     x: int
     y: int
     width: int
@@ -27,36 +31,77 @@ class Node:
 
 
 @dataclass(frozen=True)
+class Level:
+    """Steps that do not wait for each other. If they take several rows, lines end at a frame around them."""
+
+    top: int
+    bottom: int
+
+    @property
+    def height(self) -> int:
+        return self.bottom - self.top
+
+
+@dataclass(frozen=True)
 class Drawing:
     nodes: tuple[Node, ...]
-    edges: tuple[str, ...]
+    frames: tuple[Level, ...]
+    lines: str
     height: int
 
 
-def draw(plan: Plan, cards: list[Card]) -> Drawing | None:
-    if not 1 < len(cards) <= MOST_STEPS:
+def draw(graph: Graph, cards: list[Card]) -> Drawing | None:
+    if len(cards) < 2:
         return None
-    graph, by_id = Graph(plan), {card.step.id: card for card in cards}
-    rows = [level[n : n + _ACROSS] for level in graph.levels() for n in range(0, len(level), _ACROSS)]
-    nodes = {}
-    for depth, row in enumerate(rows):
-        width = min((_WIDTH - 2 + _GAP) // len(row) - _GAP, 150)
-        left = (_WIDTH - len(row) * (width + _GAP) + _GAP) // 2
-        for index, step in enumerate(row):
-            card = by_id[step]
-            x, y = left + index * (width + _GAP), 1 + depth * _ROW
-            nodes[step] = Node(card.key, _label(card, (width - 8) // 7), card.tone, x, y, width)
-    edges = (_curve(nodes[need], nodes[step]) for step, needs in graph.needs.items() for need in needs)
-    return Drawing(tuple(nodes.values()), tuple(edges), (len(rows) - 1) * _ROW + _BOX + 2)
+    by_id = {card.step.id: card for card in cards}
+    nodes: dict[int, Node] = {}
+    levels: dict[int, Level] = {}
+    top = 1
+    for steps in graph.levels():
+        # Under what they wait for, so that few lines cross.
+        steps.sort(key=lambda step: fmean([nodes[n].middle for n in graph.needs[step] if n in nodes] or [0]))
+        level, placed = _place([by_id[step] for step in steps], top)
+        nodes |= zip(steps, placed, strict=True)
+        levels |= dict.fromkeys(steps, level)
+        top = level.bottom + _BETWEEN_LEVELS
+    lines = (
+        _curve(nodes[need].middle, levels[need].bottom, nodes[step].middle, levels[step].top)
+        for need, step in _direct_needs(graph)
+    )
+    frames = tuple(level for level in dict.fromkeys(levels.values()) if level.height > _BOX)
+    return Drawing(tuple(nodes.values()), frames, "".join(dict.fromkeys(lines)), top - _BETWEEN_LEVELS + 1)
 
 
-def _label(card: Card, room: int) -> str:
-    path = card.step.args.get("path")
+def _place(cards: list[Card], top: int) -> tuple[Level, list[Node]]:
+    across = min(len(cards), _ACROSS)
+    padding = _GAP if len(cards) > across else 0
+    width = min((_WIDTH - 2 - 2 * padding + _GAP) // across - _GAP, _WIDEST)
+    left = (_WIDTH - across * (width + _GAP) + _GAP) // 2
+    nodes = [
+        _node(card, left + index % across * (width + _GAP), top + padding + index // across * (_BOX + _GAP), width)
+        for index, card in enumerate(cards)
+    ]
+    return Level(top, nodes[-1].y + _BOX + padding), nodes
+
+
+def _node(card: Card, x: int, y: int, width: int) -> Node:
+    step, room = card.step, (width - 8) // _LETTER
+    path = step.args.get("path")
     name = PurePosixPath(path).name if isinstance(path, str) and "${" not in path else ""
-    mark = "✓" if card.state.status == "succeeded" and room > 7 else str(card.step.id)
-    return shorten(f"{mark} {name or card.step.tool}", room) if room > 7 else mark
+    mark = "✓" if card.state.status == "succeeded" else str(step.id)
+    label = shorten(f"{mark} {name or step.tool}", room) if room > 7 else str(step.id)
+    title = " · ".join([f"Step {step.id}: {shorten(step.description or step.tool)}", *(b[0] for b in card.badges)])
+    return Node(card.key, label, title, card.tone, " ".join(map(str, step.depends_on)), x, y, width)
 
 
-def _curve(start: Node, end: Node) -> str:
-    top, between = start.y + _BOX, (start.y + _BOX + end.y) // 2
-    return f"M{start.middle} {top}C{start.middle} {between} {end.middle} {between} {end.middle} {end.y}"
+def _direct_needs(graph: Graph) -> Iterator[tuple[int, int]]:
+    """Without those that follow from the others, whose lines would only run behind the steps between."""
+    ordered = set(graph.order)
+    for step, needs in graph.needs.items():
+        others = needs if step in ordered and len(needs) <= _MOST_COMPARED else ()
+        yield from ((need, step) for need in needs if not any(graph.is_before(need, other) for other in others))
+
+
+def _curve(x1: int, y1: int, x2: int, y2: int) -> str:
+    between = (y1 + y2) // 2
+    return f"M{x1} {y1}C{x1} {between} {x2} {between} {x2} {y2}"

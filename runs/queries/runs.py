@@ -1,9 +1,10 @@
 """One run as it stands, for pages and the API."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import cached_property
+from functools import cache, cached_property
 
 from django.db.models import QuerySet
 
@@ -12,6 +13,7 @@ from runs.access import no_such_run, visible_runs
 from runs.engine.checks.calls import Call as PlannedCall
 from runs.engine.checks.findings import Finding, Report
 from runs.engine.plans import schema
+from runs.engine.plans.graph import Graph
 from runs.engine.schedule import StepStatus
 from runs.engine.toolkit.scope import Scope
 from runs.engine.values import Json
@@ -74,12 +76,19 @@ class StepState:
         return (self.finished_at - self.started_at).total_seconds() if self.started_at and self.finished_at else None
 
 
+def _remembering(scope: Scope) -> Scope:
+    """For one look at a run, which asks about each path for its finding, its card and its diff. Never for a call."""
+    rules = copy(scope.workspace.rules)
+    rules.judge = cache(scope.workspace.rules.judge)  # type: ignore[method-assign]
+    return replace(scope, workspace=replace(scope.workspace, rules=rules))
+
+
 class RunState:
     """Each part is loaded when it is first asked for."""
 
     def __init__(self, run: Run, scope: Scope | None = None) -> None:
         self.run = run
-        self.scope = scope or installation.scope()
+        self.scope = _remembering(scope or installation.scope())
         self.plan = run.plan
         self.in_review = run.status == RunStatus.REVIEW
 
@@ -90,6 +99,10 @@ class RunState:
     @cached_property
     def planned(self) -> dict[int, PlannedCall]:
         return {s.id: PlannedCall.planned(s, self.scope) for s in self.plan.steps if s.tool in self.scope.catalog}
+
+    @cached_property
+    def graph(self) -> Graph:
+        return Graph(self.plan)
 
     @cached_property
     def replaced(self) -> list[schema.Step]:

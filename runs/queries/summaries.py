@@ -14,7 +14,7 @@ from runs.queries.runs import RunState
 _TITLE = 140
 
 
-def heading(state: RunState) -> JsonObject:
+def heading(state: RunState, rights: Rights) -> JsonObject:
     run, task = state.run, state.run.task.value
     title = shorten(task, _TITLE)
     return {
@@ -28,6 +28,7 @@ def heading(state: RunState) -> JsonObject:
         "version": run.version.number if run.version else None,
         "approvers": [approval.by for approval in state.approvals],
         "is_paused": run.is_paused,
+        "can_run_again": rights.edit and run.has_ended and bool(state.plan.steps),
         "replans": run.replans,
         "max_replans": max(state.scope.policy.max_replans, run.replans),
     }

@@ -27,19 +27,35 @@ def versions(state: RunState) -> list[JsonObject]:
 
 
 def comparison(state: RunState, older: int | None, newer: int | None) -> JsonObject:
-    every = {version.number: version for version in state.run.versions.select_related("author").order_by("number")}
-    newer = newer if newer in every else max(every, default=0)
-    older = older if older in every else (newer or 0) - 1
-    shown: JsonObject = {"choices": [(number, version.by) for number, version in every.items()]}
-    shown |= {"run": state.run.pk, "causes": _causes(state)}
-    if older in every and newer in every:
+    """By default, all that has changed since a version was last approved, or else since the first."""
+    every, listed = _by_number(state), versions(state)[::-1]
+    approved = [event.fields["data"]["version"] for event in events_of(state.run, Kind.RUN_STARTED, Kind.RUN_APPROVED)]
+    last = max(every, default=0)
+    since = max((number for number in approved if number < last), default=1)
+    if older not in every:
+        older = newer - 1 if newer in every else since
+    newer = newer if newer in every else last
+    shown: JsonObject = {"run": state.run.pk, "choices": listed, "causes": _causes(state, listed)}
+    if older in every:
         diff = diff_of(every[newer]) if older == newer - 1 else diff_plans(every[older].plan, every[newer].plan)
-        shown |= {"older": older, "newer": newer, "diff": diff}
+        shown |= {"older": older, "newer": newer, "diff": diff, "is_default": (older, newer) == (since, last)}
+    return shown | {"since": since, "was_approved": since in approved, "is_approved": last in approved, "last": last}
+
+
+def raw(state: RunState, number: int | None) -> JsonObject:
+    """One version, as the API gives it."""
+    version = _by_number(state).get(number or 0, state.run.version)
+    shown: JsonObject = {"run": state.run.pk, "choices": versions(state)[::-1]}
+    if version:
+        shown |= {"number": version.number, "hash": version.plan_hash, "plan": version.plan.data()}
     return shown
 
 
-def _causes(state: RunState) -> list[JsonObject]:
-    every = versions(state)[::-1]
+def _by_number(state: RunState) -> dict[int, Version]:
+    return {version.number: version for version in state.run.versions.all()}
+
+
+def _causes(state: RunState, every: list[JsonObject]) -> list[JsonObject]:
     events = events_of(state.run, Kind.PLAN_REPLANNED, Kind.PLAN_DRIFTED)
     return [
         entry.data

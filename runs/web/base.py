@@ -6,7 +6,7 @@ from typing import Any
 
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
+from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
 from django_htmx.middleware import HtmxDetails
@@ -77,6 +77,11 @@ def show(
         "has_model": installation.has_model(),
     }
     return render(request, template, frame | (context or {}), status=status)
+
+
+def done(request: Request, run_id: int) -> HttpResponse:
+    """Nothing to show: the socket brings the new state."""
+    return HttpResponse() if request.htmx else redirect("run", run_id)
 
 
 def posted_number(request: Request, name: str) -> int:

@@ -1,15 +1,10 @@
-"""The buttons of a run's page. They answer with nothing to show: the socket brings the new state."""
+"""The buttons of a run's page."""
 
 from django.http import HttpResponse
-from django.shortcuts import redirect
 
 from runs.actions import decisions, review
 from runs.errors import Refusal
-from runs.web.base import Request, posted_number, signed_in
-
-
-def _done(request: Request, run_id: int) -> HttpResponse:
-    return HttpResponse() if request.htmx else redirect("run", run_id)
+from runs.web.base import Request, done, posted_number, signed_in
 
 
 def _comment(request: Request) -> str:
@@ -20,37 +15,37 @@ def _comment(request: Request) -> str:
 def approve(request: Request, run_id: int) -> HttpResponse:
     version = posted_number(request, "version")
     review.approve(request.person, run_id, version, _comment(request), request.POST.get("override"))
-    return _done(request, run_id)
+    return done(request, run_id)
 
 
 @signed_in("POST")
 def reject(request: Request, run_id: int) -> HttpResponse:
     review.reject(request.person, run_id, posted_number(request, "version"), _comment(request))
-    return _done(request, run_id)
+    return done(request, run_id)
 
 
 @signed_in("POST")
 def revise(request: Request, run_id: int) -> HttpResponse:
     review.revise(request.person, run_id, posted_number(request, "version"), _comment(request))
-    return _done(request, run_id)
+    return done(request, run_id)
 
 
 @signed_in("POST")
 def pause(request: Request, run_id: int) -> HttpResponse:
     decisions.pause(request.person, run_id)
-    return _done(request, run_id)
+    return done(request, run_id)
 
 
 @signed_in("POST")
 def resume(request: Request, run_id: int) -> HttpResponse:
     decisions.resume(request.person, run_id)
-    return _done(request, run_id)
+    return done(request, run_id)
 
 
 @signed_in("POST")
 def cancel(request: Request, run_id: int) -> HttpResponse:
     decisions.cancel(request.person, run_id, _comment(request))
-    return _done(request, run_id)
+    return done(request, run_id)
 
 
 @signed_in("POST")
@@ -60,4 +55,4 @@ def decide(request: Request, run_id: int, number: int) -> HttpResponse:
     except ValueError:
         raise Refusal("invalid_request", "Choose what is to happen with the step.") from None
     decisions.decide(request.person, run_id, number, posted_number(request, "attempt"), decision, _comment(request))
-    return _done(request, run_id)
+    return done(request, run_id)

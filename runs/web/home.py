@@ -4,6 +4,8 @@ from contextlib import suppress
 
 from django.http import HttpResponse
 from django.shortcuts import redirect
+from django.urls import reverse
+from django_htmx.http import HttpResponseClientRedirect
 
 from runs.access import Right, require
 from runs.actions.submitting import submit
@@ -11,7 +13,7 @@ from runs.engine.planners.modes import Mode
 from runs.engine.plans.schema import MAX_PLAN_BYTES
 from runs.engine.text import NotText, decode
 from runs.engine.values import Json, JsonObject
-from runs.errors import Refusal
+from runs.errors import Conflict, Refusal
 from runs.models import RunStatus
 from runs.queries.runs import get_run
 from runs.web import examples
@@ -55,6 +57,17 @@ def new_run(request: Request) -> HttpResponse:
         typed = {"task": task, "plan": pasted, "mode": mode, "error": refusal.message}
         return show(request, "new_run.html", _task_box() | typed, status=refusal.status)
     return redirect("run", run.pk)
+
+
+@signed_in("POST")
+def run_again(request: Request, run_id: int) -> HttpResponse:
+    """The copy is checked afresh and waits for review: no approval or override comes with it."""
+    earlier = get_run(request.user, run_id)
+    require(request.user, Right.SUBMIT)
+    if not earlier.plan.steps:
+        raise Conflict("wrong_state", f"Run {run_id} has no plan to copy. Submit a new task.")
+    run = submit(request.person, earlier.task.value, earlier.plan.data(), execute=earlier.execute)
+    return HttpResponseClientRedirect(reverse("run", args=[run.pk])) if request.htmx else redirect("run", run.pk)
 
 
 def _given_plan(pasted: str, upload: bytes | None, *, is_empty: bool) -> Json:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from django.http import QueryDict
 
 from runs.engine.checks.calls import Call
+from runs.engine.plans.edits import following
 from runs.engine.plans.reader import read_plan
 from runs.engine.plans.schema import Plan, Step
 from runs.engine.plans.syntax import Unreadable, parse_json
@@ -107,7 +108,7 @@ class StepForm:
             name: value for name, value in (data["args"] | dict(self._changes())).items() if value is not _REMOVED
         }
         if data["description"] == self.step.description:
-            data["description"] = _following(data["description"], self.step.args, data["args"])
+            data["description"] = following(data["description"], self.step.args, data["args"])
         return data
 
     def _changes(self) -> Iterator[tuple[str, Json]]:
@@ -119,13 +120,6 @@ class StepForm:
                 yield field.name, _value(field, text) if text or may_be_empty else _REMOVED
 
 
-def _following(description: str, old: JsonObject, new: JsonObject) -> str:
-    """A description that went on naming the old file or query would mislead the next reviewer."""
-    pairs = [(old.get(name), new.get(name)) for name in ("path", "query")]
-    words = {before: after for before, after in pairs if before and isinstance(before, str) and isinstance(after, str)}
-    return " ".join(words.get(word) or word for word in description.split(" "))
-
-
 def _value(field: Field, text: str) -> Json:
     if not field.is_json:
         return text
@@ -133,5 +127,5 @@ def _value(field: Field, text: str) -> Json:
         return parse_json(text)
     except Unreadable as error:
         if text.lstrip().startswith(("{", "[")):
-            raise Refusal("unreadable_plan", f"`{field.name}` was not saved. {error}") from None
+            raise Refusal("unreadable_plan", f"`{field.name}` cannot be saved. {error}") from None
         return text  # a reference, or a mistake that the check will show at this field

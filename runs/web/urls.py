@@ -1,7 +1,22 @@
 from django.contrib.auth.views import LogoutView
 from django.urls import path
 
-from runs.web import account, decisions, desk, editing, exporting, health, home, policies, run, searching, team, tools
+from runs.web import (
+    account,
+    commenting,
+    decisions,
+    desk,
+    editing,
+    exporting,
+    fixing,
+    health,
+    home,
+    policies,
+    run,
+    searching,
+    team,
+    tools,
+)
 
 urlpatterns = [
     path("", home.inbox, name="inbox"),
@@ -20,6 +35,7 @@ urlpatterns = [
     path("runs/<int:run_id>", run.tab, {"name": "plan"}, name="run"),
     path("runs/<int:run_id>/changes", run.tab, {"name": "changes"}, name="changes"),
     path("runs/<int:run_id>/result", run.tab, {"name": "result"}, name="result"),
+    path("runs/<int:run_id>/raw", run.tab, {"name": "raw"}, name="raw"),
     path("runs/<int:run_id>/record", run.tab, {"name": "record"}, name="record"),
     path("runs/<int:run_id>/record/<int:seq>", run.event, name="event"),
     path("runs/<int:run_id>/approve", decisions.approve, name="approve"),
@@ -28,10 +44,14 @@ urlpatterns = [
     path("runs/<int:run_id>/pause", decisions.pause, name="pause"),
     path("runs/<int:run_id>/resume", decisions.resume, name="resume"),
     path("runs/<int:run_id>/cancel", decisions.cancel, name="cancel"),
+    path("runs/<int:run_id>/again", home.run_again, name="run_again"),
     path("runs/<int:run_id>/json", editing.as_json, name="as_json"),
     path("runs/<int:run_id>/steps/new", editing.step_form, name="add_step"),
     path("runs/<int:run_id>/steps/<int:number>", editing.step_form, name="edit_step"),
     path("runs/<int:run_id>/steps/<int:number>/remove", editing.remove_step, name="remove_step"),
+    path("runs/<int:run_id>/steps/<int:number>/fix", fixing.fix, name="fix"),
+    path("runs/<int:run_id>/steps/<int:number>/files", fixing.files, name="files"),
+    path("runs/<int:run_id>/steps/<int:number>/comments", commenting.comment, name="comment"),
     path("runs/<int:run_id>/steps/<int:number>/decision", decisions.decide, name="decide"),
     path("runs/<int:run_id>/steps/<int:number>/thoughts/<int:thought_id>", searching.thought),
     path("runs/<int:run_id>/steps/<int:number>/hold", searching.hold, name="hold"),

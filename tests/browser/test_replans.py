@@ -12,7 +12,7 @@ def test_the_replanning_example_keeps_finished_work_and_is_fixed_in_place(site, 
     expect(page.locator("#story")).to_contain_text("Replanned because step 2 did not give what was expected")
     expect(page.locator("#heading")).to_contain_text("replan 1 of 2")
     expect(page.locator("#step-1")).to_contain_text("Done, locked")
-    expect(page.locator("#step-1 button")).to_have_count(0)
+    expect(page.locator("#step-1 button")).to_have_text(["Comment"])
     page.locator("#step-4").get_by_label("query").fill("MAX_RETRIES")
     button(page.locator("#step-4"), "Save").click()
     expect(page.locator("#approve")).to_have_text("Approve version 3")

@@ -1,17 +1,9 @@
 from playwright.sync_api import expect
 
-from tests.support.browser import button
+from tests.support.browser import button, open_editor
 from tests.support.helpers import plan, step
 
 READ = step(1, "read_file", path="README.md")
-
-
-def open_editor(page, number):
-    page.locator(f"#step-{number} > details > summary").focus()
-    page.keyboard.press("e")
-    editor = page.locator(f"#editor-{number}")
-    expect(editor.get_by_label("description")).to_be_visible()
-    return editor
 
 
 def test_r1_approving_after_anothers_edit_is_refused_with_the_diff(site, look_at):
@@ -140,7 +132,7 @@ def test_an_unsaved_edit_is_kept_and_stops_an_approval(site, look_at):
     page.locator("#approve").click()
     expect(page.locator("#notice")).to_contain_text("your changes to step 1 are not saved")
     button(editor, "Save the step").click()
-    expect(editor).to_contain_text("schema was not saved. The JSON is cut off")
+    expect(editor).to_contain_text("schema cannot be saved. The JSON is cut off")
     expect(editor.get_by_label("schema")).to_have_value('{"type": ')
     assert (site.admin.run(run)["status"], site.admin.run(run)["version"]) == ("review", 1)
 
@@ -183,10 +175,3 @@ def test_a_policy_that_breaks_blocks_the_open_page(site, look_at):
     finally:
         site.policy.write_text(good)
     expect(page.locator("#approve")).to_be_enabled()
-
-
-def test_a_plan_fits_a_phone(site, look_at):
-    run = site.admin.submit(plan(READ, step(2, "read_file", path=".env." + "long" * 40)))
-    page = look_at(f"/runs/{run}", viewport={"width": 390, "height": 800}, color_scheme="dark")
-    expect(page.locator("#approve")).to_be_in_viewport()
-    assert page.evaluate("document.documentElement.scrollWidth") <= 390

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from tests.support.helpers import plan, step
@@ -83,3 +85,37 @@ def test_a_plan_that_makes_no_sense_still_has_a_page_with_every_finding(steps, o
     assert findings
     assert all(f'data-code="{finding["code"]}"' in page for finding in findings)
     assert {operator.pages.get(f"/runs/{run}/{tab}").status_code for tab in ("result", "record", "json")} == {200}
+
+
+def test_two_edits_of_one_field_are_both_shown_until_one_is_chosen(operator, admin):
+    run = operator.submit(plan(step(1, "read_file", path="README.md")))
+    save(admin, run, 1, {"arg.path": "src/llm.py", "arg.end_line": "5"})
+    form = {"opened": 1, "arg.path": "src/config.py", "arg.end_line": "5"}
+    # Having seen version 2, as after a reload, is no reason to pass over it.
+    for seen in (1, 2):
+        refused = save(operator, run, 1, form, version=seen)
+        assert (refused.status_code, re.findall(r'<td class="value">(.*?)<', refused.text)) == (
+            409,
+            ["src/llm.py", "src/config.py"],
+        )
+    save(operator, run, 1, form | {"despite": 2}, version=2)
+    assert operator.run(run)["steps"][0]["args"] == {"path": "src/config.py", "end_line": 5}
+
+
+@pytest.mark.parametrize(
+    ("path", "form", "said"),
+    [
+        ("steps/1", {"arg.path": "README.md"}, "nothing blocks the plan"),
+        ("steps/1", {"arg.path": "../x"}, "leads outside the workspace"),
+        ("steps/1", {"arg.end_line": "[1"}, "The JSON is cut off"),
+        ("steps/new", {"arg.path": "README.md"}, "step 1 is blocked"),
+        ("json", {"plan": '[{"id": 4, "tool": "nope"}]'}, "There is no tool"),
+        ("json", {"plan": "steps: [oops"}, "line 1"),
+    ],
+)
+def test_what_is_typed_is_checked_and_not_saved(path, form, said, operator, auditor):
+    run = operator.submit(plan(step(1, "read_file", path=".env")))
+    before = operator.events(run)
+    assert said in operator.pages.post(f"/runs/{run}/{path}?check", form).text
+    assert auditor.pages.post(f"/runs/{run}/{path}?check", form).status_code == 403
+    assert operator.events(run) == before

@@ -3,7 +3,7 @@ from contextlib import contextmanager
 
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.helpers import missing
+from tests.support.helpers import from_npm, missing
 
 _FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
@@ -36,3 +36,19 @@ def live(page):
 
 def button(scope, name):
     return scope.get_by_role("button", name=name)
+
+
+def open_editor(page, number):
+    page.locator(f"#step-{number} > details > summary").focus()
+    page.keyboard.press("e")
+    editor = page.locator(f"#editor-{number}")
+    expect(editor.get_by_label("description")).to_be_visible()
+    return editor
+
+
+def barriers(page):
+    """What axe-core finds serious on the page as it stands."""
+    if not page.evaluate("'axe' in window"):
+        page.evaluate(from_npm("axe-core/axe.min.js").read_text())
+    found = page.evaluate("axe.run({resultTypes: ['violations']})")["violations"]
+    return [(v["id"], node["html"]) for v in found if v["impact"] in ("serious", "critical") for node in v["nodes"]]

@@ -54,6 +54,27 @@ class PlanDiff(BaseModel):
         return " · ".join(f"{count} {kind}" for kind, count in counts.items() if count)
 
 
+class Collision(BaseModel):
+    """One field that two people changed in different ways."""
+
+    model_config = ConfigDict(frozen=True)
+
+    theirs: FieldChange
+    mine: FieldChange
+
+    @property
+    def sides(self) -> tuple[FieldChange, FieldChange]:
+        return self.theirs, self.mine
+
+
+def collisions(base: JsonObject, theirs: JsonObject, mine: JsonObject) -> list[Collision]:
+    """Between two edits of one step, each given as its data. Dependencies merge, so they never collide."""
+    their_changes, my_changes = ({c.field: c for c in _compare(_flat(base), _flat(each))} for each in (theirs, mine))
+    differing = (change.field for change in _compare(_flat(theirs), _flat(mine)) if change.field != "depends_on")
+    both = (field for field in differing if field in their_changes and field in my_changes)
+    return [Collision(theirs=their_changes[field], mine=my_changes[field]) for field in both]
+
+
 def diff_plans(old: Plan, new: Plan) -> PlanDiff:
     """The planner's explanation is left out: it changes nothing that runs."""
     changes, kept = [], 0
@@ -120,10 +141,11 @@ def _own_fields(plan: Plan) -> JsonObject:
 
 
 def _fields(step: Step | None) -> JsonObject:
-    if step is None:
-        return {}
-    own = step.data()
-    del own["id"]
+    return _flat(step.data()) if step else {}
+
+
+def _flat(step: JsonObject) -> JsonObject:
+    own = {name: value for name, value in step.items() if name != "id"}
     nested = {f"{group}.{k}": v for group in ("args", "expect") for k, v in own.pop(group, {}).items()}
     return {name: value for name, value in own.items() if value not in ("", [])} | nested
 

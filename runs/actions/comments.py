@@ -1,0 +1,19 @@
+from runs.access import Right, require
+from runs.actions.change import change
+from runs.actions.review import wrong_state
+from runs.actions.submitting import typed_text
+from runs.audit.ledger import Person
+from runs.errors import NotFound
+from runs.models import Kind
+
+
+def comment_on(person: Person, run_id: int, number: int, text: str) -> int:
+    """Returns the number of its event. A comment makes no version, so approvals stand."""
+    with change(run_id, person) as c:
+        require(person.user, Right.EDIT, c.run)
+        if c.run.has_ended:
+            raise wrong_state(c.run, "commented on")
+        if number not in c.run.plan.by_id:
+            raise NotFound("not_found", f"The plan of run {run_id} has no step {number}.")
+        c.record(Kind.STEP_COMMENTED, {"step": number}, comment=typed_text(text, "comment", required=True))
+        return c.chain.seq
