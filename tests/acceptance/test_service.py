@@ -63,6 +63,29 @@ def submit(service, monkeypatch, tmp_path, capsys):
     return submit
 
 
+def told(service, run):
+    return [body for body in service.hooks.verified if body["data"]["id"] == run]
+
+
+def test_the_manuals_script_gets_its_plan_approved_with_an_edit_and_runs_the_edited_plan(service):
+    assert len(block("python").splitlines()) <= 20
+    with running(service, "-c", block("python")) as script:
+        asked = wait_for(lambda: [b["data"] for b in service.hooks.verified if "the sale" in b["data"]["task"]])[0]
+        run = service.admin.run(asked["id"])
+        assert service.admin.request("POST", f"/runs/{run['id']}/approve", {"version": 1}).json()["code"] == "blocked"
+        wait_for(lambda: f"Run {run['id']} needs review" in service.mailbox.subjects)
+        run["plan"]["steps"][0]["args"]["replicas"] = 6
+        edited = service.admin.call("PUT", f"/runs/{run['id']}/plan", {"version": 1, "plan": run["plan"]})
+        service.admin.approve(run["id"], 2)
+        assert (*script.communicate(timeout=60), script.returncode) == (block("text"), "", 0)
+    [approved] = wait_for(lambda: told(service, run["id"])[1:])
+    assert (approved["type"], approved["data"]["plan_hash"]) == ("run.approved", edited["plan_hash"])
+    assert "step.started" not in service.admin.kinds(run["id"])
+    assert f"{service.url}/runs/{run['id']}" in service.mailbox.mails[0].get_content()
+    stored = b"".join(file.read_bytes() for file in service.data.glob("agentui.sqlite3*"))
+    assert (b"Prepare for the sale" in stored, HIDDEN.encode() in stored, SECRET.encode() in stored) == (1, 0, 0)
+
+
 def test_submit_prints_the_number_and_exits_with_the_outcome(submit, service):
     status, number, progress = submit("Read it", "--key", "a")
     assert (status, progress) == (0, f"Run {int(number)}: {service.url}/runs/{number}Version 1 waits for review.\n")
