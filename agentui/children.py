@@ -45,6 +45,7 @@ def _web(listener: int, on_ready: Callable[[], None]) -> None:
         server_header=False,
         forwarded_allow_ips=settings.AGENTUI.proxies,
         ws_max_size=4_096,
+        ws_per_message_deflate=False,  # it would compress the same news once for each socket
         timeout_graceful_shutdown=3,
     )
     config.load()

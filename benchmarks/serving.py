@@ -1,4 +1,4 @@
-"""What serving costs. Run `python -m benchmarks.serving` from the repository's root."""
+"""What serving costs. Run `python -m benchmarks serving` from the repository's root."""
 
 import asyncio
 import re
@@ -19,7 +19,8 @@ from tests.support.ports import free_port
 from tests.support.server import Server
 
 VIEWERS, STEPS, IDLE_SECONDS = 200, 20, 10
-OFFLINE = {"DJANGO_SETTINGS_MODULE": "agentui.settings", "ANTHROPIC_API_KEY": None, "ANTHROPIC_BASE_URL": None}
+# An install has its bytecode compiled.
+AS_INSTALLED = {"DJANGO_SETTINGS_MODULE": "agentui.settings", "PYTHONDONTWRITEBYTECODE": None}
 SIGN_IN_ALL = f"""
 from django.test import Client
 from runs.actions.users import save_user
@@ -36,7 +37,7 @@ SUCCEEDED = re.compile(r'id="step-(\d+)"[^>]* data-status="succeeded"')
 @contextmanager
 def prepared_server(**environ):
     with tempfile.TemporaryDirectory() as folder:
-        server = Server(Path(folder), **OFFLINE | environ)
+        server = Server(Path(folder), **AS_INSTALLED, **environ)
         server.command("user", "admin", "--role", "admin")
         try:
             yield server
@@ -44,9 +45,9 @@ def prepared_server(**environ):
             server.stop()
 
 
-def commit_to_socket(**environ):
+def commit_to_socket():
     """Each viewer is another person. The clock starts as the step's last transaction begins."""
-    with prepared_server(**environ) as server:
+    with prepared_server() as server:
         sessions = server.command("shell", "--verbosity", "0", "--command", SIGN_IN_ALL).stdout.split()
         api = server.start().api()
         run = api.submit(plan(*(step(n + 1, "wait", *[n] * (n > 0), seconds=0.5) for n in range(STEPS))))
@@ -81,6 +82,7 @@ async def watch(socket):
 
 def start_and_idle(**environ):
     with prepared_server(**environ) as server, httpx2.Client(trust_env=False, timeout=60) as client:
+        server.start("--only", "web").stop()
         server.port, began = free_port(), time.monotonic()
         server.spawn(*server.program, "serve", "--port", str(server.port))
         wait_for(lambda: answers(client, f"http://127.0.0.1:{server.port}/sign-in"), "the sign-in page")

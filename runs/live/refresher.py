@@ -22,7 +22,7 @@ logger = logging.getLogger("agentui")
 _LOOK_ANYWAY = 2.0
 # All pages share one thread, so a costly one rests for a multiple of its cost before it is made again.
 _COSTLY, _REST, _REST_IF_UNSTAMPED = 0.04, 2, 30
-_TIME_FOR_PEERS = 0.008
+_TIME_FOR_PEERS = 0.005
 
 Deliveries = dict[Viewer, str | None]  # None: close
 
