@@ -1,4 +1,4 @@
-"""What serving costs. Run `python -m benchmarks serving` from the repository's root."""
+"""How soon many viewers see a commit, how soon `serve` answers, and what it costs when idle."""
 
 import asyncio
 import re
@@ -13,6 +13,7 @@ import httpx2
 import psutil
 from websockets.asyncio.client import connect
 
+from benchmarks.support.figures import ms, p95, show
 from tests.support.helpers import plan, step, wait_for
 from tests.support.messages import KEY, Messages
 from tests.support.ports import free_port
@@ -53,9 +54,9 @@ def commit_to_socket():
         run = api.submit(plan(*(step(n + 1, "wait", *[n] * (n > 0), seconds=0.5) for n in range(STEPS))))
         arrivals = asyncio.run(watch_all(server, api, run, sessions))
         ends = {e["data"]["step"]: e["at"] for e in api.events(run) if e["kind"] == "step.succeeded"}
-    delays = [1000 * (seen[n] - datetime.fromisoformat(at).timestamp()) for seen in arrivals for n, at in ends.items()]
-    p95 = statistics.quantiles(delays, n=20)[-1]
-    return f"median {statistics.median(delays):.0f} ms, p95 {p95:.0f} ms, over {len(delays)} deliveries"
+    delays = [seen[n] - datetime.fromisoformat(at).timestamp() for seen in arrivals for n, at in ends.items()]
+    figure = f"median {ms(statistics.median(delays))}, p95 {ms(p95(delays))}"
+    show(f"commit to socket, {VIEWERS} viewers of one run", figure, "under 100 ms (p95)", p95(delays) < 0.1)
 
 
 async def watch_all(server, api, run, sessions):
@@ -80,7 +81,7 @@ async def watch(socket):
     return seen
 
 
-def start_and_idle(**environ):
+def start_and_idle(what, **environ):
     with prepared_server(**environ) as server, httpx2.Client(trust_env=False, timeout=60) as client:
         server.start("--only", "web").stop()
         server.port, began = free_port(), time.monotonic()
@@ -94,8 +95,9 @@ def start_and_idle(**environ):
         time.sleep(IDLE_SECONDS)
         share = (processor_seconds(family) - before) / IDLE_SECONDS
         megabytes = sum(process.memory_full_info().pss for process in family) / 1e6
-    idle = f"{megabytes:.0f} MB (PSS) and {share:.1%} of a core in {len(family)} processes"
-    return f"sign-in page after {seconds:.1f} s; idle, {idle}"
+    show(f"{what}, until the sign-in page answers", f"{seconds:.1f} s", "5 s", seconds < 5)
+    show(f"{what}, idle", f"{megabytes:.0f} MB (PSS) in {len(family)} processes", "under 600 MB", megabytes < 600)
+    show(f"{what}, idle", f"{share:.1%} of a core", "under 8%", share < 0.08)
 
 
 def answers(client, url):
@@ -110,14 +112,10 @@ def processor_seconds(processes):
 
 
 def main():
-    print(f"Commit to socket, {VIEWERS} viewers of one run:", commit_to_socket(), flush=True)
-    print("`serve` with no key:", start_and_idle(), flush=True)
+    commit_to_socket()
+    start_and_idle("serve with no key")
     messages = Messages()
     try:
-        print("`serve` with a key:", start_and_idle(ANTHROPIC_API_KEY=KEY, ANTHROPIC_BASE_URL=messages.url), flush=True)
+        start_and_idle("serve with a key", ANTHROPIC_API_KEY=KEY, ANTHROPIC_BASE_URL=messages.url)
     finally:
         messages.close()
-
-
-if __name__ == "__main__":
-    main()

@@ -11,6 +11,7 @@ from runs.audit.verify import verify_chain
 from runs.models import Chain, Content, Event, Run
 from tests.support.helpers import plan, step
 from tests.support.inline import refusal
+from tests.support.postgres import sqlite_only
 
 READ = step(1, "read_file", path="README.md")
 
@@ -108,6 +109,7 @@ def test_changed_or_removed_content_is_named(events):
     assert first_bad() == (3, "its policy was removed")
 
 
+@sqlite_only  # PostgreSQL does not store the longer salt
 def test_content_cannot_be_hidden_in_its_salt(events):
     task = Run.objects.get().task
     Content.objects.filter(pk=task.pk).update(salt=task.salt + task.body[:3], body=task.body[3:])
@@ -125,6 +127,7 @@ def test_nothing_is_added_to_a_forged_head(operator):
     assert refusal(operator.post(run, "approve", version=1)) == (409, "broken_record")
 
 
+@sqlite_only  # test_postgres.py tries PostgreSQL's triggers
 @pytest.mark.parametrize(
     "statement",
     [
