@@ -18,7 +18,7 @@ TASK = "Keep zq-hunter2-7731 and \0 é 😀"
 
 @pytest.fixture(scope="module")
 def made(shared_server):
-    server = shared_server(workers=1)
+    server = shared_server(workers=1, DATABASE_URL=None)
     api, file, tally, gate = server.api(), *(server.folder / name for name in ("backup.zip", "tally", "gate"))
     ended = api.submit(plan(step(1, "read_file", path="README.md")), task=TASK)
     api.approve(ended, 1)
@@ -68,7 +68,7 @@ def test_a_backup_moves_to_postgresql_and_back_and_repeats_nothing(made, new_ser
 
     there.command("forget", "--value", input="zq-hunter2-7731")
     there.command("backup", str(again := there.folder / "again.zip"))
-    back = new_server()
+    back = new_server(DATABASE_URL=None)
     assert "Runs: 3.\nIts record verifies" in back.command("restore", str(again)).stdout
     assert b"zq-hunter2" not in b"".join(everything_in(back.data).values())
 

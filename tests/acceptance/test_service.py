@@ -27,7 +27,7 @@ def block(language):
 def service(tmp_path_factory):
     with closing(Hooks()) as hooks, closing(Mailbox()) as mailbox:
         targets = {"AGENTUI_NOTIFY": mailbox.url, "AGENTUI_WEBHOOK_URL": hooks.url, "AGENTUI_WEBHOOK_SECRET": SECRET}
-        server = Server(tmp_path_factory.mktemp("service"), **targets)
+        server = Server(tmp_path_factory.mktemp("service"), DATABASE_URL=None, **targets)  # its file is read
         try:
             server.start(workers=1)
             server.policy.write_text(block("toml").replace('allow = ["', 'allow = ["read_file", "'))
