@@ -20,9 +20,8 @@ class PolicyChange:
     at: datetime
     hash: str
     is_first: bool
-    is_usable: bool
-    error: str | None
-    diff: Preview | None  # none where the text has been removed from the record
+    error: str
+    diff: Preview
 
 
 def policy_events() -> QuerySet[Event]:
@@ -40,9 +39,14 @@ def policy_diff(before: str, after: str, note: str = "") -> Preview:
     return text_diff("policy.toml", note, unix_lines(before), unix_lines(after))
 
 
+def fault_alone(error: str) -> str:
+    """For a policy that is not the one in force."""
+    return error.removesuffix(" Nothing runs until it is fixed.")
+
+
 def _change(entry: Entry, previous: Entry | None) -> PolicyChange:
     data = entry.data
-    old, new = previous and previous.data["policy"], data["policy"]
-    note = "The text before this has been removed from the record" if previous and old is None else ""
-    diff = None if new is None else policy_diff(old or "", new, note)
-    return PolicyChange(entry.seq, entry.at, data["policy_hash"], not previous, data["usable"], data.get("error"), diff)
+    diff = policy_diff(previous.data["policy"] if previous else "", data["policy"])
+    return PolicyChange(
+        entry.seq, entry.at, data["policy_hash"], not previous, fault_alone(data.get("error", "")), diff
+    )

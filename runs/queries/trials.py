@@ -4,6 +4,8 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from django.db.models import Exists, OuterRef, QuerySet
+
 from runs import installation
 from runs.access import visible_runs
 from runs.engine.checks.calls import Call, check_call
@@ -17,8 +19,9 @@ from runs.engine.text import repair, unix_lines
 from runs.engine.toolkit.scope import Scope
 from runs.engine.values import as_text, shorten
 from runs.errors import Refusal, TooLarge
-from runs.models import Attempt, Run, User
+from runs.models import Attempt, Event, Kind, Run, User
 from runs.queries.past import _BY_POLICY
+from runs.queries.policies import fault_alone
 
 MAX_DRAFT = 50_000
 MOST_RUNS = 200
@@ -106,8 +109,7 @@ def read_draft(text: str) -> PolicyFile:
     except OutOfTime:
         raise TooLarge("draft_too_slow", "The draft's rules take too long to read. Make them simpler.") from None
     if draft.error:
-        fault = draft.error.removeprefix("The policy file").removesuffix(" Nothing runs until it is fixed.")
-        raise Refusal("invalid_draft", f"The{fault}")
+        raise Refusal("invalid_draft", fault_alone(draft.error).replace("policy file draft", "draft", 1))
     return draft
 
 
@@ -122,8 +124,7 @@ def try_draft(user: User, draft: PolicyFile, before: int | None = None) -> Trial
     """Over the newest runs that this person may see, or those older than run `before`."""
     in_force = installation.scope()
     drafted = installation.scope(replace(draft, policy=_confined(draft.policy, in_force.policy)))
-    planned = visible_runs(user).exclude(version=None).order_by("-pk")
-    planned = planned.filter(pk__lt=before) if before else planned
+    planned = _with_plans(user).filter(pk__lt=before) if before else _with_plans(user)
     trial, end = Trial(), time.monotonic() + SECONDS
     newest = planned.select_related("task", "version__source")[: MOST_RUNS + 1]
     for count, run in enumerate(newest.iterator(chunk_size=20)):
@@ -138,10 +139,17 @@ def try_draft(user: User, draft: PolicyFile, before: int | None = None) -> Trial
     return trial
 
 
+def _with_plans(user: User) -> QuerySet[Run]:
+    """Retention leaves a plan without its arguments, and so nothing to judge."""
+    removals = Event.objects.filter(chain__run=OuterRef("pk"), kind=Kind.CONTENT_REMOVED)
+    is_blank = Exists(removals.filter(body__contains='"reason":"age"'))
+    return visible_runs(user).exclude(is_blank).exclude(version=None).order_by("-pk")
+
+
 def _judge(run: Run, drafted: Scope, in_force: Scope) -> Judged:
     attempts = Attempt.objects.filter(step__run=run).exclude(started_at=None).select_related("step", "call")
     made = [Step(id=each.step.number, tool=each.tool, args=each.shown.args) for each in attempts.order_by("pk")]
-    ours, theirs = (_blocking(run, made, scope) for scope in (drafted, in_force))
+    ours, theirs = (_blocking(run, made, scope.for_run(execute=run.execute)) for scope in (drafted, in_force))
     # An argument that is invalid under both policies is the plan's own fault.
     faulty = _invalid(ours) & _invalid(theirs)
     return Judged(run, *([each for each in found if not _invalid([each]) & faulty] for found in (ours, theirs)))

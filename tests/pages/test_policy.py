@@ -8,7 +8,9 @@ from django.test.utils import CaptureQueriesContext
 from django.utils.html import strip_tags
 
 from runs import installation
+from runs.actions.forgetting import Removal, forget
 from runs.actions.policies import record_policy
+from runs.audit.ledger import SYSTEM
 from runs.audit.verify import verify_chain
 from runs.models import Chain
 from runs.queries import policies, trials
@@ -82,7 +84,7 @@ def test_each_change_is_one_event_and_shows_as_a_diff(auditor, requester, home):
         home.policy.unlink() if text is None else home.policy.write_text(text)
         note_policy()
         note_policy()
-    assert [change.is_usable for change in policy_changes()] == [True, False, False, True, True]
+    assert [not change.error for change in policy_changes()] == [True, False, False, True, True]
     page = auditor.pages.get("/policy/history").text
     assert '<div class="removed">max_steps = 5</div><div class="removed">[tools]</div>' in page
     assert ("max_steps = &lt;" in page, "cannot be read" in page, page.count(">In force</span>")) == (True, True, 1)
@@ -141,9 +143,9 @@ def test_a_draft_lists_what_it_would_block_and_what_differs_and_writes_nothing(o
     for said in (
         "blocked 2 of 4 runs",
         "blocks 1 more and lets 1 through",
-        "Denied now allowed New Step 1: The policy denies src/",
-        "Allowed now denied Lifted Step 1: The policy denies .env*",
-        "Needs an override as it is now Step 1: notes.md",
+        "Draft: denied In force: allowed New Step 1: The policy denies src/",
+        "Draft: allowed In force: denied Lifted Step 1: The policy denies .env*",
+        "Draft: needs an override In force: the same Step 1: notes.md",
     ):
         assert said in words(answer)
     assert ({query["sql"].split()[0] for query in queries}, home.policy.read_text()) == ({"SELECT"}, before)
@@ -169,6 +171,13 @@ def test_a_draft_without_a_source_blocks_the_runs_that_searched_it(operator, hom
     home.policy.write_text('[tools]\n[sources]\ndocs = "docs/"\n')
     run = operator.submit(plan(step(1, "search", query="deploy", source="docs")))
     assert listed(tried(operator, "[tools]")) == [run]
+
+
+def test_a_run_whose_content_is_removed_is_left_out(operator):
+    operator.execute(reading("src/llm.py"))
+    removal = Removal.by_age(0)
+    forget(SYSTEM, *removal.chains, removal)
+    assert "no past run" in words(tried(operator, NO_SOURCE))
 
 
 def test_a_draft_is_tried_only_on_runs_that_the_person_may_see(requester, operator):
