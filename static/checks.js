@@ -37,6 +37,8 @@
 
   function check(form) {
     latest.get(form)?.abort();
+    // On the slot, because a live update would take it off the form.
+    form.querySelector("[data-typed='']")?.classList.toggle("draft", agentui.isDraft(form));
     if (isAsSaved(form)) return slots(form).some((slot) => slot.firstChild) && show(form, "");
     const control = new AbortController();
     latest.set(form, control);
@@ -47,10 +49,10 @@
   }
 
   const forms = () => [...document.querySelectorAll("form[data-check]")];
-  document.addEventListener("agentui:typed", ({ detail: form }) => form.dataset.check && check(form));
+  document.addEventListener("agentui:typed", ({ detail: form }) => form.dataset.check && form.isConnected && check(form));
   // The rest of the plan, the policy or the workspace may have changed under a draft.
   document.addEventListener("htmx:ws:after:message:incoming", () => {
-    forms().filter((form) => form.closest(".step, .editor") && (agentui.isDraft(form) || form.querySelector(".typed > *"))).forEach(check);
+    forms().filter((form) => form.closest(".step, .editor") && (agentui.isDraft(form) || form.querySelector(".draft"))).forEach(check);
   });
   document.addEventListener("DOMContentLoaded", () => forms().filter((form) => form.dataset.keep).forEach(check));
 })();

@@ -10,6 +10,7 @@
     return field.matches(TYPED) && field.value !== original;
   }
 
+  const isBeingSent = (element) => element.closest(".htmx-request, :is(form, .bar):has(.htmx-request:is([data-remove], #approve))");
   const saved = new WeakMap();
   // A form that a live update has just taken off the page no longer passes events on.
   const announce = (element) => document.dispatchEvent(new CustomEvent("agentui:typed", { detail: element }));
@@ -41,18 +42,22 @@
     agentui.tell(event.target, `Nothing was done: ${name} ${verb} first.`);
   });
 
-  // Someone else's action can take a form off the page. Its text is then shown, to be copied.
-  let atRisk = [];
+  // Someone else's action can change a field, or take its form off the page.
+  let before = [];
   document.addEventListener("htmx:ws:before:message:incoming", () => {
-    atRisk = [...document.querySelectorAll(TYPED)]
+    before = [...document.querySelectorAll(TYPED)]
       .map((field) => ({ field, text: field.value, was: field.defaultValue, owner: field.closest("[data-draft], [data-rescue]") }))
-      .filter(({ field, owner }) => owner && (agentui.isUnsaved(field) || ("touched" in owner.dataset && field.value)))
-      .filter(({ field }) => !field.closest(".htmx-request, :is(form, .bar):has(.htmx-request:is([data-remove], #approve))"));
+      .filter(({ owner }) => owner)
+      .map((each) => ({ ...each, name: agentui.nameOf(each.owner), isAtRisk: agentui.isUnsaved(each.field) && !isBeingSent(each.field) }));
   });
   document.addEventListener("htmx:ws:after:message:incoming", () => {
-    const lost = atRisk.filter(({ field, text, was }) => !field.isConnected || (field.defaultValue !== was && field.value !== text));
-    if (!lost.length) return;
-    agentui.rescue(lost.map(({ owner }) => agentui.nameOf(owner)), lost.map(({ text }) => text));
-    lost.forEach(({ owner }) => agentui.forget(owner));
+    // A draft stays, so that saving it shows both values. Any other field shows the plan, even while it has the focus.
+    for (const { field, text, was, isAtRisk } of before.filter(({ field }) => field.isConnected)) {
+      if (field.defaultValue !== was) field.value = isAtRisk ? text : field.defaultValue;
+    }
+    const gone = before.filter(({ field }) => !field.isConnected);
+    const lost = gone.filter(({ isAtRisk, owner, text }) => isAtRisk || ("touched" in owner.dataset && text && !isBeingSent(owner)));
+    if (lost.length) agentui.rescue(lost.map(({ name }) => name), lost.map(({ text }) => text));
+    gone.forEach(({ owner }) => announce(owner));
   });
 })();

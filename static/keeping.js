@@ -1,5 +1,6 @@
 // What has been typed stays in this browser tab, through a reload or a lapsed sign-in, until it is sent or discarded.
 (() => {
+  const OWNERS = "form[data-draft], [data-rescue], form[data-keep]";
   const main = () => document.getElementById("main").dataset;
   const prefix = () => `draft ${main().user} `;
   const runPrefix = () => `${prefix()}run ${main().run} `;
@@ -23,14 +24,18 @@
     return { ...draft, ...where, name: agentui.nameOf(owner), blocks: "draft" in owner.dataset };
   }
 
-  agentui.forget = (owner) => sessionStorage.removeItem(keyOf(owner));
+  // A live update can take away what a form's key was made from.
+  const keys = new WeakMap();
+  agentui.forget = (owner) => sessionStorage.removeItem(keys.get(owner) ?? keyOf(owner));
   agentui.keptNames = () => [
     ...keptOfRun().map(read).filter((draft) => draft.blocks).map((draft) => draft.name),
     ...(read(`${prefix()}plan ${main().run}`) ? ["your changes to the plan's JSON"] : []),
   ];
 
   function keep(owner) {
-    if (!(owner.elements ? agentui.isDraft(owner) : agentui.isUnsaved(owner))) return agentui.forget(owner);
+    const isDraft = owner.isConnected && owner.matches(OWNERS) && (owner.elements ? agentui.isDraft : agentui.isUnsaved)(owner);
+    if (!isDraft) return agentui.forget(owner);
+    keys.set(owner, keyOf(owner));
     try {
       sessionStorage.setItem(keyOf(owner), JSON.stringify(snapshot(owner)));
     } catch {
@@ -39,9 +44,8 @@
     }
   }
 
-  const OWNERS = "form[data-draft], [data-rescue], form[data-keep]";
   document.addEventListener("agentui:typed", ({ detail: target }) => {
-    (target.matches(OWNERS) ? [target] : target.querySelectorAll("[data-rescue]")).forEach(keep);
+    (target.matches(OWNERS) || keys.has(target) ? [target] : target.querySelectorAll("[data-rescue]")).forEach(keep);
   });
 
   function fill(owner, { fields }) {

@@ -18,6 +18,11 @@ def allowing_line(finding: Finding, call: Call) -> str:
             names = [call.tool.name] if finding.field == "tool" else call.tool.nested_tools(call.known)
             unlisted = [name for name in names if not matching([*policy.tools.allow, *policy.tools.deny], name)]
             return _line("tools", "allow", policy.tools.allow, [glob.escape(name) for name in unlisted])
+        case Code.HOST_DENIED:
+            hosts = [
+                d.host for d in call.destinations if (f"args.{d.argument}", d.refusal) == (finding.field, "unlisted")
+            ]
+            return _line("network", "hosts", policy.network.hosts, hosts)
         case Code.PATH_DENIED:
             for access, listed in ((Access.WRITE, policy.paths.write), (Access.READ, policy.paths.read)):
                 if line := _line("paths", access, listed, _unlisted_paths(finding.field, call, access)):

@@ -157,6 +157,7 @@ class _Dealer:
         self._change: StepChange | None = deck.changes.get(step.id)
         self._is_pending = self._now.status is StepStatus.PENDING
         self._changes_world = deck.state.scope.has_side_effect(step.tool)
+        self._uses_network = self._call is not None and self._call.uses_network
         self._findings = [f for f in deck.findings.get(step.id, []) if self._is_pending or f.effect != Effect.CONFIRM]
         self._blocking = [f for f in self._findings if f.blocks and f not in deck.state.overridden]
         is_to_come = self._is_pending or self._now.status is StepStatus.WAITING
@@ -220,7 +221,7 @@ class _Dealer:
         if self._blocking or self._is_replanned():
             return True
         works_on_its_own = self._call is not None and not self._call.tool.nestable and not self._call.tool.repeatable
-        return self._is_pending and (self._changes_world or bool(self._findings) or works_on_its_own)
+        return self._is_pending and any((self._changes_world, self._uses_network, self._findings, works_on_its_own))
 
     def _planners_changes(self) -> tuple[FieldChange, ...]:
         change = self._change
@@ -279,6 +280,8 @@ class _Dealer:
                 yield "Undoes an edit", "amber"
         if self._call and self._changes_world:
             yield "Changes a file" if self._call.paths else "Has a side effect", "amber"
+        if self._uses_network:
+            yield "Uses the network", "amber"
         if self._blocking:
             yield "Blocked" if any(f.effect is Effect.DENY for f in self._blocking) else "Needs an override", "red"
         elif any(finding.blocks for finding in self._findings):

@@ -11,11 +11,11 @@ from runs.queries.events import entries, events_of
 class Comment:
     by: str
     at: datetime
-    text: str  # empty once it has been removed from the record
+    text: str
 
 
 def comments_of(run: Run) -> dict[int, list[Comment]]:
     by_step: dict[int, list[Comment]] = {}
     for entry in entries(events_of(run, Kind.STEP_COMMENTED)):
-        by_step.setdefault(entry.data["step"], []).append(Comment(entry.actor, entry.at, entry.data["comment"] or ""))
+        by_step.setdefault(entry.data["step"], []).append(Comment(entry.actor, entry.at, entry.data["comment"]))
     return by_step

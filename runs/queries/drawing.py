@@ -41,6 +41,13 @@ class Level:
     def height(self) -> int:
         return self.bottom - self.top
 
+    @property
+    def is_framed(self) -> bool:
+        return self.height > _BOX
+
+    def port(self, node: Node) -> int:
+        return _WIDTH // 2 if self.is_framed else node.middle
+
 
 @dataclass(frozen=True)
 class Drawing:
@@ -65,10 +72,10 @@ def draw(graph: Graph, cards: list[Card]) -> Drawing | None:
         levels |= dict.fromkeys(steps, level)
         top = level.bottom + _BETWEEN_LEVELS
     lines = (
-        _curve(nodes[need].middle, levels[need].bottom, nodes[step].middle, levels[step].top)
+        _curve(levels[need].port(nodes[need]), levels[need].bottom, levels[step].port(nodes[step]), levels[step].top)
         for need, step in _direct_needs(graph)
     )
-    frames = tuple(level for level in dict.fromkeys(levels.values()) if level.height > _BOX)
+    frames = tuple(level for level in dict.fromkeys(levels.values()) if level.is_framed)
     return Drawing(tuple(nodes.values()), frames, "".join(dict.fromkeys(lines)), top - _BETWEEN_LEVELS + 1)
 
 

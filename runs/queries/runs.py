@@ -9,7 +9,8 @@ from functools import cache, cached_property
 from django.db.models import QuerySet
 
 from runs import installation
-from runs.access import no_such_run, visible_runs
+from runs.access import no_such_run, standing_approvals, standing_overrides, visible_runs
+from runs.audit.stand_ins import MARK
 from runs.engine.checks.calls import Call as PlannedCall
 from runs.engine.checks.findings import Finding, Report
 from runs.engine.plans import schema
@@ -100,6 +101,11 @@ class RunState:
     def planned(self) -> dict[int, PlannedCall]:
         return {s.id: PlannedCall.planned(s, self.scope) for s in self.plan.steps if s.tool in self.scope.catalog}
 
+    @property
+    def has_whole_plan(self) -> bool:
+        """Whether there are steps, and nothing of them has been removed from the record."""
+        return self.run.version is not None and bool(self.plan.steps) and MARK not in self.run.version.source.body
+
     @cached_property
     def graph(self) -> Graph:
         return Graph(self.plan)
@@ -124,6 +130,8 @@ class RunState:
 
     @cached_property
     def approvals(self) -> list[Approval]:
+        if self.in_review:
+            return standing_approvals(self.run, self.scope.policy)
         version = self.run.version
         return list(version.approvals.select_related("user", "findings").order_by("pk")) if version else []
 
@@ -137,7 +145,9 @@ class RunState:
 
     @cached_property
     def overridden(self) -> set[Finding]:
-        return overrides_of(self.run.version) if self.run.version and self.approvals else set()
+        if self.run.version is None or not self.approvals:
+            return set()
+        return standing_overrides(self.run, self.scope.policy) if self.in_review else overrides_of(self.run.version)
 
     @cached_property
     def _steps(self) -> dict[int, StepState]:

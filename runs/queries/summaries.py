@@ -28,7 +28,7 @@ def heading(state: RunState, rights: Rights) -> JsonObject:
         "version": run.version.number if run.version else None,
         "approvers": [approval.by for approval in state.approvals],
         "is_paused": run.is_paused,
-        "can_run_again": rights.edit and run.has_ended and bool(state.plan.steps),
+        "can_run_again": rights.edit and run.has_ended and state.has_whole_plan,
         "replans": run.replans,
         "max_replans": max(state.scope.policy.max_replans, run.replans),
     }
@@ -68,6 +68,8 @@ def reach(state: RunState) -> JsonObject:
         "reads": reads,
         "folders": ["the workspace" if folder == "." else folder + "/" for folder in folders],
         "writes": writes,
+        "hosts": sorted({host for call in calls for _, host in call.hosts}),
+        "open_hosts": [call.step.id for call in calls if call.uses_network and not call.hosts],
         "roaming": [call.step.id for call in calls if call.tool.nested_tools(call.known)],
         "earlier_effects": [(step.id, list(now.shown.files) or [step.tool]) for step, now in gone if now.shown],
         "has_model": state.scope.has_model,
@@ -99,6 +101,9 @@ def decision_bar(state: RunState, rights: Rights) -> JsonObject:
         "pauses": sorted({finding.step for finding in state.report.having(Effect.CONFIRM) if finding.step is not None}),
         "effects": [
             n for n in _having(state, StepStatus.PENDING) if state.scope.has_side_effect(state.plan.by_id[n].tool)
+        ],
+        "networked": [
+            n for n in _having(state, StepStatus.PENDING) if n in state.planned and state.planned[n].uses_network
         ],
         "more_approvals": max(state.scope.policy.approvals - len(state.approvals) - 1, 0),
         "execute": run.execute,

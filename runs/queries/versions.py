@@ -48,6 +48,7 @@ def raw(state: RunState, number: int | None) -> JsonObject:
     shown: JsonObject = {"run": state.run.pk, "choices": versions(state)[::-1]}
     if version:
         shown |= {"number": version.number, "hash": version.plan_hash, "plan": version.plan.data()}
+        shown["is_whole"] = version.plan.hash == version.plan_hash
     return shown
 
 

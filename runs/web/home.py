@@ -15,7 +15,7 @@ from runs.engine.text import NotText, decode
 from runs.engine.values import Json, JsonObject
 from runs.errors import Conflict, Refusal
 from runs.models import RunStatus
-from runs.queries.runs import get_run
+from runs.queries.runs import RunState, get_run
 from runs.web import examples
 from runs.web.base import Request, show, signed_in
 
@@ -64,8 +64,10 @@ def run_again(request: Request, run_id: int) -> HttpResponse:
     """The copy is checked afresh and waits for review: no approval or override comes with it."""
     earlier = get_run(request.user, run_id)
     require(request.user, Right.SUBMIT)
-    if not earlier.plan.steps:
-        raise Conflict("wrong_state", f"Run {run_id} has no plan to copy. Submit a new task.")
+    if not RunState(earlier).has_whole_plan:
+        raise Conflict(
+            "wrong_state", f"Run {run_id} has no plan to copy, or some of it was removed. Submit a new task."
+        )
     run = submit(request.person, earlier.task.value, earlier.plan.data(), execute=earlier.execute)
     return HttpResponseClientRedirect(reverse("run", args=[run.pk])) if request.htmx else redirect("run", run.pk)
 

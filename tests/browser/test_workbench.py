@@ -41,7 +41,7 @@ def test_a_blocked_plan_is_cleared_and_approved_by_keyboard_alone(site, look_at)
     press("ArrowDown", then=button(page, "src/config.py"))
     page.keyboard.press("Enter")
     saved(2)
-    press("n", "Escape", "f", "Tab", "Tab", "Tab", "Tab", then=button(page.locator("#step-2"), "Remove step"))
+    press("n", "Escape", "f", "Tab", "Tab", "Tab", then=button(page.locator("#step-2"), "Remove step"))
     page.keyboard.press("Enter")
     saved(3)
     press("c", then=page.get_by_label("Comment on step 3"))
@@ -175,6 +175,25 @@ def test_an_edit_that_collides_shows_both_and_either_can_stand(choice, path, sit
     expect(editor).to_be_empty()
     page.locator("#approve").click()
     assert site.admin.until(run, "succeeded")["steps"][0]["args"] == {"path": path}
+
+
+def test_a_field_on_a_card_keeps_a_draft_and_otherwise_shows_the_plan(site, look_at):
+    run = site.admin.submit(plan(SECRET))
+    page = look_at(f"/runs/{run}")
+    path = page.get_by_label("path")
+    path.focus()
+    edit_elsewhere(site, run, step(1, "read_file", path="one.md"))
+    expect(path).to_have_value("one.md")
+    path.fill("README.md")
+    path.blur()
+    edit_elsewhere(site, run, step(1, "read_file", path="two.md"))
+    expect(page.locator("#approve")).to_have_text("Approve version 3")
+    path.press("Enter")
+    expect(page.locator(".collision td")).to_have_text(["two.md", "README.md"])
+    button(page, "Save mine over theirs").click()
+    expect(page.locator("#seen")).to_have_value("4")
+    page.locator("#approve").click()
+    site.admin.until(run, "succeeded")
 
 
 def test_the_graph_of_a_long_plan_follows_the_work_and_leads_to_its_step(site, look_at, tmp_path):

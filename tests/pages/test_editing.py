@@ -108,7 +108,7 @@ def test_two_edits_of_one_field_are_both_shown_until_one_is_chosen(operator, adm
         ("steps/1", {"arg.path": "README.md"}, "nothing blocks the plan"),
         ("steps/1", {"arg.path": "../x"}, "leads outside the workspace"),
         ("steps/1", {"arg.end_line": "[1"}, "The JSON is cut off"),
-        ("steps/new", {"arg.path": "README.md"}, "step 1 is blocked"),
+        ("steps/new", {"arg.path": "README.md"}, "Step 1 is blocked"),
         ("json", {"plan": '[{"id": 4, "tool": "nope"}]'}, "There is no tool"),
         ("json", {"plan": "steps: [oops"}, "line 1"),
     ],

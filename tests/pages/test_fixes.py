@@ -5,7 +5,7 @@ from urllib.parse import unquote
 
 import pytest
 
-from tests.support.helpers import plan, step
+from tests.support.helpers import ALL_TOOLS, plan, step
 from tests.support.inline import codes
 
 HTMX = {"HX-Request": "true"}
@@ -14,6 +14,11 @@ READ = step(1, "read_file", path="README.md")
 
 def write(number, *after, path="reports/a.md", content=None):
     return step(number, "write_file", *after, path=path, content=content or str(number))
+
+
+def fetch(url):
+    """Only ever checked, never run."""
+    return step(1, "http_get", url=url)
 
 
 def offered(member, run):
@@ -115,7 +120,7 @@ def test_a_fix_is_refused_on_an_old_version_and_where_it_was_not_offered(operato
 def test_removing_says_which_steps_use_the_output_and_which_only_wait(operator):
     run = operator.submit(plan(READ, write(2, content="${steps.1}"), step(3, "wait", 1, seconds=0)))
     page = " ".join(operator.pages.get(f"/runs/{run}").text.split())
-    assert "Step 2 uses its output. Step 3 comes after it." in page
+    assert "Step 2 uses its output. Step 3 depends on it." in page
 
 
 @pytest.mark.parametrize(
@@ -123,6 +128,7 @@ def test_removing_says_which_steps_use_the_output_and_which_only_wait(operator):
     [
         ('[tools]\nallow = ["wait"]\n', READ, step(1, "list_files")),
         ('[tools]\n[paths]\nread = ["docs/**"]\n', READ, step(1, "read_file", path="src/llm.py")),
+        ('[tools]\nallow = ["*"]\n', fetch("https://a.example:8443/x"), fetch("https://a.example/x")),
         ("[tools]\n[paths]\n", write(1, path="NOTES.md"), write(1, path="docs/NOTES.md")),
         ("[tools]\n[paths]\n", write(1, path='./#é"[a]*?.md '), write(1, path='#é"ab1.md ')),
     ],
@@ -132,7 +138,7 @@ def test_the_policy_line_allows_what_was_unlisted_and_no_more(policy, blocked, s
     run, other = operator.submit(plan(blocked)), operator.submit(plan(sibling))
     [line] = allowing(operator, run)
     [table] = tomllib.loads(line)
-    home.policy.write_text(line if table == "tools" else f"[tools]\n{line}")
+    home.policy.write_text(line if table == "tools" else f"{ALL_TOOLS}{line}")
     assert (codes(operator.run(run)), len(codes(operator.run(other)))) == ([], 1)
 
 

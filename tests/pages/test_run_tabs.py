@@ -6,8 +6,10 @@ from datetime import timedelta
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from runs.actions.forgetting import Removal, forget
+from runs.audit.ledger import SYSTEM
 from runs.models import Attempt, Step
-from tests.support.helpers import plan, step
+from tests.support.helpers import ALL_TOOLS, plan, step
 from tests.support.inline import codes, statuses
 
 
@@ -95,3 +97,23 @@ def test_a_large_plan_is_drawn_whole_with_the_queries_of_a_small_one(operator, h
         assert all(int(x) + int(width) <= 320 for x, _, width in boxes)
         counts.append(len(queries))
     assert counts[0] == counts[1]
+
+
+def test_a_plan_whose_content_was_removed_is_not_run_again(operator):
+    run = operator.submit(reading("README.md"))
+    operator.post(run, "steps/1/comments", comment="A private remark")
+    operator.approve(run)
+    removal = Removal.by_age(0)
+    forget(SYSTEM, *removal.chains, removal)
+    page = operator.pages.get(f"/runs/{run}").text
+    assert ("Run again" in page, "A private remark" in page, "When each step ran" in page) == (False, False, True)
+    assert operator.pages.post(f"/runs/{run}/again").status_code == 409
+    assert "no longer has that hash" in operator.pages.get(f"/runs/{run}/raw").text
+
+
+def test_the_page_names_the_hosts_that_a_plan_would_reach(operator, home):
+    home.policy.write_text(ALL_TOOLS + '[network]\nhosts = ["*.example"]\n')
+    steps = [step(1, "http_get", url="https://a.example/x"), step(2, "http_get", url="${steps.1.body}")]
+    page = operator.pages.get(f"/runs/{operator.submit(plan(*steps))}").text
+    assert '"hosts"><code>a.example</code><p>in step 2, hosts that are not known yet' in page
+    assert "Steps 1 and 2 will use the network." in page
