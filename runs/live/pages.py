@@ -9,7 +9,7 @@ from runs import installation
 from runs.access import Right, Rights, may
 from runs.audit.verify import verify_chain
 from runs.engine.policy.schema import Policy
-from runs.live.parts import Part
+from runs.live.parts import Part, reusing
 from runs.live.run_list import PARAMETERS, run_list
 from runs.models import RunStatus, User
 from runs.queries import lists, results, summaries, versions
@@ -123,7 +123,7 @@ def _plan(state: RunState, rights: Rights) -> list[Part]:
     return [
         Part("story", "run/story.html", story(state, rights, diff) | {"version": version and version.number}),
         Part("tally", "run/tally.html", summaries.tally(state, rights)),
-        Part("steps", "run/steps.html", {}, steps),
+        Part("steps", "run/steps.html", {}, reusing((state.run.pk, rights), steps)),
         Part("answer", "run/answer.html", results.answer(state)),
         _times(state),
         Part("graph", "run/graph.html", {"drawing": draw(state.graph, shown)}),

@@ -1,7 +1,8 @@
 """A page is a list of parts. A full load and a socket message render the same parts with the same templates."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from django.template.loader import render_to_string
 from django.utils.html import format_html
@@ -39,7 +40,23 @@ def changed(old: list[Part], new: list[Part]) -> Iterator[Part]:
         elif inner:
             yield from inner
         else:
-            part._html = was._html
+            part._html = part._html or was._html
+
+
+def reusing(key: Hashable, parts: list[Part]) -> list[Part]:
+    """The parts, with the HTML of those that are as they were when this key was last seen.
+
+    A visit makes its page twice, for the load and for the socket, and rendering is most of what a long plan costs.
+    """
+    last = _last_made(key)
+    list(changed(last[:], parts))
+    last[:] = parts
+    return parts
+
+
+@lru_cache(maxsize=8)
+def _last_made(key: Hashable) -> list[Part]:
+    return []
 
 
 def _ids(part: Part) -> list[str]:

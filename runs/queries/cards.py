@@ -141,7 +141,9 @@ class _Deck:
         self.origin = state.run.version.origin if state.run.version else None
         self.nested, self.comments = nested_calls_of(state.run), comments_of(state.run)
         self.trials = trials_of(state.run) if state.in_review else {}
-        self.sources = {step.id: {use.reference.step for use in uses(step.args)} for step in state.plan.steps}
+        self.sources = {
+            step.id: {use.reference.step for use in uses(step.args)} for step in state.plan.steps if step.depends_on
+        }
         self.findings: dict[int | None, list[Finding]] = {}
         for finding in state.report.findings:
             self.findings.setdefault(finding.step, []).append(finding)

@@ -23,6 +23,7 @@ from runs.queries.past import Past, overrides_of
 from runs.queries.searches import Search, searches_of
 from runs.queries.usage import Spend
 
+_NO_SPEND = Spend()
 _UNSETTLED = (StepStatus.RUNNING, StepStatus.UNKNOWN)
 
 
@@ -155,8 +156,12 @@ class RunState:
         return {row.number: StepState.of(row) for row in rows}
 
     def step(self, number: int) -> StepState:
+        return self._steps.get(number, self._unstarted)
+
+    @cached_property
+    def _unstarted(self) -> StepState:
         never_runs = self.run.has_ended and self.run.status != RunStatus.APPROVED
-        return self._steps.get(number) or StepState(StepStatus.CANCELLED if never_runs else StepStatus.PENDING)
+        return StepState(StepStatus.CANCELLED if never_runs else StepStatus.PENDING)
 
     @cached_property
     def calls(self) -> dict[int | None, list[Call]]:
@@ -167,7 +172,7 @@ class RunState:
         return dict(by_step)
 
     def spend_of(self, step: int | None) -> Spend:
-        return Spend.of(self.calls.get(step, ()))
+        return Spend.of(self.calls[step]) if step in self.calls else _NO_SPEND
 
     @property
     def spend(self) -> Spend:

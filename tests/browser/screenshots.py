@@ -20,7 +20,7 @@ def journey(page):
     button(page, "Compare the endpoint").click()
     expect(page.locator("#approve")).to_be_disabled()
     yield "review"
-    page.locator("[aria-invalid]").fill("src/llm.py")
+    page.locator("[aria-invalid=true]").fill("src/llm.py")
     button(page.locator("#step-2"), "Save").click()
     expect(page.locator("#approve")).to_be_enabled()
     button(page.locator("#step-5"), "Edit step").click()
@@ -41,7 +41,7 @@ def journey(page):
     button(live(page), "Confirm step").click()
     expect(page.locator("#heading")).to_contain_text("Succeeded")
     yield "done"
-    for name in ("Changes", "Result", "Record", "Runs", "Policy"):
+    for name in ("Changes", "Result", "Record", "JSON", "Runs", "Policy"):
         page.get_by_role("link", name=name, exact=True).click()
         yield name.lower()
     page.get_by_role("link", name="New task").click()
