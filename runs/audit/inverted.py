@@ -13,12 +13,15 @@ _FORGET = " ".join(f"DELETE FROM {table} WHERE chain_id = OLD.chain_id;" for tab
 _AS_ARRAY = "string_to_array(terms, ' ')"
 
 
-def having(model: type[Mentions], terms: Iterable[str]) -> RawSQL:
+def having(model: type[Mentions], terms: Iterable[str], between: tuple[int, int] | None = None) -> RawSQL:
     """The ids of the events or runs that have all of these terms, for `pk__in`."""
     table = model._meta.db_table
     if connection.vendor == "postgresql":
-        return RawSQL(f"SELECT {_KEYS[model]} FROM {table} WHERE {_AS_ARRAY} @> %s::text[]", [sorted(terms)])
-    return RawSQL(f"SELECT rowid FROM {table}_fts WHERE {table}_fts MATCH %s", [" ".join(sorted(terms))])
+        key, match = _KEYS[model], f"{table} WHERE {_AS_ARRAY} @> string_to_array(%s, ' ')"
+    else:
+        key, match = "rowid", f"{table}_fts WHERE {table}_fts MATCH %s"
+    within = f" AND {key} BETWEEN %s AND %s" if between else ""
+    return RawSQL(f"SELECT {key} FROM {match}{within}", [" ".join(sorted(terms)), *(between or ())])
 
 
 def install() -> None:

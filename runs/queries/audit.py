@@ -1,14 +1,18 @@
 """Searching the record: runs, and the events of every chain."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any
 
-from django.db.models import Exists, Max, Min, OuterRef, QuerySet
+from django.db.models import BigIntegerField, Count, Exists, F, Max, Min, OuterRef, Q, QuerySet, Subquery, TextField
+from django.db.models.functions import Cast
 from django.utils import timezone
 
 from runs.access import visible_runs
 from runs.audit import index
 from runs.audit.inverted import having
+from runs.audit.ledger import Actor
 from runs.audit.terms import DECISIONS, Group
 from runs.engine.values import as_text, shorten
 from runs.models import Chain, Event, Run, User
@@ -51,25 +55,51 @@ def needs_index(criteria: Criteria) -> bool:
 
 
 def search_events(criteria: Criteria) -> QuerySet[Event]:
-    events = Event.objects.all()
-    if needs_index(criteria):
-        events = events.filter(pk__in=having(EventMentions, criteria.all_terms))
-    else:
-        if criteria.person:
-            events = events.filter(actor=criteria.person)
-        if criteria.kind == Group.SYSTEM:
-            events = events.filter(chain=Chain.SYSTEM)
-        elif criteria.kind:
-            events = events.filter(kind__in=DECISIONS if criteria.kind == Group.DECISIONS else [criteria.kind])
+    """Newest first."""
+    status = Subquery(Run.objects.filter(chain=OuterRef("chain")).values("status"))
+    events = Event.objects.alias(status=status).filter(criteria.dates("at"))
+    conditions = list(_conditions(criteria))
+    for number, (column, values) in enumerate(conditions):
+        # SQLite does not know which values are rare. It uses no index through a cast, so the first condition leads.
+        shape = BigIntegerField() if column == "pk" else TextField()
+        events = events.alias(value=Cast(column, shape) if number else F(column)).filter(value__in=values)
+    # Each order is that of the leading index, so that the first page needs no sort of all that matches.
+    return (
+        events.order_by("-pk") if conditions and conditions[0][0] in ("pk", "chain") else events.order_by("-at", "-pk")
+    )
+
+
+def _conditions(criteria: Criteria) -> Iterator[tuple[str, Any]]:
+    """Columns with their values, the one that is likely to leave the fewest events first."""
+    is_rare = bool(criteria.status) and _is_rare(criteria.status)
     if criteria.run:
-        events = events.filter(chain__run=criteria.run)
-    if criteria.status:
-        events = events.filter(chain__in=Chain.objects.filter(run__status=criteria.status))
-    if dates := criteria.dates("at"):
-        # The ids of the period spare the database a walk through everything newer.
-        span = Event.objects.filter(dates).aggregate(first=Min("pk"), last=Max("pk"))
-        events = events.filter(dates, pk__range=(span["first"] or 0, span["last"] or 0))
-    return events
+        yield "chain", Chain.objects.filter(run=criteria.run).values("pk")
+    if criteria.kind == Group.SYSTEM:
+        yield "chain", [Chain.SYSTEM]
+    if is_rare:
+        yield "chain", Chain.objects.filter(run__status=criteria.status).values("pk")
+    if needs_index(criteria):
+        yield "pk", having(EventMentions, criteria.all_terms, _ids_between(criteria))
+    else:
+        person = [("actor", [criteria.person])] if criteria.person else []
+        kinds = DECISIONS if criteria.kind == Group.DECISIONS else [criteria.kind]
+        kind = [("kind", kinds)] if criteria.kind not in ("", Group.SYSTEM) else []
+        yield from kind + person if criteria.person == Actor.SYSTEM_NAME else person + kind
+    if criteria.status and not is_rare:
+        yield "status", [criteria.status]
+
+
+def _is_rare(status: str) -> bool:
+    runs = Run.objects.aggregate(some=Count("pk", filter=Q(status=status)), all=Count("pk"))
+    return bool(runs["some"] * 4 <= runs["all"])
+
+
+def _ids_between(criteria: Criteria) -> tuple[int, int] | None:
+    """The first and last of the period, which spare a walk through the matches outside it."""
+    if not (dates := criteria.dates("at")):
+        return None
+    span = Event.objects.filter(dates).aggregate(first=Min("pk"), last=Max("pk"))
+    return span["first"] or 0, span["last"] or 0
 
 
 def lines(ids: list[int]) -> list[Line]:

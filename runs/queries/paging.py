@@ -35,11 +35,11 @@ class Paged:
 
 def batches(found: QuerySet[Any]) -> Iterator[list[int]]:
     """No cursor stays open in between, so a slow download holds nothing in the database."""
-    rest = found
+    rest = found = found.order_by("-pk")
     while ids := list(_ids(rest)[:_IDS_AT_ONCE]):
         yield from (ids[start : start + _BATCH] for start in range(0, len(ids), _BATCH))
         rest = found.filter(pk__lt=ids[-1])
 
 
 def _ids(found: QuerySet[Any]) -> QuerySet[Any, int]:
-    return found.order_by("-pk").values_list("pk", flat=True)
+    return (found if found.ordered else found.order_by("-pk")).values_list("pk", flat=True)

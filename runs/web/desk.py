@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import date, timedelta
+from functools import wraps
 from typing import Any
 
 from django.http import HttpResponse
@@ -21,12 +22,24 @@ from runs.queries.overview import overview, spans
 from runs.queries.paging import Paged, batches
 from runs.queries.replans import replans, search_replans
 from runs.web import columns
-from runs.web.base import Request, show, signed_in
+from runs.web.base import Request, View, show, signed_in
 from runs.web.charts import charts
 from runs.web.sheets import Sheet
 
 _PERIODS = (7, 30, 90, 365)
 _USUAL_DAYS = 30
+
+
+def _for_auditors(view: View) -> View:
+    """And for everyone else who sees all runs."""
+
+    @signed_in("GET")
+    @wraps(view)
+    def checked(request: Request, **arguments: Any) -> HttpResponse:
+        require(request.user, Right.SEE_ALL)
+        return view(request, **arguments)
+
+    return checked
 
 
 def _valid(form: PeriodForm) -> Criteria:
@@ -46,9 +59,8 @@ def runs_csv(request: Request) -> Any:
     return Sheet("runs", columns.RUNS, map(lists.rows_of, batches(found)))
 
 
-@signed_in("GET")
+@_for_auditors
 def events(request: Request) -> HttpResponse:
-    require(request.user, Right.SEE_ALL)
     form = EventForm(request.GET.dict())
     context: JsonObject = {"form": form}
     if criteria := form.criteria:
@@ -60,16 +72,14 @@ def events(request: Request) -> HttpResponse:
     return show(request, "audit/events.html", context)
 
 
-@signed_in("GET")
+@_for_auditors
 def events_csv(request: Request) -> Any:
-    require(request.user, Right.SEE_ALL)
     found = audit.search_events(_valid(EventForm(request.GET.dict())))
     return Sheet("events", columns.EVENTS, map(audit.lines, batches(found)))
 
 
-@signed_in("GET")
+@_for_auditors
 def event(request: Request, chain: str, seq: int) -> HttpResponse:
-    require(request.user, Right.SEE_ALL)
     found = Event.objects.filter(chain=chain, seq=seq).first()
     if found is None:
         raise NotFound("not_found", f"The record of {chain} has no event {seq}.")
@@ -79,9 +89,8 @@ def event(request: Request, chain: str, seq: int) -> HttpResponse:
     return show(request, "audit/event.html", context | {"fault": verify_chain(found.chain)})
 
 
-@signed_in("GET")
+@_for_auditors
 def replanned(request: Request) -> HttpResponse:
-    require(request.user, Right.SEE_ALL)
     form = ReplanForm(request.GET.dict())
     context: JsonObject = {"form": form}
     if criteria := form.criteria:
@@ -91,9 +100,8 @@ def replanned(request: Request) -> HttpResponse:
     return show(request, "audit/replans.html", context)
 
 
-@signed_in("GET")
+@_for_auditors
 def replanned_csv(request: Request) -> Any:
-    require(request.user, Right.SEE_ALL)
     found = search_replans(request.user, _valid(ReplanForm(request.GET.dict())))
     return Sheet("replans", columns.REPLANNED, map(replans, batches(found)))
 
@@ -108,9 +116,8 @@ def _period(criteria: Criteria) -> tuple[date, date]:
     return criteria.since or until - timedelta(days=_USUAL_DAYS - 1), until
 
 
-@signed_in("GET")
+@_for_auditors
 def figures(request: Request) -> HttpResponse:
-    require(request.user, Right.SEE_ALL)
     form = PeriodForm(request.GET.dict())
     context: JsonObject = {"form": form, "periods": [(n, _last(n, timezone.now().date()).query) for n in _PERIODS]}
     if criteria := form.criteria:
@@ -120,9 +127,8 @@ def figures(request: Request) -> HttpResponse:
     return show(request, "audit/overview.html", context)
 
 
-@signed_in("GET")
+@_for_auditors
 def figures_csv(request: Request) -> Any:
-    require(request.user, Right.SEE_ALL)
     return Sheet("overview", columns.SPANS, [spans(*_period(_valid(PeriodForm(request.GET.dict()))))])
 
 

@@ -1,0 +1,156 @@
+"""A long history, quickly: ten runs are really made, and then copied with new ids, times, words, hashes and signatures.
+
+Django must be set up before this is imported.
+"""
+
+import json
+import random
+import secrets
+from dataclasses import replace
+from datetime import timedelta
+from functools import cache
+
+from django.conf import settings
+from django.db import connection, transaction
+from django.db.models import DateTimeField
+
+from runs.actions.change import change
+from runs.audit import keys, triggers
+from runs.audit.ledger import SYSTEM, event_hash, timestamp
+from runs.engine.values import dumps
+from runs.models import Approval, Attempt, Call, Chain, Content, Event, Kind, Run, Step, Version
+from tests.support.helpers import plan, step
+from tests.support.inline import Member
+from tests.support.messages import KEY, Messages
+
+DAYS = 90
+_MODELS = (Run, Chain, Content, Version, Approval, Step, Attempt, Call, Event)
+_TICKET, _PROSE = "ticket-0", "some-prose"
+_VOCABULARY = [f"word{number}" for number in range(30_000)]
+
+
+def _searches(count):
+    return [step(n, "search", query=f"^ENDPOINT|setting{n}", regex=True, context=0) for n in range(1, count + 1)]
+
+
+def _report(count, path):
+    summary = step(count + 1, "synthesize", *range(1, count + 1))
+    return plan(*_searches(count), summary, step(count + 2, "write_file", path=path, content=f"${{steps.{count + 1}}}"))
+
+
+def _make_originals(messages):
+    """Six reports, of which one needs an override; a replan; a rejection; a cancellation; and one that still waits."""
+    requester, operator, admin = (Member(role, role) for role in ("requester", "operator", "admin"))
+    for number, count in enumerate((18, 24, 30, 36, 42, 28)):
+        path, override = ("notes.md", {"override": "Agreed"}) if number == 5 else (f"reports/r{number}.md", {})
+        messages.will(f"The endpoint is set in src/config.py. {_PROSE}")
+        run = requester.submit(_report(count, path), f"Report on the endpoint for {_TICKET}")
+        (admin if override else operator).approve(run, comment=f"Checked {_TICKET}", **override)
+        assert operator.decide(run, count + 2, "confirm")["status"] == "succeeded"
+    failing = step(21, "read_file", 20, path="README.md") | {"expect": {"contains": "RETRY_LIMIT"}}
+    messages.will(plan(step(22, "read_file", path="src/config.py"), explanation="The limit is in the config."))
+    run = operator.submit(plan(*_searches(20), failing), f"Check the retry limit for {_TICKET}")
+    operator.approve(run)
+    assert admin.approve(run)["status"] == "succeeded"
+    secret = plan(*_searches(5), step(6, "read_file", path=".env.local"))
+    operator.act(requester.submit(secret, f"Compare the settings for {_TICKET}"), "reject", version=1)
+    requester.act(requester.submit(plan(*_searches(3)), f"Find the settings for {_TICKET}"), "cancel")
+    requester.submit(_report(10, "reports/open.md"), f"Sum up the settings for {_TICKET}")
+
+
+def _take_originals():
+    """Out of the database, so that ids rise with time as they do in use."""
+    of_runs = {Chain: {"run__isnull": False}} | {m: {"chain__run__isnull": False} for m in (Content, Event)}
+    rows = {model: list(model.objects.filter(**of_runs.get(model, {})).order_by("pk").values()) for model in _MODELS}
+    with transaction.atomic(), connection.cursor() as cursor:
+        cursor.execute("DROP TRIGGER event_no_delete")
+        for model, taken in rows.items():
+            key = model._meta.pk.column
+            cursor.executemany(f"DELETE FROM {model._meta.db_table} WHERE {key} = %s", [[row[key]] for row in taken])
+    triggers.install()
+    return rows
+
+
+@cache
+def _keys_and_times(model):
+    """A key comes with the model that it names. Reviews keep their time of expiry, so that they go on waiting."""
+    fields = model._meta.concrete_fields
+    targets = [(field.attname, model if field.primary_key else field.related_model) for field in fields]
+    times = [(field.name, None) for field in fields if isinstance(field, DateTimeField) and field.name != "expires_at"]
+    return [(name, target) for name, target in targets if target in _MODELS] + times
+
+
+class _Copy:
+    def __init__(self, originals, number, age):
+        self._originals, self._number, self._age = originals, number, age
+        self._strides = {model: rows[-1].get("id", 0) for model, rows in originals.items()}
+        self._digests, self._heads, self._random = {}, {}, random.Random(number)
+
+    def rows(self):
+        # Content before what names it, and events before the heads of their chains.
+        order = [Content, *(model for model in _MODELS if model not in (Content, Chain)), Chain]
+        return {model: [self._row(model, row) for row in self._originals[model]] for model in order}
+
+    def _key(self, model, key):
+        if model is Chain:
+            return f"run-{self._key(Run, int(key.removeprefix('run-')))}"
+        return self._digests.get(key) if model is Content else key + self._number * self._strides[model]
+
+    def _row(self, model, original):
+        row = dict(original)
+        for name, target in _keys_and_times(model):
+            if (value := row[name]) is not None:
+                row[name] = self._key(target, value) if target else str((value - self._age).replace(tzinfo=None))
+        if model is Content:
+            self._reword(row, original["digest"])
+        elif model is Event:
+            self._relink(row, original["at"] - self._age)
+        elif model is Chain:
+            row["hash"], row["signature"] = self._heads[row["name"]]
+        return row
+
+    def _reword(self, row, digest):
+        row["salt"], row["body"] = secrets.token_hex(16), row["body"].replace(_TICKET, f"ticket-{self._number}")
+        if _PROSE in row["body"]:
+            row["body"] = row["body"].replace(_PROSE, " ".join(self._random.choices(_VOCABULARY, k=100)))
+        row["digest"] = self._digests[digest] = Content.digest_of(row["salt"], row["body"])
+
+    def _relink(self, row, at):
+        chain, fields = row["chain_id"], json.loads(row["body"])
+        content = {name: self._digests[digest] for name, digest in fields["content"].items()}
+        previous, _ = self._heads.get(chain, ("", ""))
+        row["body"] = dumps(fields | {"chain": chain, "previous": previous, "at": timestamp(at), "content": content})
+        row["hash"] = event_hash(row["body"])
+        row["signature"] = row["signature"] and keys.sign(chain, row["seq"], row["hash"])
+        self._heads[chain] = row["hash"], row["signature"]
+
+
+def build(runs):
+    """Every chain verifies."""
+    settings.AGENTUI.policy.write_text("max_steps = 100\n[tools]\n")
+    messages, offline = Messages(), settings.AGENTUI
+    settings.AGENTUI = replace(offline, api_key=KEY, base_url=messages.url)
+    try:
+        _make_originals(messages)
+    finally:
+        messages.close()
+        settings.AGENTUI = offline
+    originals = _take_originals()
+    copies = runs // len(originals[Run])
+    # While a row names one that is still to come, SQLite searches whole tables at each insert.
+    with connection.constraint_checks_disabled(), transaction.atomic(), connection.cursor() as cursor:
+        cursor.execute("PRAGMA cache_size = -400000")
+        for number in range(copies):
+            for model, rows in (
+                _Copy(originals, number, timedelta(days=DAYS) * (1 - (number + 1) / copies)).rows().items()
+            ):
+                names, marks = ", ".join(f'"{name}"' for name in rows[0]), ", ".join(["%s"] * len(rows[0]))
+                insert = f"INSERT INTO {model._meta.db_table} ({names}) VALUES ({marks})"
+                cursor.executemany(insert, [list(row.values()) for row in rows])
+
+
+def lengthen(run, events):
+    """Each added event has 4 kB of content."""
+    with change(run, SYSTEM) as c:
+        for _ in range(events):
+            c.record(Kind.STEP_COMMENTED, {"step": 1}, comment="A long comment. " * 250)
