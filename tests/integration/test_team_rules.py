@@ -49,6 +49,7 @@ def test_an_override_counts_only_while_its_giver_is_an_admin(operator, admin, th
     admin.approve(run, override="Agreed")
     set_role(SYSTEM, admin.user, Role.OPERATOR)
     assert refusal(operator.post(run, "approve", version=1)) == (422, "blocked")
+    assert 'data-dialog="override"' in third.pages.get(f"/runs/{run}").text
     assert third.approve(run, override="Agreed too")["status"] == "succeeded"
 
 

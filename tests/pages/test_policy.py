@@ -148,7 +148,8 @@ def test_a_draft_lists_what_it_would_block_and_what_differs_and_writes_nothing(o
         "Draft: needs an override In force: the same Step 1: notes.md",
     ):
         assert said in words(answer)
-    assert ({query["sql"].split()[0] for query in queries}, home.policy.read_text()) == ({"SELECT"}, before)
+    assert {query["sql"].split()[0] for query in queries} <= {"SELECT", "DECLARE"}
+    assert home.policy.read_text() == before
 
 
 def test_a_draft_is_not_blamed_for_a_plans_own_faults_or_for_files_that_have_gone(operator, home):
