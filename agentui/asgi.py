@@ -22,7 +22,8 @@ class _TakingTurns(ASGIHandler):
     async def get_response_async(self, request: HttpRequest) -> HttpResponseBase:
         async with self._turns:
             response = await super().get_response_async(request)
-            await sync_to_async(connections.close_all)()
+            if not response.streaming:  # it may hold a cursor
+                await sync_to_async(connections.close_all)()
             return response
 
 

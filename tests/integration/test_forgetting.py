@@ -20,6 +20,7 @@ from tests.support import other_verifier
 from tests.support.helpers import plan, step
 from tests.support.inline import Member
 from tests.support.messages import use
+from tests.support.postgres import sqlite_only
 from tests.support.record import exported, printed, saved, verify
 from tests.support.thinker import search_step, thinker
 
@@ -221,6 +222,7 @@ def test_a_value_that_would_take_other_text_along_is_refused(home, value, said):
         forget_value(value)
 
 
+@sqlite_only
 def test_the_value_is_in_none_of_the_databases_files(transactional_db, operator, home, client):
     (home.workspace / "long.md").write_text(f"{VALUE} and more words. " * 5_000)
     operator.execute(plan(step(1, "read_file", path="long.md")))

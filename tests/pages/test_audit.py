@@ -18,6 +18,7 @@ from runs.queries import paging
 from runs.web.sheets import Sheet
 from tests.support.desk import FAILING, READ, UNLISTED, WRITE, found, listed, rows_in, sheet, text_of
 from tests.support.helpers import plan, step
+from tests.support.postgres import only_read
 
 PAGES = ("/audit", "/audit/replans", "/audit/overview", "/audit/events/system/1")
 SHEETS = ("/audit/events.csv", "/audit/replans.csv", "/audit/overview.csv")
@@ -250,8 +251,9 @@ def test_the_index_follows_a_run_and_can_be_made_again(requester, operator):
     operator.approve(run, comment="Finance agrees")
     index.catch_up()
     assert listed(operator, q="invoices finance") == [run]
-    with connection.cursor() as cursor:
-        cursor.execute("DROP TABLE runs_runmentions_fts")
+    if connection.vendor == "sqlite":
+        with connection.cursor() as cursor:
+            cursor.execute("DROP TABLE runs_runmentions_fts")
     inverted.install()
     assert listed(operator, q="invoices finance") == [run]
     index.rebuild()
@@ -280,7 +282,7 @@ def test_no_page_needs_more_queries_for_more_runs_or_writes_anything(written, op
         for path in paths + [f"/runs/{{}}{tab}" for tab in ("", "/changes", "/result", "/record")]:
             with CaptureQueriesContext(connection) as queries:
                 assert operator.pages.get(path.format(run)).status_code == 200
-            assert {query["sql"].split()[0] for query in queries} == {"SELECT"}
+            assert only_read(queries)
             counted[path] = len(queries)
         return counted
 

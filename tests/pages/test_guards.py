@@ -6,6 +6,7 @@ from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
 from tests.support.helpers import ROOT, plan, step
+from tests.support.postgres import only_read
 
 READ = plan(step(1, "read_file", path="README.md"))
 HTMX = {"HX-Request": "true"}
@@ -87,7 +88,7 @@ def test_every_page_has_a_strict_policy_and_writes_nothing(operator):
         assert answer.status_code == 200
         assert "default-src 'self'" in answer["Content-Security-Policy"]
         assert "unsafe" not in answer["Content-Security-Policy"]
-        assert {query["sql"].split()[0] for query in queries} == {"SELECT"}
+        assert only_read(queries)
 
 
 def test_no_template_has_inline_script_or_style():

@@ -17,6 +17,7 @@ from runs.queries import policies, trials
 from runs.queries.policies import policy_changes, policy_events
 from runs.worker.policies import note_policy
 from tests.support.helpers import plan, step
+from tests.support.postgres import only_read
 
 EVERYTHING = """
 approvals = 2
@@ -148,8 +149,7 @@ def test_a_draft_lists_what_it_would_block_and_what_differs_and_writes_nothing(o
         "Draft: needs an override In force: the same Step 1: notes.md",
     ):
         assert said in words(answer)
-    assert {query["sql"].split()[0] for query in queries} <= {"SELECT", "DECLARE"}
-    assert home.policy.read_text() == before
+    assert (only_read(queries), home.policy.read_text()) == (True, before)
 
 
 def test_a_draft_is_not_blamed_for_a_plans_own_faults_or_for_files_that_have_gone(operator, home):

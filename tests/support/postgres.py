@@ -21,6 +21,11 @@ SUITE_URL = os.environ.get("TEST_POSTGRES_URL")  # set by `make test-postgres`
 sqlite_only = pytest.mark.skipif(bool(SUITE_URL), reason="about SQLite itself")
 
 
+def only_read(queries):
+    """Of captured queries. On PostgreSQL, a long read declares a cursor."""
+    return {query["sql"].split()[0] for query in queries} - {"DECLARE"} == {"SELECT"}
+
+
 def _programs():
     on_path = shutil.which("initdb")
     found = [Path(on_path).resolve()] if on_path else sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))

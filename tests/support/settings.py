@@ -22,5 +22,8 @@ AGENTUI_EXTRA_TOOLS = ["tests.support.tools.Count", "tests.support.tools.Hold"]
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 if not AGENTUI.database_url:
     DATABASES["default"]["TEST"] = {"NAME": str(AGENTUI.data / "test.sqlite3")}
+elif "pytest" in sys.modules:
+    # A test in this process is one long transaction, which may be idle for any time.
+    DATABASES["default"]["OPTIONS"]["options"] += " -c idle_in_transaction_session_timeout=0"
 if "pytest" in sys.modules:
     del os.environ["DATABASE_URL"]  # the processes that tests start get databases of their own
