@@ -73,7 +73,7 @@ class Reader:
                 if entry := _entry(text, types):
                     yield entry
                 else:
-                    self.fault = self.fault or f"Line {number} cannot be read."
+                    self.fault = self.fault or f"Line {number} is damaged, added or reformatted."
 
     def check_seal(self) -> None:
         if self.fault:
@@ -100,8 +100,10 @@ def _about(type: FileType, first: str) -> JsonObject:
     about = _object(first)
     if about.get("type") != type:
         raise BadFile(f"does not begin with the first line of what `agentui {type}` prints.")
-    if about.get("format") != FORMAT:
-        raise BadFile(f"has format {about.get('format')!a}, and this agentui reads format {FORMAT}. Try a newer one.")
+    if not isinstance(about.get("format"), int):
+        raise BadFile("was changed. Line 1 names no format.")
+    if about["format"] != FORMAT:
+        raise BadFile(f"has format {about['format']}, and this agentui reads format {FORMAT}. Try a newer one.")
     if type == "export" and not re.fullmatch(r"system|run-[0-9]+", str(about.get("chain"))):
         raise BadFile("was changed. Line 1 names no chain.")
     return about

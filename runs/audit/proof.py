@@ -112,10 +112,11 @@ class Proof:
         if link.columns not in (None, (fields["at"], fields["actor"], fields["kind"])):
             return "its time, actor or kind was changed"
         for name, digest in fields["content"].items():
+            it = f"its {name} {'were' if name.endswith('s') else 'was'}"
             if digest not in link.content:
-                return f"its {name} was removed"
+                return f"{it} removed"
             if (found := link.content[digest]) != digest:
-                self._doubts.setdefault((digest, found), Break(self.chain, link.seq, f"its {name} was changed"))
+                self._doubts.setdefault((digest, found), Break(self.chain, link.seq, f"{it} changed"))
         if link.signature and not keys.is_signed(self._key, self.chain, link.seq, link.hash, link.signature):
             return "it is not signed by the trusted key"
         if self._pinned and self._pinned.seq == link.seq and self._pinned.hash != link.hash:

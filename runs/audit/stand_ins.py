@@ -60,7 +60,7 @@ _SHAPES: dict[str, Callable[[Json], Json]] = {
     **dict.fromkeys(("findings", "overridden", "diff", "cause", "thoughts", "trial"), _outline),
     "plan": _plan,
     "files": lambda files: {} if isinstance(files, dict) else _outline(files),
-    "call": lambda call: {"args": {}},
+    "call": lambda call: {"args": {}, "files": {MARK: ""} if call["files"] else {}},
     "asked": lambda asked: {"tool": _name(asked["tool"]), "args": {}},
 }
 

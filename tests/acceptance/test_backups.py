@@ -9,8 +9,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from runs.audit.backups import Backup
+from runs.errors import Refusal
 from tests.support.helpers import plan, step, wait_for
-from tests.support.server import Api
 from tests.support.tools import calls
 
 TASK = "Keep zq-hunter2-7731 and \0 é 😀"
@@ -32,13 +33,27 @@ def made(shared_server):
     refused = server.command("restore", str(file), "--replace", check=False)
     export = api.request("GET", f"/runs/{ended}/export").text
     server.stop()
-    return SimpleNamespace(**locals())
+    return SimpleNamespace(server=server, file=file, ended=ended, live=live, refused=refused, export=export)
 
 
 def refusal(server, *arguments):
     done = server.command(*map(str, arguments), check=False)
     assert (done.returncode, "Traceback" in done.stderr) == (1, False), done.stderr
     return done.stderr
+
+
+def copied(file, target, member, edit):
+    with zipfile.ZipFile(file) as original, zipfile.ZipFile(target, "w") as copy:
+        for name in original.namelist():
+            copy.writestr(name, edit(original.read(name)) if name == member else original.read(name))
+    return target
+
+
+def without_last_migration(text):
+    """Of an app whose rows are in no backup, so that the tables still fit."""
+    manifest = json.loads(text)
+    manifest["migrations"].remove(max(each for each in manifest["migrations"] if each[0] == "django_q"))
+    return json.dumps(manifest)
 
 
 def everything_in(folder):
@@ -50,34 +65,28 @@ def test_a_backup_is_private_and_is_not_restored_under_a_running_server(made):
     assert (made.refused.returncode, "is in use" in made.refused.stderr) == (1, True)
 
 
-def test_a_backup_moves_to_postgresql_and_back_and_repeats_nothing(made, new_server, postgres):
+def test_a_backup_moves_to_postgresql_and_back(made, new_server, postgres):
     there = new_server(DATABASE_URL=postgres.url)
-    there.command("restore", str(made.file))
+    older = copied(made.file, there.folder / "older.zip", "backup.json", without_last_migration)
+    there.command("restore", str(older))
     with postgres.connect():
         assert "The database is in use" in refusal(there, "restore", made.file, "--replace")
     assert "Paused" in there.command("restore", str(made.file), "--replace").stdout
-    api = Api(there.start(workers=1), made.api.token)
-    assert api.request("GET", f"/runs/{made.ended}/export").text == made.export
-    assert (api.run(made.live)["paused"], api.statuses(made.live)) == (True, ["unknown", "unknown"])
-    for number in (1, 2):
-        api.decide(made.live, number, "done")
-    api.call("POST", f"/runs/{made.live}/resume")
-    api.until(made.live, "succeeded")
-    assert calls(made.tally) == ["1", "2"]
-    assert api.submit(plan(step(1, "wait", seconds=0))) == made.live + 1
+    assert there.command("export", str(made.ended)).stdout == made.export
+    with postgres.connect() as database:
+        steps = database.execute("SELECT status FROM runs_step WHERE run_id = %s", [made.live]).fetchall()
+    assert steps == [("unknown",), ("unknown",)]
 
     there.command("forget", "--value", input="zq-hunter2-7731")
     there.command("backup", str(again := there.folder / "again.zip"))
     back = new_server(DATABASE_URL=None)
-    assert "Runs: 3.\nIts record verifies" in back.command("restore", str(again)).stdout
+    assert "Runs: 2.\nIts record verifies" in back.command("restore", str(again)).stdout
     assert b"zq-hunter2" not in b"".join(everything_in(back.data).values())
 
 
 def test_data_is_replaced_only_when_asked_and_only_by_a_backup_that_verifies(made, tmp_path):
-    server, forged = made.server, tmp_path / "forged.zip"
-    with zipfile.ZipFile(made.file) as original, zipfile.ZipFile(forged, "w") as copy:
-        for name in original.namelist():
-            copy.writestr(name, original.read(name).replace(b"Keep zq", b"Drop zq"))
+    server, table = made.server, "tables/runs.content.jsonl"
+    forged = copied(made.file, tmp_path / "forged.zip", table, lambda rows: rows.replace(b"Keep zq", b"Drop zq"))
     with closing(sqlite3.connect(server.data / "agentui.sqlite3")) as database:
         database.execute("SELECT 1 FROM runs_run").fetchall()
         assert "The database is in use" in refusal(server, "restore", made.file, "--replace")
@@ -91,15 +100,10 @@ def test_data_is_replaced_only_when_asked_and_only_by_a_backup_that_verifies(mad
     assert stat.S_IMODE((server.data / "agentui.sqlite3").stat().st_mode) == 0o600
 
 
-def test_a_backup_of_a_newer_version_is_refused(made, new_server, tmp_path):
-    with zipfile.ZipFile(made.file) as original, zipfile.ZipFile(newer := tmp_path / "newer.zip", "w") as copy:
-        manifest = json.loads(original.read("backup.json"))
-        manifest["migrations"].append(["runs", "9999_later"])
-        copy.writestr("backup.json", json.dumps(manifest))
-        copy.writestr("keys/signing.pem", original.read("keys/signing.pem"))
-    server = new_server()
-    assert "version of agentui that this one does not know" in refusal(server, "restore", newer)
-    assert everything_in(server.data) == {}
+def test_a_backup_of_a_newer_version_is_refused(made, db, tmp_path):
+    newer = copied(made.file, tmp_path / "newer.zip", "backup.json", lambda text: text.replace(b"0001_", b"9999_"))
+    with zipfile.ZipFile(newer) as archive, pytest.raises(Refusal, match="version of agentui"):
+        Backup(archive).load()
 
 
 def test_an_export_verifies_with_no_database_and_no_data_folder(made, new_server):

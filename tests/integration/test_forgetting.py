@@ -11,7 +11,7 @@ from django.db import connection
 from django.db.models import F
 
 from runs.actions.users import system_change
-from runs.audit import traces
+from runs.audit import index, traces, triggers
 from runs.audit.ledger import SYSTEM
 from runs.audit.stand_ins import MARK, Leak
 from runs.audit.verify import verify_chain
@@ -53,6 +53,12 @@ def stored():
     return "".join(Content.objects.values_list("body", flat=True))
 
 
+def free_text():
+    """Every string and key that is stored for a run, apart from plain names."""
+    bodies = " ".join(Content.objects.exclude(chain=Chain.SYSTEM).values_list("body", flat=True))
+    return {text for text in re.findall(r'"([^"]*)"', bodies) if not re.fullmatch(r"[a-z_.]*", text)}
+
+
 @pytest.fixture
 def every_kind(admin, claude, home, policy):
     """Ended runs with every kind of content between them, and the value in each."""
@@ -86,10 +92,12 @@ def every_kind(admin, claude, home, policy):
 def everything_shown(member, run):
     """Each page and call of the run must answer."""
     events, steps = member.events(run), member.run(run)["steps"]
-    paths = ["", "/changes", "/changes?from=1&to=3", "/result", "/record", *(f"/record/{e['seq']}" for e in events)]
+    paths = ["", "/changes", "/changes?from=1&to=3", "/result", "/record", f"/record/{len(events)}"]
     paths += [f"/steps/{each['id']}/output" for each in steps if each["output"] is not None]
     answers = [member.pages.get(f"/runs/{run}{path}") for path in paths]
-    answers += [member.pages.get(path) for path in ("/", "/runs", f"/runs/new?from={run}")]
+    answers.append(member.pages.get(f"/runs/new?from={run}"))
+    decisions = [e["seq"] for e in events if e["kind"].startswith(("plan.", "step.confirmed", "content."))]
+    answers += [member.pages.get(f"/audit/events/run-{run}/{seq}") for seq in decisions]
     calls = ["", "/events", *(f"/steps/{each['id']}/thoughts" for each in steps)]
     answers += [member.request("GET", f"/runs/{run}{path}") for path in calls]
     if member.events(run, "thought."):
@@ -104,6 +112,10 @@ def test_runs_still_show_and_verify_and_say_that_content_was_removed(every_kind,
     assert "Content was removed from 4 records" in forget()
     assert VALUE not in stored() + "".join(Event.objects.values_list("body", flat=True))
     assert verify().status == 0
+    assert forget is forget_value or free_text() == {MARK}
+    for path in ("/", "/runs", "/runs.csv", "/audit", "/audit/events.csv", "/audit/replans", "/audit/overview"):
+        answer = admin.pages.get(path)
+        assert (answer.status_code, VALUE.encode() in answer.getvalue()) == (200, False)
     for run, was in zip(every_kind, before, strict=True):
         assert VALUE not in everything_shown(admin, run)
         assert "was removed" in admin.pages.get(f"/runs/{run}").text
@@ -117,10 +129,16 @@ def test_runs_still_show_and_verify_and_say_that_content_was_removed(every_kind,
         assert other_verifier.verify(printed("export", run), printed("key"))
 
 
-def test_retention_leaves_no_free_text(every_kind):
-    forget_all()
-    words = set(re.findall(r'(?<=[:\[,])"([^"]*)"(?=[,\]}])', stored()))
-    assert {word for word in words if not re.fullmatch(r"[a-z_.]*", word)} == {MARK}
+def test_search_no_longer_finds_what_was_removed(operator):
+    def found(words):
+        index.catch_up()
+        return f'href="/runs/{run}"' in operator.pages.get("/runs", {"q": words}).text
+
+    triggers.install()
+    run = ended(operator, "Sign in with correcthorse")
+    assert found("correcthorse")
+    forget_value("correcthorse")
+    assert (found("correcthorse"), found("sign")) == (False, True)
 
 
 def test_a_value_takes_only_itself(operator):

@@ -9,10 +9,11 @@ from django_q.models import OrmQ
 
 from runs.actions.leases import claim
 from runs.actions.restoring import take_back
+from runs.audit.tables import snapshot
 from runs.models import Event, Kind, Run
 from runs.worker.reaper import reap
 from tests.support.helpers import plan, step
-from tests.support.inline import refusal, statuses, work
+from tests.support.inline import refusal, statuses, work, working
 from tests.support.record import printed
 
 pytestmark = pytest.mark.usefixtures("sound_record")
@@ -103,3 +104,13 @@ def test_ended_runs_are_left_alone_and_the_system_chain_names_the_others(operato
 def test_a_backup_is_not_written_where_it_would_do_harm(home, name, said):
     with pytest.raises(CommandError, match=said):
         printed("backup", home.data / name)
+
+
+def test_a_backup_sees_one_moment_and_holds_up_no_run(transactional_db, operator):
+    run = operator.start(plan(READ))
+    with snapshot():
+        before = Event.objects.count()
+        with working():
+            pass
+        assert Event.objects.count() == before
+    assert operator.run(run)["status"] == "succeeded"
