@@ -13,7 +13,7 @@ from runs.audit.files import head_line, line, sealed
 from runs.audit.ledger import timestamp
 from runs.audit.proof import read_event
 from runs.audit.verify import after_removal, head_of, strays
-from runs.models import Chain, Event
+from runs.models import Chain, Content, Event
 
 MEDIA_TYPE = "application/x-ndjson"
 # An event's content can have megabytes.
@@ -44,7 +44,9 @@ def _event_lines(chain: Chain, events: QuerySet[Event], after: int, last: int) -
     rows = events.order_by("seq").values_list("seq", "hash", "signature", "body")
     while batch := list(rows.filter(seq__gt=after, seq__lte=last)[:_EVENTS_AT_ONCE]):
         named: list[dict[str, str]] = [fields["content"] if (fields := read_event(body)) else {} for *_, body in batch]
-        stored = chain.contents.in_bulk([digest for each in named for digest in each.values()])
+        # Asked for the chain too, SQLite would go through all of the chain's content for each batch.
+        found = Content.objects.in_bulk([digest for each in named for digest in each.values()])
+        stored = {digest: kept for digest, kept in found.items() if kept.chain_id == chain.name}
         for (seq, digest, signature, body), content in zip(batch, named, strict=True):
             yield line("event", {"seq": seq, "hash": digest, "signature": signature}, body)
             for name, kept in ((name, stored[digest]) for name, digest in content.items() if digest in stored):

@@ -3,13 +3,15 @@ import tracemalloc
 
 import pytest
 from asgiref.sync import async_to_sync
+from django.db import connection
 
 from runs.actions.change import change
 from runs.audit.exports import Download
 from runs.audit.ledger import SYSTEM
-from runs.models import Chain, Kind
+from runs.models import Kind
 from tests.support.helpers import plan, step
 from tests.support.inline import refusal
+from tests.support.postgres import sqlite_only
 from tests.support.record import printed, saved, verify
 
 READ = plan(step(1, "read_file", path="README.md"))
@@ -46,13 +48,28 @@ def test_an_export_that_is_under_way_leaves_out_later_events(operator):
     assert "Verified 2 events" in verify(saved("export", b"".join([first, *lines]))).said
 
 
+def long_chain(member, events, comment):
+    with change(member.submit(READ), SYSTEM) as c:
+        for _ in range(events):
+            c.record(Kind.RUN_WAITING, comment=comment)
+    return c.chain
+
+
+@sqlite_only
+def test_the_databases_work_grows_only_with_the_number_of_events(operator):
+    def work(events):
+        download, ticks = Download(long_chain(operator, events, "x")), []
+        connection.connection.set_progress_handler(lambda: ticks.append(1), 100)
+        download.getvalue()
+        connection.connection.set_progress_handler(None, 0)
+        return len(ticks)
+
+    assert work(800) < 5 * work(200)
+
+
 @pytest.mark.parametrize("is_async", [False, True], ids=["wsgi", "asgi"])
 def test_an_export_is_never_all_in_memory(operator, is_async):
-    run = operator.submit(READ)
-    with change(run, SYSTEM) as c:
-        for _ in range(600):
-            c.record(Kind.RUN_WAITING, comment="x" * 20_000)
-    download = Download(Chain.objects.get(run=run))
+    download = Download(long_chain(operator, 600, "x" * 20_000))
 
     async def read():
         return sum([len(chunk) async for chunk in download])
