@@ -3,6 +3,7 @@
 import os
 import sys
 from importlib import import_module
+from importlib.util import find_spec
 
 from agentui import __version__
 from agentui.config import ConfigError, read_config
@@ -22,9 +23,8 @@ _COMMANDS = {
     "forget": "remove the content of old runs, or one leaked value",
     "backup": "copy the database, the keys and the policy to a file",
     "restore": "bring a backup back",
+    "reindex": "make the search index again",
 }
-# These must read their flags before Django reads its settings, or do without Django.
-_OWN_MODULES = ("serve", "check", "submit", "verify", "restore")
 
 
 def main() -> int:
@@ -41,7 +41,8 @@ def main() -> int:
     try:
         if name not in ("check", "submit", "restore"):
             share(read_config().data)
-        if name in _OWN_MODULES:
+        # A command has a module here if it must read its flags before Django reads its settings, or do without Django.
+        if name in _COMMANDS and find_spec(f"agentui.{name}"):
             return int(import_module(f"agentui.{name}").main(arguments))
         return _django_command(name, arguments)
     except ConfigError as error:

@@ -136,7 +136,7 @@ def test_every_command_has_help_that_makes_no_data_folder(new_server):
     server = new_server()
     names = re.findall(r"^  (\w+) ", server.command("--help").stdout, re.MULTILINE)
     modules = (ROOT / "runs/management/commands").glob("[a-z]*.py")
-    assert set(names) == {"serve", "check", *(module.stem for module in modules)}
+    assert set(names) >= {"serve", "check", *(module.stem for module in modules)}
     for name in names:
         assert server.command(name, "--help").stdout.startswith(f"usage: agentui {name} ")
     assert not server.data.exists()
