@@ -20,7 +20,7 @@ from runs.queries.events import entries, events_of, latest
 
 _FINISHED = (StepStatus.SUCCEEDED, StepStatus.SKIPPED)
 _UNDER_WAY = (StepStatus.RUNNING, StepStatus.UNKNOWN)
-_BY_POLICY = {
+BY_POLICY = {
     *(Code.POLICY_ERROR, Code.TOO_MANY_STEPS, Code.TOOL_NOT_ALLOWED, Code.PATH_DENIED, Code.RULE, Code.OVER_BUDGET),
     Code.HOST_DENIED,
     Code.INVALID_ARGUMENT,  # such as a source that is no longer listed
@@ -172,7 +172,7 @@ class Past:
             allowed = overrides_of(self._version)
             under_way = {row.number for row in self._rows if row.status in _UNDER_WAY}
             for each in self.report.all:
-                if each.blocks and each.code in _BY_POLICY and each not in allowed and each.step not in under_way:
+                if each.blocks and each.code in BY_POLICY and each not in allowed and each.step not in under_way:
                     where = "" if each.step is None else f"Step {each.step}: "
                     return Cause(trigger="policy", detail=where + each.message, files=self.drift.changes)
         return Cause(trigger="files", files=self.drift.changes) if self.drift.needs_approval else None

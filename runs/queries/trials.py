@@ -20,7 +20,7 @@ from runs.engine.toolkit.scope import Scope
 from runs.engine.values import as_text, shorten
 from runs.errors import Refusal, TooLarge
 from runs.models import Attempt, Event, Kind, Run, User
-from runs.queries.past import _BY_POLICY
+from runs.queries.past import BY_POLICY
 from runs.queries.policies import fault_alone
 
 MAX_DRAFT = 50_000
@@ -162,7 +162,7 @@ def _invalid(findings: list[Finding]) -> set[tuple[int | None, str]]:
 def _blocking(run: Run, made: list[Step], scope: Scope) -> list[Finding]:
     """Of the last plan, and of the calls that were made: those have their references filled in."""
     found = [*check_plan(run.plan, scope).all, *_of_calls(made, scope)]
-    return list(dict.fromkeys(each for each in found if each.blocks and each.code in _BY_POLICY))
+    return list(dict.fromkeys(each for each in found if each.blocks and each.code in BY_POLICY))
 
 
 def _of_calls(made: list[Step], scope: Scope) -> Iterator[Finding]:

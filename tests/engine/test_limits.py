@@ -132,6 +132,13 @@ def test_a_limit_on_many_checks_stops_them_all():
         breaches({"pattern": SLOW}, NAME)
 
 
+def test_a_plan_with_many_slow_steps_is_blocked_once(root, impatient, monkeypatch):
+    monkeypatch.setattr("runs.engine.checks.plan.PLAN_SECONDS", 0.3)
+    scope = scope_of(root, f'[tools]\n[[rules]]\nname = "slow"\nrequire.properties.query.pattern = "{SLOW}"')
+    report = capped(lambda: check(scope, *(step(n, "search", query=NAME) for n in range(1000))))
+    assert found(report) == [(None, "steps", "invalid_plan", "deny")]
+
+
 def test_a_slow_search_is_stopped(root, monkeypatch):
     monkeypatch.setattr(search, "_LINE_SECONDS", 0.1)
     scope = scope_of(put(root, {"a.txt": NAME}))

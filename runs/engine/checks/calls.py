@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from runs.engine.checks.findings import Code, Finding, finding
+from runs.engine.deadline import check_time
 from runs.engine.plans import references
 from runs.engine.plans.history import PastEffect
 from runs.engine.plans.references import Use
@@ -46,7 +47,7 @@ class Call:
         return replace(self, args=self.args | references.fill(self.step.args, outputs), unresolved=())
 
     def breaches(self, schema: JsonObject) -> list[Breach]:
-        return [breach for breach in breaches(schema, self.args) if not self._is_premature(breach)]
+        return [breach for breach in breaches(schema, self.args) if check_time() and not self._is_premature(breach)]
 
     def _is_premature(self, breach: Breach) -> bool:
         if breach.keyword in ("required", "additionalProperties"):
@@ -189,7 +190,7 @@ def _rules(call: Call) -> Iterator[Finding]:
     judged = replace(call, args=normalised_arguments(call)) if rules else call
     for rule in rules:
         for breach in judged.breaches(rule.require):
-            message = f"{rule.message or _sentence(breach)} (rule `{rule.name}`)"
+            message = f"{(breach.keyword and rule.message) or _sentence(breach)} (rule `{rule.name}`)"
             yield finding(call.step.id, argument_field(breach.path), Code.RULE, message, rule.effect)
 
 

@@ -15,6 +15,7 @@ from runs.engine.checks.calls import (
 )
 from runs.engine.checks.findings import Code, Finding, Report, finding
 from runs.engine.checks.structure import check_structure
+from runs.engine.deadline import OutOfTime, check_time, time_limit
 from runs.engine.plans.graph import Graph
 from runs.engine.plans.history import History
 from runs.engine.plans.references import uses
@@ -22,12 +23,23 @@ from runs.engine.plans.schema import Plan, Step
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
 
+PLAN_SECONDS = 10.0
+
 
 def check_plan(plan: Plan, scope: Scope, history: History | None = None) -> Report:
     """Steps that have run are past judging, though others may still refer to them."""
     if scope.policy_file.error:
         return Report.of([policy_error(scope)])
-    history = history or History()
+    try:
+        with time_limit(PLAN_SECONDS):
+            return _check(plan, scope, history or History())
+    except OutOfTime:
+        check_time()  # the caller's own limit may be the one that has passed
+        message = "The plan takes too long to check. Make it smaller, or the policy's rules simpler."
+        return Report.of([finding(None, "steps", Code.INVALID_PLAN, message)])
+
+
+def _check(plan: Plan, scope: Scope, history: History) -> Report:
     graph, finished = Graph(plan), history.settled
     pending = [step for step in plan.steps if step.id not in finished]
     calls = [Call.planned(step, scope) for step in pending if step.tool in scope.catalog]

@@ -11,6 +11,7 @@ from runs.engine.toolkit.tool import Arguments, BuiltIn, ToolContext, Touch, sch
 from runs.engine.toolkit.workspace import MAX_FILE_BYTES, Entry, Workspace
 from runs.engine.tools.reading import glob_faults, scan
 from runs.engine.tools.web import search_web
+from runs.engine.validator import repeats_too_much
 from runs.engine.values import Json
 
 WEB = "web"
@@ -56,11 +57,10 @@ class Search(BuiltIn[SearchArguments]):
             yield "source", f"There is no source `{args['source']}`. The policy's [sources] allow {known}."
         if args.get("regex") and "query" in args:
             try:
-                # The compiler unrolls counted repeats, so a few large ones fill the memory.
-                if _unrolled(args["query"]) > 100_000:
+                if repeats_too_much(args["query"]):
                     yield "query", "`query` repeats too much. Use smaller counts in `{...}`."
                 else:
-                    regex.compile(args["query"])
+                    regex.compile(args["query"], cache_pattern=False)  # kept, a plan full of them fills the memory
             except (regex.error, ValueError, RecursionError) as error:
                 yield "query", f"`query` is not a valid regular expression: {error}."
 
@@ -99,17 +99,6 @@ class Search(BuiltIn[SearchArguments]):
 
 def _folders(policy: Policy) -> dict[str, str]:
     return {"workspace": "."} | policy.sources
-
-
-def _unrolled(pattern: str) -> int:
-    """An upper bound. Only counts on groups can nest, and so multiply."""
-    size = longest = 1
-    for group_end, count in regex.findall(r"([)\s]?)\{(\d+)", pattern):
-        if group_end:
-            size *= max(int(count), 1)
-        else:
-            longest = max(longest, int(count))
-    return size * longest
 
 
 def _find(args: SearchArguments, files: Iterator[Entry], workspace: Workspace) -> Matches:
