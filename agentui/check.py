@@ -6,17 +6,15 @@ import sys
 from pathlib import Path
 
 from agentui.config import ConfigError, read_config
+from agentui.terminal import plan_in, read_file, show
 from runs.engine.checks.findings import Report
 from runs.engine.checks.plan import check_plan
-from runs.engine.plans.reader import read_plan
-from runs.engine.plans.schema import MAX_PLAN_BYTES, Plan
-from runs.engine.plans.syntax import Unreadable
+from runs.engine.plans.schema import Plan
 from runs.engine.policy.file import load_policy, parse_policy
 from runs.engine.policy.schema import Effect
 from runs.engine.toolkit.scope import Scope
 from runs.engine.tools import BUILT_IN
 from runs.engine.tools.listed import external_file, read_external, read_listing
-from runs.engine.values import printable
 
 
 def main(argv: list[str]) -> int:
@@ -32,30 +30,14 @@ def main(argv: list[str]) -> int:
     parser.add_argument("--json", action="store_true", help='print {"plan", "findings"}')
     options = parser.parse_args(argv)
     scope = _scope(options)
-    try:
-        plan = read_plan(_read(options.plan))
-    except Unreadable as error:
-        raise ConfigError(f"{'standard input' if options.plan == '-' else options.plan}: {error}") from None
+    plan = plan_in(options.plan)
     report = check_plan(plan, scope)
     if options.json:
         findings = [finding.model_dump(mode="json") for finding in report.findings]
         print(json.dumps({"plan": plan.data(), "findings": findings}, indent=2))
     else:
-        # A terminal or pipe that is not UTF-8 must not turn the verdict into a crash.
-        encoding = sys.stdout.encoding or "utf-8"
-        print(_in_words(plan, report).encode(encoding, "backslashreplace").decode(encoding))
+        show(_in_words(plan, report), sys.stdout)
     return 1 if report.blocked else 0
-
-
-def _read(name: str | Path) -> bytes:
-    most = 4 * MAX_PLAN_BYTES + 1  # UTF-32 takes four bytes for each of the limit's
-    if name == "-":
-        return sys.stdin.buffer.read(most)
-    try:
-        with Path(name).open("rb") as file:
-            return file.read(most)
-    except OSError as error:
-        raise ConfigError(f"{name} cannot be read: {error.strerror}.") from None
 
 
 def _scope(options: argparse.Namespace) -> Scope:
@@ -64,7 +46,7 @@ def _scope(options: argparse.Namespace) -> Scope:
     config = read_config()
     policy_file = load_policy(options.policy) if options.policy else parse_policy()
     try:
-        listed = read_listing(_read(options.tools), policy_file.policy) if options.tools else []
+        listed = read_listing(read_file(options.tools), policy_file.policy) if options.tools else []
     except ValueError as error:
         raise ConfigError(f"{options.tools} cannot be used: {error}") from None
     external, fault = read_external(external_file(policy_file.policy, options.policy or Path()), policy_file.policy)
@@ -79,7 +61,7 @@ def _scope(options: argparse.Namespace) -> Scope:
     )
 
 
-def _in_words(plan: Plan, report: Report) -> str:
+def _in_words(plan: Plan, report: Report) -> list[str]:
     lines = [
         f"{'plan' if f.step is None else f'step {f.step}'}, {f.field}: {f.effect} ({f.code}): {f.message}"
         for f in report.findings
@@ -90,4 +72,4 @@ def _in_words(plan: Plan, report: Report) -> str:
         lines.append("Blocked, unless an admin overrides it.")
     else:
         lines.append(f"Approvable: {len(plan.steps)} step{'s' * (len(plan.steps) != 1)}.")
-    return "\n".join(map(printable, lines))
+    return lines

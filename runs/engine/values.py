@@ -56,8 +56,3 @@ def shorten(text: str, limit: int = 60) -> str:
 def place(path: tuple[str | int, ...]) -> str:
     """A position in a document, as in `steps[2].args.path`."""
     return "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in path).removeprefix(".")
-
-
-def printable(text: str) -> str:
-    """One line that cannot steer a terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

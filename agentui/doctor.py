@@ -1,0 +1,125 @@
+"""`agentui doctor`: what preflight checks for one plan, checked for the whole installation."""
+
+import argparse
+import asyncio
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from agentui.config import Config, ConfigError, read_config
+from agentui.home import database_faults, prepare, require_own_key
+from agentui.terminal import show
+from runs.engine.llm.model import ModelError, Role, Usage
+from runs.engine.toolkit.errors import ToolError
+from runs.engine.toolkit.scope import Scope
+from runs.engine.toolkit.targets import Target
+
+_ROLES: tuple[Role, ...] = ("planner", "fast")
+
+
+@dataclass(frozen=True)
+class Check:
+    subject: str
+    detail: str
+    fault: str | None = None
+
+
+def main(argv: list[str]) -> int:
+    argparse.ArgumentParser(
+        prog="agentui doctor",
+        description="Check the settings, the policy, the model, the MCP servers and the endpoints. Nothing is sent to "
+        "an endpoint, and no model call is paid for.",
+        epilog="Exit status: 0 all is well, 1 something is not, 2 the settings or the database cannot be used.",
+    ).parse_args(argv)
+    prepare()
+    from runs import installation  # needs the apps to be loaded, as do the imports below
+
+    config, scope, faults = read_config(), installation.scope(), 0
+    for group in (_places, _models, _servers, _endpoints, _notifications):
+        for check in group(config, scope):
+            faults += check.fault is not None
+            line = f"{'FAIL' if check.fault else 'ok':<6}{check.subject}: {check.fault or check.detail}"
+            show([installation.mask(line)], sys.stdout)
+    print(f"\n{faults} check{'s' * (faults != 1)} failed." if faults else "\nAll is well.")
+    return 1 if faults else 0
+
+
+def _places(config: Config, scope: Scope) -> Iterator[Check]:
+    try:
+        with database_faults():
+            require_own_key()
+        yield Check("data", str(config.data))
+    except ConfigError as error:
+        yield Check("data", "", str(error))
+    is_folder = config.workspace.is_dir()
+    yield Check("workspace", str(config.workspace), None if is_folder else f"{config.workspace} is not a folder.")
+    yield Check("policy", str(config.policy), scope.policy_file.error)
+    if scope.policy.tools.external:
+        yield Check("external tools", f"{len(scope.external)} listed", scope.external_error)
+
+
+def _models(config: Config, scope: Scope) -> Iterator[Check]:
+    from runs import installation
+    from runs.worker.asking import current_model
+
+    try:
+        prices = installation.prices()
+    except ValueError as error:
+        yield Check("prices", "", str(error))
+        return
+    if (model := current_model()) is None:
+        fault = (
+            "The policy allows web search, which needs ANTHROPIC_API_KEY." if scope.policy.network.web_search else None
+        )
+        yield Check("model", "none, so plans come from the offline planner (set ANTHROPIC_API_KEY)", fault)
+        return
+
+    async def look_up(role: Role) -> Check:
+        name = model.name(role)
+        try:
+            await model.look_up(role)
+        except ModelError as error:
+            return Check(f"model {name}", "", str(error))
+        is_priced = prices.cost(name, Usage()) is not None
+        return Check(
+            f"model {name}", "known" if is_priced else "known, but it has no price, so max_cost_usd cannot bind"
+        )
+
+    async def look_up_all() -> list[Check]:
+        return [await look_up(role) for role in _ROLES]
+
+    yield from dict.fromkeys(asyncio.run(look_up_all()))
+
+
+def _servers(config: Config, scope: Scope) -> Iterator[Check]:
+    from runs import installation
+    from runs.worker.listing import list_all
+
+    file = installation.server_file()
+    if config.mcp:
+        yield Check("MCP file", str(config.mcp), file.error)
+    for server, listing in zip(file.servers, list_all(list(file.servers)), strict=True):
+        tools, faults = listing.offered(server, scope.policy)
+        allowed = sum(scope.policy.allows_tool(tool.name) for tool in tools)
+        detail = f"{len(tools)} tools, of which the policy allows {allowed}"
+        yield Check(f"MCP server {server.name}", detail, listing.error or " ".join(faults) or None)
+
+
+def _endpoints(config: Config, scope: Scope) -> Iterator[Check]:
+    from runs.worker.preflight import endpoint_fault
+
+    for name in scope.policy.endpoints:
+        try:
+            destination = Target.of_endpoint(name, scope.policy).judge("endpoint", scope.policy)
+        except ToolError as error:
+            yield Check(f"endpoint {name}", "", str(error))
+        else:
+            fault = destination.message or asyncio.run(endpoint_fault(name, scope.policy))
+            yield Check(f"endpoint {name}", f"{destination.host} takes connections", fault)
+
+
+def _notifications(config: Config, scope: Scope) -> Iterator[Check]:
+    from runs.worker.notifying import notification_faults
+
+    if count := len(config.notify_urls) + bool(config.webhook_url):
+        yield Check("notifications", f"{count} set up, and not tried", " ".join(notification_faults()) or None)
