@@ -1,6 +1,7 @@
 """What each of the supervisor's children runs: `python -m agentui.children ROLE LIFELINE READY [LISTENER]`."""
 
 import ctypes
+import gc
 import logging
 import os
 import signal
@@ -49,6 +50,7 @@ def _web(listener: int, on_ready: Callable[[], None]) -> None:
         timeout_graceful_shutdown=3,
     )
     config.load()
+    gc.freeze()  # or each full collection would stop every socket while it walks the loaded modules
     on_ready()
     uvicorn.Server(config).run(sockets=[socket.socket(fileno=listener)])
 
