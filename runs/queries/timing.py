@@ -23,9 +23,9 @@ class Bar:
 
 
 def time_chart(state: RunState) -> JsonObject:
-    """Of a run that has ended: each step's last attempt, in the order of starting."""
+    """Of a run that has ended with steps to compare: each step's last attempt, in the order of starting."""
     spans = _spans(state) if state.run.has_ended else []
-    if not spans:
+    if len(spans) < 2:
         return {}
     origin = busy_until = spans[0][0]
     left_out, starts, cuts = 0.0, [], []

@@ -73,7 +73,7 @@ def test_a_plan_is_fixed_approved_and_run_again_on_a_phone(site, look_at):
     expect(page.locator("#seen")).to_have_value("2")
     expect(page.locator("#approve")).to_be_in_viewport()
     page.locator("#approve").tap()
-    expect(page.locator("#times")).to_be_visible()
+    expect(page.locator("#times li svg").first).to_be_visible()
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
     button(page, "Run again").tap()
     expect(page.locator("#approve")).to_have_text("Approve version 1")

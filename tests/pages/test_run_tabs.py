@@ -100,7 +100,7 @@ def test_a_large_plan_is_drawn_whole_with_the_queries_of_a_small_one(operator, h
 
 
 def test_a_plan_whose_content_was_removed_is_not_run_again(operator):
-    run = operator.submit(reading("README.md"))
+    run = operator.submit(plan(step(1, "read_file", path="README.md"), step(2, "synthesize", 1)))
     operator.post(run, "steps/1/comments", comment="A private remark")
     operator.approve(run)
     removal = Removal.by_age(0)
