@@ -45,6 +45,7 @@ def pages():
         "events, page 1,000": "/audit?page=1000",
         "an event": "/audit/events/run-{run}/2",
         "replans": "/audit/replans",
+        "overview": "/audit/overview",
         "run, Plan": "/runs/{run}",
         "run, Changes": "/runs/{run}/changes",
         "run, Result": "/runs/{run}/result",
@@ -79,20 +80,22 @@ def count_queries(client, path):
     return len(queries)
 
 
-def time_pages(browser, client):
+def time_pages(browser, web, client):
     """The pages take turns, so that all meet the same noise. The first round only warms up."""
     draw, addresses = random.Random(1), pages()
 
-    def seconds(path):
+    def fetch(path):
+        """Seconds by the clock, and of the server's CPU, which other programs disturb far less."""
+        before = sum(web.cpu_times()[:2])
         response, taken = timed(browser.get, path.format(run=draw.randint(11, RUNS), ticket=draw.randint(100, 999)))
         response.raise_for_status()
-        return taken
+        return taken, sum(web.cpu_times()[:2]) - before
 
-    rounds = [{name: seconds(path) for name, path in addresses.items()} for _ in range(REPEATS + 1)][1:]
+    rounds = [{name: fetch(path) for name, path in addresses.items()} for _ in range(REPEATS + 1)][1:]
     for name, path in addresses.items():
-        slow, queries = p95([each[name] for each in rounds]), count_queries(client, path.format(run=15, ticket=500))
-        show(name, f"p95 {ms(slow)}, {queries} queries", f"under {ms(LIMIT)}", slow < LIMIT)
-    show("overview of 30 days", f"p95 {ms(p95([seconds('/audit/overview') for _ in range(5)]))}")
+        slow, cpu = map(p95, zip(*(each[name] for each in rounds), strict=True))
+        figure = f"p95 {ms(slow)} ({ms(cpu)} of CPU), {count_queries(client, path.format(run=15, ticket=500))} queries"
+        show(name, figure, *(() if name == "overview" else (f"under {ms(LIMIT)}", slow < LIMIT)))
 
 
 def download(browser, web, what, path):
@@ -120,8 +123,8 @@ def measure(server):
     client.force_login(User.objects.get(username="operator"), "django.contrib.auth.backends.ModelBackend")
     cookies = {settings.SESSION_COOKIE_NAME: client.session.session_key}
     with httpx2.Client(base_url=server.url, cookies=cookies, trust_env=False, timeout=120) as browser:
-        time_pages(browser, client)
         web = server.leader("web")
+        time_pages(browser, web, client)
         for run, events in LONG_RUNS.items():
             download(browser, web, f"export of a run with {events:,} long events", f"/runs/{run}/export")
         download(browser, web, "CSV of the decisions", "/audit/events.csv?kind=decisions")
