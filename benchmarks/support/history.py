@@ -137,7 +137,7 @@ def build(runs):
         settings.AGENTUI = offline
     originals = _take_originals()
     copies = runs // len(originals[Run])
-    # While a row names one that is still to come, SQLite searches whole tables at each insert.
+    # Rows name others that are still to come, which is slow to check in bulk.
     with connection.constraint_checks_disabled(), transaction.atomic(), connection.cursor() as cursor:
         cursor.execute("PRAGMA cache_size = -400000")
         for number in range(copies):

@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Iterator
 
 from django.db import connection, transaction
+from django.db.models import QuerySet
 from django.db.models.expressions import RawSQL
 
+from runs.models import Event
 from runs.models.mentions import EventMentions, Mentions, RunMentions
 
 _KEYS: dict[type[Mentions], str] = {EventMentions: "event_id", RunMentions: "run_id"}
@@ -22,6 +24,15 @@ def having(model: type[Mentions], terms: Iterable[str], between: tuple[int, int]
         key, match = "rowid", f"{table}_fts WHERE {table}_fts MATCH %s"
     within = f" AND {key} BETWEEN %s AND %s" if between else ""
     return RawSQL(f"SELECT {key} FROM {match}{within}", [" ".join(sorted(terms)), *(between or ())])
+
+
+def newest(matches: RawSQL, among: QuerySet[Event], most: int) -> RawSQL:
+    """Enough of the events from `having` to hold the newest of these. SQLite would first list every match."""
+    if connection.vendor == "postgresql":
+        return matches
+    match = RawSQL(f"{EventMentions._meta.db_table}_fts.rowid", [])
+    check, values = among.filter(pk=match).values("pk").query.sql_with_params()
+    return RawSQL(f"{matches.sql} AND EXISTS ({check}) ORDER BY rowid DESC LIMIT %s", [*matches.params, *values, most])
 
 
 def install() -> None:

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from django.db.models import BigIntegerField, Count, Exists, F, Max, Min, OuterRef, Q, QuerySet, Subquery, TextField
+from django.db.models import BigIntegerField, Count, Exists, Max, Min, OuterRef, Q, QuerySet, Subquery, TextField
 from django.db.models.functions import Cast
 from django.utils import timezone
 
 from runs.access import visible_runs
 from runs.audit import index
-from runs.audit.inverted import having
+from runs.audit.inverted import having, newest
 from runs.audit.ledger import Actor
 from runs.audit.terms import DECISIONS, Group
 from runs.engine.values import as_text, shorten
@@ -54,19 +54,20 @@ def needs_index(criteria: Criteria) -> bool:
     return bool(criteria.content_terms) or criteria.kind == Group.OVERRIDES
 
 
-def search_events(criteria: Criteria) -> QuerySet[Event]:
-    """Newest first."""
+def search_events(criteria: Criteria, most: int | None = None) -> QuerySet[Event]:
+    """Newest first. With `most`, those after so many may be left out."""
     status = Subquery(Run.objects.filter(chain=OuterRef("chain")).values("status"))
     events = Event.objects.alias(status=status).filter(criteria.dates("at"))
-    conditions = list(_conditions(criteria))
-    for number, (column, values) in enumerate(conditions):
+    if not (conditions := list(_conditions(criteria))):
+        return events.order_by("-at", "-pk")
+    for column, values in conditions[1:]:
         # SQLite does not know which values are rare. It uses no index through a cast, so the first condition leads.
-        shape = BigIntegerField() if column == "pk" else TextField()
-        events = events.alias(value=Cast(column, shape) if number else F(column)).filter(value__in=values)
+        cast = Cast(column, BigIntegerField() if column == "pk" else TextField())
+        events = events.alias(value=cast).filter(value__in=values)
+    column, values = conditions[0]
+    events = events.filter(**{f"{column}__in": newest(values, events, most) if column == "pk" and most else values})
     # Each order is that of the leading index, so that the first page needs no sort of all that matches.
-    return (
-        events.order_by("-pk") if conditions and conditions[0][0] in ("pk", "chain") else events.order_by("-at", "-pk")
-    )
+    return events.order_by("-pk") if column in ("pk", "chain") else events.order_by("-at", "-pk")
 
 
 def _conditions(criteria: Criteria) -> Iterator[tuple[str, Any]]:

@@ -19,7 +19,7 @@ from runs.queries.criteria import GROUPS, Criteria, EventForm, PeriodForm, Repla
 from runs.queries.events import entries
 from runs.queries.evidence import evidence
 from runs.queries.overview import overview, spans
-from runs.queries.paging import Paged, batches
+from runs.queries.paging import Paged, batches, reach
 from runs.queries.replans import replans, search_replans
 from runs.web import columns
 from runs.web.base import Request, View, show, signed_in
@@ -66,7 +66,7 @@ def events(request: Request) -> HttpResponse:
     if criteria := form.criteria:
         groups = {"": "Everything"} | {group.value: label for group, label in GROUPS.items()}
         context["groups"] = [(label, replace(criteria, kind=kind).query) for kind, label in groups.items()]
-        paged = Paged.of(audit.search_events(criteria), criteria)
+        paged = Paged.of(audit.search_events(criteria, reach(criteria)), criteria)
         is_behind = audit.needs_index(criteria) and audit.is_index_behind()
         context |= {"paged": paged, "lines": audit.lines(paged.ids), "is_behind": is_behind}
     return show(request, "audit/events.html", context)

@@ -174,6 +174,18 @@ def test_pages_keep_the_filters_and_the_sheet_has_every_row(operator, monkeypatc
     assert [int(row["event"]) for row in sheet(operator, SHEETS[0], kind="step.commented")] == list(range(62, 2, -1))
 
 
+def test_a_page_of_a_text_search_has_the_newest_that_pass_the_other_filters(operator, monkeypatch):
+    monkeypatch.setattr(paging, "_COUNTED_AHEAD", 55)
+    waiting, ended = operator.submit(READ), operator.execute(READ)["id"]
+    comment(waiting, 60)
+    comment(ended, 60)
+    index.catch_up()
+    query = "/audit?q=noted&status=review&since=2020-01-01"
+    first, second = (operator.pages.get(f"{query}&page={page}").text for page in (1, 2))
+    assert ("1 to 50 of over 55" in first, "51 to 60 of 60" in second) == (True, True)
+    assert re.findall(r"/audit/events/([^\"]+)", first + second) == [f"run-{waiting}/{n}" for n in range(62, 2, -1)]
+
+
 def test_a_sheet_holds_no_formula_and_keeps_its_text(operator):
     tasks = ["=1+1", "@SUM(A1)", "\x01 -2+3", 'Zoë said "a,b";=1\nand more']
     for task in tasks:
