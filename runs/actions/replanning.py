@@ -95,12 +95,13 @@ def _approve_by_policy(c: Change, version: Version, scope: Scope) -> None:
 
 def back_to_review(c: Change, scope: Scope, cause: Cause) -> Version:
     """The same plan, as a new version that sees the files as they are now."""
-    history = Past(c.run, scope).history(for_next_version=True)
+    past = Past(c.run, scope)
+    history = past.history(for_next_version=True)
     reported = {change.path for change in cause.files}
     files = {path: scope.workspace.state(path) if path in reported else state for path, state in history.files.items()}
-    draft = Draft.of(c.run.plan.data(), replace(history, files=files), execute=c.run.execute)
+    draft = Draft.of(c.run.plan.data(), past.scope, replace(history, files=files))
     if scope.policy_file.error:  # it allows no file, so none was looked at
-        draft = replace(draft, files=Past(c.run, scope).baseline)
+        draft = replace(draft, files=past.baseline)
     version = add_version(c, draft, Origin.DRIFT, cause=cause, data={"trigger": cause.trigger})
     to_review(c)
     return version

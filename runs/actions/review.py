@@ -62,16 +62,17 @@ def _as_seen(run: Run, current: Version, number: int, wanted: str) -> Version:
 
 def edit_plan(person: Person, run_id: int, number: int, plan: Json) -> int:
     """Returns the number of the version that now stands."""
-    run, scope = get_run(person.user, run_id), installation.scope()
+    run = get_run(person.user, run_id)
+    scope = installation.scope().for_run(execute=run.execute)
     require(person.user, Right.EDIT, run)
     editable(run, number, "saved")
     history = Past(run, scope).history(for_next_version=True)
-    draft = Draft.of(plan, history)
+    draft = Draft.of(plan, scope, history)
     with change(run_id, person) as c:
         if editable(c.run, number, "saved").plan_hash == draft.plan.hash:
             return number
         if c.run.is_paused and (now := Past(c.run, scope).history(for_next_version=True)) != history:
-            draft = Draft.of(plan, now)  # someone has decided a step meanwhile
+            draft = Draft.of(plan, scope, now)  # someone has decided a step meanwhile
         add_version(c, draft, Origin.HUMAN)
         if c.run.is_paused:
             to_review(c)

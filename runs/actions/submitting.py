@@ -3,6 +3,7 @@ import hashlib
 from django.db import transaction
 from django.utils import timezone
 
+from runs import installation
 from runs.access import Right, require
 from runs.actions.change import Change
 from runs.actions.versions import Draft, add_version, to_review
@@ -40,7 +41,7 @@ def submit(
     content = new_content(typed_text(task, "task", required=True))
     if plan is None and mode is Mode.EXPLORE:
         plan = exploring(content.value)
-    draft = None if plan is None else Draft.of(plan, execute=execute)
+    draft = None if plan is None else Draft.of(plan, installation.scope().for_run(execute=execute))
     digest = hashlib.sha256(key.encode(errors="replace")).hexdigest() if key else None
     with transaction.atomic():
         if digest and (earlier := _earlier_run(person.user, digest)):

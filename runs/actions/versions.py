@@ -16,6 +16,7 @@ from runs.engine.plans.reader import read_plan
 from runs.engine.plans.schema import Plan
 from runs.engine.schedule import StepStatus
 from runs.engine.toolkit.paths import Access
+from runs.engine.toolkit.scope import Scope
 from runs.engine.values import Json, JsonObject, storable
 from runs.models import Cause, Kind, Origin, RunStatus, Step, Version
 
@@ -31,7 +32,7 @@ class Draft:
     files: dict[str, str]
 
     @classmethod
-    def of(cls, source: Json, history: History | None = None, *, execute: bool = True) -> "Draft":
+    def of(cls, source: Json, scope: Scope, history: History | None = None) -> "Draft":
         try:
             # Masked first, so that the hash is that of the plan which is stored.
             plan = read_plan(storable(read_plan(source).data(), installation.mask))
@@ -42,7 +43,6 @@ class Draft:
         history = history or History()
         if contradiction := history.contradiction(plan):
             raise errors.Conflict("locked_step", contradiction)
-        scope = installation.scope().for_run(execute=execute)
         calls = (Call.planned(step, scope) for step in plan.steps if step.tool in scope.catalog)
         paths = {path for call in calls for path in call.files(Access.READ, Access.WRITE)}
         # What a finished step read keeps its old fingerprint, or a new version would hide that it has changed.

@@ -12,6 +12,8 @@ from runs.queries.runs import get_run
 @api.post(
     "/runs/{int:run_id}/steps/{int:step}/comments",
     response={201: EventOut, frozenset({401, 403, 404, 409, 413, 422, 507}): Problem},
+    summary="Comment on a step",
+    tags=["Review"],
 )
 def comment_on_step(request: ApiRequest, run_id: int, step: int, body: Comment) -> Status[EventOut]:
     """Reviewers see it at the step, and the planner is told of it. Answers with its event."""

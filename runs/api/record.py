@@ -10,18 +10,19 @@ from runs.models import Chain
 from runs.queries.runs import get_run
 
 _EXPORT: dict[str, Any] = {
+    "tags": ["Record"],
     "response": {frozenset({401, 403, 404}): Problem},
     "openapi_extra": {"responses": {200: {"description": "JSON Lines", "content": {MEDIA_TYPE: {}}}}},
 }
 
 
-@api.get("/runs/{int:run_id}/export", **_EXPORT)
+@api.get("/runs/{int:run_id}/export", summary="Export a run", **_EXPORT)
 def export_run(request: ApiRequest, run_id: int) -> Download:
     """The run's signed record, with its content, for `agentui verify`."""
     return Download(get_run(request.auth.user, run_id).chain)
 
 
-@api.get("/system/export", **_EXPORT)
+@api.get("/system/export", summary="Export the system chain", **_EXPORT)
 def export_system(request: ApiRequest) -> Download:
     """The signed record of users, tokens and the policy."""
     require(request.auth.user, Right.SEE_ALL)

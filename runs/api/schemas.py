@@ -136,6 +136,7 @@ class RunOut(BaseModel):
     findings: list[Finding] = Field(description="What the policy says now or, after review, what it said then.")
     replans: int
     paused: bool = Field(description="True from a pause until the run is resumed or edited.")
+    content_removed: bool = Field(description="True if retention has taken some or all of its text out.")
     usage: Spend = Field(description="Model calls. `cost_usd` is null if a price is unknown.")
     result: Json = Field(description="The output of the plan's result step.")
     error: str | None = Field(description="Why the run failed.")
@@ -157,6 +158,7 @@ class RunOut(BaseModel):
             findings=state.report.findings,
             replans=run.replans,
             paused=run.is_paused,
+            content_removed=state.content_removed,
             usage=state.spend,
             result=state.result,
             error=value_of(run.error),

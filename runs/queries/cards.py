@@ -281,7 +281,10 @@ class _Dealer:
             if change.undoes:
                 yield "Undoes an edit", "amber"
         if self._call and self._changes_world:
-            yield "Changes a file" if self._call.paths else "Has a side effect", "amber"
+            yield (
+                "Changes a file" if self._call.paths and self._call.tool.strict_paths else "Has a side effect",
+                "amber",
+            )
         if self._uses_network:
             yield "Uses the network", "amber"
         if self._blocking:

@@ -42,7 +42,7 @@ class Past:
     def __init__(self, run: Run, scope: Scope) -> None:
         assert run.version is not None
         self._run, self._version, self._plan = run, run.version, run.plan
-        self._scope = scope.for_run(execute=run.execute)
+        self.scope = scope.for_run(execute=run.execute)
 
     @cached_property
     def _rows(self) -> list[Step]:
@@ -65,7 +65,7 @@ class Past:
         """Those that the policy hid when the version was made and allows now, as they stand."""
         calls = filter(None, map(self._planned, self._plan.by_id))
         paths = {path for call in calls for path in call.files(Access.READ, Access.WRITE)} - self.baseline.keys()
-        return {path: self._scope.workspace.state(path) for path in sorted(paths)}
+        return {path: self.scope.workspace.state(path) for path in sorted(paths)}
 
     def history(self, *, for_next_version: bool = False) -> History:
         """Within one approved version, equal side effects were meant. Only a later version repeats them."""
@@ -87,17 +87,17 @@ class Past:
             silent=frozenset(r.number for r in finished if r.status == StepStatus.SUCCEEDED and not r.output_id),
             effects=tuple(effect for row in earlier for effect in self._effects(row)),
             files=self._files_of(finished) if for_next_version else {},
-            next_id=self._next_id() if for_next_version else 1,
+            next_id=self.next_id() if for_next_version else 1,
         )
 
-    def _next_id(self) -> int:
+    def next_id(self) -> int:
         """Never one that any version has used, so that versions compare truly."""
         versions = self._run.versions.select_related("source")
         return max((number for version in versions for number in version.plan.by_id), default=0) + 1
 
     def _planned(self, number: int, plan: Plan | None = None) -> Call | None:
         step = (plan or self._plan).by_id.get(number)
-        return Call.planned(step, self._scope) if step and step.tool in self._scope.catalog else None
+        return Call.planned(step, self.scope) if step and step.tool in self.scope.catalog else None
 
     def _effects(self, row: Step) -> list[PastEffect]:
         # A failed step has an output only if it ran and then missed its `expect`.
@@ -126,13 +126,13 @@ class Past:
         causes = map(cause_of, self._run.versions.filter(origin=Origin.DRIFT).select_related("cause"))
         stops = Counter(change.path for cause in causes if cause for change in cause.files)
         standings = {row.number: _standing(row) for row in self._rows}
-        return find_drift(self._plan, self._scope, self.baseline, standings, stops)
+        return find_drift(self._plan, self.scope, self.baseline, standings, stops)
 
     @cached_property
     def report(self) -> Report:
         """What stands against the remaining steps now, and what changed to make this version."""
-        checked = check_plan(self._plan, self._scope, self.history())
-        changes = () if self._scope.policy_file.error else (*self.drift.changes, *self._reported())
+        checked = check_plan(self._plan, self.scope, self.history())
+        changes = () if self.scope.policy_file.error else (*self.drift.changes, *self._reported())
         return Report.of([*checked.all, *(change.finding for change in changes)])
 
     def _reported(self) -> list[FileChange]:
@@ -166,9 +166,9 @@ class Past:
 
     def staleness(self) -> Cause | None:
         """Why the run must go back to review before another step starts, if it must."""
-        if changed := changed_tools(self._to_come, self._scope, self.approved_tools):
+        if changed := changed_tools(self._to_come, self.scope, self.approved_tools):
             return Cause(trigger="policy", detail=changed, files=self.drift.changes)
-        if not self._version.approvals.filter(policy_hash=self._scope.policy_file.hash).exists():
+        if not self._version.approvals.filter(policy_hash=self.scope.policy_file.hash).exists():
             allowed = overrides_of(self._version)
             under_way = {row.number for row in self._rows if row.status in _UNDER_WAY}
             for each in self.report.all:

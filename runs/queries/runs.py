@@ -18,7 +18,8 @@ from runs.engine.plans.graph import Graph
 from runs.engine.schedule import StepStatus
 from runs.engine.toolkit.scope import Scope
 from runs.engine.values import Json
-from runs.models import Approval, Call, CallStatus, Content, Run, RunStatus, Shown, Step, User
+from runs.models import Approval, Call, CallStatus, Content, Kind, Run, RunStatus, Shown, Step, User
+from runs.queries.events import events_of
 from runs.queries.past import Past, overrides_of
 from runs.queries.searches import Search, searches_of
 from runs.queries.usage import Spend
@@ -90,7 +91,7 @@ class RunState:
 
     def __init__(self, run: Run, scope: Scope | None = None) -> None:
         self.run = run
-        self.scope = _remembering(scope or installation.scope())
+        self.scope = _remembering((scope or installation.scope()).for_run(execute=run.execute))
         self.plan = run.plan
         self.in_review = run.status == RunStatus.REVIEW
 
@@ -106,6 +107,10 @@ class RunState:
     def has_whole_plan(self) -> bool:
         """Whether there are steps, and nothing of them has been removed from the record."""
         return self.run.version is not None and bool(self.plan.steps) and MARK not in self.run.version.source.body
+
+    @cached_property
+    def content_removed(self) -> bool:
+        return self.run.has_ended and events_of(self.run, Kind.CONTENT_REMOVED).exists()
 
     @cached_property
     def graph(self) -> Graph:

@@ -28,6 +28,7 @@ def heading(state: RunState, rights: Rights) -> JsonObject:
         "version": run.version.number if run.version else None,
         "approvers": [approval.by for approval in state.approvals],
         "is_paused": run.is_paused,
+        "content_removed": state.content_removed,
         "can_run_again": rights.edit and run.has_ended and state.has_whole_plan,
         "replans": run.replans,
         "max_replans": max(state.scope.policy.max_replans, run.replans),
@@ -46,7 +47,7 @@ def tally(state: RunState, rights: Rights) -> JsonObject:
         "has_plan": state.run.version is not None,
         "count": len(state.plan.steps),
         "effects": len(effects),
-        "only_files": all(call.files(Access.WRITE) for call in effects),
+        "only_files": all(call.files(Access.WRITE) and call.tool.strict_paths for call in effects),
         "blocked": len({finding.step for finding in blocking} - {None}),
         "done": len(_having(state, StepStatus.SUCCEEDED)),
         "skipped": len(_having(state, StepStatus.SKIPPED)),
@@ -65,6 +66,7 @@ def reach(state: RunState) -> JsonObject:
         for wanted in (Access.READ, Access.LIST, Access.WRITE)
     )
     return {
+        "is_whole": not state.content_removed or state.has_whole_plan,
         "reads": reads,
         "folders": ["the workspace" if folder == "." else folder + "/" for folder in folders],
         "writes": writes,

@@ -56,13 +56,12 @@ def _opened(request: Request, run: Run, current: Version, number: int | None) ->
 def step_form(request: Request, run_id: int, number: int | None = None) -> HttpResponse:
     """With no number, for a new step. Choosing another tool posts the form, and gets it back with other fields."""
     run, current = run_to_edit(request, run_id)
-    opened, scope = _opened(request, run, current, number), installation.scope()
-    past = Past(run, scope)
+    opened, past = _opened(request, run, current, number), Past(run, installation.scope())
     if number is None:
-        step = standing = Step(id=past.history(for_next_version=True).next_id, tool="read_file")
+        step = standing = Step(id=past.next_id(), tool="read_file")
     else:
         step, standing = step_of(opened.plan, number), step_of(current.plan, number)
-    form = StepForm(step, current.plan, scope, request.POST)
+    form = StepForm(step, current.plan, past.scope, request.POST)
     if "estimate" in request.GET:
         return render(request, "search/estimate.html", {"estimate": form.forecast()})
     if "check" in request.GET:
@@ -83,7 +82,7 @@ def step_form(request: Request, run_id: int, number: int | None = None) -> HttpR
 def _checked(past: Past, typed: Callable[[], Json], step: int | None = None) -> JsonObject:
     """What saving would find. With a step, the findings of the others are only counted."""
     try:
-        findings = Draft.of(typed(), past.history(for_next_version=True)).findings
+        findings = Draft.of(typed(), past.scope, past.history(for_next_version=True)).findings
     except Refusal as refusal:
         return {"fault": refusal.message}
     return {

@@ -42,9 +42,7 @@ class Planner(Consultation[_Answer]):
     async def _answer(self) -> _Answer:
         try:
             plan = await self._plan(self._run)
-            return _Answer(
-                await asyncio.to_thread(Draft.of, plan.data(), self._brief.history, execute=self._run.execute)
-            )
+            return _Answer(await asyncio.to_thread(Draft.of, plan.data(), self._scope, self._brief.history))
         except PlanningFailed as error:
             return _Answer(failure=str(error), over_budget=error.over_budget)
         except (ToolError, Refusal, LeaseLost) as error:
@@ -90,7 +88,7 @@ class Planner(Consultation[_Answer]):
             # The finished work is worth more than the planner's answer, so a person gets to go on from it.
             try:
                 copies = self._copies(f"The planner gave no new plan. {answer.failure} {_FIX_THE_COPY}")
-                draft = Draft.of(copies.data(), self._brief.history)
+                draft = Draft.of(copies.data(), self._scope, self._brief.history)
             except (Refusal, ValueError):
                 planning.fail_run(c, f"{cause.detail} It cannot be replanned: that would pass a plan's limits.")
             else:

@@ -42,3 +42,11 @@ def test_planner_is_offered_them(operator, claude):
     run = elsewhere(operator, None)["id"]
     work()
     assert (codes(operator.run(run)), "send_mail" in claude.requests[0]["system"][0]["text"]) == ([], True)
+
+
+def test_external_step_has_its_form_and_can_be_edited_on_the_page(operator):
+    run = elsewhere(operator, plan(step(1, "send_mail", to="team")))["id"]
+    assert "Has a side effect" in operator.pages.get(f"/runs/{run}").text
+    operator.pages.post(f"/runs/{run}/steps/1", {"version": 1, "arg.to": "all"})
+    assert operator.events(run, "plan.edited")[0]["data"]["findings"] == []
+    assert operator.run(run)["plan"]["steps"][0]["args"] == {"to": "all"}

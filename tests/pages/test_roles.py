@@ -1,0 +1,197 @@
+"""Each role against each page, API call and socket. A new route fails here until it has its row."""
+
+import pytest
+from django.contrib.auth.models import AnonymousUser
+from django.db import transaction
+from django.test import Client
+from django.urls import get_resolver, resolve
+
+from runs.actions.users import open_record
+from runs.live.consumer import _admit
+from runs.live.pages import TABS
+from runs.models import Event
+from tests.support.helpers import plan, step
+from tests.support.inline import Member
+
+ANYONE = "nobody stranger owner auditor operator admin"
+MEMBERS = "stranger owner auditor operator admin"  # `owner` and `stranger` are requesters
+SUBMITTERS = "stranger owner operator admin"
+READERS = "owner auditor operator admin"
+EDITORS = "owner operator admin"
+STAFF = "auditor operator admin"
+DECIDERS = "operator admin"
+ADMIN = "admin"
+
+V1 = {"version": 1}
+SKIP = {"attempt": 1, "decision": "skip"}
+NOTE = {"comment": "Why"}
+READ = plan(step(1, "read_file", path="README.md"))
+EXAMPLES = [{"text": "13 - 9 = 4", "good": True}, {"text": "13 + 9 = 22", "good": False}]
+SEARCH = step(2, "tree_search", problem={"kind": "game24", "numbers": [4, 9, 10, 13]}, examples=EXAMPLES)
+
+# Both as a page's form and as an API call.
+ACTIONS = [
+    ("/runs/{review}/approve", V1, DECIDERS),
+    ("/runs/{unlisted}/approve", V1 | {"override": "Needed"}, ADMIN),
+    ("/runs/{review}/reject", V1, DECIDERS),
+    ("/runs/{review}/revise", V1 | NOTE, DECIDERS),
+    ("/runs/{review}/cancel", {}, EDITORS),
+    ("/runs/{waiting}/pause", {}, DECIDERS),
+    ("/runs/{paused}/resume", {}, DECIDERS),
+    ("/runs/{waiting}/steps/2/decision", SKIP, DECIDERS),
+    ("/runs/{review}/steps/1/comments", NOTE, EDITORS),
+    ("/runs/{review}/steps/2/hold", {"held": True}, DECIDERS),
+    ("/runs/{review}/steps/2/judge", V1, DECIDERS),
+    ("/runs/{held}/steps/2/thoughts/1", {"action": "pin"}, DECIDERS),
+]
+PAGES = {
+    ANYONE: ["/healthz", "/sign-in", "/api/v1/docs", "/api/v1/openapi.json"],
+    MEMBERS: ["/", "/runs", "/runs.csv", "/policy", "/policy/draft", "/tools", "/account"],
+    SUBMITTERS: ["/runs/new"],
+    READERS: [
+        *(f"/runs/{{review}}{tab}" for tab in ("", "/changes", "/result", "/raw", "/record", "/record/1", "/export")),
+        *("/runs/{waiting}/steps/1/output", "/runs/{held}/steps/2/thoughts/1"),
+    ],
+    EDITORS: [f"/runs/{{review}}/{form}" for form in ("json", "steps/new", "steps/1", "steps/1/comments")],
+    DECIDERS: ["/runs/{missing}/steps/1/files?field=args.path"],
+    STAFF: [
+        *("/audit", "/audit/events.csv", "/audit/events/system/1", "/audit/replans", "/audit/replans.csv"),
+        *("/audit/overview", "/audit/overview.csv", "/policy/history"),
+    ],
+    ADMIN: ["/team", "/team/{user}"],
+}
+FORMS = [
+    *ACTIONS,
+    ("/runs/new", {"task": "A task"}, SUBMITTERS),
+    ("/runs/{ended}/again", {}, EDITORS),
+    ("/runs/{review}/json", V1 | {"plan": "[]"}, EDITORS),
+    ("/runs/{review}/steps/new", V1 | {"tool": "list_files"}, EDITORS),
+    ("/runs/{review}/steps/1", V1 | {"arg.path": "src/llm.py"}, EDITORS),
+    ("/runs/{review}/steps/1/remove", V1, EDITORS),
+    ("/runs/{missing}/steps/2/fix?key={fix}", V1, EDITORS),
+    ("/runs/{missing}/steps/1/files", V1 | {"arg.path": "README.md"}, DECIDERS),
+    ("/policy/draft", {"draft": "[tools]"}, MEMBERS),
+    ("/tools", {}, DECIDERS),
+    ("/account", {"new": "a long new password", "again": "a long new password"}, MEMBERS),
+    ("/team", {"name": "new", "role": "admin"}, ADMIN),
+    ("/team/{user}/role", {"role": "admin"}, ADMIN),
+    *((f"/team/{{user}}/{action}", {}, ADMIN) for action in ("disable", "enable", "link")),
+    ("/team/{user}/tokens", {"label": "A script"}, "owner admin"),
+    ("/team/{user}/tokens/{token}/revoke", {}, "owner admin"),
+    ("/sign-out", {}, ANYONE),
+]
+CALLS = [
+    *(("POST", *action) for action in ACTIONS),
+    ("POST", "/runs", {"task": "A task"}, SUBMITTERS),
+    ("PUT", "/runs/{review}/plan", V1 | {"plan": READ}, EDITORS),
+    ("GET", "/runs", None, MEMBERS),
+    *(("GET", f"/runs/{{held}}{part}", None, READERS) for part in ("", "/events", "/export", "/steps/2/thoughts")),
+    ("GET", "/system/export", None, STAFF),
+]
+# The first is its own proof of who someone is, and the second serves nothing.
+NO_ROW = {"sign-in/link", "api/v1/"}
+
+
+@pytest.fixture
+def cast(home, operator, auditor, admin):
+    open_record()
+    members = {name: Member(name, "requester") for name in ("stranger", "owner")}
+    return {"nobody": None, **members, "auditor": auditor, "operator": operator, "admin": admin}
+
+
+@pytest.fixture
+def names(cast):
+    """The owner's runs, one in each state that a row needs."""
+    owner, operator = cast["owner"], cast["operator"]
+    late = plan(*READ["steps"], step(2, "write_file", path="reports/a.md", content="${steps.1}"))
+    plans = {
+        "review": plan(*READ["steps"], SEARCH),
+        "unlisted": plan(step(1, "write_file", path="a.md", content="")),
+        "missing": plan(step(1, "read_file", path="READ.md"), step(2, "list_files", 9)),
+        "held": plan(SEARCH),
+        "waiting": late,
+        "paused": late,
+        "ended": READ,
+    }
+    runs = {name: owner.submit(each) for name, each in plans.items()}
+    operator.act(runs["held"], "steps/2/hold", each_level=True)
+    for name in ("held", "waiting", "paused", "ended"):
+        operator.approve(runs[name])
+    operator.act(runs["paused"], "pause")
+    fix = owner.pages.get(f"/runs/{runs['missing']}").text.split("steps/2/fix?key=")[1].split('"')[0]
+    return runs | {"user": owner.user.pk, "token": owner.user.tokens.get().pk, "fix": fix}
+
+
+def allowed(cast, send):
+    """Who gets through. Everyone else must be refused for who they are, with nothing written."""
+    through = []
+    for name, member in cast.items():
+        with transaction.atomic():
+            before, response = Event.objects.count(), send(member)
+            status = 401 if response.headers.get("Location", "").startswith("/sign-in?") else response.status_code
+            if status < 400:
+                through.append(name)
+            elif status not in ((401,) if member is None else (403, 404)) or Event.objects.count() != before:
+                through.append(f"{name}: {status}")
+            transaction.set_rollback(True)
+    return " ".join(through)
+
+
+def browser_of(member):
+    client = Client()
+    if member:
+        client.force_login(member.user, backend="django.contrib.auth.backends.ModelBackend")
+    return client
+
+
+def test_each_page(cast, names):
+    wanted = {path: who for who, paths in PAGES.items() for path in paths}
+    assert {p: allowed(cast, lambda m, p=p: browser_of(m).get(p.format(**names))) for p in wanted} == wanted
+
+
+def test_each_form(cast, names):
+    def sent(path, form):
+        return allowed(cast, lambda member: browser_of(member).post(path.format(**names), form))
+
+    assert {path: sent(path, form) for path, form, _ in FORMS} == {path: who for path, _, who in FORMS}
+
+
+def test_each_api_call(cast, names):
+    def sent(method, path, body):
+        path = path.format(**names)
+        return allowed(
+            cast, lambda m: m.request(method, path, body) if m else Client().generic(method, f"/api/v1{path}")
+        )
+
+    assert {(m, path): sent(m, path, body) for m, path, body, _ in CALLS} == {(m, p): who for m, p, _, who in CALLS}
+
+
+def test_each_socket(cast, names):
+    def is_admitted(member, page):
+        scope = {
+            "user": member.user if member else AnonymousUser(),
+            "session": browser_of(member).session,
+            "url_route": {"kwargs": {"name": page, "run": names["review"]}},
+            "headers": [(b"host", b"localhost"), (b"origin", b"http://localhost")],
+            "query_string": b"",
+        }
+        return _admit(scope) is not None
+
+    wanted = dict.fromkeys(("inbox", "runs", "other"), MEMBERS) | dict.fromkeys(TABS, READERS)
+    assert {page: " ".join(n for n, member in cast.items() if is_admitted(member, page)) for page in wanted} == wanted
+
+
+def test_every_route_has_a_row():
+    def routes(patterns, prefix=""):
+        for each in patterns:
+            route = prefix + str(each.pattern)
+            yield from routes(each.url_patterns, route) if hasattr(each, "url_patterns") else [route]
+
+    paths = [
+        *(p for paths in PAGES.values() for p in paths),
+        *(f[0] for f in FORMS),
+        *(f"/api/v1{c[1]}" for c in CALLS),
+    ]
+    ones = dict.fromkeys(("review", "unlisted", "missing", "held", "waiting", "paused", "ended", "user", "token"), 1)
+    covered = {resolve(path.split("?")[0].format(**ones)).route for path in paths}
+    assert set(routes(get_resolver().url_patterns)) - covered == NO_ROW
