@@ -17,6 +17,7 @@ from django.db import Error, connection
 from django.db.migrations.executor import MigrationExecutor
 
 from agentui.config import Config, ConfigError, read_config
+from agentui.occupancy import share
 from runs.engine.policy.file import DEFAULT_TEXT
 
 PREPARING = 0x6167656E747569  # the number of our advisory lock on PostgreSQL: "agentui"
@@ -25,13 +26,15 @@ PREPARING = 0x6167656E747569  # the number of our advisory lock on PostgreSQL: "
 def prepare() -> None:
     config = read_config()
     try:
-        config.data.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not config.data.is_dir():
+            config.data.mkdir(mode=0o700, parents=True, exist_ok=True)
+            share(config.data)  # there was none to share when the command began
         with (config.data / "lock").open("w") as lock:
             # Two commands may meet on a new folder, and switching SQLite to WAL races.
             fcntl.flock(lock, fcntl.LOCK_EX)
             _files(config)
             with database_faults():
-                _set_up_django()
+                set_up_django()
                 with _only_machine():
                     _database()
     except OSError as error:
@@ -63,7 +66,7 @@ def _only_machine() -> Iterator[None]:
         yield
 
 
-def _set_up_django() -> None:
+def set_up_django() -> None:
     try:
         django.setup()
     except ValueError:

@@ -17,7 +17,7 @@ from django.core.exceptions import ValidationError
 from django.db import DataError, IntegrityError, connection, transaction
 
 from agentui.config import Config, ConfigError, read_config
-from agentui.home import _set_up_django, database_faults, prepare
+from agentui.home import database_faults, prepare, set_up_django
 from agentui.occupancy import alone_in, require_idle_database
 from runs.audit import keys
 from runs.audit.backups import Backup, is_backup
@@ -34,7 +34,7 @@ _FATES = {
 def main(argv: list[str]) -> int:
     options, config = _options(argv), read_config()
     with database_faults():
-        _set_up_django()
+        set_up_django()
         try:
             said = _restore(config, options.file, replace=options.replace, verify=options.verify)
         except (Refusal, ConfigError) as refusal:

@@ -95,7 +95,9 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 def _places(config: Config) -> str:
-    from runs import installation  # needs the apps to be loaded
+    # These need the apps to be loaded.
+    from runs import installation
+    from runs.worker.notifying import notification_faults
 
     try:
         installation.prices()
@@ -110,7 +112,9 @@ def _places(config: Config) -> str:
         f"  Model      {model}",
         "",
     ]
-    if fault := installation.scope().policy_file.error:
+    for fault in filter(
+        None, [installation.policy_file().error, installation.server_file().error, *notification_faults()]
+    ):
         lines += [fault, ""]
     return "\n".join(lines)
 

@@ -38,7 +38,6 @@ INSTALLED_APPS = [
     "django.contrib.contenttypes",
     "django.contrib.sessions",
     "axes",
-    "django_filters",
     "django_q",
 ]
 MIDDLEWARE = [

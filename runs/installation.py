@@ -5,6 +5,7 @@ import re
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from django.conf import settings
 from django.utils.module_loading import import_string
@@ -19,7 +20,7 @@ from runs.engine.tools import BUILT_IN
 from runs.engine.tools.listed import external_file, read_external
 from runs.engine.tools.served import Listing, Listings, outage_of
 from runs.engine.tools.servers import Server, ServerFile, load_servers
-from runs.engine.values import MASK as MASK
+from runs.engine.values import MASK
 
 # Masking a shorter value, such as a password "postgres", would garble ordinary text.
 _SHORTEST_SECRET = 12
@@ -114,7 +115,12 @@ def _secrets() -> list[str]:
         endpoints = policy_file().policy.endpoints.values()
         found = {
             *(config.api_key, settings.SECRET_KEY, str(settings.DATABASES["default"].get("PASSWORD") or "")),
-            *(config.webhook_url, config.webhook_secret, *config.notify_urls),
+            *(
+                urlsplit(config.redis_url).password or "",
+                config.webhook_url,
+                config.webhook_secret,
+                *config.notify_urls,
+            ),
             *(os.environ.get(name or "", "").strip() for each in endpoints for name in (each.url_env, each.token_env)),
             *(secret for server in server_file().servers for secret in server.secrets),
             # A policy that is broken for a while names no endpoint, and its secrets are still secret.

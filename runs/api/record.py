@@ -5,7 +5,8 @@ from typing import Any
 from runs.access import Right, require
 from runs.api.base import ApiRequest, api
 from runs.api.schemas import Problem
-from runs.audit.exports import MEDIA_TYPE, Download
+from runs.audit.exports import MEDIA_TYPE, download
+from runs.downloads import Download
 from runs.models import Chain
 from runs.queries.runs import get_run
 
@@ -19,11 +20,11 @@ _EXPORT: dict[str, Any] = {
 @api.get("/runs/{int:run_id}/export", summary="Export a run", **_EXPORT)
 def export_run(request: ApiRequest, run_id: int) -> Download:
     """The run's signed record, with its content, for `agentui verify`."""
-    return Download(get_run(request.auth.user, run_id).chain)
+    return download(get_run(request.auth.user, run_id).chain)
 
 
 @api.get("/system/export", summary="Export the system chain", **_EXPORT)
 def export_system(request: ApiRequest) -> Download:
     """The signed record of users, tokens and the policy."""
     require(request.auth.user, Right.SEE_ALL)
-    return Download(Chain.objects.get(name=Chain.SYSTEM))
+    return download(Chain.objects.get(name=Chain.SYSTEM))

@@ -1,18 +1,15 @@
 """Writing exports and checkpoints. What is stored is copied as it is, so a broken chain makes a broken export."""
 
-from collections.abc import AsyncIterator, Iterator
-from itertools import islice
+from collections.abc import Iterator
 
-from asgiref.sync import sync_to_async
 from django.db.models import QuerySet
-from django.http import StreamingHttpResponse
 from django.utils import timezone
-from django.utils.http import content_disposition_header
 
 from runs.audit.files import head_line, line, sealed
 from runs.audit.ledger import timestamp
 from runs.audit.proof import read_event
 from runs.audit.verify import after_removal, head_of, strays
+from runs.downloads import Download
 from runs.models import Chain, Content, Event
 
 MEDIA_TYPE = "application/x-ndjson"
@@ -54,13 +51,5 @@ def _event_lines(chain: Chain, events: QuerySet[Event], after: int, last: int) -
         after = batch[-1][0]
 
 
-class Download(StreamingHttpResponse):
-    def __init__(self, chain: Chain) -> None:
-        super().__init__(export(chain), content_type=f"{MEDIA_TYPE}; charset=utf-8")
-        self["Content-Disposition"] = str(content_disposition_header(True, f"agentui-{chain.name}.jsonl"))
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        """Django's own would read the whole export into memory before it sent any of it."""
-        lines = iter(self)
-        while chunk := await sync_to_async(b"".join)(islice(lines, _EVENTS_AT_ONCE)):
-            yield chunk
+def download(chain: Chain) -> Download:
+    return Download(f"agentui-{chain.name}.jsonl", MEDIA_TYPE, export(chain), _EVENTS_AT_ONCE)

@@ -39,7 +39,7 @@ class Cause(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    trigger: Literal["failed", "unmet", "files", "policy"]
+    trigger: Literal["failed", "unmet", "files", "policy", "tools"]
     steps: tuple[int, ...] = ()
     detail: str = ""
     files: tuple[FileChange, ...] = ()
@@ -52,6 +52,7 @@ class Cause(BaseModel):
             "unmet": f"{steps} did not give what was expected",
             "files": f"{len(self.files)} files changed" if len(self.files) > 1 else "a file changed",
             "policy": "the policy changed",
+            "tools": "a tool changed",
         }[self.trigger]
 
 

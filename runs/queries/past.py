@@ -167,7 +167,7 @@ class Past:
     def staleness(self) -> Cause | None:
         """Why the run must go back to review before another step starts, if it must."""
         if changed := changed_tools(self._to_come, self.scope, self.approved_tools):
-            return Cause(trigger="policy", detail=changed, files=self.drift.changes)
+            return Cause(trigger="tools", detail=changed, files=self.drift.changes)
         if not self._version.approvals.filter(policy_hash=self.scope.policy_file.hash).exists():
             allowed = overrides_of(self._version)
             under_way = {row.number for row in self._rows if row.status in _UNDER_WAY}

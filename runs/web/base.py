@@ -5,7 +5,7 @@ from functools import wraps
 from typing import Any
 
 from django.contrib.auth.views import redirect_to_login
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
@@ -27,7 +27,7 @@ class Request(HttpRequest):
     htmx: HtmxDetails
 
 
-View = Callable[..., HttpResponse]
+View = Callable[..., HttpResponseBase]
 
 
 def signed_in(*methods: str) -> Callable[[View], View]:
@@ -35,7 +35,7 @@ def signed_in(*methods: str) -> Callable[[View], View]:
         @never_cache
         @require_http_methods([*methods, *["HEAD"] * ("GET" in methods)])
         @wraps(view)
-        def checked(request: Request, **arguments: Any) -> HttpResponse:
+        def checked(request: Request, **arguments: Any) -> HttpResponseBase:
             if not request.user.is_authenticated:
                 return _signed_out(request)
             request.person = Person(request.user, "page")

@@ -5,12 +5,12 @@ from datetime import date, timedelta
 from functools import wraps
 from typing import Any
 
-from django.http import HttpResponse
-from django.urls import path
+from django.http import HttpResponse, HttpResponseBase
 from django.utils import timezone
 
 from runs.access import Right, require
 from runs.audit.verify import verify_chain
+from runs.downloads import Download
 from runs.engine.values import JsonObject
 from runs.errors import NotFound, Refusal
 from runs.models import Event
@@ -24,7 +24,7 @@ from runs.queries.replans import replans, search_replans
 from runs.web import columns
 from runs.web.base import Request, View, show, signed_in
 from runs.web.charts import charts
-from runs.web.sheets import Sheet
+from runs.web.sheets import sheet
 
 _PERIODS = (7, 30, 90, 365)
 _USUAL_DAYS = 30
@@ -35,7 +35,7 @@ def _for_auditors(view: View) -> View:
 
     @signed_in("GET")
     @wraps(view)
-    def checked(request: Request, **arguments: Any) -> HttpResponse:
+    def checked(request: Request, **arguments: Any) -> HttpResponseBase:
         require(request.user, Right.SEE_ALL)
         return view(request, **arguments)
 
@@ -54,9 +54,9 @@ def runs(request: Request) -> HttpResponse:
 
 
 @signed_in("GET")
-def runs_csv(request: Request) -> Any:
+def runs_csv(request: Request) -> Download:
     found = audit.search_runs(request.user, _valid(RunForm(request.GET.dict())))
-    return Sheet("runs", columns.RUNS, map(lists.rows_of, batches(found)))
+    return sheet("runs", columns.RUNS, map(lists.rows_of, batches(found)))
 
 
 @_for_auditors
@@ -73,9 +73,9 @@ def events(request: Request) -> HttpResponse:
 
 
 @_for_auditors
-def events_csv(request: Request) -> Any:
+def events_csv(request: Request) -> Download:
     found = audit.search_events(_valid(EventForm(request.GET.dict())))
-    return Sheet("events", columns.EVENTS, map(audit.lines, batches(found)))
+    return sheet("events", columns.EVENTS, map(audit.lines, batches(found)))
 
 
 @_for_auditors
@@ -101,9 +101,9 @@ def replanned(request: Request) -> HttpResponse:
 
 
 @_for_auditors
-def replanned_csv(request: Request) -> Any:
+def replanned_csv(request: Request) -> Download:
     found = search_replans(request.user, _valid(ReplanForm(request.GET.dict())))
-    return Sheet("replans", columns.REPLANNED, map(replans, batches(found)))
+    return sheet("replans", columns.REPLANNED, map(replans, batches(found)))
 
 
 def _last(days: int, until: date) -> Criteria:
@@ -128,18 +128,5 @@ def figures(request: Request) -> HttpResponse:
 
 
 @_for_auditors
-def figures_csv(request: Request) -> Any:
-    return Sheet("overview", columns.SPANS, [spans(*_period(_valid(PeriodForm(request.GET.dict()))))])
-
-
-urlpatterns = [
-    path("runs", runs, name="runs"),
-    path("runs.csv", runs_csv, name="runs_csv"),
-    path("audit", events, name="audit"),
-    path("audit/events.csv", events_csv, name="events_csv"),
-    path("audit/events/<slug:chain>/<int:seq>", event, name="audit_event"),
-    path("audit/replans", replanned, name="replans"),
-    path("audit/replans.csv", replanned_csv, name="replans_csv"),
-    path("audit/overview", figures, name="overview"),
-    path("audit/overview.csv", figures_csv, name="overview_csv"),
-]
+def figures_csv(request: Request) -> Download:
+    return sheet("overview", columns.SPANS, [spans(*_period(_valid(PeriodForm(request.GET.dict()))))])

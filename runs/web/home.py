@@ -1,4 +1,4 @@
-"""The inbox, the run list and the task box."""
+"""The inbox and the task box."""
 
 from contextlib import suppress
 
@@ -14,7 +14,6 @@ from runs.engine.plans.schema import MAX_PLAN_BYTES
 from runs.engine.text import NotText, decode
 from runs.engine.values import Json, JsonObject
 from runs.errors import Conflict, Refusal
-from runs.models import RunStatus
 from runs.queries.runs import RunState, get_run
 from runs.web import examples
 from runs.web.base import Request, show, signed_in
@@ -27,11 +26,6 @@ def _task_box() -> JsonObject:
 @signed_in("GET")
 def inbox(request: Request) -> HttpResponse:
     return show(request, "inbox.html", _task_box() | {"is_new": request.user.runs.count() < 3}, "inbox")
-
-
-@signed_in("GET")
-def runs(request: Request) -> HttpResponse:
-    return show(request, "runs.html", {"statuses": RunStatus.choices}, "runs")
 
 
 @signed_in("GET", "POST")

@@ -3,7 +3,6 @@
 from django.conf import settings
 from django.http import HttpResponse
 from django.shortcuts import render
-from django.urls import path
 
 from runs import installation
 from runs.access import Right, require
@@ -50,10 +49,3 @@ def draft(request: Request) -> HttpResponse:
         "diff": policy_diff(in_force.text, drafted.text, "what the draft changes"),
     }
     return render(request, "policy/trial.html", context)
-
-
-urlpatterns = [
-    path("policy", policy, name="policy"),
-    path("policy/history", history, name="policy_history"),
-    path("policy/draft", draft, name="policy_draft"),
-]

@@ -1,15 +1,14 @@
 """Filtered views as CSV, streamed, and safe to open in a spreadsheet."""
 
 import io
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import TypeVar
 
-from asgiref.sync import sync_to_async
 from defusedcsv import csv
-from django.http import StreamingHttpResponse
 from django.utils import timezone
 
+from runs.downloads import Download
 from runs.engine.values import Json
 
 _T = TypeVar("_T")
@@ -21,16 +20,8 @@ _LONGEST_CELL = 32_000  # Excel spills a cell of 32,768 characters into the rows
 _CONTROLS = dict.fromkeys([*range(9), *range(11, 32), 127], " ")
 
 
-class Sheet(StreamingHttpResponse):
-    def __init__(self, name: str, columns: Columns[_T], batches: Iterable[Iterable[_T]]) -> None:
-        super().__init__(_chunks(columns, batches), content_type="text/csv; charset=utf-8")
-        self["Content-Disposition"] = f'attachment; filename="agentui-{name}-{timezone.now():%Y-%m-%d}.csv"'
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        """Under ASGI, Django would read a plain iterator to its end before sending any of it."""
-        chunks = iter(self)
-        while (chunk := await sync_to_async(lambda: next(chunks, None))()) is not None:
-            yield chunk
+def sheet(name: str, columns: Columns[_T], batches: Iterable[Iterable[_T]]) -> Download:
+    return Download(f"agentui-{name}-{timezone.now():%Y-%m-%d}.csv", "text/csv", _chunks(columns, batches))
 
 
 def _chunks(columns: Columns[_T], batches: Iterable[Iterable[_T]]) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from django.conf import settings
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
-from django.urls import path, reverse
+from django.urls import reverse
 from django_htmx.http import reswap, retarget
 
 from runs import installation
@@ -107,15 +107,3 @@ def _tokens(request: Request, user: User, secret: str = "") -> HttpResponse:
     """Only this answer holds a new token, so a reload neither shows it again nor makes another."""
     panel = render(request, "team/tokens.html", {"member": user, "tokens": tokens_of(user), "secret": secret})
     return reswap(retarget(panel, "#tokens"), "outerHTML")
-
-
-urlpatterns = [
-    path("team", team, name="team"),
-    path("team/<int:user_id>", member, name="member"),
-    path("team/<int:user_id>/role", change_role, name="change_role"),
-    path("team/<int:user_id>/disable", change_access, {"enabled": False}, name="disable"),
-    path("team/<int:user_id>/enable", change_access, {"enabled": True}, name="enable"),
-    path("team/<int:user_id>/link", make_link, name="make_link"),
-    path("team/<int:user_id>/tokens", make_token, name="make_token"),
-    path("team/<int:user_id>/tokens/<int:token_id>/revoke", revoke_token, name="revoke_token"),
-]

@@ -1,7 +1,6 @@
 from django.conf import settings
 from django.http import HttpResponse
 from django.shortcuts import redirect
-from django.urls import path
 
 from runs import installation
 from runs.access import Right, may, require
@@ -29,6 +28,3 @@ def tools(request: Request) -> HttpResponse:
         "is_checking": any(group.state and group.checked_at is None for group in shown),
     }
     return show(request, "tools.html", context)
-
-
-urlpatterns = [path("tools", tools, name="tools")]

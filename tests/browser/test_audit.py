@@ -1,9 +1,9 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import button, live
+from tests.support.browser import barriers, button, live
 from tests.support.desk import FAILING, READ, WRITE, rows_in
-from tests.support.helpers import from_npm, plan, step, wait_for
+from tests.support.helpers import plan, step, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -68,9 +68,8 @@ def test_a_filtered_run_list_is_live(site, look_at):
 @pytest.mark.parametrize(("scheme", "width"), [("light", 1360), ("dark", 390)])
 def test_the_pages_are_accessible_and_fit_the_screen(scheme, width, site, history, look_at):
     page = look_at("/runs", color_scheme=scheme, viewport={"width": width, "height": 900})
-    page.add_init_script(path=from_npm("axe-core/axe.min.js"))
     for path in [
-        "/runs",
+        *("/", "/runs", "/runs/new", "/tools", "/account", "/policy/history"),
         "/audit?kind=decisions",
         "/audit/replans",
         "/audit/overview",
@@ -78,6 +77,5 @@ def test_the_pages_are_accessible_and_fit_the_screen(scheme, width, site, histor
     ]:
         page.goto(site.url + path)
         page.evaluate("document.querySelectorAll('details').forEach((each) => { each.open = true; })")
-        violations = page.evaluate("axe.run()")["violations"]
-        assert [(path, v["id"]) for v in violations if v["impact"] in ("serious", "critical")] == []
+        assert barriers(page) == [], path
         assert page.evaluate("document.documentElement.scrollWidth") <= width, path

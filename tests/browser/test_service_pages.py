@@ -1,6 +1,7 @@
 from playwright.sync_api import expect
 
-from tests.support.helpers import from_npm, plan, step
+from tests.support.browser import barriers
+from tests.support.helpers import plan, step
 
 HIDE = """() => {
   Object.defineProperty(document, "hidden", { value: true });
@@ -24,6 +25,9 @@ def test_the_api_reference_passes_the_csp_and_axe_and_fits_a_phone(site, visit):
     page = visit(f"{site.url}/api/v1/docs", viewport={"width": 390, "height": 800})
     expect(page.get_by_role("article").first).to_contain_text("Idempotency-Key")
     assert page.evaluate("document.documentElement.scrollWidth") == 390
-    page.evaluate(from_npm("axe-core/axe.min.js").read_text())
-    found = page.evaluate("axe.run({resultTypes: ['violations']})")["violations"]
-    assert [(each["id"], each["nodes"][0]["html"]) for each in found] == []
+    assert barriers(page) == []
+
+
+def test_the_pages_before_signing_in_pass_axe(site, visit):
+    for path in ("/sign-in", "/sign-in/link?token=used", "/nowhere"):
+        assert barriers(visit(site.url + path)) == [], path

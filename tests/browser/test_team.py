@@ -1,26 +1,20 @@
 from playwright.sync_api import expect
 
-from tests.support.browser import button, live
-from tests.support.helpers import ALL_TOOLS, from_npm, plan, step, wait_for
+from tests.support.browser import barriers, button, live
+from tests.support.helpers import ALL_TOOLS, plan, step, wait_for
 from tests.support.server import Api
-
-
-def serious_faults(page):
-    page.evaluate(from_npm("axe-core/axe.min.js").read_text())
-    violations = page.evaluate("axe.run().then((result) => result.violations)")
-    return [each["id"] for each in violations if each["impact"] in ("serious", "critical")]
 
 
 def test_a_person_is_added_signs_in_makes_a_token_and_is_disabled(site, look_at, visit):
     admin = look_at("/team", permissions=["clipboard-read", "clipboard-write"])
-    assert serious_faults(admin) == []
+    assert barriers(admin) == []
     admin.get_by_label("Name").fill("reviewer")
     admin.get_by_role("radio", name="Auditor").check()
     button(admin, "Add").click()
     button(admin, "Make a sign-in link").click()
     button(admin, "Copy").click()
     expect(button(admin, "Copied")).to_be_visible()
-    assert serious_faults(admin) == []
+    assert barriers(admin) == []
 
     own = visit(admin.evaluate("navigator.clipboard.readText()"))
     own.get_by_role("link", name="reviewer").click()
@@ -47,7 +41,7 @@ def test_a_draft_is_tried_and_then_appears_in_the_history(site, look_at):
     run = site.admin.submit(plan(step(1, "read_file", path="src/config.py")), "Find the endpoint")
     draft = ALL_TOOLS + '[paths]\ndeny = ["src/"]\n'
     page = look_at("/policy")
-    assert serious_faults(page) == []
+    assert barriers(page) == []
     page.get_by_role("link", name="Try a draft").click()
     box = live(page).get_by_label("Change the policy here")
     box.fill(draft + "oops")
@@ -57,11 +51,11 @@ def test_a_draft_is_tried_and_then_appears_in_the_history(site, look_at):
     box.fill(draft)
     button(page, "Try it on past runs").click()
     expect(page.locator(f"#judged-{run}")).to_contain_text("New Step 1: The policy denies src/")
-    assert (serious_faults(page), site.policy.read_text()) == ([], ALL_TOOLS)
+    assert (barriers(page), site.policy.read_text()) == ([], ALL_TOOLS)
 
     site.policy.write_text(draft)
     page.get_by_role("link", name="History").click()
     change = page.locator(".policy-change", has_text="In force")
     wait_for(lambda: page.reload() and change.count(), "the change to be recorded")
     expect(change.locator(".added").last).to_have_text('deny = ["src/"]')
-    assert serious_faults(page) == []
+    assert barriers(page) == []

@@ -6,7 +6,7 @@ from asgiref.sync import async_to_sync
 from django.db import connection
 
 from runs.actions.change import change
-from runs.audit.exports import Download
+from runs.audit.exports import download
 from runs.audit.ledger import SYSTEM
 from runs.models import Kind
 from tests.support.helpers import plan, step
@@ -58,7 +58,7 @@ def long_chain(member, events, comment):
 @sqlite_only
 def test_the_databases_work_grows_only_with_the_number_of_events(operator):
     def work(events):
-        download, ticks = Download(long_chain(operator, events, "x")), []
+        sent, ticks = download(long_chain(operator, events, "x")), []
         connection.connection.set_progress_handler(lambda: ticks.append(1), 100)
         download.getvalue()
         connection.connection.set_progress_handler(None, 0)
@@ -69,10 +69,10 @@ def test_the_databases_work_grows_only_with_the_number_of_events(operator):
 
 @pytest.mark.parametrize("is_async", [False, True], ids=["wsgi", "asgi"])
 def test_an_export_is_never_all_in_memory(operator, is_async):
-    download = Download(long_chain(operator, 600, "x" * 20_000))
+    sent = download(long_chain(operator, 600, "x" * 20_000))
 
     async def read():
-        return sum([len(chunk) async for chunk in download])
+        return sum([len(chunk) async for chunk in sent])
 
     tracemalloc.start()
     size = async_to_sync(read)() if is_async else sum(map(len, download))

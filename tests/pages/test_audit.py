@@ -15,7 +15,7 @@ from runs.audit.stand_ins import Leak
 from runs.models import Chain, Event, Kind, Run
 from runs.models.mentions import EventMentions, RunMentions
 from runs.queries import paging
-from runs.web.sheets import Sheet
+from runs.web import sheets
 from tests.support.desk import FAILING, READ, UNLISTED, WRITE, found, listed, rows_in, sheet, text_of
 from tests.support.helpers import plan, step
 from tests.support.postgres import only_read
@@ -199,7 +199,7 @@ def test_under_asgi_a_sheet_is_sent_as_it_is_made():
     batches = iter([[1], [2], [3]])
 
     async def start():
-        chunks = aiter(Sheet("numbers", {"n": int}, batches))
+        chunks = aiter(sheets.sheet("numbers", {"n": int}, batches))
         return [await anext(chunks), await anext(chunks)]
 
     assert asyncio.run(start())[1] == b"1\r\n"

@@ -45,7 +45,7 @@ ACTIONS = [
     ("/runs/{held}/steps/2/thoughts/1", {"action": "pin"}, DECIDERS),
 ]
 PAGES = {
-    ANYONE: ["/healthz", "/sign-in", "/api/v1/docs", "/api/v1/openapi.json"],
+    ANYONE: ["/healthz?only=web", "/sign-in", "/api/v1/docs", "/api/v1/openapi.json"],
     MEMBERS: ["/", "/runs", "/runs.csv", "/policy", "/policy/draft", "/tools", "/account"],
     SUBMITTERS: ["/runs/new"],
     READERS: [
