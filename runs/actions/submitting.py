@@ -1,11 +1,10 @@
 import hashlib
 
-from django.db import transaction
 from django.utils import timezone
 
 from runs import installation
 from runs.access import Right, require
-from runs.actions.change import Change
+from runs.actions.change import Change, writing
 from runs.actions.versions import Draft, add_version, to_review
 from runs.audit.ledger import Person, new_content
 from runs.engine.planners.modes import Mode, exploring
@@ -43,7 +42,7 @@ def submit(
         plan = exploring(content.value)
     draft = None if plan is None else Draft.of(plan, installation.scope().for_run(execute=execute))
     digest = hashlib.sha256(key.encode(errors="replace")).hexdigest() if key else None
-    with transaction.atomic():
+    with writing():
         if digest and (earlier := _earlier_run(person.user, digest)):
             if _request_of(earlier) != dumps([content.value, draft and draft.plan.hash, execute]):
                 raise Conflict("key_reused", f"This Idempotency-Key was used for run {earlier.pk}, with another body.")

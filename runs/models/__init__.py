@@ -1,4 +1,4 @@
-from runs.models import mentions, notices  # noqa: F401
+from runs.models import mentions, notices  # noqa: F401  (Django finds a model by its import)
 from runs.models.heartbeats import Duty, Heartbeat
 from runs.models.kinds import Kind
 from runs.models.record import Chain, Content, Event

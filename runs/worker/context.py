@@ -184,8 +184,10 @@ class Context:
     async def steering(self, point: int, *, level_end: bool) -> list[Steer]:
         is_replay = self._batches in (await self._recall()).batches
         errand = partial(self._take_up, point=point, level_end=level_end, is_replay=is_replay)
-        while (steers := await self._writer.submit(errand)) is None:  # noqa: ASYNC110  (the hold is in the database)
+        while (steers := await self._writer.submit(errand)) is None:
             await asyncio.sleep(_HELD_POLL)
+            while self.sleeps_until:  # noqa: ASYNC110  (until `doubt_hold`, which another thread calls)
+                await asyncio.sleep(_HELD_POLL)
         return steers
 
     def _take_up(self, c: Change, point: int, level_end: bool, is_replay: bool) -> list[Steer] | None:

@@ -1,4 +1,4 @@
-"""Noticing, before each step, that the files or the policy are no longer those that were approved."""
+"""Noticing, before each step, that the files, the policy or the tools are no longer those that were approved."""
 
 from collections.abc import Mapping
 
@@ -11,7 +11,7 @@ from runs.queries.events import entries, events_of
 from runs.queries.past import Past
 from runs.worker.writer import Writer
 
-_Sight = tuple[str, dict[str, str]]  # the policy's hash, and the files that differ
+_Sight = tuple[str, dict[str, str], dict[str, str | None]]  # the policy's hash, and the files and tools that differ
 
 
 class Watch:
@@ -19,11 +19,12 @@ class Watch:
         past = Past(run, scope)
         self._writer, self._run = writer, run
         self.baseline = past.baseline
+        self._tools = past.approved_tools
         self.effects = past.history().effects
         calls = (Call.planned(step, scope) for step in run.plan.steps if step.tool in scope.catalog and self.baseline)
         self.read = frozenset(path for call in calls for path in call.files(Access.READ))
         approval = run.version.approvals.last() if run.version else None
-        self._approved: _Sight = (approval.policy_hash if approval else "", {})
+        self._approved: _Sight = (approval.policy_hash if approval else "", {}, {})
         self._judged = self._approved
 
     def note(self, files: Mapping[str, str], *, side_effect: bool) -> None:
@@ -38,7 +39,9 @@ class Watch:
         return self._judged != self._sight(scope)
 
     def _sight(self, scope: Scope) -> _Sight:
-        return scope.policy_file.hash, changed_files(self.baseline, scope.workspace)
+        now = {name: scope.catalog[name].fingerprint if name in scope.catalog else None for name in self._tools}
+        tools = {name: fingerprint for name, fingerprint in now.items() if fingerprint != self._tools[name]}
+        return scope.policy_file.hash, changed_files(self.baseline, scope.workspace), tools
 
     def is_stale(self, scope: Scope) -> bool:
         """Reads the run from the database, so every result must be committed. Records changes that only warn."""

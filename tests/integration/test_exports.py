@@ -60,7 +60,7 @@ def test_the_databases_work_grows_only_with_the_number_of_events(operator):
     def work(events):
         sent, ticks = download(long_chain(operator, events, "x")), []
         connection.connection.set_progress_handler(lambda: ticks.append(1), 100)
-        download.getvalue()
+        sent.getvalue()
         connection.connection.set_progress_handler(None, 0)
         return len(ticks)
 

@@ -44,6 +44,8 @@ class Call:
 
     def resolved(self, outputs: Mapping[int, Json]) -> "Call":
         """Raises BadReference."""
+        if not self.unresolved:
+            return self  # with what it has already worked out
         return replace(self, args=self.args | references.fill(self.step.args, outputs), unresolved=())
 
     def breaches(self, schema: JsonObject) -> list[Breach]:
