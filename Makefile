@@ -8,6 +8,9 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c requirements-indirect.txt
 CANDIDATES := $(or $(PYTHON),python3 python3.14 python3.13 python3.12 python3.11)
 
+# Each server is five processes, and with this set each would compile every module again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run test test-postgres crash bench lint screenshots
 
 run: $(VENV)/.installed

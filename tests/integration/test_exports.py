@@ -75,7 +75,7 @@ def test_an_export_is_never_all_in_memory(operator, is_async):
         return sum([len(chunk) async for chunk in sent])
 
     tracemalloc.start()
-    size = async_to_sync(read)() if is_async else sum(map(len, download))
+    size = async_to_sync(read)() if is_async else sum(map(len, sent))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 4_000_000 < 12_000_000 < size
