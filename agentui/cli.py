@@ -1,6 +1,7 @@
 """`agentui X` and `python manage.py X`."""
 
 import os
+import signal
 import sys
 from importlib import import_module
 from importlib.util import find_spec
@@ -41,6 +42,8 @@ def main() -> int:
     try:
         if name not in ("check", "submit", "restore"):
             share(read_config().data)
+        if name in ("backup", "restore"):
+            _unwind_on_signals()
         # A command has a module here if it must read its flags before Django reads its settings, or do without Django.
         if name in _COMMANDS and find_spec(f"agentui.{name}"):
             return int(import_module(f"agentui.{name}").main(arguments))
@@ -56,14 +59,30 @@ def main() -> int:
         return 141
 
 
+def _unwind_on_signals() -> None:
+    """As on Ctrl-C, so that what is half done is taken back. A second signal must not break into that."""
+    numbers = [n for n in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) != signal.SIG_IGN]
+
+    def interrupt(*_: object) -> None:
+        for number in numbers:
+            signal.signal(number, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    for number in numbers:
+        signal.signal(number, interrupt)
+
+
 def _django_command(name: str, arguments: list[str]) -> int:
     import django
     from django.core.management import execute_from_command_line, get_commands
 
-    from agentui.home import database_faults, prepare
+    from agentui.home import database_faults, prepare, require_own_key
 
     if name in _COMMANDS and not {"-h", "--help"} & set(arguments):
         prepare()
+        if name in ("backup", "checkpoint", "key"):  # with another key, their output would be found useless too late
+            with database_faults():
+                require_own_key()
     with database_faults():
         django.setup()
         # Django's own commands stay within reach, for developers.

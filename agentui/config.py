@@ -35,6 +35,8 @@ class Config:
     webhook_url: str = field(repr=False)
     webhook_secret: str = field(repr=False)
 
+    REPLACED = "replaced-"  # begins the name of each folder that `restore` moves old files to
+
     @property
     def sample_workspace(self) -> Path:
         return self.data / "workspace"
@@ -42,6 +44,16 @@ class Config:
     @property
     def keys(self) -> Path:
         return self.data / "keys"
+
+    @property
+    def sqlite_file(self) -> Path:
+        """The database, unless DATABASE_URL names another."""
+        return self.data / "agentui.sqlite3"
+
+    @property
+    def workspace_file(self) -> Path:
+        """Where `serve` leaves the path of its workspace, which other commands cannot know if a flag named it."""
+        return self.data / "served-workspace"
 
     @property
     def url_file(self) -> Path:
@@ -56,7 +68,7 @@ class Config:
     @property
     def protected(self) -> list[Path]:
         """What no file tool may reach, whatever the policy says."""
-        database = self.data / "agentui.sqlite3"
+        database = self.sqlite_file
         if self.database_url.startswith("sqlite"):
             database = Path(self.database_url.split(":///", 1)[-1].split("?")[0]).absolute()
         files = [Path(f"{database}{suffix}") for suffix in ("", "-wal", "-shm", "-journal")]

@@ -86,7 +86,7 @@ def _files(config: Config) -> None:
     if config.policy == config.data / "policy.toml":
         _create(config.policy, DEFAULT_TEXT.encode())
     if not config.database_url:
-        _create(config.data / "agentui.sqlite3", b"")  # SQLite would let every user read it
+        _create(config.sqlite_file, b"")  # SQLite would let every user read it
     if config.workspace == config.sample_workspace and not config.workspace.exists():
         draft = config.data / "workspace.new"
         ignore = shutil.ignore_patterns("__pycache__")

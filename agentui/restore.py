@@ -75,7 +75,7 @@ def _restore(config: Config, file: Path, *, replace: bool, verify: bool) -> list
             files |= dict.fromkeys(_sqlite_files(), b"")
             if not replace and (found := _in_the_way(files)):
                 raise ConfigError(f"It would replace {found}. Add --replace, or name a new folder in AGENTUI_DATA.")
-            aside = config.data / f"replaced-{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"
+            aside = config.data / f"{config.REPLACED}{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"
             with _replacing(files, aside):
                 said = _load(backup, verify=verify)
     if aside.exists():

@@ -37,6 +37,7 @@ def main(argv: list[str]) -> int:
         require_own_key()
         invitation = _invitation(listener)
     connections.close_all()
+    config.workspace_file.write_bytes(bytes(config.workspace))
     say(_places(config))
     roles = ["web"] * (options.only != "worker") + ["planning", "execution", "reaper"] * (options.only != "web")
     return Supervisor(roles, listener, config.lease_seconds).run(on_ready=lambda: say(invitation))

@@ -69,7 +69,7 @@ DATA_UPLOAD_MAX_NUMBER_FIELDS = 3_000
 
 
 def _database() -> dict[str, Any]:
-    database: dict[str, Any] = {"ENGINE": "django.db.backends.sqlite3", "NAME": AGENTUI.data / "agentui.sqlite3"}
+    database: dict[str, Any] = {"ENGINE": "django.db.backends.sqlite3", "NAME": AGENTUI.sqlite_file}
     if AGENTUI.database_url:
         if not AGENTUI.database_url.startswith(("sqlite:///", "postgres://", "postgresql://")):
             raise ConfigError("DATABASE_URL must begin with postgres:// or sqlite:///.")

@@ -86,7 +86,8 @@ def _database(key: Ed25519PublicKey, checkpoint: dict[str, Head]) -> str:
     if breaks:
         heading = f"The database does not verify. Faults were found in {_counted(len(breaks), 'chain')}:"
         raise Unverified("\n".join([heading, *map(str, breaks[:_MOST_BREAKS]), *["…"] * (len(breaks) > _MOST_BREAKS)]))
-    return f"Verified {_counted(sum(lengths), 'event')} in {_counted(len(lengths), 'chain')}."
+    said = f"Verified {_counted(sum(lengths), 'event')} in {_counted(len(lengths), 'chain')}."
+    return said if len(lengths) > 1 else f"{said} It has no run. If it should, check AGENTUI_DATA and DATABASE_URL."
 
 
 def _counted(count: int, noun: str) -> str:

@@ -11,13 +11,14 @@ from django.utils import timezone
 
 from runs.actions.change import Change, change
 from runs.actions.users import system_change
+from runs.audit.leaks import Leak
 from runs.audit.ledger import Actor, Ledger, new_content
-from runs.audit.stand_ins import Leak, blank
+from runs.audit.stand_ins import blank
 from runs.audit.verify import verify_chain
 from runs.engine.schedule import StepStatus
 from runs.engine.values import Json, JsonObject, dumps
 from runs.errors import Conflict
-from runs.models import Chain, Content, Event, Kind, Run, Step
+from runs.models import Attempt, Chain, Content, Event, Kind, Run, Step
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,8 @@ def _locked(actor: Actor, chain: Chain) -> AbstractContextManager[Ledger]:
 def _stand_ins(chain: Chain, removal: Removal) -> Iterator[tuple[str, Content]]:
     events = chain.events.only("chain", "body").iterator()
     names = {digest: name for event in events for name, digest in event.fields["content"].items()}
+    # No event names the call of an attempt that a restore supposed.
+    names |= dict.fromkeys(Attempt.objects.filter(step__run__chain=chain).values_list("call", flat=True), "call")
     # One at a time: they can be large, and SQLite may show a row again that changed under an open cursor.
     for digest in list(chain.contents.values_list("digest", flat=True)):
         content = Content.objects.get(pk=digest)

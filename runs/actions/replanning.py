@@ -64,7 +64,10 @@ def replan(c: Change, draft: Draft, cause: Cause, planner: str, told: str | None
     version = add_version(c, draft, Origin.REPLAN, planner, cause, data, **content)
     to_review(c)
     scope = installation.scope()
-    if planner not in ("", Version.OFFLINE) and _may_go_on(version, Past(c.run, scope), scope):
+    # The first version after a restore is for a person, who is warned that the run may have gone on since.
+    last = latest(c.run, Kind.RUN_REPLANNING, Kind.RUN_RESTORED)
+    is_restored = last is not None and last.kind == Kind.RUN_RESTORED
+    if planner not in ("", Version.OFFLINE) and not is_restored and _may_go_on(version, Past(c.run, scope), scope):
         _approve_by_policy(c, version, scope)
 
 

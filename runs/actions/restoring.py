@@ -20,15 +20,15 @@ from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
 from runs.errors import Conflict
 from runs.models import Attempt, Kind, Run, RunStatus, Shown, Step
+from runs.models.runs import LIVE
 
-_LIVE = (RunStatus.PLANNING, RunStatus.REVIEW, RunStatus.RUNNING, RunStatus.WAITING)
 _UNFINISHED = (StepStatus.PENDING, StepStatus.WAITING, StepStatus.RUNNING)
 _IN_DOUBT = "The run was restored from a backup, and this step may have run after the backup was made."
 
 
 def take_back(made_at: datetime) -> list[Run]:
     """Returns the runs that were live, as they now stand."""
-    live = Run.objects.filter(Q(status__in=_LIVE) | Q(lease_until__isnull=False)).order_by("pk")
+    live = Run.objects.filter(Q(status__in=LIVE) | Q(lease_until__isnull=False)).order_by("pk")
     data, runs = {"made_at": timestamp(made_at)}, []
     # Nothing can be added to a chain whose head is forged, so its run cannot start either.
     for run_id in list(live.values_list("pk", flat=True)):

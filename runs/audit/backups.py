@@ -5,6 +5,7 @@ import os
 import re
 import tempfile
 import zipfile
+import zlib
 from pathlib import Path
 from typing import Literal
 
@@ -30,6 +31,12 @@ class Manifest(BaseModel):
     format: Literal[1] = 1
     at: AwareDatetime
     migrations: list[tuple[str, str]]
+    record: str = ""  # the hash of its first event, which tells one installation's backups from another's
+
+
+def _record() -> str:
+    events = apps.get_model("runs.Event").objects  # `restore` imports this module before the apps are loaded
+    return events.filter(chain="system", seq=1).values_list("hash", flat=True).first() or ""
 
 
 def _member(model: type[Model]) -> str:
@@ -57,7 +64,8 @@ def _fill(archive: zipfile.ZipFile) -> None:
         if _FILE_NAME.fullmatch(name) and path.is_file():
             archive.writestr(name, path.read_bytes())
     with tables.snapshot():
-        manifest = Manifest(at=timezone.now(), migrations=list(MigrationRecorder(connection).applied_migrations()))
+        migrations = list(MigrationRecorder(connection).applied_migrations())
+        manifest = Manifest(at=timezone.now(), migrations=migrations, record=_record())
         archive.writestr(_MANIFEST, manifest.model_dump_json())
         for model in tables.tables(apps):
             with io.TextIOWrapper(archive.open(_member(model), "w", force_zip64=True), "utf-8") as member:
@@ -69,6 +77,14 @@ def is_backup(file: Path) -> bool:
         with zipfile.ZipFile(file) as archive:
             return _MANIFEST in archive.namelist()
     except zipfile.BadZipFile:
+        return False
+
+
+def is_of_this_record(file: Path) -> bool:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            return Manifest.model_validate_json(archive.read(_MANIFEST)).record == _record()
+    except (zipfile.BadZipFile, zlib.error, ValidationError):
         return False
 
 

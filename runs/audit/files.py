@@ -4,13 +4,13 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import Literal
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from runs.audit import keys
-from runs.audit.proof import Head, Link, Proof, content_hash
+from runs.audit.proof import Break, Head, Link, Proof, content_hash, read_event
 from runs.engine.values import Json, JsonObject, dumps
 
 FORMAT = 1
@@ -20,7 +20,7 @@ FileType = Literal["export", "checkpoint"]
 _HASHED = {"event": ',"event":', "content": ',"value":'}
 _FIELDS: dict[str, dict[str, type]] = {
     "event": {"seq": int, "hash": str, "signature": str},
-    "content": {"digest": str, "salt": str},
+    "content": {"seq": int, "name": str, "digest": str, "salt": str},
     "head": {"chain": str, "seq": int, "hash": str, "signature": str},
 }
 _SEAL = re.compile(r'\{"type":"seal","signature":"([0-9a-f]{128})"\}')
@@ -28,6 +28,16 @@ _SEAL = re.compile(r'\{"type":"seal","signature":"([0-9a-f]{128})"\}')
 
 class BadFile(Exception):
     """The message goes on from the file's name."""
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """A content line, with the hash of its text in place of the text."""
+
+    seq: int
+    name: str
+    digest: str
+    hash: str
 
 
 def line(type: str, fields: JsonObject, hashed: str | None = None) -> str:
@@ -133,22 +143,45 @@ def verify_export(reader: Reader, checkpoint: dict[str, Head]) -> Proof:
     """Raises BadFile, which names the first bad event if there is one."""
     chain = reader.about["chain"]
     proof = Proof(chain, reader.key, checkpoint.get(chain))
-    link, head = None, None
-    content: dict[str, str] = {}
-    for entry in reader.entries("event", "content", "head"):
-        if entry["type"] == "content":
-            content[entry["digest"]] = content_hash(entry["salt"], entry["hashed"])
+    head, stray = None, None
+    for entry, following in _with_content(reader.entries("event", "content", "head")):
+        is_stray = head is not None or entry["type"] == "content"
+        if entry["type"] == "event":
+            proof.add(_link(entry, following))
         elif entry["type"] == "head":
             head = _head(entry)
-        else:
-            # An event's content follows it, so it is complete only now.
-            if link:
-                proof.add(link)
-            content = {}
-            link = Link(entry["seq"], entry["hashed"], entry["hash"], entry["signature"], content)
-    if link:
-        proof.add(link)
-    if fault := proof.first_break(head):
+        # The seal does not rule these out: a line break in a forged row makes more lines, which are sealed too.
+        if is_stray or not _is_named(entry, following):
+            stray = stray or Break(chain, max(proof.count, 1), "a line that is no part of it was added")
+    if fault := proof.first_break(head) or stray:
         raise BadFile(f"does not verify. {fault}. {reader.fault or ''}".rstrip())
     reader.check_seal()
     return proof
+
+
+def _with_content(entries: Iterable[JsonObject]) -> Iterator[tuple[JsonObject, list[_Piece]]]:
+    """Each entry with the content lines that follow it."""
+    last, following = None, list[_Piece]()
+    for entry in entries:
+        if last and entry["type"] == "content":
+            found = content_hash(entry["salt"], entry["hashed"])
+            following.append(_Piece(entry["seq"], entry["name"], entry["digest"], found))
+            continue
+        if last:
+            yield last, following
+        last, following = entry, []
+    if last:
+        yield last, following
+
+
+def _link(event: JsonObject, content: list[_Piece]) -> Link:
+    found = {piece.digest: piece.hash for piece in content}
+    return Link(event["seq"], event["hashed"], event["hash"], event["signature"], found)
+
+
+def _is_named(entry: JsonObject, content: list[_Piece]) -> bool:
+    """Whether these are the pieces that the event names, each once, and with one text for each digest."""
+    fields = read_event(entry["hashed"]) if entry["type"] == "event" else None
+    named = [(entry["seq"], name, digest) for name, digest in fields["content"].items()] if fields else []
+    is_exact = sorted(named) == sorted((piece.seq, piece.name, piece.digest) for piece in content)
+    return is_exact and len({(piece.digest, piece.hash) for piece in content}) == len({p.digest for p in content})

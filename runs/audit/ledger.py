@@ -10,13 +10,13 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from django.utils import timezone
 
 from runs.audit import keys
+from runs.audit.proof import SALT_LENGTH
 from runs.engine.values import Json, JsonObject, dumps, storable
 from runs.errors import Conflict
 from runs.installation import mask
 from runs.models import Chain, Content, Event, Kind, User, prepared
 
 FORMAT = 1
-SALT_LENGTH = 32
 _Head = tuple[Ed25519PublicKey, str, int, str, str]
 
 

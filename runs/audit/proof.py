@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from runs.audit import keys
 from runs.engine.values import JsonObject
 
-_SALT_LENGTH = 32
+SALT_LENGTH = 32
 _REMOVAL = "content.removed"
 _MISSING = "it is missing"
 
@@ -51,7 +51,7 @@ def _sha256(text: str) -> str:
 
 def content_hash(salt: str, body: str) -> str:
     # A longer salt could take in the start of the body, and leave the hash as it was.
-    return _sha256(salt + body) if len(salt) == _SALT_LENGTH else ""
+    return _sha256(salt + body) if len(salt) == SALT_LENGTH else ""
 
 
 def read_event(body: str) -> JsonObject | None:

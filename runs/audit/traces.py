@@ -1,10 +1,13 @@
-"""Where removed text can linger: in other tables, and in the parts of the database's files that are out of use."""
+"""Where removed text can linger: in other tables, in old copies, and in the unused parts of the database's files."""
+
+from pathlib import Path
 
 from axes.models import AccessAttempt
 from django.apps import apps
+from django.conf import settings
 from django.db import connection, models
 
-from runs.audit.stand_ins import Leak
+from runs.audit.leaks import Leak
 from runs.models import Content
 
 _TEXT = (models.CharField, models.TextField, models.JSONField)
@@ -26,6 +29,14 @@ def other_places(leak: Leak) -> dict[str, int]:
     """The tables that hold the value as something else than content, such as a user's name, with how many rows."""
     others = (model for model in apps.get_models() if model not in (Content, AccessAttempt))
     return {model._meta.db_table: len(rows) for model in others if (rows := _rows_with(leak, model))}
+
+
+def old_copies() -> list[Path]:
+    """The databases that a restore or a move has left in the data folder."""
+    config = settings.AGENTUI
+    found = [config.sqlite_file, *sorted(config.data.glob(f"{config.REPLACED}*"))]
+    in_use = Path(connection.settings_dict["NAME"]).resolve()
+    return [path for path in found if path.exists() and path.resolve() != in_use]
 
 
 def scrub() -> bool:

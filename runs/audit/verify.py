@@ -46,12 +46,12 @@ def verify_all(key: Ed25519PublicKey, checkpoint: Mapping[str, Head]) -> list[Br
     """The first bad event of each chain that has one."""
     chains = {chain.name: chain for chain in Chain.objects.order_by("run")}
     unrecorded = Run.objects.filter(chain=None).order_by("pk").values_list("pk", flat=True)
-    wanted = dict.fromkeys([Chain.SYSTEM, *(f"run-{run}" for run in unrecorded), *checkpoint])
-    gone = [
-        short_of(checkpoint[name], 0) if name in checkpoint else Break(name, 1, "it is missing")
-        for name in wanted
-        if name not in chains
-    ]
+    headless = Event.objects.exclude(chain__in=Chain.objects.all()).values_list("chain", flat=True).distinct()
+    missing = [Chain.SYSTEM, *(f"run-{run}" for run in unrecorded)]
+    faults = {name: Break(name, 1, "it is missing") for name in missing}
+    faults |= {name: Break(name, 1, "its chain's head is missing") for name in headless}
+    faults |= {name: short_of(pinned, 0) for name, pinned in checkpoint.items()}
+    gone = [fault for name, fault in faults.items() if name not in chains]
     return gone + [fault for name, chain in chains.items() if (fault := _of_its_run(chain, key, checkpoint.get(name)))]
 
 

@@ -23,7 +23,7 @@ class RunStatus(models.TextChoices):
     APPROVED = "approved", "Approved"
 
 
-_LIVE = (RunStatus.PLANNING, RunStatus.REVIEW, RunStatus.RUNNING, RunStatus.WAITING)
+LIVE = (RunStatus.PLANNING, RunStatus.REVIEW, RunStatus.RUNNING, RunStatus.WAITING)
 
 
 class Origin(models.TextChoices):
@@ -85,7 +85,7 @@ class Run(models.Model):
 
     @property
     def has_ended(self) -> bool:
-        return self.status not in _LIVE
+        return self.status not in LIVE
 
     @property
     def is_editable(self) -> bool:

@@ -3,6 +3,7 @@
 import json
 import sqlite3
 import stat
+import sys
 import zipfile
 from contextlib import closing
 from types import SimpleNamespace
@@ -10,8 +11,9 @@ from types import SimpleNamespace
 import pytest
 
 from runs.audit.backups import Backup
+from runs.audit.keys import generate
 from runs.errors import Refusal
-from tests.support.helpers import plan, step, wait_for
+from tests.support.helpers import ROOT, plan, step, wait_for
 from tests.support.tools import calls
 
 TASK = "Keep zq-hunter2-7731 and \0 é 😀"
@@ -98,6 +100,25 @@ def test_data_is_replaced_only_when_asked_and_only_by_a_backup_that_verifies(mad
     (server.data / "agentui.sqlite3").write_text("This is no database. " * 100)
     assert "replaced are in" in server.command("restore", str(made.file), "--replace").stdout
     assert stat.S_IMODE((server.data / "agentui.sqlite3").stat().st_mode) == 0o600
+
+
+def test_a_restore_that_is_told_to_stop_puts_everything_back(made, new_server):
+    stopping = "backups.Backup.load = lambda _: signal.raise_signal(signal.SIGTERM)"
+    code = (
+        f"import signal, sys; from agentui import cli; from runs.audit import backups; {stopping}; sys.exit(cli.main())"
+    )
+    server = new_server(program=(sys.executable, "-c", code), PYTHONPATH=ROOT, DATABASE_URL=None)
+    server.data.mkdir()
+    (server.data / "agentui.sqlite3").write_text("What was there.")
+    assert server.command("restore", str(made.file), "--replace", check=False).returncode == 130
+    assert everything_in(server.data) == {server.data / "agentui.sqlite3": b"What was there."}
+
+
+def test_no_backup_is_made_with_a_key_that_could_not_restore_it(made, new_server):
+    server = new_server(DATABASE_URL=None).copy_from(made.server)
+    assert (server.data / "served-workspace").read_text() == str(made.server.workspace)
+    (server.data / "keys/signing.pem").write_bytes(generate())
+    assert "not the one that this database began with" in server.command("backup", "b.zip", check=False).stderr
 
 
 def test_a_backup_of_a_newer_version_is_refused(made, db, tmp_path):

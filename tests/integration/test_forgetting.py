@@ -12,8 +12,9 @@ from django.db.models import F
 
 from runs.actions.users import system_change
 from runs.audit import index, traces, triggers
+from runs.audit.leaks import Leak
 from runs.audit.ledger import SYSTEM
-from runs.audit.stand_ins import MARK, Leak
+from runs.audit.stand_ins import MARK
 from runs.audit.verify import verify_chain
 from runs.models import Chain, Content, Event, Kind, Run, Step
 from tests.support import other_verifier

@@ -1,5 +1,6 @@
 """What becomes of the runs that were live in a backup."""
 
+import zipfile
 from datetime import timedelta
 
 import pytest
@@ -9,8 +10,11 @@ from django_q.models import OrmQ
 
 from runs.actions.leases import claim
 from runs.actions.restoring import take_back
+from runs.audit import traces
+from runs.audit.backups import Manifest
 from runs.audit.tables import snapshot
-from runs.models import Event, Kind, Run
+from runs.models import Attempt, Event, Kind, Run
+from runs.worker.jobs import execute
 from runs.worker.reaper import reap
 from tests.support.helpers import plan, step
 from tests.support.inline import refusal, statuses, work, working
@@ -85,6 +89,32 @@ def test_planning_starts_again_though_its_worker_held_the_run(operator):
     assert "may have been approved" in operator.pages.get(f"/runs/{run}").text
 
 
+def test_a_replan_that_was_under_way_waits_for_a_person_whatever_the_policy(operator, probe, claude, policy):
+    policy('replans = "auto_if_read_only"')
+    claude.will(plan(READ))
+    run = operator.start(plan(probe.unmet(1, "hold")))
+    execute(run)
+    assert operator.run(run)["status"] == "planning"
+    restore()
+    assert operator.run(run)["status"] == "review"
+
+
+def test_a_restored_run_still_shows_after_retention(operator, monkeypatch):
+    monkeypatch.setattr(traces, "scrub", lambda: True)
+    run = operator.start(plan(READ, COPY))
+    restore()
+    operator.decide(run, 2, "done")
+    assert operator.act(run, "resume")["status"] == "succeeded"
+    printed("forget", "--older-than", 0)
+    assert Attempt.objects.get(side_effect=True).shown.args == {}
+    assert operator.pages.get(f"/runs/{run}").status_code == 200
+
+
+def test_forget_names_the_copies_that_a_restore_left(home):
+    (home.data / "replaced-20260101").mkdir()
+    assert "replaced-20260101 is an earlier copy" in printed("forget", "--older-than", 0)
+
+
 def test_ended_runs_are_left_alone_and_the_system_chain_names_the_others(operator):
     ended, live = operator.execute(plan(READ))["id"], operator.start(plan(READ))
     restore()
@@ -104,6 +134,22 @@ def test_ended_runs_are_left_alone_and_the_system_chain_names_the_others(operato
 def test_a_backup_is_not_written_where_it_would_do_harm(home, name, said):
     with pytest.raises(CommandError, match=said):
         printed("backup", home.data / name)
+
+
+def test_a_backup_is_not_written_into_a_workspace_that_only_serve_was_told_of(home, tmp_path):
+    home.workspace_file.write_text(str(tmp_path / "project"))
+    with pytest.raises(CommandError, match="in the workspace"):
+        printed("backup", tmp_path / "project/b.zip")
+
+
+def test_a_backup_replaces_only_one_of_the_same_database(transactional_db, operator, tmp_path):
+    file = tmp_path / "b.zip"
+    for _ in range(2):
+        assert "Runs: 0." in printed("backup", file)
+    with zipfile.ZipFile(file, "w") as other:
+        other.writestr("backup.json", Manifest(at=timezone.now(), migrations=[], record="0" * 64).model_dump_json())
+    with pytest.raises(CommandError, match="a backup of another database"):
+        printed("backup", file)
 
 
 def test_a_backup_sees_one_moment_and_holds_up_no_run(transactional_db, operator):

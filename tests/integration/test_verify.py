@@ -4,7 +4,7 @@ import json
 
 import pytest
 from django.core.management import CommandError
-from django.db import connection
+from django.db import connection, transaction
 
 from runs.audit import keys
 from runs.audit.ledger import event_hash
@@ -114,6 +114,31 @@ def test_a_removed_system_chain_is_noticed(operator):
     Event.objects.all().delete()
     Chain.objects.all().delete()
     assert verify().names("system, event 1: it is missing")
+
+
+def test_events_whose_run_and_head_were_removed_are_noticed(operator):
+    run = operator.submit(READ)
+    with transaction.atomic(), connection.cursor() as cursor:
+        for table in ("runs_version", "runs_run", "runs_chain WHERE name != 'system'"):
+            cursor.execute(f"DELETE FROM {table}")
+        verdict = verify()
+        transaction.set_rollback(True)
+    assert verdict.names(f"run-{run}, event 1: its chain's head is missing")
+
+
+@pytest.mark.parametrize("is_first", [False, True])
+def test_a_forged_row_cannot_add_a_line_of_its_own_to_an_export(run, is_first):
+    task = content(1, "task").get()
+    fields = {
+        "type": "content",
+        "seq": 1,
+        "name": "task",
+        "digest": task.digest if is_first else "0",
+        "salt": task.salt,
+    }
+    between = "}\n" + json.dumps(fields, separators=(",", ":"))[:-1] + ',"value":'
+    content(1, "task").update(body=between.join(['"Forged"', task.body][:: 1 if is_first else -1]))
+    assert verify(exported(run)).names(f"run-{run}, event 1: a line that is no part of it was added")
 
 
 def test_two_runs_cannot_trade_their_records(operator):

@@ -10,8 +10,8 @@ from django.utils import timezone
 from runs.actions.change import change
 from runs.actions.forgetting import Removal, forget
 from runs.audit import index, inverted
+from runs.audit.leaks import Leak
 from runs.audit.ledger import SYSTEM
-from runs.audit.stand_ins import Leak
 from runs.models import Chain, Event, Kind, Run
 from runs.models.mentions import EventMentions, RunMentions
 from runs.queries import paging

@@ -1,3 +1,4 @@
+import os
 from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
@@ -5,8 +6,9 @@ from typing import Any
 from django.conf import settings
 from django.core.management.base import CommandError
 
-from runs.audit.backups import is_backup, write_backup
+from runs.audit.backups import is_backup, is_of_this_record, write_backup
 from runs.management.base import ProductCommand
+from runs.models import Run
 
 
 class Command(ProductCommand):
@@ -24,14 +26,28 @@ class Command(ProductCommand):
             write_backup(target)
         except OSError as error:
             raise CommandError(f"No backup was written to {file}: {error.strerror}.") from None
-        self.stdout.write(f"Backed up to {file}. It holds the signing key and all content, so keep it private.")
+        self.stdout.write(f"Backed up to {file}. Runs: {Run.objects.count():,}.")
+        self.stdout.write("It holds the signing key and all content, so keep it private.")
+
+
+def _workspaces() -> list[Path]:
+    config = settings.AGENTUI
+    served = os.fsdecode(config.workspace_file.read_bytes()) if config.workspace_file.exists() else ""
+    return [config.workspace, Path(served or config.workspace)]
 
 
 def _check(file: Path) -> None:
-    if file.is_relative_to(settings.AGENTUI.workspace.resolve()):
+    if any(file.is_relative_to(workspace.resolve()) for workspace in _workspaces()):
         raise CommandError(f"{file} is in the workspace, where a plan could read the keys. Choose another folder.")
     if file.is_dir():
         raise CommandError(f"{file} is a folder. Name a file, such as {file / 'agentui.zip'}.")
-    # An empty file is what `mktemp` makes.
-    if file.exists() and not (file.is_file() and (not file.stat().st_size or is_backup(file))):
+    if not file.exists() or (file.is_file() and not file.stat().st_size):  # as `mktemp` makes it
+        return
+    if not (file.is_file() and is_backup(file)):
         raise CommandError(f"{file} exists and is not a backup, so it is left alone. Choose another name.")
+    # With a setting missing, as under cron, a new and empty database would take the place of the only good copy.
+    if not is_of_this_record(file):
+        raise CommandError(
+            f"{file} is a backup of another database, so it is left alone. "
+            "Check AGENTUI_DATA and DATABASE_URL, or choose another name."
+        )

@@ -8,8 +8,8 @@ from django.db import OperationalError
 
 from runs.actions.forgetting import Removal, forget
 from runs.audit import traces
+from runs.audit.leaks import Leak
 from runs.audit.ledger import SYSTEM
-from runs.audit.stand_ins import Leak
 from runs.engine.text import NotText, decode, repair
 from runs.errors import Refusal
 from runs.management.base import ProductCommand
@@ -36,6 +36,8 @@ class Command(ProductCommand):
             removal = Removal.by_age(older_than)
             left = self._remove(removal, dry_run)
             left += _scrub() if removal.chains and not dry_run else []
+        for copy in traces.old_copies():
+            self.stdout.write(f"{copy} is an earlier copy of the data, and is not cleaned. Delete it once all is well.")
         if left:
             raise CommandError("\n".join([f"Not all of it {'would be' if dry_run else 'is'} gone.", *left]))
 
