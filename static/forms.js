@@ -65,16 +65,18 @@ const agentui = {
     }
     if (ctx.target?.id === "picker") return showPicker(ctx);
     if (ctx.response.status >= 300 || ctx.request.method !== "POST") return;
+    // These only ask, so what was typed is still a draft.
+    if (ctx.request.action.endsWith("?estimate") || source.matches("[data-keep]")) return;
     // What was typed beside the Edit button has moved into the editor.
-    if (ctx.request.action.endsWith("?estimate")) return;
     if (ctx.request.action.endsWith("?redraw")) return "edit" in source.dataset && source.form.reset();
     document.querySelector("#notice > :not([data-rescued])")?.remove();
     if (source.closest("dialog, [data-resets]")) source.reset();
     // Other buttons send nothing of what is typed beside them.
     if (source.matches("form, #approve, [data-remove]")) agentui.markSaved(source.closest("form") ?? document.getElementById("bar"));
     if (source.tagName === "FORM") close(source);
-    // With no socket, nothing else would show what the action did.
-    if (document.getElementById("connection").dataset.state === "lost" && !agentui.drafts().length) location.reload();
+    // With no socket, nothing else would show what the action did to a run. Other pages get their answer at once.
+    const isCutOff = document.getElementById("heading") && document.getElementById("connection").dataset.state === "lost";
+    if (isCutOff && !agentui.drafts().length) location.reload();
   });
 
   document.addEventListener("submit", (event) => {

@@ -98,7 +98,7 @@
   });
 
   document.addEventListener("submit", ({ target: form }) => {
-    if (form.dataset.keep) sessionStorage.setItem("sent", keyOf(form));
+    if (form.dataset.keep && form.method === "post") sessionStorage.setItem("sent", keyOf(form));
     if ("forget" in form.dataset) sessionStorage.clear();
   });
 

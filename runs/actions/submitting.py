@@ -34,6 +34,7 @@ def submit(
     execute: bool = True,
     key: str | None = None,
     mode: Mode = Mode.PLAN,
+    copy_of: int | None = None,
 ) -> Run:
     """With no plan, the planner writes one. A key that this person has used before returns the earlier run."""
     require(person.user, Right.SUBMIT)
@@ -58,7 +59,8 @@ def submit(
             status_since=now,
         )
         change = Change(run, Chain.objects.create(name=f"run-{run.pk}", run=run), person)
-        change.record(Kind.RUN_SUBMITTED, {"execute": execute, "mode": mode}, task=content)
+        copied = {"copy_of": copy_of} if copy_of else {}
+        change.record(Kind.RUN_SUBMITTED, {"execute": execute, "mode": mode} | copied, task=content)
         if draft:
             add_version(change, draft, Origin.HUMAN)
             to_review(change)

@@ -13,11 +13,12 @@ from markdown_it import MarkdownIt
 from runs.engine.plans.references import Reference
 from runs.engine.values import Json, as_text, place
 from runs.live.tree import tree_html
-from runs.live.unseen import has_unseen, visible
+from runs.live.unseen import has_unseen, spelled, visible
 
 register = Library()
 register.filter("tree", tree_html)
 register.filter(visible)
+register.filter(spelled)
 register.filter(has_unseen)
 
 # No images: the address of one could carry what a step has read to someone else's server.

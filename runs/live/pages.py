@@ -119,7 +119,7 @@ def _plan(state: RunState, rights: Rights) -> list[Part]:
     diff = versions.diff_of(version)
     shown = cards(state, rights, diff)
     steps = [Part(f"step-{card.key}", "run/step.html", {"card": card}) for card in shown]
-    side = summaries.reach(state) | {"versions": versions.versions(state)}
+    side = summaries.reach(state) | {"versions": versions.newest_first(state)}
     return [
         Part("story", "run/story.html", story(state, rights, diff) | {"version": version and version.number}),
         Part("tally", "run/tally.html", summaries.tally(state, rights)),

@@ -15,5 +15,10 @@ def visible(value: Json) -> SafeString:
     return SafeString(marked)
 
 
+def spelled(text: str) -> str:
+    """For places that take no markup, such as a title."""
+    return _UNSEEN.sub(lambda m: f"[U+{ord(m[0]):04X}]", text)
+
+
 def has_unseen(text: str) -> bool:
     return bool(_UNSEEN.search(text))

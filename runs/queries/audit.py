@@ -14,11 +14,11 @@ from runs.audit import index
 from runs.audit.inverted import having, newest
 from runs.audit.ledger import Actor
 from runs.audit.terms import DECISIONS, Group
-from runs.engine.values import as_text, shorten
 from runs.models import Chain, Event, Run, User
 from runs.models.mentions import EventMentions, RunMentions
 from runs.queries.criteria import Criteria
 from runs.queries.events import entries
+from runs.queries.runs import title_of
 from runs.queries.sentences import CONTENT_IN_SENTENCES, remark, sentence
 
 # The index follows within a second or two, so a chain that is being written is always a little ahead of it.
@@ -106,7 +106,7 @@ def _ids_between(criteria: Criteria) -> tuple[int, int] | None:
 def lines(ids: list[int]) -> list[Line]:
     events = list(Event.objects.filter(pk__in=ids).order_by("-pk"))
     named = Run.objects.filter(chain__in={event.chain_id for event in events}).select_related("task", "chain")
-    runs = {run.chain.name: (run.pk, shorten(as_text(run.task.value), 140)) for run in named}
+    runs = {run.chain.name: (run.pk, title_of(run)) for run in named}
     return [
         Line(
             event.chain_id,

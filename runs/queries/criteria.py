@@ -12,6 +12,7 @@ from django.db.models import Q
 
 from runs.audit import terms
 from runs.audit.terms import Facet, Group, term
+from runs.errors import Refusal
 from runs.models import Kind, RunStatus, User
 
 _YEARS = range(2000, 2200)
@@ -114,12 +115,14 @@ class PeriodForm(forms.Form):
 
     @property
     def criteria(self) -> Criteria | None:
-        """None if something is wrong, and then `faults` says what."""
+        """None if something is wrong, and then the form's errors say what."""
         return Criteria(**{n: value for n, value in self.cleaned_data.items() if value}) if self.is_valid() else None
 
-    @property
-    def faults(self) -> list[str]:
-        return [f"{field.label}: {message}" for field in self for message in field.errors]
+    def valid_criteria(self) -> Criteria:
+        """For a download, which has no form to show its errors in."""
+        if criteria := self.criteria:
+            return criteria
+        raise Refusal("invalid_filter", " ".join(f"{field.label}: {error}" for field in self for error in field.errors))
 
 
 class RunForm(PeriodForm):

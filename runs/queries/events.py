@@ -1,13 +1,22 @@
 """A run's events, with their content put back in."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
+from typing import TypeVar
 
 from django.db.models import QuerySet
+from pydantic import TypeAdapter, ValidationError
 
-from runs.engine.values import JsonObject
+from runs.engine.values import Json, JsonObject
 from runs.models import Content, Event, Kind, Run
+
+NEW_VERSION = (Kind.PLAN_PROPOSED, Kind.PLAN_EDITED, Kind.PLAN_REPLANNED, Kind.PLAN_DRIFTED)
+SAME_VERSION = (Kind.PLAN_UNCHANGED, Kind.REVISION_FAILED)  # the planner was asked, and the old one is back in review
+
+_T = TypeVar("_T")
+_adapter: Callable[..., TypeAdapter[Json]] = cache(TypeAdapter)
 
 
 @dataclass(frozen=True)
@@ -47,3 +56,12 @@ def events_of(run: Run, *kinds: Kind) -> QuerySet[Event]:
 
 def latest(run: Run, *kinds: Kind) -> Entry | None:
     return next(iter(entries(events_of(run, *kinds).reverse()[:1])), None)
+
+
+def if_kept(shape: type[_T], value: Json) -> _T | None:
+    """None where the content has been removed."""
+    try:
+        kept: _T = _adapter(shape).validate_python(value)
+    except ValidationError:
+        return None
+    return kept

@@ -1,35 +1,19 @@
 """For one event: who allowed it, and what they had before them. All of it is read from the run's chain."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cache
 from itertools import takewhile
-from typing import TypeVar
-
-from pydantic import TypeAdapter, ValidationError
 
 from runs.engine.checks.findings import Finding
 from runs.engine.plans.schema import Plan, Step
 from runs.engine.values import Json
 from runs.models import Event, Kind, Shown
-from runs.queries.events import Entry, entries
+from runs.queries.events import NEW_VERSION, Entry, entries, if_kept
 
-_T = TypeVar("_T")
-_adapter: Callable[..., TypeAdapter[Json]] = cache(TypeAdapter)
-_VERSIONS = (Kind.PLAN_PROPOSED, Kind.PLAN_EDITED, Kind.PLAN_REPLANNED, Kind.PLAN_DRIFTED)
 _CALLS = (Kind.STEP_WAITING, Kind.STEP_STARTED)
 _CONSENTS = (Kind.STEP_CONFIRMED, Kind.STEP_SETTLED)
 # About a step, but nothing that an approval let happen.
 _NOT_ACTS = (Kind.STEP_COMMENTED, Kind.STEP_REJECTED, Kind.STEP_SKIPPED, Kind.STEP_CANCELLED, Kind.STEP_WITHDRAWN)
-
-
-def if_kept(shape: type[_T], value: Json) -> _T | None:
-    """None where the content has been removed."""
-    try:
-        kept: _T = _adapter(shape).validate_python(value)
-    except ValidationError:
-        return None
-    return kept
 
 
 @dataclass(frozen=True)
@@ -44,7 +28,7 @@ class Evidence:
 
 def evidence(event: Event, entry: Entry) -> Evidence:
     """About a step, it is that step of the version which was running. Otherwise it is the whole version."""
-    kinds = (*_VERSIONS, *_CALLS, *_CONSENTS, Kind.STEP_WITHDRAWN, Kind.PLAN_APPROVED, Kind.RUN_STARTED)
+    kinds = (*NEW_VERSION, *_CALLS, *_CONSENTS, Kind.STEP_WITHDRAWN, Kind.PLAN_APPROVED, Kind.RUN_STARTED)
     before = list(Event.objects.filter(chain=event.chain_id, seq__lte=event.seq, kind__in=kinds).order_by("seq"))
     step = entry.data.get("step")
     started = _having(before, [Kind.RUN_STARTED])
@@ -55,7 +39,7 @@ def evidence(event: Event, entry: Entry) -> Evidence:
     asked = _having(before, _CALLS, step=step, attempt=entry.data.get("attempt"))
     made, approved, called = (
         entries(found[-1:], only=("plan", "findings", "call"))
-        for found in (_having(before, _VERSIONS, version=version), approvals, asked)
+        for found in (_having(before, NEW_VERSION, version=version), approvals, asked)
     )
     plan = if_kept(Plan, made[0].data["plan"]) if made else Plan()
     # An approval records the findings that stood then, which can differ from those that the version was saved with.

@@ -9,9 +9,10 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from runs.access import Right, may, visible_runs
 from runs.engine.policy.schema import Policy
 from runs.engine.schedule import StepStatus
-from runs.engine.values import as_text, shorten
-from runs.models import Approval, Origin, Run, RunStatus, Step, User
+from runs.engine.values import as_text
+from runs.models import Approval, Event, Kind, Origin, Run, RunStatus, Step, User, Version
 from runs.queries.paging import PAGE_SIZE
+from runs.queries.runs import title_of
 
 _TO_REVIEW: dict[str, str] = {Origin.REPLAN: "Review a replan", Origin.DRIFT: "Stale: review again"}
 
@@ -20,6 +21,7 @@ _TO_REVIEW: dict[str, str] = {Origin.REPLAN: "Review a replan", Origin.DRIFT: "S
 class Row:
     id: int
     task: str
+    title: str
     requester: str
     status: RunStatus
     why: str
@@ -29,10 +31,6 @@ class Row:
     expires_at: datetime | None
     replans: int
     approvers: tuple[str, ...] = ()  # of any version; only `rows_of` looks them up
-
-    @property
-    def title(self) -> str:
-        return shorten(self.task, 140)
 
 
 def _has_step(status: StepStatus) -> Exists:
@@ -48,8 +46,17 @@ def waiting_for(user: User, policy: Policy) -> QuerySet[Run]:
     if may(user, Right.DECIDE) and policy.approvals > 1:
         waiting = waiting.exclude(status=RunStatus.REVIEW, version__approvals__user=user)
     if may(user, Right.DECIDE) and not policy.self_approval:
-        waiting = waiting.exclude(status=RunStatus.REVIEW, requester=user)
+        # Whoever is barred can still resume a run, and say what became of a step.
+        is_open_to_all = Q(is_paused=True) | Q(_has_step(StepStatus.UNKNOWN))
+        waiting = waiting.filter(is_open_to_all | ~(Q(requester=user) | Q(_edited_by(user))))
     return waiting.order_by("status_since", "pk")
+
+
+def _edited_by(user: User) -> Exists:
+    """As `own_work` judges one run: since the last version that ran, other than the one that stands."""
+    between = {"at__gte": OuterRef("created_at"), "at__lt": OuterRef("run__version__created_at")}
+    ran_since = Event.objects.filter(chain__run=OuterRef("run"), kind=Kind.RUN_STARTED, **between)
+    return Exists(Version.objects.filter(~Exists(ran_since), run=OuterRef("pk"), origin=Origin.HUMAN, author=user))
 
 
 def find_runs(user: User, status: str = "", requester: str = "") -> QuerySet[Run]:
@@ -68,6 +75,7 @@ def rows(runs: QuerySet[Run], size: int = PAGE_SIZE) -> list[Row]:
         Row(
             run.pk,
             as_text(run.task.value),
+            title_of(run),
             run.requester.username,
             RunStatus(run.status),
             *_why(run, asks=run.asks, in_doubt=run.in_doubt),

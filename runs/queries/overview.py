@@ -14,13 +14,10 @@ from django.db.models.functions import Cast, Substr
 from runs.engine.checks.findings import Finding
 from runs.models import Call, CallStatus, Chain, Event, Kind, Origin, Run, Version
 from runs.queries.criteria import Criteria
-from runs.queries.evidence import if_kept
+from runs.queries.events import NEW_VERSION, SAME_VERSION, if_kept
 
 _MOST_SPANS, _MOST_RULES = 62, 8
-_REVIEW_BEGINS = (
-    *(Kind.PLAN_PROPOSED, Kind.PLAN_EDITED, Kind.PLAN_REPLANNED, Kind.PLAN_DRIFTED),
-    *(Kind.PLAN_UNCHANGED, Kind.REVISION_FAILED),
-)
+_REVIEW_BEGINS = (*NEW_VERSION, *SAME_VERSION)
 _REVIEW_ENDS = (
     *(Kind.RUN_STARTED, Kind.RUN_APPROVED, Kind.PLAN_REJECTED),
     *(Kind.REVISION_REQUESTED, Kind.RUN_EXPIRED, Kind.RUN_CANCELLED),

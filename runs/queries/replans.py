@@ -3,16 +3,16 @@
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from datetime import datetime
-from itertools import takewhile
 
 from django.db.models import QuerySet
 
 from runs.engine.plans.diff import PlanDiff
-from runs.engine.values import as_text, shorten
 from runs.models import Cause, Kind, Origin, RunStatus, User, Version
 from runs.queries.audit import search_runs
 from runs.queries.criteria import Criteria
-from runs.queries.evidence import if_kept
+from runs.queries.events import if_kept
+from runs.queries.runs import title_of
+from runs.queries.versions import approved_from, approvers_of
 
 _ORIGINS: dict[str, list[Origin]] = {Kind.PLAN_REPLANNED: [Origin.REPLAN], Kind.PLAN_DRIFTED: [Origin.DRIFT]}
 
@@ -49,12 +49,10 @@ def replans(ids: list[int]) -> list[Replan]:
 
 
 def _replan(version: Version, every: list[Version]) -> Replan:
-    own, *later = every[version.number - 1 :]
-    edits = takewhile(lambda each: each.cause_id is None, later)
-    approved = next((each for each in [own, *edits] if each.approvals.all()), None)
+    approved = approved_from(version.number, every)
     return Replan(
         run=version.run_id,
-        task=shorten(as_text(version.run.task.value), 140),
+        task=title_of(version.run),
         status=RunStatus(version.run.status),
         version=version.number,
         at=version.created_at,
@@ -62,6 +60,6 @@ def _replan(version: Version, every: list[Version]) -> Replan:
         by=version.by,
         cause=if_kept(Cause, version.cause and version.cause.value),
         diff=if_kept(PlanDiff, version.diff and version.diff.value),
-        approvers=[approval.by for approval in approved.approvals.all()] if approved else [],
+        approvers=approvers_of(approved) if approved else [],
         approved_as=approved.number if approved else None,
     )

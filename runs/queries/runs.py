@@ -17,13 +17,14 @@ from runs.engine.plans import schema
 from runs.engine.plans.graph import Graph
 from runs.engine.schedule import StepStatus
 from runs.engine.toolkit.scope import Scope
-from runs.engine.values import Json
+from runs.engine.values import Json, as_text, shorten
 from runs.models import Approval, Call, CallStatus, Content, Kind, Run, RunStatus, Shown, Step, User
 from runs.queries.events import events_of
 from runs.queries.past import Past, overrides_of
 from runs.queries.searches import Search, searches_of
 from runs.queries.usage import Spend
 
+_LONGEST_TITLE = 140
 _NO_SPEND = Spend()
 _UNSETTLED = (StepStatus.RUNNING, StepStatus.UNKNOWN)
 
@@ -37,6 +38,10 @@ def get_run(user: User, run_id: int) -> Run:
     if run is None:
         raise no_such_run(run_id)
     return run
+
+
+def title_of(run: Run) -> str:
+    return shorten(as_text(run.task.value), _LONGEST_TITLE)
 
 
 def value_of(content: Content | None) -> Json:
@@ -111,6 +116,11 @@ class RunState:
     @cached_property
     def content_removed(self) -> bool:
         return self.run.has_ended and events_of(self.run, Kind.CONTENT_REMOVED).exists()
+
+    @cached_property
+    def copy_of(self) -> int | None:
+        submitted = events_of(self.run).first()
+        return submitted.fields["data"].get("copy_of") if submitted else None
 
     @cached_property
     def graph(self) -> Graph:

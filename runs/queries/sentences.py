@@ -79,8 +79,18 @@ _SENTENCES = {
 
 
 def sentence(entry: Entry) -> str:
+    try:
+        return _sentence(entry)
+    except (LookupError, TypeError, ValueError):
+        # An event that was tampered with must not take down the pages that would say so.
+        return f"An event of the kind `{entry.kind}`, which cannot be read"
+
+
+def _sentence(entry: Entry) -> str:
     data, actor = entry.data, entry.actor
     match entry.kind:
+        case Kind.RUN_SUBMITTED if "copy_of" in data:
+            return f"{actor} submitted a copy of run {data['copy_of']}"
         case Kind.PLAN_PROPOSED:
             planner = "The offline planner" if data["planner"] == Version.OFFLINE else data["planner"]
             return f"{planner or actor} proposed version {data['version']}"

@@ -9,21 +9,20 @@ from runs.engine.plans.diff import PlanDiff
 from runs.engine.plans.syntax import Unreadable, parse_json
 from runs.engine.values import JsonObject, shorten
 from runs.models import Kind, Origin, Progress, RunStatus, Version
-from runs.queries.events import entries, events_of, latest
+from runs.queries.events import NEW_VERSION, SAME_VERSION, entries, events_of, latest
 from runs.queries.past import cause_of
 from runs.queries.runs import RunState, value_of
 from runs.queries.sentences import remark, sentence
 from runs.queries.versions import diff_of
 
 _DESCRIPTION = re.compile(r'"description"\s*:\s*("(?:[^"\\]|\\.)*")')
-_SETBACKS = (Kind.PLAN_UNCHANGED, Kind.REVISION_FAILED)
-_PLAN_EVENTS = (Kind.PLAN_PROPOSED, Kind.PLAN_EDITED, Kind.PLAN_REPLANNED, Kind.PLAN_DRIFTED, *_SETBACKS)
 _ENDINGS = (Kind.RUN_CANCELLED, Kind.PLAN_REJECTED, Kind.STEP_REJECTED, Kind.RUN_EXPIRED, Kind.RUN_APPROVED)
 
 
 def story(state: RunState, rights: Rights, diff: PlanDiff) -> JsonObject:
     run = state.run
-    told: JsonObject = {"run": run.pk, "error": value_of(run.error), "can_retry": rights.edit and run.has_ended}
+    can_retry = rights.edit and run.has_ended and run.task.value != MARK
+    told: JsonObject = {"run": run.pk, "error": value_of(run.error), "can_retry": can_retry}
     if run.status == RunStatus.PLANNING:
         return told | _planning(state)
     if run.version and state.in_review:
@@ -79,16 +78,17 @@ def _cause(state: RunState) -> JsonObject:
 
 
 def _origin(state: RunState, version: Version, diff: PlanDiff) -> JsonObject:
-    last = latest(state.run, *_PLAN_EVENTS)
+    last = latest(state.run, *NEW_VERSION, *SAME_VERSION)
     told: JsonObject = {"undone": [step for step in diff.steps if step.undoes]}
-    if last and last.kind in _SETBACKS:
+    if last and last.kind in SAME_VERSION:
         told["setback"] = (sentence(last), remark(last) or last.data.get("explanation", ""))
     if version.cause_id:
         return told
     asked = latest(state.run, Kind.REVISION_REQUESTED) if version.origin == Origin.REVISION else None
     verb = {Origin.PLANNER: "Planned", Origin.REVISION: "Revised"}.get(Origin(version.origin))
+    by_hand = "Edited" if version.number > 1 else "Copied" if state.copy_of else "Written"
     return told | {
-        "origin": f"{verb or ('Edited' if version.number > 1 else 'Written')} by {version.by}",
+        "origin": f"{verb or by_hand} by {version.by}",
         "request": asked and (asked.actor, remark(asked)),
         "explanation": state.plan.explanation if verb or version.number == 1 else "",
         "edit": sentence(last) if last and last.kind == Kind.PLAN_EDITED else "",

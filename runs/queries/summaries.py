@@ -6,17 +6,15 @@ from runs.access import Rights
 from runs.engine.policy.schema import Effect
 from runs.engine.schedule import StepStatus
 from runs.engine.toolkit.paths import Access
-from runs.engine.values import JsonObject, shorten
+from runs.engine.values import JsonObject
 from runs.models import Kind, RunStatus
 from runs.queries.events import events_of
-from runs.queries.runs import RunState
-
-_TITLE = 140
+from runs.queries.runs import RunState, title_of
 
 
 def heading(state: RunState, rights: Rights) -> JsonObject:
     run, task = state.run, state.run.task.value
-    title = shorten(task, _TITLE)
+    title = title_of(run)
     return {
         "run": run.pk,
         "title": title,
@@ -24,9 +22,11 @@ def heading(state: RunState, rights: Rights) -> JsonObject:
         "status": RunStatus(run.status),
         "requester": run.requester.username,
         "created_at": run.created_at,
+        "copy_of": state.copy_of,
         "expires_at": run.expires_at,
         "version": run.version.number if run.version else None,
         "approvers": [approval.by for approval in state.approvals],
+        "approvals_wanted": state.scope.policy.approvals if state.in_review else None,
         "is_paused": run.is_paused,
         "content_removed": state.content_removed,
         "can_run_again": rights.edit and run.has_ended and state.has_whole_plan,
@@ -53,6 +53,7 @@ def tally(state: RunState, rights: Rights) -> JsonObject:
         "skipped": len(_having(state, StepStatus.SKIPPED)),
         "findings": [finding for finding in state.report.findings if finding.step is None],
         "can_edit": state.is_editable and rights.edit,
+        "editing_bars": rights.decide and not rights.is_own_work and not state.scope.policy.self_approval,
     }
 
 

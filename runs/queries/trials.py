@@ -12,16 +12,16 @@ from runs.engine.checks.calls import Call, check_call
 from runs.engine.checks.findings import Code, Finding
 from runs.engine.checks.plan import check_plan
 from runs.engine.deadline import OutOfTime, time_limit
-from runs.engine.plans.schema import Step
+from runs.engine.plans.schema import Plan, Step
 from runs.engine.policy.file import PolicyFile, parse_policy
 from runs.engine.policy.schema import Effect, Policy
 from runs.engine.text import repair, unix_lines
 from runs.engine.toolkit.scope import Scope
-from runs.engine.values import as_text, shorten
 from runs.errors import Refusal, TooLarge
 from runs.models import Attempt, Event, Kind, Run, User
 from runs.queries.past import BY_POLICY
 from runs.queries.policies import fault_alone
+from runs.queries.runs import title_of
 
 MAX_DRAFT = 50_000
 MOST_RUNS = 200
@@ -40,7 +40,7 @@ class Judged:
 
     @property
     def title(self) -> str:
-        return shorten(as_text(self.run.task.value), 140)
+        return title_of(self.run)
 
     @property
     def effect(self) -> Effect | None:
@@ -161,8 +161,17 @@ def _invalid(findings: list[Finding]) -> set[tuple[int | None, str]]:
 
 def _blocking(run: Run, made: list[Step], scope: Scope) -> list[Finding]:
     """Of the last plan, and of the calls that were made: those have their references filled in."""
-    found = [*check_plan(run.plan, scope).all, *_of_calls(made, scope)]
+    planned = (each for each in check_plan(run.plan, scope).all if not _tells_of_a_file(each, run.plan, scope))
+    found = [*planned, *_of_calls(made, scope)]
     return list(dict.fromkeys(each for each in found if each.blocks and each.code in BY_POLICY))
+
+
+def _tells_of_a_file(finding: Finding, plan: Plan, scope: Scope) -> bool:
+    """Such as "is a file, not a folder". With a draft that denies nothing, it would show which secrets exist."""
+    if finding.code is not Code.INVALID_ARGUMENT:
+        return False
+    steps = (step for step in plan.steps if step.id == finding.step and step.tool in scope.catalog)
+    return not any(finding in check_call(Call.planned(step, scope)) for step in steps)
 
 
 def _of_calls(made: list[Step], scope: Scope) -> Iterator[Finding]:

@@ -5,7 +5,7 @@ from functools import wraps
 from typing import Any
 
 from django.contrib.auth.views import redirect_to_login
-from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, QueryDict
 from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
@@ -84,8 +84,12 @@ def done(request: Request, run_id: int) -> HttpResponse:
     return HttpResponse() if request.htmx else redirect("run", run_id)
 
 
+def number_in(values: QueryDict, name: str) -> int | None:
+    text = values.get(name, "")
+    return int(text) if text.isdecimal() and len(text) < 10 else None
+
+
 def posted_number(request: Request, name: str) -> int:
-    text = request.POST.get(name, "")
-    if not (text.isdecimal() and len(text) < 10):
+    if (number := number_in(request.POST, name)) is None:
         raise Refusal("invalid_request", "This page is out of date. Reload it to see where the run stands.")
-    return int(text)
+    return number

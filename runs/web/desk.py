@@ -1,4 +1,4 @@
-"""The run list and the Audit section."""
+"""The Audit section."""
 
 from dataclasses import replace
 from datetime import date, timedelta
@@ -12,10 +12,10 @@ from runs.access import Right, require
 from runs.audit.verify import verify_chain
 from runs.downloads import Download
 from runs.engine.values import JsonObject
-from runs.errors import NotFound, Refusal
+from runs.errors import NotFound
 from runs.models import Event
-from runs.queries import audit, lists
-from runs.queries.criteria import GROUPS, Criteria, EventForm, PeriodForm, ReplanForm, RunForm
+from runs.queries import audit
+from runs.queries.criteria import GROUPS, Criteria, EventForm, PeriodForm, ReplanForm
 from runs.queries.events import entries
 from runs.queries.evidence import evidence
 from runs.queries.overview import overview, spans
@@ -42,23 +42,6 @@ def _for_auditors(view: View) -> View:
     return checked
 
 
-def _valid(form: PeriodForm) -> Criteria:
-    if criteria := form.criteria:
-        return criteria
-    raise Refusal("invalid_filter", " ".join(form.faults))
-
-
-@signed_in("GET")
-def runs(request: Request) -> HttpResponse:
-    return show(request, "runs.html", {"form": RunForm(request.GET.dict())}, "runs")
-
-
-@signed_in("GET")
-def runs_csv(request: Request) -> Download:
-    found = audit.search_runs(request.user, _valid(RunForm(request.GET.dict())))
-    return sheet("runs", columns.RUNS, map(lists.rows_of, batches(found)))
-
-
 @_for_auditors
 def events(request: Request) -> HttpResponse:
     form = EventForm(request.GET.dict())
@@ -74,7 +57,7 @@ def events(request: Request) -> HttpResponse:
 
 @_for_auditors
 def events_csv(request: Request) -> Download:
-    found = audit.search_events(_valid(EventForm(request.GET.dict())))
+    found = audit.search_events(EventForm(request.GET.dict()).valid_criteria())
     return sheet("events", columns.EVENTS, map(audit.lines, batches(found)))
 
 
@@ -102,7 +85,7 @@ def replanned(request: Request) -> HttpResponse:
 
 @_for_auditors
 def replanned_csv(request: Request) -> Download:
-    found = search_replans(request.user, _valid(ReplanForm(request.GET.dict())))
+    found = search_replans(request.user, ReplanForm(request.GET.dict()).valid_criteria())
     return sheet("replans", columns.REPLANNED, map(replans, batches(found)))
 
 
@@ -129,4 +112,4 @@ def figures(request: Request) -> HttpResponse:
 
 @_for_auditors
 def figures_csv(request: Request) -> Download:
-    return sheet("overview", columns.SPANS, [spans(*_period(_valid(PeriodForm(request.GET.dict()))))])
+    return sheet("overview", columns.SPANS, [spans(*_period(PeriodForm(request.GET.dict()).valid_criteria()))])

@@ -1,6 +1,5 @@
-"""Changing a plan: one step in a form, or the whole as JSON. What is typed can be checked without being saved."""
+"""Changing one step of a plan. What is typed can be checked without being saved."""
 
-import json
 from collections.abc import Callable
 
 from django.http import HttpResponse
@@ -10,17 +9,15 @@ from runs import installation
 from runs.access import Right, require
 from runs.actions.review import edit_plan, editable
 from runs.actions.versions import Draft
-from runs.engine.plans.diff import PlanDiff, collisions, diff_plans
+from runs.engine.plans.diff import collisions, diff_plans
 from runs.engine.plans.edits import with_step, without_step
-from runs.engine.plans.reader import read_plan
 from runs.engine.plans.schema import Plan, Step
-from runs.engine.plans.syntax import Unreadable
 from runs.engine.values import Json, JsonObject
-from runs.errors import Conflict, Refusal, Stale
+from runs.errors import Conflict, Refusal
 from runs.models import Run, Version
 from runs.queries.past import Past
 from runs.queries.runs import get_run
-from runs.web.base import Request, posted_number, show, signed_in
+from runs.web.base import Request, posted_number, signed_in
 from runs.web.step_form import StepForm
 
 
@@ -65,21 +62,25 @@ def step_form(request: Request, run_id: int, number: int | None = None) -> HttpR
     if "estimate" in request.GET:
         return render(request, "search/estimate.html", {"estimate": form.forecast()})
     if "check" in request.GET:
-        checked = _checked(past, lambda: with_step(current.plan, form.apply(standing)), step.id)
+        checked = check_typed(past, lambda: with_step(current.plan, form.apply(standing)), step.id)
         return render(request, "run/checked.html", checked)
     if request.method != "POST" or "redraw" in request.GET:
         findings = [f for f in past.report.findings if f.step == step.id and f.blocks and form.tool_name == step.tool]
         shown = {"form": form, "opened": opened.number, "is_new": number is None, "findings": findings}
         return render(request, "run/step_form.html", shown | {"estimate": form.forecast()})
-    changed = form.apply(standing)
-    collided = collisions(step.data(), standing.data(), form.apply(step))
+    changed, mine = form.apply(standing), form.apply(step)
+    collided = collisions(step.data(), standing.data(), mine)
     if collided and request.POST.get("despite") != str(current.number):
-        met = {"collisions": collided, "version": current, "diff": diff_plans(opened.plan, current.plan)}
+        # Either choice counts as having seen this version, so all since the one that the page had seen is shown.
+        seen = run.versions.filter(number=min(posted_number(request, "version"), opened.number)).first() or opened
+        met = {"collisions": collided, "version": current, "diff": diff_plans(seen.plan, current.plan)}
         return render(request, "run/collision.html", met | {"step": step.id}, status=Conflict.status)
+    if any(each.mine.field == "description" for each in collided):
+        changed["description"] = mine["description"]  # it may only have followed an argument, and was shown as mine
     return save(request, run, with_step(current.plan, changed))
 
 
-def _checked(past: Past, typed: Callable[[], Json], step: int | None = None) -> JsonObject:
+def check_typed(past: Past, typed: Callable[[], Json], step: int | None = None) -> JsonObject:
     """What saving would find. With a step, the findings of the others are only counted."""
     try:
         findings = Draft.of(typed(), past.scope, past.history(for_next_version=True)).findings
@@ -98,36 +99,3 @@ def remove_step(request: Request, run_id: int, number: int) -> HttpResponse:
     run, _ = run_to_edit(request, run_id)
     plan = editable(run, posted_number(request, "version"), "removed").plan
     return save(request, run, without_step(plan, step_of(plan, number)))
-
-
-@signed_in("GET", "POST")
-def as_json(request: Request, run_id: int) -> HttpResponse:
-    if request.method == "POST" and "check" not in request.GET:
-        return _save_json(request, run_id)
-    run, version = run_to_edit(request, run_id)
-    if request.method == "POST":
-        checked = _checked(Past(run, installation.scope()), lambda: request.POST.get("plan", ""))
-        return render(request, "run/checked.html", checked)
-    text = json.dumps(version.plan.data(), indent=2, ensure_ascii=False)
-    return show(request, "run/json.html", {"run": run_id, "version": version.number, "text": text})
-
-
-def _save_json(request: Request, run_id: int) -> HttpResponse:
-    text, number = request.POST.get("plan", ""), posted_number(request, "version")
-    try:
-        edit_plan(request.person, run_id, number, text)
-    except Refusal as refusal:
-        typed = {"run": run_id, "version": number, "text": text, "message": refusal.message}
-        if isinstance(refusal, Stale):
-            mine = _own_changes(get_run(request.user, run_id), number, text)
-            typed |= {"version": refusal.version, "stale": refusal, "mine": mine}
-        return show(request, "run/json.html", typed, status=refusal.status)
-    return redirect("run", run_id)
-
-
-def _own_changes(run: Run, number: int, text: str) -> PlanDiff | None:
-    edited = run.versions.filter(number=number).first()
-    try:
-        return diff_plans(edited.plan, read_plan(text)) if edited else None
-    except Unreadable:
-        return None

@@ -7,7 +7,7 @@ from django.shortcuts import redirect
 from django.urls import reverse
 from django_htmx.http import HttpResponseClientRedirect
 
-from runs.access import Right, require
+from runs.access import Right, require, visible_runs
 from runs.actions.submitting import submit
 from runs.engine.planners.modes import Mode
 from runs.engine.plans.schema import MAX_PLAN_BYTES
@@ -16,7 +16,9 @@ from runs.engine.values import Json, JsonObject
 from runs.errors import Conflict, Refusal
 from runs.queries.runs import RunState, get_run
 from runs.web import examples
-from runs.web.base import Request, show, signed_in
+from runs.web.base import Request, number_in, show, signed_in
+
+_FIRST_RUNS = 3
 
 
 def _task_box() -> JsonObject:
@@ -25,15 +27,17 @@ def _task_box() -> JsonObject:
 
 @signed_in("GET")
 def inbox(request: Request) -> HttpResponse:
-    return show(request, "inbox.html", _task_box() | {"is_new": request.user.runs.count() < 3}, "inbox")
+    # Not by their own runs: for someone who only reviews, the examples would push what waits off the screen for ever.
+    is_new = visible_runs(request.user)[:_FIRST_RUNS].count() < _FIRST_RUNS
+    return show(request, "inbox.html", _task_box() | {"is_new": is_new}, "inbox")
 
 
 @signed_in("GET", "POST")
 def new_run(request: Request) -> HttpResponse:
     require(request.user, Right.SUBMIT)
     if request.method != "POST":
-        earlier = request.GET.get("from", "")
-        task = get_run(request.user, int(earlier)).task.value if earlier.isdecimal() and len(earlier) < 19 else ""
+        earlier = number_in(request.GET, "from")
+        task = get_run(request.user, earlier).task.value if earlier else ""
         return show(request, "new_run.html", _task_box() | {"task": task, "is_new": not task})
     if example := {str(index): each for index, each in enumerate(examples.offered())}.get(
         request.POST.get("example", "")
@@ -62,7 +66,7 @@ def run_again(request: Request, run_id: int) -> HttpResponse:
         raise Conflict(
             "wrong_state", f"Run {run_id} has no plan to copy, or some of it was removed. Submit a new task."
         )
-    run = submit(request.person, earlier.task.value, earlier.plan.data(), execute=earlier.execute)
+    run = submit(request.person, earlier.task.value, earlier.plan.data(), execute=earlier.execute, copy_of=run_id)
     return HttpResponseClientRedirect(reverse("run", args=[run.pk])) if request.htmx else redirect("run", run.pk)
 
 

@@ -10,7 +10,7 @@ from runs.engine.schemas import demands
 from runs.engine.values import JsonObject, as_text
 from runs.queries.policies import policy_changes, policy_diff
 from runs.queries.trials import read_draft, try_draft
-from runs.web.base import Request, posted_number, show, signed_in
+from runs.web.base import Request, number_in, posted_number, show, signed_in
 
 
 def _tab(request: Request, name: str, context: JsonObject) -> HttpResponse:
@@ -30,8 +30,7 @@ def policy(request: Request) -> HttpResponse:
 @signed_in("GET")
 def history(request: Request) -> HttpResponse:
     require(request.user, Right.SEE_ALL)
-    text = request.GET.get("before", "")
-    before = int(text) if text.isdecimal() and len(text) < 10 else None
+    before = number_in(request.GET, "before")
     changes = policy_changes(before)
     has_older = changes and not changes[-1].is_first
     return _tab(request, "history", {"changes": changes, "before": before, "older": has_older and changes[-1].seq})

@@ -3,6 +3,7 @@
 from django.http import HttpResponse
 from django.shortcuts import render
 
+from runs.access import Right, may
 from runs.engine.values import as_text
 from runs.errors import NotFound
 from runs.live.pages import Tab
@@ -18,10 +19,12 @@ def tab(request: Request, run_id: int, name: Tab) -> HttpResponse:
 
 @signed_in("GET")
 def event(request: Request, run_id: int, seq: int) -> HttpResponse:
-    found = entries(events_of(get_run(request.user, run_id)).filter(seq=seq))
+    run = get_run(request.user, run_id)
+    found = entries(events_of(run).filter(seq=seq))
     if not found:
         raise NotFound("not_found", f"Run {run_id} has no event {seq}.")
-    return render(request, "run/event_data.html", {"entry": found[0]})
+    audited = run.chain.name if may(request.user, Right.SEE_ALL) else None
+    return render(request, "run/event_data.html", {"entry": found[0], "audited": audited})
 
 
 @signed_in("GET")

@@ -11,7 +11,7 @@ from tests.support.browser import button, chromium, live, open_page
 from tests.support.helpers import ROOT
 from tests.support.server import Server
 
-IN_THE_DOCS = ("review", "confirm", "replan", "tree")
+IN_THE_DOCS = ("review", "confirm", "replan", "tree", "audit")
 
 
 def journey(page):
@@ -61,6 +61,17 @@ def journey(page):
         expect(page.locator("#selected")).to_contain_text("Selected thought")
         expect(page.locator("#heading")).to_contain_text("Succeeded")
         yield name
+    page.get_by_role("link", name="Audit").click()
+    page.get_by_role("link", name="Decisions").click()
+    page.get_by_role("link", name="confirmed step").click()
+    yield "evidence"
+    page.get_by_role("link", name="Audit").first.click()
+    page.get_by_label("File or folder").fill("reports")
+    button(page, "Search").click()
+    page.wait_for_url("**/audit?file=reports")
+    yield "audit"
+    page.get_by_role("link", name="Overview").click()
+    yield "overview"
 
 
 def main(folder=None, scheme="light", width="1360"):

@@ -76,6 +76,7 @@ def test_the_pages_are_accessible_and_fit_the_screen(scheme, width, site, histor
         f"/audit/events/run-{history}/3",
     ]:
         page.goto(site.url + path)
+        assert page.evaluate("document.documentElement.scrollWidth") <= width, path
         page.evaluate("document.querySelectorAll('details').forEach((each) => { each.open = true; })")
         assert barriers(page) == [], path
         assert page.evaluate("document.documentElement.scrollWidth") <= width, path

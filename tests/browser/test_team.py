@@ -37,6 +37,18 @@ def test_a_person_is_added_signs_in_makes_a_token_and_is_disabled(site, look_at,
     expect(own.get_by_role("heading", name="Sign in")).to_be_visible()
 
 
+def test_a_new_token_stays_on_a_page_that_has_no_socket(site, look_at):
+    page = look_at("/account")
+    page.route_web_socket("**/live/**", lambda socket: socket.close(code=4000))
+    page.reload()
+    expect(page.locator("#connection")).to_have_attribute("data-state", "lost")
+    for label in ("first", "second"):
+        page.get_by_label("Label of the new token").fill(label)
+        button(page, "Make a token").click()
+        expect(page.locator("#tokens li").first).to_contain_text(label)
+    assert Api(site, page.locator(".secret code").inner_text()).request("GET", "/runs").status_code == 200
+
+
 def test_a_draft_is_tried_and_then_appears_in_the_history(site, look_at):
     run = site.admin.submit(plan(step(1, "read_file", path="src/config.py")), "Find the endpoint")
     draft = ALL_TOOLS + '[paths]\ndeny = ["src/"]\n'
@@ -52,6 +64,9 @@ def test_a_draft_is_tried_and_then_appears_in_the_history(site, look_at):
     button(page, "Try it on past runs").click()
     expect(page.locator(f"#judged-{run}")).to_contain_text("New Step 1: The policy denies src/")
     assert (barriers(page), site.policy.read_text()) == ([], ALL_TOOLS)
+    page.locator(f"#judged-{run} a").click()
+    live(page).goto(f"{site.url}/policy/draft")
+    expect(box).to_have_value(draft)
 
     site.policy.write_text(draft)
     page.get_by_role("link", name="History").click()

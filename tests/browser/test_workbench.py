@@ -65,10 +65,12 @@ def test_a_blocked_plan_is_cleared_and_approved_by_keyboard_alone(site, look_at)
 
 
 def test_a_plan_is_fixed_approved_and_run_again_on_a_phone(site, look_at):
-    run = site.admin.submit(plan(READ, step(2, "write_file", path="long" * 40 + ".md", content="a")))
+    write = step(2, "write_file", path="long" * 40 + ".md", content="a") | {"description": "Say it all. " * 15}
+    run = site.admin.submit(plan(READ, write))
     page = look_at(f"/runs/{run}", viewport={"width": 390, "height": 800}, has_touch=True, color_scheme="dark")
     expect(page.locator(".allowing")).to_contain_text('write = ["reports/**", "/longlong')
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    assert page.locator("#step-2 .description").evaluate("text => text.scrollHeight <= text.clientHeight")
     button(page, "instead").tap()
     expect(page.locator("#seen")).to_have_value("2")
     expect(page.locator("#approve")).to_be_in_viewport()
@@ -151,12 +153,23 @@ def test_r6_a_json_draft_stops_an_approval_and_meets_anothers_edit(site, look_at
     page.get_by_role("link", name="Back to the run").click()
     live(page).locator("#approve").click()
     expect(page.locator("#notice")).to_contain_text("your changes to the plan's JSON are not saved")
-    page.get_by_role("link", name="Go on editing").click()
+    page.get_by_role("link", name="Open them").click()
     button(page, "Save the plan").click()
     expect(page.locator(".both ins")).to_have_text(["src/llm.py", "src/config.py"])
     button(page, "Replace version 2").click()
     button(live(page), "Approve version 3").click()
     assert site.admin.until(run, "succeeded")["steps"][0]["args"] == {"path": "src/config.py"}
+
+
+def test_r6_a_json_draft_can_be_copied_after_the_review_has_ended(site, look_at):
+    run = site.admin.submit(plan(READ))
+    page = look_at(f"/runs/{run}/json")
+    page.get_by_label("as JSON or YAML").fill("- My own plan")
+    site.admin.approve(run, 1)
+    page.get_by_role("link", name="Back to the run").click()
+    page.get_by_role("link", name="Open them").click()
+    expect(page.get_by_label("as JSON or YAML")).to_have_value("- My own plan")
+    expect(button(page, "Save the plan")).to_be_disabled()
 
 
 @pytest.mark.parametrize(

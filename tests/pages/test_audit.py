@@ -118,7 +118,8 @@ def test_each_kind_of_event_has_a_page_also_after_retention(written, operator, a
     operator.act(operator.execute(FAILING)["id"], "cancel")
     for _ in ("with its content", "without"):
         one_of_each = {event.kind: f"/audit/events/{event.chain_id}/{event.seq}" for event in Event.objects.all()}
-        assert {auditor.pages.get(path).status_code for path in (*one_of_each.values(), *PAGES, "/runs")} == {200}
+        pages = [auditor.pages.get(path) for path in (*one_of_each.values(), *PAGES, "/runs")]
+        assert {(page.status_code, "An event of the kind" in page.text) for page in pages} == {(200, False)}
         for chain in Chain.objects.exclude(run=None):
             forget(SYSTEM, chain, Removal.by_age(0))
     missing = ("run-99/1", "system/0", f"system/{'9' * 30}")
@@ -128,6 +129,18 @@ def test_each_kind_of_event_has_a_page_also_after_retention(written, operator, a
 def test_an_events_page_says_when_its_record_was_tampered_with(written, auditor):
     Event.objects.filter(kind=Kind.PLAN_APPROVED).update(actor="admin")
     assert "does not verify" in auditor.pages.get(f"/audit/events/run-{written}/3").text
+
+
+def test_an_event_that_has_lost_a_field_takes_no_page_down(written, auditor):
+    approval = Event.objects.get(kind=Kind.PLAN_APPROVED)
+    Event.objects.filter(pk=approval.pk).update(body=approval.body.replace('"version"', '"other"'))
+    assert "Does not verify Event 3" in text_of(auditor.pages.get(f"/runs/{written}/record"))
+    assert "plan.approved , which cannot be read" in text_of(auditor.pages.get("/audit"))
+
+
+def test_a_runs_record_leads_to_the_audit_for_those_who_may_open_it(written, auditor, requester):
+    link = f'href="/audit/events/run-{written}/3"'
+    assert [link in each.pages.get(f"/runs/{written}/record/3").text for each in (auditor, requester)] == [True, False]
 
 
 def test_a_requester_searches_only_their_own_runs(written, requester, operator):

@@ -102,6 +102,20 @@ def test_two_edits_of_one_field_are_both_shown_until_one_is_chosen(operator, adm
     assert operator.run(run)["steps"][0]["args"] == {"path": "src/config.py", "end_line": 5}
 
 
+def test_saving_mine_over_theirs_leaves_no_description_of_their_file(operator, admin):
+    run = operator.submit(plan(step(1, "read_file", path="README.md") | {"description": "Read README.md"}))
+    save(admin, run, 1, {"arg.path": "src/llm.py"})
+    save(operator, run, 1, {"opened": 1, "arg.path": "src/config.py", "despite": 2}, version=2)
+    assert operator.run(run)["steps"][0]["description"] == "Read src/config.py"
+
+
+def test_a_collision_shows_all_that_its_page_has_not_seen(operator, admin):
+    run = operator.submit(plan(step(1, "read_file", path="README.md"), step(2, "wait", seconds=0)))
+    save(admin, run, 2, {"arg.seconds": "3599"})
+    save(admin, run, 1, {"arg.path": "src/llm.py"}, version=2)
+    assert "<ins>3599</ins>" in save(operator, run, 1, {"opened": 2, "arg.path": "src/config.py"}, version=1).text
+
+
 @pytest.mark.parametrize(
     ("path", "form", "said"),
     [

@@ -114,3 +114,40 @@ def test_the_inbox_leaves_out_what_one_may_not_approve(operator, admin, home):
     operator.call("POST", f"/runs/{approved}/approve", {"version": 1})
     inbox = operator.pages.get("/").text
     assert [f'id="waiting-{run}"' in inbox for run in (own, approved, open_to_me)] == [False, False, True]
+
+
+def test_the_inbox_leaves_out_what_ones_own_edit_bars_one_from(requester, operator, admin, home):
+    def inboxes():
+        return [f'id="waiting-{run}"' in each.pages.get("/").text for each in (operator, admin)]
+
+    home.policy.write_text("self_approval = false\n[tools]\n")
+    run = requester.submit(READ)
+    assert "someone else must approve it" in operator.pages.get(f"/runs/{run}").text
+    write = step(2, "write_file", path="reports/a.md", content="${steps.1}") | {"expect": {"contains": "never"}}
+    operator.edit(run, plan(*READ["steps"], write))
+    assert inboxes() == [False, True]
+    assert (admin.approve(run)["status"], inboxes()) == ("waiting", [False, True])
+    admin.act(run, "pause")
+    assert inboxes() == [True, True]
+    admin.act(run, "resume")
+    assert (admin.decide(run, 2, "confirm")["replans"], inboxes()) == (1, [True, True])
+
+
+def test_a_run_says_how_many_of_its_approvals_it_has(operator, home):
+    home.policy.write_text("approvals = 2\n[tools]\n")
+    run = operator.submit(READ)
+    operator.approve(run)
+    assert "approved by operator (1 of 2)" in operator.pages.get(f"/runs/{run}").text
+
+
+def test_a_direction_mark_is_never_shown_raw(operator):
+    steps = step(1, "list_files", path="a\u202eb"), step(2, "write_file", path="reports/\u202edm.sh", content="a")
+    run = operator.submit(plan(*steps), task="Tidy \u202eup")
+    # A field holds its value as it is, and has the marked text under it.
+    assert "\u202e" not in re.sub(r"<input[^>]*>", "", operator.pages.get(f"/runs/{run}").text)
+
+
+def test_the_examples_make_way_for_other_peoples_runs(requester, operator, admin):
+    for _ in range(3):
+        admin.submit(READ)
+    assert ["Try an example" in each.pages.get("/").text for each in (operator, requester)] == [False, True]

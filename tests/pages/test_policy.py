@@ -195,6 +195,13 @@ def test_a_draft_cannot_name_the_servers_files_or_variables(requester, home, mon
     assert used[-1].policy == scope().policy
 
 
+def test_a_draft_does_not_show_which_denied_files_exist(requester, home):
+    requester.submit(plan(step(1, "list_files", path=".env.production")))
+    without = tried(requester, "[tools]\n[paths]\ndeny = []").text
+    (home.workspace / ".env.production").touch()
+    assert tried(requester, "[tools]\n[paths]\ndeny = []").text == without
+
+
 def test_a_trial_stops_at_its_limit_and_goes_on_from_there(operator, monkeypatch):
     monkeypatch.setattr(trials, "MOST_RUNS", 2)
     runs = [operator.submit(reading("src/llm.py")) for _ in range(3)]

@@ -66,6 +66,8 @@ def test_run_again_copies_the_plan_and_none_of_its_approval(admin, operator, aud
     copy = operator.run(operator.pages.post(f"/runs/{run}/again").url.rsplit("/", 1)[1])
     assert (copy["task"], copy["plan_hash"]) == ("Leave a note", first["plan_hash"])
     assert (statuses(copy), codes(copy)) == (["review", "pending"], ["path_denied"])
+    record = auditor.pages.get(f"/runs/{copy['id']}/record").text
+    assert (f'a copy of <a href="/runs/{run}">' in record, f"submitted a copy of run {run}" in record) == (True, True)
 
 
 def test_the_time_chart_comes_at_the_end_and_leaves_out_waiting(operator):
