@@ -10,9 +10,8 @@ from agentui.config import Config, ConfigError, read_config
 from agentui.home import database_faults, prepare, require_own_key
 from agentui.terminal import show
 from runs.engine.llm.model import ModelError, Role, Usage
-from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.scope import Scope
-from runs.engine.toolkit.targets import Target
+from runs.engine.tools.served import Listing
 
 _ROLES: tuple[Role, ...] = ("planner", "fast")
 
@@ -93,33 +92,35 @@ def _models(config: Config, scope: Scope) -> Iterator[Check]:
 
 def _servers(config: Config, scope: Scope) -> Iterator[Check]:
     from runs import installation
-    from runs.worker.listing import list_all
+    from runs.worker.listing import list_once
 
     file = installation.server_file()
     if config.mcp:
         yield Check("MCP file", str(config.mcp), file.error)
-    for server, listing in zip(file.servers, list_all(list(file.servers)), strict=True):
+
+    async def list_all() -> list[Listing]:
+        # Not stored: this shell may lack variables that the running server has, and must not mark its tools as down.
+        return await asyncio.gather(*map(list_once, file.servers))
+
+    for server, listing in zip(file.servers, asyncio.run(list_all()), strict=True):
         tools, faults = listing.offered(server, scope.policy)
         allowed = sum(scope.policy.allows_tool(tool.name) for tool in tools)
-        detail = f"{len(tools)} tools, of which the policy allows {allowed}"
+        detail = f"{len(tools)} tool{'s' * (len(tools) != 1)}, of which the policy allows {allowed}"
         yield Check(f"MCP server {server.name}", detail, listing.error or " ".join(faults) or None)
 
 
 def _endpoints(config: Config, scope: Scope) -> Iterator[Check]:
+    from runs.queries.tools import endpoints
     from runs.worker.preflight import endpoint_fault
 
-    for name in scope.policy.endpoints:
-        try:
-            destination = Target.of_endpoint(name, scope.policy).judge("endpoint", scope.policy)
-        except ToolError as error:
-            yield Check(f"endpoint {name}", "", str(error))
-        else:
-            fault = destination.message or asyncio.run(endpoint_fault(name, scope.policy))
-            yield Check(f"endpoint {name}", f"{destination.host} takes connections", fault)
+    for name, host, refusal in endpoints(scope.policy):
+        fault = refusal or asyncio.run(endpoint_fault(name, scope.policy))
+        yield Check(f"endpoint {name}", f"{host} takes connections", fault)
 
 
 def _notifications(config: Config, scope: Scope) -> Iterator[Check]:
     from runs.worker.notifying import notification_faults
 
-    if count := len(config.notify_urls) + bool(config.webhook_url):
-        yield Check("notifications", f"{count} set up, and not tried", " ".join(notification_faults()) or None)
+    count, faults = len(config.notify_urls) + bool(config.webhook_url), notification_faults()
+    if count or faults:
+        yield Check("notifications", f"{count} set up, and not tried", " ".join(faults) or None)

@@ -3,15 +3,18 @@
 from dataclasses import dataclass
 
 from runs.engine.plans.references import Reference, split
-from runs.engine.schemas import follow, types_of
+from runs.engine.schemas import follow, type_words, types_of
 from runs.engine.text import unix_lines
 from runs.engine.toolkit.tool import Tool
 from runs.engine.values import Json, JsonObject, as_text, dumps
+
+_NOT_TAKEN = "The tool does not take this. Empty it to remove it."
 
 
 @dataclass(frozen=True)
 class Field:
     name: str
+    kind: str  # its type, in words
     text: str
     is_json: bool  # otherwise the text is the value as it stands
     required: bool
@@ -32,26 +35,41 @@ def as_browser_sends(text: str) -> str:
 def fields_of(tool: Tool | None, args: JsonObject) -> list[Field]:
     """One for each argument that the tool takes, and for each that the step has besides."""
     root = tool.input_schema if tool else {}
-    schemas = {name: follow(schema, root) for name, schema in root.get("properties", {}).items()}
-    required = root.get("required", ())
-    return [_field(name, schemas.get(name, {}), name in required, args) for name in schemas | args]
+    whole = _flat(root, root)
+    schemas, required = whole.get("properties", {}), whole.get("required", ())
+    other = {"type": "string", "description": _NOT_TAKEN if whole.get("additionalProperties") is False else ""}
+    return [_field(name, _flat(schemas.get(name, other), root), name in required, args) for name in schemas | args]
+
+
+def _flat(schema: Json, root: JsonObject, depth: int = 3) -> JsonObject:
+    """With what generators wrap it in taken off: a `$ref`, an `allOf` of one, or an `anyOf` that only adds null."""
+    if not isinstance(schema, dict):
+        return {}
+    flat: JsonObject = follow(schema, root) | schema
+    choices = flat.get("allOf") or flat.get("anyOf") or flat.get("oneOf") or ()
+    real = [choice for choice in choices if choice != {"type": "null"}]
+    return _flat(real[0], root, depth - 1) | flat if len(real) == 1 and depth else flat
 
 
 def _field(name: str, schema: JsonObject, required: bool, args: JsonObject) -> Field:
     types = types_of(schema)
-    is_json = not isinstance(args.get(name, ""), str) or bool(types - {"string", "null"})
+    # An argument that has no type may be anything, so what is typed for it is read as JSON.
+    is_text = types <= {"string", "null"} if types else all(isinstance(o, str) for o in schema.get("enum", [None]))
+    is_json = not (is_text and isinstance(args.get(name, ""), str))
     text = _shown(args[name], is_json) if name in args else ""
     options = schema.get("enum") or ([True, False] if types == {"boolean"} else [])
     choices = ["", *(_shown(option, is_json) for option in options), text] if options else []
+    may_be_long = "contentMediaType" in schema or bool(types & {"object", "array"}) or not (types or options)
     return Field(
         name=name,
+        kind=type_words(types - {"null"}),
         text=text,
         is_json=is_json,
         required=required,
-        multiline="contentMediaType" in schema or bool(types & {"object", "array"}) or "\n" in text or len(text) > 120,
+        multiline=may_be_long or "\n" in text or len(text) > 120,
         choices=tuple(dict.fromkeys(choices)) if "\n" not in text else (),
-        help=str(schema.get("description", "")) if schema else "The tool does not take this. Empty it to remove it.",
-        default=as_text(schema["default"]) if "default" in schema else "",
+        help=str(schema.get("description", "")),
+        default="" if schema.get("default") is None else as_text(schema["default"]),
     )
 
 

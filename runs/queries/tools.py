@@ -28,7 +28,7 @@ class ToolRow:
 
     @classmethod
     def of(cls, tool: Tool, policy: Policy) -> "ToolRow":
-        effect = [("Changes things", "amber")] if tool.side_effect else []
+        effect = [("Has a side effect", "amber")] if tool.side_effect else []
         badges = [*effect, _standing(tool, policy)]
         return cls(tool.name, tool.description, badges, list(_notes(tool, policy)), fields_of(tool, {}))
 
@@ -41,6 +41,10 @@ class Group:
     state: Badge | None = None
     faults: tuple[str, ...] = ()
     checked_at: datetime | None = None
+
+    @property
+    def is_checking(self) -> bool:
+        return self.state is not None and self.checked_at is None
 
 
 def _standing(tool: Tool, policy: Policy) -> Badge:

@@ -28,7 +28,7 @@ class StepForm:
         self.tool_name = self._posted.get("tool", step.tool)
         self.tool = scope.catalog.get(self.tool_name)
         self._is_same_tool = self.tool_name == step.tool
-        takes = self.tool.input_schema.get("properties", {}) if self.tool else {}
+        takes = {field.name for field in fields_of(self.tool, {})}
         self._args = {name: value for name, value in step.args.items() if self._is_same_tool or name in takes}
 
     def _typed(self, name: str, before: str) -> str:

@@ -18,13 +18,12 @@ def tools(request: Request) -> HttpResponse:
             installation.listings().expire(server)
         return redirect("tools")
     scope = installation.scope()
-    shown = groups(scope)
     context = {
-        "groups": shown,
+        # What is wrong comes first. Each keeps its number, by which the page asks for it again.
+        "groups": sorted(enumerate(groups(scope)), key=lambda each: not each[1].faults),
         "endpoints": endpoints(scope.policy),
         "errors": list(filter(None, [scope.policy_file.error, server_file.error])),
         "has_file": settings.AGENTUI.mcp is not None,
         "can_check": bool(server_file.servers) and may(request.user, Right.DECIDE),
-        "is_checking": any(group.state and group.checked_at is None for group in shown),
     }
     return show(request, "tools.html", context)

@@ -86,6 +86,9 @@ class Context:
         assert isinstance(tool, ServedTool)
         return await call_tool(tool, args, may_act=lambda: not tool.side_effect or self._writer.lease.is_valid)
 
+    def mask(self, text: str) -> str:
+        return installation.mask(text)
+
     def progress(self, text: str) -> None:
         self._writer.show(self._step, text)
 
@@ -140,7 +143,7 @@ class Context:
             output, files = await self._run(nested, named["key"])
         except ToolError as error:
             await self._record(Kind.TOOL_FAILED, named, asked=asked, error=str(error))
-            raise
+            raise ToolError(self.mask(str(error)), passing=error.passing) from None  # a model will read it
         self.read = files | self.read
         await self._record(Kind.TOOL_SUCCEEDED, named, asked=asked, output=output, files=files)
         return output

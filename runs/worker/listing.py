@@ -20,21 +20,27 @@ if TYPE_CHECKING:
     from runs.engine.tools.mcp import Connection
 
 _FRESH, _FRESH_IF_DOWN = timedelta(minutes=10), timedelta(seconds=30)
+_LOOK_SECONDS, _PLANNERS_PATIENCE = 1.0, 15.0
 _warm: dict[tuple[int, str], "Connection"] = {}
 
 
 def _connect(server: Server) -> "Connection":
     from runs.engine.tools.mcp import Connection  # takes seconds, and most installations never need it
 
-    return Connection(server.launch(), settings.AGENTUI.workspace)
+    return Connection(server.launch(), settings.AGENTUI.workspace, installation.mask)
 
 
-def _store(server: Server, tools: list[JsonObject] | None = None, error: str | None = None) -> Listing:
-    listings = installation.listings()
-    if tools is None:
-        tools = (listings.read(server) or Listing()).tools
-    listing = Listing.model_validate(storable({"tools": tools, "error": error}, installation.mask))
-    listings.write(server, listing)
+async def _listed(connection: "Connection") -> Listing:
+    return Listing(tools=storable(await connection.tools(), installation.mask))
+
+
+def _down(server: Server, error: ToolError) -> Listing:
+    last = installation.listings().read(server) or Listing()
+    return Listing(tools=last.tools, error=installation.mask(str(error)))
+
+
+def _store(server: Server, listing: Listing) -> Listing:
+    installation.listings().write(server, listing)
     return listing
 
 
@@ -47,12 +53,12 @@ async def reach(server: Server) -> tuple["Connection", Listing]:
     try:
         if (connection := _warm.get(key)) and connection.is_open:
             with suppress(ToolError):
-                return connection, _store(server, await connection.tools())
+                return connection, _store(server, await _listed(connection))
         if not (connection := _warm.get(key)) or not connection.is_open:
             connection = _warm[key] = _connect(server)
-        return connection, _store(server, await connection.tools())
+        return connection, _store(server, await _listed(connection))
     except ToolError as error:
-        _store(server, error=str(error))
+        _store(server, _down(server, error))
         raise ToolError(f"The MCP server `{server.name}` is down. {error}", passing=error.passing) from None
 
 
@@ -67,29 +73,48 @@ async def call_tool(tool: ServedTool, args: JsonObject, may_act: Callable[[], bo
 
 
 async def list_once(server: Server) -> Listing:
-    """On a connection of its own, which is closed again."""
+    """On a connection of its own, which is closed again. Nothing is stored."""
     try:
         async with aclosing(_connect(server)) as connection:
-            return _store(server, await connection.tools())
+            return await _listed(connection)
     except ToolError as error:
-        return _store(server, error=str(error))
+        return _down(server, error)
 
 
-def list_all(servers: list[Server]) -> list[Listing]:
-    async def together() -> list[Listing]:
-        return await asyncio.gather(*map(list_once, servers))
-
-    return asyncio.run(together()) if servers else []
+async def _refresh(server: Server) -> None:
+    _store(server, await list_once(server))
 
 
 def list_servers() -> None:
-    """Those whose listing is missing or old."""
-    list_all([server for server in installation.server_file().servers if _is_due(server)])
+    """Those whose listing is missing or old. While one hangs, others that fall due are still asked."""
+
+    async def until_all_have_answered() -> None:
+        asking: dict[str, asyncio.Task[None]] = {}
+        while True:
+            asking |= {each.key: asyncio.create_task(_refresh(each)) for each in _due() if each.key not in asking}
+            done, pending = await asyncio.wait(asking.values(), timeout=_LOOK_SECONDS) if asking else ((), ())
+            await asyncio.gather(*done)
+            if not pending:
+                return
+            asking = {key: task for key, task in asking.items() if task in pending}
+
+    if _due():
+        asyncio.run(until_all_have_answered())
 
 
 def list_new_servers() -> None:
-    """So that the first plan after a start is not made without their tools."""
-    list_all([server for server in installation.server_file().servers if not installation.listings().read(server)])
+    """So that the first plan after a start is not made without their tools. One that hangs must not hold it up."""
+
+    async def briefly(servers: list[Server]) -> None:
+        waits = (asyncio.wait_for(_refresh(server), _PLANNERS_PATIENCE) for server in servers)
+        await asyncio.gather(*waits, return_exceptions=True)  # `list_servers` waits longer, and reports faults
+
+    if new := [server for server in installation.server_file().servers if not installation.listings().read(server)]:
+        asyncio.run(briefly(new))
+
+
+def _due() -> list[Server]:
+    return list(filter(_is_due, installation.server_file().servers))
 
 
 def _is_due(server: Server) -> bool:

@@ -49,7 +49,7 @@ def preflight(lease: Lease) -> None:
         work.cancel()
     if faults := faults + (work.result() or []):
         with writer.change() as c:
-            pause_for(c, f"Not everything that the plan needs is there. {' '.join(faults)}")
+            pause_for(c, "\n".join(["Something that the plan needs is missing.", *faults, "Resume to check again."]))
 
 
 async def _faults(needs: Iterable[Need], policy: Policy) -> list[str]:

@@ -12,6 +12,8 @@ from django.conf import settings
 from django.utils import timezone
 from standardwebhooks import Webhook
 
+from runs.engine.toolkit.errors import ToolError
+from runs.engine.toolkit.targets import parse_url
 from runs.models.notices import Notice, Occasion
 from runs.queries.notices import Notification
 
@@ -79,9 +81,9 @@ class _Webhook:
 
 
 def _is_web_address(url: str) -> bool:
-    with suppress(httpx2.InvalidURL, ValueError):
-        parsed = httpx2.URL(url)
-        return parsed.scheme in ("http", "https") and bool(parsed.host) and " " not in url
+    with suppress(ToolError):
+        parse_url(url, "It")
+        return " " not in url
     return False
 
 

@@ -28,6 +28,12 @@ def test_the_api_reference_passes_the_csp_and_axe_and_fits_a_phone(site, visit):
     assert barriers(page) == []
 
 
+def test_the_tools_page_fits_a_phone(look_at):
+    page = look_at("/tools")
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
 def test_the_pages_before_signing_in_pass_axe(site, visit):
     for path in ("/sign-in", "/sign-in/link?token=used", "/nowhere"):
         assert barriers(visit(site.url + path)) == [], path

@@ -71,6 +71,9 @@ class FakeContext:
     ask: None = None
     slept_until: list = field(default_factory=list)
 
+    def mask(self, text):
+        return text
+
     def progress(self, text):
         pass
 

@@ -14,6 +14,7 @@ from runs.models import Content, Event
 from runs.worker import attempt
 from tests.support.helpers import plan, step, wait_for
 from tests.support.inline import codes, statuses
+from tests.support.messages import KEY, Fail
 from tests.support.site import HANG_UP, Page, Site, moved
 
 SECRET_PATH, TOKEN = "/hooks/T0SECRET/b7c1e9f2a4", "token-5f2c9e1d77"
@@ -131,6 +132,23 @@ def test_promise_4_a_lost_answer_is_unknown_and_a_retry_has_the_same_key(operato
     first, again, second, other_run = (request.headers["Idempotency-Key"] for request in site.requests)
     assert first == again
     assert len({first, second, other_run}) == 3
+
+
+@pytest.mark.parametrize(
+    ("page", "status"), [(Page(status=504), "unknown"), (moved("/", 301), "unknown"), (Page(status=400), "failed")]
+)
+def test_promise_4_a_post_is_not_called_failed_or_done_unless_its_server_says_so(operator, site, page, status):
+    site.pages = {SECRET_PATH: page, "/": Page("The front page")}
+    assert (statuses(operator.execute(plan(post())))[1], len(site.requests)) == (status, 1)
+
+
+def test_no_half_of_a_secret_is_left_where_text_is_cut(operator, site, home, claude):
+    site.pages["/"] = Page("x" * 288 + TOKEN, 400)
+    (home.workspace / "long").write_text("needle " + "x" * 282 + TOKEN + "x" * 50)
+    claude.will(Fail(400, message="x" * 288 + KEY))
+    assert "[secret]" in operator.execute(get(site))["error"]
+    assert "[secret]" in operator.execute(plan(step(1, "search", query="needle")))["result"]["items"][0]["text"]
+    assert "[secret]" in operator.execute(plan(step(1, "agent", goal="Look")))["error"]
 
 
 def test_slow_side_effect_is_unknown(operator, site, monkeypatch):

@@ -10,7 +10,7 @@ from anthropic.types import Message, WebSearchResultBlock
 
 from runs.engine.llm.model import ModelError, Reply, Request, Role, Source, Usage
 from runs.engine.text import repair
-from runs.engine.values import shorten, storable
+from runs.engine.values import MASK, shorten, storable
 
 _TIMEOUT = httpx2.Timeout(120, connect=10)
 _PASSING_IN_STREAM = ("overloaded_error", "api_error", "rate_limit_error", "timeout_error")
@@ -18,7 +18,7 @@ _PASSING_IN_STREAM = ("overloaded_error", "api_error", "rate_limit_error", "time
 
 class Claude:
     def __init__(self, api_key: str, base_url: str | None, names: Mapping[Role, str]) -> None:
-        self._names = names
+        self._names, self._key = names, api_key
         # The SDK's own retries would be neither counted nor budgeted.
         self._client = anthropic.AsyncAnthropic(api_key=api_key, base_url=base_url, max_retries=0, timeout=_TIMEOUT)
 
@@ -41,7 +41,7 @@ class Claude:
         try:
             yield
         except anthropic.APIStatusError as error:
-            raise _refusal(error, self.name(role)) from None
+            raise _refusal(error, self.name(role), self._key) from None
         except (anthropic.APITimeoutError, httpx2.TimeoutException):
             raise ModelError("The model did not answer in time.", passing=True) from None
         except (anthropic.APIConnectionError, httpx2.HTTPError):
@@ -102,10 +102,11 @@ def _sources(message: Message, pages: list[WebSearchResultBlock]) -> tuple[Sourc
     )
 
 
-def _refusal(error: anthropic.APIStatusError, model: str) -> ModelError:
+def _refusal(error: anthropic.APIStatusError, model: str, key: str) -> ModelError:
     body = error.body.get("error") if isinstance(error.body, dict) else None
     details = body if isinstance(body, dict) else {}
-    said = shorten(str(details.get("message") or error.message), 300)
+    # A gateway can quote the key, and half of one would no longer be masked.
+    said = shorten(str(details.get("message") or error.message).replace(key, MASK), 300)
     match error.status_code:
         case 401:
             return ModelError(f"The API key was not accepted ({said}). Check ANTHROPIC_API_KEY and restart.")

@@ -53,6 +53,9 @@ class Http:
             # These two say "not here, send it there". The others may follow a request that was carried out.
             was_handled |= request.method != "GET" and response.status not in (307, 308)
             try:
+                if response.status == 301 and request.method != "GET":
+                    # Followed, it would be a GET, whose success says nothing of this request.
+                    raise ToolError("Its address has moved for good, so it was probably not carried out.")
                 if (hops := hops + 1) > _MOST_REDIRECTS:
                     raise ToolError(f"That happened more than {_MOST_REDIRECTS} times.")
                 request = _redirected(request, response)
@@ -94,6 +97,10 @@ class Http:
             except httpx2.HTTPError as error:
                 raise Unanswered(f"`{target.host}` gave no whole answer ({_reason(error, target)}).") from None
         raise ToolError(f"The connection to `{target.host}` failed ({reason}).", passing=True)
+
+
+def status_line(status: int) -> str:
+    return f"{status} {httpx2.codes.get_reason_phrase(status)}".strip()
 
 
 def reachable(host: Host, addresses: list[Address], policy: Policy) -> list[Address]:

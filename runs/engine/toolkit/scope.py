@@ -50,6 +50,8 @@ class Scope:
         return replace(self, policy_file=policy_file, catalog={**self.catalog, **self.external}, outages={})
 
     def outage(self, tool: str) -> str | None:
+        if known := self.catalog.get(tool):  # by name, a server `git` would claim the tools of `git.work`
+            return next((self.outages.get(need.name) for need in known.needs({}) if need.kind == "server"), None)
         return next((why for server, why in self.outages.items() if tool.startswith(f"{server}.")), None)
 
     def has_side_effect(self, tool: str) -> bool:

@@ -88,6 +88,9 @@ class ToolContext(Protocol):
         Points count from 0. A replay gets the same answer at the same point.
         """
 
+    def mask(self, text: str) -> str:
+        """Without the secrets that the installation knows. Needed before a cut, which could leave half of one."""
+
     def progress(self, text: str) -> None:
         """Show the text so far on the page. It is not part of the record."""
 

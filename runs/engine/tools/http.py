@@ -3,19 +3,20 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any, Literal, TypeVar
 
-import httpx2
 from pydantic import BaseModel, Field
 
 from runs.engine.policy.schema import Policy
 from runs.engine.schemas import hint
 from runs.engine.text import NotText, decode
-from runs.engine.toolkit.errors import ToolError
-from runs.engine.toolkit.http import Request, Response
+from runs.engine.toolkit.errors import ToolError, Unanswered
+from runs.engine.toolkit.http import Request, Response, status_line
 from runs.engine.toolkit.targets import Destination, Target
 from runs.engine.toolkit.tool import Arguments, BuiltIn, Need, ToolContext, schema_of
 from runs.engine.values import Json, as_text, dumps, shorten, storable
 
-_PASSING = (408, 429, 500, 502, 503, 504)
+_PASSING = (408, 429, 500, 503)
+# A gateway passed the request on, and itself got no answer.
+_LOST_ON_THE_WAY = (502, 504, 520, 524)
 
 
 class GetArguments(Arguments):
@@ -67,15 +68,16 @@ class _HttpTool(BuiltIn[H]):
         response, target = await context.http.send(request), request.target
         is_success = 200 <= response.status < 300
         try:
-            body = storable(_body(response), target.hide)
+            body = storable(_body(response), lambda text: context.mask(target.hide(text)))
         except NotText:
             body = f"[{len(response.body):,} bytes that are not text]"
             if is_success and not self.side_effect:
                 raise ToolError(f"`{target.host}` answered with a binary file, which is not text.") from None
         if not is_success:
-            status = f"{response.status} {httpx2.codes.get_reason_phrase(response.status)}".strip()
             said = shorten(as_text(body), 300)
-            message = f"`{target.host}` answered {status}{f': {said}' if said else '.'}"
+            message = f"`{target.host}` answered {status_line(response.status)}{f': {said}' if said else '.'}"
+            if response.status in _LOST_ON_THE_WAY:
+                raise Unanswered(message)
             raise ToolError(message, passing=response.status in _PASSING)
         return Answer(status=response.status, body=body)
 

@@ -13,6 +13,9 @@ from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.tool import Tool, ToolContext, Touch
 from runs.engine.values import Json, JsonObject
 
+# MCP's name, and those in the tool lists that agents give to their models. Passed over, one would allow any arguments.
+_INPUT_KEYS = ("inputSchema", "input_schema", "parameters")
+
 
 class ListedTool(Tool):
     strict_paths = False
@@ -23,7 +26,7 @@ class ListedTool(Tool):
         self.side_effect = not matching(policy.tools.read_only, self.name)
         hints = entry.get("annotations")
         self.claims_read_only = isinstance(hints, dict) and hints.get("readOnlyHint") is True
-        self._input: JsonObject = entry.get("inputSchema") or entry.get("input_schema") or {}
+        self._input: JsonObject = next(filter(None, map(entry.get, _INPUT_KEYS)), {})
         self._output: JsonObject = entry.get("outputSchema") or entry.get("output_schema") or {}
         for schema in (self._input, self._output):
             if fault := "is not an object" if not isinstance(schema, dict) else schema_fault(schema):

@@ -1,4 +1,4 @@
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import regex
 from pydantic import BaseModel, Field
@@ -8,7 +8,7 @@ from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.targets import Destination
 from runs.engine.toolkit.tool import Arguments, BuiltIn, ToolContext, Touch, schema_of
-from runs.engine.toolkit.workspace import MAX_FILE_BYTES, Entry, Workspace
+from runs.engine.toolkit.workspace import MAX_FILE_BYTES, Entry
 from runs.engine.tools.reading import glob_faults, scan
 from runs.engine.tools.web import search_web
 from runs.engine.validator import repeats_too_much
@@ -91,7 +91,7 @@ class Search(BuiltIn[SearchArguments]):
             return Matches(items=items, truncated=False)
 
         def find(files: Iterator[Entry]) -> Matches:
-            return _find(args, files, context.workspace)
+            return _find(args, files, context)
 
         folder = _folders(context.policy)[args.source]
         return await scan(context.workspace, folder, args.glob, find, gitignore=True)
@@ -101,13 +101,13 @@ def _folders(policy: Policy) -> dict[str, str]:
     return {"workspace": "."} | policy.sources
 
 
-def _find(args: SearchArguments, files: Iterator[Entry], workspace: Workspace) -> Matches:
+def _find(args: SearchArguments, files: Iterator[Entry], context: ToolContext) -> Matches:
     pattern = regex.compile(args.query if args.regex else regex.escape(args.query), regex.IGNORECASE)
     items: list[Match] = []
     incomplete = False
     for entry in files:
         try:
-            lines = workspace.read(entry.path).text.removesuffix("\n").split("\n")
+            lines = context.workspace.read(entry.path).text.removesuffix("\n").split("\n")
         except ToolError:
             incomplete |= entry.size > MAX_FILE_BYTES
             continue
@@ -120,14 +120,15 @@ def _find(args: SearchArguments, files: Iterator[Entry], workspace: Workspace) -
                 return Matches(items=items, truncated=True)
             if hit:
                 near = range(max(index - args.context, 0), min(index + args.context + 1, len(lines)))
-                text = "\n".join(_excerpt(lines[n], hit.start() if n == index else 0) for n in near)
+                text = "\n".join(_excerpt(lines[n], hit.start() if n == index else 0, context.mask) for n in near)
                 items.append(Match(path=entry.path, line=index + 1, text=text))
     return Matches(items=items, truncated=incomplete)
 
 
-def _excerpt(line: str, position: int) -> str:
+def _excerpt(line: str, position: int, mask: Callable[[str], str]) -> str:
     if len(line) <= _LINE_CHARACTERS:
         return line
+    line, position = mask(line), len(mask(line[:position]))
     start = max(position - _LINE_CHARACTERS // 3, 0)
     end = start + _LINE_CHARACTERS
     return ("…" if start else "") + line[start:end] + ("…" if end < len(line) else "")

@@ -17,7 +17,13 @@ from runs.engine.toolkit.targets import parse_url
 from runs.engine.values import Json, dumps, place, storable
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?\}")
-_NAMES_A_SECRET = re.compile(r"key|token|secret|passw|credential|auth|cookie", re.IGNORECASE)
+_NAMES_A_SECRET = re.compile(r"key|token|secret|passw|credential|auth(?!or(?!i[sz]))|cookie", re.IGNORECASE)
+_WITHIN_TEXT = re.compile(
+    r"://[^/\s:@]*:([^/\s]+)@"  # a URL's password
+    r"|(?:key|token|secret|password|authorization)(?:=|: )(?:Bearer |Basic )?([^\s&]+)"  # in a query or a header
+    r"|--[\w-]*(?:key|token|secret|password) (\S+)",  # after a flag
+    re.IGNORECASE,
+)
 
 
 class Launch(BaseModel):
@@ -56,6 +62,7 @@ class Server:
     def launch(self) -> Launch:
         """Raises ToolError."""
         try:
+            Launch.model_validate(self.entry)  # checks go by `written`, so that must hold too
             launch = Launch.model_validate(storable(self.entry, _filled))
         except ValidationError as error:
             first = error.errors()[0]
@@ -66,15 +73,18 @@ class Server:
             raise ToolError("Its entry needs either `command` or `url`.")
         if launch.url:
             parse_url(launch.url, "Its `url`")
+        if odd := [name for name, text in launch.headers.items() if not (text.isascii() and text.isprintable())]:
+            raise ToolError(f"Its header `{odd[0]}` holds a character that none may, such as a no-break space.")
         return launch
 
     @property
     def secrets(self) -> list[str]:
         """The values whose names say that they are secret, with and without a scheme such as `Bearer`."""
-        texts = [(str(where[-1]), text) for where, text in strings(self.entry) if where]
-        given = [_VARIABLE.sub(lambda m: _value(m) or "", text) for name, text in texts if _NAMES_A_SECRET.search(name)]
-        used = [match[1] for _, text in texts for match in _VARIABLE.finditer(text)]
-        values = given + [os.environ.get(name, "") for name in used if _NAMES_A_SECRET.search(name)]
+        written = [(str(where[-1]), text) for where, text in strings(self.entry) if where]
+        filled = [(name, _VARIABLE.sub(lambda m: _value(m) or "", text)) for name, text in written]
+        used = [(m[1], os.environ.get(m[1], "")) for _, text in written for m in _VARIABLE.finditer(text)]
+        values = [text.strip() for name, text in (*filled, *used) if _NAMES_A_SECRET.search(name)]
+        values += map("".join, _WITHIN_TEXT.findall(" ".join(text for _, text in filled)))
         return [each for value in values for each in (value, value.rpartition(" ")[2])]
 
 
