@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 
 from runs.audit import keys
 from runs.audit.ledger import event_hash, timestamp
@@ -46,7 +46,8 @@ def verify_all(key: Ed25519PublicKey, checkpoint: Mapping[str, Head]) -> list[Br
     """The first bad event of each chain that has one."""
     chains = {chain.name: chain for chain in Chain.objects.order_by("run")}
     unrecorded = Run.objects.filter(chain=None).order_by("pk").values_list("pk", flat=True)
-    headless = Event.objects.exclude(chain__in=Chain.objects.all()).values_list("chain", flat=True).distinct()
+    has_head = Exists(Chain.objects.filter(pk=OuterRef("chain")))
+    headless = Event.objects.filter(~has_head).values_list("chain", flat=True).distinct()
     missing = [Chain.SYSTEM, *(f"run-{run}" for run in unrecorded)]
     faults = {name: Break(name, 1, "it is missing") for name in missing}
     faults |= {name: Break(name, 1, "its chain's head is missing") for name in headless}
