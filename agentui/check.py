@@ -15,6 +15,7 @@ from runs.engine.policy.schema import Effect
 from runs.engine.toolkit.scope import Scope
 from runs.engine.tools import BUILT_IN
 from runs.engine.tools.listed import external_file, read_external, read_listing
+from runs.engine.values import counted
 
 
 def main(argv: list[str]) -> int:
@@ -62,14 +63,11 @@ def _scope(options: argparse.Namespace) -> Scope:
 
 
 def _in_words(plan: Plan, report: Report) -> list[str]:
-    lines = [
-        f"{'plan' if f.step is None else f'step {f.step}'}, {f.field}: {f.effect} ({f.code}): {f.message}"
-        for f in report.findings
-    ]
+    lines = [f"{f.where}: {f.effect} ({f.code}): {f.message}" for f in report.findings]
     if report.having(Effect.DENY):
         lines.append("Blocked.")
     elif report.blocked:
         lines.append("Blocked, unless an admin overrides it.")
     else:
-        lines.append(f"Approvable: {len(plan.steps)} step{'s' * (len(plan.steps) != 1)}.")
+        lines.append(f"Approvable: {counted(len(plan.steps), 'step')}.")
     return lines

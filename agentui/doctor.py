@@ -12,6 +12,7 @@ from agentui.terminal import show
 from runs.engine.llm.model import ModelError, Role, Usage
 from runs.engine.toolkit.scope import Scope
 from runs.engine.tools.served import Listing
+from runs.engine.values import counted
 
 _ROLES: tuple[Role, ...] = ("planner", "fast")
 
@@ -31,15 +32,15 @@ def main(argv: list[str]) -> int:
         epilog="Exit status: 0 all is well, 1 something is not, 2 the settings or the database cannot be used.",
     ).parse_args(argv)
     prepare()
-    from runs import installation  # needs the apps to be loaded, as do the imports below
+    from runs import installation, masking  # needs the apps to be loaded, as do the imports below
 
     config, scope, faults = read_config(), installation.scope(), 0
     for group in (_places, _models, _servers, _endpoints, _notifications):
         for check in group(config, scope):
             faults += check.fault is not None
             line = f"{'FAIL' if check.fault else 'ok':<6}{check.subject}: {check.fault or check.detail}"
-            show([installation.mask(line)], sys.stdout)
-    print(f"\n{faults} check{'s' * (faults != 1)} failed." if faults else "\nAll is well.")
+            show([masking.mask(line)], sys.stdout)
+    print(f"\n{counted(faults, 'check')} failed." if faults else "\nAll is well.")
     return 1 if faults else 0
 
 
@@ -105,7 +106,7 @@ def _servers(config: Config, scope: Scope) -> Iterator[Check]:
     for server, listing in zip(file.servers, asyncio.run(list_all()), strict=True):
         tools, faults = listing.offered(server, scope.policy)
         allowed = sum(scope.policy.allows_tool(tool.name) for tool in tools)
-        detail = f"{len(tools)} tool{'s' * (len(tools) != 1)}, of which the policy allows {allowed}"
+        detail = f"{counted(len(tools), 'tool')}, of which the policy allows {allowed}"
         yield Check(f"MCP server {server.name}", detail, listing.error or " ".join(faults) or None)
 
 

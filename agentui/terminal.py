@@ -7,7 +7,7 @@ from typing import TextIO
 from agentui.config import ConfigError
 from runs.engine.plans.reader import read_plan
 from runs.engine.plans.schema import MAX_PLAN_BYTES, Plan
-from runs.engine.plans.syntax import Unreadable
+from runs.engine.plans.unreadable import Unreadable
 
 
 def read_file(name: str | Path) -> bytes:

@@ -15,6 +15,7 @@ from runs.audit import keys
 from runs.audit.files import BadFile, FileType, Reader, read_checkpoint, verify_export
 from runs.audit.proof import Head
 from runs.engine.text import NotText, decode
+from runs.engine.values import counted
 
 _MOST_BREAKS = 20
 _LONGEST_KEY = 65_536
@@ -66,7 +67,7 @@ def verify(file: Path | None, key_file: Path | None, checkpoint_file: Path | Non
 def _export(file: Path, key: Ed25519PublicKey, checkpoint: dict[str, Head]) -> str:
     with _reading(file, "export", key) as reader:
         proof = verify_export(reader, checkpoint)
-    said = [f"Verified {_counted(proof.count, 'event')} of {proof.chain}."]
+    said = [f"Verified {counted(proof.count, 'event')} of {proof.chain}."]
     if proof.has_removals:
         said.append("Some of its content was removed, which its content.removed events record.")
     if checkpoint and proof.chain not in checkpoint:
@@ -84,14 +85,10 @@ def _database(key: Ed25519PublicKey, checkpoint: dict[str, Head]) -> str:
         lengths = list(Chain.objects.values_list("seq", flat=True))
         breaks = verify_all(key, checkpoint)
     if breaks:
-        heading = f"The database does not verify. Faults were found in {_counted(len(breaks), 'chain')}:"
+        heading = f"The database does not verify. Faults were found in {counted(len(breaks), 'chain')}:"
         raise Unverified("\n".join([heading, *map(str, breaks[:_MOST_BREAKS]), *["…"] * (len(breaks) > _MOST_BREAKS)]))
-    said = f"Verified {_counted(sum(lengths), 'event')} in {_counted(len(lengths), 'chain')}."
+    said = f"Verified {counted(sum(lengths), 'event')} in {counted(len(lengths), 'chain')}."
     return said if len(lengths) > 1 else f"{said} It has no run. If it should, check AGENTUI_DATA and DATABASE_URL."
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _own_key() -> Ed25519PublicKey:

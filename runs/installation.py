@@ -1,11 +1,9 @@
 """This installation's settings, in the forms that the engine takes."""
 
 import os
-import re
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from django.conf import settings
 from django.utils.module_loading import import_string
@@ -13,22 +11,14 @@ from django.utils.module_loading import import_string
 from runs.engine.llm.model import Role
 from runs.engine.llm.prices import Prices
 from runs.engine.policy.file import PolicyFile, load_policy
-from runs.engine.text import repair
 from runs.engine.toolkit.scope import Scope
 from runs.engine.toolkit.tool import Tool
 from runs.engine.tools import BUILT_IN
 from runs.engine.tools.listed import external_file, read_external
 from runs.engine.tools.served import Listing, Listings, outage_of
 from runs.engine.tools.servers import Server, ServerFile, load_servers
-from runs.engine.values import MASK
-
-# Masking a shorter value, such as a password "postgres", would garble ordinary text.
-_SHORTEST_SECRET = 12
-# Only their hashes are kept, so API tokens are known by their form.
-_TOKEN = re.compile(r"aui_[A-Za-z0-9_-]{43}")
 
 _last_scope: tuple[object, Scope] | None = None
-_last_secrets: tuple[tuple[object, ...], list[str]] | None = None
 
 
 def policy_file() -> PolicyFile:
@@ -50,7 +40,7 @@ def scope(policy: PolicyFile | None = None) -> Scope:
     listed = [(server, listings().read(server)) for server in server_file().servers]
     external = external_file(policy.policy, config.policy)
     root = os.path.realpath(config.workspace)
-    made_of = (config, root, policy, listed, _stamp(external), tuple(settings.AGENTUI_EXTRA_TOOLS))
+    made_of = (config, root, policy, listed, stamp_of(external), tuple(settings.AGENTUI_EXTRA_TOOLS))
     last = _last_scope
     if last is None or last[0] != made_of:
         last = _last_scope = made_of, _new_scope(policy, listed, external)
@@ -71,7 +61,7 @@ def _new_scope(policy: PolicyFile, listed: list[tuple[Server, Listing | None]], 
     )
 
 
-def _stamp(file: Path | None) -> object:
+def stamp_of(file: Path | None) -> object:
     try:
         found = file and file.stat()
     except (OSError, ValueError):
@@ -95,36 +85,3 @@ def model_name(role: Role) -> str:
 
 def prices() -> Prices:
     return Prices(settings.AGENTUI.data / "prices.toml")
-
-
-def mask(text: str) -> str:
-    """Text as it may be stored: valid Unicode, with no secret that this installation knows."""
-    if len(text) < _SHORTEST_SECRET:
-        return repair(text)
-    for secret in _secrets():
-        text = text.replace(secret, MASK)
-    return repair(_TOKEN.sub(MASK, text))
-
-
-def _secrets() -> list[str]:
-    """Longest first, since one can hold another."""
-    global _last_secrets
-    config, last = settings.AGENTUI, _last_secrets
-    made_of = (config, settings.SECRET_KEY, _stamp(config.policy), _stamp(config.mcp))
-    if last is None or last[0] != made_of:
-        endpoints = policy_file().policy.endpoints.values()
-        found = {
-            *(config.api_key, settings.SECRET_KEY, str(settings.DATABASES["default"].get("PASSWORD") or "")),
-            *(
-                urlsplit(config.redis_url).password or "",
-                config.webhook_url,
-                config.webhook_secret,
-                *config.notify_urls,
-            ),
-            *(os.environ.get(name or "", "").strip() for each in endpoints for name in (each.url_env, each.token_env)),
-            *(secret for server in server_file().servers for secret in server.secrets),
-            # A policy that is broken for a while names no endpoint, and its secrets are still secret.
-            *(last[1] if last and last[0][0] is config else ()),
-        }
-        last = _last_secrets = made_of, sorted((s for s in found if len(s) >= _SHORTEST_SECRET), key=len, reverse=True)
-    return last[1]

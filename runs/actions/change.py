@@ -12,7 +12,7 @@ from runs.access import no_such_run
 from runs.actions.announcing import announce
 from runs.actions.outbox import queue_notices
 from runs.audit.ledger import Actor, Ledger
-from runs.engine.schedule import StepStatus
+from runs.engine.plans.status import StepStatus
 from runs.models import Chain, Kind, Run, RunStatus, prepared
 
 _LONGEST_BACK_OFF = 60
@@ -86,3 +86,12 @@ def change(run_id: int, actor: Actor) -> Iterator[Change]:
         changing = Change(run, chain, actor)
         yield changing
         changing.seal()
+
+
+@contextmanager
+def system_change(actor: Actor) -> Iterator[Ledger]:
+    with transaction.atomic():
+        chain, _ = Chain.objects.select_for_update(no_key=True).get_or_create(name=Chain.SYSTEM)
+        ledger = Ledger(chain, actor)
+        yield ledger
+        ledger.seal()

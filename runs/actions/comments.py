@@ -1,7 +1,6 @@
 from runs.access import Right, require
 from runs.actions.change import change
-from runs.actions.review import wrong_state
-from runs.actions.submitting import typed_text
+from runs.actions.guards import typed_text, wrong_state
 from runs.audit.ledger import Person
 from runs.errors import NotFound
 from runs.models import Kind

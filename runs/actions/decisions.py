@@ -5,11 +5,10 @@ from enum import StrEnum
 from runs import installation
 from runs.access import Right, own_work, require
 from runs.actions.change import Change, change
-from runs.actions.review import wrong_state
-from runs.actions.submitting import typed_text
+from runs.actions.guards import typed_text, wrong_state
 from runs.audit.ledger import Person
 from runs.engine.plans.graph import Graph
-from runs.engine.schedule import StepStatus
+from runs.engine.plans.status import StepStatus
 from runs.engine.values import JsonObject
 from runs.errors import Conflict, Forbidden, NotFound
 from runs.models import Attempt, Kind, RunStatus, Step

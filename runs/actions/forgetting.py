@@ -9,13 +9,12 @@ from datetime import timedelta
 from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
-from runs.actions.change import Change, change
-from runs.actions.users import system_change
+from runs.actions.change import Change, change, system_change
 from runs.audit.leaks import Leak
 from runs.audit.ledger import Actor, Ledger, new_content
 from runs.audit.stand_ins import blank
 from runs.audit.verify import verify_chain
-from runs.engine.schedule import StepStatus
+from runs.engine.plans.status import StepStatus
 from runs.engine.values import Json, JsonObject, dumps
 from runs.errors import Conflict
 from runs.models import Attempt, Chain, Content, Event, Kind, Run, Step

@@ -1,7 +1,7 @@
 """The policy file's history, in the system chain."""
 
 from runs import installation
-from runs.actions.users import system_change
+from runs.actions.change import system_change
 from runs.audit.ledger import SYSTEM
 from runs.engine.policy.file import PolicyFile
 from runs.models import Kind

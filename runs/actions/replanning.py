@@ -6,10 +6,10 @@ from runs import installation
 from runs.actions.change import Change
 from runs.actions.planning import fail_run
 from runs.actions.versions import Draft, add_version, set_running, to_review, withdraw_confirmations
-from runs.engine.checks.calls import Call
+from runs.engine.checks.planned import Call
 from runs.engine.plans.diff import PlanDiff
+from runs.engine.plans.status import StepStatus
 from runs.engine.policy.schema import Effect
-from runs.engine.schedule import StepStatus
 from runs.engine.toolkit.scope import Scope
 from runs.models import Approval, Cause, Kind, Origin, Run, RunStatus, Version
 from runs.queries.events import latest
@@ -78,7 +78,7 @@ def _may_go_on(version: Version, past: Past, scope: Scope) -> bool:
     return (
         scope.policy.replans == "auto_if_read_only"
         and not any(scope.has_side_effect(step.tool) for step in remaining)
-        and not any(Call.planned(step, scope).uses_network for step in remaining if step.tool in scope.catalog)
+        and not any(call.uses_network for call in Call.all_planned(remaining, scope))
         # Giving up a change that was approved would end as a success that nobody agreed to.
         and not any(scope.has_side_effect(step.tool) for step in diff.steps if step.kind == "removed")
         and all(finding.effect in (Effect.WARN, Effect.CONFIRM) for finding in past.report.all)

@@ -7,15 +7,14 @@ from django.db.models import Q
 
 from runs import installation
 from runs.actions.calls import charge_lost
-from runs.actions.change import Change, change
+from runs.actions.change import Change, change, system_change
 from runs.actions.leases import release
 from runs.actions.steps import Outcome, finish
-from runs.actions.users import system_change
 from runs.actions.versions import to_review
 from runs.audit.ledger import SYSTEM, timestamp
-from runs.engine.checks.calls import Call
+from runs.engine.checks.planned import Call
 from runs.engine.plans import schema
-from runs.engine.schedule import StepStatus
+from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
 from runs.errors import Conflict

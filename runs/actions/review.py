@@ -3,61 +3,19 @@
 from runs import installation
 from runs.access import Right, already_approved, own_work, require, standing_approvals, standing_overrides
 from runs.actions.change import Change, change
+from runs.actions.guards import editable, typed_text, under_review
 from runs.actions.replanning import back_to_review
-from runs.actions.submitting import typed_text
 from runs.actions.versions import Draft, add_version, set_running, to_review
 from runs.audit.ledger import SYSTEM, Person
 from runs.engine.checks.findings import Finding, Report
-from runs.engine.plans.diff import PlanDiff, diff_plans
+from runs.engine.plans.diff import PlanDiff
 from runs.engine.policy.schema import Effect
-from runs.engine.schedule import StepStatus
 from runs.engine.toolkit.scope import Scope
 from runs.engine.values import Json
 from runs.errors import Blocked, Conflict, Forbidden, Stale
-from runs.models import Approval, Cause, Kind, Origin, Run, RunStatus, Version
+from runs.models import Approval, Cause, Kind, Origin, RunStatus, Version
 from runs.queries.past import Past
 from runs.queries.runs import get_run
-
-
-def wrong_state(run: Run, wanted: str) -> Conflict:
-    state = {
-        RunStatus.PLANNING: "is being planned",
-        RunStatus.REVIEW: "is under review",
-        RunStatus.RUNNING: "is already running",
-        RunStatus.WAITING: "has already started",
-        RunStatus.SUCCEEDED: "has already succeeded",
-        RunStatus.FAILED: "has failed",
-        RunStatus.EXPIRED: "has expired",
-    }.get(RunStatus(run.status), f"was {run.status}")
-    return Conflict("wrong_state", f"Run {run.pk} {state}, so it cannot be {wanted}.")
-
-
-def under_review(run: Run, number: int, wanted: str) -> Version:
-    """The version that the person saw, if it is still the one to decide on."""
-    if run.status != RunStatus.REVIEW or run.version is None:
-        raise wrong_state(run, wanted)
-    return _as_seen(run, run.version, number, wanted)
-
-
-def editable(run: Run, number: int | None = None, wanted: str = "edited") -> Version:
-    """The version to change: under review, or paused with no step under way or in doubt."""
-    if run.is_paused and (busy := run.steps.filter(status__in=[StepStatus.RUNNING, StepStatus.UNKNOWN]).first()):
-        raise Conflict("wrong_state", f"Step {busy.number} is {busy.status}. The plan can change once it is settled.")
-    if run.status in (RunStatus.RUNNING, RunStatus.WAITING) and not run.is_editable:
-        raise Conflict("wrong_state", f"Run {run.pk} has started. It can be {wanted} only while it is paused.")
-    if not run.is_editable or run.version is None:
-        raise wrong_state(run, wanted)
-    return run.version if number is None else _as_seen(run, run.version, number, wanted)
-
-
-def _as_seen(run: Run, current: Version, number: int, wanted: str) -> Version:
-    if current.number != number:
-        seen = run.versions.filter(number=number).first() if 0 < number < current.number else None
-        message = (
-            f"Nothing was {wanted}: you had version {number}, and {current.by} has saved version {current.number}."
-        )
-        raise Stale(message, current.number, diff_plans((seen or current).plan, current.plan))
-    return current
 
 
 def edit_plan(person: Person, run_id: int, number: int, plan: Json) -> int:
@@ -133,16 +91,11 @@ def _to_override(person: Person, allowed: set[Finding], report: Report, reason: 
     if reason:
         require(person.user, Right.OVERRIDE)
     if denied := report.having(Effect.DENY):
-        raise Blocked(f"The plan is blocked. {_first(denied)}", report.findings)
+        raise Blocked(f"The plan is blocked. {denied[0].with_step}", report.findings)
     wanted = [finding for finding in report.having(Effect.OVERRIDE) if finding not in allowed]
     if wanted and not reason:
-        raise Blocked(f"The plan needs an admin's override, with a reason. {_first(wanted)}", report.findings)
+        raise Blocked(f"The plan needs an admin's override, with a reason. {wanted[0].with_step}", report.findings)
     return wanted and report.having(Effect.OVERRIDE)
-
-
-def _first(findings: list[Finding]) -> str:
-    first = findings[0]
-    return first.message if first.step is None else f"Step {first.step}: {first.message}"
 
 
 def reject(person: Person, run_id: int, number: int, comment: str = "") -> None:

@@ -3,10 +3,9 @@
 from runs import installation
 from runs.access import Right, require
 from runs.actions.change import Change, change
-from runs.actions.review import under_review, wrong_state
-from runs.actions.submitting import typed_text
+from runs.actions.guards import typed_text, under_review, wrong_state
 from runs.audit.ledger import Person
-from runs.engine.schedule import StepStatus
+from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.thoughts import Action, Steer, ThoughtStatus
 from runs.errors import Conflict, NotFound, Refusal
 from runs.models import Kind, RunStatus

@@ -9,7 +9,8 @@ from django.utils import timezone
 from runs import installation
 from runs.actions.change import Change
 from runs.actions.replanning import after_failure, back_to_review, failure_of
-from runs.engine.schedule import Outlook, StepStatus
+from runs.engine.plans.status import StepStatus
+from runs.engine.schedule import Outlook
 from runs.engine.values import Json, JsonObject
 from runs.models import Attempt, Kind, RunStatus, Shown, Step, Version, prepared
 from runs.queries.past import Past

@@ -5,25 +5,13 @@ from django.utils import timezone
 from runs import installation
 from runs.access import Right, require
 from runs.actions.change import Change, writing
+from runs.actions.guards import typed_text
 from runs.actions.versions import Draft, add_version, to_review
 from runs.audit.ledger import Person, new_content
 from runs.engine.planners.modes import Mode, exploring
-from runs.engine.text import repair, unix_lines
 from runs.engine.values import Json, dumps
-from runs.errors import Conflict, Refusal, TooLarge
+from runs.errors import Conflict
 from runs.models import Chain, Kind, Origin, Run, RunStatus, User
-
-MAX_TEXT = 20_000
-
-
-def typed_text(text: str, what: str, *, required: bool = False) -> str:
-    """A task, comment or reason, within its limit."""
-    text = repair(unix_lines(text)).strip()
-    if required and not text:
-        raise Refusal(f"empty_{what}", f"The {what} is empty. Write one first.")
-    if len(text) > MAX_TEXT:
-        raise TooLarge(f"{what}_too_long", f"The {what} has {len(text):,} characters; the limit is {MAX_TEXT:,}.")
-    return text
 
 
 def submit(

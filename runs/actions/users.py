@@ -1,6 +1,5 @@
-"""Users and tokens. Their changes go in the system chain."""
+"""Users. Their changes go in the system chain."""
 
-import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,31 +7,20 @@ from django.contrib.auth import SESSION_KEY
 from django.contrib.auth.password_validation import validate_password
 from django.contrib.sessions.models import Session
 from django.core.exceptions import ValidationError
-from django.db import transaction
 from django.urls import reverse
 from sesame.utils import get_query_string
 
 from runs.access import Right, require
+from runs.actions.change import system_change
 from runs.audit import keys
 from runs.audit.ledger import SYSTEM, Actor, Ledger
 from runs.engine.text import repair
-from runs.errors import Conflict, NotFound, Refusal
-from runs.models import Chain, Kind, Role, Token, User
-
-MAX_LABEL = 80
+from runs.errors import Conflict, Refusal
+from runs.models import Kind, Role, User
 
 
 @contextmanager
-def system_change(actor: Actor) -> Iterator[Ledger]:
-    with transaction.atomic():
-        chain, _ = Chain.objects.select_for_update(no_key=True).get_or_create(name=Chain.SYSTEM)
-        ledger = Ledger(chain, actor)
-        yield ledger
-        ledger.seal()
-
-
-@contextmanager
-def _managing(actor: Actor, owner: User | None = None) -> Iterator[Ledger]:
+def managing(actor: Actor, owner: User | None = None) -> Iterator[Ledger]:
     """A change that is open to admins, to the command line, and to the `owner` of what it changes."""
     with system_change(actor) as ledger:
         if actor.user and actor.user != owner:
@@ -47,7 +35,7 @@ def _refuse_own(actor: Actor, user: User, what: str) -> None:
         raise Conflict("own_account", f"You cannot {what}: the team could be left with no admin. Ask another admin.")
 
 
-def _require_enabled(user: User) -> None:
+def require_enabled(user: User) -> None:
     if not user.is_active:
         raise Conflict("user_disabled", f"{user.username} is disabled. Enable them first, on the Team page.")
 
@@ -64,7 +52,7 @@ def find_user(name: str) -> User | None:
 
 def save_user(actor: Actor, name: str, role: Role) -> User:
     """Create the user, or change the role."""
-    with _managing(actor):
+    with managing(actor):
         user = find_user(name)
         if user is None:
             return add_user(actor, name, role)
@@ -73,7 +61,7 @@ def save_user(actor: Actor, name: str, role: Role) -> User:
 
 
 def add_user(actor: Actor, name: str, role: Role) -> User:
-    with _managing(actor) as ledger:
+    with managing(actor) as ledger:
         if taken := find_user(name):
             raise Conflict("name_taken", f"There is already a user {taken.username}. Choose another name.")
         user = _new_user(User.normalize_username(name), role)
@@ -83,7 +71,7 @@ def add_user(actor: Actor, name: str, role: Role) -> User:
 
 
 def set_role(actor: Actor, user: User, role: Role) -> None:
-    with _managing(actor) as ledger:
+    with managing(actor) as ledger:
         user.refresh_from_db()
         if user.role == role:
             return
@@ -94,7 +82,7 @@ def set_role(actor: Actor, user: User, role: Role) -> None:
 
 
 def set_enabled(actor: Actor, user: User, *, enabled: bool) -> None:
-    with _managing(actor) as ledger:
+    with managing(actor) as ledger:
         user.refresh_from_db()
         if user.is_active == enabled:
             return
@@ -137,28 +125,6 @@ def set_password(actor: Actor, user: User, password: str) -> None:
         ledger.record(Kind.PASSWORD_SET, {"user": user.username})
 
 
-def create_token(actor: Actor, user: User, label: str = "") -> str:
-    """Only its hash is stored, so this is the one time that it can be seen."""
-    secret, label = "aui_" + secrets.token_urlsafe(32), " ".join(label.split())
-    with _managing(actor, user) as ledger:
-        _require_enabled(user)
-        if len(label) > MAX_LABEL:
-            raise Refusal("label_too_long", f"The label has {len(label):,} characters; the limit is {MAX_LABEL}.")
-        kept = ledger.keep(label) if label else None
-        token = Token.objects.create(user=user, digest=Token.digest_of(secret), label=kept, created_at=ledger.now)
-        ledger.record(Kind.TOKEN_CREATED, {"user": user.username, "token": token.pk}, label=kept)
-    return secret
-
-
-def revoke_token(actor: Actor, user: User, token_id: int) -> None:
-    with _managing(actor, user) as ledger:
-        token = user.tokens.filter(pk=token_id).first()
-        if token is None:
-            raise NotFound("not_found", f"{user.username} has no token {token_id}. It may have been revoked already.")
-        ledger.record(Kind.TOKEN_REVOKED, {"user": user.username, "token": token_id}, label=token.label)
-        token.delete()
-
-
 def first_admin() -> User | None:
     """The admin who still needs a sign-in link, made if need be. None once any admin has a password."""
     admins = list(User.objects.filter(role=Role.ADMIN, is_active=True).order_by("pk"))
@@ -171,7 +137,7 @@ def first_admin() -> User | None:
 
 def sign_in_path(user: User, actor: Actor = SYSTEM) -> str:
     """Whoever holds it can sign in as the user once, so making it is an event."""
-    with _managing(actor) as ledger:
-        _require_enabled(user)
+    with managing(actor) as ledger:
+        require_enabled(user)
         ledger.record(Kind.LINK_CREATED, {"user": user.username})
     return reverse("sign_in_link") + str(get_query_string(user))

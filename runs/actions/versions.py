@@ -3,18 +3,18 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
-from runs import errors, installation
+from runs import errors, installation, masking
 from runs.actions.change import Change
-from runs.engine.checks.calls import Call
 from runs.engine.checks.findings import Finding
 from runs.engine.checks.plan import check_plan
+from runs.engine.checks.planned import Call
 from runs.engine.checks.tools import fingerprints
-from runs.engine.plans import syntax
+from runs.engine.plans import unreadable
 from runs.engine.plans.diff import PlanDiff, diff_plans, mark_reversals
 from runs.engine.plans.history import History
 from runs.engine.plans.reader import read_plan
 from runs.engine.plans.schema import Plan
-from runs.engine.schedule import StepStatus
+from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
 from runs.engine.values import Json, JsonObject, storable
@@ -35,15 +35,15 @@ class Draft:
     def of(cls, source: Json, scope: Scope, history: History | None = None) -> "Draft":
         try:
             # Masked first, so that the hash is that of the plan which is stored.
-            plan = read_plan(storable(read_plan(source).data(), installation.mask))
-        except syntax.TooLarge as error:
+            plan = read_plan(storable(read_plan(source).data(), masking.mask))
+        except unreadable.TooLarge as error:
             raise errors.TooLarge("plan_too_large", str(error)) from None
-        except syntax.Unreadable as error:
+        except unreadable.Unreadable as error:
             raise errors.Refusal("unreadable_plan", str(error)) from None
         history = history or History()
         if contradiction := history.contradiction(plan):
             raise errors.Conflict("locked_step", contradiction)
-        calls = (Call.planned(step, scope) for step in plan.steps if step.tool in scope.catalog)
+        calls = Call.all_planned(plan.steps, scope)
         paths = {path for call in calls for path in call.files(Access.READ, Access.WRITE)}
         # What a finished step read keeps its old fingerprint, or a new version would hide that it has changed.
         files = {path: scope.workspace.state(path) for path in sorted(paths)} | dict(history.files)

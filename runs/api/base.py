@@ -18,7 +18,7 @@ from runs.api import description
 from runs.api.reference import Reference
 from runs.api.schemas import Problem
 from runs.audit.ledger import Person
-from runs.engine.plans import syntax
+from runs.engine.plans import syntax, unreadable
 from runs.engine.text import NotText, decode, repair
 from runs.engine.values import Json, place
 from runs.errors import Blocked, Refusal, Stale, TooLarge
@@ -43,9 +43,9 @@ class _StrictParser(Parser):
     def parse_body(self, request: HttpRequest) -> Json:
         try:
             body = syntax.parse_json(decode(request.body).text)
-        except (RequestDataTooBig, syntax.TooLarge):
+        except (RequestDataTooBig, unreadable.TooLarge):
             raise TooLarge("too_large", "The body is too large or too deeply nested.") from None
-        except (NotText, syntax.Unreadable) as error:
+        except (NotText, unreadable.Unreadable) as error:
             raise Refusal("unreadable_body", f"The body cannot be read. {error}") from None
         if not isinstance(body, dict):
             raise Refusal("unreadable_body", "The body must be a JSON object.")

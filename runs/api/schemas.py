@@ -11,7 +11,7 @@ from runs.engine.checks.findings import Finding
 from runs.engine.planners.modes import Mode
 from runs.engine.plans.diff import PlanDiff
 from runs.engine.plans.schema import Step
-from runs.engine.schedule import StepStatus
+from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.thoughts import Action, Thought
 from runs.engine.values import Json, JsonObject
 from runs.models import RunStatus

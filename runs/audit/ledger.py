@@ -13,7 +13,7 @@ from runs.audit import keys
 from runs.audit.proof import SALT_LENGTH
 from runs.engine.values import Json, JsonObject, dumps, storable
 from runs.errors import Conflict
-from runs.installation import mask
+from runs.masking import mask
 from runs.models import Chain, Content, Event, Kind, User, prepared
 
 FORMAT = 1

@@ -7,8 +7,6 @@ from runs.engine.plans.graph import Graph
 from runs.engine.plans.schema import Plan
 from runs.engine.plans.status import StepStatus
 
-__all__ = ["Outlook", "Schedule", "StepStatus"]
-
 
 class Outlook(Enum):
     BUSY = auto()

@@ -3,7 +3,7 @@ from functools import cached_property
 from django.db import models
 from pydantic import BaseModel, ConfigDict
 
-from runs.engine.schedule import StepStatus
+from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.preview import Preview
 from runs.engine.values import JsonObject
 from runs.models.record import Content

@@ -4,8 +4,8 @@ import glob
 import json
 import re
 
-from runs.engine.checks.calls import Call
 from runs.engine.checks.findings import Code, Finding
+from runs.engine.checks.planned import Call
 from runs.engine.policy.schema import matching
 from runs.engine.toolkit.paths import Access
 

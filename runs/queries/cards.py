@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from django.urls import reverse
 
 from runs.access import Rights
-from runs.engine.checks.calls import Call
 from runs.engine.checks.findings import Code, Finding
+from runs.engine.checks.planned import Call
 from runs.engine.plans.diff import FieldChange, PlanDiff, StepChange
 from runs.engine.plans.references import Reference, split, uses
 from runs.engine.plans.schema import Step
+from runs.engine.plans.status import StepStatus
 from runs.engine.policy.schema import Effect
-from runs.engine.schedule import StepStatus
 from runs.engine.toolkit.preview import Preview
 from runs.engine.toolkit.thoughts import Thought
 from runs.engine.values import Json, JsonObject, as_text, shorten

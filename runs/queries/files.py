@@ -5,7 +5,7 @@ from difflib import SequenceMatcher
 from itertools import islice
 from pathlib import PurePosixPath
 
-from runs.engine.checks.calls import Call
+from runs.engine.checks.planned import Call
 from runs.engine.plans.references import escape
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.paths import Access

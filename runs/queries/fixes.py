@@ -10,12 +10,11 @@ from pathlib import PurePosixPath
 
 from runs.engine.checks.calls import argument_field
 from runs.engine.checks.findings import Code, Finding
-from runs.engine.checks.structure import check_structure
+from runs.engine.checks.structure import meant_step
 from runs.engine.plans.edits import following
-from runs.engine.plans.graph import Graph
 from runs.engine.plans.references import Path, escape, strings, uses
-from runs.engine.plans.schema import Plan, Step
-from runs.engine.schedule import StepStatus
+from runs.engine.plans.schema import Step
+from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.paths import Access
 from runs.engine.values import Json, shorten
 from runs.queries.files import named_file
@@ -58,7 +57,7 @@ class Fixer:
     def _references(self, step: Step, field: str) -> _Offers:
         args, sources = step.args, []
         for where, text in strings(step.args):
-            source = self._meant_by(text, step) if argument_field(where) == field else None
+            source = meant_step(text, step) if argument_field(where) == field else None
             if source is not None and self._may_wait(step.id, source):
                 args = _put(args, where, f"${{steps.{source}}}")
                 sources.append(str(source))
@@ -67,12 +66,6 @@ class Fixer:
                 f"Use the output of step {' and '.join(dict.fromkeys(sources))}",
                 step.model_copy(update={"args": args}),
             )
-
-    def _meant_by(self, text: str, step: Step) -> int | None:
-        """The check knows which text is a stand-in, and its message holds the reference to write."""
-        alone = Plan(steps=(Step(id=step.id, args={"text": text}, depends_on=step.depends_on),))
-        found = check_structure(alone, Graph(alone), self._state.scope)
-        return next((use.reference.step for f in found if f.code is Code.PLACEHOLDER for use in uses(f.message)), None)
 
     def _orders(self, step: Step, field: str) -> _Offers:
         if not (named := named_file(self._state.planned.get(step.id), field)):

@@ -7,8 +7,8 @@ from datetime import datetime
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from runs.access import Right, may, visible_runs
+from runs.engine.plans.status import StepStatus
 from runs.engine.policy.schema import Policy
-from runs.engine.schedule import StepStatus
 from runs.engine.values import as_text
 from runs.models import Approval, Event, Kind, Origin, Run, RunStatus, Step, User, Version
 from runs.queries.paging import PAGE_SIZE

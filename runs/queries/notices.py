@@ -5,7 +5,7 @@ from datetime import datetime
 from django.conf import settings
 from pydantic import BaseModel, ConfigDict, Field
 
-from runs.engine.schedule import StepStatus
+from runs.engine.plans.status import StepStatus
 from runs.engine.values import shorten
 from runs.models import RunStatus
 from runs.models.notices import Notice, Occasion

@@ -3,16 +3,16 @@
 from collections import Counter
 from functools import cached_property
 
-from runs.engine.checks.calls import Call
 from runs.engine.checks.drift import Drift, FileChange, Standing, find_drift
 from runs.engine.checks.findings import Code, Finding, Report
 from runs.engine.checks.plan import check_plan
+from runs.engine.checks.planned import Call
 from runs.engine.checks.tools import changed_tools
 from runs.engine.plans import schema
 from runs.engine.plans.graph import Graph
 from runs.engine.plans.history import History, PastEffect
 from runs.engine.plans.schema import Plan
-from runs.engine.schedule import StepStatus
+from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
 from runs.models import Attempt, Cause, Kind, Origin, Run, Step, Version
@@ -63,7 +63,7 @@ class Past:
 
     def unseen_files(self) -> dict[str, str]:
         """Those that the policy hid when the version was made and allows now, as they stand."""
-        calls = filter(None, map(self._planned, self._plan.by_id))
+        calls = Call.all_planned(self._plan.by_id.values(), self.scope)
         paths = {path for call in calls for path in call.files(Access.READ, Access.WRITE)} - self.baseline.keys()
         return {path: self.scope.workspace.state(path) for path in sorted(paths)}
 
@@ -173,8 +173,7 @@ class Past:
             under_way = {row.number for row in self._rows if row.status in _UNDER_WAY}
             for each in self.report.all:
                 if each.blocks and each.code in BY_POLICY and each not in allowed and each.step not in under_way:
-                    where = "" if each.step is None else f"Step {each.step}: "
-                    return Cause(trigger="policy", detail=where + each.message, files=self.drift.changes)
+                    return Cause(trigger="policy", detail=each.with_step, files=self.drift.changes)
         return Cause(trigger="files", files=self.drift.changes) if self.drift.needs_approval else None
 
 

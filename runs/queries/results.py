@@ -1,6 +1,6 @@
 """What came of a run."""
 
-from runs.engine.schedule import StepStatus
+from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.paths import Access
 from runs.engine.values import JsonObject, as_text
 from runs.queries import schedules

@@ -11,11 +11,11 @@ from django.db.models import QuerySet
 from runs import installation
 from runs.access import no_such_run, standing_approvals, standing_overrides, visible_runs
 from runs.audit.stand_ins import MARK
-from runs.engine.checks.calls import Call as PlannedCall
 from runs.engine.checks.findings import Finding, Report
+from runs.engine.checks.planned import Call as PlannedCall
 from runs.engine.plans import schema
 from runs.engine.plans.graph import Graph
-from runs.engine.schedule import StepStatus
+from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.scope import Scope
 from runs.engine.values import Json, as_text, shorten
 from runs.models import Approval, Call, CallStatus, Content, Kind, Run, RunStatus, Shown, Step, User
@@ -106,7 +106,7 @@ class RunState:
 
     @cached_property
     def planned(self) -> dict[int, PlannedCall]:
-        return {s.id: PlannedCall.planned(s, self.scope) for s in self.plan.steps if s.tool in self.scope.catalog}
+        return {call.step.id: call for call in PlannedCall.all_planned(self.plan.steps, self.scope)}
 
     @property
     def has_whole_plan(self) -> bool:

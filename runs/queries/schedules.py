@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from runs.engine.trees.problems.schedule import minutes_of
 from runs.engine.values import Json, JsonObject
 
 _HOUR, _LEFT, _TOP, _WIDTH = 44, 48, 26, 760
@@ -35,17 +36,12 @@ class Calendar:
     meetings: tuple[Box, ...]
 
 
-def _minutes(clock: str) -> int:
-    hours, minutes = clock.split(":")
-    return 60 * int(hours) + int(minutes)
-
-
 def calendar(problem: JsonObject, answer: Json) -> Calendar | None:
     if not isinstance(answer, list) or not answer:
         return None
     days = list(dict.fromkeys([*problem.get("days", ()), *(each["day"] for each in answer)]))
-    first = min(_minutes(each["start"]) for each in answer) // 60
-    last = -(-max(_minutes(each["end"]) for each in answer) // 60)
+    first = min(minutes_of(each["start"]) for each in answer) // 60
+    last = -(-max(minutes_of(each["end"]) for each in answer) // 60)
     column = (_WIDTH - _LEFT) // len(days)
 
     def y(minutes: int) -> int:
@@ -57,7 +53,7 @@ def calendar(problem: JsonObject, answer: Json) -> Calendar | None:
         for lane, meetings in enumerate(lanes):
             width = column // len(lanes)
             for each in meetings:
-                top, bottom = y(_minutes(each["start"])), y(_minutes(each["end"]))
+                top, bottom = y(minutes_of(each["start"])), y(minutes_of(each["end"]))
                 x, note = _LEFT + index * column + lane * width + 2, f"{each['start']} to {each['end']}"
                 boxes.append(Box(x, top + 1, width - 4, bottom - top - 2, each["name"], note))
     return Calendar(
@@ -71,8 +67,8 @@ def calendar(problem: JsonObject, answer: Json) -> Calendar | None:
 def _lanes(meetings: list[JsonObject]) -> list[list[JsonObject]]:
     """Meetings of different people can overlap, and then stand side by side."""
     lanes: list[list[JsonObject]] = []
-    for meeting in sorted(meetings, key=lambda each: _minutes(each["start"])):
-        free = next((lane for lane in lanes if _minutes(lane[-1]["end"]) <= _minutes(meeting["start"])), None)
+    for meeting in sorted(meetings, key=lambda each: minutes_of(each["start"])):
+        free = next((lane for lane in lanes if minutes_of(lane[-1]["end"]) <= minutes_of(meeting["start"])), None)
         if free is None:
             lanes.append(free := [])
         free.append(meeting)

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from runs.engine.plans.diff import FieldChange, PlanDiff, StepChange
-from runs.engine.values import Json, JsonObject, as_text, shorten
+from runs.engine.values import Json, JsonObject, as_text, counted, shorten
 from runs.models import Cause, Kind, Version
 from runs.queries.events import Entry
 
@@ -99,7 +99,7 @@ def _sentence(entry: Entry) -> str:
         case Kind.PLAN_APPROVED if data.get("by_policy"):
             return f"The policy approved version {data['version']}, because it only reads"
         case Kind.CONTENT_REMOVED if data["reason"] == "age":
-            return f"The run's content was removed, under a retention of {data['days']} day{'s' * (data['days'] != 1)}"
+            return f"The run's content was removed, under a retention of {counted(data['days'], 'day')}"
         case Kind.RUN_PAUSED if entry.via == "system":
             return "The run was paused for a person to look at"
         case Kind.PLAN_REPLANNED | Kind.PLAN_DRIFTED:

@@ -6,7 +6,8 @@ from runs.access import Rights
 from runs.audit.stand_ins import MARK
 from runs.engine.checks.drift import FileChange
 from runs.engine.plans.diff import PlanDiff
-from runs.engine.plans.syntax import Unreadable, parse_json
+from runs.engine.plans.syntax import parse_json
+from runs.engine.plans.unreadable import Unreadable
 from runs.engine.values import JsonObject, shorten
 from runs.models import Kind, Origin, Progress, RunStatus, Version
 from runs.queries.events import NEW_VERSION, SAME_VERSION, entries, events_of, latest

@@ -3,8 +3,8 @@
 from django.utils import timezone
 
 from runs.access import Rights
+from runs.engine.plans.status import StepStatus
 from runs.engine.policy.schema import Effect
-from runs.engine.schedule import StepStatus
 from runs.engine.toolkit.paths import Access
 from runs.engine.values import JsonObject
 from runs.models import Kind, RunStatus

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from runs.engine.plans.schema import Step
-from runs.engine.schedule import StepStatus
+from runs.engine.plans.status import StepStatus
 from runs.engine.values import JsonObject
 from runs.queries.runs import RunState
 

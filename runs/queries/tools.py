@@ -13,9 +13,8 @@ from runs.engine.toolkit.tool import Tool
 from runs.engine.tools.listed import ListedTool
 from runs.engine.tools.served import ServedTool
 from runs.engine.tools.servers import Server
+from runs.queries.cards import Badge
 from runs.queries.fields import Field, fields_of
-
-Badge = tuple[str, str]  # its words and its tone
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from runs import installation
-from runs.engine.checks.calls import Call as PlannedCall
+from runs.engine.checks.planned import Call as PlannedCall
 from runs.engine.llm.model import Usage
 from runs.models import Call
 

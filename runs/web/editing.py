@@ -7,7 +7,8 @@ from django.shortcuts import redirect, render
 
 from runs import installation
 from runs.access import Right, require
-from runs.actions.review import edit_plan, editable
+from runs.actions.guards import editable
+from runs.actions.review import edit_plan
 from runs.actions.versions import Draft
 from runs.engine.plans.diff import collisions, diff_plans
 from runs.engine.plans.edits import with_step, without_step

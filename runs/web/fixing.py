@@ -4,7 +4,7 @@ from django.http import HttpResponse
 from django.shortcuts import render
 
 from runs.access import Right, require
-from runs.actions.review import editable
+from runs.actions.guards import editable
 from runs.engine.plans.edits import with_step
 from runs.errors import Conflict
 from runs.queries.files import allowed_files, named_file

@@ -7,10 +7,11 @@ from django.shortcuts import redirect, render
 
 from runs import installation
 from runs.access import Right, require
-from runs.actions.review import edit_plan, editable
+from runs.actions.guards import editable
+from runs.actions.review import edit_plan
 from runs.engine.plans.diff import PlanDiff, diff_plans
 from runs.engine.plans.reader import read_plan
-from runs.engine.plans.syntax import Unreadable
+from runs.engine.plans.unreadable import Unreadable
 from runs.errors import Conflict, Refusal, Stale
 from runs.models import Run
 from runs.queries.past import Past

@@ -8,8 +8,8 @@ from runs import installation
 from runs.access import Right, require
 from runs.engine.schemas import demands
 from runs.engine.values import JsonObject, as_text
+from runs.queries.draft_policies import read_draft, try_draft
 from runs.queries.policies import policy_changes, policy_diff
-from runs.queries.trials import read_draft, try_draft
 from runs.web.base import Request, number_in, posted_number, show, signed_in
 
 

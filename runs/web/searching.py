@@ -5,7 +5,7 @@ from django.shortcuts import render
 
 from runs.access import Right, may
 from runs.actions import steering
-from runs.engine.schedule import StepStatus
+from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.thoughts import Action
 from runs.errors import NotFound, Refusal
 from runs.queries.runs import get_run

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 from django.http import QueryDict
 
-from runs.engine.checks.calls import Call
+from runs.engine.checks.planned import Call
 from runs.engine.plans.edits import following
 from runs.engine.plans.reader import read_plan
 from runs.engine.plans.schema import Plan, Step
-from runs.engine.plans.syntax import Unreadable, parse_json
+from runs.engine.plans.syntax import parse_json
+from runs.engine.plans.unreadable import Unreadable
 from runs.engine.toolkit.scope import Scope
 from runs.engine.values import Json, JsonObject
 from runs.errors import Refusal

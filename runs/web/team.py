@@ -8,7 +8,7 @@ from django_htmx.http import reswap, retarget
 
 from runs import installation
 from runs.access import Right, may, require
-from runs.actions import users
+from runs.actions import tokens, users
 from runs.engine.values import JsonObject
 from runs.errors import Refusal
 from runs.models import Role, User
@@ -93,13 +93,13 @@ def make_link(request: Request, user_id: int) -> HttpResponse:
 @signed_in("POST")
 def make_token(request: Request, user_id: int) -> HttpResponse:
     user = _token_owner(request, user_id)
-    return _tokens(request, user, users.create_token(request.person, user, request.POST.get("label", "")))
+    return _tokens(request, user, tokens.create_token(request.person, user, request.POST.get("label", "")))
 
 
 @signed_in("POST")
 def revoke_token(request: Request, user_id: int, token_id: int) -> HttpResponse:
     user = _token_owner(request, user_id)
-    users.revoke_token(request.person, user, token_id)
+    tokens.revoke_token(request.person, user, token_id)
     return _tokens(request, user)
 
 

@@ -6,16 +6,16 @@ from dataclasses import replace
 
 from runs.actions.leases import LeaseLost
 from runs.actions.steps import Outcome
-from runs.engine.checks.calls import Call
+from runs.engine.checks.planned import Call
 from runs.engine.llm.model import ModelError
 from runs.engine.plans.references import uses
-from runs.engine.schedule import StepStatus
+from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.errors import Outdated, ToolError, Unanswered
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.workspace import TargetChanged
 from runs.engine.tools.expect import unmet
 from runs.engine.values import Json, bounded, dumps, storable
-from runs.installation import mask
+from runs.masking import mask
 from runs.worker.context import Context
 from runs.worker.writer import Writer
 

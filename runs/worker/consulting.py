@@ -9,7 +9,7 @@ from runs.actions.change import Change
 from runs.actions.leases import release
 from runs.models import Run, RunStatus
 from runs.worker.asking import Asker, current_model
-from runs.worker.writer import Writer, draining
+from runs.worker.writer import Writer
 
 A = TypeVar("A")
 
@@ -37,13 +37,7 @@ class Consultation(ABC, Generic[A]):
             self._work.cancel()
 
     def _turn(self) -> bool:
-        if self._writer.behind:
-            self._writer.catch_up()
-            if not Run.objects.filter(pk=self._run.pk, status=RunStatus.PLANNING).exists():
-                self._work.cancel()
-        if draining.value:
-            self._work.cancel()
-        if not self._work.is_done:
+        if self._writer.is_working(self._work, Run.objects.filter(status=RunStatus.PLANNING)):
             return True
         answer = self._work.result()
         with self._writer.change() as c:

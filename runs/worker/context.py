@@ -9,10 +9,11 @@ from functools import partial
 
 from django.utils import timezone
 
-from runs import installation
+from runs import installation, masking
 from runs.actions import steering
 from runs.actions.change import Change
-from runs.engine.checks.calls import Call, nested_refusal
+from runs.engine.checks.calls import nested_refusal
+from runs.engine.checks.planned import Call
 from runs.engine.llm.model import Ask, ModelError, OverBudget, Reply, Request
 from runs.engine.plans.schema import Step
 from runs.engine.policy.schema import Policy
@@ -87,7 +88,7 @@ class Context:
         return await call_tool(tool, args, may_act=lambda: not tool.side_effect or self._writer.lease.is_valid)
 
     def mask(self, text: str) -> str:
-        return installation.mask(text)
+        return masking.mask(text)
 
     def progress(self, text: str) -> None:
         self._writer.show(self._step, text)
@@ -125,7 +126,7 @@ class Context:
             raise
 
     async def call(self, key: str, tool: str, args: JsonObject) -> Json:
-        asked = storable({"tool": tool, "args": args}, installation.mask)
+        asked = storable({"tool": tool, "args": args}, masking.mask)
         named = {"key": _digest(key, asked)}
         earlier = await self._recall()
         if failure := earlier.failures.get(named["key"]):
@@ -173,10 +174,10 @@ class Context:
                 result = await nested.tool.call(nested.args, context)
         except TimeoutError:
             raise ToolError(f"`{nested.tool.name}` did not finish within {nested.tool.timeout:g} seconds.") from None
-        return bounded(storable(result, installation.mask))[0], files
+        return bounded(storable(result, masking.mask))[0], files
 
     async def think(self, thoughts: Sequence[Thought]) -> None:
-        batch = storable([thought.model_dump(mode="json") for thought in thoughts], installation.mask)
+        batch = storable([thought.model_dump(mode="json") for thought in thoughts], masking.mask)
         number, self._batches = self._batches, self._batches + 1
         earlier = await self._recall()
         if earlier.batches.get(number) != batch:

@@ -5,16 +5,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from runs.actions.steps import Outcome
-from runs.engine.checks.calls import Call, check_call, repeated_effects, unknown_tool
+from runs.engine.checks.calls import check_call, repeated_effects, unknown_tool
 from runs.engine.checks.findings import Finding, Report
+from runs.engine.checks.planned import Call
 from runs.engine.plans import references, schema
 from runs.engine.plans.history import PastEffect
+from runs.engine.plans.status import StepStatus
 from runs.engine.policy.schema import Effect
-from runs.engine.schedule import StepStatus
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
 from runs.engine.values import Json, dumps, storable
-from runs.installation import mask
+from runs.masking import mask
 from runs.models import Attempt, Shown
 
 logger = logging.getLogger("agentui")

@@ -14,7 +14,8 @@ from runs.actions.planning import fail_run
 from runs.actions.steps import Outcome
 from runs.audit.ledger import SYSTEM
 from runs.audit.verify import is_sealed
-from runs.engine.schedule import Outlook, Schedule, StepStatus
+from runs.engine.plans.status import StepStatus
+from runs.engine.schedule import Outlook, Schedule
 from runs.engine.toolkit.tool import Input
 from runs.engine.values import Json
 from runs.models import Kind, Run, RunStatus, Step

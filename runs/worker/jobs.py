@@ -6,10 +6,10 @@ from runs.actions.leases import LeaseLost, claim
 from runs.models import Kind, Run
 from runs.queries.events import latest
 from runs.worker.executor import Executor
+from runs.worker.judge_trial import JudgeTrial
 from runs.worker.listing import list_new_servers
 from runs.worker.planner import Planner
 from runs.worker.preflight import preflight
-from runs.worker.trial import JudgeTrial
 from runs.worker.writer import Writer, draining
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from django.conf import settings
 from django.utils import timezone
 
-from runs import installation
+from runs import installation, masking
 from runs.engine.toolkit.errors import Outdated, ToolError
 from runs.engine.tools.served import Listing, ServedTool, fingerprint_of
 from runs.engine.tools.servers import Server
@@ -27,16 +27,16 @@ _warm: dict[tuple[int, str], "Connection"] = {}
 def _connect(server: Server) -> "Connection":
     from runs.engine.tools.mcp import Connection  # takes seconds, and most installations never need it
 
-    return Connection(server.launch(), settings.AGENTUI.workspace, installation.mask)
+    return Connection(server.launch(), settings.AGENTUI.workspace, masking.mask)
 
 
 async def _listed(connection: "Connection") -> Listing:
-    return Listing(tools=storable(await connection.tools(), installation.mask))
+    return Listing(tools=storable(await connection.tools(), masking.mask))
 
 
 def _down(server: Server, error: ToolError) -> Listing:
     last = installation.listings().read(server) or Listing()
-    return Listing(tools=last.tools, error=installation.mask(str(error)))
+    return Listing(tools=last.tools, error=masking.mask(str(error)))
 
 
 def _store(server: Server, listing: Listing) -> Listing:

@@ -6,45 +6,36 @@ from collections.abc import Iterable
 from runs import installation
 from runs.actions.leases import Lease
 from runs.actions.pausing import pause_for
-from runs.engine.checks.calls import Call, model_faults
+from runs.engine.checks.calls import model_faults
+from runs.engine.checks.planned import Call
+from runs.engine.plans.status import StepStatus
 from runs.engine.policy.schema import Policy
-from runs.engine.schedule import StepStatus
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.http import Http
 from runs.engine.toolkit.targets import Target
 from runs.engine.toolkit.tool import Need
 from runs.models import Run
 from runs.worker.listing import reach
-from runs.worker.writer import Writer, draining
+from runs.worker.writer import Writer
 
 
 def preflight(lease: Lease) -> None:
     """Pauses the run if something is missing. Resuming it checks again."""
     run, scope = Run.objects.select_related("version__source").get(pk=lease.run_id), installation.scope()
     try:
-        planned = [Call.planned(step, scope) for step in run.plan.steps if step.tool in scope.catalog]
+        planned = Call.all_planned(run.plan.steps, scope)
     except ValueError:
         return  # what is stored is no plan, which the executor reports
     if run.is_paused or not (needy := [call for call in planned if call.needs or any(model_faults(call))]):
         return
     pending = set(run.steps.filter(status=StepStatus.PENDING).values_list("number", flat=True))
     calls = [call for call in needy if call.step.id in pending]
-    faults = [f"Step {each.step}: {each.message}" for call in calls for each in model_faults(call)]
+    faults = [each.with_step for call in calls for each in model_faults(call)]
 
     writer = Writer(lease)
     work = writer.launch(_faults(sorted({need for call in calls for need in call.needs}), scope.policy))
-
-    def turn() -> bool:
-        if writer.behind:
-            writer.catch_up()
-            if not Run.objects.filter(pk=run.pk, status=run.status, is_paused=False).exists():
-                work.cancel()
-        if draining.value:
-            work.cancel()
-        return not work.is_done
-
     try:
-        writer.work(turn)
+        writer.work(lambda: writer.is_working(work, Run.objects.filter(status=run.status, is_paused=False)))
     finally:
         work.cancel()
     if faults := faults + (work.result() or []):

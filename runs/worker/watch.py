@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from runs.engine.checks.calls import Call
 from runs.engine.checks.drift import changed_files
+from runs.engine.checks.planned import Call
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
 from runs.models import Kind, Run
@@ -21,7 +21,7 @@ class Watch:
         self.baseline = past.baseline
         self._tools = past.approved_tools
         self.effects = past.history().effects
-        calls = (Call.planned(step, scope) for step in run.plan.steps if step.tool in scope.catalog and self.baseline)
+        calls = Call.all_planned(run.plan.steps if self.baseline else (), scope)
         self.read = frozenset(path for call in calls for path in call.files(Access.READ))
         approval = run.version.approvals.last() if run.version else None
         self._approved: _Sight = (approval.policy_hash if approval else "", {}, {})

@@ -14,13 +14,14 @@ from multiprocessing.sharedctypes import RawValue
 from typing import Any, TypeVar
 
 from django.db import InterfaceError, OperationalError, connection
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from runs.actions.change import Change
 from runs.actions.leases import Lease, LeaseLost
 from runs.engine.llm.model import ModelError
-from runs.installation import mask
-from runs.models import Chain, Progress
+from runs.masking import mask
+from runs.models import Chain, Progress, Run
 from runs.worker.loop import Work
 
 logger = logging.getLogger("agentui")
@@ -86,6 +87,16 @@ class Writer:
             self._closed = True
             while self._errands:
                 self._errands.popleft()[1].set_exception(LeaseLost())
+
+    def is_working(self, work: Work[Any], wanted: QuerySet[Run]) -> bool:
+        """A turn that only waits. It cancels the work if the server stops, or the run leaves `wanted`."""
+        if self.behind:
+            self.catch_up()
+            if not wanted.filter(pk=self.lease.run_id).exists():
+                work.cancel()
+        if draining.value:
+            work.cancel()
+        return not work.is_done
 
     def _try(self, turn: Callable[[], bool]) -> bool:
         try:

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from runs.engine.checks.calls import Call
 from runs.engine.checks.plan import check_plan
+from runs.engine.checks.planned import Call
 from runs.engine.plans.reader import read_plan
 from runs.engine.policy.file import parse_policy
 from runs.engine.toolkit.scope import Scope

@@ -9,7 +9,7 @@ import pytest
 from runs.engine.checks.plan import check_plan
 from runs.engine.plans.reader import read_plan
 from runs.engine.plans.references import escape
-from runs.engine.plans.syntax import Unreadable
+from runs.engine.plans.unreadable import Unreadable
 from runs.engine.policy.file import parse_policy
 from runs.engine.toolkit.scope import Scope
 from runs.engine.tools.listed import ListedTool

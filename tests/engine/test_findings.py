@@ -1,7 +1,8 @@
 import pytest
 
-from runs.engine.checks.calls import Call, check_call
+from runs.engine.checks.calls import check_call
 from runs.engine.checks.plan import check_plan
+from runs.engine.checks.planned import Call
 from runs.engine.plans.history import History
 from runs.engine.plans.reader import read_plan
 from runs.engine.policy.schema import Effect

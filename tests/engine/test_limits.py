@@ -10,7 +10,7 @@ from runs.engine import schemas
 from runs.engine.deadline import OutOfTime, time_limit
 from runs.engine.plans import syntax
 from runs.engine.plans.reader import read_plan
-from runs.engine.plans.syntax import Unreadable
+from runs.engine.plans.unreadable import Unreadable
 from runs.engine.policy.patterns import Patterns
 from runs.engine.schemas import breaches, schema_fault
 from runs.engine.toolkit.errors import ToolError

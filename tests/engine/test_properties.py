@@ -9,7 +9,7 @@ from runs.engine.plans.diff import diff_plans
 from runs.engine.plans.graph import Graph
 from runs.engine.plans.reader import read_plan
 from runs.engine.plans.references import escape, fill, uses
-from runs.engine.plans.syntax import Unreadable
+from runs.engine.plans.unreadable import Unreadable
 from runs.engine.toolkit.paths import Access
 from runs.engine.tools import BUILT_IN
 from tests.engine.helpers import put, scope_of, seeded, step

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from runs.engine.plans.reader import read_plan
-from runs.engine.plans.syntax import TooLarge, Unreadable
+from runs.engine.plans.unreadable import TooLarge, Unreadable
 from tests.engine.helpers import read, step, write
 
 STEP = '{"id": 1, "tool": "read_file", "args": {"path": "café.md"}}'

@@ -2,7 +2,8 @@ import pytest
 
 from runs.engine.plans.graph import Graph
 from runs.engine.plans.reader import read_plan
-from runs.engine.schedule import Outlook, Schedule, StepStatus
+from runs.engine.plans.status import StepStatus
+from runs.engine.schedule import Outlook, Schedule
 from tests.engine.helpers import step
 
 

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from runs.engine.plans.graph import Graph
 from runs.engine.plans.history import History, join_remaining, renumbered
 from runs.engine.plans.schema import Plan
-from runs.engine.schedule import Outlook, Schedule, StepStatus
+from runs.engine.plans.status import StepStatus
+from runs.engine.schedule import Outlook, Schedule
 from tests.engine.helpers import seeded
 
 PENDING, RUNNING, WAITING, UNKNOWN = StepStatus.PENDING, StepStatus.RUNNING, StepStatus.WAITING, StepStatus.UNKNOWN

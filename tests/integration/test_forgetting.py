@@ -10,7 +10,7 @@ from django.core.management import CommandError
 from django.db import connection
 from django.db.models import F
 
-from runs.actions.users import system_change
+from runs.actions.change import system_change
 from runs.audit import index, traces, triggers
 from runs.audit.leaks import Leak
 from runs.audit.ledger import SYSTEM

@@ -6,7 +6,7 @@ import pytest
 
 from runs.actions import steps
 from runs.actions.leases import claim, release
-from runs.engine.schedule import StepStatus
+from runs.engine.plans.status import StepStatus
 from runs.models import Shown
 from tests.support.helpers import plan, step, wait_for
 from tests.support.inline import ids, refusal, statuses, work, working

@@ -13,7 +13,7 @@ from runs.actions.policies import record_policy
 from runs.audit.ledger import SYSTEM
 from runs.audit.verify import verify_chain
 from runs.models import Chain
-from runs.queries import policies, trials
+from runs.queries import draft_policies, policies
 from runs.queries.policies import policy_changes, policy_events
 from runs.worker.policies import note_policy
 from tests.support.helpers import plan, step
@@ -203,7 +203,7 @@ def test_a_draft_does_not_show_which_denied_files_exist(requester, home):
 
 
 def test_a_trial_stops_at_its_limit_and_goes_on_from_there(operator, monkeypatch):
-    monkeypatch.setattr(trials, "MOST_RUNS", 2)
+    monkeypatch.setattr(draft_policies, "MOST_RUNS", 2)
     runs = [operator.submit(reading("src/llm.py")) for _ in range(3)]
     first = tried(operator, NO_SOURCE)
     rest = tried(operator, NO_SOURCE, before=re.search(r'name="before" value="(\d+)"', first.text)[1])
@@ -211,7 +211,7 @@ def test_a_trial_stops_at_its_limit_and_goes_on_from_there(operator, monkeypatch
 
 
 def test_a_slow_draft_is_stopped_and_says_what_it_left(operator, monkeypatch):
-    monkeypatch.setattr(trials, "SECONDS", 0.3)
+    monkeypatch.setattr(draft_policies, "SECONDS", 0.3)
     slow = plan(*(step(n, "search", query="a" * 80 + "!") for n in range(1, 20)))
     _, newest = operator.submit(slow), operator.submit(slow)
     page = words(tried(operator, '[tools]\n[[rules]]\nname = "r"\nrequire.properties.query.pattern = "^(a|aa)+$"'))

@@ -8,7 +8,8 @@ from django.db import connection
 from django.test import Client
 from django_q.models import OrmQ
 
-from runs.actions.users import create_token, save_user
+from runs.actions.tokens import create_token
+from runs.actions.users import save_user
 from runs.audit.ledger import SYSTEM, Person
 from runs.models import Role
 

@@ -1,123 +1,20 @@
 """The check of one call. It is the same at save, at approval and at dispatch."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from runs.engine.checks.findings import Code, Finding, finding
-from runs.engine.deadline import check_time
+from runs.engine.checks.planned import Call
 from runs.engine.plans import references
 from runs.engine.plans.history import PastEffect
-from runs.engine.plans.references import Use
 from runs.engine.plans.schema import Step
 from runs.engine.policy.schema import Effect, Policy, matching
-from runs.engine.schemas import Breach, breaches, hint
-from runs.engine.toolkit.errors import ToolError
-from runs.engine.toolkit.paths import Access, Verdict
-from runs.engine.toolkit.preview import Preview
+from runs.engine.schemas import Breach, hint
 from runs.engine.toolkit.scope import Scope
-from runs.engine.toolkit.targets import Destination
-from runs.engine.toolkit.tool import Need, Tool, Touch
-from runs.engine.toolkit.workspace import Workspace
-from runs.engine.values import Json, JsonObject, place, shorten
+from runs.engine.toolkit.tool import Tool
+from runs.engine.values import JsonObject, place, shorten
 
-# These judge a container's own shape, which no reference inside it can change.
-_SHAPE_KEYWORDS = ("type", "minItems", "maxItems", "minProperties", "maxProperties", "$ref")
 _PATH_CODES = {"invalid": Code.INVALID_ARGUMENT, "outside": Code.PATH_TRAVERSAL}
-
-
-@dataclass(frozen=True)
-class Call:
-    """A step's tool with its arguments, defaults filled in."""
-
-    step: Step
-    tool: Tool
-    scope: Scope
-    args: JsonObject
-    unresolved: tuple[Use, ...]
-
-    @classmethod
-    def planned(cls, step: Step, scope: Scope) -> "Call":
-        tool = scope.catalog[step.tool]
-        args = references.substitute(step.args, lambda reference, _: reference.text)
-        return cls(step, tool, scope, tool.defaults(step.description) | args, tuple(references.uses(step.args)))
-
-    def resolved(self, outputs: Mapping[int, Json]) -> "Call":
-        """Raises BadReference."""
-        if not self.unresolved:
-            return self  # with what it has already worked out
-        return replace(self, args=self.args | references.fill(self.step.args, outputs), unresolved=())
-
-    def breaches(self, schema: JsonObject) -> list[Breach]:
-        return [breach for breach in breaches(schema, self.args) if check_time() and not self._is_premature(breach)]
-
-    def _is_premature(self, breach: Breach) -> bool:
-        if breach.keyword in ("required", "additionalProperties"):
-            return False
-        inside = [use for use in self.unresolved if use.where[: len(breach.path)] == breach.path]
-        if any(use.whole and use.where == breach.path for use in inside):
-            return True
-        return bool(inside) and breach.keyword not in _SHAPE_KEYWORDS
-
-    @cached_property
-    def invalid(self) -> list[Breach]:
-        # Without the defaults: a server's own can break its schema, and a required argument must still be given.
-        given = {name: value for name, value in self.args.items() if name in self.step.args}
-        return replace(self, args=given).breaches(self.tool.input_schema)
-
-    @cached_property
-    def known(self) -> JsonObject:
-        """The arguments that are valid and hold no reference."""
-        unknown = {use.where[0] for use in self.unresolved} | {b.path[0] for b in self.invalid if b.path}
-        return {name: value for name, value in self.args.items() if name not in unknown}
-
-    @cached_property
-    def paths(self) -> list[tuple[Touch, Verdict]]:
-        touches = self.tool.touches(self.known, self.scope.policy)
-        return [(touch, self.scope.workspace.rules.judge(touch.path, touch.access)) for touch in touches]
-
-    @cached_property
-    def destinations(self) -> list[Destination]:
-        return self.tool.destinations(self.known, self.scope.policy)
-
-    @property
-    def hosts(self) -> list[tuple[str, str]]:
-        return [(each.argument, each.host) for each in self.destinations]
-
-    @property
-    def nested(self) -> list[Tool]:
-        return [self.scope.catalog[name] for name in self.tool.nested_tools(self.known) if name in self.scope.catalog]
-
-    @property
-    def uses_network(self) -> bool:
-        """By itself, or through a nested tool that the policy lets do so."""
-        policy = self.scope.policy
-        unwatched = (tool for tool in self.nested if matching(policy.tools.no_confirm, tool.name))
-        return self.tool.uses_network(self.known, policy) or any(tool.uses_network({}, policy) for tool in unwatched)
-
-    @property
-    def needs(self) -> list[Need]:
-        return [*self.tool.needs(self.known), *(need for tool in self.nested for need in tool.needs({}))]
-
-    def files(self, *accesses: Access) -> list[str]:
-        """The normalised paths that it would use, apart from those that nobody can allow."""
-        usable = (v.path for t, v in self.paths if t.access in accesses and v.refusal in (None, "unlisted"))
-        return list(dict.fromkeys(usable))
-
-    @property
-    def workspace(self) -> Workspace:
-        """Open to the call's own unlisted paths. Only a call whose findings were overridden gets to run."""
-        return self.scope.workspace.granting((verdict.path, touch.access) for touch, verdict in self.paths)
-
-    def preview(self) -> Preview | None:
-        written = self.files(Access.WRITE)
-        if self.unresolved or self.invalid or not written:
-            return None
-        try:
-            # Reading stays bound to the policy: a preview is shown before anyone has overridden it.
-            return self.tool.preview(self.args, self.scope.workspace.granting((p, Access.WRITE) for p in written))
-        except ToolError as error:
-            return Preview(path=written[0], note=f"As the file stands now, this would fail. {error}")
 
 
 def unknown_tool(step: Step, scope: Scope) -> Finding:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel, ConfigDict
 
-from runs.engine.checks.calls import Call
 from runs.engine.checks.findings import Code, Finding, finding
+from runs.engine.checks.planned import Call
 from runs.engine.plans.graph import Graph
 from runs.engine.plans.schema import Plan
 from runs.engine.plans.status import StepStatus
@@ -72,7 +72,7 @@ def find_drift(
     changed = changed_files(baseline, scope.workspace)
     if not changed:
         return Drift()
-    calls = {step.id: Call.planned(step, scope) for step in plan.steps if step.tool in scope.catalog}
+    calls = {call.step.id: call for call in Call.all_planned(plan.steps, scope)}
     standing = {number: steps.get(number, Standing()) for number in calls}
     to_come = [call for number, call in calls.items() if standing[number].status in _TO_COME]
     graph = Graph(plan)

@@ -50,6 +50,15 @@ class Finding(BaseModel):
     def blocks(self) -> bool:
         return self.effect in (Effect.DENY, Effect.OVERRIDE)
 
+    @property
+    def where(self) -> str:
+        return f"{'plan' if self.step is None else f'step {self.step}'}, {self.field}"
+
+    @property
+    def with_step(self) -> str:
+        """Its message, for a place that is not the step's own."""
+        return self.message if self.step is None else f"Step {self.step}: {self.message}"
+
 
 def finding(step: int | None, field: str, code: Code, message: str, effect: Effect = Effect.DENY) -> Finding:
     return Finding(step=step, field=field, code=code, effect=effect, message=message)

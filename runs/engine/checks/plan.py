@@ -5,15 +5,9 @@ from collections.abc import Iterator
 
 import rfc8785
 
-from runs.engine.checks.calls import (
-    Call,
-    argument_field,
-    check_call,
-    normalised_arguments,
-    repeated_effects,
-    unknown_tool,
-)
+from runs.engine.checks.calls import argument_field, check_call, normalised_arguments, repeated_effects, unknown_tool
 from runs.engine.checks.findings import Code, Finding, Report, finding
+from runs.engine.checks.planned import Call
 from runs.engine.checks.structure import check_structure
 from runs.engine.deadline import OutOfTime, check_time, time_limit
 from runs.engine.plans.graph import Graph
@@ -42,7 +36,7 @@ def check_plan(plan: Plan, scope: Scope, history: History | None = None) -> Repo
 def _check(plan: Plan, scope: Scope, history: History) -> Report:
     graph, finished = Graph(plan), history.settled
     pending = [step for step in plan.steps if step.id not in finished]
-    calls = [Call.planned(step, scope) for step in pending if step.tool in scope.catalog]
+    calls = Call.all_planned(pending, scope)
     found = [
         *check_structure(plan, graph, scope),
         *(unknown_tool(step, scope) for step in pending if step.tool not in scope.catalog),

@@ -68,13 +68,18 @@ def _dependencies(step: Step, graph: Graph) -> Iterator[Finding]:
             return
 
 
+def meant_step(text: str, step: Step) -> int | None:
+    """The step whose output this text stands in for, if it is a stand-in."""
+    if not (bracketed := _BRACKETED.fullmatch(text.strip())):
+        return None
+    if named := _NAMES_STEP.search(bracketed[1]):
+        return int(named[1])
+    return step.depends_on[-1] if step.depends_on and _MEANS_OUTPUT.search(bracketed[1]) else None
+
+
 def _placeholders(step: Step) -> Iterator[Finding]:
     for where, text in strings(step.args):
-        if not (bracketed := _BRACKETED.fullmatch(text.strip())):
-            continue
-        named = _NAMES_STEP.search(bracketed[1])
-        if named or (step.depends_on and _MEANS_OUTPUT.search(bracketed[1])):
-            source = int(named[1]) if named else step.depends_on[-1]
+        if (source := meant_step(text, step)) is not None:
             message = f"This stand-in would be used as it is written. For the real output, write `${{steps.{source}}}`."
             yield finding(step.id, argument_field(where), Code.PLACEHOLDER, message)
 

@@ -21,9 +21,10 @@ async def together(calls: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
     return [task.result() for task in tasks]
 
 
-def shape(**fields: JsonObject) -> JsonObject:
-    """A reply schema in which every field is required."""
-    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
+def shape(*optional: str, **fields: JsonObject) -> JsonObject:
+    """A reply schema in which every other field is required."""
+    required = [name for name in fields if name not in optional]
+    return {"type": "object", "properties": fields, "required": required, "additionalProperties": False}
 
 
 def clipped(value: Json, limit: int) -> str:

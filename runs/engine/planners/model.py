@@ -10,7 +10,7 @@ from runs.engine.planners.prompts import planning_request
 from runs.engine.planners.remaining import in_place
 from runs.engine.plans.reader import read_plan
 from runs.engine.plans.schema import Plan
-from runs.engine.plans.syntax import Unreadable
+from runs.engine.plans.unreadable import Unreadable
 from runs.engine.toolkit.scope import Scope
 
 MAX_REPAIRS = 2
@@ -56,8 +56,4 @@ def _form_faults(findings: list[Finding]) -> list[str]:
     # A repair could quietly swap a forbidden step for another. A person must see it as it was written.
     if any(each.code in _FORBIDDEN and each.blocks for each in findings):
         return []
-    return [
-        f"{'plan' if each.step is None else f'step {each.step}'}, {each.field}: {each.message}"
-        for each in findings
-        if each.code in _FORM
-    ]
+    return [f"{each.where}: {each.message}" for each in findings if each.code in _FORM]

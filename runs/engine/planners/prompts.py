@@ -3,7 +3,7 @@
 from itertools import islice
 
 from runs.engine.llm.model import Request, Turn
-from runs.engine.llm.prompting import clipped
+from runs.engine.llm.prompting import clipped, shape
 from runs.engine.planners.brief import Brief
 from runs.engine.planners.modes import Mode
 from runs.engine.plans.history import History
@@ -54,29 +54,18 @@ _EXAMPLE = {
 }
 
 
-def _object(properties: JsonObject, *, optional: tuple[str, ...] = ()) -> JsonObject:
-    required = [name for name in properties if name not in optional]
-    return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
-
-
 _TEXT, _ID = {"type": "string"}, {"type": "integer"}
 _EXPECT = {"not_empty": {"type": "boolean"}, "contains": _TEXT, "judge": _TEXT}
-_STEP = {
+_STEP: dict[str, JsonObject] = {
     "id": _ID,
     "description": _TEXT,
     "tool": _TEXT,
     # A string, because structured output can only make an open object empty.
     "args_json": _TEXT,
     "depends_on": {"type": "array", "items": _ID},
-    "expect": _object(_EXPECT, optional=tuple(_EXPECT)),
+    "expect": shape(*_EXPECT, **_EXPECT),
 }
-REPLY_SCHEMA = _object(
-    {
-        "explanation": _TEXT,
-        "steps": {"type": "array", "items": _object(_STEP, optional=("expect",))},
-        "result": _ID,
-    }
-)
+REPLY_SCHEMA = shape(explanation=_TEXT, steps={"type": "array", "items": shape("expect", **_STEP)}, result=_ID)
 
 
 def planning_request(brief: Brief, scope: Scope) -> Request:

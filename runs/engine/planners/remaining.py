@@ -4,7 +4,7 @@ from runs.engine.planners.brief import Brief
 from runs.engine.plans.history import History, join_remaining, renumbered
 from runs.engine.plans.reader import read_plan
 from runs.engine.plans.schema import Plan
-from runs.engine.plans.syntax import Unreadable
+from runs.engine.plans.unreadable import Unreadable
 from runs.engine.toolkit.scope import Scope
 
 

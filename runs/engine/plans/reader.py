@@ -6,7 +6,8 @@ from pydantic import ValidationError
 
 from runs.engine.plans.references import Path, escape
 from runs.engine.plans.schema import MAX_DEPTH, MAX_PLAN_BYTES, MAX_STEPS, Plan
-from runs.engine.plans.syntax import TOO_DEEP, TooLarge, Unreadable, find_document, parse_json
+from runs.engine.plans.syntax import find_document, parse_json
+from runs.engine.plans.unreadable import TOO_DEEP, TooLarge, Unreadable
 from runs.engine.text import NotText, decode, repair, unix_lines
 from runs.engine.values import Json, JsonObject, dumps, place, shorten
 

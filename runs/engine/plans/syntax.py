@@ -3,26 +3,13 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
 
-from ruamel.yaml import YAML
-from ruamel.yaml.composer import Composer
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
-from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
-
-from runs.engine.deadline import OutOfTime, check_time, time_limit
-from runs.engine.plans.schema import MAX_DEPTH, MAX_PLAN_BYTES, MAX_STEPS
+from runs.engine.deadline import OutOfTime, time_limit
+from runs.engine.plans.schema import MAX_DEPTH
+from runs.engine.plans.unreadable import TOO_DEEP, TooLarge, Unreadable
+from runs.engine.plans.yaml import parse_yaml
 from runs.engine.text import odd_space_hint
 from runs.engine.values import Json, JsonObject, shorten
-
-
-class Unreadable(ValueError):
-    """The text is not a plan. The message says why, and where."""
-
-
-class TooLarge(Unreadable):
-    pass
-
 
 _FENCE = re.compile(r"^ {0,3}(`{3,}+|~{3,}+)[ \t]*+[\w+-]*+[ \t]*+$", re.MULTILINE)
 # Unquoted `{steps:` counts too, or the list inside it would pass for the whole plan.
@@ -35,11 +22,7 @@ _YAML_STEPS = re.compile(
 )
 _INDENTED_YAML = re.compile(r"(?: *(?:#.*)?\n)*+ +(?:steps *:|- )")
 _PROSE_AFTER = re.compile(r"\n[ \t]*\n(?![\w\"']+[ \t]*:)\w")
-_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
-_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
-TOO_DEEP = f"The plan is nested more than {MAX_DEPTH} levels deep."
 READ_SECONDS = 8.0
-MAX_YAML_VALUES = 50_000  # YAML is a hundred times slower to read than JSON
 
 
 def find_document(text: str) -> Json:
@@ -104,7 +87,7 @@ def _unfenced(text: str) -> list[Json]:
     if re.match(r"\s*[\[{][\[{\s]*[“„”]", text):
         raise Unreadable('The plan uses curly quotes. JSON needs straight ones (").')
     if _FLOW_YAML.match(text) or (_INDENTED_YAML.match(text) and not re.search(r"^[^\s#]", text, re.MULTILINE)):
-        return [_yaml(text)]
+        return [parse_yaml(text)]
     if (as_json := _JSON_START.search(text)) and not _is_inside_yaml(text, as_json.start()):
         return list(_json_values(text, as_json.start()))
     if as_yaml := _YAML_START.search(text):
@@ -128,7 +111,7 @@ def _block_yaml(text: str, start: int) -> Json:
     if prose and re.search(rf"^ *{item}|^(?:steps|result) *:", text[prose.end() :], re.MULTILINE):
         line = text.count("\n", 0, prose.end()) + 1
         raise Unreadable(f"The text at line {line} interrupts the plan. Remove it, or put the plan in a code fence.")
-    return _yaml(_part(text, start, prose.start() if prose else None))
+    return parse_yaml(_part(text, start, prose.start() if prose else None))
 
 
 def _yaml_start(text: str, first: re.Match[str]) -> int:
@@ -188,83 +171,3 @@ def _json_fault(error: Exception, text: str) -> Unreadable:
     if rest.startswith(("]", "}")) and text[: error.pos].rstrip().endswith(","):
         return Unreadable(f"The JSON has a comma too many before {where}.")
     return Unreadable(f"The JSON cannot be read at {where}: {error.msg.removesuffix(' at')}.{odd_space_hint(text)}")
-
-
-def _yaml(text: str) -> Json:
-    try:
-        yaml = YAML(typ="safe", pure=True)
-        yaml.Composer = _BoundedComposer
-        yaml.composer.warn_double_anchors = False  # YAML allows it: the later anchor counts
-        nodes = [node for node in yaml.compose_all(text) if node.value != ""]
-    except MarkedYAMLError as error:
-        mark = error.problem_mark or error.context_mark
-        where = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-        fault = error.problem or error.context
-        raise Unreadable(f"The YAML cannot be read{where}: {fault}.{odd_space_hint(text)}") from None
-    except TooLarge:
-        raise
-    except (YAMLError, ValueError, KeyError, AssertionError, OverflowError) as error:
-        raise Unreadable(f"The YAML cannot be read: {shorten(str(error), 120)}") from None
-    if len(nodes) != 1:
-        raise Unreadable(f"The YAML holds {len(nodes)} documents. A plan is exactly one.")
-    return _YamlValues().convert(nodes[0])
-
-
-class _BoundedComposer(Composer):
-    """Stops where a limit is passed, without reading the rest."""
-
-    values = 0
-    steps_depth: int | None = None
-
-    def compose_node(self, parent: Node | None, index: Node | int | None) -> Any:
-        """`index` is the place in a list, or the key of a mapping."""
-        check_time()
-        self.values += 1
-        if self.depth == 1:
-            self.steps_depth = 1 if isinstance(index, int) else 2 if index and index.value == "steps" else None
-        if self.depth > MAX_DEPTH:
-            raise TooLarge(TOO_DEEP)
-        if index == MAX_STEPS and self.depth == self.steps_depth:
-            raise TooLarge(f"The plan has more than {MAX_STEPS:,} steps, which is the limit.")
-        if self.values > MAX_YAML_VALUES:
-            raise TooLarge(f"The YAML holds more than {MAX_YAML_VALUES:,} keys and values. Send the plan as JSON.")
-        return super().compose_node(parent, index)
-
-
-class _YamlValues:
-    """Only what JSON spells as a number is one, so `007`, `no`, `09:30` and dates stay text."""
-
-    def __init__(self) -> None:
-        self.room = MAX_PLAN_BYTES  # aliases can make a short text into a huge value
-
-    def convert(self, node: Node) -> Json:
-        line = node.start_mark.line + 1
-        self.room -= 2 + (len(node.value) if isinstance(node.value, str) else 0)
-        if self.room < 0:
-            raise TooLarge("The plan is larger than 1 MB once its aliases are expanded.")
-        if not re.fullmatch(r"tag:yaml.org,2002:(?!binary|set)\w+", str(node.tag)):
-            raise Unreadable(f"The YAML tag `{shorten(str(node.tag))}` at line {line} is not supported.")
-        if isinstance(node, SequenceNode):
-            return [self.convert(item) for item in node.value]
-        if isinstance(node, MappingNode):
-            return self._mapping(node)
-        if str(node.tag).endswith(":str"):
-            return node.value
-        if _NUMBER.fullmatch(node.value):
-            return json.loads(node.value)
-        return _WORDS.get(node.value.lower(), node.value)
-
-    def _mapping(self, node: MappingNode) -> JsonObject:
-        merged: JsonObject = {}
-        own: JsonObject = {}
-        for key, item in node.value:
-            line, value = key.start_mark.line + 1, self.convert(item)
-            if not isinstance(key.value, str):
-                raise Unreadable(f"The key at line {line} is not text. Put the value in quotes.")
-            if key.value in own:
-                raise Unreadable(f"The key `{shorten(key.value)}` appears twice, at line {line}. Keep only one.")
-            if str(key.tag).endswith(":merge") and isinstance(value, dict):
-                merged |= value
-            else:
-                own[key.value] = value
-        return merged | own

@@ -6,7 +6,6 @@ import hashlib
 import os
 import secrets
 import stat
-import time
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -17,13 +16,12 @@ from pathlib import PurePosixPath
 from runs.engine.policy.patterns import Patterns
 from runs.engine.text import Document, NotText, decode, repair
 from runs.engine.toolkit.errors import ToolError
+from runs.engine.toolkit.fingerprints import TO_READ, fingerprint_of, remembered
 from runs.engine.toolkit.paths import Access, PathRules
 
 MAX_FILE_BYTES = 32_000_000
 ABSENT = "absent"
 _PASSING = (errno.EAGAIN, errno.EBUSY, errno.EINTR, errno.EIO, errno.EMFILE, errno.ENFILE, errno.ESTALE)
-# Without O_NONBLOCK, opening a named pipe would wait for ever.
-_TO_READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 _Ignores = tuple[tuple[str, Patterns], ...]
 
 
@@ -69,7 +67,7 @@ class Workspace:
         """A fingerprint of a resolved path, to notice that it has changed."""
         try:
             with self._open(path) as file:
-                return _fingerprint(file)
+                return fingerprint_of(file)
         except MissingFile:
             return ABSENT
         except ToolError:
@@ -82,7 +80,7 @@ class Workspace:
             by_folder[path.rpartition("/")[0]].append(path)
         for siblings in by_folder.values():
             with suppress(OSError), self._parent(siblings[0]) as folder:
-                known.update({path: _remembered(folder, path.rpartition("/")[2]) for path in siblings})
+                known.update({path: remembered(folder, path.rpartition("/")[2]) for path in siblings})
         return {path: known.get(path) or self.state(path) for path in paths}
 
     def read(self, given: str, access: Access = Access.READ) -> Document:
@@ -169,7 +167,7 @@ class Workspace:
     @contextmanager
     def _open(self, path: str) -> Iterator[BufferedReader]:
         with _explained(path, "read"), self._parent(path) as folder:
-            handle = os.open(PurePosixPath(path).name or ".", _TO_READ, dir_fd=folder)
+            handle = os.open(PurePosixPath(path).name or ".", TO_READ, dir_fd=folder)
             if not stat.S_ISREG(os.fstat(handle).st_mode):
                 os.close(handle)
                 raise ToolError(f"`{path}` is not a file.")
@@ -191,38 +189,6 @@ class Workspace:
             yield folder
         finally:
             os.close(folder)
-
-
-_fingerprints: dict[tuple[int, ...], str] = {}
-
-
-def _identity(found: os.stat_result) -> tuple[int, ...]:
-    return found.st_dev, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
-
-
-def _remembered(folder: int, name: str) -> str | None:
-    try:
-        # Opened, because a network file system may answer a plain `stat` from its cache.
-        handle = os.open(name, _TO_READ, dir_fd=folder)
-    except OSError:
-        return None
-    try:
-        return _fingerprints.get(_identity(os.fstat(handle)))
-    finally:
-        os.close(handle)
-
-
-def _fingerprint(file: BufferedReader) -> str:
-    """Remembered while the file is untouched, because plans' files are compared before every step."""
-    found = os.fstat(file.fileno())
-    key = _identity(found)
-    fingerprint = _fingerprints.get(key) or hashlib.file_digest(file, "sha256").hexdigest()
-    # A file can change again within one tick of the file system's clock, so a fresh one is not remembered.
-    if time.time() - found.st_ctime > 2:
-        if len(_fingerprints) > 10_000:
-            _fingerprints.clear()
-        _fingerprints[key] = fingerprint
-    return fingerprint
 
 
 @contextmanager

@@ -10,7 +10,8 @@ from pathlib import Path
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 
 from runs.engine.plans.references import strings
-from runs.engine.plans.syntax import Unreadable, parse_json
+from runs.engine.plans.syntax import parse_json
+from runs.engine.plans.unreadable import Unreadable
 from runs.engine.text import NotText, decode
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.targets import parse_url

@@ -1,5 +1,4 @@
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any
 
@@ -11,7 +10,7 @@ from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.tool import TEXT, Arguments, BuiltIn, Estimate, ToolContext, schema_of
 from runs.engine.trees import cost
 from runs.engine.trees.asking import Asker
-from runs.engine.trees.generators import Enumerate, Generator, Write, draft
+from runs.engine.trees.generators import Enumerate, Generator, Write
 from runs.engine.trees.judges import judge_for
 from runs.engine.trees.problem import Problem
 from runs.engine.trees.problems import PROBLEMS
@@ -19,7 +18,6 @@ from runs.engine.trees.problems.text import Text, TextSpec
 from runs.engine.trees.search import Result, Search
 from runs.engine.trees.settings import Evaluate, Generate, Settings, Strategy, methods
 from runs.engine.trees.strategies import STRATEGIES
-from runs.engine.trees.tree import Tree
 from runs.engine.values import Json, JsonObject, place
 
 _NO_MODEL = "This search needs a model, and there is none. Set ANTHROPIC_API_KEY."
@@ -164,7 +162,7 @@ class TreeSearch(BuiltIn[TreeSearchArguments]):
         return None if any(_mismatches(args)) else cost.estimate(Settings.of(args, problem), problem)
 
     async def run(self, args: TreeSearchArguments, context: ToolContext) -> Result:
-        problem, settings = _prepared(args, context.ask)
+        problem, settings = prepared(args, context.ask)
         asker = Asker(context.ask, problem, context.inputs) if context.ask and settings.uses_model else None
         generate: Generator = Enumerate(problem, remember=not settings.uses_model)
         if asker and settings.generate != "enumerate":
@@ -177,7 +175,7 @@ class TreeSearch(BuiltIn[TreeSearchArguments]):
         return result
 
 
-def _prepared(args: TreeSearchArguments, ask: Ask | None) -> tuple[Problem[Any, Any], Settings]:
+def prepared(args: TreeSearchArguments, ask: Ask | None) -> tuple[Problem[Any, Any], Settings]:
     given = args.model_dump(exclude_none=True)
     problem = _problem(given)
     if mismatch := next(_mismatches(given), None):
@@ -186,45 +184,3 @@ def _prepared(args: TreeSearchArguments, ask: Ask | None) -> tuple[Problem[Any, 
     if settings.uses_model and ask is None:
         raise ToolError(_NO_MODEL)
     return problem, settings
-
-
-@dataclass(frozen=True)
-class Trial:
-    text: str
-    good: bool
-    score: float | None
-    verdict: str
-    why: str
-    misranked: bool  # a good example that did not beat every bad one, or the reverse
-
-
-async def try_judge(args: Mapping[str, Json], ask: Ask | None) -> list[Trial]:
-    """Judge the step's examples as first thoughts of its search. Raises ToolError, and OverBudget."""
-    try:
-        arguments = TreeSearchArguments.model_validate(args)
-    except ValidationError:
-        raise ToolError("Correct the step's arguments before testing its judge.") from None
-    problem, settings = _prepared(arguments, ask)
-    tree, examples = Tree(problem), arguments.examples or []
-    nodes = [tree.add(tree.root, draft(problem, tree.root, example.text)) for example in examples]
-    unjudged = [node for node in nodes if node.judgement.score is None]
-    judge = judge_for(settings, Asker(ask, problem) if ask else None)
-    for node, judgement in zip(unjudged, await judge(unjudged), strict=True):
-        node.judgement = judgement
-
-    judged = [(example, node.judgement) for example, node in zip(examples, nodes, strict=True)]
-    good = [j.score for example, j in judged if example.good and j.score is not None]
-    bad = [j.score for example, j in judged if not example.good and j.score is not None]
-    trials = []
-    for example, j in judged:
-        if j.score is None:
-            wrong = False
-        elif settings.evaluate == "vote":
-            # One good example can take every vote, which says nothing against the other good ones.
-            wrong = not example.good and j.score > 0
-        elif example.good:
-            wrong = j.hopeless or j.score < settings.threshold or j.score <= max(bad, default=-1)
-        else:
-            wrong = j.score >= min(good, default=1)
-        trials.append(Trial(example.text, example.good, j.score, j.verdict, j.why, wrong))
-    return trials

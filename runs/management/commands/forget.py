@@ -11,6 +11,7 @@ from runs.audit import traces
 from runs.audit.leaks import Leak
 from runs.audit.ledger import SYSTEM
 from runs.engine.text import NotText, decode, repair
+from runs.engine.values import counted
 from runs.errors import Refusal
 from runs.management.base import ProductCommand
 
@@ -62,10 +63,10 @@ class Command(ProductCommand):
                 continue
             if count:
                 counts.append(count)
-                self.stdout.write(f"{chain.name}: {count:,} piece{'s' * (count != 1)} of content")
+                self.stdout.write(f"{chain.name}: {counted(count, 'piece')} of content")
         if counts:
             done = "Dry run: content would be removed" if dry_run else "Content was removed"
-            self.stdout.write(f"{done} from {len(counts):,} record{'s' * (len(counts) != 1)}.")
+            self.stdout.write(f"{done} from {counted(len(counts), 'record')}.")
         elif not left:
             self.stdout.write("There is no such content, so none is removed.")
         return left

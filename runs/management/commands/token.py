@@ -1,7 +1,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from runs.actions.users import create_token
+from runs.actions.tokens import create_token
 from runs.audit.ledger import SYSTEM
 from runs.management.base import ProductCommand, user_named
 

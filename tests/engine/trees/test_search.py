@@ -6,7 +6,7 @@ import pytest
 from runs.engine.llm.model import ModelError, OverBudget
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.tool import Input
-from runs.engine.tools.tree_search import try_judge
+from runs.engine.tools.judge_trial import try_judge
 from tests.engine.trees.helpers import TEXT, TOOL, Context, Model, branching, game
 
 

@@ -51,7 +51,7 @@ class Diary:
     blocked: str | None = None
 
 
-def _minutes(time: str) -> int:
+def minutes_of(time: str) -> int:
     return int(time[:-3]) * 60 + int(time[-2:])
 
 
@@ -94,7 +94,7 @@ class Schedule(Problem[ScheduleSpec, Diary]):
         for where, start, end in spans:
             if not (re.fullmatch(_TIME, start) and re.fullmatch(_TIME, end)):
                 yield f"{where} has `{start[:20]}` to `{end[:20]}`. Write times as HH:MM, like 09:30 or 14:00."
-            elif _minutes(start) >= _minutes(end):
+            elif minutes_of(start) >= minutes_of(end):
                 yield f"{where} has {start} to {end}. The end must come after the start."
         for field, names in (("days", spec.days), ("meetings", self.names)):
             yield from (f"`{field}` has `{name}` twice." for name, count in Counter(names).items() if count > 1)
@@ -122,7 +122,7 @@ class Schedule(Problem[ScheduleSpec, Diary]):
 
     @cached_property
     def _day(self) -> range:
-        return range(_minutes(self.spec.hours[0]), _minutes(self.spec.hours[1]), self.spec.step_minutes)
+        return range(minutes_of(self.spec.hours[0]), minutes_of(self.spec.hours[1]), self.spec.step_minutes)
 
     @cached_property
     def _attends(self) -> dict[str, list[int]]:
@@ -159,7 +159,7 @@ class Schedule(Problem[ScheduleSpec, Diary]):
         def covered(periods: list[Period], day: str) -> int:
             bits = 0
             for period in periods:
-                bits |= _span(_minutes(period.start), _minutes(period.end)) if period.day == day else 0
+                bits |= _span(minutes_of(period.start), minutes_of(period.end)) if period.day == day else 0
             return bits
 
         starts = 0
@@ -246,7 +246,7 @@ class Schedule(Problem[ScheduleSpec, Diary]):
         if not found or found[1] not in self.names or found[2] not in self.spec.days:
             example = f"{self.names[0]}: {self.spec.days[0]} {self.spec.hours[0]}"
             raise IllegalMove(f"Name one of the meetings, one of the days and a start, like `{example}`.")
-        n, minute = self.names.index(found[1]), _minutes(found[3])
+        n, minute = self.names.index(found[1]), minutes_of(found[3])
         if n in state.placed:
             raise IllegalMove(f"{found[1]} is already placed.")
         if minute not in self._day:

@@ -8,9 +8,10 @@ from django.db.models import Exists, OuterRef, QuerySet
 
 from runs import installation
 from runs.access import visible_runs
-from runs.engine.checks.calls import Call, check_call
+from runs.engine.checks.calls import check_call
 from runs.engine.checks.findings import Code, Finding
 from runs.engine.checks.plan import check_plan
+from runs.engine.checks.planned import Call
 from runs.engine.deadline import OutOfTime, time_limit
 from runs.engine.plans.schema import Plan, Step
 from runs.engine.policy.file import PolicyFile, parse_policy
@@ -170,11 +171,10 @@ def _tells_of_a_file(finding: Finding, plan: Plan, scope: Scope) -> bool:
     """Such as "is a file, not a folder". With a draft that denies nothing, it would show which secrets exist."""
     if finding.code is not Code.INVALID_ARGUMENT:
         return False
-    steps = (step for step in plan.steps if step.id == finding.step and step.tool in scope.catalog)
-    return not any(finding in check_call(Call.planned(step, scope)) for step in steps)
+    calls = Call.all_planned((step for step in plan.steps if step.id == finding.step), scope)
+    return not any(finding in check_call(call) for call in calls)
 
 
 def _of_calls(made: list[Step], scope: Scope) -> Iterator[Finding]:
-    for step in made:
-        if step.tool in scope.catalog and not scope.policy_file.error:
-            yield from check_call(replace(Call.planned(step, scope), args=step.args, unresolved=()))
+    for call in () if scope.policy_file.error else Call.all_planned(made, scope):
+        yield from check_call(replace(call, args=call.step.args, unresolved=()))

@@ -5,10 +5,10 @@ import logging
 from runs.actions.change import Change
 from runs.actions.leases import LeaseLost
 from runs.actions.versions import to_review
-from runs.engine.checks.calls import Call
+from runs.engine.checks.planned import Call
 from runs.engine.llm.model import ModelError
 from runs.engine.toolkit.errors import ToolError
-from runs.engine.tools.tree_search import Trial, try_judge
+from runs.engine.tools.judge_trial import Trial, try_judge
 from runs.engine.values import JsonObject, shorten
 from runs.models import Kind, Run
 from runs.worker.consulting import Consultation

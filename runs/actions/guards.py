@@ -1,0 +1,60 @@
+"""What actions require of a run's state, and of the text that people give them."""
+
+from runs.engine.plans.diff import diff_plans
+from runs.engine.plans.status import StepStatus
+from runs.engine.text import repair, unix_lines
+from runs.errors import Conflict, Refusal, Stale, TooLarge
+from runs.models import Run, RunStatus, Version
+
+MAX_TEXT = 20_000
+
+
+def typed_text(text: str, what: str, *, required: bool = False) -> str:
+    """A task, comment or reason, within its limit."""
+    text = repair(unix_lines(text)).strip()
+    if required and not text:
+        raise Refusal(f"empty_{what}", f"The {what} is empty. Write one first.")
+    if len(text) > MAX_TEXT:
+        raise TooLarge(f"{what}_too_long", f"The {what} has {len(text):,} characters; the limit is {MAX_TEXT:,}.")
+    return text
+
+
+def wrong_state(run: Run, wanted: str) -> Conflict:
+    state = {
+        RunStatus.PLANNING: "is being planned",
+        RunStatus.REVIEW: "is under review",
+        RunStatus.RUNNING: "is already running",
+        RunStatus.WAITING: "has already started",
+        RunStatus.SUCCEEDED: "has already succeeded",
+        RunStatus.FAILED: "has failed",
+        RunStatus.EXPIRED: "has expired",
+    }.get(RunStatus(run.status), f"was {run.status}")
+    return Conflict("wrong_state", f"Run {run.pk} {state}, so it cannot be {wanted}.")
+
+
+def under_review(run: Run, number: int, wanted: str) -> Version:
+    """The version that the person saw, if it is still the one to decide on."""
+    if run.status != RunStatus.REVIEW or run.version is None:
+        raise wrong_state(run, wanted)
+    return _as_seen(run, run.version, number, wanted)
+
+
+def editable(run: Run, number: int | None = None, wanted: str = "edited") -> Version:
+    """The version to change: under review, or paused with no step under way or in doubt."""
+    if run.is_paused and (busy := run.steps.filter(status__in=[StepStatus.RUNNING, StepStatus.UNKNOWN]).first()):
+        raise Conflict("wrong_state", f"Step {busy.number} is {busy.status}. The plan can change once it is settled.")
+    if run.status in (RunStatus.RUNNING, RunStatus.WAITING) and not run.is_editable:
+        raise Conflict("wrong_state", f"Run {run.pk} has started. It can be {wanted} only while it is paused.")
+    if not run.is_editable or run.version is None:
+        raise wrong_state(run, wanted)
+    return run.version if number is None else _as_seen(run, run.version, number, wanted)
+
+
+def _as_seen(run: Run, current: Version, number: int, wanted: str) -> Version:
+    if current.number != number:
+        seen = run.versions.filter(number=number).first() if 0 < number < current.number else None
+        message = (
+            f"Nothing was {wanted}: you had version {number}, and {current.by} has saved version {current.number}."
+        )
+        raise Stale(message, current.number, diff_plans((seen or current).plan, current.plan))
+    return current

@@ -1,0 +1,14 @@
+"""Why a text is not a plan."""
+
+from runs.engine.plans.schema import MAX_DEPTH
+
+
+class Unreadable(ValueError):
+    """The message says why, and where."""
+
+
+class TooLarge(Unreadable):
+    pass
+
+
+TOO_DEEP = f"The plan is nested more than {MAX_DEPTH} levels deep."
