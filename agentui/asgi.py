@@ -1,12 +1,12 @@
-import asyncio
 import os
+from wsgiref.headers import Headers
 
 import django
-from asgiref.sync import sync_to_async
 from channels.routing import ProtocolTypeRouter
-from django.core.handlers.asgi import ASGIHandler
-from django.db import connection, connections
-from django.http import HttpRequest, HttpResponseBase
+from django.conf import settings
+from servestatic import ServeStaticASGI
+
+from agentui.handler import PooledHandler
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "agentui.settings")
 django.setup(set_prefix=False)
@@ -14,18 +14,10 @@ django.setup(set_prefix=False)
 from runs.live.consumer import sockets  # noqa: E402  (it needs the apps loaded)
 
 
-class _TakingTurns(ASGIHandler):
-    """Each request opens a connection, and PostgreSQL refuses those past its limit, the workers' among them."""
-
-    _turns = asyncio.Semaphore(16)
-
-    async def get_response_async(self, request: HttpRequest) -> HttpResponseBase:
-        async with self._turns:
-            response = await super().get_response_async(request)
-            if not response.streaming:  # it may hold a cursor
-                await sync_to_async(connections.close_all)()
-            return response
+def _no_sniffing(headers: Headers, path: str, url: str) -> None:
+    """Static files are answered before Django's middleware, which says this of every page."""
+    headers["X-Content-Type-Options"] = "nosniff"
 
 
-pages = _TakingTurns() if connection.vendor == "postgresql" else ASGIHandler()
+pages = ServeStaticASGI(PooledHandler(), settings.STATIC_ROOT, settings.STATIC_URL, add_headers_function=_no_sniffing)
 application = ProtocolTypeRouter({"http": pages, "websocket": sockets})

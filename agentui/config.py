@@ -4,6 +4,7 @@ import ipaddress
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -45,6 +46,10 @@ class Config:
     def keys(self) -> Path:
         return self.data / "keys"
 
+    @cached_property
+    def signing_key(self) -> Path:
+        return self.keys / "signing.pem"
+
     @property
     def sqlite_file(self) -> Path:
         """The database, unless DATABASE_URL names another."""
@@ -72,7 +77,7 @@ class Config:
         if self.database_url.startswith("sqlite"):
             database = Path(self.database_url.split(":///", 1)[-1].split("?")[0]).absolute()
         files = [Path(f"{database}{suffix}") for suffix in ("", "-wal", "-shm", "-journal")]
-        keys = [self.keys, self.keys / "secret", self.keys / "signing.pem"]
+        keys = [self.keys, self.keys / "secret", self.signing_key]
         return [self.data, *keys, *files, self.policy, *filter(None, [self.mcp])]
 
 

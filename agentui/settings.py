@@ -42,7 +42,6 @@ INSTALLED_APPS = [
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
-    "servestatic.middleware.ServeStaticMiddleware",
     "csp.middleware.CSPMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -67,6 +66,8 @@ STATIC_ROOT = _ASSETS / "static"
 DATA_UPLOAD_MAX_MEMORY_SIZE = 8_000_000
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 3_000
 
+AGENTUI_CONNECTION_SECONDS = 600
+
 
 def _database() -> dict[str, Any]:
     database: dict[str, Any] = {"ENGINE": "django.db.backends.sqlite3", "NAME": AGENTUI.sqlite_file}
@@ -84,8 +85,8 @@ def _database() -> dict[str, Any]:
             "options": f"-c idle_in_transaction_session_timeout={idle} -c lock_timeout=20000",
             "connect_timeout": 10,
         }
-    # Each web request has a thread of its own, whose connection could never be used again.
-    age = 600 if "Q_CLUSTER_NAME" in os.environ else 0
+    # In the web process only the handler's own threads last, and they set this for themselves.
+    age = AGENTUI_CONNECTION_SECONDS if "Q_CLUSTER_NAME" in os.environ else 0
     return database | {
         "OPTIONS": options | database.get("OPTIONS", {}),
         "CONN_MAX_AGE": age,

@@ -92,7 +92,7 @@ def _database(key: Ed25519PublicKey, checkpoint: dict[str, Head]) -> str:
 
 
 def _own_key() -> Ed25519PublicKey:
-    file = read_config().keys / keys.FILE_NAME
+    file = read_config().signing_key
     try:
         return keys.public_key(file)
     except (OSError, ValueError, TypeError, UnsupportedAlgorithm):

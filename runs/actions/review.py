@@ -7,13 +7,13 @@ from runs.actions.guards import editable, typed_text, under_review
 from runs.actions.replanning import back_to_review
 from runs.actions.versions import Draft, add_version, set_running, to_review
 from runs.audit.ledger import SYSTEM, Person
-from runs.engine.checks.findings import Finding, Report
+from runs.engine.checks.findings import Finding
 from runs.engine.plans.diff import PlanDiff
 from runs.engine.policy.schema import Effect
 from runs.engine.toolkit.scope import Scope
 from runs.engine.values import Json
 from runs.errors import Blocked, Conflict, Forbidden, Stale
-from runs.models import Approval, Cause, Kind, Origin, RunStatus, Version
+from runs.models import Approval, Cause, Kind, Origin, Run, RunStatus, Version
 from runs.queries.past import Past
 from runs.queries.runs import get_run
 
@@ -48,7 +48,7 @@ def approve(person: Person, run_id: int, number: int, comment: str = "", overrid
             raise Forbidden("self_approval", reason)
         past = Past(c.run, scope)
         override = typed_text(override or "", "reason")
-        overridden = _to_override(person, standing_overrides(c.run, scope.policy), past.report, override)
+        overridden = _to_override(person, c.run, past, override)
         # A policy that has changed since the person approved may need their override now.
         if not overridden and (reason := already_approved(person.user, c.run, scope.policy)):
             raise Conflict("already_approved", reason)
@@ -86,12 +86,14 @@ def _add_approval(
         set_running(c, version)
 
 
-def _to_override(person: Person, allowed: set[Finding], report: Report, reason: str) -> list[Finding]:
+def _to_override(person: Person, run: Run, past: Past, reason: str) -> list[Finding]:
     """What this approval adds to the overrides that the version already has."""
+    report = past.report
     if reason:
         require(person.user, Right.OVERRIDE)
     if denied := report.having(Effect.DENY):
         raise Blocked(f"The plan is blocked. {denied[0].with_step}", report.findings)
+    allowed = standing_overrides(run, past.scope.policy) if report.blocked else set()
     wanted = [finding for finding in report.having(Effect.OVERRIDE) if finding not in allowed]
     if wanted and not reason:
         raise Blocked(f"The plan needs an admin's override, with a reason. {wanted[0].with_step}", report.findings)

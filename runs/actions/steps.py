@@ -12,7 +12,7 @@ from runs.actions.replanning import after_failure, back_to_review, failure_of
 from runs.engine.plans.status import StepStatus
 from runs.engine.schedule import Outlook
 from runs.engine.values import Json, JsonObject
-from runs.models import Attempt, Kind, RunStatus, Shown, Step, Version, prepared
+from runs.models import Attempt, Kind, RunStatus, Shown, Step, prepared
 from runs.queries.past import Past
 
 MAX_CRASHES = 3
@@ -42,32 +42,44 @@ def _named(step: Step) -> JsonObject:
     return {"step": step.number, "attempt": step.attempt.number if step.attempt else 0}
 
 
-def _new_attempt(c: Change, step: Step, tool: str, shown: Shown, *, side_effect: bool) -> Attempt:
-    version = prepared.get(Version, "id", c.run.version_id)
-    return Attempt(
-        step=step,
-        number=step.attempt.number + 1 if step.attempt else 1,
-        version=version.number if version else 0,
-        tool=tool,
-        side_effect=side_effect,
-        call=c.keep(shown.model_dump()),
+@dataclass(frozen=True)
+class Intent:
+    """What an attempt is to do."""
+
+    version: int
+    tool: str
+    shown: Shown
+    side_effect: bool
+
+
+def _new_attempt(c: Change, step: Step, intent: Intent) -> Attempt:
+    number = step.attempt.number + 1 if step.attempt else 1
+    attempt = prepared.new(
+        Attempt,
+        step_id=step.pk,
+        number=number,
+        version=intent.version,
+        tool=intent.tool,
+        side_effect=intent.side_effect,
     )
+    attempt.call = c.keep(intent.shown.model_dump())
+    return attempt
 
 
-def ask_person(c: Change, step: Step, tool: str, shown: Shown, *, side_effect: bool) -> None:
-    attempt = _new_attempt(c, step, tool, shown, side_effect=side_effect)
+def ask_person(c: Change, step: Step, intent: Intent) -> None:
+    attempt = _new_attempt(c, step, intent)
     prepared.insert(attempt)
     step.status, step.attempt = StepStatus.WAITING, attempt
     prepared.update(step, "status", "attempt_id")
-    c.record(Kind.STEP_WAITING, _named(step) | {"tool": tool}, call=attempt.call)
+    c.record(Kind.STEP_WAITING, _named(step) | {"tool": intent.tool}, call=attempt.call)
 
 
-def start(c: Change, step: Step, tool: str, shown: Shown, *, side_effect: bool) -> None:
+def start(c: Change, step: Step, intent: Intent) -> None:
     attempt = last = step.attempt
     # A confirmed attempt starts as itself. A later one with the same values keeps its confirmation.
-    if attempt is None or attempt.started_at or not shown.reasons:
-        attempt = _new_attempt(c, step, tool, shown, side_effect=side_effect)
-        attempt.confirmed_by_id = last.confirmed_by_id if last and shown.reasons else None
+    if attempt is None or attempt.started_at or not intent.shown.reasons:
+        attempt = _new_attempt(c, step, intent)
+        attempt.confirmed_by_id = last.confirmed_by_id if last and intent.shown.reasons else None
     attempt.started_at = c.now
     if attempt is last:
         prepared.update(attempt, "started_at")
@@ -75,7 +87,9 @@ def start(c: Change, step: Step, tool: str, shown: Shown, *, side_effect: bool) 
         prepared.insert(attempt)
     step.status, step.attempt, step.error = StepStatus.RUNNING, attempt, None
     prepared.update(step, "status", "attempt_id", "error_id")
-    c.record(Kind.STEP_STARTED, _named(step) | {"tool": tool, "side_effect": side_effect}, call=attempt.call)
+    c.record(
+        Kind.STEP_STARTED, _named(step) | {"tool": intent.tool, "side_effect": intent.side_effect}, call=attempt.call
+    )
 
 
 def finish(c: Change, step: Step, outcome: Outcome) -> None:

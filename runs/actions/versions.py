@@ -60,7 +60,8 @@ def add_version(
     **content: Json,
 ) -> Version:
     run, previous = c.run, c.run.version
-    withdraw_confirmations(c)
+    if previous:
+        withdraw_confirmations(c)
     run.version = version = Version.objects.create(
         run=run,
         number=previous.number + 1 if previous else 1,

@@ -95,7 +95,7 @@ class Backup:
             self.manifest = Manifest.model_validate_json(archive.read(_MANIFEST))
         except ValidationError:
             raise _too_new() from None
-        names = {f"keys/{keys.FILE_NAME}", *filter(_FILE_NAME.fullmatch, archive.namelist())}
+        names = {f"keys/{keys.path().name}", *filter(_FILE_NAME.fullmatch, archive.namelist())}
         self.files = {name: archive.read(name) for name in sorted(names)}
 
     def load(self) -> None:

@@ -11,11 +11,9 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from django.conf import settings
 
-FILE_NAME = "signing.pem"
-
 
 def path() -> Path:
-    return settings.AGENTUI.keys / FILE_NAME
+    return settings.AGENTUI.signing_key
 
 
 def generate() -> bytes:

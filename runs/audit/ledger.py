@@ -51,7 +51,7 @@ def event_hash(body: str) -> str:
 def new_content(value: Json) -> Content:
     """Not saved yet: a new run must name its task before its chain exists."""
     salt, body = secrets.token_hex(SALT_LENGTH // 2), dumps(storable(value, mask))
-    return Content(digest=Content.digest_of(salt, body), salt=salt, body=body)
+    return prepared.new(Content, digest=Content.digest_of(salt, body), salt=salt, body=body)
 
 
 def _head(chain: Chain) -> _Head:
@@ -78,7 +78,7 @@ class Ledger:
     def keep(self, value: Json) -> Content:
         content = value if isinstance(value, Content) else new_content(value)
         if content._state.adding:
-            content.chain = self.chain
+            content.chain_id = self.chain.name
             prepared.insert(content)
         return content
 
@@ -100,9 +100,9 @@ class Ledger:
             }
         )
         chain.seq, chain.hash = chain.seq + 1, event_hash(body)
-        self.events.append(
-            Event(chain=chain, seq=chain.seq, body=body, at=self.now, actor=self.actor.name, kind=kind, hash=chain.hash)
-        )
+        columns = {"at": self.now, "actor": self.actor.name, "kind": kind.value}
+        event = prepared.new(Event, chain_id=chain.name, seq=chain.seq, body=body, hash=chain.hash, **columns)
+        self.events.append(event)
 
     def seal(self) -> None:
         if not self.events:

@@ -13,10 +13,11 @@ JsonObject: TypeAlias = dict[str, Any]
 MAX_OUTPUT_BYTES = 1_000_000
 MASK = "[secret]"
 CUT_MARK = "\n[cut: the output was longer than 1 MB]"
+_COMPACT = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
 
 
 def dumps(value: Json) -> str:
-    return json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+    return _COMPACT.encode(value)
 
 
 def as_text(value: Json, indent: int | None = None) -> str:

@@ -1,17 +1,28 @@
 """One row in or out, by SQL that is built once. The ORM takes several times longer to build it than to run it.
 
 For the statements of a worker's turn. Columns and conversions come from the models; no signal is sent.
+A column may hold text, a number, a truth value or a time.
 """
 
 from collections.abc import Callable, Iterable
+from datetime import datetime
 from functools import cache
 from typing import Any, TypeAlias, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections
+from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import Field, Model
+from django.db.models.base import ModelState
 
 M = TypeVar("M", bound=Model)
 _Field: TypeAlias = "Field[Any, Any]"
+
+
+def new(model: type[M], **values: object) -> M:
+    """A row that is not saved yet, made as unpickling makes one. Keys are given by column, as in `chain_id`."""
+    row = model.__new__(model)
+    vars(row).update(_defaults(model), **values, _state=ModelState())
+    return row
 
 
 def get(model: type[M], column: str, value: int | str | None, *, lock: bool = False) -> M | None:
@@ -20,39 +31,54 @@ def get(model: type[M], column: str, value: int | str | None, *, lock: bool = Fa
     locking = " FOR NO KEY UPDATE" if lock and database.features.has_select_for_update else ""
     if isinstance(value, int) and not -(2**63) <= value < 2**63:
         return None  # a number from an address, too large for any row
-    with database.cursor() as cursor:
-        cursor.execute(_select(model, column) + locking, [value])
-        found = cursor.fetchone()
-    if found is None:
+    if not (found := _run(database, _select(model, column) + locking, [value])):
         return None
-    values = list(found)
+    values = list(found[0])
     for index, convert, expression in _converters(model):
         values[index] = convert(values[index], expression, database)
-    return model.from_db(DEFAULT_DB_ALIAS, list(_fields(model)), values)
+    return _saved(new(model, **dict(zip(_fields(model), values, strict=True))))
 
 
 def insert(row: Model) -> None:
-    sql, fields = _insert(type(row))
-    with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
-        cursor.execute(sql, _stored(row, fields, adding=True))
-        [(row.pk,)] = cursor.fetchall()
-    row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
+    database, (sql, fields) = connections[DEFAULT_DB_ALIAS], _insert(type(row))
+    [(row.pk,)] = _run(database, sql, _stored(row, fields, database))
+    _saved(row)
 
 
 def update(row: Model, *columns: str) -> None:
     if columns:
-        sql, fields = _update(type(row), columns)
-        with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
-            cursor.execute(sql, _stored(row, fields, adding=False))
+        database, (sql, fields) = connections[DEFAULT_DB_ALIAS], _update(type(row), columns)
+        _run(database, sql, _stored(row, fields, database))
 
 
 def values_of(row: Model) -> dict[str, object]:
     return {name: getattr(row, name) for name in _fields(type(row))}
 
 
-def _stored(row: Model, fields: Iterable[_Field], *, adding: bool) -> list[Any]:
-    database = connections[DEFAULT_DB_ALIAS]
-    return [field.get_db_prep_save(field.pre_save(row, adding), database) for field in fields]
+def _run(database: BaseDatabaseWrapper, sql: str, values: list[Any]) -> list[Any]:
+    if database.vendor == "sqlite" and database.in_atomic_block and not database.queries_logged:
+        # Django's cursor costs as much as SQLite's own work.
+        database.validate_no_broken_transaction()
+        with database.wrap_database_errors:
+            return list(database.connection.execute(sql.replace("%s", "?"), values))
+    with database.cursor() as cursor:
+        cursor.execute(sql, values)
+        return list(cursor) if cursor.description else []
+
+
+def _saved(row: M) -> M:
+    row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
+    return row
+
+
+def _stored(row: Model, fields: Iterable[_Field], database: BaseDatabaseWrapper) -> list[Any]:
+    values = [getattr(row, field.attname) for field in fields]
+    return [database.ops.adapt_datetimefield_value(each) if isinstance(each, datetime) else each for each in values]
+
+
+@cache
+def _defaults(model: type[Model]) -> dict[str, object]:
+    return {name: field.get_default() for name, field in _fields(model).items()}
 
 
 @cache

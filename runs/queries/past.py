@@ -1,7 +1,8 @@
 """What a run has done so far, and whether the world still fits the rest of its plan."""
 
 from collections import Counter
-from functools import cached_property
+
+from django.utils.functional import cached_property  # Python 3.11's own holds one lock for all instances
 
 from runs.engine.checks.drift import Drift, FileChange, Standing, find_drift
 from runs.engine.checks.findings import Code, Finding, Report
@@ -56,7 +57,7 @@ class Past:
             if approval.data["version"] == self._version.number:
                 files = (approval.data.get("files") or {}) | files
         attempts = Attempt.objects.filter(step__run=self._run, version=self._version.number).exclude(left=None)
-        for attempt in attempts.select_related("left").order_by("started_at", "pk"):
+        for attempt in attempts.select_related("left").order_by("started_at", "pk") if self._rows else ():
             left = attempt.left.value if attempt.left else {}
             files = files | left if attempt.side_effect else left | files
         return files
@@ -123,7 +124,8 @@ class Past:
 
     @cached_property
     def drift(self) -> Drift:
-        causes = map(cause_of, self._run.versions.filter(origin=Origin.DRIFT).select_related("cause"))
+        drifted = self._run.versions.filter(origin=Origin.DRIFT).select_related("cause")
+        causes = map(cause_of, drifted if self._version.number > 1 else ())
         stops = Counter(change.path for cause in causes if cause for change in cause.files)
         standings = {row.number: _standing(row) for row in self._rows}
         return find_drift(self._plan, self.scope, self.baseline, standings, stops)

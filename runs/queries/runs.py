@@ -4,9 +4,10 @@ from collections import defaultdict
 from copy import copy
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import cache, cached_property
+from functools import cache
 
 from django.db.models import QuerySet
+from django.utils.functional import cached_property  # Python 3.11's own holds one lock for all instances
 
 from runs import installation
 from runs.access import no_such_run, standing_approvals, standing_overrides, visible_runs

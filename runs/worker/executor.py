@@ -57,7 +57,7 @@ class Executor:
         run = Run.objects.get(pk=writer.lease.run_id)
         self._is_approved = _is_approved(run)
         if self._is_approved and run.version:
-            self._plan, self._version_id = run.version.plan, run.version_id
+            self._plan, self._version = run.version.plan, run.version
             self._overridden = overrides_of(run.version)
 
     def run(self) -> None:
@@ -79,7 +79,7 @@ class Executor:
         self._writer.catch_up()
         run = Run.objects.get(pk=self._writer.lease.run_id)
         # Paused, edited and approved again while we looked away, the run is on a plan that we have not checked.
-        self._is_running = run.status == RunStatus.RUNNING and run.version_id == self._version_id
+        self._is_running = run.status == RunStatus.RUNNING and run.version_id == self._version.pk
         rows = run.steps.select_related("output", "attempt__call")
         self._rows = {row.number: row for row in rows if row.number in self._plan.by_id}
         self._schedule = Schedule(self._plan, {n: StepStatus(row.status) for n, row in self._rows.items()})
@@ -177,7 +177,9 @@ class Executor:
             steps.finish(c, row, move)
         else:
             write = steps.ask_person if move.needs_person else steps.start
-            write(c, row, move.call.tool.name, move.shown, side_effect=move.call.tool.side_effect)
+            write(
+                c, row, steps.Intent(self._version.number, move.call.tool.name, move.shown, move.call.tool.side_effect)
+            )
 
     def _launch(self, move: Dispatch, row: Step) -> None:
         assert row.attempt is not None

@@ -21,7 +21,7 @@ from runs.actions.change import Change
 from runs.actions.leases import Lease, LeaseLost
 from runs.engine.llm.model import ModelError
 from runs.masking import mask
-from runs.models import Chain, Progress, Run
+from runs.models import Chain, Progress, Run, prepared
 from runs.worker.loop import Work
 
 logger = logging.getLogger("agentui")
@@ -149,10 +149,11 @@ class Writer:
 
     def _head(self) -> int:
         """Checks the fence too, so that a replaced worker never takes its successor's state for its own."""
-        seq, fence = Chain.objects.values_list("seq", "run__fence").get(run=self.lease.run_id)
-        if fence != self.lease.fence:
+        chain = prepared.get(Chain, "run_id", self.lease.run_id)
+        run = prepared.get(Run, "id", self.lease.run_id)  # second, so that the fence held when the head was read
+        if chain is None or run is None or run.fence != self.lease.fence:
             raise LeaseLost
-        return int(seq)
+        return chain.seq
 
 
 def _showable(text: str) -> str:

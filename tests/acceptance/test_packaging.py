@@ -65,6 +65,7 @@ def test_an_install_does_the_main_job_outside_the_checkout(origin, request, new_
     assert 'type="password"' in httpx2.get(f"{server.url}/sign-in", trust_env=False).text
     style = httpx2.get(f"{server.url}/static/app.css", trust_env=False)
     assert (style.status_code, style.headers["content-type"].split(";")[0]) == (200, "text/css")
+    assert style.headers["x-content-type-options"] == "nosniff"
     assert (server.workspace / ".env.local").is_file()
 
     api = server.api()

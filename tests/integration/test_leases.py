@@ -35,7 +35,7 @@ def die_during(run, number=None, *, side_effect=False):
     lease = claim(run, to_plan=False)
     if number:
         with lease.change() as c:
-            steps.start(c, c.run.steps.get(number=number), "tool", Shown(args={}), side_effect=side_effect)
+            steps.start(c, c.run.steps.get(number=number), steps.Intent(1, "tool", Shown(args={}), side_effect))
     lapse()
     OrmQ.objects.all().delete()
     return lease

@@ -1,5 +1,6 @@
 """A step as the call that it would make, and all that can be known of that beforehand."""
 
+import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -21,6 +22,8 @@ from runs.engine.values import Json, JsonObject
 
 # These judge a container's own shape, which no reference inside it can change.
 _SHAPE_KEYWORDS = ("type", "minItems", "maxItems", "minProperties", "maxProperties", "$ref")
+_MOST_REMEMBERED = 10_000
+_passed: set[tuple[Tool, bytes]] = set()
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,10 @@ class Call:
         return replace(self, args=self.args | references.fill(self.step.args, outputs), unresolved=())
 
     def breaches(self, schema: JsonObject) -> list[Breach]:
-        return [breach for breach in breaches(schema, self.args) if check_time() and not self._is_premature(breach)]
+        return self._timely(breaches(schema, self.args))
+
+    def _timely(self, found: list[Breach]) -> list[Breach]:
+        return [breach for breach in found if check_time() and not self._is_premature(breach)]
 
     def _is_premature(self, breach: Breach) -> bool:
         if breach.keyword in ("required", "additionalProperties"):
@@ -65,7 +71,7 @@ class Call:
     def invalid(self) -> list[Breach]:
         # Without the defaults: a server's own can break its schema, and a required argument must still be given.
         given = {name: value for name, value in self.args.items() if name in self.step.args}
-        return replace(self, args=given).breaches(self.tool.input_schema)
+        return self._timely(_argument_breaches(self.tool, given))
 
     @cached_property
     def known(self) -> JsonObject:
@@ -120,3 +126,15 @@ class Call:
             return self.tool.preview(self.args, self.scope.workspace.granting((p, Access.WRITE) for p in written))
         except ToolError as error:
             return Preview(path=written[0], note=f"As the file stands now, this would fail. {error}")
+
+
+def _argument_breaches(tool: Tool, args: JsonObject) -> list[Breach]:
+    """The same arguments are checked at save, on each page, at approval and at dispatch. A pass is remembered."""
+    key = (tool, hashlib.sha256(repr(args).encode(errors="surrogatepass")).digest())
+    if key in _passed:
+        return []
+    if not (found := breaches(tool.input_schema, args)):
+        if len(_passed) > _MOST_REMEMBERED:
+            _passed.clear()
+        _passed.add(key)
+    return found
