@@ -65,9 +65,10 @@ $(VENV)/.installed: requirements.txt requirements-indirect.txt | $(BIN)/pip
 	@$(INSTALL) -r requirements.txt
 	@touch $@
 
+# Most of these modules are never imported, and compiling them all is half of the install's time.
 $(VENV)/.installed-dev: $(wildcard requirements*.txt) | $(BIN)/pip
 	@echo "Installing requirements-dev.txt"
-	@$(INSTALL) -r requirements-dev.txt
+	@$(INSTALL) --no-compile -r requirements-dev.txt
 	@touch $@ $(VENV)/.installed
 
 $(VENV)/.installed-bench: $(VENV)/.installed-dev

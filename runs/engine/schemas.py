@@ -1,6 +1,7 @@
 """JSON Schema: validation in plain words, and what a schema says about a part of a value."""
 
 import difflib
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -57,9 +58,16 @@ def _draft(schema: Json) -> Any:
     return Draft7Validator if declared and "/draft-07/" in schema["$schema"] else Draft202012Validator
 
 
+def _has_nan(value: Json) -> bool:
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return any(map(_has_nan, items)) or (isinstance(value, float) and math.isnan(value))
+
+
 def schema_fault(schema: Json) -> str | None:
     draft = _draft(schema)
     try:
+        if _has_nan(schema):  # as a bound, it would let every number pass
+            return "holds NaN, which is not a number"
         with _briefly():
             faults = bounded(draft)(draft.META_SCHEMA, format_checker=draft.FORMAT_CHECKER).iter_errors(schema)
             error = next(faults, None)

@@ -54,13 +54,22 @@ def test_the_wheel_holds_the_product_and_no_tests(wheel):
     assert "agentui/sample/.env.local" in names
 
 
+@pytest.fixture(scope="module")
+def environment(tmp_path_factory):
+    """Shared, because the dependencies take most of an install's time."""
+    folder = tmp_path_factory.mktemp("environment")
+    venv.create(folder, symlinks=True)
+    return folder
+
+
 @pytest.mark.parametrize("origin", ["wheel", "repository"])
-def test_an_install_does_the_main_job_outside_the_checkout(origin, request, new_server, tmp_path):
-    venv.create(tmp_path, symlinks=True)
-    pip = [sys.executable, "-m", "pip", "--python", tmp_path / "bin/python", "install", "--no-compile"]
-    run(*pip, "--constraint", ROOT / "requirements-indirect.txt", request.getfixturevalue(origin))
+def test_an_install_does_the_main_job_outside_the_checkout(origin, request, new_server, environment):
+    pip = [sys.executable, "-m", "pip", "--python", environment / "bin/python"]
+    run(*pip, "uninstall", "--yes", "agentui")
+    pinned = ["--constraint", ROOT / "requirements-indirect.txt"]
+    run(*pip, "install", "--no-compile", *pinned, request.getfixturevalue(origin))
     unset = dict.fromkeys(["DJANGO_SETTINGS_MODULE", "PYTHONPATH", "DATABASE_URL"])
-    server = new_server(program=[tmp_path / "bin/agentui"], **unset).start()
+    server = new_server(program=[environment / "bin/agentui"], **unset).start()
 
     assert 'type="password"' in httpx2.get(f"{server.url}/sign-in", trust_env=False).text
     style = httpx2.get(f"{server.url}/static/app.css", trust_env=False)

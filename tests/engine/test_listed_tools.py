@@ -33,6 +33,7 @@ def test_listing_is_read_and_its_hint_is_not_trusted(listing, encoding):
         (b'[{"name": ""}]', r"`tools\[0\]` has no name"),
         (b'[{"name": "a"}, {"name": "a"}]', "`a` is listed twice"),
         (b'[{"name": "a", "inputSchema": {"properties": {"to": {"maxLength": "9"}}}}]', "`properties.to.maxLength`"),
+        (b'[{"name": "a", "inputSchema": {"properties": {"n": {"maximum": NaN}}}}]', "`a` holds NaN"),
     ],
 )
 def test_unusable_listing_gets_its_cause(data, cause):
