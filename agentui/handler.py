@@ -22,13 +22,23 @@ def _keep_connection() -> None:
 class PooledHandler(ASGIHandler):
     def __init__(self) -> None:
         self.load_middleware(is_async=False)
-        # Apart, so that no page waits behind actions that wait for a lock.
+        # Apart, so that no page waits behind actions that wait for a lock, and no health check behind either.
+        self._probing = ThreadPoolExecutor(1, "probing", _keep_connection)
         self._reading = ThreadPoolExecutor(_THREADS, "reading", _keep_connection)
         self._writing = ThreadPoolExecutor(_THREADS, "writing", _keep_connection)
 
     async def get_response_async(self, request: HttpRequest) -> HttpResponseBase:
-        threads = self._reading if request.method in ("GET", "HEAD") else self._writing
-        return await asyncio.get_running_loop().run_in_executor(threads, self._answer, request)
+        loop = asyncio.get_running_loop()
+        if request.method in ("GET", "HEAD"):
+            threads = self._probing if request.path == "/healthz" else self._reading
+            return await loop.run_in_executor(threads, self._answer, request)
+        acting = loop.run_in_executor(self._writing, self._answer, request)
+        try:
+            return await asyncio.shield(acting)
+        except asyncio.CancelledError:
+            # The client has left, but its action stands. Django closes the request's body as soon as we return.
+            await acting
+            raise
 
     def _answer(self, request: HttpRequest) -> HttpResponseBase:
         connection.close_if_unusable_or_obsolete()
