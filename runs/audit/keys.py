@@ -23,15 +23,15 @@ def generate() -> bytes:
 
 
 @lru_cache
-def _load(file: Path) -> Ed25519PrivateKey:
+def _load(file: Path) -> tuple[Ed25519PrivateKey, Ed25519PublicKey]:
     key = serialization.load_pem_private_key(file.read_bytes(), password=None)
     if not isinstance(key, Ed25519PrivateKey):
         raise ValueError(f"{file} is not an Ed25519 key")
-    return key
+    return key, key.public_key()
 
 
 def public_key(file: Path | None = None) -> Ed25519PublicKey:
-    return _load(file or path()).public_key()
+    return _load(file or path())[1]
 
 
 def fingerprint(key: Ed25519PublicKey) -> str:
@@ -62,11 +62,15 @@ def _file(digest: str) -> bytes:
 
 
 def sign(chain: str, seq: int, digest: str) -> str:
-    return _load(path()).sign(_head(chain, seq, digest)).hex()
+    return _signed(_head(chain, seq, digest))
 
 
 def sign_file(digest: str) -> str:
-    return _load(path()).sign(_file(digest)).hex()
+    return _signed(_file(digest))
+
+
+def _signed(message: bytes) -> str:
+    return _load(path())[0].sign(message).hex()
 
 
 def is_signed(key: Ed25519PublicKey, chain: str, seq: int, digest: str, signature: str) -> bool:

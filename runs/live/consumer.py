@@ -4,10 +4,11 @@ import asyncio
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-from channels.auth import AuthMiddlewareStack
+from channels.auth import get_user
 from channels.db import database_sync_to_async
 from channels.generic.websocket import AsyncWebsocketConsumer
 from channels.routing import URLRouter
+from channels.sessions import SessionMiddlewareStack
 from django.conf import settings
 from django.http.request import split_domain_port, validate_host
 from django.urls import re_path
@@ -25,7 +26,8 @@ class PageConsumer(AsyncWebsocketConsumer):
     _sending: asyncio.Task[None] | None = None
 
     async def connect(self) -> None:
-        self._viewer = await database_sync_to_async(_admit)(self.scope)
+        # Not the middleware's lazy user, which is slow to read, and every viewer's is read after each commit.
+        self._viewer = await database_sync_to_async(_admit)(self.scope, await get_user(self.scope))
         if self._viewer is None:
             await self.close()
             return
@@ -45,8 +47,8 @@ class PageConsumer(AsyncWebsocketConsumer):
             await asyncio.gather(self._sending, return_exceptions=True)
 
 
-def _admit(scope: Any) -> Viewer | None:
-    user, route = scope["user"], scope["url_route"]["kwargs"]
+def _admit(scope: Any, user: Any) -> Viewer | None:
+    route = scope["url_route"]["kwargs"]
     if not route or not user.is_authenticated or not _is_same_origin(dict(scope["headers"])):
         return None
     page = Page.of(route["name"], int(route["run"]), dict(parse_qsl(scope["query_string"].decode("latin-1"))))
@@ -70,4 +72,4 @@ def _is_same_origin(headers: dict[bytes, bytes]) -> bool:
 
 _consumer: Any = PageConsumer.as_asgi()
 _routes: Any = [re_path(r"^live/(?P<name>[a-z]+)/(?P<run>[0-9]{1,18})$", _consumer), re_path("", _consumer)]
-sockets = AuthMiddlewareStack(URLRouter(_routes))
+sockets = SessionMiddlewareStack(URLRouter(_routes))

@@ -43,6 +43,7 @@ class Refresher:
         self._topics: dict[Hashable, _Topic] = {}
         self._seen: set[Hashable] = set()  # the topics that have been brought up to date in this round
         self._news: dict[Hashable, str] = {}  # of this look
+        self._peers_wait = False
 
     def has_work(self, viewers: list[Viewer]) -> bool:
         """Even if nothing more is committed."""
@@ -90,7 +91,9 @@ class Refresher:
             if not viewer.has or viewer.peers not in served:
                 keys[viewer] = self._refresh(viewer)
                 served |= {viewer.peers} if keys[viewer] else set()
-        deadline = time.monotonic() + _TIME_FOR_PEERS
+        # News goes out without waiting for the peers' turns, but never twice in a row.
+        self._peers_wait = any(self._news.values()) and not self._peers_wait
+        deadline = time.monotonic() + (0 if self._peers_wait else _TIME_FOR_PEERS)
         for viewer in behind:
             if viewer not in keys and time.monotonic() < deadline:
                 keys[viewer] = self._refresh(viewer)

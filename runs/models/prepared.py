@@ -6,7 +6,7 @@ A column may hold text, a number, a truth value or a time.
 
 from collections.abc import Callable, Iterable
 from datetime import datetime
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, TypeAlias, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections
@@ -41,7 +41,8 @@ def get(model: type[M], column: str, value: int | str | None, *, lock: bool = Fa
 
 def insert(row: Model) -> None:
     database, (sql, fields) = connections[DEFAULT_DB_ALIAS], _insert(type(row))
-    [(row.pk,)] = _run(database, sql, _stored(row, fields, database))
+    for (key,) in _run(database, sql, _stored(row, fields, database)):
+        row.pk = key
     _saved(row)
 
 
@@ -52,7 +53,8 @@ def update(row: Model, *columns: str) -> None:
 
 
 def values_of(row: Model) -> dict[str, object]:
-    return {name: getattr(row, name) for name in _fields(type(row))}
+    held = vars(row)
+    return {name: held[name] for name in _fields(type(row))}
 
 
 def _run(database: BaseDatabaseWrapper, sql: str, values: list[Any]) -> list[Any]:
@@ -72,8 +74,14 @@ def _saved(row: M) -> M:
 
 
 def _stored(row: Model, fields: Iterable[_Field], database: BaseDatabaseWrapper) -> list[Any]:
-    values = [getattr(row, field.attname) for field in fields]
-    return [database.ops.adapt_datetimefield_value(each) if isinstance(each, datetime) else each for each in values]
+    values = (getattr(row, field.attname) for field in fields)
+    return [_stored_time(each, database) if isinstance(each, datetime) else each for each in values]
+
+
+@lru_cache(maxsize=4)
+def _stored_time(moment: datetime, database: BaseDatabaseWrapper) -> object:
+    """All that a turn writes has the same time."""
+    return database.ops.adapt_datetimefield_value(moment)
 
 
 @cache
@@ -112,7 +120,7 @@ def _insert(model: type[Model]) -> tuple[str, list[_Field]]:
     meta = model._meta
     fields = [field for field in _fields(model).values() if field is not meta.auto_field]
     sql = f'INSERT INTO "{meta.db_table}" ({_listed(fields)}) VALUES ({_listed(fields, "%s")})'
-    return f'{sql} RETURNING "{meta.pk.column}"', fields
+    return f'{sql} RETURNING "{meta.pk.column}"' if meta.auto_field else sql, fields
 
 
 @cache
