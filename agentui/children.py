@@ -51,6 +51,8 @@ def _web(listener: int, on_ready: Callable[[], None]) -> None:
     )
     config.load()
     gc.freeze()  # or each full collection would stop every socket while it walks the loaded modules
+    # A transaction waits this long after each statement while another thread renders, and holds its lock meanwhile.
+    sys.setswitchinterval(0.0005)
     on_ready()
     uvicorn.Server(config).run(sockets=[socket.socket(fileno=listener)])
 

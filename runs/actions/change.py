@@ -47,8 +47,10 @@ class Change(Ledger):
         run = self.run
         job, queue = ("plan", "planning") if run.status == RunStatus.PLANNING else ("execute", "execution")
         async_task(f"runs.worker.jobs.{job}", run.pk, cluster=queue)
-        run.due_at = self.now + timedelta(seconds=min(3 * 2 ** min(run.wakes, 8), _LONGEST_BACK_OFF))
-        run.wakes += 1
+        # While a worker holds the run, the job may do nothing. If that worker is dead, the lease's end is the time.
+        if run.lease_until is None or run.lease_until <= self.now:
+            run.due_at = self.now + timedelta(seconds=min(3 * 2 ** min(run.wakes, 8), _LONGEST_BACK_OFF))
+            run.wakes += 1
 
     def seal(self) -> None:
         super().seal()

@@ -15,7 +15,7 @@ from runs.models import Run
 
 logger = logging.getLogger("agentui")
 
-_POLL = 0.02
+_POLL = 0.01
 # With Redis, a poll only finds what is not announced: text that a model is writing, and all else if Redis is away.
 _POLL_FOR_PROGRESS, _POLL_BEHIND_REDIS = 0.1, 1.0
 _PAUSE_AFTER_FAULT = 1.0

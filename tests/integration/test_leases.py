@@ -72,6 +72,17 @@ def test_a_second_job_leaves_a_held_run_alone(operator, probe):
     assert (operator.run(run)["status"], probe.calls) == ("succeeded", ["1"])
 
 
+def test_what_people_do_while_a_dead_worker_holds_a_run_does_not_put_off_its_recovery(operator, probe):
+    run = operator.start(plan(probe.step(1, "count")))
+    lease = claim(run, to_plan=False)
+    for _ in range(5):
+        operator.act(run, "pause")
+        operator.act(run, "resume")
+        work()  # each job finds the run held
+        assert Run.objects.get().due_at == lease.until
+    assert probe.calls == []
+
+
 def test_the_reaper_replaces_a_lost_job_once(operator, probe):
     run = operator.start(plan(probe.step(1, "count")))
     OrmQ.objects.all().delete()
