@@ -169,13 +169,12 @@ def test_each_api_call(cast, names):
 def test_each_socket(cast, names):
     def is_admitted(member, page):
         scope = {
-            "user": member.user if member else AnonymousUser(),
             "session": browser_of(member).session,
             "url_route": {"kwargs": {"name": page, "run": names["review"]}},
             "headers": [(b"host", b"localhost"), (b"origin", b"http://localhost")],
             "query_string": b"",
         }
-        return _admit(scope) is not None
+        return _admit(scope, member.user if member else AnonymousUser()) is not None
 
     wanted = dict.fromkeys(("inbox", "runs", "other"), MEMBERS) | dict.fromkeys(TABS, READERS)
     assert {page: " ".join(n for n, member in cast.items() if is_admitted(member, page)) for page in wanted} == wanted
