@@ -65,7 +65,7 @@ $(VENV)/.installed: requirements.txt requirements-indirect.txt | $(BIN)/pip
 	@$(INSTALL) -r requirements.txt
 	@touch $@
 
-# Most of these modules are never imported, and compiling them all is half of the install's time.
+# Most of these modules are never imported, so each is compiled when it is first used.
 $(VENV)/.installed-dev: $(wildcard requirements*.txt) | $(BIN)/pip
 	@echo "Installing requirements-dev.txt"
 	@$(INSTALL) --no-compile -r requirements-dev.txt

@@ -26,6 +26,11 @@ class Change(Ledger):
         self.run = run
         self._as_found = prepared.values_of(run)
 
+    @property
+    def is_leased(self) -> bool:
+        """A worker, alive or not, holds the run. It is then due when the lease ends."""
+        return self.run.lease_until is not None and self.run.lease_until > self.now
+
     def move(self, status: RunStatus) -> None:
         self.run.status, self.run.status_since = status, self.now
         self.run.expires_at = None
@@ -47,8 +52,7 @@ class Change(Ledger):
         run = self.run
         job, queue = ("plan", "planning") if run.status == RunStatus.PLANNING else ("execute", "execution")
         async_task(f"runs.worker.jobs.{job}", run.pk, cluster=queue)
-        # While a worker holds the run, the job may do nothing. If that worker is dead, the lease's end is the time.
-        if run.lease_until is None or run.lease_until <= self.now:
+        if not self.is_leased:  # or the back-off would put off the recovery from a dead worker
             run.due_at = self.now + timedelta(seconds=min(3 * 2 ** min(run.wakes, 8), _LONGEST_BACK_OFF))
             run.wakes += 1
 

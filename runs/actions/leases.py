@@ -62,7 +62,7 @@ def claim(run_id: int, *, to_plan: bool) -> Lease | None:
     """None if another worker holds the run, or it has no work of this kind."""
     with change(run_id, SYSTEM) as c:
         run = c.run
-        if (run.lease_until and run.lease_until > c.now) or to_plan != (run.status == RunStatus.PLANNING):
+        if c.is_leased or to_plan != (run.status == RunStatus.PLANNING):
             return None
         if run.lease_until:
             run.crashes += 1
@@ -86,7 +86,4 @@ def release(c: Change, *, due_at: datetime | None = None) -> None:
 def wake_if_due(run_id: int) -> None:
     with change(run_id, SYSTEM) as c:
         if c.run.due_at and c.run.due_at <= c.now:
-            if c.run.lease_until and c.run.lease_until > c.now:
-                c.run.due_at = c.run.lease_until
-            else:
-                c.wake()
+            c.wake()
