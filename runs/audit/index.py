@@ -1,6 +1,7 @@
 """Keeping the search index up with the record. It is done after the fact, so that no step waits for it."""
 
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 
 from django.db import IntegrityError, transaction
@@ -11,7 +12,7 @@ from runs.models import Chain, Event, Kind
 from runs.models.mentions import EventMentions, RunMentions
 
 # What is written in one transaction. On SQLite, workers wait for it.
-_BATCH_CHARACTERS = 150_000
+_BATCH_CHARACTERS, _BATCH_CHAINS = 150_000, 50
 _LOOK_ANYWAY = 30
 
 
@@ -35,7 +36,7 @@ def catch_up() -> None:
     for chain in behind().only("run").order_by("-run"):
         batch.append(_read(chain))
         size += sum(len(row.terms) for row in batch[-1].rows)
-        if size > _BATCH_CHARACTERS:
+        if size > _BATCH_CHARACTERS or len(batch) == _BATCH_CHAINS:
             _write(batch)
             batch, size = [], 0
     _write(batch)
@@ -61,12 +62,13 @@ def index_new_events() -> None:
         _last_look = look
 
 
-def _reached(chain: Chain) -> int:
-    return EventMentions.objects.filter(chain=chain).aggregate(seq=Max("seq"))["seq"] or 0
+def _reached(*chains: str) -> dict[str, int]:
+    return dict(EventMentions.objects.filter(chain__in=chains).values_list("chain").annotate(Max("seq")))
 
 
 def _read(chain: Chain) -> _Addition:
-    after, every = _reached(chain), chain.events.only("chain", "seq", "actor", "kind", "body").order_by("seq")
+    after = _reached(chain.pk).get(chain.pk, 0)
+    every = chain.events.only("chain", "seq", "actor", "kind", "body").order_by("seq")
     events = list(every.filter(seq__gt=after))
     # A trigger drops a chain's rows when its content is removed, but cannot see rows that are on their way.
     starts_over = after > 0 and any(event.kind == Kind.CONTENT_REMOVED for event in events)
@@ -79,27 +81,24 @@ def _read(chain: Chain) -> _Addition:
 
 
 def _write(batch: list[_Addition]) -> None:
-    if not any(addition.rows for addition in batch):
+    """In a few statements for all the chains together, since on SQLite every other writer waits for them."""
+    if not (additions := {addition.chain.pk: addition for addition in batch if addition.rows}):
         return
-    try:
-        with transaction.atomic():
-            for addition in batch:
-                if _reached(addition.chain) == addition.after:
-                    _add(addition)
-    except IntegrityError:
-        pass  # another server got there first; what is left is found at the next look
+    # Another server may get there first. What is left then is found at the next look.
+    with suppress(IntegrityError), transaction.atomic():
+        reached = _reached(*additions)
+        due = [addition for chain, addition in additions.items() if reached.get(chain, 0) == addition.after]
+        EventMentions.objects.filter(chain__in=[each.chain for each in due if each.starts_over]).delete()
+        EventMentions.objects.bulk_create(row for each in due for row in each.rows)
+        _add_to_runs([each for each in due if each.chain.run_id is not None])
 
 
-def _add(addition: _Addition) -> None:
-    chain = addition.chain
-    if addition.starts_over:
-        EventMentions.objects.filter(chain=chain).delete()
-    EventMentions.objects.bulk_create(addition.rows)
-    if chain.run_id is None:
-        return
-    stored = RunMentions.objects.filter(chain=chain)
-    earlier = "" if addition.starts_over or not addition.after else stored.values_list("terms", flat=True).first()
-    known = set((earlier or "").split())
-    found = known.union(*(row.terms.split() for row in addition.rows))
-    if found != known and not stored.update(terms=" ".join(found)):
-        RunMentions.objects.create(run_id=chain.run_id, chain=chain, terms=" ".join(found))
+def _add_to_runs(additions: list[_Addition]) -> None:
+    continued = [each.chain for each in additions if each.after and not each.starts_over]
+    earlier = dict(RunMentions.objects.filter(chain__in=continued).values_list("chain", "terms"))
+    changed = []
+    for each in additions:
+        known = set(earlier.get(each.chain.pk, "").split())
+        if (found := known.union(*(row.terms.split() for row in each.rows))) != known:
+            changed.append(RunMentions(run_id=each.chain.run_id, chain=each.chain, terms=" ".join(found)))
+    RunMentions.objects.bulk_create(changed, update_conflicts=True, unique_fields=["run"], update_fields=["terms"])
