@@ -12,14 +12,19 @@ from runs.worker.listing import list_servers
 from runs.worker.notifying import send_notices
 from runs.worker.policies import note_policy
 from runs.worker.reaper import reap_for_ever
+from runs.worker.rush import should_give_way
 
 logger = logging.getLogger("agentui")
 
-_CHORES: dict[Callable[[], None], float] = {send_notices: 1, note_policy: 1, list_servers: 1, index_new_events: 1}
-_PAUSE_AFTER_FAULT = 5
+_PAUSE, _PAUSE_AFTER_FAULT = 1, 5
 
 
-def _repeat(chore: Callable[[], None], seconds: float) -> None:
+def update_index() -> None:
+    if not should_give_way():
+        index_new_events()
+
+
+def _repeat(chore: Callable[[], None]) -> None:
     while True:
         try:
             chore()
@@ -29,10 +34,10 @@ def _repeat(chore: Callable[[], None], seconds: float) -> None:
         except Exception:
             logger.exception("%s broke; trying again.", chore.__name__)
             time.sleep(_PAUSE_AFTER_FAULT)
-        time.sleep(seconds)
+        time.sleep(_PAUSE)
 
 
 def do_chores() -> None:
-    for chore, seconds in _CHORES.items():
-        threading.Thread(target=_repeat, args=(chore, seconds), name=chore.__name__, daemon=True).start()
+    for chore in (send_notices, note_policy, list_servers, update_index):
+        threading.Thread(target=_repeat, args=(chore,), name=chore.__name__, daemon=True).start()
     reap_for_ever()
