@@ -7,6 +7,7 @@ import pytest
 from django.http import HttpResponse
 
 from agentui.handler import PooledHandler
+from tests.support.helpers import wait_for
 
 pytestmark = pytest.mark.django_db
 
@@ -14,10 +15,11 @@ pytestmark = pytest.mark.django_db
 class Gated(PooledHandler):
     def __init__(self):
         super().__init__()
-        self.gate, self.bodies = threading.Event(), []
+        self.gate, self.begun, self.bodies = threading.Event(), [], []
 
     def get_response(self, request):
-        if request.path != "/healthz":
+        if request.path == "/runs":
+            self.begun.append(request)
             self.gate.wait()
             self.bodies.append(request.body)
         return HttpResponse()
@@ -32,8 +34,7 @@ class Client:
         self.is_heard = asyncio.Event()
 
     async def receive(self):
-        if self.inbox.empty():
-            self.is_heard.set()  # the handler has the request, and now listens for a disconnect
+        self.is_heard.set()
         return await self.inbox.get()
 
 
@@ -68,3 +69,19 @@ def test_the_health_check_answers_while_every_page_and_action_waits():
             await asyncio.gather(*(client.task for client in clients))
 
     assert asyncio.run(probe())["status"] == 200
+
+
+def test_slow_actions_hold_up_no_page():
+    handler = Gated()
+
+    async def read():
+        clients = [Client(handler, "POST", "/runs") for _ in range(8)]
+        try:
+            await asyncio.to_thread(wait_for, lambda: len(handler.begun) == 8, "every action to begin")
+            clients.append(Client(handler, "GET", "/inbox"))
+            return await asyncio.wait_for(clients[-1].answers.get(), 60)
+        finally:
+            handler.gate.set()
+            await asyncio.gather(*(client.task for client in clients))
+
+    assert asyncio.run(read())["status"] == 200
