@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from runs.engine.checks.findings import Finding
 from runs.engine.policy.schema import Policy
 from runs.errors import Forbidden, NotFound
-from runs.models import Approval, Event, Kind, Origin, Role, Run, RunStatus, User
+from runs.models import Approval, Event, Kind, Origin, Role, Run, RunStatus, User, reads
 
 
 class Right(StrEnum):
@@ -36,12 +36,16 @@ def visible_runs(user: User) -> QuerySet[Run]:
     return Run.objects.all() if may(user, Right.SEE_ALL) else Run.objects.filter(requester=user)
 
 
+def may_see(user: User, run: Run) -> bool:
+    return run.requester_id == user.pk or may(user, Right.SEE_ALL)
+
+
 def no_such_run(run_id: int) -> NotFound:
     return NotFound("not_found", f"There is no run {run_id}, or you may not see it.")
 
 
 def require(user: User, right: Right, run: Run | None = None) -> None:
-    if run and run.requester_id != user.pk and not may(user, Right.SEE_ALL):
+    if run and not may_see(user, run):
         raise no_such_run(run.pk)
     if not may(user, right):
         raise Forbidden("forbidden", f"The {user.role} role may not {right}.")
@@ -68,7 +72,7 @@ def _approved_before(run: Run) -> int:
 
 def standing_approvals(run: Run, policy: Policy) -> list[Approval]:
     """Of a run under review: the approvals by people who could still give them."""
-    given = run.version.approvals.select_related("user", "findings", "overridden").order_by("pk") if run.version else ()
+    given = reads.approvals(run.version_id)
     return [a for a in given if a.user and may(a.user, Right.DECIDE) and not own_work(a.user, run, policy)]
 
 
@@ -80,7 +84,7 @@ def standing_overrides(run: Run, policy: Policy) -> set[Finding]:
 
 def already_approved(user: User, run: Run, policy: Policy) -> str | None:
     """Why this person's approval would add nothing, if that is so."""
-    approvers = [approval.user for approval in standing_approvals(run, policy)]
+    approvers = [approval.user for approval in standing_approvals(run, policy)] if policy.approvals > 1 else []
     if user in approvers and len(approvers) < policy.approvals:
         return "You have approved this version. It needs someone else too."
     return None
@@ -100,7 +104,7 @@ class Rights:
     @classmethod
     def of(cls, user: User, run: Run, policy: Policy) -> "Rights":
         barred = own = own_work(user, run, policy)
-        if policy.approvals > 1 and run.status == RunStatus.REVIEW:
+        if run.status == RunStatus.REVIEW:
             barred = already_approved(user, run, policy) or barred
         edit, decide, override = (may(user, right) for right in (Right.EDIT, Right.DECIDE, Right.OVERRIDE))
         return cls(edit, decide, override, may(user, Right.SEE_ALL), barred, own is not None)

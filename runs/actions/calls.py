@@ -5,7 +5,7 @@ from runs.actions.change import Change
 from runs.engine.llm.model import ModelError, OverBudget, Reply, Request, Usage
 from runs.engine.policy.schema import Policy
 from runs.engine.values import JsonObject
-from runs.models import Call, CallStatus, Kind
+from runs.models import Call, CallStatus, Kind, reads
 from runs.queries.usage import Spend
 
 
@@ -75,7 +75,7 @@ def settle(c: Change, call: Call, reply: Reply, cost: int | None, error: str | N
 
 def charge_lost(c: Change) -> None:
     """Nobody knows what a dead worker's calls used, so their reservations stand."""
-    for call in c.run.calls.filter(status=CallStatus.STARTED):
+    for call in reads.calls_under_way(c.run.pk):
         call.status = CallStatus.LOST
         call.save(update_fields=["status"])
         c.record(Kind.CALL_LOST, _spent(call))

@@ -13,7 +13,7 @@ from runs.actions.announcing import announce
 from runs.actions.outbox import queue_notices
 from runs.audit.ledger import Actor, Ledger
 from runs.engine.plans.status import StepStatus
-from runs.models import Chain, Kind, Run, RunStatus, prepared
+from runs.models import Chain, Kind, Run, RunStatus, Step, prepared, reads
 
 _LONGEST_BACK_OFF = 60
 _LONGEST_QUEUE = 20
@@ -37,15 +37,17 @@ class Change(Ledger):
 
     def end(self, status: RunStatus, error: str | None = None) -> None:
         """Steps that have not started never will. Those under way are left to their worker."""
-        idle = self.run.steps.filter(status__in=[StepStatus.PENDING, StepStatus.WAITING])
-        if self.run.lease_until is None:
-            idle |= self.run.steps.filter(status=StepStatus.RUNNING, sleeps_until__isnull=False)
-        for number in idle.order_by("number").values_list("number", flat=True):
-            self.record(Kind.STEP_CANCELLED, {"step": number})
-        idle.update(status=StepStatus.CANCELLED, sleeps_until=None)
+        for step in reads.unfinished_steps(self.run.pk):
+            if step.status != StepStatus.RUNNING or (step.sleeps_until and self.run.lease_until is None):
+                self.cancel(step)
         self.move(status)
         self.run.is_paused = False
         self.run.error = self.keep(error) if error else None
+
+    def cancel(self, step: Step) -> None:
+        step.status, step.sleeps_until = StepStatus.CANCELLED, None
+        prepared.update(step, "status", "sleeps_until")
+        self.record(Kind.STEP_CANCELLED, {"step": step.number})
 
     def wake(self) -> None:
         """Send a job, in this same transaction. The reaper sends another if nobody takes the run."""

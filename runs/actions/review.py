@@ -13,7 +13,7 @@ from runs.engine.policy.schema import Effect
 from runs.engine.toolkit.scope import Scope
 from runs.engine.values import Json
 from runs.errors import Blocked, Conflict, Forbidden, Stale
-from runs.models import Approval, Cause, Kind, Origin, Run, RunStatus, Version
+from runs.models import Approval, Cause, Kind, Origin, Run, RunStatus, Version, prepared, reads
 from runs.queries.past import Past
 from runs.queries.runs import get_run
 
@@ -40,13 +40,15 @@ def edit_plan(person: Person, run_id: int, number: int, plan: Json) -> int:
 def approve(person: Person, run_id: int, number: int, comment: str = "", override: str | None = None) -> None:
     with change(run_id, person) as c:
         require(person.user, Right.DECIDE, c.run)
+        if c.run.version_id:
+            [c.run.version] = reads.version(c.run.version_id)  # with its plan and files, in one query
         version = under_review(c.run, number, "approved")
         if c.run.expires_at and c.run.expires_at <= c.now:
             raise Conflict("wrong_state", f"The review of run {run_id} has expired, so it cannot be approved.")
         scope = installation.scope()
         if reason := own_work(person.user, c.run, scope.policy):
             raise Forbidden("self_approval", reason)
-        past = Past(c.run, scope)
+        past = Past(c.run, scope.for_one_look())
         override = typed_text(override or "", "reason")
         overridden = _to_override(person, c.run, past, override)
         # A policy that has changed since the person approved may need their override now.
@@ -69,9 +71,11 @@ def _add_approval(
     findings = c.keep([finding.model_dump() for finding in past.report.findings])
     waived = c.keep([finding.model_dump() for finding in overridden]) if overridden else None
     fields = {"findings": findings, "policy_hash": scope.policy_file.hash, "created_at": c.now}
-    Approval.objects.update_or_create(
-        version=version, user=c.actor.user, defaults=fields | ({"overridden": waived} if waived else {})
-    )
+    fields |= {"overridden": waived} if waived else {}
+    if any(each.user == c.actor.user for each in reads.approvals(version.pk)):
+        version.approvals.filter(user=c.actor.user).update(**fields)
+    else:
+        prepared.insert(Approval(version=version, user=c.actor.user, **fields))
     c.record(
         Kind.PLAN_APPROVED,
         {"version": version.number, "plan_hash": version.plan_hash, "policy_hash": scope.policy_file.hash},

@@ -11,7 +11,7 @@ from runs.audit.ledger import Person, new_content
 from runs.engine.planners.modes import Mode, exploring
 from runs.engine.values import Json, dumps
 from runs.errors import Conflict
-from runs.models import Chain, Kind, Origin, Run, RunStatus, User
+from runs.models import Chain, Kind, Origin, Run, RunStatus, User, prepared
 
 
 def submit(
@@ -37,7 +37,7 @@ def submit(
                 raise Conflict("key_reused", f"This Idempotency-Key was used for run {earlier.pk}, with another body.")
             return earlier
         now = timezone.now()
-        run = Run.objects.create(
+        run = Run(
             requester=person.user,
             task=content,
             execute=execute,
@@ -46,7 +46,8 @@ def submit(
             status=RunStatus.PLANNING,
             status_since=now,
         )
-        change = Change(run, Chain.objects.create(name=f"run-{run.pk}", run=run), person)
+        prepared.insert(run)
+        change = Change(run, prepared.insert(Chain(name=f"run-{run.pk}", run=run)), person)
         copied = {"copy_of": copy_of} if copy_of else {}
         change.record(Kind.RUN_SUBMITTED, {"execute": execute, "mode": mode} | copied, task=content)
         if draft:

@@ -18,7 +18,7 @@ from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
 from runs.engine.values import Json, JsonObject, storable
-from runs.models import Cause, Kind, Origin, RunStatus, Step, Version
+from runs.models import Cause, Kind, Origin, RunStatus, Step, Version, prepared, reads
 
 _KINDS = {Origin.HUMAN: Kind.PLAN_EDITED, Origin.REPLAN: Kind.PLAN_REPLANNED, Origin.DRIFT: Kind.PLAN_DRIFTED}
 
@@ -35,12 +35,14 @@ class Draft:
     def of(cls, source: Json, scope: Scope, history: History | None = None) -> "Draft":
         try:
             # Masked first, so that the hash is that of the plan which is stored.
-            plan = read_plan(storable(read_plan(source).data(), masking.mask))
+            plan = read_plan(source)
+            if (masked := storable(data := plan.data(), masking.mask)) != data:
+                plan = read_plan(masked)
         except unreadable.TooLarge as error:
             raise errors.TooLarge("plan_too_large", str(error)) from None
         except unreadable.Unreadable as error:
             raise errors.Refusal("unreadable_plan", str(error)) from None
-        history = history or History()
+        history, scope = history or History(), scope.for_one_look()
         if contradiction := history.contradiction(plan):
             raise errors.Conflict("locked_step", contradiction)
         calls = Call.all_planned(plan.steps, scope)
@@ -62,7 +64,7 @@ def add_version(
     run, previous = c.run, c.run.version
     if previous:
         withdraw_confirmations(c)
-    run.version = version = Version.objects.create(
+    version = Version(
         run=run,
         number=previous.number + 1 if previous else 1,
         source=c.keep(draft.plan.data()),
@@ -77,6 +79,7 @@ def add_version(
         cause=c.keep(cause.model_dump()) if cause else None,
         created_at=c.now,
     )
+    run.version = prepared.insert(version)
     named = {"version": version.number, "origin": origin, "planner": planner or None, "plan_hash": version.plan_hash}
     c.record(
         _KINDS.get(origin, Kind.PLAN_PROPOSED) if previous else Kind.PLAN_PROPOSED,
@@ -122,23 +125,24 @@ def set_running(c: Change, version: Version) -> None:
         c.end(RunStatus.APPROVED)
         c.record(Kind.RUN_APPROVED, approved)
         return
-    _drop_unplanned(c, version.plan)
-    c.run.steps.filter(status=StepStatus.PENDING).update(retries=0)
-    Step.objects.bulk_create((Step(run=c.run, number=number) for number in version.plan.by_id), ignore_conflicts=True)
+    _line_up(c, version.plan)
     c.move(RunStatus.RUNNING)
     c.run.is_over_budget, c.run.crashes = False, 0
     c.record(Kind.RUN_STARTED, approved, tools=fingerprints(version.plan.steps, installation.scope()) or None)
     c.wake()
 
 
-def _drop_unplanned(c: Change, plan: Plan) -> None:
-    """Left pending, steps that are no longer in the plan would be cancelled when the run succeeds."""
-    for step in c.run.steps.filter(status=StepStatus.PENDING).order_by("number"):
+def _line_up(c: Change, plan: Plan) -> None:
+    """A row for each of the plan's steps. Left pending, the others would be cancelled when the run succeeds."""
+    rows = {step.number: step for step in reads.steps(c.run.pk)}
+    for step in (step for step in rows.values() if step.status == StepStatus.PENDING):
         if step.number in plan.by_id:
-            continue
-        if step.attempt_id is None:
+            step.retries = 0
+            prepared.update(step, "retries")
+        elif step.attempt_id is None:
             step.delete()
         else:
-            step.status = StepStatus.CANCELLED
-            step.save(update_fields=["status"])
-            c.record(Kind.STEP_CANCELLED, {"step": step.number})
+            c.cancel(step)
+    for number in plan.by_id:
+        if number not in rows:
+            prepared.insert(prepared.new(Step, run_id=c.run.pk, number=number))

@@ -22,7 +22,7 @@ from runs.engine.plans import syntax, unreadable
 from runs.engine.text import NotText, decode, repair
 from runs.engine.values import Json, place
 from runs.errors import Blocked, Refusal, Stale, TooLarge
-from runs.models import Token
+from runs.models import Token, reads
 from runs.queries.notices import Notification
 
 
@@ -32,9 +32,7 @@ class ApiRequest(HttpRequest):
 
 class BearerToken(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> Person | None:
-        tokens = Token.objects.select_related("user").filter(user__is_active=True)
-        found = tokens.filter(digest=Token.digest_of(token.strip())).first()
-        return Person(found.user, "token") if found else None
+        return next((Person(user, "token") for user in reads.token_holder(Token.digest_of(token.strip()))), None)
 
 
 class _StrictParser(Parser):

@@ -16,7 +16,7 @@ from runs.engine.plans.schema import Plan
 from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
-from runs.models import Attempt, Cause, Kind, Origin, Run, Step, Version
+from runs.models import Cause, Kind, Run, Step, Version, reads
 from runs.queries.events import entries, events_of, latest
 
 _FINISHED = (StepStatus.SUCCEEDED, StepStatus.SKIPPED)
@@ -33,8 +33,8 @@ def cause_of(version: Version) -> Cause | None:
 
 
 def overrides_of(version: Version) -> set[Finding]:
-    approvals = version.approvals.exclude(overridden=None).select_related("overridden")
-    return {Finding.model_validate(each) for a in approvals if a.overridden for each in a.overridden.value}
+    overridden = filter(None, (approval.overridden for approval in reads.approvals(version.pk)))
+    return {Finding.model_validate(each) for findings in overridden for each in findings.value}
 
 
 class Past:
@@ -47,17 +47,16 @@ class Past:
 
     @cached_property
     def _rows(self) -> list[Step]:
-        return list(self._run.steps.select_related("attempt__call", "attempt__left").order_by("number"))
+        return reads.steps(self._run.pk)
 
     @cached_property
     def baseline(self) -> dict[str, str]:
         """Each file as the version saw it, or as the run itself has since left it."""
         files = dict(self._version.files.value)
-        for approval in entries(events_of(self._run, Kind.PLAN_APPROVED), only=["files"]):
+        for approval in entries(reads.events(self._run.pk, Kind.PLAN_APPROVED), only=["files"]):
             if approval.data["version"] == self._version.number:
                 files = (approval.data.get("files") or {}) | files
-        attempts = Attempt.objects.filter(step__run=self._run, version=self._version.number).exclude(left=None)
-        for attempt in attempts.select_related("left").order_by("started_at", "pk") if self._rows else ():
+        for attempt in reads.attempts_that_left_files(self._run.pk, self._version.number):
             left = attempt.left.value if attempt.left else {}
             files = files | left if attempt.side_effect else left | files
         return files
@@ -124,8 +123,7 @@ class Past:
 
     @cached_property
     def drift(self) -> Drift:
-        drifted = self._run.versions.filter(origin=Origin.DRIFT).select_related("cause")
-        causes = map(cause_of, drifted if self._version.number > 1 else ())
+        causes = map(cause_of, reads.drift_versions(self._run.pk))
         stops = Counter(change.path for cause in causes if cause for change in cause.files)
         standings = {row.number: _standing(row) for row in self._rows}
         return find_drift(self._plan, self.scope, self.baseline, standings, stops)

@@ -1,16 +1,14 @@
 """One run as it stands, for pages and the API."""
 
 from collections import defaultdict
-from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
-from functools import cache
 
 from django.db.models import QuerySet
 from django.utils.functional import cached_property  # Python 3.11's own holds one lock for all instances
 
 from runs import installation
-from runs.access import no_such_run, standing_approvals, standing_overrides, visible_runs
+from runs.access import may_see, no_such_run, standing_approvals, standing_overrides
 from runs.audit.stand_ins import MARK
 from runs.engine.checks.findings import Finding, Report
 from runs.engine.checks.planned import Call as PlannedCall
@@ -19,7 +17,7 @@ from runs.engine.plans.graph import Graph
 from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.scope import Scope
 from runs.engine.values import Json, as_text, shorten
-from runs.models import Approval, Call, CallStatus, Content, Kind, Run, RunStatus, Shown, Step, User
+from runs.models import Approval, Call, Content, Kind, Run, RunStatus, Shown, Step, User, reads
 from runs.queries.events import events_of
 from runs.queries.past import Past, overrides_of
 from runs.queries.searches import Search, searches_of
@@ -31,14 +29,14 @@ _UNSETTLED = (StepStatus.RUNNING, StepStatus.UNKNOWN)
 
 
 def with_details(runs: QuerySet[Run]) -> QuerySet[Run]:
-    return runs.select_related("requester", "task", "error", "chain", "version__source", "version__author")
+    return runs.select_related(*reads.RUN_DETAILS)
 
 
 def get_run(user: User, run_id: int) -> Run:
-    run = with_details(visible_runs(user)).filter(pk=run_id).first()
-    if run is None:
+    found = reads.run(run_id)
+    if not (found and may_see(user, found[0])):
         raise no_such_run(run_id)
-    return run
+    return found[0]
 
 
 def title_of(run: Run) -> str:
@@ -85,19 +83,12 @@ class StepState:
         return (self.finished_at - self.started_at).total_seconds() if self.started_at and self.finished_at else None
 
 
-def _remembering(scope: Scope) -> Scope:
-    """For one look at a run, which asks about each path for its finding, its card and its diff. Never for a call."""
-    rules = copy(scope.workspace.rules)
-    rules.judge = cache(scope.workspace.rules.judge)  # type: ignore[method-assign]
-    return replace(scope, workspace=replace(scope.workspace, rules=rules))
-
-
 class RunState:
     """Each part is loaded when it is first asked for."""
 
-    def __init__(self, run: Run, scope: Scope | None = None) -> None:
-        self.run = run
-        self.scope = _remembering((scope or installation.scope()).for_run(execute=run.execute))
+    def __init__(self, run: Run, scope: Scope | None = None, *, just_checked: bool = False) -> None:
+        self.run, self._just_checked = run, just_checked
+        self.scope = (scope or installation.scope()).for_run(execute=run.execute).for_one_look()
         self.plan = run.plan
         self.in_review = run.status == RunStatus.REVIEW
 
@@ -149,13 +140,12 @@ class RunState:
     def approvals(self) -> list[Approval]:
         if self.in_review:
             return standing_approvals(self.run, self.scope.policy)
-        version = self.run.version
-        return list(version.approvals.select_related("user", "findings").order_by("pk")) if version else []
+        return reads.approvals(self.run.version_id)
 
     @cached_property
     def report(self) -> Report:
         """Under review, what the policy says now. Later, what it said when the plan was decided on."""
-        if self.in_review:
+        if self.in_review and not self._just_checked:
             return Past(self.run, self.scope).report
         recorded = self.approvals[-1] if self.approvals else self.run.version
         return Report.of(findings_in(recorded.findings) if recorded else [])
@@ -168,8 +158,7 @@ class RunState:
 
     @cached_property
     def _steps(self) -> dict[int, StepState]:
-        rows = self.run.steps.select_related("output", "error", "attempt__call", "attempt__confirmed_by")
-        return {row.number: StepState.of(row) for row in rows}
+        return {row.number: StepState.of(row) for row in reads.steps_with_results(self.run.pk)}
 
     def step(self, number: int) -> StepState:
         return self._steps.get(number, self._unstarted)
@@ -183,7 +172,7 @@ class RunState:
     def calls(self) -> dict[int | None, list[Call]]:
         """By step, with the planner's under None. A call that is under way has only a reservation."""
         by_step = defaultdict(list)
-        for call in self.run.calls.exclude(status=CallStatus.STARTED).order_by("pk"):
+        for call in reads.ended_calls(self.run.pk):
             by_step[call.step].append(call)
         return dict(by_step)
 

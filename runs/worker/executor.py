@@ -18,8 +18,7 @@ from runs.engine.plans.status import StepStatus
 from runs.engine.schedule import Outlook, Schedule
 from runs.engine.toolkit.tool import Input
 from runs.engine.values import Json
-from runs.models import Kind, Run, RunStatus, Step
-from runs.queries.events import events_of
+from runs.models import Kind, Run, RunStatus, Step, reads
 from runs.queries.past import overrides_of
 from runs.worker.asking import Asker, current_model
 from runs.worker.attempt import run_attempt
@@ -54,7 +53,7 @@ class Executor:
         self._writer = writer
         self._flights: dict[int, _Flight] = {}
         self._model = current_model()
-        run = Run.objects.get(pk=writer.lease.run_id)
+        [run] = reads.run(writer.lease.run_id)
         self._is_approved = _is_approved(run)
         if self._is_approved and run.version:
             self._plan, self._version = run.version.plan, run.version
@@ -77,10 +76,10 @@ class Executor:
 
     def _load(self) -> None:
         self._writer.catch_up()
-        run = Run.objects.get(pk=self._writer.lease.run_id)
+        [run] = reads.run(self._writer.lease.run_id)
         # Paused, edited and approved again while we looked away, the run is on a plan that we have not checked.
         self._is_running = run.status == RunStatus.RUNNING and run.version_id == self._version.pk
-        rows = run.steps.select_related("output", "attempt__call")
+        rows = reads.steps_with_results(run.pk)
         self._rows = {row.number: row for row in rows if row.number in self._plan.by_id}
         self._schedule = Schedule(self._plan, {n: StepStatus(row.status) for n, row in self._rows.items()})
         self._schedule.is_held = self._is_paused = run.is_paused
@@ -238,7 +237,7 @@ class Executor:
 
 def _is_approved(run: Run) -> bool:
     """The hash comes from a signed event, because whoever can change the plan can change its row's hash too."""
-    started = events_of(run, Kind.RUN_STARTED).last()
+    started = next(reversed(reads.events(run.pk, Kind.RUN_STARTED)), None)
     if started is None or not is_sealed(started):
         return False
     try:

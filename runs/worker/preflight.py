@@ -14,14 +14,14 @@ from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.http import Http
 from runs.engine.toolkit.targets import Target
 from runs.engine.toolkit.tool import Need
-from runs.models import Run
+from runs.models import Run, reads
 from runs.worker.listing import reach
 from runs.worker.writer import Writer
 
 
 def preflight(lease: Lease) -> None:
     """Pauses the run if something is missing. Resuming it checks again."""
-    run, scope = Run.objects.select_related("version__source").get(pk=lease.run_id), installation.scope()
+    [run], scope = reads.run(lease.run_id), installation.scope()
     try:
         planned = Call.all_planned(run.plan.steps, scope)
     except ValueError:

@@ -6,7 +6,7 @@ from runs.engine.checks.drift import changed_files
 from runs.engine.checks.planned import Call
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
-from runs.models import Kind, Run
+from runs.models import Kind, Run, reads
 from runs.queries.events import entries, events_of
 from runs.queries.past import Past
 from runs.worker.writer import Writer
@@ -23,8 +23,8 @@ class Watch:
         self.effects = past.history().effects
         calls = Call.all_planned(run.plan.steps if self.baseline else (), scope)
         self.read = frozenset(path for call in calls for path in call.files(Access.READ))
-        approval = run.version.approvals.last() if run.version else None
-        self._approved: _Sight = (approval.policy_hash if approval else "", {}, {})
+        approvals = reads.approvals(run.version_id)
+        self._approved: _Sight = (approvals[-1].policy_hash if approvals else "", {}, {})
         self._judged = self._approved
 
     def note(self, files: Mapping[str, str], *, side_effect: bool) -> None:

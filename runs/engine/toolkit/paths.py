@@ -45,9 +45,10 @@ class PathRules:
         name = given.replace("\\", "/")
         if "\0" in name or len(name) > 4096:
             return Verdict(given, "invalid", "This is not a usable file name.")
-        real = Path(os.path.realpath(self.root / name))
+        named = self.root / name
+        real = Path(os.path.realpath(named))
         # At a loop, realpath gives up and leaves the links after it unresolved.
-        if os.path.realpath(real) != str(real):
+        if real != named and os.path.realpath(real) != str(real):
             return Verdict(given, "invalid", f"`{shown}` runs through a loop of links.")
         if re.match(r"[A-Za-z]:/", name) or not real.is_relative_to(self.root):
             return Verdict(given, "outside", f"`{shown}` leads outside the workspace. Use a path inside it.")
@@ -55,7 +56,7 @@ class PathRules:
         if self._is_protected(real):
             return Verdict(path, "denied", f"`{shown}` belongs to agentui itself. No policy opens it to a plan.")
         # A link is denied by its own name as well as by its target's.
-        for candidate in (path, posixpath.relpath(self.root / name, self.root)):
+        for candidate in [path] if real == named else [path, posixpath.relpath(named, self.root)]:
             if pattern := self._denying(candidate):
                 advice = "Choose another file, or remove this step."
                 return Verdict(path, "denied", f"The policy denies `{pattern}` (paths.deny). {advice}")

@@ -1,7 +1,9 @@
 """Everything that a plan is checked against and runs in."""
 
 from collections.abc import Iterable, Mapping
+from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import TypeAlias
 
@@ -48,6 +50,12 @@ class Scope:
             return self
         policy_file = replace(self.policy_file, error=self.policy_file.error or self.external_error)
         return replace(self, policy_file=policy_file, catalog={**self.catalog, **self.external}, outages={})
+
+    def for_one_look(self) -> "Scope":
+        """Judges each path once, though it is asked for its finding, its fingerprint and its diff. Never for a call."""
+        rules = copy(self.workspace.rules)
+        rules.judge = cache(self.workspace.rules.judge)  # type: ignore[method-assign]
+        return replace(self, workspace=replace(self.workspace, rules=rules))
 
     def outage(self, tool: str) -> str | None:
         if known := self.catalog.get(tool):  # by name, a server `git` would claim the tools of `git.work`
