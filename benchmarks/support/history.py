@@ -39,14 +39,15 @@ def _report(count, path):
 
 
 def _make_originals(messages):
-    """Six reports, of which one needs an override; a replan; a rejection; a cancellation; and one that still waits."""
+    """Six reports, one with an override and one stopped at its write; a replan; a rejection; a cancellation; a wait."""
     requester, operator, admin = (Member(role, role) for role in ("requester", "operator", "admin"))
     for number, count in enumerate((18, 24, 30, 36, 42, 28)):
         path, override = ("notes.md", {"override": "Agreed"}) if number == 5 else (f"reports/r{number}.md", {})
         messages.will(f"The endpoint is set in src/config.py. {_PROSE}")
         run = requester.submit(_report(count, path), f"Report on the endpoint for {_TICKET}")
         (admin if override else operator).approve(run, comment=f"Checked {_TICKET}", **override)
-        assert operator.decide(run, count + 2, "confirm")["status"] == "succeeded"
+        decision, outcome = ("reject", "rejected") if number == 2 else ("confirm", "succeeded")
+        assert operator.decide(run, count + 2, decision)["status"] == outcome
     failing = step(21, "read_file", 20, path="README.md") | {"expect": {"contains": "RETRY_LIMIT"}}
     messages.will(plan(step(22, "read_file", path="src/config.py"), explanation="The limit is in the config."))
     run = operator.submit(plan(*_searches(20), failing), f"Check the retry limit for {_TICKET}")

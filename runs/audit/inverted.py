@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from django.db import connection, transaction
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.db.models.expressions import RawSQL
 
 from runs.models import Event
@@ -24,6 +24,12 @@ def having(model: type[Mentions], terms: Iterable[str], between: tuple[int, int]
         key, match = "rowid", f"{table}_fts WHERE {table}_fts MATCH %s"
     within = f" AND {key} BETWEEN %s AND %s" if between else ""
     return RawSQL(f"SELECT {key} FROM {match}{within}", [" ".join(sorted(terms)), *(between or ())])
+
+
+def holds(terms: Iterable[str]) -> Exists:
+    """That an event has all of these terms. For a few events, where `having` would list the matches among all."""
+    # Terms are of one length and hold no space, so one is never found inside others.
+    return Exists(EventMentions.objects.filter(*(Q(terms__contains=each) for each in terms), event=OuterRef("pk")))
 
 
 def newest(matches: RawSQL, among: QuerySet[Event], most: int) -> RawSQL:

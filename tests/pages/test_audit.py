@@ -14,7 +14,7 @@ from runs.audit.leaks import Leak
 from runs.audit.ledger import SYSTEM
 from runs.models import Chain, Event, Kind, Run
 from runs.models.mentions import EventMentions, RunMentions
-from runs.queries import paging
+from runs.queries import audit, paging
 from runs.web import sheets
 from tests.support.desk import FAILING, READ, UNLISTED, WRITE, found, listed, rows_in, sheet, text_of
 from tests.support.helpers import plan, step
@@ -84,6 +84,28 @@ def test_events_are_found_by_text_person_status_run_and_date(written, operator, 
     assert len(found(auditor, since=timezone.now().date())) == Event.objects.count()
     assert found(auditor, until="2020-01-01") == []
     assert found(auditor, q="pem") == []  # the policy's text is in every approval
+
+
+@pytest.mark.parametrize("is_rare", [True, False])
+def test_a_search_finds_the_same_whichever_index_leads(written, operator, auditor, monkeypatch, is_rare):
+    monkeypatch.setattr(audit, "_is_rare", lambda status: is_rare)
+    waiting = operator.submit(READ, task="Ask finance")
+    index.catch_up()
+    today = timezone.now().date()
+    searches = [
+        ({"status": "succeeded", "q": "finance"}, ["plan.approved"]),
+        ({"status": "review", "q": "finance", "since": today, "until": today}, ["run.submitted"]),
+        ({"status": "succeeded", "q": "finance invoices"}, []),  # in one run, but in no one event
+        ({"status": "succeeded", "person": "operator", "kind": "decisions"}, ["plan.approved"]),
+        ({"status": "succeeded", "tool": "write_file", "person": "admin"}, ["step.confirmed"]),
+        ({"status": "review", "person": "requester"}, []),
+        ({"status": "review", "kind": "system"}, []),
+        ({"status": "review", "run": written}, []),
+        ({"run": waiting, "q": "finance"}, ["run.submitted"]),
+    ]
+    for filters, kinds in searches:
+        on_page = re.findall(r'href="/audit/events/[^"]+"', auditor.pages.get("/audit", filters).text)
+        assert (found(auditor, **filters), len(on_page)) == (kinds, len(kinds)), filters
 
 
 def test_overrides_are_found_and_show_what_was_overridden(admin, auditor):
