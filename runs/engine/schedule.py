@@ -48,6 +48,11 @@ class Schedule:
             else:
                 self._ready.discard(each)
 
+    @property
+    def ready(self) -> frozenset[int]:
+        """The pending steps whose dependencies are done."""
+        return frozenset(self._ready)
+
     def next_step(self, max_parallel: int) -> int | None:
         """A step that may start now. A failure stops new steps from starting."""
         if self._is_stopped or len(self._having[StepStatus.RUNNING]) >= max_parallel:

@@ -17,6 +17,7 @@ from runs.audit.verify import is_sealed
 from runs.engine.plans.status import StepStatus
 from runs.engine.schedule import Outlook, Schedule
 from runs.engine.toolkit.tool import Input
+from runs.engine.toolkit.tripwire import Tripwire
 from runs.engine.values import Json
 from runs.models import Kind, Run, RunStatus, Step, reads
 from runs.queries.past import overrides_of
@@ -52,7 +53,7 @@ class Executor:
     def __init__(self, writer: Writer) -> None:
         self._writer = writer
         self._flights: dict[int, _Flight] = {}
-        self._model = current_model()
+        self._model, self._wire = current_model(), Tripwire()
         [run] = reads.run(writer.lease.run_id)
         self._is_approved = _is_approved(run)
         if self._is_approved and run.version:
@@ -73,6 +74,7 @@ class Executor:
             self._report_late()
         finally:
             self._stop_reads()
+            self._wire.close()
 
     def _load(self) -> None:
         self._writer.catch_up()
@@ -83,7 +85,7 @@ class Executor:
         self._rows = {row.number: row for row in rows if row.number in self._plan.by_id}
         self._schedule = Schedule(self._plan, {n: StepStatus(row.status) for n, row in self._rows.items()})
         self._schedule.is_held = self._is_paused = run.is_paused
-        self._watch = Watch(self._writer, run, installation.scope())
+        self._watch = Watch(self._writer, run, installation.scope(), self._wire)
         self._outputs: dict[int, Json] = {n: row.output.value for n, row in self._rows.items() if row.output}
         self._cut = {number for number, row in self._rows.items() if row.output_is_cut}
         for flight in self._flights.values():
@@ -156,7 +158,8 @@ class Executor:
         if self._schedule.next_step(max_parallel=len(self._rows)) is None:
             return moves
         scope, results = installation.scope(), self._results
-        if self._watch.is_stirred(scope):
+        has_effect = any(scope.has_side_effect(self._plan.by_id[number].tool) for number in self._schedule.ready)
+        if self._watch.is_stirred(scope, before_side_effect=has_effect):
             if has_news:
                 self._writer.behind = True  # commit the results first: staleness is judged from the database
                 return moves

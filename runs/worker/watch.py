@@ -6,6 +6,7 @@ from runs.engine.checks.drift import changed_files
 from runs.engine.checks.planned import Call
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
+from runs.engine.toolkit.tripwire import Tripwire
 from runs.models import Kind, Run, reads
 from runs.queries.events import entries, events_of
 from runs.queries.past import Past
@@ -15,9 +16,9 @@ _Sight = tuple[str, dict[str, str], dict[str, str | None]]  # the policy's hash,
 
 
 class Watch:
-    def __init__(self, writer: Writer, run: Run, scope: Scope) -> None:
+    def __init__(self, writer: Writer, run: Run, scope: Scope, wire: Tripwire) -> None:
         past = Past(run, scope)
-        self._writer, self._run = writer, run
+        self._writer, self._run, self._wire = writer, run, wire
         self.baseline = past.baseline
         self._tools = past.approved_tools
         self.effects = past.history().effects
@@ -26,6 +27,8 @@ class Watch:
         approvals = reads.approvals(run.version_id)
         self._approved: _Sight = (approvals[-1].policy_hash if approvals else "", {}, {})
         self._judged = self._approved
+        self._changed: dict[str, str] = {}
+        self._wired_for: object = None
 
     def note(self, files: Mapping[str, str], *, side_effect: bool) -> None:
         if side_effect:
@@ -34,18 +37,26 @@ class Watch:
         else:
             self.baseline = {**files, **self.baseline}
 
-    def is_stirred(self, scope: Scope) -> bool:
+    def is_stirred(self, scope: Scope, *, before_side_effect: bool) -> bool:
         """Cheap. True if `is_stale` has not yet judged things as they stand."""
-        return self._judged != self._sight(scope)
+        if before_side_effect:
+            return self._judged != self._sight(scope, changed_files(self.baseline, scope.workspace))
+        rules = scope.workspace.rules
+        if self._wired_for != (rules, self.baseline) or not self._wire.is_quiet():
+            self._wired_for = rules, dict(self.baseline)
+            self._wire.set(rules.root, [path for path in self.baseline if not rules.is_volatile(path)])
+            self._changed = changed_files(self.baseline, scope.workspace)
+        return self._judged != self._sight(scope, self._changed)
 
-    def _sight(self, scope: Scope) -> _Sight:
+    def _sight(self, scope: Scope, changed: dict[str, str]) -> _Sight:
         now = {name: scope.catalog[name].fingerprint if name in scope.catalog else None for name in self._tools}
         tools = {name: fingerprint for name, fingerprint in now.items() if fingerprint != self._tools[name]}
-        return scope.policy_file.hash, changed_files(self.baseline, scope.workspace), tools
+        return scope.policy_file.hash, changed, tools
 
     def is_stale(self, scope: Scope) -> bool:
         """Reads the run from the database, so every result must be committed. Records changes that only warn."""
-        sight, past = self._sight(scope), Past(self._run, scope)
+        self._changed = changed_files(self.baseline, scope.workspace)
+        sight, past = self._sight(scope, self._changed), Past(self._run, scope)
         if past.staleness():
             return True
         self._judged = sight

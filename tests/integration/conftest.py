@@ -4,7 +4,7 @@ from runs.audit.verify import verify_chain
 from runs.models import Chain
 from runs.worker import asking
 from tests.support.helpers import step
-from tests.support.tools import calls
+from tests.support.tools import Hold, calls
 
 
 @pytest.fixture(autouse=True)
@@ -52,6 +52,23 @@ class Probe:
 def probe(policy, tmp_path):
     policy()
     return Probe(tmp_path)
+
+
+@pytest.fixture
+def meanwhile(monkeypatch):
+    """Has something happen while the step whose note is "meanwhile" runs."""
+
+    def arrange(happen):
+        real = Hold.run
+
+        async def run(self, args, context):
+            if args.note == "meanwhile":
+                happen()
+            return await real(self, args, context)
+
+        monkeypatch.setattr(Hold, "run", run)
+
+    return arrange
 
 
 @pytest.fixture

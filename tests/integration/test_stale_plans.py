@@ -8,7 +8,6 @@ from runs.engine.tools.writing import WriteFile
 from runs.models import Version
 from tests.support.helpers import plan, step
 from tests.support.inline import codes, refusal, statuses, work
-from tests.support.tools import Hold
 
 pytestmark = pytest.mark.usefixtures("sound_record")
 NOTES = "reports/notes.md"
@@ -29,23 +28,6 @@ def notes(home):
     file.parent.mkdir()
     file.write_text("first\n")
     return file
-
-
-@pytest.fixture
-def meanwhile(monkeypatch):
-    """Has something happen while the step whose note is "meanwhile" runs."""
-
-    def arrange(happen):
-        real = Hold.run
-
-        async def run(self, args, context):
-            if args.note == "meanwhile":
-                happen()
-            return await real(self, args, context)
-
-        monkeypatch.setattr(Hold, "run", run)
-
-    return arrange
 
 
 @pytest.fixture

@@ -1,0 +1,48 @@
+"""A plan with so many files that they are opened only when the system has told of a change."""
+
+import mmap
+import sys
+
+import pytest
+
+from runs.engine.toolkit.tripwire import FEWEST_FILES
+from runs.engine.toolkit.workspace import Workspace
+from tests.engine.helpers import put
+from tests.support.helpers import plan, step
+from tests.support.inline import work
+
+COUNT = FEWEST_FILES + 2
+
+
+@pytest.fixture
+def reads(home, policy):
+    policy("max_steps = 100")
+    put(home.workspace, {f"notes/{number}.md": "old" for number in range(1, COUNT + 1)})
+    return [step(n, "read_file", *[n - 1] * (n > 1), path=f"notes/{n}.md") for n in range(1, COUNT + 1)]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="about Linux itself")
+def test_untouched_files_are_compared_once(operator, reads, monkeypatch):
+    run, compared, real = operator.start(plan(*reads)), [], Workspace.states
+    monkeypatch.setattr(Workspace, "states", lambda self, paths: compared.append(len(paths)) or real(self, paths))
+    work()
+    assert (operator.run(run)["status"], compared) == ("succeeded", [COUNT])
+
+
+def test_a_change_is_noticed_before_the_very_next_read(operator, probe, reads, home, meanwhile):
+    meanwhile(lambda: (home.workspace / "notes/1.md").write_text("new"))
+    held = probe.step(90, "hold", COUNT, note="meanwhile")
+    run = operator.execute(plan(*reads, held, step(91, "list_files", 90), probe.step(92, "count", 91)))
+    assert (run["status"], [each["status"] for each in run["steps"][-3:]]) == (
+        "review",
+        ["succeeded", "pending", "pending"],
+    )
+
+
+def test_a_change_that_the_system_does_not_tell_of_still_stops_a_side_effect(operator, probe, reads, home, meanwhile):
+    with (home.workspace / "notes/1.md").open("r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
+        meanwhile(lambda: mapped.write(b"new"))
+        held = probe.step(90, "hold", COUNT, note="meanwhile")
+        run = operator.execute(plan(*reads, held, probe.step(91, "count", 90)))
+    assert (run["status"], run["steps"][-1]["status"]) == ("review", "pending")
+    assert "`notes/1.md` was changed" in run["findings"][0]["message"]
