@@ -51,3 +51,15 @@ def test_someone_whose_rights_have_changed_gets_their_own_page(home, run):
     audience.members[2].approve(run)
     sent = map("".join, zip(*(audience.look() for _ in range(4)), strict=True))
     assert ["You have approved this version" in text for text in sent] == [False, False, True, False]
+
+
+def test_news_goes_out_before_the_peers_have_their_turns_but_never_twice_in_a_row(operator, run, monkeypatch):
+    audience = Audience(run, 4)
+    monkeypatch.setattr(refresher, "_TIME_FOR_PEERS", 3_600)
+
+    def turns_after_an_edit(seconds):
+        operator.edit(run, plan(step(1, "wait", seconds=seconds)))
+        assert all(audience.look())
+        return sum(viewer.round == audience.refresher.round for viewer in audience.viewers)
+
+    assert sorted(map(turns_after_an_edit, range(1, 5))) == [1, 1, 4, 4]
