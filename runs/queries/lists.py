@@ -69,7 +69,9 @@ def find_runs(user: User, status: str = "", requester: str = "") -> QuerySet[Run
 
 
 def rows(runs: QuerySet[Run], size: int = PAGE_SIZE) -> list[Row]:
-    runs = runs.select_related("task", "requester", "version")
+    own = ("status", "status_since", "created_at", "expires_at", "replans", "is_paused")
+    joined = ("task__body", "requester__username", "version__origin", "version__blocked")
+    runs = runs.select_related("task", "requester", "version").only(*own, *joined)
     runs = runs.annotate(asks=_has_step(StepStatus.WAITING), in_doubt=_has_step(StepStatus.UNKNOWN))
     return [
         Row(
@@ -90,7 +92,8 @@ def rows(runs: QuerySet[Run], size: int = PAGE_SIZE) -> list[Row]:
 
 def rows_of(ids: list[int]) -> list[Row]:
     approvers = defaultdict(list)
-    for approval in Approval.objects.filter(version__run__in=ids).select_related("version", "user").order_by("pk"):
+    approvals = Approval.objects.filter(version__run__in=ids).select_related("version", "user").order_by("pk")
+    for approval in approvals.only("version__run", "user__username"):
         approvers[approval.version.run_id].append(approval.by)
     found = rows(Run.objects.filter(pk__in=ids).order_by("-pk"), len(ids))
     return [replace(row, approvers=tuple(dict.fromkeys(approvers[row.id]))) for row in found]
