@@ -8,7 +8,7 @@ import asyncio
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import IO, Any
 
 from django.conf import settings
@@ -17,7 +17,7 @@ from django.core.handlers.asgi import ASGIHandler
 from django.db import connection
 from django.http import HttpRequest, HttpResponseBase
 
-_THREADS = 8
+_THREADS, _PROBE = 8, "/healthz"
 _AT_WORK, _LONGEST_WAIT = 2, 0.25  # one request computes while another waits for the disk
 
 
@@ -28,14 +28,14 @@ def _keep_connection() -> None:
 class PooledHandler(ASGIHandler):
     def __init__(self) -> None:
         self.load_middleware(is_async=False)
-        # Apart, so that no page waits behind actions that wait for a lock, and no health check behind either.
+        # Apart, so that no page waits long behind actions that wait for a lock, and no health check waits at all.
         self._probing = ThreadPoolExecutor(1, "probing", _keep_connection)
         self._reading = ThreadPoolExecutor(_THREADS, "reading", _keep_connection)
         self._writing = ThreadPoolExecutor(_THREADS, "writing", _keep_connection)
         self._turns = threading.Semaphore(_AT_WORK)
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
-        if scope["method"] in ("GET", "HEAD"):
+        if scope["method"].upper() in ("GET", "HEAD"):
             await super().__call__(scope, receive, send)
             return
         # An action stands though its client leaves, and its answer is never streamed, so nothing listens meanwhile.
@@ -44,7 +44,7 @@ class PooledHandler(ASGIHandler):
             await self.send_response(response, send)
 
     async def get_response_async(self, request: HttpRequest) -> HttpResponseBase:
-        threads = self._probing if request.path == "/healthz" else self._reading
+        threads = self._probing if request.path == _PROBE else self._reading
         return await asyncio.get_running_loop().run_in_executor(threads, self._answer, request)
 
     def _act(self, scope: Any, body: IO[bytes]) -> HttpResponseBase:
@@ -56,7 +56,7 @@ class PooledHandler(ASGIHandler):
 
     def _answer(self, request: HttpRequest) -> HttpResponseBase:
         connection.close_if_unusable_or_obsolete()
-        with self._turn():
+        with nullcontext() if request.path == _PROBE else self._turn():
             response = self.get_response(request)
         if response.status_code >= 500:
             connection.close()  # whatever broke may have left a cursor open

@@ -7,6 +7,7 @@ import pytest
 from django.http import HttpResponse
 
 from agentui.handler import PooledHandler
+from runs.downloads import Download
 from tests.support.helpers import wait_for
 
 pytestmark = pytest.mark.django_db
@@ -54,34 +55,39 @@ def test_actions_are_carried_out_though_their_clients_have_left():
     assert sorted(handler.bodies) == bodies
 
 
-def test_the_health_check_answers_while_every_page_and_action_waits():
-    handler = Gated()
+def answer_beside(handler, methods, path):
+    """The status of a GET, sent while requests with these methods are held in the view."""
 
-    async def probe():
-        clients = [Client(handler, method, "/runs") for method in ("GET", "POST") * 10]
+    async def ask():
+        clients = [Client(handler, method, "/runs") for method in methods]
         try:
-            for client in clients:
-                await client.is_heard.wait()
-            clients.append(Client(handler, "GET", "/healthz"))
+            await asyncio.to_thread(wait_for, lambda: len(handler.begun) >= 2, "both turns to be taken")
+            clients.append(Client(handler, "GET", path))
             return await asyncio.wait_for(clients[-1].answers.get(), 60)
         finally:
             handler.gate.set()
             await asyncio.gather(*(client.task for client in clients))
 
-    assert asyncio.run(probe())["status"] == 200
+    return asyncio.run(ask())["status"]
 
 
-def test_slow_actions_hold_up_no_page():
+def test_the_health_check_answers_while_every_page_and_action_waits(monkeypatch):
+    monkeypatch.setattr("agentui.handler._LONGEST_WAIT", 3_600)
+    assert answer_beside(Gated(), ["GET", "POST"] * 10, "/healthz") == 200
+
+
+def test_a_page_answers_while_every_action_waits():
+    assert answer_beside(Gated(), ["POST"] * 10, "/inbox") == 200
+
+
+@pytest.mark.parametrize("method", ["GET", "get"])
+def test_a_download_is_sent_whole(method):
     handler = Gated()
+    handler.get_response = lambda request: Download("a.txt", "text/plain", (each for each in ["one ", "two"]))
 
-    async def read():
-        clients = [Client(handler, "POST", "/runs") for _ in range(8)]
-        try:
-            await asyncio.to_thread(wait_for, lambda: len(handler.begun) == 8, "every action to begin")
-            clients.append(Client(handler, "GET", "/inbox"))
-            return await asyncio.wait_for(clients[-1].answers.get(), 60)
-        finally:
-            handler.gate.set()
-            await asyncio.gather(*(client.task for client in clients))
+    async def download():
+        client = Client(handler, method, "/export")
+        await client.task
+        return [client.answers.get_nowait().get("body", b"") for _ in range(client.answers.qsize())]
 
-    assert asyncio.run(read())["status"] == 200
+    assert b"".join(asyncio.run(download())) == b"one two"
