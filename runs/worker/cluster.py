@@ -24,7 +24,7 @@ from runs import installation
 from runs.actions.announcing import layer
 from runs.models import Duty
 from runs.worker.heartbeat import start_beating
-from runs.worker.rush import should_give_way
+from runs.worker.rush import should_hold_jobs
 from runs.worker.writer import draining
 
 logger = logging.getLogger("agentui")
@@ -37,7 +37,7 @@ class _Broker(ORM):  # type: ignore[misc]
 
     def dequeue(self) -> object:
         try:
-            if self._has_job() and not should_give_way():
+            if self._has_job() and not should_hold_jobs():
                 return super().dequeue()
             time.sleep(_POLL)
             return None

@@ -1,4 +1,4 @@
-"""SQLite has one writer at a time. When many people act at once they go first, and new jobs and the index wait."""
+"""SQLite has one writer at a time. When many people act at once they go first, and new runs and the index wait."""
 
 from datetime import datetime, timedelta
 
@@ -6,7 +6,7 @@ from django.db import connection
 from django.utils import timezone
 
 from runs.audit.ledger import Actor
-from runs.models import Event
+from runs.models import Event, Run, RunStatus
 
 RUNS, MOMENT = 8, timedelta(seconds=0.25)
 LONGEST = timedelta(seconds=5)
@@ -16,6 +16,13 @@ def should_give_way() -> bool:
     """Only at the start of a rush, so that one without end starves nothing."""
     now = timezone.now()
     return connection.vendor == "sqlite" and _was_rush(now) and not _was_rush(now - LONGEST)
+
+
+def should_hold_jobs() -> bool:
+    """Not while a run that has begun needs a worker again, as after a long `wait`, a confirmation or a crash."""
+    at_work = [RunStatus.RUNNING, RunStatus.PLANNING]
+    woken = Run.objects.filter(status__in=at_work, wakes__gt=0, steps__attempt__isnull=False)
+    return should_give_way() and not woken.exists()
 
 
 def _was_rush(at: datetime) -> bool:

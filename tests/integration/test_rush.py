@@ -5,6 +5,7 @@ from django.utils import timezone
 from runs.audit import index
 from runs.worker import chores, rush
 from runs.worker.cluster import _Broker
+from tests.support.desk import WRITE
 from tests.support.helpers import plan, step
 
 WAIT = plan(step(1, "wait", seconds=0))
@@ -53,3 +54,11 @@ def test_many_events_of_a_few_runs_are_no_rush(operator, clock):
     for _ in range(rush.RUNS - 2):
         operator.execute(WAIT)
     assert not rush.should_give_way()
+
+
+def test_a_run_that_has_begun_does_not_wait_for_a_rush(operator, clock):
+    run = operator.execute(WRITE)["id"]
+    crowd(operator)
+    assert rush.should_hold_jobs() == gives_way_here()
+    operator.post(run, "steps/2/decision", attempt=1, decision="confirm")
+    assert not rush.should_hold_jobs()
