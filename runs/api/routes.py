@@ -1,4 +1,3 @@
-from django.utils import timezone
 from ninja import Query, Status
 from ninja.params import functions as param
 from pydantic import BaseModel
@@ -49,9 +48,8 @@ def _run(request: ApiRequest, run_id: int) -> RunOut:
 @api.post("/runs", response={201: RunOut, **_PROBLEMS}, summary="Submit a task", tags=["Runs"])
 def submit(request: ApiRequest, body: Submission, key: str | None = _KEY) -> Status[RunOut]:
     """With a plan, the run goes straight to `review`, even if the policy blocks it. Without one it is `planning`."""
-    began = timezone.now()
     run = submitting.submit(request.auth, body.task, body.plan, execute=body.execute, key=key, mode=body.mode)
-    return Status(201, RunOut.of(RunState(run, just_checked=run.created_at >= began)))
+    return Status(201, RunOut.of(RunState(run, just_checked=not key)))  # a key may give an earlier run
 
 
 @api.get("/runs", response={200: RunList, **_READ_PROBLEMS}, summary="List runs", tags=["Runs"])
