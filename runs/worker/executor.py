@@ -158,8 +158,10 @@ class Executor:
         if self._schedule.next_step(max_parallel=len(self._rows)) is None:
             return moves
         scope, results = installation.scope(), self._results
-        has_effect = any(scope.has_side_effect(self._plan.by_id[number].tool) for number in self._schedule.ready)
-        if self._watch.is_stirred(scope, before_side_effect=has_effect):
+        ready = self._schedule.ready
+        has_effect = any(scope.has_side_effect(self._plan.by_id[number].tool) for number in ready)
+        is_last = len(self._schedule.having(StepStatus.PENDING)) == len(ready) <= scope.policy.max_parallel
+        if self._watch.is_stirred(scope, thoroughly=has_effect or is_last):
             if has_news:
                 self._writer.behind = True  # commit the results first: staleness is judged from the database
                 return moves

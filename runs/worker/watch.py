@@ -37,9 +37,9 @@ class Watch:
         else:
             self.baseline = {**files, **self.baseline}
 
-    def is_stirred(self, scope: Scope, *, before_side_effect: bool) -> bool:
-        """Cheap. True if `is_stale` has not yet judged things as they stand."""
-        if before_side_effect:
+    def is_stirred(self, scope: Scope, *, thoroughly: bool) -> bool:
+        """True if `is_stale` has not yet judged things as they stand. Unless `thoroughly`, the tripwire is trusted."""
+        if thoroughly:
             return self._judged != self._sight(scope, changed_files(self.baseline, scope.workspace))
         rules = scope.workspace.rules
         if self._wired_for != (rules, self.baseline) or not self._wire.is_quiet():

@@ -85,10 +85,13 @@ def test_it_is_never_quiet_on_a_file_system_that_others_can_change(root, wire, m
     assert not wire.is_quiet()
 
 
-def test_it_is_never_quiet_past_the_limit_of_watches(root, wire, monkeypatch):
-    def refuse(*arguments):
+def test_past_the_limit_of_watches_it_gives_its_own_back_and_is_never_quiet(root, wire, monkeypatch):
+    used = []
+
+    def refuse(kernel, *arguments):
+        used.append(kernel)
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(INotify, "add_watch", refuse)
     wire.set(root, PATHS)
-    assert not wire.is_quiet()
+    assert (wire.is_quiet(), used[0].closed) == (False, True)

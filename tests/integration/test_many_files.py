@@ -22,11 +22,11 @@ def reads(home, policy):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="about Linux itself")
-def test_untouched_files_are_compared_once(operator, reads, monkeypatch):
+def test_untouched_files_are_compared_only_before_the_first_step_and_the_last(operator, reads, monkeypatch):
     run, compared, real = operator.start(plan(*reads)), [], Workspace.states
     monkeypatch.setattr(Workspace, "states", lambda self, paths: compared.append(len(paths)) or real(self, paths))
     work()
-    assert (operator.run(run)["status"], compared) == ("succeeded", [COUNT])
+    assert (operator.run(run)["status"], compared) == ("succeeded", [COUNT, COUNT])
 
 
 def test_a_change_is_noticed_before_the_very_next_read(operator, probe, reads, home, meanwhile):
@@ -46,3 +46,13 @@ def test_a_change_that_the_system_does_not_tell_of_still_stops_a_side_effect(ope
         run = operator.execute(plan(*reads, held, probe.step(91, "count", 90)))
     assert (run["status"], run["steps"][-1]["status"]) == ("review", "pending")
     assert "`notes/1.md` was changed" in run["findings"][0]["message"]
+
+
+def test_such_a_change_is_recorded_though_only_reads_remain(operator, probe, reads, home, meanwhile):
+    with (home.workspace / "notes/1.md").open("r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
+        meanwhile(lambda: mapped.write(b"new"))
+        run = operator.execute(
+            plan(*reads, probe.step(90, "hold", COUNT, note="meanwhile"), step(91, "list_files", 90))
+        )
+    [noticed] = operator.events(run["id"], "run.drift_noticed")
+    assert (run["status"], noticed["data"]["files"][0]["path"]) == ("succeeded", "notes/1.md")

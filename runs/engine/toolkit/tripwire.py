@@ -1,6 +1,6 @@
 """Knowing that many files are untouched without opening each. Linux tells of a change before the change returns.
 
-It does not tell of a write through a memory map, so silence is never enough for a side effect.
+It does not tell of a write through a memory map, so silence is not enough before a side effect or a last step.
 """
 
 import sys
@@ -33,7 +33,9 @@ class Tripwire:
                 if _is_local(root):
                     self._listen([root / path for path in paths])
                     self._is_quiet = True
-            self._can_work = self._is_quiet
+            if not self._is_quiet:
+                self._can_work = False
+                self.close()
 
     def _listen(self, files: list[Path]) -> None:
         self._kernel = self._kernel or INotify()
