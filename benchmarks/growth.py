@@ -9,8 +9,25 @@ from tests.support.helpers import plan, step
 SIZES, MOST = (100, 1_000), 12
 
 
-def chain(length, tool, arguments):
-    return plan(*(step(n, tool, *[n - 1] * (n > 1), **arguments(n)) for n in range(1, length + 1)))
+def waiting(number):
+    return "wait", {"seconds": 0}
+
+
+def reading(number):
+    return "read_file", {"path": f"notes/{number}.md"}
+
+
+def writing(number):
+    return "write_file", {"path": f"reports/{number}.md", "content": "Done"}
+
+
+def alternating(number):
+    return (writing, reading)[number % 2](number)
+
+
+def chain(length, call):
+    calls = enumerate(map(call, range(1, length + 1)), 1)
+    return plan(*(step(n, tool, *[n - 1] * (n > 1), **arguments) for n, (tool, arguments) in calls))
 
 
 def check(site, steps):
@@ -26,8 +43,8 @@ def compare(what, trial, subjects, repeats):
     show(what, f"{ms(large)} against {ms(small)}, {large / small:.1f} x", f"at most {MOST} x", large <= MOST * small)
 
 
-def measure(site, name, tool, arguments):
-    plans = {size: chain(size, tool, arguments) for size in SIZES}
+def measure(site, call):
+    name, plans = f"1,000 steps against 100, {call.__name__}", {size: chain(size, call) for size in SIZES}
     compare(f"{name}, check", partial(check, site), plans, 5)
     compare(f"{name}, page", partial(page, site), {size: site.api.submit(plans[size]) for size in SIZES}, 5)
     compare(f"{name}, execution", site.execute, plans, 3)
@@ -39,5 +56,5 @@ def main():
         for number in range(1, max(SIZES) + 1):
             (site.server.workspace / f"notes/{number}.md").write_text(f"Note {number}\n")
         site.warm_up()
-        measure(site, "1,000 waits against 100", "wait", lambda _: {"seconds": 0})
-        measure(site, "1,000 files read against 100", "read_file", lambda number: {"path": f"notes/{number}.md"})
+        for call in (waiting, reading, writing, alternating):
+            measure(site, call)

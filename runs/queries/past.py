@@ -61,6 +61,11 @@ class Past:
             files = files | left if attempt.side_effect else left | files
         return files
 
+    @property
+    def files_read(self) -> set[str]:
+        """Those that steps have read without the plan naming them."""
+        return {path for row in self._rows for path in _standing(row).reads}
+
     def unseen_files(self) -> dict[str, str]:
         """Those that the policy hid when the version was made and allows now, as they stand."""
         calls = Call.all_planned(self._plan.by_id.values(), self.scope)

@@ -69,6 +69,19 @@ def test_a_file_that_only_an_output_named_is_watched_too(operator, probe, notes,
     assert (run["status"], "Step 2 read it" in messages_of(run)) == ("review", True)
 
 
+@pytest.mark.parametrize("pause", [[], ["wait"]])
+def test_a_target_that_an_output_named_for_reading_is_watched_too(operator, probe, policy, notes, meanwhile, pause):
+    """With the pause, another job takes over after the read."""
+    policy(tools=f"confirm = {pause}")
+    meanwhile(lambda: notes.write_text("second\n"))
+    named = [probe.step(1, "hold", note=NOTES), step(2, "read_file", path="${steps.1}"), step(3, "wait", 2, seconds=0)]
+    run = operator.execute(
+        plan(*named, probe.step(4, "hold", 3, note="meanwhile"), probe.step(5, "count", 4), append(6, 5))
+    )
+    run = operator.decide(run["id"], 3, "confirm") if pause else run
+    assert (run["status"], probe.calls[-1]) == ("review", "meanwhile")
+
+
 def test_a_file_that_nothing_remaining_rests_on_may_change(operator, probe, policy, notes, meanwhile):
     policy("max_parallel = 1")
     meanwhile(lambda: notes.write_text("second\n"))
