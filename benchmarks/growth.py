@@ -18,7 +18,7 @@ def reading(number):
 
 
 def writing(number):
-    return "write_file", {"path": f"reports/{number}.md", "content": "Done"}
+    return "write_file", {"path": f"reports/{number}.md", "content": "Done\n", "mode": "append"}
 
 
 def alternating(number):

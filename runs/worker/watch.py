@@ -26,6 +26,7 @@ class Watch:
         self.read = frozenset(path for call in calls for path in call.files(Access.READ))
         # No step rests on these. Each write looks at its own target.
         self._only_written = {path for call in calls for path in call.files(Access.WRITE)} - self.read - past.files_read
+        self._watched = {path: state for path, state in self.baseline.items() if path not in self._only_written}
         approvals = reads.approvals(run.version_id)
         self._approved: _Sight = (approvals[-1].policy_hash if approvals else "", {}, {})
         self._judged = self._approved
@@ -38,33 +39,29 @@ class Watch:
             self._judged = self._approved  # a change that was put down to this step may have been someone else's
         else:
             self.baseline = {**files, **self.baseline}
-            if not self._only_written.isdisjoint(files):
-                self._only_written, self._wired_for = self._only_written - files.keys(), None
-
-    @property
-    def _watched(self) -> dict[str, str]:
-        return {path: self.baseline[path] for path in self.baseline.keys() - self._only_written}
+            self._only_written -= files.keys()
+        self._watched |= {path: self.baseline[path] for path in files.keys() - self._only_written}
 
     def is_stirred(self, scope: Scope, *, thoroughly: bool) -> bool:
         """True if `is_stale` has not yet judged things as they stand. Unless `thoroughly`, the tripwire is trusted."""
-        if thoroughly:
-            return self._judged != self._sight(scope, changed_files(self._watched, scope.workspace))
         rules = scope.workspace.rules
-        if self._wired_for != (rules, self.baseline) or not self._wire.is_quiet():
-            self._wired_for = rules, dict(self.baseline)
+        if thoroughly:
+            self._changed = changed_files(self._watched, scope.workspace)
+        elif self._wired_for != (rules, self._watched) or not self._wire.is_quiet():
+            self._wired_for = rules, dict(self._watched)
             self._wire.set(rules.root, [path for path in self._watched if not rules.is_volatile(path)])
             self._changed = changed_files(self._watched, scope.workspace)
-        return self._judged != self._sight(scope, self._changed)
+        return self._judged != self._sight(scope)
 
-    def _sight(self, scope: Scope, changed: dict[str, str]) -> _Sight:
+    def _sight(self, scope: Scope) -> _Sight:
         now = {name: scope.catalog[name].fingerprint if name in scope.catalog else None for name in self._tools}
         tools = {name: fingerprint for name, fingerprint in now.items() if fingerprint != self._tools[name]}
-        return scope.policy_file.hash, changed, tools
+        return scope.policy_file.hash, self._changed, tools
 
     def is_stale(self, scope: Scope) -> bool:
         """Reads the run from the database, so every result must be committed. Records changes that only warn."""
         self._changed = changed_files(self._watched, scope.workspace)
-        sight, past = self._sight(scope, self._changed), Past(self._run, scope)
+        sight, past = self._sight(scope), Past(self._run, scope)
         if past.staleness():
             return True
         self._judged = sight

@@ -22,11 +22,13 @@ def reads(home, policy):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="about Linux itself")
-def test_untouched_files_are_compared_only_before_the_first_step_and_the_last(operator, reads, monkeypatch):
-    run, compared, real = operator.start(plan(*reads)), [], Workspace.states
+def test_untouched_files_are_opened_only_at_the_start_before_a_side_effect_and_at_the_end(operator, reads, monkeypatch):
+    write = step(90, "write_file", COUNT, path="reports/a.md", content="new")
+    later = [step(n, "wait", n - 1, seconds=0) for n in range(91, 95)]
+    run, compared, real = operator.start(plan(*reads, write, *later)), [], Workspace.states
     monkeypatch.setattr(Workspace, "states", lambda self, paths: compared.append(len(paths)) or real(self, paths))
     work()
-    assert (operator.run(run)["status"], compared) == ("succeeded", [COUNT, COUNT])
+    assert (operator.run(run)["status"], compared) == ("succeeded", [COUNT] * 3)
 
 
 def test_a_change_is_noticed_before_the_very_next_read(operator, probe, reads, home, meanwhile):

@@ -32,7 +32,7 @@ class PathRules:
     def __init__(self, root: Path, paths: Paths, protected: Iterable[Path] = ()) -> None:
         self.root = Path(os.path.realpath(root))
         self._deny = Patterns(paths.deny, ignore_case=True)
-        # Asked of each of a plan's files before every side effect.
+        # Asked of each of a plan's files whenever they are compared.
         self._volatile = lru_cache(maxsize=10_000)(Patterns(paths.volatile).match)
         self._allow = {Access.READ: Patterns(paths.read), Access.WRITE: Patterns(paths.write)}
         resolved = [Path(os.path.realpath(path)) for path in protected]

@@ -15,6 +15,7 @@ FEWEST_FILES = 32  # fewer are quicker to open
 # On a network or FUSE file system, others can make changes that this machine never hears of.
 _LOCAL = {"btrfs", "ext2", "ext3", "ext4", "f2fs", "overlay", "tmpfs", "xfs", "zfs"}
 _CHANGES = flags.MODIFY | flags.CLOSE_WRITE | flags.ATTRIB | flags.CREATE | flags.DELETE | masks.MOVE
+_MASK = _CHANGES | flags.DONT_FOLLOW
 
 
 class Tripwire:
@@ -31,21 +32,23 @@ class Tripwire:
         if len(paths) >= FEWEST_FILES and self._can_work:
             with suppress(OSError):  # such as at the system's limit of watches
                 if _is_local(root):
-                    self._listen([root / path for path in paths])
+                    self._listen(root, paths)
                     self._is_quiet = True
             if not self._is_quiet:
                 self._can_work = False
                 self.close()
 
-    def _listen(self, files: list[Path]) -> None:
+    def _listen(self, root: Path, paths: Collection[str]) -> None:
         self._kernel = self._kernel or INotify()
         self._kernel.read(timeout=0)
         # Folders from the top down, for files that are made or replaced; and each file, for its other hard links.
-        folders = sorted({above for folder in {file.parent for file in files} for above in (folder, *folder.parents)})
-        self._names = {"", *(each.name for each in (*folders, *files))}
-        for each in (*folders, *files):
+        parents = (root / parent for parent in {path.rpartition("/")[0] for path in paths})
+        folders = sorted({str(folder) for parent in parents for folder in (parent, *parent.parents)})
+        watched = [*folders, *(f"{root}/{path}" for path in paths)]
+        self._names = {"", *(each.rpartition("/")[2] for each in watched)}
+        for each in watched:
             with suppress(FileNotFoundError, NotADirectoryError):
-                self._kernel.add_watch(each, _CHANGES | flags.DONT_FOLLOW)
+                self._kernel.add_watch(each, _MASK)
 
     def is_quiet(self) -> bool:
         """Whether none of the files can have changed since it was set."""
