@@ -50,6 +50,13 @@ const agentui = {
     }
   });
 
+  // The socket can take a form away before its answer comes. htmx would drop the answer, and the saved version with it.
+  document.addEventListener("htmx:after:request", ({ detail: { ctx } }) => {
+    if (!ctx.target?.matches?.(".refusal") || ctx.target.isConnected) return;
+    ctx.target = document.getElementById("notice");
+    if (ctx.response.status < 300) ctx.swap = "none";
+  });
+
   function showPicker({ target: picker, response }) {
     if (response.status < 300) return picker.showModal();
     document.getElementById("notice").replaceChildren(...picker.children);

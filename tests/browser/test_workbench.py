@@ -1,8 +1,10 @@
+import re
+
 import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import barriers, button, live, open_editor
-from tests.support.helpers import plan, step
+from tests.support.helpers import plan, step, wait_for
 
 READ = step(1, "read_file", path="README.md")
 SECRET = step(1, "read_file", path=".env")
@@ -207,6 +209,19 @@ def test_a_field_on_a_card_keeps_a_draft_and_otherwise_shows_the_plan(site, look
     expect(page.locator("#seen")).to_have_value("4")
     page.locator("#approve").click()
     site.admin.until(run, "succeeded")
+
+
+def test_a_save_counts_as_seen_though_its_news_takes_the_form_away_before_its_answer_comes(site, look_at):
+    run = site.admin.submit(plan(SECRET))
+    page, held = look_at(f"/runs/{run}"), []
+    page.route(re.compile(r"/steps/1$"), lambda route: held.append((route, route.fetch())))
+    page.get_by_label("path").fill("README.md")
+    page.get_by_label("path").press("Enter")
+    expect(page.locator("#approve")).to_have_text("Approve version 2")
+    wait_for(lambda: page.title() and held, "the answer")  # asking the page lets its handlers run
+    [(route, answer)] = held
+    route.fulfill(response=answer)
+    expect(page.locator("#seen")).to_have_value("2")
 
 
 def test_the_graph_of_a_long_plan_follows_the_work_and_leads_to_its_step(site, look_at, tmp_path):
