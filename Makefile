@@ -16,13 +16,16 @@ unexport PYTHONDONTWRITEBYTECODE
 run: $(VENV)/.installed
 	@exec $(BIN)/python manage.py serve $(ARGS)
 
-# Tests in one file share their servers, so a file stays on one worker.
+# Tests in one file share their servers, so a file stays on one worker. Sorted by their number of tests, the slowest
+# files would come last, and leave one worker idle.
+SPREAD := --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
 test: $(VENV)/.installed-dev $(VENV)/node/package.json
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest $(SPREAD) $(ARGS)
 
 # The same suite, with every database in a throwaway PostgreSQL.
 test-postgres: $(VENV)/.installed-dev $(VENV)/node/package.json
-	$(BIN)/python -m tests.support.on_postgres --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/python -m tests.support.on_postgres $(SPREAD) $(ARGS)
 
 # The long form of the crash test: over 200 faults, about ten minutes.
 crash: $(VENV)/.installed-dev
