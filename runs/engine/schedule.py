@@ -53,6 +53,11 @@ class Schedule:
         """The pending steps whose dependencies are done."""
         return frozenset(self._ready)
 
+    @property
+    def is_all_ready(self) -> bool:
+        """No pending step waits for another."""
+        return len(self._ready) == len(self._having[StepStatus.PENDING])
+
     def next_step(self, max_parallel: int) -> int | None:
         """A step that may start now. A failure stops new steps from starting."""
         if self._is_stopped or len(self._having[StepStatus.RUNNING]) >= max_parallel:

@@ -56,7 +56,7 @@ class Past:
         for approval in entries(reads.events(self._run.pk, Kind.PLAN_APPROVED), only=["files"]):
             if approval.data["version"] == self._version.number:
                 files = (approval.data.get("files") or {}) | files
-        for attempt in reads.attempts_that_left_files(self._run.pk, self._version.number):
+        for attempt in reads.attempts_that_left_files(self._run.pk, self._version.number) if self._rows else ():
             left = attempt.left.value if attempt.left else {}
             files = files | left if attempt.side_effect else left | files
         return files
@@ -128,7 +128,7 @@ class Past:
 
     @cached_property
     def drift(self) -> Drift:
-        causes = map(cause_of, reads.drift_versions(self._run.pk))
+        causes = map(cause_of, reads.drift_versions(self._run.pk) if self._version.number > 1 else ())
         stops = Counter(change.path for cause in causes if cause for change in cause.files)
         standings = {row.number: _standing(row) for row in self._rows}
         return find_drift(self._plan, self.scope, self.baseline, standings, stops)

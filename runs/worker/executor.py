@@ -160,7 +160,7 @@ class Executor:
         scope, results = installation.scope(), self._results
         ready = self._schedule.ready
         has_effect = any(scope.has_side_effect(self._plan.by_id[number].tool) for number in ready)
-        is_last = len(self._schedule.having(StepStatus.PENDING)) == len(ready) <= scope.policy.max_parallel
+        is_last = self._schedule.is_all_ready and len(ready) <= scope.policy.max_parallel
         if self._watch.is_stirred(scope, thoroughly=has_effect or is_last):
             if has_news:
                 self._writer.behind = True  # commit the results first: staleness is judged from the database
