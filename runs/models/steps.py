@@ -20,6 +20,7 @@ class Shown(BaseModel):
     files: dict[str, str] = {}  # the fingerprint of each file that it would change
     preview: Preview | None = None
     reasons: tuple[str, ...] = ()  # why it needs a person
+    warnings: tuple[str, ...] = ()  # what the check said of the real values, without stopping the call
 
 
 class Step(models.Model):

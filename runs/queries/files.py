@@ -9,6 +9,7 @@ from runs.engine.checks.planned import Call
 from runs.engine.plans.references import escape
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.paths import Access
+from runs.engine.toolkit.walk import walk
 from runs.engine.toolkit.workspace import Workspace
 
 _MOST_SEARCHED, _MOST_RANKED, _MOST_SHOWN = 10_000, 500, 12
@@ -47,7 +48,7 @@ class Choices:
 def allowed_files(workspace: Workspace, named: NamedFile, query: str) -> Choices:
     """Those with all the query's words in their path; first those most like the one that the step names."""
     try:
-        paths = [entry.path for entry in islice(workspace.walk(gitignore=True), _MOST_SEARCHED)]
+        paths = [entry.path for entry in islice(walk(workspace, gitignore=True), _MOST_SEARCHED)]
     except ToolError:
         paths = []
     words, wanted = query.casefold().split(), named.path[-200:]

@@ -46,9 +46,9 @@ async def run_attempt(call: Call, context: Context, writer: Writer, retries: int
     except Unanswered as error:
         return await _retry(str(error), retries) if may_retry else Outcome(in_doubt, str(error))
     except ToolError as error:
-        return (
-            await _retry(str(error), retries) if error.passing and may_retry else Outcome(StepStatus.FAILED, str(error))
-        )
+        if error.passing and may_retry:
+            return await _retry(str(error), retries, error.retry_after)
+        return Outcome(StepStatus.FAILED, str(error))
     except ModelError as error:  # `ask` has done its own retries
         return Outcome(StepStatus.FAILED, str(error))
     except TimeoutError:
@@ -85,8 +85,8 @@ async def run_attempt(call: Call, context: Context, writer: Writer, retries: int
     return outcome
 
 
-async def _retry(error: str, retries: int) -> Outcome:
-    await asyncio.sleep(_FIRST_PAUSE * 2**retries)
+async def _retry(error: str, retries: int, asked_pause: float | None = None) -> Outcome:
+    await asyncio.sleep(max(_FIRST_PAUSE * 2**retries, asked_pause or 0))
     return Outcome(StepStatus.PENDING, error)
 
 

@@ -84,6 +84,7 @@ def _checked(
         files={mask(path): steady.get(path, "volatile") for path in targets},
         preview=call.preview(),
         reasons=tuple(dict.fromkeys(reasons)),
+        warnings=tuple(mask(finding.message) for finding in report.having(Effect.WARN)),
     )
     return Dispatch(call, shown, bool(reasons) and not _is_confirmed(step.tool, shown, last), targets)
 

@@ -28,6 +28,8 @@ class Code(StrEnum):
     DUPLICATE_STEP = "duplicate_step"
     WRITE_CONFLICT = "write_conflict"
     MISSING_FILE = "missing_file"
+    UNUSABLE_FILE = "unusable_file"
+    NEEDS_ENCODING = "needs_encoding"
     NEEDS_MODEL = "needs_model"
     OVER_BUDGET = "over_budget"
     RULE = "rule"
@@ -35,6 +37,7 @@ class Code(StrEnum):
     LATE_ARGUMENTS = "late_arguments"
     DRIFT = "drift"
     PATHS_UNCHECKED = "paths_unchecked"
+    GUESSED_ENCODING = "guessed_encoding"
 
 
 class Finding(BaseModel):

@@ -14,6 +14,7 @@ from runs.engine.plans.schema import Plan
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
+from runs.engine.toolkit.walk import walk
 from runs.engine.tools.extraction import key_words, stem
 from runs.engine.values import JsonObject, shorten
 
@@ -85,7 +86,7 @@ def _search_for(terms: list[str]) -> JsonObject:
 
 def _understand(text: str, scope: Scope) -> _Wishes:
     try:
-        known = [entry.path for entry in islice(scope.workspace.walk(gitignore=True), _MAX_FILES_KNOWN)]
+        known = [entry.path for entry in islice(walk(scope.workspace, gitignore=True), _MAX_FILES_KNOWN)]
     except ToolError as error:
         raise PlanningFailed(f"The workspace cannot be read. {error}") from None
     wishes = _Wishes()

@@ -8,6 +8,7 @@ from runs.engine.planners.brief import Brief
 from runs.engine.planners.modes import Mode
 from runs.engine.plans.history import History
 from runs.engine.toolkit.scope import Scope
+from runs.engine.toolkit.walk import walk
 from runs.engine.values import JsonObject, dumps
 
 MAX_LISTED_FILES = 300
@@ -102,7 +103,7 @@ def _policy(scope: Scope) -> str:
 
 
 def _listing(scope: Scope) -> str:
-    entries = list(islice(scope.workspace.walk(gitignore=True), MAX_LISTED_FILES + 1))
+    entries = list(islice(walk(scope.workspace, gitignore=True), MAX_LISTED_FILES + 1))
     more = " There are more files than these." if len(entries) > MAX_LISTED_FILES else ""
     sizes = {entry.path: entry.size for entry in entries[:MAX_LISTED_FILES]}
     return f"Files in the workspace, with their sizes in bytes.{more}\n{dumps(sizes)}"

@@ -1,9 +1,10 @@
 class ToolError(Exception):
     """A tool failed and changed nothing. `passing` means that the same call may work later."""
 
-    def __init__(self, message: str, *, passing: bool = False) -> None:
+    def __init__(self, message: str, *, passing: bool = False, retry_after: float | None = None) -> None:
         super().__init__(message)
         self.passing = passing
+        self.retry_after = retry_after  # the seconds that the other side asked us to wait
 
 
 class Unanswered(ToolError):

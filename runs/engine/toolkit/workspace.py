@@ -6,15 +6,14 @@ import hashlib
 import os
 import secrets
 import stat
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from io import BufferedReader
 from pathlib import PurePosixPath
 
-from runs.engine.policy.patterns import Patterns
-from runs.engine.text import Document, NotText, decode, repair
+from runs.engine.text import Document, NotText, decode
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.fingerprints import TO_READ, fingerprint_of, remembered
 from runs.engine.toolkit.paths import Access, PathRules
@@ -22,7 +21,6 @@ from runs.engine.toolkit.paths import Access, PathRules
 MAX_FILE_BYTES = 32_000_000
 ABSENT = "absent"
 _PASSING = (errno.EAGAIN, errno.EBUSY, errno.EINTR, errno.EIO, errno.EMFILE, errno.ENFILE, errno.ESTALE)
-_Ignores = tuple[tuple[str, Patterns], ...]
 
 
 class MissingFile(ToolError):
@@ -31,12 +29,6 @@ class MissingFile(ToolError):
 
 class TargetChanged(ToolError):
     """Nothing was written, because the file is no longer as the call was checked against."""
-
-
-@dataclass(frozen=True)
-class Entry:
-    path: str
-    size: int
 
 
 @dataclass(frozen=True)
@@ -66,7 +58,7 @@ class Workspace:
     def state(self, path: str) -> str:
         """A fingerprint of a resolved path, to notice that it has changed."""
         try:
-            with self._open(path) as file:
+            with self.open(path) as file:
                 return fingerprint_of(file)
         except MissingFile:
             return ABSENT
@@ -85,7 +77,7 @@ class Workspace:
 
     def read(self, given: str, access: Access = Access.READ) -> Document:
         path = self.resolve(given, access)
-        with self._open(path) as file:
+        with self.open(path) as file:
             data = file.read(MAX_FILE_BYTES + 1)
         if len(data) > MAX_FILE_BYTES:
             raise ToolError(f"`{path}` is larger than {MAX_FILE_BYTES // 1_000_000} MB, too large to read.")
@@ -123,49 +115,8 @@ class Workspace:
                 os.fsync(folder)
         return path
 
-    def walk(self, given: str = ".", *, gitignore: bool = False) -> Iterator[Entry]:
-        """The files that plans may read, shallow ones first. Links to folders are not followed."""
-        start = self.resolve(given, Access.LIST)
-        if self.kind(start) != "folder":
-            raise MissingFile(f"There is no folder `{start}` in the workspace.")
-        ignores: _Ignores = ()
-        for parent in reversed(PurePosixPath(start).parents) if gitignore else ():
-            ignores += self._ignores(str(parent))
-        queue = deque([(start, ignores)])
-        while queue:
-            folder, ignores = queue.popleft()
-            ignores += self._ignores(folder) if gitignore else ()
-            for entry in self._entries(folder):
-                path = PurePosixPath(folder, entry.name).as_posix()
-                with suppress(OSError):
-                    if entry.is_dir(follow_symlinks=False):
-                        if not _ignored(path + "/", ignores) and not self.rules.judge(path, Access.LIST).refusal:
-                            queue.append((path, ignores))
-                    elif entry.is_file() and not _ignored(path, ignores) and self._readable(path):
-                        yield Entry(path, entry.stat().st_size)
-
-    def _readable(self, path: str) -> bool:
-        return not self.rules.judge(path, Access.READ).refusal
-
-    def _entries(self, folder: str) -> list[os.DirEntry[str]]:
-        try:
-            with os.scandir(self.rules.root / folder) as entries:
-                # A name that is not Unicode, or holds a backslash, cannot be named in a plan.
-                usable = (e for e in entries if repair(e.name) == e.name and "\\" not in e.name)
-                return sorted(usable, key=lambda entry: entry.name)
-        except OSError:
-            return []
-
-    def _ignores(self, folder: str) -> _Ignores:
-        try:
-            with self._open(PurePosixPath(folder, ".gitignore").as_posix()) as file:
-                lines = decode(file.read(1_000_000)).text.split("\n")
-        except (ToolError, NotText):
-            return ()
-        return (("" if folder == "." else folder + "/", Patterns(filter(_is_pattern, lines))),)
-
     @contextmanager
-    def _open(self, path: str) -> Iterator[BufferedReader]:
+    def open(self, path: str) -> Iterator[BufferedReader]:
         with _explained(path, "read"), self._parent(path) as folder:
             handle = os.open(PurePosixPath(path).name or ".", TO_READ, dir_fd=folder)
             if not stat.S_ISREG(os.fstat(handle).st_mode):
@@ -200,18 +151,3 @@ def _explained(path: str, verb: str) -> Iterator[None]:
             raise MissingFile(f"There is no file `{path}` in the workspace.") from None
         message = f"`{path}` cannot be {verb}: {error.strerror}."
         raise ToolError(message, passing=error.errno in _PASSING) from None
-
-
-def _is_pattern(line: str) -> bool:
-    try:
-        Patterns([line])
-    except ValueError:
-        return False  # git passes over such a line too
-    return True
-
-
-def _ignored(path: str, ignores: _Ignores) -> bool:
-    for folder, patterns in reversed(ignores):
-        if (decision := patterns.decide(path.removeprefix(folder))) is not None:
-            return decision
-    return False

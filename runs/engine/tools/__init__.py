@@ -1,7 +1,8 @@
 from runs.engine.toolkit.tool import Tool
 from runs.engine.tools.agent import Agent
 from runs.engine.tools.http import HttpGet, HttpRequest
-from runs.engine.tools.reading import ListFiles, ReadFile
+from runs.engine.tools.list_files import ListFiles
+from runs.engine.tools.reading import ReadFile
 from runs.engine.tools.search import Search
 from runs.engine.tools.synthesize import Synthesize
 from runs.engine.tools.tree_search import TreeSearch

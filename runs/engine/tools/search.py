@@ -8,8 +8,9 @@ from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.targets import Destination
 from runs.engine.toolkit.tool import Arguments, BuiltIn, ToolContext, Touch, schema_of
-from runs.engine.toolkit.workspace import MAX_FILE_BYTES, Entry
-from runs.engine.tools.reading import glob_faults, scan
+from runs.engine.toolkit.walk import Entry
+from runs.engine.toolkit.workspace import MAX_FILE_BYTES
+from runs.engine.tools.list_files import glob_faults, scan
 from runs.engine.tools.web import search_web
 from runs.engine.validator import repeats_too_much
 from runs.engine.values import Json

@@ -1,0 +1,91 @@
+import asyncio
+import re
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from itertools import islice, takewhile
+from typing import TypeVar
+
+from pydantic import BaseModel, Field
+
+from runs.engine.policy.patterns import Patterns
+from runs.engine.policy.schema import Policy
+from runs.engine.toolkit.paths import Access
+from runs.engine.toolkit.tool import Arguments, BuiltIn, ToolContext, Touch, path_touch, schema_of
+from runs.engine.toolkit.walk import Entry, walk
+from runs.engine.toolkit.workspace import Workspace
+from runs.engine.values import Json
+
+MAX_LISTED = 1_000
+T = TypeVar("T")
+
+
+async def scan(
+    workspace: Workspace,
+    folder: str,
+    glob: str | None,
+    use: Callable[[Iterator[Entry]], T],
+    *,
+    gitignore: bool,
+) -> T:
+    """Give `use` a folder's files, in a thread that stops when the step is cancelled."""
+    stopped = threading.Event()
+
+    def work() -> T:
+        base = workspace.resolve(folder, Access.LIST) + "/"
+        wanted = Patterns([glob.removeprefix("./")] if glob else ["**"])
+        entries = takewhile(lambda _: not stopped.is_set(), walk(workspace, folder, gitignore=gitignore))
+        # People write a glob from the folder or from the workspace's root.
+        return use(e for e in entries if wanted.match(e.path.removeprefix(base)) or wanted.match(e.path))
+
+    try:
+        return await asyncio.to_thread(work)
+    finally:
+        stopped.set()
+
+
+def glob_faults(args: Mapping[str, Json]) -> Iterator[tuple[str, str]]:
+    if re.search(r"\{[^{}]*,[^{}]*\}", args.get("glob", "")):
+        yield "glob", "`glob` cannot list choices in `{a,b}`. Use a step for each, or a wider pattern."
+    try:
+        Patterns([args.get("glob", "")])
+    except ValueError:
+        yield "glob", "`glob` is not a usable pattern. Write one such as `*.py` or `docs/**`."
+
+
+class ListArguments(Arguments):
+    path: str = Field(".", description="The folder to list, with all that is below it.")
+    glob: str | None = Field(None, description="Only files that match, such as *.py.")
+
+
+class Listed(BaseModel):
+    path: str
+    size: int
+
+
+class Listing(BaseModel):
+    items: list[Listed]
+    truncated: bool
+
+
+class ListFiles(BuiltIn[ListArguments]):
+    name = "list_files"
+    description = "List the files in a folder of the workspace."
+    arguments = ListArguments
+    output = schema_of(Listing)
+
+    def faults(self, args: Mapping[str, Json], policy: Policy) -> Iterator[tuple[str, str]]:
+        return glob_faults(args)
+
+    def touches(self, args: Mapping[str, Json], policy: Policy) -> list[Touch]:
+        return path_touch(args, Access.LIST, must_exist=True)
+
+    async def run(self, args: ListArguments, context: ToolContext) -> Listing:
+        found = await scan(
+            context.workspace,
+            args.path,
+            args.glob,
+            lambda files: [*islice(files, MAX_LISTED + 1)],
+            gitignore=False,
+        )
+        items = [Listed(path=entry.path, size=entry.size) for entry in found[:MAX_LISTED]]
+        return Listing(items=sorted(items, key=lambda item: item.path), truncated=len(found) > MAX_LISTED)
