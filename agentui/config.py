@@ -21,8 +21,10 @@ class Config:
     workspace: Path
     policy: Path
     mcp: Path | None
-    api_key: str = field(repr=False)
-    base_url: str | None
+    api_key: str = field(repr=False)  # what the model's service is given: ANTHROPIC_API_KEY, or else the token
+    auth_token: str = field(repr=False)  # ANTHROPIC_AUTH_TOKEN, whether or not it is the one in use
+    workspace_id: str  # at the model's service, for a key that belongs to several of its workspaces
+    base_url: str
     model: str
     fast_model: str
     database_url: str = field(repr=False)
@@ -85,6 +87,11 @@ def read_config(environ: Mapping[str, str] = os.environ) -> Config:
     def text(name: str, default: str = "") -> str:
         return environ.get(name, "").strip() or default
 
+    def header(name: str) -> str:
+        if not (text(name).isascii() and text(name).isprintable()):
+            raise ConfigError(f"{name} holds characters that it cannot have. Copy it again, without quotes.")
+        return text(name)
+
     def path(name: str) -> Path | None:
         try:
             return Path(text(name)).expanduser().absolute() if text(name) else None
@@ -92,18 +99,18 @@ def read_config(environ: Mapping[str, str] = os.environ) -> Config:
             raise ConfigError(f"{text(name)} begins with a home folder that does not exist.") from None
 
     data = path("AGENTUI_DATA") or user_data_path("agentui", appauthor=False)
-    api_key, base_url = text("ANTHROPIC_API_KEY"), text("ANTHROPIC_BASE_URL")
-    if not (api_key.isascii() and api_key.isprintable()):
-        raise ConfigError("ANTHROPIC_API_KEY holds characters that no key has. Copy it again, without quotes.")
-    if base_url and not base_url.startswith(("http://", "https://")):
+    auth_token, base_url = header("ANTHROPIC_AUTH_TOKEN"), text("ANTHROPIC_BASE_URL", "https://api.anthropic.com")
+    if not base_url.startswith(("http://", "https://")):
         raise ConfigError(f"ANTHROPIC_BASE_URL must begin with http:// or https://, but it is {base_url!r}.")
     return Config(
         data=data,
         workspace=path("AGENTUI_WORKSPACE") or data / "workspace",
         policy=path("AGENTUI_POLICY") or data / "policy.toml",
         mcp=path("AGENTUI_MCP"),
-        api_key=api_key,
-        base_url=base_url or None,
+        api_key=header("ANTHROPIC_API_KEY") or auth_token,
+        auth_token=auth_token,
+        workspace_id=header("ANTHROPIC_WORKSPACE_ID"),
+        base_url=base_url,
         model=text("AGENTUI_MODEL", "claude-sonnet-5-6"),
         fast_model=text("AGENTUI_FAST_MODEL", "claude-haiku-5-5"),
         database_url=text("DATABASE_URL"),

@@ -81,9 +81,8 @@ def _models(config: Config, scope: Scope) -> Iterator[Check]:
         except ModelError as error:
             return Check(f"model {name}", "", str(error))
         is_priced = prices.cost(name, Usage()) is not None
-        return Check(
-            f"model {name}", "known" if is_priced else "known, but it has no price, so max_cost_usd cannot bind"
-        )
+        unpriced = f"known, but budgeted at the highest known price until {config.data / 'prices.toml'} names it"
+        return Check(f"model {name}", "known" if is_priced else unpriced)
 
     async def look_up_all() -> list[Check]:
         return [await look_up(role) for role in _ROLES]

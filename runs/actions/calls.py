@@ -3,10 +3,18 @@
 from runs import installation
 from runs.actions.change import Change
 from runs.engine.llm.model import ModelError, OverBudget, Reply, Request, Usage
+from runs.engine.llm.prices import Prices
 from runs.engine.policy.schema import Policy
 from runs.engine.values import JsonObject
 from runs.models import Call, CallStatus, Kind, reads
 from runs.queries.usage import Spend
+
+
+def current_prices() -> Prices:
+    try:
+        return installation.prices()
+    except ValueError as fault:
+        raise ModelError(str(fault)) from None
 
 
 def reserve(
@@ -31,27 +39,46 @@ def reserve(
         cost=cost,
         **request.worst_case.model_dump(),
     )
-    calls = [*c.run.calls.all(), call]
-    if limit := _passed_limit(
-        [each for each in calls if each is call or each.status != CallStatus.STARTED], policy_file.policy
-    ):
+    policy, prices = policy_file.policy, current_prices()
+    others = {each: _budgeted(each, prices, policy) for each in c.run.calls.all()}
+    ended = [(each, amount) for each, amount in others.items() if each.status != CallStatus.STARTED]
+    own = (call, prices.budgeted(model, request.worst_case, request.web_searches) if cost is None else cost)
+    if limit := _passed_limit([*ended, own], policy):
         c.run.is_over_budget = True
         c.record(Kind.RUN_OVER_BUDGET, {"step": step, "limit": limit})
-        raise OverBudget(f"The run's budget does not cover another model call: the policy allows {limit}.")
-    if _passed_limit(calls, policy_file.policy):
+        message = f"The run's budget does not cover another model call: the policy allows {limit}."
+        unpriced = {each.model for each, _ in [*ended, own] if prices.cost(each.model, Usage()) is None}
+        if unpriced and "max_cost_usd" in limit:
+            message += (
+                f" No price is listed for {' or '.join(sorted(unpriced))}, so the highest known price was assumed."
+                " To use the real one, add it to prices.toml in the data folder."
+            )
+        raise OverBudget(message)
+    if _passed_limit([*others.items(), own], policy):
         return None
     call.save()
     c.record(Kind.CALL_STARTED, _named(call), request=request.model_dump())
     return call
 
 
-def _passed_limit(calls: list[Call], policy: Policy) -> str | None:
-    spend = Spend.of(calls)
+def _budgeted(call: Call, prices: Prices, policy: Policy) -> int:
+    """What a call counts against the budget. The stand-in for an unknown cost is not stored, so no page shows it."""
+    if call.cost is not None:
+        return call.cost
+    searches = 0
+    if policy.network.web_search:
+        # Only a reply says how many searches were made. Until there is one, the call may make one.
+        searches = Reply.model_validate(call.reply.value).web_searches if call.reply else 1
+    return prices.budgeted(call.model, Usage.model_validate(call, from_attributes=True), searches)
+
+
+def _passed_limit(budgeted: list[tuple[Call, int]], policy: Policy) -> str | None:
+    spend = Spend.of(call for call, _ in budgeted)
     if spend.calls > policy.max_model_calls:
         return f"{policy.max_model_calls:,} calls (max_model_calls)"
     if spend.tokens > policy.max_tokens:
         return f"{policy.max_tokens:,} tokens (max_tokens)"
-    if sum(call.cost or 0 for call in calls) > round(policy.max_cost_usd * 1_000_000):
+    if sum(amount for _, amount in budgeted) > round(policy.max_cost_usd * 1_000_000):
         return f"${policy.max_cost_usd:g} (max_cost_usd)"
     return None
 
@@ -64,13 +91,17 @@ def _spent(call: Call) -> JsonObject:
     return _named(call) | {name: getattr(call, name) for name in Usage.model_fields} | {"cost_micro_usd": call.cost}
 
 
-def settle(c: Change, call: Call, reply: Reply, cost: int | None, error: str | None) -> None:
+def settle(
+    c: Change, call: Call, reply: Reply | None, cost: int | None, error: str | None, turned_away: int = 0
+) -> None:
+    """`reply` is None if the service never took the call. `turned_away` counts the tries that met it busy."""
     call.status, call.cost = CallStatus.FAILED if error else CallStatus.SUCCEEDED, cost
-    call.reply = c.keep(reply.model_dump())
-    for name, tokens in reply.usage:
+    call.reply = c.keep(reply.model_dump()) if reply else None
+    for name, tokens in reply.usage if reply else Usage():
         setattr(call, name, tokens)
     call.save()
-    c.record(Kind.CALL_FAILED if error else Kind.CALL_SUCCEEDED, _spent(call), reply=call.reply, error=error or None)
+    data = _spent(call) | ({"turned_away": turned_away} if turned_away else {})
+    c.record(Kind.CALL_FAILED if error else Kind.CALL_SUCCEEDED, data, reply=call.reply, error=error or None)
 
 
 def charge_lost(c: Change) -> None:

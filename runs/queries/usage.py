@@ -1,10 +1,12 @@
-from collections.abc import Iterable
+"""What model calls have cost, are likely to cost, and are waiting for."""
+
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from runs import installation
 from runs.engine.checks.planned import Call as PlannedCall
 from runs.engine.llm.model import Usage
-from runs.models import Call
+from runs.models import Call, CallStatus, Progress
 
 
 class Spend(Usage):
@@ -13,13 +15,31 @@ class Spend(Usage):
 
     @classmethod
     def of(cls, calls: Iterable[Call]) -> "Spend":
-        calls = list(calls)
+        calls = [call for call in calls if not _was_never_taken(call)]
         costs = [call.cost for call in calls]
         return cls(
             calls=len(calls),
             cost_usd=None if None in costs else sum(filter(None, costs)) / 1_000_000,
             **{name: sum(getattr(call, name) for call in calls) for name in Usage.model_fields},
         )
+
+
+def _was_never_taken(call: Call) -> bool:
+    """Whether it ended before the service took it. Any other call that failed has a reply, if only an empty one."""
+    return call.status == CallStatus.FAILED and call.reply_id is None
+
+
+def waiting_key(step: int | None) -> int:
+    """The `Progress.step` under which a step, or the planner, says that it waits for the model's service.
+
+    These lie below the planner's own number, so that nothing which a model writes can pass for such a notice.
+    """
+    return Progress.PLANNER - (1 if step is None else 2 + step)
+
+
+def waiting_notice(progress: Mapping[int, str], step: int | None) -> str:
+    """Why a step, or the planner, waits for the model's service. Empty if it does not."""
+    return progress.get(waiting_key(step), "")
 
 
 @dataclass(frozen=True)
@@ -37,10 +57,12 @@ class Forecast:
             return None
         # Priced call by call, because a long prompt is dearer than several short ones.
         each = Usage(**{name: tokens // estimate.most_calls for name, tokens in estimate.likely})
+        calls, model = estimate.most_calls, installation.model_name(estimate.role)
+        has_too_many = calls > policy.max_model_calls
         try:
-            cost = installation.prices().cost(installation.model_name(estimate.role), each)
+            prices = installation.prices()
         except ValueError:
-            cost = None  # a broken price table is reported by the first call
-        dollars = None if cost is None else cost * estimate.most_calls / 1_000_000
-        is_over = estimate.most_calls > policy.max_model_calls or (dollars or 0) > policy.max_cost_usd
-        return cls(estimate.most_calls, dollars, is_over)
+            return cls(calls, None, has_too_many)  # a broken price table is reported by the first call
+        cost = prices.cost(model, each)
+        is_too_dear = prices.budgeted(model, each) * calls / 1_000_000 > policy.max_cost_usd
+        return cls(calls, None if cost is None else cost * calls / 1_000_000, has_too_many or is_too_dear)

@@ -129,7 +129,7 @@ PASSING = {
     "early end": say(TEXT, stop_reason=None),
     "mid-stream error": say(TEXT[:20], error="overloaded_error"),
     "schema not enforced": say("{", stop_reason="schema_enforcement_failed"),
-    **{str(status): Fail(status) for status in (408, 429, 500, 529)},
+    **{str(status): Fail(status) for status in (408, 409)},
 }
 
 
@@ -144,9 +144,8 @@ def test_a_passing_fault_is_sent_again_and_counted(operator, claude, case):
 @pytest.mark.parametrize(
     ("fault", "calls", "said"),
     [
-        (Fail(503), 3, "503"),
+        (Fail(408), 3, "408"),
         (Fail(404, "not_found_error"), 1, "AGENTUI_MODEL"),
-        (Fail(429, "rate_limit_error", headers={"retry-after": "3600"}), 1, "429"),
         (say("{", error="invalid_request_error"), 1, "broke off"),
     ],
 )

@@ -6,30 +6,44 @@ from typing import Any
 
 import anthropic
 import httpx2
+from anthropic.resources import AsyncMessages
 from anthropic.types import Message, WebSearchResultBlock
 
-from runs.engine.llm.model import ModelError, Reply, Request, Role, Source, Usage
+from runs.engine.llm.model import Busy, ModelError, Reply, Request, Role, Service, Source, Usage
+from runs.engine.retry_after import retry_after
 from runs.engine.text import repair
-from runs.engine.values import MASK, shorten, storable
+from runs.engine.values import MASK, JsonObject, shorten, storable
 
 _TIMEOUT = httpx2.Timeout(120, connect=10)
-_PASSING_IN_STREAM = ("overloaded_error", "api_error", "rate_limit_error", "timeout_error")
+_BUSY_IN_STREAM = ("overloaded_error", "api_error", "rate_limit_error")
+_SIGNS_OF_PROGRESS = ("message_start", "content_block_delta", "content_block_stop", "message_delta")
 
 
 class Claude:
-    def __init__(self, api_key: str, base_url: str | None, names: Mapping[Role, str]) -> None:
-        self._names, self._key = names, api_key
-        # The SDK's own retries would be neither counted nor budgeted.
-        self._client = anthropic.AsyncAnthropic(api_key=api_key, base_url=base_url, max_retries=0, timeout=_TIMEOUT)
+    def __init__(self, service: Service, names: Mapping[Role, str]) -> None:
+        self._service, self._names = service, names
+        self._has_answered = False
+        self._client = anthropic.AsyncAnthropic(
+            api_key=None if service.is_token else service.secret,
+            auth_token=service.secret if service.is_token else None,
+            base_url=service.base_url,
+            # The SDK does not read ANTHROPIC_WORKSPACE_ID when it is given a key or a token.
+            default_headers={"anthropic-workspace-id": service.workspace_id} if service.workspace_id else None,
+            max_retries=0,  # the SDK's own retries would be neither counted nor budgeted
+            timeout=_TIMEOUT,
+        )
+        # Left to itself, the SDK would import this class at the first call, and hold up the event loop for that long.
+        self._messages: AsyncMessages = self._client.messages
 
     def name(self, role: Role) -> str:
         return self._names[role]
 
     async def stream(self, request: Request) -> AsyncGenerator[Reply, None]:
         with self._explained(request.role):
-            async with self._client.messages.stream(**self._parameters(request)) as stream:
+            async with self._messages.stream(**self._parameters(request)) as stream:
+                self._has_answered = True
                 async for event in stream:
-                    if event.type in ("message_start", "text", "content_block_stop", "message_delta"):
+                    if event.type in _SIGNS_OF_PROGRESS:
                         yield _reply(stream.current_message_snapshot)
 
     async def look_up(self, role: Role) -> None:
@@ -41,15 +55,25 @@ class Claude:
         try:
             yield
         except anthropic.APIStatusError as error:
-            raise _refusal(error, self.name(role), self._key) from None
-        except (anthropic.APITimeoutError, httpx2.TimeoutException):
-            raise ModelError("The model did not answer in time.", passing=True) from None
-        except (anthropic.APIConnectionError, httpx2.HTTPError):
-            host = self._client.base_url.host
-            message = f"The connection to the model at {host} failed. Check the network and ANTHROPIC_BASE_URL."
-            raise ModelError(message, passing=True) from None
+            self._has_answered = True
+            raise _status_error(error, self.name(role), self._service) from None
+        except anthropic.APIConnectionError as error:
+            raise self._connection_error(error.__cause__ or error) from None
+        except httpx2.HTTPError as error:
+            raise self._connection_error(error) from None
         except (anthropic.AnthropicError, ValueError, RuntimeError, LookupError) as error:
-            raise ModelError(f"The model's reply could not be read: {shorten(str(error), 200)}") from None
+            raise ModelError(f"The model's reply could not be read: {_quoted(error, self._service)}") from None
+
+    def _connection_error(self, cause: BaseException) -> ModelError:
+        was_never_sent = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError)
+        if isinstance(cause, httpx2.TimeoutException) and not was_never_sent:
+            return ModelError("The model did not answer in time.", passing=True)
+        reason = _quoted(cause, self._service) or type(cause).__name__
+        message = f"The connection to the model at {self._client.base_url.host} failed ({reason})."
+        # An address that has never answered is more likely a wrong setting than an outage, so it is not waited for.
+        if was_never_sent and self._has_answered:
+            return Busy(message)
+        return ModelError(f"{message} Check the network, any proxy, and ANTHROPIC_BASE_URL.", passing=True)
 
     def _parameters(self, request: Request) -> dict[str, Any]:
         cache = {"cache_control": {"type": "ephemeral"}} if request.cache_system else {}
@@ -84,12 +108,19 @@ def _reply(message: Message) -> Reply:
         text=repair(text),
         usage=usage,
         stop_reason=message.stop_reason,
+        stop_details=_stop_details(message),
         blocks=blocks,
         # The count is reported only at the end, and a reply that breaks off is charged too.
         web_searches=max(reported.web_search_requests if reported else 0, len(found)),
         sources=_sources(message, [page for pages in found for page in pages]) if found else None,
         search_error=next((each.error_code for each in searches if not isinstance(each, list)), None),
     )
+
+
+def _stop_details(message: Message) -> str | None:
+    if not (details := message.stop_details):
+        return None
+    return shorten(": ".join(filter(None, [details.category, details.explanation])), 500).rstrip(".") or None
 
 
 def _sources(message: Message, pages: list[WebSearchResultBlock]) -> tuple[Source, ...]:
@@ -102,28 +133,39 @@ def _sources(message: Message, pages: list[WebSearchResultBlock]) -> tuple[Sourc
     )
 
 
-def _refusal(error: anthropic.APIStatusError, model: str, key: str) -> ModelError:
-    body = error.body.get("error") if isinstance(error.body, dict) else None
-    details = body if isinstance(body, dict) else {}
-    # A gateway can quote the key, and half of one would no longer be masked.
-    said = shorten(str(details.get("message") or error.message).replace(key, MASK), 300)
+def _quoted(said: object, service: Service) -> str:
+    """A gateway can quote the key. It is masked before the text is cut, because half of one would not be found."""
+    return shorten(str(said).replace(service.secret, MASK), 300).rstrip(".")
+
+
+def _object_in(value: object, key: str) -> JsonObject:
+    found = value.get(key) if isinstance(value, dict) else None
+    return found if isinstance(found, dict) else {}
+
+
+def _status_error(error: anthropic.APIStatusError, model: str, service: Service) -> ModelError:
+    body = _object_in(error.body, "error")
+    said = _quoted(body.get("message") or error.message, service)
+    secret, variable = ("token", "ANTHROPIC_AUTH_TOKEN") if service.is_token else ("API key", "ANTHROPIC_API_KEY")
+    answered = f"The model's service answered {error.status_code}: {said}."
     match error.status_code:
+        case 400 | 403 | 404 if "anthropic-workspace-id" in said:
+            return ModelError(f"{answered} Set ANTHROPIC_WORKSPACE_ID to the ID of the key's workspace, and restart.")
         case 401:
-            return ModelError(f"The API key was not accepted ({said}). Check ANTHROPIC_API_KEY and restart.")
+            return ModelError(f"The {secret} was not accepted ({said}). Check {variable} and restart.")
         case 402 | 403:
-            return ModelError(f"The API key may not make this call ({said}). Check its account and billing.")
+            return ModelError(f"The {secret} may not make this call ({said}). Check its account and billing.")
         case 404:
             return ModelError(
                 f"The model {model} was not found ({said}). "
                 "Check AGENTUI_MODEL, AGENTUI_FAST_MODEL and ANTHROPIC_BASE_URL."
             )
+        case 429 if _object_in(body, "details").get("error_code") == "enforced_spend_limit_reached":
+            return ModelError(f"{answered} The account has reached its monthly spend limit, so waiting will not help.")
         case 200:  # an error in mid-stream
-            passing = details.get("type") in _PASSING_IN_STREAM
-            return ModelError(f"The model's reply broke off: {said}", passing=passing)
+            message, kind = f"The model's reply broke off: {said}.", body.get("type")
+            return Busy(message) if kind in _BUSY_IN_STREAM else ModelError(message, passing=kind == "timeout_error")
+        case status if status == 429 or (status >= 500 and status != 501):
+            return Busy(answered, retry_after=retry_after(error.response.headers))
         case status:
-            wait = error.response.headers.get("retry-after", "")
-            return ModelError(
-                f"The model's service answered {status}: {said}",
-                passing=status in (408, 409, 429) or status >= 500,
-                retry_after=float(wait) if wait.isdecimal() else None,
-            )
+            return ModelError(answered, passing=status in (408, 409))

@@ -1,6 +1,7 @@
 """The one interface to a language model."""
 
 from collections.abc import AsyncGenerator
+from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from pydantic import BaseModel, ConfigDict
@@ -12,6 +13,16 @@ _BYTES_IN_A_TOKEN = 4
 _SEARCH_RESULTS = 50_000  # an allowance: the service adds a search's pages to the prompt, and names no limit
 _PASSING_IN_SEARCH = ("too_many_requests", "unavailable")
 _TOOL_PREAMBLE = 1_000  # the service adds instructions of its own to a request with tools
+
+
+@dataclass(frozen=True)
+class Service:
+    """Where the model is, and what it takes to be let in."""
+
+    base_url: str
+    secret: str = field(repr=False)
+    is_token: bool = False  # the secret is ANTHROPIC_AUTH_TOKEN, and not ANTHROPIC_API_KEY
+    workspace_id: str = ""
 
 
 class _Data(BaseModel):
@@ -71,6 +82,7 @@ class Reply(_Data):
     text: str = ""
     usage: Usage = Usage()
     stop_reason: str | None = None
+    stop_details: str | None = None  # what the service says about a refusal
     blocks: tuple[JsonObject, ...] = ()  # the whole content, if it asks for tools
     web_searches: int = 0
     sources: tuple[Source, ...] | None = None  # None unless a search was made and answered
@@ -99,6 +111,14 @@ class ModelError(Exception):
 
 class OverBudget(ModelError):
     pass
+
+
+class Busy(ModelError):
+    """The service is overloaded, limits the rate of calls, or is down. The call is worth waiting for."""
+
+
+class Unavailable(ModelError):
+    """The service stayed busy for longer than a call waits. Nothing is wrong with the request."""
 
 
 class Model(Protocol):
@@ -136,7 +156,8 @@ def check_stop(reply: Reply, request: Request) -> None:
         case "schema_enforcement_failed":
             raise ModelError("The model could not keep to the reply format.", passing=True)
         case "refusal":
-            raise ModelError("The model refused this request. Reword it, or write the plan yourself.")
+            details = f" ({reply.stop_details})" if reply.stop_details else ""
+            raise ModelError(f"The model refused this request{details}. Reword it, or write the plan yourself.")
         case "model_context_window_exceeded":
             raise ModelError("The request is too long for the model's context window. Ask for less at once.")
         case other:

@@ -3,7 +3,9 @@
 import math
 import re
 import tomllib
+from collections.abc import Mapping
 from decimal import Decimal
+from functools import lru_cache
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
@@ -38,22 +40,36 @@ class Price(BaseModel):
 
 
 class Prices:
+    """The built-in table, with an installation's own entries over it. Raises ValueError if those cannot be used."""
+
     def __init__(self, overrides: Path | None = None) -> None:
-        self._table = _read(Path(__file__).with_name("prices.toml"))
-        if overrides and overrides.exists():
-            self._table |= _read(overrides)
+        own = _read(overrides) if overrides and overrides.exists() else {}
+        self._table = {**_read(Path(__file__).with_name("prices.toml")), **own}
 
     def cost(self, model: str, usage: Usage, web_searches: int = 0) -> int | None:
         """None for a model with no known price: unknown is not free."""
         price = self._table.get(model) or self._table.get(re.sub(r"-\d{8}$", "", model))
         return price.cost(usage, web_searches) if price else None
 
+    def budgeted(self, model: str, usage: Usage, web_searches: int = 0) -> int:
+        """What counts against a budget: the cost, or if that is unknown, the most that any listed model would cost."""
+        cost = self.cost(model, usage, web_searches)
+        return max(price.cost(usage, web_searches) for price in self._table.values()) if cost is None else cost
 
-def _read(path: Path) -> dict[str, Price]:
+
+def _read(path: Path) -> Mapping[str, Price]:
     try:
-        return TypeAdapter(dict[str, Price]).validate_python(tomllib.loads(decode(path.read_bytes()).text))
+        return _parse(path.read_bytes())
     except ValidationError as error:
         first = error.errors()[0]
-        raise ValueError(f"{path} cannot be used: `{place(first['loc'])}`: {first['msg']}.") from None
+        raise ValueError(
+            f"{path} cannot be used: `{place(first['loc'])}`: {first['msg']}. Each model needs `input`, `output` and "
+            '`cache_read`, under its name. A name with a dot needs quotes, as in ["llama3.1"].'
+        ) from None
     except (OSError, ValueError) as error:
         raise ValueError(f"{path} cannot be read: {error}.") from None
+
+
+@lru_cache(maxsize=4)
+def _parse(data: bytes) -> Mapping[str, Price]:
+    return TypeAdapter(dict[str, Price]).validate_python(tomllib.loads(decode(data).text))
