@@ -85,6 +85,7 @@ class Card:
     badges: tuple[Badge, ...]
     arguments: tuple[Argument, ...]
     flags: tuple[Flag, ...]  # those that belong to no one argument
+    warnings: tuple[str, ...]  # what the check said of the real values, just before the call
     changes: tuple[FieldChange, ...]  # what the planner changed in it
     preview: Preview | None
     state: StepState  # its output is text, cut to what the page shows
@@ -110,6 +111,11 @@ class Card:
     @property
     def has_inputs(self) -> bool:
         return any(argument.input for argument in self.arguments)
+
+    @property
+    def is_marked_done(self) -> bool:
+        """Whether a person said that the step was done, after its outcome had been unknown."""
+        return self.state.status is StepStatus.SUCCEEDED and not self.state.has_output
 
     @property
     def expectations(self) -> list[tuple[str, Json]]:
@@ -160,7 +166,9 @@ class _Dealer:
         self._is_pending = self._now.status is StepStatus.PENDING
         self._changes_world = deck.state.scope.has_side_effect(step.tool)
         self._uses_network = self._call is not None and self._call.uses_network
-        self._findings = [f for f in deck.findings.get(step.id, []) if self._is_pending or f.effect != Effect.CONFIRM]
+        shown = None if self._is_pending else self._now.shown
+        self._warnings = tuple(dict.fromkeys(shown.warnings)) if shown else ()
+        self._findings = [f for f in deck.findings.get(step.id, []) if not self._is_said_elsewhere(f)]
         self._blocking = [f for f in self._findings if f.blocks and f not in deck.state.overridden]
         is_to_come = self._is_pending or self._now.status is StepStatus.WAITING
         self._may_edit = deck.state.is_editable and deck.rights.edit and is_to_come
@@ -183,6 +191,7 @@ class _Dealer:
             badges=tuple(self._badges()),
             arguments=arguments,
             flags=tuple(self._flag(finding) for finding in self._findings if finding.field not in placed),
+            warnings=self._warnings,
             changes=self._planners_changes(),
             preview=self._preview(),
             state=replace(now, output=output[:_OUTPUT_SHOWN]),
@@ -208,6 +217,10 @@ class _Dealer:
             and self._rights.decide
             and bool(step.args.get("examples")),
         )
+
+    def _is_said_elsewhere(self, finding: Finding) -> bool:
+        """Once a step has its real values, its question and its warnings take over from the plan's findings."""
+        return not self._is_pending and (finding.effect is Effect.CONFIRM or finding.message in self._warnings)
 
     def _tone(self) -> str:
         if self._blocking:
@@ -299,6 +312,8 @@ class _Dealer:
             yield f"{_STATUS_BADGES[status][0]}, locked", "grey"
         elif status is StepStatus.RUNNING and self._step.id in self._state.held:
             yield "Held", "amber"
+        elif status is StepStatus.CANCELLED and self._now.started_at:
+            yield "Stopped part-way", "grey"
         elif status in _STATUS_BADGES:
             yield _STATUS_BADGES[status]
 

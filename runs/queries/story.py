@@ -9,8 +9,8 @@ from runs.engine.plans.diff import PlanDiff
 from runs.engine.plans.syntax import parse_json
 from runs.engine.plans.unreadable import Unreadable
 from runs.engine.values import JsonObject, shorten
-from runs.models import Kind, Origin, Progress, RunStatus, Version
-from runs.queries.events import NEW_VERSION, SAME_VERSION, entries, events_of, latest
+from runs.models import Kind, Origin, Progress, Run, RunStatus, Version
+from runs.queries.events import NEW_VERSION, SAME_VERSION, Entry, entries, events_of, latest
 from runs.queries.past import cause_of
 from runs.queries.runs import RunState, value_of
 from runs.queries.sentences import remark, sentence
@@ -43,7 +43,7 @@ def _restored(state: RunState) -> JsonObject:
     if last is None or last.kind != Kind.RUN_RESTORED:
         return {}
     warning = "This plan may have been approved and carried out since. Look for its effects before you approve it."
-    return {"setback": (sentence(last), warning)}
+    return {"setback": (sentence(last), warning), "unmet_request": None}
 
 
 def _planning(state: RunState) -> JsonObject:
@@ -79,22 +79,30 @@ def _cause(state: RunState) -> JsonObject:
 
 
 def _origin(state: RunState, version: Version, diff: PlanDiff) -> JsonObject:
-    last = latest(state.run, *NEW_VERSION, *SAME_VERSION)
+    """The version keeps the label of what made it. A later request that made no version has a note of its own."""
+    run = state.run
+    made = latest(run, *NEW_VERSION)
     told: JsonObject = {"undone": [step for step in diff.steps if step.undoes]}
-    if last and last.kind in SAME_VERSION:
-        told["setback"] = (sentence(last), remark(last) or last.data.get("explanation", ""))
-    if version.cause_id:
+    if made and (fruitless := latest(run, *SAME_VERSION)) and fruitless.seq > made.seq:
+        told["setback"] = (sentence(fruitless), remark(fruitless) or fruitless.data.get("explanation", ""))
+        told["unmet_request"] = _request_before(run, fruitless)
+    if version.cause_id or made is None:
         return told
-    asked = latest(state.run, Kind.REVISION_REQUESTED) if version.origin == Origin.REVISION else None
     verb = {Origin.PLANNER: "Planned", Origin.REVISION: "Revised"}.get(Origin(version.origin))
     by_hand = "Edited" if version.number > 1 else "Copied" if state.copy_of else "Written"
     return told | {
         "origin": f"{verb or by_hand} by {version.by}",
-        "request": asked and (asked.actor, remark(asked)),
+        "request": _request_before(run, made) if version.origin == Origin.REVISION else None,
         "explanation": state.plan.explanation if verb or version.number == 1 else "",
-        "edit": sentence(last) if last and last.kind == Kind.PLAN_EDITED else "",
+        "edit": sentence(made) if made.kind == Kind.PLAN_EDITED else "",
         "changes": diff.summary if diff else "",
     }
+
+
+def _request_before(run: Run, answer: Entry) -> tuple[str, str] | None:
+    """Who asked for the revision that this event answers, and in what words."""
+    asked = entries(events_of(run, Kind.REVISION_REQUESTED).filter(seq__lt=answer.seq).reverse()[:1])
+    return (asked[0].actor, remark(asked[0])) if asked else None
 
 
 def _drafted(text: str) -> list[str]:
