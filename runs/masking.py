@@ -2,37 +2,72 @@
 
 import os
 import re
-from urllib.parse import urlsplit
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from urllib.parse import quote, urlsplit
 
 from django.conf import settings
 
+from runs.engine.policy.file import load_policy
 from runs.engine.text import repair
-from runs.engine.values import MASK
-from runs.installation import policy_file, server_file, stamp_of
+from runs.engine.tools.servers import load_servers
+from runs.engine.values import MASK, dumps
 
-# Masking a shorter value, such as a password "postgres", would garble ordinary text.
-_SHORTEST_SECRET = 12
+# A secret of this length is masked wherever it stands.
+_LONG = 12
+# A shorter one is masked where it stands by itself, unless it could as well be ordinary text.
+_SHORTEST = 6
+_ORDINARY = re.compile(r"[^\W\d_]+|[\d.]+[a-z]{0,2}|[^\W_]+([-_./: ][^\W_]+)+")  # postgres, 3600s, us-east-1
 # Only their hashes are kept, so API tokens are known by their form.
 _TOKEN = re.compile(r"aui_[A-Za-z0-9_-]{43}")
-_last_secrets: tuple[tuple[object, ...], list[str]] | None = None
 
 
-def mask(text: str) -> str:
-    """Text as it may be stored: valid Unicode, with no secret that this installation knows."""
-    if len(text) < _SHORTEST_SECRET:
+@dataclass(frozen=True)
+class _Secrets:
+    made_of: tuple[object, ...]
+    values: frozenset[str]
+
+    @cached_property
+    def spellings(self) -> list[str]:
+        """Longest first, since one can hold another."""
+        worth_masking = (v for v in self.values if len(v) >= _LONG or (len(v) >= _SHORTEST and not _is_ordinary(v)))
+        return sorted({each for value in worth_masking for each in _spellings(value)}, key=len, reverse=True)
+
+
+_last_secrets: _Secrets | None = None
+
+
+def mask(text: str, mark: str = MASK) -> str:
+    """Text as it may be stored: valid Unicode, with `mark` in place of each secret that this installation knows."""
+    if len(text) < _SHORTEST:
         return repair(text)
-    for secret in _secrets():
-        text = text.replace(secret, MASK)
-    return repair(_TOKEN.sub(MASK, text))
+    for secret in _secrets().spellings:
+        if len(secret) >= _LONG:
+            text = text.replace(secret, mark)
+        elif secret in text:
+            text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(secret)}(?![A-Za-z0-9])", mark, text)
+    return repair(_TOKEN.sub(mark, text))
 
 
-def _secrets() -> list[str]:
-    """Longest first, since one can hold another."""
+def _is_ordinary(value: str) -> bool:
+    return _ORDINARY.fullmatch(value) is not None
+
+
+def _spellings(secret: str) -> Iterator[str]:
+    """The secret as it stands in plain text, in a URL and in JSON."""
+    yield from (secret, quote(repair(secret), safe=""), dumps(secret)[1:-1])
+    # Diffs and search results hold a private key line by line.
+    yield from (line for line in map(str.strip, secret.split("\n")) if len(line) >= _LONG and " " not in line)
+
+
+def _secrets() -> _Secrets:
     global _last_secrets
     config, last = settings.AGENTUI, _last_secrets
     made_of = (config, settings.SECRET_KEY, stamp_of(config.policy), stamp_of(config.mcp))
-    if last is None or last[0] != made_of:
-        endpoints = policy_file().policy.endpoints.values()
+    if last is None or last.made_of != made_of:
+        endpoints = load_policy(config.policy).policy.endpoints.values()
         found = {
             *(config.api_key, settings.SECRET_KEY, str(settings.DATABASES["default"].get("PASSWORD") or "")),
             *(
@@ -42,9 +77,18 @@ def _secrets() -> list[str]:
                 *config.notify_urls,
             ),
             *(os.environ.get(name or "", "").strip() for each in endpoints for name in (each.url_env, each.token_env)),
-            *(secret for server in server_file().servers for secret in server.secrets),
+            *(secret for server in load_servers(config.mcp).servers for secret in server.secrets),
             # A policy that is broken for a while names no endpoint, and its secrets are still secret.
-            *(last[1] if last and last[0][0] is config else ()),
+            *(last.values if last and last.made_of[0] is config else ()),
         }
-        last = _last_secrets = made_of, sorted((s for s in found if len(s) >= _SHORTEST_SECRET), key=len, reverse=True)
-    return last[1]
+        last = _last_secrets = _Secrets(made_of, frozenset(found))
+    return last
+
+
+def stamp_of(file: Path | None) -> object:
+    """A value that changes whenever the file does."""
+    try:
+        found = file and file.stat()
+    except (OSError, ValueError):
+        return None
+    return found and (found.st_ino, found.st_size, found.st_ctime_ns)
