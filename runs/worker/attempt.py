@@ -39,7 +39,7 @@ async def run_attempt(call: Call, context: Context, writer: Writer, retries: int
         async with asyncio.timeout(tool.timeout):
             # A file that the plan could not name is fingerprinted as it is read, so that a later change shows.
             files = await _states(call, Access.READ) if any(uses(call.step.args)) and not tool.side_effect else {}
-            result = await tool.call(call.args, context)
+            result = await tool.call(call.sent, context)
     except (TargetChanged, Outdated) as error:
         # Nothing was done. The next attempt is checked anew, and asks a person if the diff was ever shown.
         return Outcome(StepStatus.PENDING if retries < _LOST_RACES else StepStatus.FAILED, str(error))

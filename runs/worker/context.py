@@ -171,7 +171,7 @@ class Context:
         context = replace(self, workspace=workspace, policy=nested.scope.policy, ask=ask, _call=nested)
         try:
             async with asyncio.timeout(nested.tool.timeout):
-                result = await nested.tool.call(nested.args, context)
+                result = await nested.tool.call(nested.sent, context)
         except TimeoutError:
             raise ToolError(f"`{nested.tool.name}` did not finish within {nested.tool.timeout:g} seconds.") from None
         return bounded(storable(result, masking.mask))[0], files

@@ -80,7 +80,7 @@ def _checked(
         elif path in results.read:
             reasons.append(f"`{path}` has changed since this plan was made, and the text may rest on the old one.")
     shown = Shown(
-        args=storable(call.args, mask),
+        args=storable(call.sent, mask),
         files={mask(path): steady.get(path, "volatile") for path in targets},
         preview=call.preview(),
         reasons=tuple(dict.fromkeys(reasons)),

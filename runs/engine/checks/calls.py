@@ -107,7 +107,7 @@ def normalised_arguments(call: Call) -> JsonObject:
 def repeated_effects(call: Call, effects: Iterable[PastEffect]) -> Iterator[Finding]:
     for past in effects:
         if past.tool == call.tool.name and past.step != call.step.id:
-            earlier = replace(call, args=past.args, unresolved=())
+            earlier = replace(call, args=call.tool.defaults(call.step.description) | past.args, unresolved=())
             if normalised_arguments(earlier) == normalised_arguments(call):
                 what = "was to do exactly this, and was skipped" if past.skipped else "has already done exactly this"
                 message = f"Step {past.step} {what}. The run pauses here for a person to confirm it."

@@ -18,6 +18,7 @@ from runs.engine.toolkit.scope import Scope
 from runs.engine.toolkit.targets import Destination
 from runs.engine.toolkit.tool import Need, Tool, Touch
 from runs.engine.toolkit.workspace import Workspace
+from runs.engine.tools.listed import ListedTool
 from runs.engine.values import Json, JsonObject
 
 # These judge a container's own shape, which no reference inside it can change.
@@ -53,6 +54,20 @@ class Call:
             return self  # with what it has already worked out
         return replace(self, args=self.args | references.fill(self.step.args, outputs), unresolved=())
 
+    @property
+    def given(self) -> JsonObject:
+        """The arguments that the step names, without the defaults."""
+        return {name: value for name, value in self.args.items() if name in self.step.args}
+
+    @property
+    def sent(self) -> JsonObject:
+        """What the tool gets, and what a person is shown.
+
+        An MCP server applies its own defaults. The checks judge them, but they are not sent: to a tool that updates
+        something, `labels: []` means "remove the labels", where no `labels` means "leave them".
+        """
+        return self.given if isinstance(self.tool, ListedTool) else self.args
+
     def breaches(self, schema: JsonObject) -> list[Breach]:
         return self._timely(breaches(schema, self.args))
 
@@ -70,8 +85,7 @@ class Call:
     @cached_property
     def invalid(self) -> list[Breach]:
         # Without the defaults: a server's own can break its schema, and a required argument must still be given.
-        given = {name: value for name, value in self.args.items() if name in self.step.args}
-        return self._timely(_argument_breaches(self.tool, given))
+        return self._timely(_argument_breaches(self.tool, self.given))
 
     @cached_property
     def known(self) -> JsonObject:
