@@ -70,10 +70,15 @@ def _approved_before(run: Run) -> int:
     return max(started - {run.version.number if run.version else 0}, default=0)
 
 
+def could_approve(user: User, run: Run, policy: Policy) -> bool:
+    """An approval counts only for as long as this holds of the person who gave it, until its version is approved."""
+    return may(user, Right.DECIDE) and not own_work(user, run, policy)
+
+
 def standing_approvals(run: Run, policy: Policy) -> list[Approval]:
     """Of a run under review: the approvals by people who could still give them."""
     given = reads.approvals(run.version_id)
-    return [a for a in given if a.user and may(a.user, Right.DECIDE) and not own_work(a.user, run, policy)]
+    return [a for a in given if a.user and could_approve(a.user, run, policy)]
 
 
 def standing_overrides(run: Run, policy: Policy) -> set[Finding]:

@@ -12,6 +12,7 @@ from django.utils import timezone
 from runs.actions.change import Change, change, system_change
 from runs.audit.leaks import Leak
 from runs.audit.ledger import Actor, Ledger, new_content
+from runs.audit.proof import named_content
 from runs.audit.stand_ins import blank
 from runs.audit.verify import verify_chain
 from runs.engine.plans.status import StepStatus
@@ -83,7 +84,7 @@ def _locked(actor: Actor, chain: Chain) -> AbstractContextManager[Ledger]:
 
 def _stand_ins(chain: Chain, removal: Removal) -> Iterator[tuple[str, Content]]:
     events = chain.events.only("chain", "body").iterator()
-    names = {digest: name for event in events for name, digest in event.fields["content"].items()}
+    names = {digest: name for event in events for name, digest in named_content(event.fields)}
     # No event names the call of an attempt that a restore supposed.
     names |= dict.fromkeys(Attempt.objects.filter(step__run__chain=chain).values_list("call", flat=True), "call")
     # One at a time: they can be large, and SQLite may show a row again that changed under an open cursor.

@@ -76,9 +76,16 @@ def _add_approval(
         version.approvals.filter(user=c.actor.user).update(**fields)
     else:
         prepared.insert(Approval(version=version, user=c.actor.user, **fields))
+    approvers = [approval.by for approval in standing_approvals(c.run, scope.policy)]
     c.record(
         Kind.PLAN_APPROVED,
-        {"version": version.number, "plan_hash": version.plan_hash, "policy_hash": scope.policy_file.hash},
+        {
+            "version": version.number,
+            "plan_hash": version.plan_hash,
+            "policy_hash": scope.policy_file.hash,
+            "approvers": approvers,
+            "needed": scope.policy.approvals,
+        },
         findings=findings,
         policy=scope.policy_file.text,
         comment=typed_text(comment, "comment") or None,
@@ -86,7 +93,7 @@ def _add_approval(
         overridden=waived,
         files=past.unseen_files() or None,
     )
-    if len(standing_approvals(c.run, scope.policy)) >= scope.policy.approvals:
+    if len(approvers) >= scope.policy.approvals:
         set_running(c, version)
 
 

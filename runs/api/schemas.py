@@ -123,6 +123,14 @@ class StepOut(BaseModel):
         return cls.model_validate({"expect": None} | step.data() | progress | extras)
 
 
+class ApprovalsOut(BaseModel):
+    approved_by: list[str] = Field(
+        description="Whose approvals set this version running, or released it to be run elsewhere. Empty until then."
+    )
+    so_far: list[str] = Field(description="Who has approved it, while it needs more approvals.")
+    not_counted: list[str] = Field(description="Who approved it to no effect, such as someone who was then disabled.")
+
+
 class RunOut(BaseModel):
     id: int
     task: str
@@ -134,6 +142,7 @@ class RunOut(BaseModel):
     steps: list[StepOut] = Field(description="The plan's steps, with how far each has come.")
     replaced_steps: list[StepOut] = Field(description="Steps that ran and then left the plan in a replan.")
     findings: list[Finding] = Field(description="What the policy says now or, after review, what it said then.")
+    approvals: ApprovalsOut = Field(description="Those of the newest version.")
     replans: int
     paused: bool = Field(description="True from a pause until the run is resumed or edited.")
     content_removed: bool = Field(description="True if retention has taken some or all of its text out.")
@@ -156,6 +165,7 @@ class RunOut(BaseModel):
             steps=[StepOut.of(step, state) for step in state.plan.steps],
             replaced_steps=[StepOut.of(step, state) for step in state.replaced],
             findings=state.report.findings,
+            approvals=ApprovalsOut.model_validate(state.approval, from_attributes=True),
             replans=run.replans,
             paused=run.is_paused,
             content_removed=state.content_removed,

@@ -54,12 +54,17 @@ def content_hash(salt: str, body: str) -> str:
     return _sha256(salt + body) if len(salt) == SALT_LENGTH else ""
 
 
+def named_content(fields: JsonObject) -> list[tuple[str, str]]:
+    """The name and digest of each piece of an event's content, restricted or not."""
+    return [*fields["content"].items(), *fields.get("restricted", {}).items()]
+
+
 def read_event(body: str) -> JsonObject | None:
     """Its fields, if they have the form of an event's."""
     try:
         fields: JsonObject = json.loads(body)
         stand_ins = fields["data"]["stand_ins"] if fields["kind"] == _REMOVAL else {}
-        digests = [*fields["content"].values(), *stand_ins.values()]
+        digests = [*(digest for _, digest in named_content(fields)), *stand_ins.values()]
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return None
     is_whole = fields.keys() >= {"chain", "seq", "previous", "at", "actor"}

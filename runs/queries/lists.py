@@ -1,6 +1,5 @@
 """The inbox and the run list."""
 
-from collections import defaultdict
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -10,7 +9,8 @@ from runs.access import Right, may, visible_runs
 from runs.engine.plans.status import StepStatus
 from runs.engine.policy.schema import Policy
 from runs.engine.values import as_text
-from runs.models import Approval, Event, Kind, Origin, Run, RunStatus, Step, User, Version
+from runs.models import Event, Kind, Origin, Run, RunStatus, Step, User, Version
+from runs.queries.approvals import Approvals, approvals_of, without_effect
 from runs.queries.paging import PAGE_SIZE
 from runs.queries.runs import title_of
 
@@ -30,7 +30,9 @@ class Row:
     since: datetime
     expires_at: datetime | None
     replans: int
-    approvers: tuple[str, ...] = ()  # of any version; only `rows_of` looks them up
+    # Only `rows_of` looks these up.
+    approved_by: tuple[str, ...] = ()  # those who set any of its versions running
+    other_approvals: str = ""
 
 
 def _has_step(status: StepStatus) -> Exists:
@@ -91,12 +93,13 @@ def rows(runs: QuerySet[Run], size: int = PAGE_SIZE) -> list[Row]:
 
 
 def rows_of(ids: list[int]) -> list[Row]:
-    approvers = defaultdict(list)
-    approvals = Approval.objects.filter(version__run__in=ids).select_related("version", "user").order_by("pk")
-    for approval in approvals.only("version__run", "user__username"):
-        approvers[approval.version.run_id].append(approval.by)
-    found = rows(Run.objects.filter(pk__in=ids).order_by("-pk"), len(ids))
-    return [replace(row, approvers=tuple(dict.fromkeys(approvers[row.id]))) for row in found]
+    found, approvals = rows(Run.objects.filter(pk__in=ids).order_by("-pk"), len(ids)), approvals_of(ids)
+    return [_with_approvals(row, approvals[row.id]) for row in found]
+
+
+def _with_approvals(row: Row, by_version: dict[int, Approvals]) -> Row:
+    names = (name for approvals in by_version.values() for name in approvals.approved_by)
+    return replace(row, approved_by=tuple(dict.fromkeys(names)), other_approvals=without_effect(by_version))
 
 
 def _why(run: Run, *, asks: bool, in_doubt: bool) -> tuple[str, str]:

@@ -8,11 +8,12 @@ from django.db.models import QuerySet
 
 from runs.engine.plans.diff import PlanDiff
 from runs.models import Cause, Kind, Origin, RunStatus, User, Version
+from runs.queries.approvals import approvals_of
 from runs.queries.audit import search_runs
 from runs.queries.criteria import Criteria
 from runs.queries.events import if_kept
 from runs.queries.runs import title_of
-from runs.queries.versions import approved_from, approvers_of
+from runs.queries.versions import ReplanOutcome
 
 _ORIGINS: dict[str, list[Origin]] = {Kind.PLAN_REPLANNED: [Origin.REPLAN], Kind.PLAN_DRIFTED: [Origin.DRIFT]}
 
@@ -28,8 +29,7 @@ class Replan:
     by: str
     cause: Cause | None  # None, like the diff, once it is removed
     diff: PlanDiff | None
-    approvers: list[str]
-    approved_as: int | None  # this version, or the edit of it that was approved
+    outcome: ReplanOutcome
 
 
 def search_replans(user: User, criteria: Criteria) -> QuerySet[Version]:
@@ -43,13 +43,13 @@ def replans(ids: list[int]) -> list[Replan]:
     made = list(Version.objects.filter(pk__in=ids).select_related("run__task", "cause", "diff").order_by("-pk"))
     every = Version.objects.filter(run__in={version.run_id for version in made}).order_by("number")
     by_run = defaultdict(list)
-    for version in every.prefetch_related("approvals__user"):
+    for version in every:
         by_run[version.run_id].append(version)
-    return [_replan(version, by_run[version.run_id]) for version in made]
+    approvals = approvals_of(by_run)
+    return [_replan(each, ReplanOutcome.of(each.number, by_run[each.run_id], approvals[each.run_id])) for each in made]
 
 
-def _replan(version: Version, every: list[Version]) -> Replan:
-    approved = approved_from(version.number, every)
+def _replan(version: Version, outcome: ReplanOutcome) -> Replan:
     return Replan(
         run=version.run_id,
         task=title_of(version.run),
@@ -60,6 +60,5 @@ def _replan(version: Version, every: list[Version]) -> Replan:
         by=version.by,
         cause=if_kept(Cause, version.cause and version.cause.value),
         diff=if_kept(PlanDiff, version.diff and version.diff.value),
-        approvers=approvers_of(approved) if approved else [],
-        approved_as=approved.number if approved else None,
+        outcome=outcome,
     )

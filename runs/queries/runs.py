@@ -18,6 +18,7 @@ from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.scope import Scope
 from runs.engine.values import Json, as_text, shorten
 from runs.models import Approval, Call, Content, Kind, Run, RunStatus, Shown, Step, User, reads
+from runs.queries.approvals import Approvals, Override, approvals_of, overrides_in
 from runs.queries.events import events_of
 from runs.queries.past import Past, overrides_of
 from runs.queries.searches import Search, searches_of
@@ -137,7 +138,17 @@ class RunState:
         return [number for number in holds if self.step(number).status is StepStatus.RUNNING]
 
     @cached_property
+    def approvals_by_version(self) -> dict[int, Approvals]:
+        return approvals_of([self.run.pk])[self.run.pk]
+
+    @property
+    def approval(self) -> Approvals:
+        """Who has approved the newest version, and whether that counts."""
+        return self.approvals_by_version[self.run.version.number] if self.run.version else Approvals()
+
+    @cached_property
     def approvals(self) -> list[Approval]:
+        """For the findings that they were given on. To name approvers, use `approval`."""
         if self.in_review:
             return standing_approvals(self.run, self.scope.policy)
         return reads.approvals(self.run.version_id)
@@ -147,7 +158,7 @@ class RunState:
         """Under review, what the policy says now. Later, what it said when the plan was decided on."""
         if self.in_review and not self._just_checked:
             return Past(self.run, self.scope).report
-        recorded = self.approvals[-1] if self.approvals else self.run.version
+        recorded = max(self.approvals, key=lambda each: each.created_at) if self.approvals else self.run.version
         return Report.of(findings_in(recorded.findings) if recorded else [])
 
     @cached_property
@@ -155,6 +166,12 @@ class RunState:
         if self.run.version is None or not self.approvals:
             return set()
         return standing_overrides(self.run, self.scope.policy) if self.in_review else overrides_of(self.run.version)
+
+    @property
+    def overrides_to_review(self) -> list[Override]:
+        """Those that the next approver would agree to, with their reasons."""
+        given = overrides_in(self.approval.counting) if self.in_review else []
+        return [override for override in given if self.overridden.intersection(override.findings)]
 
     @cached_property
     def _steps(self) -> dict[int, StepState]:

@@ -42,7 +42,7 @@ _SENTENCES = {
     Kind.RUN_CANCELLED: "{actor} cancelled the run",
     Kind.RUN_EXPIRED: "The review expired with no decision",
     Kind.RUN_APPROVED: "Version {version} is approved, to be run elsewhere",
-    Kind.PLAN_APPROVED: "{actor} approved version {version}",
+    Kind.PLAN_APPROVED: "{actor}{overrode} approved version {version}{share}",
     Kind.PLAN_REJECTED: "{actor} rejected version {version}",
     Kind.REVISION_REQUESTED: "{actor} asked for a revision of version {version}",
     Kind.REVISION_FAILED: "The planner could not revise version {version}",
@@ -114,8 +114,11 @@ def _sentence(entry: Entry) -> str:
             data = data | {"switch": "on" if data["each_level"] else "off"}
         case Kind.SEARCH_HELD if entry.via == "system":
             return f"The search of step {data['step']} finished a level, and was held"
-        case Kind.PLAN_APPROVED if data.get("override"):
-            return f"{actor} overrode the policy and approved version {data['version']}"
+        case Kind.PLAN_APPROVED:
+            data = data | {
+                "overrode": " overrode the policy and" if data.get("override") else "",
+                "share": _share(data),
+            }
         case Kind.STEP_SKIPPED if "because" in data:
             return f"Step {data['step']} was skipped, because it depends on step {data['because']}"
         case Kind.STEP_SETTLED:
@@ -123,6 +126,11 @@ def _sentence(entry: Entry) -> str:
             return f"{actor} {verb.format(data['step'])}"
     caller = "The planner" if data.get("step") is None else f"Step {data['step']}"
     return _SENTENCES[Kind(entry.kind)].format_map(data | {"actor": actor, "caller": caller})
+
+
+def _share(approval: JsonObject) -> str:
+    needed = approval.get("needed", 1)
+    return f" ({len(approval['approvers'])} of {needed})" if needed > 1 else ""
 
 
 def remark(entry: Entry) -> str:

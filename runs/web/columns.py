@@ -13,10 +13,11 @@ RUNS: Columns[Row] = {
     "task": lambda row: row.task,
     "status": lambda row: row.status.value,
     "requester": lambda row: row.requester,
-    "approved by": lambda row: ", ".join(row.approvers),
+    "approved by": lambda row: ", ".join(row.approved_by),
     "submitted (UTC)": lambda row: row.created_at,
     "status since (UTC)": lambda row: row.since,
     "replans": lambda row: row.replans,
+    "other approvals": lambda row: row.other_approvals,
 }
 EVENTS: Columns[Line] = {
     "time (UTC)": lambda line: line.at,
@@ -39,9 +40,10 @@ REPLANNED: Columns[Replan] = {
     "detail": lambda replan: replan.cause and _detail(replan.cause),
     "changes": lambda replan: replan.diff.summary if replan.diff else "",
     "made by": lambda replan: replan.by,
-    "approved by": lambda replan: ", ".join(replan.approvers),
-    "approved version": lambda replan: replan.approved_as,
+    "approved by": lambda replan: ", ".join(replan.outcome.approved_by),
+    "approved version": lambda replan: replan.outcome.approved_as,
     "run status": lambda replan: replan.status.value,
+    "other approvals": lambda replan: replan.outcome.without_effect,
 }
 SPANS: Columns[Span] = {
     "from": lambda span: span.first,
