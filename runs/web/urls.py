@@ -6,6 +6,7 @@ from runs.web import (
     commenting,
     decisions,
     desk,
+    diffs,
     editing,
     exporting,
     fixing,
@@ -75,4 +76,5 @@ urlpatterns = [
     path("runs/<int:run_id>/steps/<int:number>/hold", searching.hold, name="hold"),
     path("runs/<int:run_id>/steps/<int:number>/judge", searching.try_judge, name="try_judge"),
     path("runs/<int:run_id>/steps/<int:number>/output", run.output, name="output"),
+    path("runs/<int:run_id>/steps/<int:number>/diff", diffs.step_diff, name="step_diff"),
 ]

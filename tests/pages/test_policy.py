@@ -16,6 +16,7 @@ from runs.models import Chain
 from runs.queries import draft_policies, policies
 from runs.queries.policies import policy_changes, policy_events
 from runs.worker.policies import note_policy
+from tests.support.diffs import diff_lines
 from tests.support.helpers import plan, step
 from tests.support.postgres import only_read
 
@@ -87,7 +88,7 @@ def test_each_change_is_one_event_and_shows_as_a_diff(auditor, requester, home):
         note_policy()
     assert [not change.error for change in policy_changes()] == [True, False, False, True, True]
     page = auditor.pages.get("/policy/history").text
-    assert '<div class="removed">max_steps = 5</div><div class="removed">[tools]</div>' in page
+    assert "-max_steps = 5\n-[tools]" in "\n".join(diff_lines(page))
     assert ("max_steps = &lt;" in page, "cannot be read" in page, page.count(">In force</span>")) == (True, True, 1)
     assert not policy_events().filter(body__contains="max_steps").exists()
     assert verify_chain(Chain.objects.get(name=Chain.SYSTEM)) is None
@@ -125,7 +126,7 @@ def test_the_history_goes_on_over_pages(auditor, home, monkeypatch):
         note_policy()
     newest = auditor.pages.get("/policy/history?before=x").text
     older = auditor.pages.get("/policy/history" + re.search(r'href="(\?before=\d+)', newest)[1]).text
-    assert '<div class="removed">max_steps = 1</div>' in newest
+    assert "-max_steps = 1" in diff_lines(newest)
     assert ("First recorded" in newest, "First recorded" in older, "?before" in older) == (False, True, False)
 
 

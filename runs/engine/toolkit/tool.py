@@ -55,6 +55,16 @@ class Estimate:
     role: Role = "fast"
 
 
+@dataclass(frozen=True)
+class OutputFile:
+    """The file that a later step writes this step's output to."""
+
+    path: str | None  # None when an earlier step gives the path
+    field: str  # the part of the output that is written, or "" for all of it
+    is_whole: bool  # the output is all of the file, and not a passage or an addition
+    is_rewrite: bool  # it replaces a file that this step is given to read
+
+
 class ToolContext(Protocol):
     """All that a running tool can see and do."""
 
@@ -63,6 +73,7 @@ class ToolContext(Protocol):
     inputs: tuple[Input, ...]
     started_at: datetime
     ask: Ask | None  # None when there is no model
+    output_file: OutputFile | None
 
     @property
     def catalog(self) -> Mapping[str, "Tool"]: ...
@@ -108,6 +119,8 @@ class Tool(ABC):
     strict_paths = True  # it reads and writes files and lists folders, never the other way round
     nestable = True  # another tool may call it
     thinks = False  # it reports thoughts, and can be steered
+    applies_own_defaults = False  # it is given only the arguments that the plan names, and fills in the rest itself
+    needs_inputs = False  # it works on the outputs of the steps that it depends on
     timeout: float = 120
     one_of: tuple[str, ...] = ()  # exactly one of these arguments must be given
     fingerprint: str | None = None  # of its schemas, if someone else can change them
@@ -161,6 +174,13 @@ class Tool(ABC):
 
     def needs_model(self, args: Mapping[str, Json]) -> str | None:
         """The argument that cannot be honoured without a model."""
+        return None
+
+    def foreseen_output(self, args: Mapping[str, Json], workspace: Workspace) -> Json:
+        """What the call would give now, or None if only running it can tell.
+
+        Gets all the arguments; may raise ToolError.
+        """
         return None
 
     def preview(self, args: Mapping[str, Json], workspace: Workspace) -> Preview | None:

@@ -7,6 +7,7 @@ from runs.engine.policy.schema import Policy
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.tool import Arguments, BuiltIn, ToolContext, Touch, path_touch
+from runs.engine.toolkit.workspace import Workspace
 from runs.engine.values import Json
 
 
@@ -28,8 +29,14 @@ class ReadFile(BuiltIn[ReadArguments]):
     def touches(self, args: Mapping[str, Json], policy: Policy) -> list[Touch]:
         return path_touch(args, Access.READ, must_exist=True)
 
+    def foreseen_output(self, args: Mapping[str, Json], workspace: Workspace) -> str:
+        return self._read(self.arguments.model_validate(args), workspace)
+
     async def run(self, args: ReadArguments, context: ToolContext) -> str:
-        text = (await asyncio.to_thread(context.workspace.read, args.path)).text
+        return await asyncio.to_thread(self._read, args, context.workspace)
+
+    def _read(self, args: ReadArguments, workspace: Workspace) -> str:
+        text = workspace.read(args.path).text
         if args.start_line is None and args.end_line is None:
             return text
         # Not splitlines(), which also breaks at form feeds and would disagree with editors.

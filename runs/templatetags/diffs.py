@@ -1,0 +1,95 @@
+"""A diff as the rows that a page shows: numbered, and with the changed words marked."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby, islice
+
+from django.template import Library
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+
+from runs.engine.toolkit.alignment import align
+from runs.engine.toolkit.preview import Lines, Preview
+from runs.live.unseen import visible
+
+register = Library()
+
+_ROWS_UNFOLDED = 100
+_ROWS_IN_PLACE = 500
+_CHARACTERS_IN_PLACE = 200_000
+_LONGEST_MARKED_LINE = 2_000
+_WORD = re.compile(r"\w+|\s+|.")
+_END_NAMES = {"\n": "LF", "\r\n": "CRLF", "\r": "CR"}
+
+
+@dataclass
+class Row:
+    kind: str
+    text: str
+    old: int | None
+    new: int | None
+    end: str  # the name of its line end, where that is worth saying
+    counterpart: str | None = None  # the line that it replaces, or that replaces it
+
+    @property
+    def html(self) -> SafeString:
+        if self.counterpart is None or max(len(self.text), len(self.counterpart)) > _LONGEST_MARKED_LINE:
+            return visible(self.text)
+        words = _WORD.findall(self.text)
+        pieces = [(block.is_same, "".join(words[block.old])) for block in align(words, _WORD.findall(self.counterpart))]
+        # In lines that have little in common, marks would only be noise.
+        if 3 * sum(len(text) for is_same, text in pieces if is_same) < len(self.text):
+            return visible(self.text)
+        marked = (visible(t) if is_same else format_html("<mark>{}</mark>", visible(t)) for is_same, t in pieces if t)
+        return SafeString("".join(marked))
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """The part of a diff that stands on a page among other things."""
+
+    unfolded: list[Row]
+    folded: list[Row]
+    left_out: int
+
+
+@register.simple_tag
+def diff_excerpt(preview: Preview, whole_url: str = "") -> Excerpt:
+    """Rows are left out only where there is an address at which all of them can be seen."""
+    rows = diff_rows(preview, 0, _ROWS_IN_PLACE if whole_url else None)
+    if whole_url:
+        while sum(len(row.text) for row in rows) > _CHARACTERS_IN_PLACE:
+            rows.pop()
+    return Excerpt(rows[:_ROWS_UNFOLDED], rows[_ROWS_UNFOLDED:], count_rows(preview) - len(rows))
+
+
+def count_rows(preview: Preview) -> int:
+    return sum(lines.text.count("\n") + 1 for lines in preview.lines)
+
+
+def diff_rows(preview: Preview, start: int, stop: int | None) -> list[Row]:
+    rows = list(islice(_rows(preview), start, stop))
+    for is_changed, group in groupby(rows, lambda row: row.kind in ("removed", "added")):
+        changed = list(group) if is_changed else []
+        removed, added = ([row for row in changed if row.kind == kind] for kind in ("removed", "added"))
+        if len(removed) == len(added):
+            for old, new in zip(removed, added, strict=True):
+                old.counterpart, new.counterpart = new.text, old.text
+    return rows
+
+
+def _rows(preview: Preview) -> Iterator[Row]:
+    ends_differ = len({lines.end for lines in preview.lines if lines.kind in ("removed", "added")} - {""}) > 1
+    for lines in preview.lines:
+        end = _end_name(lines, ends_differ)
+        for offset, text in enumerate(lines.text.split("\n")):
+            yield Row(lines.kind, text, lines.old and lines.old + offset, lines.new and lines.new + offset, end)
+
+
+def _end_name(lines: Lines, ends_differ: bool) -> str:
+    if lines.kind not in ("removed", "added"):
+        return ""
+    if not lines.end:
+        return "no final newline"
+    return _END_NAMES.get(lines.end, "") if ends_differ else ""
