@@ -67,11 +67,12 @@ class StepState:
     @classmethod
     def of(cls, step: Step) -> "StepState":
         attempt = step.attempt
+        confirmer = attempt.confirmed_by if attempt and not attempt.is_withdrawn else None
         return cls(
             status=StepStatus(step.status),
             attempt=attempt.number if attempt else 0,
             shown=attempt.shown if attempt and not attempt.is_withdrawn else None,
-            confirmed_by=attempt.confirmed_by.username if attempt and attempt.confirmed_by else None,
+            confirmed_by=confirmer.username if confirmer else None,
             output=value_of(step.output),
             has_output=step.output is not None,
             error=value_of(step.error),

@@ -115,10 +115,8 @@ def _sentence(entry: Entry) -> str:
         case Kind.SEARCH_HELD if entry.via == "system":
             return f"The search of step {data['step']} finished a level, and was held"
         case Kind.PLAN_APPROVED:
-            data = data | {
-                "overrode": " overrode the policy and" if data.get("override") else "",
-                "share": _share(data),
-            }
+            overrode = " overrode the policy and" if data.get("override") else ""
+            data = data | {"overrode": overrode, "share": _share(data)}
         case Kind.STEP_SKIPPED if "because" in data:
             return f"Step {data['step']} was skipped, because it depends on step {data['because']}"
         case Kind.STEP_SETTLED:
