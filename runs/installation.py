@@ -17,6 +17,7 @@ from runs.engine.tools import BUILT_IN
 from runs.engine.tools.listed import external_file, read_external
 from runs.engine.tools.served import Listing, Listings, outage_of
 from runs.engine.tools.servers import Server, ServerFile, load_servers
+from runs.masking import mask, stamp_of
 
 _last_scope: tuple[object, Scope] | None = None
 
@@ -58,15 +59,8 @@ def _new_scope(policy: PolicyFile, listed: list[tuple[Server, Listing | None]], 
         outages={server.name: outage for server, listing in listed if (outage := outage_of(server, listing))},
         external={tool.name: tool for tool in external_tools},
         external_error=external_error,
+        mask=mask,
     )
-
-
-def stamp_of(file: Path | None) -> object:
-    try:
-        found = file and file.stat()
-    except (OSError, ValueError):
-        return None
-    return found and (found.st_ino, found.st_size, found.st_ctime_ns)
 
 
 @lru_cache

@@ -6,6 +6,7 @@ from django.shortcuts import render
 
 from runs import installation
 from runs.access import Right, require
+from runs.engine.policy.credentials import CREDENTIAL_FILES, HARMLESS_NAMES
 from runs.engine.schemas import demands
 from runs.engine.values import JsonObject, as_text
 from runs.queries.draft_policies import read_draft, try_draft
@@ -23,7 +24,12 @@ def policy(request: Request) -> HttpResponse:
     file = installation.policy_file()
     rules = [(rule, demands(rule.require), as_text(rule.require, indent=2)) for rule in file.policy.rules]
     # In a template, `sources.items` would be the source of that name.
-    named = {"sources": file.policy.sources.items(), "path_args": file.policy.tools.path_args.items()}
+    named = {
+        "sources": file.policy.sources.items(),
+        "path_args": file.policy.tools.path_args.items(),
+        "credential_files": CREDENTIAL_FILES.items(),
+        "harmless_names": HARMLESS_NAMES,
+    }
     return _tab(request, "rules", {"file": file, "policy": file.policy, "rules": rules} | named)
 
 

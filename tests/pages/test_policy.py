@@ -131,10 +131,11 @@ def test_the_history_goes_on_over_pages(auditor, home, monkeypatch):
 
 
 def test_a_draft_lists_what_it_would_block_and_what_differs_and_writes_nothing(operator, home):
+    home.policy.write_text('[tools]\n[paths]\ndeny = ["docs/"]\n')
     source, hidden, _, unlisted = (
         operator.submit(each)
         for each in (
-            *map(reading, ("src/config.py", ".env.local", "README.md")),
+            *map(reading, ("src/config.py", "docs/runbook.md", "README.md")),
             plan(step(1, "write_file", path="notes.md", content="")),
         )
     )
@@ -146,7 +147,7 @@ def test_a_draft_lists_what_it_would_block_and_what_differs_and_writes_nothing(o
         "blocked 2 of 4 runs",
         "blocks 1 more and lets 1 through",
         "Draft: denied In force: allowed New Step 1: The policy denies src/",
-        "Draft: allowed In force: denied Lifted Step 1: The policy denies .env*",
+        "Draft: allowed In force: denied Lifted Step 1: The policy denies docs/",
         "Draft: needs an override In force: the same Step 1: notes.md",
     ):
         assert said in words(answer)

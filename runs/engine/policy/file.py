@@ -10,12 +10,29 @@ from pathlib import Path
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from runs.engine.policy.schema import Paths, Policy, Tools
+from runs.engine.policy.positions import line_of
+from runs.engine.policy.schema import Policy
 from runs.engine.text import NotText, decode, odd_space_hint
-from runs.engine.values import place
+from runs.engine.values import JsonObject, place
 
 DEFAULT_TEXT = Path(__file__).with_name("default.toml").read_text(encoding="utf-8")
-_ALLOWS_NOTHING = Policy(tools=Tools(allow=[], deny=["*"]), paths=Paths(read=[], write=[], deny=["*"]))
+_DEFAULTS = tomllib.loads(DEFAULT_TEXT)
+
+
+def _with_defaults(given: JsonObject) -> Policy:
+    tables = {
+        name: _DEFAULTS[name] | table
+        for name, table in given.items()
+        if isinstance(table, dict) and isinstance(_DEFAULTS.get(name), dict)
+    }
+    # [tools] must be given, so that a file which was emptied by accident does not pass for the default policy.
+    others = {name: value for name, value in _DEFAULTS.items() if name != "tools"}
+    return Policy.model_validate(others | given | tables)
+
+
+_ALLOWS_NOTHING = _with_defaults(
+    {"tools": {"allow": [], "deny": ["*"]}, "paths": {"read": [], "write": [], "deny": ["*"]}}
+)
 
 
 @dataclass(frozen=True)
@@ -47,7 +64,7 @@ def _from_bytes(data: bytes, name: str) -> PolicyFile:
 
 def parse_policy(text: str = DEFAULT_TEXT, name: str = "policy.toml") -> PolicyFile:
     try:
-        return PolicyFile(text, Policy.model_validate(tomllib.loads(text)))
+        return PolicyFile(text, _with_defaults(tomllib.loads(text)))
     except ValidationError as error:
         fault = "; ".join(_describe(details, text) for details in error.errors()[:5])
     except (ValueError, RecursionError) as error:
@@ -67,16 +84,4 @@ def _describe(details: ErrorDetails, text: str) -> str:
             fault = "is not a known key"
         case _:
             fault = re.sub(r"^(Value error, |Input )", "", details["msg"])
-    return f"`{place(key)}` {fault} (at line {_line_of(key, text)})"
-
-
-def _line_of(key: tuple[str | int, ...], text: str) -> int:
-    """tomllib keeps no positions, so follow the key's parts down the text."""
-    lines, found = text.splitlines(), 0
-    for part, following in zip(key, (*key[1:], None), strict=True):
-        if isinstance(part, str):
-            pattern = re.compile(rf"""(^|[\[{{,.])\s*["']?{re.escape(part)}["']?\s*[=\].]""")
-            hits = [n for n in range(found, len(lines)) if pattern.search(lines[n].split("#")[0])]
-            repeat = following if isinstance(following, int) and part == "rules" else 0
-            found = hits[min(repeat, len(hits) - 1)] if hits else found
-    return found + 1
+    return f"`{place(key)}` {fault} (at line {line_of(key, text)})"

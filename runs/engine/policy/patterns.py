@@ -15,6 +15,11 @@ _LEADING_FOLDERS = re.compile(r"^\^\(\?:\.\+/\)\?(.*?)(?=\(\?:/\.\+\)\?)")
 _FOLDERS = re.compile(r"\(\?:/\.\+\)\?(.*?)(?=\(\?:/\.\+\)\?)")
 
 
+def composed(text: str) -> str:
+    """With each accented letter as one character. macOS stores them decomposed, and keyboards type them composed."""
+    return unicodedata.normalize("NFC", text)
+
+
 class _QuickPattern(GitIgnoreSpecPattern):
     """Takes the first place where the text between two wildcards fits, which is as good as any later one.
 
@@ -43,8 +48,7 @@ class Patterns:
             raise ValueError(f"has a pattern that cannot be used: {error}") from None
 
     def _fold(self, text: str) -> str:
-        # macOS stores accents decomposed; editors type them composed.
-        text = unicodedata.normalize("NFC", text)
+        text = composed(text)
         # A pattern's wildcards do not cross a line break, though a file name can hold one.
         return (text.casefold() if self._ignore_case else text).replace("\n", "\ufffd")
 
@@ -52,6 +56,10 @@ class Patterns:
         """The pattern that covers the path, if any."""
         result = self._spec.check_file(self._fold(path))
         return self._lines[result.index] if result.include and result.index is not None else None
+
+    def match_file_or_folder(self, path: str) -> str | None:
+        """Like `match`, but `build/` also covers `build` itself, unless a `!` pattern exempts that very name."""
+        return self.match(path + "/") if self.decide(path) is None else self.match(path)
 
     def decide(self, path: str) -> bool | None:
         """True if covered, False if a `!` pattern exempts it, None if no pattern speaks of it."""

@@ -1,4 +1,4 @@
-"""What a policy file may say. The defaults are the built-in policy."""
+"""What a policy file may say. What it leaves out is taken from default.toml."""
 
 import re
 from enum import StrEnum
@@ -66,28 +66,26 @@ class _Table(BaseModel):
 
 
 class Tools(_Table):
-    allow: list[str] = [
-        *("list_files", "read_file", "search", "synthesize", "write_file", "edit_file"),
-        *("wait", "agent", "tree_search"),
-    ]
-    deny: list[str] = []
-    read_only: list[str] = []
-    confirm: list[str] = []
-    no_confirm: list[str] = []
-    path_args: dict[str, list[str]] = {}
+    allow: list[str]
+    deny: list[str]
+    read_only: list[str]
+    confirm: list[str]
+    no_confirm: list[str]
+    path_args: dict[str, list[str]]
     external: str | None = None
 
 
 class Paths(_Table):
-    read: PathPatterns = ["**"]
-    write: PathPatterns = ["reports/**"]
-    deny: PathPatterns = [".env*", ".git/", "*.pem", "id_rsa*"]
-    volatile: PathPatterns = ["*.log"]
+    read: PathPatterns
+    write: PathPatterns
+    deny: PathPatterns
+    allow_secrets: PathPatterns
+    volatile: PathPatterns
 
 
 class Network(_Table):
-    hosts: Annotated[list[str], AfterValidator(_valid_hosts)] = []
-    web_search: bool = False
+    hosts: Annotated[list[str], AfterValidator(_valid_hosts)]
+    web_search: bool
 
 
 class Endpoint(_Table):
@@ -104,22 +102,22 @@ class Rule(_Table):
 
 
 class Policy(_Table):
-    max_steps: int = Field(20, ge=1)
-    max_parallel: int = Field(8, ge=1)
-    max_replans: int = Field(2, ge=0)
-    max_model_calls: int = Field(200, ge=0)
-    max_tokens: int = Field(2_000_000, ge=0)
-    max_cost_usd: float = Field(5.0, ge=0, le=1e9)
-    approvals: int = Field(1, ge=1)
-    self_approval: bool = True
-    review_expires_hours: float = Field(72, gt=0, le=1e6)
-    replans: Literal["review", "auto_if_read_only"] = "review"
-    unlisted: Literal["override", "deny"] = "override"
+    max_steps: int = Field(ge=1)
+    max_parallel: int = Field(ge=1)
+    max_replans: int = Field(ge=0)
+    max_model_calls: int = Field(ge=0)
+    max_tokens: int = Field(ge=0)
+    max_cost_usd: float = Field(ge=0, le=1e9)
+    approvals: int = Field(ge=1)
+    self_approval: bool
+    review_expires_hours: float = Field(gt=0, le=1e6)
+    replans: Literal["review", "auto_if_read_only"]
+    unlisted: Literal["override", "deny"]
     tools: Tools
-    paths: Paths = Paths()
-    network: Network = Network()
-    sources: Annotated[dict[str, str], AfterValidator(_valid_sources)] = {}
-    endpoints: dict[str, Endpoint] = {}
+    paths: Paths
+    network: Network
+    sources: Annotated[dict[str, str], AfterValidator(_valid_sources)]
+    endpoints: dict[str, Endpoint]
     rules: list[Rule] = []
 
     def allows_tool(self, name: str) -> bool:

@@ -3,16 +3,22 @@
 import os
 import posixpath
 import re
+import stat
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
-from runs.engine.policy.patterns import Patterns
+from runs.engine.policy.credentials import credential_file
+from runs.engine.policy.patterns import Patterns, composed
 from runs.engine.policy.schema import Paths
+from runs.engine.toolkit.links import DeniedFiles
 from runs.engine.values import shorten
+
+_ADVICE = "Choose another file, or remove this step."
 
 
 class Access(StrEnum):
@@ -32,6 +38,7 @@ class PathRules:
     def __init__(self, root: Path, paths: Paths, protected: Iterable[Path] = ()) -> None:
         self.root = Path(os.path.realpath(root))
         self._deny = Patterns(paths.deny, ignore_case=True)
+        self._allowed_secrets = Patterns(paths.allow_secrets)
         # Asked of each of a plan's files whenever they are compared.
         self._volatile = lru_cache(maxsize=10_000)(Patterns(paths.volatile).match)
         self._allow = {Access.READ: Patterns(paths.read), Access.WRITE: Patterns(paths.write)}
@@ -39,13 +46,15 @@ class PathRules:
         # The sample workspace lies inside the data folder, which must not make all of it off limits.
         self._protected = [path for path in resolved if path not in self.root.parents]
         self._protected_prefixes = tuple(f"{path}/".casefold() for path in self._protected)
+        self._root_prefix = str(self.root).removesuffix("/") + "/"
+        self._denied_files = DeniedFiles(self.root, self._has_denied_name)
 
     def judge(self, given: str, access: Access) -> Verdict:
         shown = shorten(given, 120)
         name = given.replace("\\", "/")
         if "\0" in name or len(name) > 4096:
             return Verdict(given, "invalid", "This is not a usable file name.")
-        named = self.root / name
+        named = self.root / name if name.isascii() else _as_stored(self.root / name)
         real = Path(os.path.realpath(named))
         # At a loop, realpath gives up and leaves the links after it unresolved.
         if real != named and os.path.realpath(real) != str(real):
@@ -53,36 +62,83 @@ class PathRules:
         if re.match(r"[A-Za-z]:/", name) or not real.is_relative_to(self.root):
             return Verdict(given, "outside", f"`{shown}` leads outside the workspace. Use a path inside it.")
         path = real.relative_to(self.root).as_posix()
-        if self._is_protected(real):
-            return Verdict(path, "denied", f"`{shown}` belongs to agentui itself. No policy opens it to a plan.")
+        verdict = self.judge_resolved(path, access, _status(real))
         # A link is denied by its own name as well as by its target's.
-        for candidate in [path] if real == named else [path, posixpath.relpath(named, self.root)]:
-            if pattern := self._denying(candidate):
-                advice = "Choose another file, or remove this step."
-                return Verdict(path, "denied", f"The policy denies `{pattern}` (paths.deny). {advice}")
+        if verdict.refusal != "denied" and real != named:
+            denial = self._denial(posixpath.relpath(named, self.root))
+            return Verdict(path, "denied", denial) if denial else verdict
+        return verdict
+
+    def judge_resolved(self, path: str, access: Access, found: os.stat_result | None) -> Verdict:
+        """For a normalised path with no symbolic link in it. `found` describes what is there, if anything is."""
+        shared = found if found and found.st_nlink > 1 and stat.S_ISREG(found.st_mode) else None
+        if self._has_protected_name(self._root_prefix + path) or (shared and self._is_protected_file(shared)):
+            message = f"`{shorten(path, 120)}` belongs to agentui itself. No policy opens it to a plan."
+            return Verdict(path, "denied", message)
+        if denial := self._denial(path):
+            return Verdict(path, "denied", denial)
+        if shared and self._denied_files.include(shared):
+            message = f"`{shorten(path, 120)}` is a second name (a hard link) for a file that the policy denies."
+            return Verdict(path, "denied", f"{message} {_ADVICE}")
         if access in self._allow and not self._allow[access].match(path):
             return Verdict(
                 path, "unlisted", f"`{path}` is not among the paths that plans may {access} (paths.{access})."
             )
         return Verdict(path)
 
+    def is_protected(self, real: Path) -> bool:
+        """Whether an absolute, resolved path belongs to agentui itself. It may lie outside the workspace."""
+        found = _status(real)
+        return self._has_protected_name(str(real)) or bool(found and self._is_protected_file(found))
+
     def is_volatile(self, path: str) -> bool:
         """Whether a change to this resolved path is to be expected."""
         return bool(self._volatile(path))
 
-    def _denying(self, path: str) -> str | None:
+    def _denial(self, path: str) -> str | None:
+        """Why the path's name is denied, if it is."""
         if path == ".":
             return None
-        # `.git/` must also cover `.git` itself, unless a `!` pattern exempts that very name.
-        exempt = self._deny.decide(path) is False
-        return self._deny.match(path) or (None if exempt else self._deny.match(path + "/"))
+        secret = credential_file(path)
+        reason = f" Such files hold {secret.holds}." if secret else ""
+        if pattern := self._deny.match_file_or_folder(path):
+            return f"The policy denies `{pattern}` (paths.deny).{reason} {_ADVICE}"
+        if secret and not self._allowed_secrets.match_file_or_folder(path):
+            return (
+                f"The policy denies `{secret.pattern}` (credential files).{reason} {_ADVICE} "
+                "If this one holds no secret, an admin can name it in paths.allow_secrets."
+            )
+        return None
 
-    def _is_protected(self, real: Path) -> bool:
+    def _has_denied_name(self, path: str) -> bool:
+        return self._has_protected_name(self._root_prefix + path) or self._denial(path) is not None
+
+    def _has_protected_name(self, absolute: str) -> bool:
         # Without regard to case, as on macOS.
-        if f"{real}/".casefold().startswith(self._protected_prefixes):
-            return True
-        try:
-            is_hard_link = real.is_file() and real.stat().st_nlink > 1
-            return is_hard_link and any(path.exists() and real.samefile(path) for path in self._protected)
-        except OSError:
-            return False
+        return f"{absolute}/".casefold().startswith(self._protected_prefixes)
+
+    def _is_protected_file(self, file: os.stat_result) -> bool:
+        return any(own and os.path.samestat(file, own) for own in map(_status, self._protected))
+
+
+def _status(path: Path) -> os.stat_result | None:
+    try:
+        return path.stat()
+    except (OSError, ValueError):
+        return None
+
+
+def _as_stored(path: Path) -> Path:
+    """The path with each name spelt as the disk has it.
+
+    An accented letter can be one character or two. Keyboards type the first form and macOS saves the second, and to
+    Linux they are different names. A name that exists exactly as it is given is kept.
+    """
+    stored = Path()
+    for name in path.parts:
+        spellings = []
+        if not name.isascii() and not os.path.lexists(stored / name):
+            with suppress(OSError, ValueError):
+                spellings = [each.name for each in stored.iterdir() if composed(each.name) == composed(name)]
+        stored /= min(spellings, default=name)
+    return stored

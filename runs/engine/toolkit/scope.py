@@ -1,6 +1,6 @@
 """Everything that a plan is checked against and runs in."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -26,6 +26,7 @@ class Scope:
     outages: Mapping[str, str] = field(default_factory=dict)  # why an MCP server's tools cannot be used, by its name
     external: Catalog = field(default_factory=dict)  # the tools of plans that run elsewhere
     external_error: str | None = None
+    mask: Callable[[str], str] = str  # hides the secrets that the installation knows
 
     @classmethod
     def of(
