@@ -10,8 +10,8 @@ class ToolError(Exception):
 class Unanswered(ToolError):
     """The call was sent and no answer came, so it may have had its effect. A read can be made again."""
 
-    def __init__(self, message: str, *, retry_after: float | None = None) -> None:
-        super().__init__(message, passing=True, retry_after=retry_after)
+    def __init__(self, message: str) -> None:
+        super().__init__(message, passing=True)
 
 
 class Outdated(ToolError):

@@ -19,7 +19,8 @@ from runs.engine.values import MAX_OUTPUT_BYTES, shorten
 
 _MOST_REDIRECTS = 5
 _CONNECT_SECONDS = 10
-_TIMEOUT = httpx2.Timeout(30, connect=_CONNECT_SECONDS)
+# Once there is a connection, only the tool's own limit applies. A server may be silent until it has the whole answer.
+_TIMEOUT = httpx2.Timeout(None, connect=_CONNECT_SECONDS)
 # More than an output may hold in any encoding, so a body that is cut here is also marked as cut.
 _MOST_BYTES = 4 * MAX_OUTPUT_BYTES + 8
 
@@ -38,6 +39,23 @@ class Response:
     headers: httpx2.Headers
     body: bytes
     charset: str | None
+    redirected_to: str | None = None  # the place that gave this answer, if it is not the one that was asked
+
+    @property
+    def is_cut(self) -> bool:
+        return len(self.body) >= _MOST_BYTES
+
+    @property
+    def media_type(self) -> str:
+        return self.headers.get("content-type", "").split(";")[0].strip().lower()
+
+    @property
+    def is_json(self) -> bool:
+        return self.media_type.endswith("json")
+
+    @property
+    def is_web_page(self) -> bool:
+        return self.media_type in ("text/html", "application/xhtml+xml")
 
 
 @dataclass(frozen=True)
@@ -48,25 +66,30 @@ class Http:
     async def send(self, request: Request) -> Response:
         """Raises ToolError if the request had no effect, and Unanswered if it may have had."""
         response = await self._exchange(request)
-        was_handled, hops = False, 0
+        may_have_acted, hops = False, 0
         while response.status in (301, 302, 303, 307, 308) and "location" in response.headers:
             # These two say "not here, send it there". The others may follow a request that was carried out.
-            was_handled |= request.method != "GET" and response.status not in (307, 308)
+            loses_method = request.method != "GET" and response.status not in (307, 308)
+            may_have_acted |= loses_method
             try:
-                if response.status == 301 and request.method != "GET":
-                    # Followed, it would be a GET, whose success says nothing of this request.
-                    raise ToolError("Its address has moved for good, so it was probably not carried out.")
                 if (hops := hops + 1) > _MOST_REDIRECTS:
                     raise ToolError(f"That happened more than {_MOST_REDIRECTS} times.")
                 request = _redirected(request, response)
-                response = await self._exchange(request)
+                if loses_method and response.status != 303:
+                    # Followed, it would be a GET, whose success says nothing of this request.
+                    raise ToolError(
+                        f"The answer was {status_line(response.status)}, to `{_place(request.target)}`. "
+                        "That does not say whether it was carried out: a server that wants a sign-in answers so too."
+                    )
+                response = replace(await self._exchange(request), redirected_to=_place(request.target))
             except ToolError as error:
                 message = f"The request was redirected. {error}"
-                if was_handled or isinstance(error, Unanswered):
+                if may_have_acted or isinstance(error, Unanswered):
                     raise Unanswered(message) from None
                 raise ToolError(message, passing=error.passing) from None
-        if was_handled and not 200 <= response.status < 300:
-            raise Unanswered(f"The request was redirected, and its new place answered {response.status}.")
+        # A 303 points to the request's result, but servers also use it for their sign-in page, which is never JSON.
+        if may_have_acted and not (200 <= response.status < 300 and response.is_json):
+            raise unconfirmed(response)
         return response
 
     async def knock(self, target: Target) -> None:
@@ -103,6 +126,14 @@ def status_line(status: int) -> str:
     return f"{status} {httpx2.codes.get_reason_phrase(status)}".strip()
 
 
+def unconfirmed(response: Response) -> Unanswered:
+    """For a request whose redirect ended on something that is not known to be its result."""
+    return Unanswered(
+        f"The request was redirected to `{response.redirected_to}`, which answered {status_line(response.status)} "
+        f"({response.media_type or 'no content type'}). That does not say whether the request was carried out."
+    )
+
+
 def reachable(host: Host, addresses: list[Address], policy: Policy) -> list[Address]:
     hosts = Hosts(policy.network.hosts)
     if allowed := [address for address in addresses if hosts.may_reach(host, address)]:
@@ -127,7 +158,7 @@ def _trust() -> ssl.SSLContext:
 async def _exchange_with(address: Address, request: Request) -> Response:
     """Sent to the address that was judged: a second look-up could give another. A proxy would do one too."""
     url = request.target.url
-    headers = {"Host": url.netloc.decode(), "User-Agent": "agentui", **request.headers}
+    headers = {"Host": url.netloc.decode(), "User-Agent": "agentui", "Accept-Encoding": "gzip", **request.headers}
     if request.target.token:
         headers["Authorization"] = f"Bearer {request.target.token}"
     sent = httpx2.Request(
@@ -154,6 +185,11 @@ def _reason(error: Exception, target: Target) -> str:
     if isinstance(error, httpx2.TimeoutException):
         return "it timed out"
     return shorten(target.hide(str(error)), 160).rstrip(".") or "the connection was lost"
+
+
+def _place(target: Target) -> str:
+    """Without its query, where a server puts the signature or the session that lets a visitor in."""
+    return target.hide(str(target.url.copy_with(userinfo=b"", query=None, fragment=None)))
 
 
 def _redirected(request: Request, response: Response) -> Request:

@@ -1,4 +1,4 @@
-import json
+import asyncio
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any, Literal, TypeVar
@@ -6,10 +6,12 @@ from typing import Any, Literal, TypeVar
 from pydantic import BaseModel, Field
 
 from runs.engine.policy.schema import Policy
+from runs.engine.retry_after import retry_after
 from runs.engine.schemas import hint
-from runs.engine.text import NotText, decode
+from runs.engine.text import NotText
+from runs.engine.toolkit.bodies import read_body
 from runs.engine.toolkit.errors import ToolError, Unanswered
-from runs.engine.toolkit.http import Request, Response, status_line
+from runs.engine.toolkit.http import Request, Response, status_line, unconfirmed
 from runs.engine.toolkit.targets import Destination, Target
 from runs.engine.toolkit.tool import Arguments, BuiltIn, Need, ToolContext, schema_of
 from runs.engine.values import Json, as_text, dumps, shorten, storable
@@ -17,6 +19,7 @@ from runs.engine.values import Json, as_text, dumps, shorten, storable
 _PASSING = (408, 429, 500, 503)
 # A gateway passed the request on, and itself got no answer.
 _LOST_ON_THE_WAY = (502, 504, 520, 524)
+_LONGEST_RETRY_AFTER = 120
 
 
 class GetArguments(Arguments):
@@ -32,6 +35,9 @@ class RequestArguments(GetArguments):
 class Answer(BaseModel):
     status: int
     body: Any = Field(description="Parsed if it is JSON, and otherwise text.")
+    redirected_to: str | None = Field(
+        None, description="Only after a redirect: the address that answered.", exclude_if=lambda place: place is None
+    )
 
 
 H = TypeVar("H", bound=GetArguments)
@@ -67,34 +73,35 @@ class _HttpTool(BuiltIn[H]):
     async def _send(self, request: Request, context: ToolContext) -> Answer:
         response, target = await context.http.send(request), request.target
         is_success = 200 <= response.status < 300
+        if self.side_effect and is_success and response.redirected_to and response.is_web_page:
+            raise unconfirmed(response)  # it may be a sign-in page
         try:
-            body = storable(_body(response), lambda text: context.mask(target.hide(text)))
+            # In a thread, because megabytes take long enough to hold up the other runs.
+            body = await asyncio.to_thread(
+                lambda: storable(read_body(response), lambda text: context.mask(target.hide(text)))
+            )
         except NotText:
             body = f"[{len(response.body):,} bytes that are not text]"
             if is_success and not self.side_effect:
                 raise ToolError(f"`{target.host}` answered with a binary file, which is not text.") from None
         if not is_success:
-            said = shorten(as_text(body), 300)
-            message = f"`{target.host}` answered {status_line(response.status)}{f': {said}' if said else '.'}"
-            if response.status in _LOST_ON_THE_WAY:
-                raise Unanswered(message)
-            raise ToolError(message, passing=response.status in _PASSING)
-        return Answer(status=response.status, body=body)
+            raise self._failure(response, target, body)
+        return Answer(status=response.status, body=body, redirected_to=response.redirected_to)
+
+    def _failure(self, response: Response, target: Target, body: Json) -> ToolError:
+        said, wait = shorten(as_text(body), 300), retry_after(response.headers)
+        asks = f" and asks for a wait of {wait:,.0f} seconds" if wait else ""
+        message = f"`{target.host}` answered {status_line(response.status)}{asks}{f': {said}' if said else '.'}"
+        is_lost = response.status in _LOST_ON_THE_WAY
+        if is_lost and self.side_effect:
+            return Unanswered(message)
+        if wait and wait > _LONGEST_RETRY_AFTER:
+            return ToolError(message)  # to try sooner would not be obeying it
+        return ToolError(message, passing=is_lost or response.status in _PASSING, retry_after=wait)
 
 
 def _target(url: str | None, endpoint: str | None, policy: Policy) -> Target:
     return Target.of_endpoint(endpoint or "", policy) if url is None else Target.of_url(url)
-
-
-def _body(response: Response) -> Json:
-    try:
-        text = response.body.decode(response.charset or "", "replace").removeprefix("\ufeff")
-    except (LookupError, ValueError):
-        text = decode(response.body).raw
-    if response.headers.get("content-type", "").split(";")[0].strip().lower().endswith("json"):
-        with suppress(ValueError, RecursionError):
-            return storable(json.loads(text))
-    return text
 
 
 class HttpGet(_HttpTool[GetArguments]):

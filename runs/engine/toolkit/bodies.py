@@ -1,0 +1,47 @@
+"""Reading the body of an HTTP answer as text or as JSON."""
+
+import json
+from contextlib import suppress
+from decimal import Decimal
+
+from w3lib.encoding import html_to_unicode
+
+from runs.engine.text import decode
+from runs.engine.toolkit.http import Response
+from runs.engine.values import Json, JsonObject, storable
+
+_MOST_FLOAT_DIGITS = 17
+
+
+def read_body(response: Response) -> Json:
+    """Parsed if it is whole JSON and nothing is lost by parsing it, and otherwise text. Raises NotText."""
+    text = _text(response)
+    if response.is_json and not response.is_cut:
+        with suppress(ValueError, ArithmeticError, RecursionError):
+            return storable(json.loads(text, object_pairs_hook=_object, parse_float=_number))
+    return text
+
+
+def _text(response: Response) -> str:
+    """As a browser reads it: by its byte order mark, its Content-Type, its `<meta>` tag, or else a guess."""
+    if not (response.is_json or response.media_type.startswith("text/")):
+        decode(response.body)  # raises NotText for an image, an archive and the like
+    # JSON is UTF-8 unless it is labelled. A `<meta>` tag in one of its strings says nothing about it.
+    is_plain_json = response.is_json and not response.charset
+    content_type = "application/json; charset=utf-8" if is_plain_json else response.headers.get("content-type")
+    return html_to_unicode(content_type, response.body)[1]
+
+
+def _object(pairs: list[tuple[str, Json]]) -> JsonObject:
+    found = dict(pairs)
+    if any(found[key] is not value and found[key] != value for key, value in pairs):
+        raise ValueError("A key has two values, and an object would keep only one of them.")
+    return found
+
+
+def _number(written: str) -> float | str:
+    """A number that a float cannot hold, such as a long decimal amount, stays as it was written."""
+    exact, number = Decimal(written), float(written)
+    digits = min(len(exact.as_tuple().digits), _MOST_FLOAT_DIGITS)
+    # Some servers write a float in its shortest form, and others to a fixed number of digits.
+    return number if exact in (Decimal(repr(number)), Decimal(f"{number:.{digits}g}")) else written
