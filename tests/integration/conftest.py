@@ -1,6 +1,7 @@
 import pytest
 
 from runs.audit.verify import verify_chain
+from runs.engine.llm import waiting
 from runs.models import Chain
 from runs.worker import asking
 from tests.support.helpers import step
@@ -11,6 +12,7 @@ from tests.support.tools import Hold, calls
 def _test_tools_and_no_pauses(settings, monkeypatch):
     settings.AGENTUI_EXTRA_TOOLS = [*settings.AGENTUI_EXTRA_TOOLS, "tests.support.tools.Odd"]
     monkeypatch.setattr(asking, "_FIRST_PAUSE", 0)
+    monkeypatch.setattr(waiting, "_FIRST_PAUSE", 0.01)
 
 
 @pytest.fixture

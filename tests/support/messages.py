@@ -21,6 +21,7 @@ class Say:
     tool_uses: list = field(default_factory=list)  # (name, input) pairs
     found: list | str | None = None  # a web search's pages, as (url, title, quote or None), or its error code
     error: str | None = None  # the type of an error in mid-stream
+    stop_details: dict | None = None
 
 
 @dataclass
@@ -29,6 +30,7 @@ class Fail:
     type: str = "api_error"
     message: str = "scripted failure"
     headers: dict = field(default_factory=lambda: {"retry-after": "0"})
+    details: dict | None = None
 
 
 def say(*parts, **options):
@@ -45,7 +47,7 @@ def as_model_writes(plan):
 
 
 class _Listener(ThreadingHTTPServer):
-    request_queue_size = 64  # a level's calls connect at once, and one that is dropped waits a second
+    request_queue_size = 1024  # a level's calls connect at once, and one that is dropped waits a second
 
 
 class Messages:
@@ -53,6 +55,7 @@ class Messages:
         self.requests = []
         self._script = []
         self.otherwise = None  # request -> reply, for calls whose order is not fixed
+        self.workspace_id = None  # if set, the key works only with this anthropic-workspace-id
         self._server = _Listener(("127.0.0.1", 0), _Handler)
         self._server.messages = self
         self.url = f"http://127.0.0.1:{self._server.server_port}"
@@ -69,10 +72,12 @@ class Messages:
         self.requests.clear()
         self._script.clear()
 
-    def answer(self, request, key):
+    def answer(self, request, headers):
         self.requests.append(request)
-        if key != KEY:
+        if headers.get("authorization") != f"Bearer {KEY}":
             return Fail(401, "authentication_error", "invalid key")
+        if headers.get("anthropic-workspace-id") != self.workspace_id:
+            return Fail(400, "invalid_request_error", "anthropic-workspace-id is required for this key")
         if self.otherwise and not self._script:
             return self.otherwise(request)
         return self._script.pop(0) if self._script else Fail(400, "invalid_request_error", "the script has run out")
@@ -89,11 +94,11 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        reply = self.server.messages.answer(request, self.headers.get("authorization", "").removeprefix("Bearer "))
+        reply = self.server.messages.answer(request, self.headers)
         with suppress(ConnectionError):
             if isinstance(reply, Fail):
                 self._head(reply.status, {"content-type": "application/json", **reply.headers})
-                error = {"type": reply.type, "message": reply.message}
+                error = {"type": reply.type, "message": reply.message, "details": reply.details}
                 self.wfile.write(json.dumps({"type": "error", "error": error}).encode())
             else:
                 self._head(200, {"content-type": "text/event-stream"})
@@ -174,6 +179,6 @@ class _Handler(BaseHTTPRequestHandler):
         if reply.error:
             self._event("error", error={"type": reply.error, "message": "scripted failure"})
         elif reply.stop_reason:
-            delta = {"stop_reason": reply.stop_reason, "stop_sequence": None}
+            delta = {"stop_reason": reply.stop_reason, "stop_sequence": None, "stop_details": reply.stop_details}
             self._event("message_delta", delta=delta, usage={"output_tokens": reply.output_tokens})
             self._event("message_stop")

@@ -31,6 +31,9 @@ class Claude:
             default_headers={"anthropic-workspace-id": service.workspace_id} if service.workspace_id else None,
             max_retries=0,  # the SDK's own retries would be neither counted nor budgeted
             timeout=_TIMEOUT,
+            # It takes 1,000 connections. The SDK would build the like, but that one also logs errors of its own
+            # when a bad proxy setting has left it half built.
+            http_client=anthropic.DefaultAsyncHttpxClient(),
         )
         # Left to itself, the SDK would import this class at the first call, and hold up the event loop for that long.
         self._messages: AsyncMessages = self._client.messages
