@@ -1,6 +1,7 @@
 """A limit on processor time, for checks whose cost is set by their input. The work itself must look at the clock."""
 
 import math
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,10 +15,26 @@ class OutOfTime(Exception):
     pass
 
 
+class _Charged(threading.local):
+    seconds = 0.0
+
+
+_charged = _Charged()
+
+
+def _clock() -> float:
+    return time.thread_time() + _charged.seconds
+
+
+def charge(seconds: float) -> None:
+    """Count the processor time that another process has spent on this thread's work."""
+    _charged.seconds += seconds
+
+
 @contextmanager
 def time_limit(seconds: float) -> Iterator[None]:
     """Inside another limit, the earlier of the two holds."""
-    outer = _DEADLINE.set(min(time.thread_time() + seconds, _DEADLINE.get()))
+    outer = _DEADLINE.set(min(_clock() + seconds, _DEADLINE.get()))
     try:
         yield
     finally:
@@ -26,7 +43,7 @@ def time_limit(seconds: float) -> Iterator[None]:
 
 def check_time() -> float:
     """The seconds that are left. Raises OutOfTime if there are none."""
-    left = _DEADLINE.get() - time.thread_time()
+    left = _DEADLINE.get() - _clock()
     if left <= 0:
         raise OutOfTime
     return left

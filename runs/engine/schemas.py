@@ -7,13 +7,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from jsonschema import Draft7Validator, Draft202012Validator
-from referencing import Registry
+from jsonschema import Draft7Validator, Draft202012Validator, FormatChecker
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
 from runs.engine.deadline import OutOfTime, check_time, time_limit
-from runs.engine.validator import Uncheckable, bounded
+from runs.engine.matching import BadPattern, matches
+from runs.engine.validator import Uncheckable, errors_in
 from runs.engine.values import Json, JsonObject, dumps, place, shorten
 
 CHECK_SECONDS = 3.0
@@ -63,14 +63,29 @@ def _has_nan(value: Json) -> bool:
     return any(map(_has_nan, items)) or (isinstance(value, float) and math.isnan(value))
 
 
-def schema_fault(schema: Json) -> str | None:
+def _formats(any_dialect: bool) -> FormatChecker:
+    """Of the formats that the schema of schemas asks for, only that of patterns decides whether a schema works."""
+
+    def is_readable(pattern: Json) -> bool:
+        if isinstance(pattern, str):
+            matches(pattern, "", any_dialect=any_dialect)  # raises BadPattern
+        return True
+
+    formats = FormatChecker(formats=())
+    formats.checks("regex")(is_readable)
+    return formats
+
+
+def schema_fault(schema: Json, *, any_dialect: bool = False) -> str | None:
+    """`any_dialect` is for another program's schema, whose patterns nobody here can rewrite as ECMA-262."""
     draft = _draft(schema)
     try:
         if _has_nan(schema):  # as a bound, it would let every number pass
             return "holds NaN, which is not a number"
         with _briefly():
-            faults = bounded(draft)(draft.META_SCHEMA, format_checker=draft.FORMAT_CHECKER).iter_errors(schema)
-            error = next(faults, None)
+            error = next(errors_in(schema, draft.META_SCHEMA, draft, _formats(any_dialect)), None)
+    except BadPattern as reason:
+        return f"cannot be used: {reason}"
     except (Uncheckable, RecursionError, OverflowError) as reason:
         return f"cannot be checked: {reason}"
     if error is None:
@@ -94,12 +109,11 @@ def breaches(schema: JsonObject, value: Json) -> list[Breach]:
     """What cannot be checked is a breach, so that no rule is passed by being slow."""
     try:
         with _briefly():
-            # The empty registry keeps a `$ref` from being fetched.
-            errors = bounded(_draft(schema))(schema, registry=Registry()).iter_errors(value)
+            errors = errors_in(value, schema, _draft(schema))
             return list(dict.fromkeys(breach for error in errors for breach in _explain(error) if check_time()))
     except (Unresolvable, RecursionError):
         return [Breach((), "$ref", "cannot be checked: the schema has a `$ref` that leads nowhere")]
-    except Uncheckable as reason:
+    except (Uncheckable, BadPattern) as reason:
         # Each field is named, so that none is taken for valid.
         fields = [(name,) for name in schema.get("properties", ()) if isinstance(value, dict) and name in value]
         return [Breach(path, "", f"cannot be checked: {reason}") for path in fields or [()]]
@@ -111,11 +125,9 @@ def _explain(error: Any) -> Iterator[Breach]:
         for name in wanted:
             if name not in error.instance:
                 yield Breach((*path, name), keyword, "is required")
-    elif keyword == "additionalProperties" and "patternProperties" not in error.schema:
-        known = error.schema.get("properties", {})
-        for name in error.instance:
-            if name not in known:
-                yield Breach((*path, name), keyword, f"is not a known argument{hint(name, known)}")
+    elif keyword in ("additionalProperties", "unevaluatedProperties"):
+        suggestion = hint(path[-1], error.schema.get("properties", {}))
+        yield Breach(path, "additionalProperties", error.message + suggestion)
     else:
         yield Breach(path, keyword, _wording(keyword, wanted) or shorten(error.message, 160))
 

@@ -1,25 +1,28 @@
 """jsonschema's validators, made to stop at the deadline and to stay small, whatever the schema and the value."""
 
 from collections.abc import Callable, Hashable, Iterator
-from functools import cache, lru_cache
+from contextvars import ContextVar
+from functools import cache
 from itertools import islice
-from types import SimpleNamespace
 from typing import Any
 
 import attrs
 import regex
-from jsonschema import ValidationError, _keywords, _utils, validators
+from jsonschema import FormatChecker, ValidationError, validators
+from referencing import Registry
+from referencing.jsonschema import DRAFT202012
 
-from runs.engine.deadline import OutOfTime, check_time
-from runs.engine.values import Json, JsonObject, shorten
+from runs.engine.deadline import check_time
+from runs.engine.matching import matches
+from runs.engine.values import Json, JsonObject
 
 _Errors = Iterator[ValidationError]
 _Keyword = Callable[[Any, Json, Json, JsonObject], _Errors]
 
-_PATTERN_SECONDS = 3.0
-_LONGEST_PATTERN = 10_000
 _MOST_REPEATS = 100_000
 _MOST_UNEVALUATED = 1_000
+# The library does not tell a keyword which document its schema is a part of.
+_ROOT: ContextVar[JsonObject] = ContextVar("root")
 
 
 class Uncheckable(Exception):
@@ -35,26 +38,62 @@ def repeats_too_much(pattern: str) -> bool:
     return size * longest > _MOST_REPEATS
 
 
-@lru_cache(maxsize=8)
-def _compiled(pattern: str) -> regex.Pattern[str]:
-    if len(pattern) > _LONGEST_PATTERN or repeats_too_much(pattern):
-        raise Uncheckable(f"the pattern `{shorten(pattern)}` is too long, or repeats too much")
-    try:
-        return regex.compile(pattern, cache_pattern=False)
-    except regex.error as error:
-        raise Uncheckable(f"the pattern `{shorten(pattern)}` cannot be used ({error})") from None
+def _pattern(validator: Any, pattern: str, value: Json, schema: JsonObject) -> _Errors:
+    """The library matches this keyword and the next three with `re`: another dialect, which nothing can interrupt."""
+    if isinstance(value, str) and not matches(pattern, value):
+        yield ValidationError("does not match its pattern")
 
 
-def _search(pattern: str, text: str) -> regex.Match[str] | None:
-    try:
-        return _compiled(pattern).search(text, timeout=min(check_time(), _PATTERN_SECONDS))
-    except (TimeoutError, MemoryError):
-        raise OutOfTime from None
+def _pattern_properties(validator: Any, patterns: JsonObject, value: Json, schema: JsonObject) -> _Errors:
+    for name in value if isinstance(value, dict) else ():
+        for pattern, wanted in patterns.items():
+            if check_time() and matches(pattern, name):
+                yield from validator.descend(value[name], wanted, path=name, schema_path=pattern)
 
 
-# Four keywords match patterns with `re`, which nothing can interrupt, and jsonschema has no hook for it.
-for _module in (_keywords, _utils):
-    vars(_module)["re"] = SimpleNamespace(search=_search)
+def _additional_properties(validator: Any, wanted: Json, value: Json, schema: JsonObject) -> _Errors:
+    if isinstance(value, dict):
+        yield from _other_properties(validator, wanted, value, _named(value, schema))
+
+
+def _unevaluated_properties(validator: Any, wanted: Json, value: Json, schema: JsonObject) -> _Errors:
+    if isinstance(value, dict):
+        rest = {keyword: part for keyword, part in schema.items() if keyword != "unevaluatedProperties"}
+        yield from _other_properties(validator, wanted, value, _evaluated(validator, value, rest))
+
+
+def _other_properties(validator: Any, wanted: Json, value: JsonObject, known: set[str]) -> _Errors:
+    for name in value:
+        if name in known:
+            continue
+        if wanted is False:
+            yield ValidationError("is not a known argument", path=[name])
+        else:
+            yield from validator.descend(value[name], wanted, path=name)
+
+
+def _named(value: JsonObject, schema: JsonObject) -> set[str]:
+    """The properties that the schema itself names, in full or by a pattern."""
+    names, patterns = schema.get("properties", {}), schema.get("patternProperties", {})
+    return {name for name in value if name in names or any(check_time() and matches(p, name) for p in patterns)}
+
+
+def _evaluated(validator: Any, value: JsonObject, schema: Json) -> set[str]:
+    """The properties that the schema speaks of, itself or through those of its parts that apply to the value."""
+    check_time()
+    if not isinstance(schema, dict):
+        return set()
+    if "additionalProperties" in schema or "unevaluatedProperties" in schema:
+        return set(value)
+    parts = [*schema.get("allOf", []), *_fits(validator, [*schema.get("anyOf", []), *schema.get("oneOf", [])], value)]
+    parts += [part for name, part in schema.get("dependentSchemas", {}).items() if name in value]
+    if "if" in schema:
+        holds = list(_fits(validator, [schema["if"]], value))
+        parts += [*holds, schema.get("then" if holds else "else")]
+    for keyword in schema.keys() & {"$ref", "$dynamicRef"}:
+        resolver = Registry().resolver_with_root(DRAFT202012.create_resource(_ROOT.get()))
+        parts.append(resolver.lookup(schema[keyword]).contents)
+    return _named(value, schema).union(*(_evaluated(validator, value, part) for part in parts))
 
 
 def _fits(validator: Any, choices: list[Json], value: Json) -> Iterator[Json]:
@@ -84,12 +123,12 @@ def _unique_items(validator: Any, wanted: bool, value: Json, schema: JsonObject)
         yield ValidationError("must not hold the same item twice")
 
 
-def _for_few(name: str, keyword: _Keyword, kind: Any) -> _Keyword:
-    """For a keyword that compares every pair without looking at the clock."""
+def _for_few_items(keyword: _Keyword) -> _Keyword:
+    """The library's `unevaluatedItems` compares every pair without looking at the clock."""
 
     def limited(validator: Any, wanted: Json, value: Json, schema: JsonObject) -> _Errors:
-        if isinstance(value, kind) and len(value) > _MOST_UNEVALUATED:
-            raise Uncheckable(f"`{name}` takes at most {_MOST_UNEVALUATED:,} entries")
+        if isinstance(value, list) and len(value) > _MOST_UNEVALUATED:
+            raise Uncheckable(f"`unevaluatedItems` takes at most {_MOST_UNEVALUATED:,} entries")
         return keyword(validator, wanted, value, schema)
 
     return limited
@@ -102,12 +141,25 @@ def _evolve(validator: Any, **changes: Any) -> Any:
 
 
 @cache
-def bounded(draft: Any) -> Any:
-    """The draft's validator class. It raises OutOfTime or Uncheckable."""
-    keywords: dict[str, _Keyword] = {"anyOf": _any_of, "oneOf": _one_of, "uniqueItems": _unique_items}
-    for name, kind in (("unevaluatedItems", list), ("unevaluatedProperties", dict)):
-        if name in draft.VALIDATORS:
-            keywords[name] = _for_few(name, draft.VALIDATORS[name], kind)
+def _bounded(draft: Any) -> Any:
+    keywords: dict[str, _Keyword] = {
+        "anyOf": _any_of,
+        "oneOf": _one_of,
+        "uniqueItems": _unique_items,
+        "pattern": _pattern,
+        "patternProperties": _pattern_properties,
+        "additionalProperties": _additional_properties,
+    }
+    if "unevaluatedItems" in draft.VALIDATORS:
+        keywords["unevaluatedItems"] = _for_few_items(draft.VALIDATORS["unevaluatedItems"])
+        keywords["unevaluatedProperties"] = _unevaluated_properties
     validator = validators.extend(draft, keywords)  # type: ignore[no-untyped-call]
     validator.evolve = _evolve
     return validator
+
+
+def errors_in(value: Json, schema: JsonObject, draft: Any, formats: FormatChecker | None = None) -> _Errors:
+    """Raises OutOfTime, Uncheckable or BadPattern."""
+    _ROOT.set(schema)
+    # The empty registry keeps a `$ref` from being fetched.
+    yield from _bounded(draft)(schema, registry=Registry(), format_checker=formats).iter_errors(value)

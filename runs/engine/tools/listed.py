@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from runs.engine.dialects import modernised
 from runs.engine.plans.syntax import parse_json
 from runs.engine.policy.schema import Policy, matching
 from runs.engine.schemas import schema_fault
@@ -26,11 +27,14 @@ class ListedTool(Tool):
         self.side_effect = not matching(policy.tools.read_only, self.name)
         hints = entry.get("annotations")
         self.claims_read_only = isinstance(hints, dict) and hints.get("readOnlyHint") is True
-        self._input: JsonObject = next(filter(None, map(entry.get, _INPUT_KEYS)), {})
-        self._output: JsonObject = entry.get("outputSchema") or entry.get("output_schema") or {}
-        for schema in (self._input, self._output):
-            if fault := "is not an object" if not isinstance(schema, dict) else schema_fault(schema):
-                raise ValueError(f"a schema of `{self.name}` {fault}")
+        try:
+            self._input = {"type": "object"} | _usable(next(filter(None, map(entry.get, _INPUT_KEYS)), {}))
+        except ValueError as fault:
+            raise ValueError(f"the input schema of `{self.name}` {fault}") from None
+        try:
+            self._output = _usable(entry.get("outputSchema") or entry.get("output_schema") or {})
+        except ValueError:
+            self._output = {}  # it only serves to check references early, and the tool works without that
 
     @property
     def input_schema(self) -> JsonObject:
@@ -69,6 +73,19 @@ class ListedTool(Tool):
 
     async def call(self, args: JsonObject, context: ToolContext) -> Json:
         raise ToolError(f"`{self.name}` is only described here. It runs elsewhere.")
+
+
+def _usable(schema: Json) -> JsonObject:
+    """Raises ValueError, with what is wrong as the rest of a sentence about the schema."""
+    if not isinstance(schema, dict):
+        raise ValueError("is not an object")
+    try:
+        modern = modernised(schema)
+    except RecursionError:
+        raise ValueError("is nested too deeply") from None
+    if fault := schema_fault(modern, any_dialect=True):
+        raise ValueError(fault)
+    return modern
 
 
 def _each(value: Json) -> list[Json]:
