@@ -26,6 +26,9 @@ _COMMANDS = {
     "restore": "bring a backup back",
     "reindex": "make the search index again",
 }
+# Those of Django's own commands that developers need. Others, such as `changepassword`, `loaddata` and `flush`, would
+# change people or runs with no event in the record.
+_FOR_DEVELOPERS = ("makemigrations", "migrate", "showmigrations", "sqlmigrate", "shell", "dbshell", "clearsessions")
 
 
 def main() -> int:
@@ -40,6 +43,8 @@ def main() -> int:
         print(f"agentui {__version__}")
         return 0
     try:
+        if name not in _COMMANDS and name not in _FOR_DEVELOPERS:
+            raise ConfigError(f"There is no command {name}.\n\n{_usage()}")
         if name not in ("check", "submit", "restore"):
             share(read_config().data)
         if name in ("backup", "restore"):
@@ -74,7 +79,7 @@ def _unwind_on_signals() -> None:
 
 def _django_command(name: str, arguments: list[str]) -> int:
     import django
-    from django.core.management import execute_from_command_line, get_commands
+    from django.core.management import execute_from_command_line
 
     from agentui.home import database_faults, prepare, require_own_key
 
@@ -85,9 +90,6 @@ def _django_command(name: str, arguments: list[str]) -> int:
                 require_own_key()
     with database_faults():
         django.setup()
-        # Django's own commands stay within reach, for developers.
-        if name not in get_commands():
-            raise ConfigError(f"There is no command {name}.\n\n{_usage()}")
         execute_from_command_line(["agentui", name, *arguments])
     return 0
 

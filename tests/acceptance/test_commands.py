@@ -142,10 +142,11 @@ def test_every_command_has_help_that_makes_no_data_folder(new_server):
     assert not server.data.exists()
 
 
-def test_an_unknown_command_is_named(new_server):
-    done = new_server().command("serv", check=False)
+@pytest.mark.parametrize("name", ["serv", "changepassword", "createsuperuser", "loaddata", "flush"])
+def test_there_is_no_command_that_is_unknown_or_would_leave_no_event(new_server, name):
+    done = new_server().command(name, check=False)
     assert done.returncode == 2
-    assert done.stderr.startswith("agentui: There is no command serv.")
+    assert done.stderr.startswith(f"agentui: There is no command {name}.")
 
 
 @pytest.mark.parametrize(
