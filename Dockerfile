@@ -4,9 +4,9 @@ RUN python -m venv /opt/agentui \
  && /opt/agentui/bin/pip install --no-cache-dir --constraint /source/requirements-indirect.txt "/source[scale]"
 
 FROM python:3.11-slim
-# The processes of a cluster that was killed need an init to collect them.
+# git says which files a repository ignores. The processes of a cluster that was killed need an init to collect them.
 RUN apt-get update \
- && apt-get install --yes --no-install-recommends tini \
+ && apt-get install --yes --no-install-recommends git tini \
  && rm -rf /var/lib/apt/lists/* \
  && useradd --uid 1000 --create-home agentui \
  && install --directory --owner agentui --mode 700 /data
