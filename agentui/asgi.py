@@ -1,15 +1,15 @@
 import os
 from wsgiref.headers import Headers
 
-import django
 from channels.routing import ProtocolTypeRouter
 from django.conf import settings
+from django.core.asgi import get_asgi_application
 from servestatic import ServeStaticASGI
 
-from agentui.handler import PooledHandler
+from agentui.request_limits import RequestLimits
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "agentui.settings")
-django.setup(set_prefix=False)
+_handler = get_asgi_application()
 
 from runs.live.consumer import sockets  # noqa: E402  (it needs the apps loaded)
 
@@ -19,5 +19,6 @@ def _no_sniffing(headers: Headers, path: str, url: str) -> None:
     headers["X-Content-Type-Options"] = "nosniff"
 
 
-pages = ServeStaticASGI(PooledHandler(), settings.STATIC_ROOT, settings.STATIC_URL, add_headers_function=_no_sniffing)
+_limited = RequestLimits(_handler, settings.DATA_UPLOAD_MAX_MEMORY_SIZE)
+pages = ServeStaticASGI(_limited, settings.STATIC_ROOT, settings.STATIC_URL, add_headers_function=_no_sniffing)
 application = ProtocolTypeRouter({"http": pages, "websocket": sockets})

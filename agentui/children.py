@@ -51,8 +51,6 @@ def _web(listener: int, on_ready: Callable[[], None]) -> None:
     )
     config.load()
     gc.freeze()  # or each full collection would stop every socket while it walks the loaded modules
-    # A transaction waits this long after each statement while another thread renders, and holds its lock meanwhile.
-    sys.setswitchinterval(0.0005)
     on_ready()
     uvicorn.Server(config).run(sockets=[socket.socket(fileno=listener)])
 
@@ -74,9 +72,10 @@ def main(role: str, lifeline: int, ready: int, listener: int = -1) -> None:
         on_ready()
         do_chores()
     else:
+        from runs.models import Queue
         from runs.worker.cluster import run_cluster
 
-        run_cluster(role, on_ready)
+        run_cluster(Queue(role), on_ready)
 
 
 if __name__ == "__main__":

@@ -48,13 +48,13 @@ def _options(argv: list[str]) -> argparse.Namespace:
     parser.add_argument("--host", default="127.0.0.1", metavar="H", help="default: 127.0.0.1")
     parser.add_argument("--port", type=int, default=8000, metavar="P", help="default: 8000; 0 picks a free one")
     parser.add_argument("--workspace", type=Path, metavar="DIR", help="the folder that plans work in")
-    parser.add_argument("--workers", type=int, default=8, metavar="N", help="runs that execute at once; default: 8")
+    parser.add_argument("--workers", type=int, default=256, metavar="N", help="runs that execute at once; default: 256")
     parser.add_argument("--only", choices=["web", "worker"], help="run just this half")
     options = parser.parse_args(argv)
     if not 0 <= options.port <= 65_535:
         parser.error("--port must be from 0 to 65535")
-    if not 1 <= options.workers <= 256:
-        parser.error("--workers must be from 1 to 256")
+    if not 1 <= options.workers <= 10_000:
+        parser.error("--workers must be from 1 to 10000")
     return options
 
 

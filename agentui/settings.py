@@ -66,8 +66,6 @@ STATIC_ROOT = _ASSETS / "static"
 DATA_UPLOAD_MAX_MEMORY_SIZE = 8_000_000
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 3_000
 
-AGENTUI_CONNECTION_SECONDS = 600
-
 
 def _database() -> dict[str, Any]:
     database: dict[str, Any] = {"ENGINE": "django.db.backends.sqlite3", "NAME": AGENTUI.sqlite_file}
@@ -85,8 +83,8 @@ def _database() -> dict[str, Any]:
             "options": f"-c idle_in_transaction_session_timeout={idle} -c lock_timeout=20000",
             "connect_timeout": 10,
         }
-    # In the web process only the handler's own threads last, and they set this for themselves.
-    age = AGENTUI_CONNECTION_SECONDS if "Q_CLUSTER_NAME" in os.environ else 0
+    # In the web process each request has a thread of its own, whose connection must end with it.
+    age = 600 if "Q_CLUSTER_NAME" in os.environ else 0
     return database | {
         "OPTIONS": options | database.get("OPTIONS", {}),
         "CONN_MAX_AGE": age,
@@ -116,11 +114,12 @@ Q_CLUSTER = {
     "ack_failures": True,
     "scheduler": False,
     "log_level": "WARNING",
-    "ALT_CLUSTERS": {
-        "planning": {"workers": 4, "queue_limit": 1},
-        "execution": {"workers": int(os.environ.get("AGENTUI_WORKERS", "8")), "queue_limit": 1},
-    },
+    # One worker hosts all of a cluster's runs.
+    "workers": 1,
+    "queue_limit": 1,
+    "ALT_CLUSTERS": {},  # django-q2 requires the key once Q_CLUSTER_NAME is set
 }
+AGENTUI_RUNS_AT_ONCE = {"planning": 256, "execution": int(os.environ.get("AGENTUI_WORKERS", "256"))}
 
 AUTH_USER_MODEL = "runs.User"
 AUTHENTICATION_BACKENDS = [

@@ -26,23 +26,29 @@ _FROZEN = (psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE)
 
 
 class Child:
-    """One role, in a process group of its own, which lives and dies as a whole."""
+    """One role, in a process group of its own. When its leader dies, a new group takes its place."""
 
     def __init__(self, role: str, descriptors: list[int]) -> None:
         self.role = role
         self.has_been_ready = False
+        self._is_ready = False  # the present group, that is
         self._descriptors = descriptors
         self._process: subprocess.Popen[bytes] | None = None
         self._members: list[psutil.Process] = []
+        self._survivors: list[psutil.Process] = []  # workers of earlier groups, which still finish their runs
+        self._frozen_since: dict[psutil.Process, float] = {}
         self._next_start = self._pause = 0.0
-        self._frozen_since: float | None = None
 
     @property
     def is_alive(self) -> bool:
         return self._process is not None and self._process.poll() is None
 
+    @property
+    def has_processes(self) -> bool:
+        return self.is_alive or any(map(_is_running, self._survivors))
+
     def mark_ready(self) -> None:
-        self.has_been_ready, self._pause = True, 0
+        self.has_been_ready, self._is_ready, self._pause = True, True, 0
         self._list_members()
 
     def _list_members(self) -> None:
@@ -54,14 +60,16 @@ class Child:
 
     def tend(self, frozen_seconds: float) -> None:
         now = time.monotonic()
+        self._survivors = list(filter(_is_running, self._survivors))
+        self._kill_frozen(now, frozen_seconds)
         if self._process is None:
             if now >= self._next_start:
                 self._start()
-        elif not self.is_alive or self._frozen_for(now) > frozen_seconds:
+        elif not self.is_alive:
             if not self.has_been_ready and (self._process.returncode or 0) > 0:
                 raise ConfigError(f"The {self.role} process could not start. Its error is above.")
-            logger.warning("The %s process %s; starting another.", self.role, "froze" if self.is_alive else "ended")
-            self.kill()
+            logger.warning("The %s process ended; starting another.", self.role)
+            self._dismiss_members()
             # The pause grows only while the child cannot even start.
             self._next_start, self._pause = now + self._pause, min(2 * self._pause + _TICK, 5)
 
@@ -77,32 +85,65 @@ class Child:
             pass_fds=self._descriptors,
             start_new_session=True,
         )
-        self._frozen_since = None
         self._list_members()
 
-    def _frozen_for(self, now: float) -> float:
+    def _dismiss_members(self) -> None:
+        """SIGUSR1 ends them all, except for a worker that holds runs, which ends when it has finished those."""
+        assert self._process is not None
+        if self._is_ready:
+            self._survivors += self._members
+            _signal(self._members, signal.SIGUSR1)
+        else:
+            _kill_group(self._process.pid)  # it has members that are not listed yet, and has hardly begun to work
+        self._process, self._members, self._is_ready = None, [], False
+
+    def _kill_frozen(self, now: float, seconds: float) -> None:
         """A stopped process can hold SQLite's write lock, or a queue's, for ever."""
-        is_frozen = any(map(_is_frozen, self._members))
-        self._frozen_since = (self._frozen_since or now) if is_frozen else None
-        return now - (self._frozen_since or now)
+        frozen = filter(_is_frozen, [*self._members, *self._survivors])
+        self._frozen_since = {process: self._frozen_since.get(process, now) for process in frozen}
+        if stuck := [process for process, since in self._frozen_since.items() if now - since > seconds]:
+            logger.warning("A %s process froze; ending it.", self.role)
+            # The leader too, if it is one of its group: it may be waiting for a lock that the frozen member holds.
+            leader = self._members[:1] if set(stuck) & set(self._members) else []
+            _signal([*stuck, *leader], signal.SIGKILL)
 
     def ask_to_stop(self) -> None:
         if self._process:
             self._process.terminate()
+        _signal(self._survivors, signal.SIGTERM)
 
     def kill(self) -> None:
+        _signal(self._survivors, signal.SIGKILL)
         if self._process:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, signal.SIGKILL)
+            _kill_group(self._process.pid)
             self._process.wait()
             self._process = None
 
 
-def _is_frozen(process: psutil.Process) -> bool:
+def _kill_group(leader: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader, signal.SIGKILL)
+
+
+def _signal(processes: list[psutil.Process], number: signal.Signals) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            process.send_signal(number)
+
+
+def _status(process: psutil.Process) -> str:
     try:
-        return process.status() in _FROZEN
+        return process.status() if process.is_running() else psutil.STATUS_DEAD
     except psutil.Error:
-        return False
+        return psutil.STATUS_DEAD
+
+
+def _is_running(process: psutil.Process) -> bool:
+    return _status(process) not in (psutil.STATUS_DEAD, psutil.STATUS_ZOMBIE)
+
+
+def _is_frozen(process: psutil.Process) -> bool:
+    return _status(process) in _FROZEN
 
 
 class Supervisor:
@@ -159,7 +200,7 @@ class Supervisor:
         with suppress(OSError):  # the terminal may be gone
             say("\nStopping once any side effect under way has ended. Ctrl-C stops at once.", file=sys.stderr)
         deadline = time.monotonic() + _DRAIN_SECONDS
-        while any(child.is_alive for child in self._children):
+        while any(child.has_processes for child in self._children):
             if self._hurried or time.monotonic() > deadline:
                 logger.warning("Stopped without waiting. A side effect that was under way will show as unknown.")
                 return

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 from django.db import connection, transaction
-from django_q.tasks import async_task
 
 from runs.access import no_such_run
 from runs.actions.announcing import announce
+from runs.actions.jobs import send_job
 from runs.actions.outbox import queue_notices
 from runs.audit.ledger import Actor, Ledger
 from runs.engine.plans.status import StepStatus
@@ -50,13 +50,13 @@ class Change(Ledger):
         self.record(Kind.STEP_CANCELLED, {"step": step.number})
 
     def wake(self) -> None:
-        """Send a job, in this same transaction. The reaper sends another if nobody takes the run."""
+        """Send a job, in this same transaction. The reaper sends another if that one is lost."""
+        if self.is_leased:
+            return  # its worker sees the change by itself; if that worker is dead, the lease's end wakes the run
         run = self.run
-        job, queue = ("plan", "planning") if run.status == RunStatus.PLANNING else ("execute", "execution")
-        async_task(f"runs.worker.jobs.{job}", run.pk, cluster=queue)
-        if not self.is_leased:  # or the back-off would put off the recovery from a dead worker
-            run.due_at = self.now + timedelta(seconds=min(3 * 2 ** min(run.wakes, 8), _LONGEST_BACK_OFF))
-            run.wakes += 1
+        send_job(run)
+        run.due_at = self.now + timedelta(seconds=min(3 * 2 ** min(run.wakes, 8), _LONGEST_BACK_OFF))
+        run.wakes += 1
 
     def seal(self) -> None:
         super().seal()

@@ -1,6 +1,6 @@
 """One worker at a time holds a run. Its fencing number shuts out a holder that has been replaced."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -9,10 +9,13 @@ from django.conf import settings
 from django.utils import timezone
 
 from runs.actions.calls import charge_lost
-from runs.actions.change import Change, change
+from runs.actions.change import Change, change, writing
 from runs.actions.steps import recover
 from runs.audit.ledger import SYSTEM
-from runs.models import Kind, Run, RunStatus
+from runs.masking import mask
+from runs.models import Job, Kind, Progress, Queue, Run, RunStatus
+
+_PROGRESS_CHARACTERS = 50_000
 
 
 class LeaseLost(Exception):
@@ -49,19 +52,44 @@ class Lease:
             yield c
         self.until = until
 
-    def renew_if_due(self) -> None:
-        now = timezone.now()
-        if _is_due(self.until, now):
-            until = now + _term()
-            if not Run.objects.filter(pk=self.run_id, fence=self.fence).update(lease_until=until, due_at=until):
-                raise LeaseLost
-            self.until = until
+
+def keep_alive(held: Sequence[tuple[Lease, Mapping[int, str]]]) -> None:
+    """Renew the leases that are due, and store the text that each run's steps have streamed, in one transaction."""
+    now = timezone.now()
+    wanted = [(lease, texts) for lease, texts in held if texts or _is_due(lease.until, now)]
+    if not wanted:
+        return
+    rows = [
+        (lease, Progress(run_id=lease.run_id, step=step, text=_showable(text), updated_at=now))
+        for lease, texts in wanted
+        for step, text in texts.items()
+    ]
+    with writing():
+        # A run that someone else has locked waits for the next call, so that it holds up none of the others.
+        runs = Run.objects.select_for_update(skip_locked=True, no_key=True).filter(lease_until__isnull=False)
+        fences = dict(runs.filter(pk__in=[lease.run_id for lease, _ in wanted]).values_list("pk", "fence"))
+        ours = [lease for lease, _ in wanted if fences.get(lease.run_id) == lease.fence]
+        until = timezone.now() + _term()
+        Run.objects.filter(pk__in=[lease.run_id for lease in ours]).update(lease_until=until, due_at=until)
+        Progress.objects.bulk_create(
+            [row for lease, row in rows if fences.get(lease.run_id) == lease.fence],
+            update_conflicts=True,
+            unique_fields=["run", "step"],
+            update_fields=["text", "updated_at"],
+        )
+    for lease in ours:
+        lease.until = until
+
+
+def _showable(text: str) -> str:
+    return mask(text)[-_PROGRESS_CHARACTERS:].replace("\0", "\ufffd")
 
 
 def claim(run_id: int, *, to_plan: bool) -> Lease | None:
     """None if another worker holds the run, or it has no work of this kind."""
     with change(run_id, SYSTEM) as c:
         run = c.run
+        Job.objects.filter(run=run, message__key=Queue.PLANNING if to_plan else Queue.EXECUTION).delete()
         if c.is_leased or to_plan != (run.status == RunStatus.PLANNING):
             return None
         if run.lease_until:

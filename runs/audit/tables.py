@@ -17,7 +17,7 @@ from django.db.models import Model
 from runs.engine.values import dumps
 
 # Work in hand, which would be stale: jobs, notifications, half-written text, who is signed in, and what is running.
-_PASSING = ("django_q.", "sessions.", "runs.Notice", "runs.Progress", "runs.Heartbeat")
+_PASSING = ("django_q.", "sessions.", "runs.Job", "runs.Notice", "runs.Progress", "runs.Heartbeat")
 _ROWS_AT_ONCE = 100
 
 

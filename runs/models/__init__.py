@@ -1,5 +1,6 @@
 from runs.models import mentions, notices  # noqa: F401  (Django finds a model by its import)
 from runs.models.heartbeats import Duty, Heartbeat
+from runs.models.jobs import Job, Queue
 from runs.models.kinds import Kind
 from runs.models.record import Chain, Content, Event
 from runs.models.runs import Approval, Cause, Origin, Run, RunStatus, Version
@@ -17,9 +18,11 @@ __all__ = [
     "Duty",
     "Event",
     "Heartbeat",
+    "Job",
     "Kind",
     "Origin",
     "Progress",
+    "Queue",
     "Role",
     "Run",
     "RunStatus",

@@ -12,16 +12,10 @@ from runs.worker.listing import list_servers
 from runs.worker.notifying import send_notices
 from runs.worker.policies import note_policy
 from runs.worker.reaper import reap_for_ever
-from runs.worker.rush import should_give_way
 
 logger = logging.getLogger("agentui")
 
 _PAUSE, _PAUSE_AFTER_FAULT = 1, 5
-
-
-def update_index() -> None:
-    if not should_give_way():
-        index_new_events()
 
 
 def _repeat(chore: Callable[[], None]) -> None:
@@ -38,6 +32,6 @@ def _repeat(chore: Callable[[], None]) -> None:
 
 
 def do_chores() -> None:
-    for chore in (send_notices, note_policy, list_servers, update_index):
+    for chore in (send_notices, note_policy, list_servers, index_new_events):
         threading.Thread(target=_repeat, args=(chore,), name=chore.__name__, daemon=True).start()
     reap_for_ever()

@@ -1,9 +1,14 @@
-"""A django-q2 cluster for one queue, which lives and dies as a whole."""
+"""A django-q2 cluster for one queue: a sentinel, two processes that move its jobs, and one worker.
+
+Only the worker holds runs. A process that is killed can take a lock of django-q2's queues with it, so the supervisor
+starts a new cluster whenever any member dies. If the old worker is still alive, it first finishes the runs it holds.
+"""
 
 import gc
 import logging
 import multiprocessing
 import os
+import resource
 import signal
 import sys
 import threading
@@ -12,102 +17,103 @@ import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
+from multiprocessing.synchronize import Semaphore
 
 from django.conf import settings
-from django.db import Error, connection
 from django.utils import timezone
-from django_q.brokers.orm import ORM
 from django_q.cluster import Sentinel
 from django_q.models import OrmQ
+from django_q.signals import post_spawn
 
 from runs import installation
 from runs.actions.announcing import layer
-from runs.models import Duty
+from runs.engine.proxies import copy_proxies_to_environment
+from runs.models import Duty, Queue
+from runs.worker import jobs
+from runs.worker.broker import FairBroker
 from runs.worker.heartbeat import start_beating
-from runs.worker.rush import should_hold_jobs
+from runs.worker.host import Host
 from runs.worker.writer import draining
 
 logger = logging.getLogger("agentui")
-
-_POLL = 0.03
-
-
-class _Broker(ORM):  # type: ignore[misc]
-    """Outlasts a database that is away. The plain one ends its process, and so every side effect under way."""
-
-    def dequeue(self) -> object:
-        try:
-            if self._has_job() and not should_hold_jobs():
-                return super().dequeue()
-            time.sleep(_POLL)
-            return None
-        except Error as error:
-            logger.warning("The %s queue cannot be read (%s); trying again.", self.list_key, str(error).strip())
-            connection.close()
-            time.sleep(1)
-            return None
-
-    def _has_job(self) -> bool:
-        """In SQL, because building the query with the ORM at each poll is most of what an idle server would do."""
-        now = connection.ops.adapt_datetimefield_value(timezone.now())
-        with connection.cursor() as cursor:
-            cursor.execute('SELECT 1 FROM django_q_ormq WHERE "key" = %s AND "lock" < %s LIMIT 1', [self.list_key, now])
-            return cursor.fetchone() is not None
-
-    def acknowledge(self, task_id: int) -> None:
-        # A job that stays comes again at the next start, which does no harm.
-        with suppress(Error):
-            super().acknowledge(task_id)
+_OPEN_FILES = 10_240  # the most that macOS accepts
 
 
 class _Sentinel(Sentinel):  # type: ignore[misc]
-    def spawn_cluster(self) -> None:
-        # Before the fork: a service manager sends SIGTERM to every process, and a worker must not die of it.
-        signal.signal(signal.SIGTERM, self._drain)
-        super().spawn_cluster()
-
-    def _drain(self, number: int, frame: object) -> None:
-        draining.value = True
-        # From another thread: this one may be holding the event's lock.
-        threading.Thread(target=self.stop_event.set).start()
-
     def reincarnate(self, process: object) -> None:
-        # A killed worker can take the queue's lock with it, and then no other gets a job.
-        _end_cluster()
+        """django-q2 would replace just the member that died. Ending here has the supervisor replace them all."""
+        _flush_log()
+        os._exit(1)
 
 
-def _end_cluster() -> None:
-    """The supervisor starts a new one."""
+def _flush_log() -> None:
     with suppress(OSError):  # the log's disk may be full
         sys.stderr.flush()
-    os.killpg(0, signal.SIGKILL)
 
 
-def _load_for_workers() -> None:
-    """Once here, not in each worker."""
-    import_module("runs.worker.jobs")
+def _drain(number: int, frame: object) -> None:
+    draining.value = True
+
+
+def _become_host(places: Semaphore) -> None:
+    """Runs in the worker, before its first job."""
+    process = jobs.this_process = jobs.WorkerProcess(Host(on_leave=places.release), places.release)
+    is_replaced = threading.Event()
+    # The supervisor sends this signal to what is left of a broken cluster. It ends every member but the worker.
+    signal.signal(signal.SIGUSR1, lambda number, frame: is_replaced.set())
+
+    def end_cluster_when_done() -> None:
+        while True:
+            time.sleep(0.05)
+            if draining.value or is_replaced.is_set():
+                with process.admitting:
+                    if not len(process.host):
+                        _flush_log()
+                        os.killpg(0, signal.SIGKILL)
+
+    process.host.start()
+    threading.Thread(target=end_cluster_when_done, name="ending", daemon=True).start()
+
+
+def _load_before_fork() -> None:
+    copy_proxies_to_environment()
+    # The SDKs take seconds to import, which the first run should not wait for.
     if installation.has_model():
         import_module("runs.engine.llm.claude")
     if settings.AGENTUI.mcp:
         import_module("runs.engine.tools.mcp")
     if settings.AGENTUI.redis_url:
         layer()
-    gc.freeze()  # or each worker's collector would copy the memory that they share
+    gc.freeze()  # or each member's collector would copy the memory that they share
 
 
-def run_cluster(queue: str, on_ready: Callable[[], None]) -> None:
-    _load_for_workers()
+def _allow_many_connections() -> None:
+    """Each call under way is an open file, and by default a process may have as few as 256."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(_OPEN_FILES, hard)
+    if 0 <= soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+def run_cluster(queue: Queue, on_ready: Callable[[], None]) -> None:
+    _allow_many_connections()
+    _load_before_fork()
     # Jobs that a dead cluster had taken. If a live one has them, they come twice, which does no harm.
     OrmQ.objects.filter(key=queue).update(lock=timezone.now())
     # Under another default, django-q2's locks would have names, and outlive a killed cluster.
     multiprocessing.set_start_method("fork", force=True)
-    sentinel = _Sentinel(multiprocessing.Event(), multiprocessing.Event(), uuid.uuid4(), _Broker(queue), start=False)
+    places = multiprocessing.Semaphore(settings.AGENTUI_RUNS_AT_ONCE[queue])
+    post_spawn.connect(lambda **details: _become_host(places), weak=False)
+    broker = FairBroker(queue, places)
+    sentinel = _Sentinel(multiprocessing.Event(), multiprocessing.Event(), uuid.uuid4(), broker, start=False)
+    # Before the fork: a service manager sends SIGTERM to every process, and none of them may die of it.
+    signal.signal(signal.SIGTERM, _drain)
     try:
         sentinel.spawn_cluster()
         start_beating(Duty(queue))  # a thread, so not before the forks
         on_ready()
         sentinel.guard()
     except Exception:
-        # An ordinary exit would wait for ever for the workers.
+        # An ordinary exit would wait for ever for the members.
         logger.exception("The %s cluster broke.", queue)
-        _end_cluster()
+        sentinel.reincarnate(None)

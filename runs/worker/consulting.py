@@ -9,7 +9,7 @@ from runs.actions.change import Change
 from runs.actions.leases import release
 from runs.models import Run, RunStatus
 from runs.worker.asking import Asker, current_model
-from runs.worker.writer import Writer
+from runs.worker.writer import Turns, Writer
 
 A = TypeVar("A")
 
@@ -29,10 +29,10 @@ class Consultation(ABC, Generic[A]):
     @abstractmethod
     def _write(self, c: Change, answer: A) -> None: ...
 
-    def run(self) -> None:
+    def run(self) -> Turns:
         self._work = self._writer.launch(self._answer())
         try:
-            self._writer.work(self._turn)
+            yield from self._writer.work(self._turn)
         finally:
             self._work.cancel()
 

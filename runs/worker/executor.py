@@ -27,7 +27,7 @@ from runs.worker.context import Context
 from runs.worker.dispatch import Dispatch, Results, dispatch
 from runs.worker.loop import Work
 from runs.worker.watch import Watch
-from runs.worker.writer import Writer, draining
+from runs.worker.writer import Turns, Writer, draining
 
 _LONG_SLEEP = timedelta(seconds=3)
 _HEAD_START = timedelta(seconds=1)
@@ -60,7 +60,7 @@ class Executor:
             self._plan, self._version = run.version.plan, run.version
             self._overridden = overrides_of(run.version)
 
-    def run(self) -> None:
+    def run(self) -> Turns:
         if not self._is_approved:
             with self._writer.change() as c:
                 release(c, due_at=c.now)
@@ -68,10 +68,11 @@ class Executor:
                 if c.run.status == RunStatus.RUNNING and not _is_approved(c.run):
                     fail_run(c, "The stored plan is not the one that was approved, so nothing more was run.")
             return
+        self._writer.behind = True
         try:
-            self._writer.work(self._turn)
+            yield from self._writer.work(self._turn)
         except LeaseLost:
-            self._report_late()
+            yield from self._report_late()
         finally:
             self._stop_reads()
             self._wire.close()
@@ -173,7 +174,6 @@ class Executor:
                 self._note(number, move)
             else:
                 self._schedule.mark(number, StepStatus.WAITING if move.needs_person else StepStatus.RUNNING)
-            self._writer.lease.renew_if_due()  # previews of large files take a while
         return moves
 
     def _write(self, c: Change, row: Step, move: Dispatch | Outcome) -> None:
@@ -231,10 +231,13 @@ class Executor:
             elif not (spare_sleepers and flight.is_sleeper):
                 flight.work.cancel()
 
-    def _report_late(self) -> None:
+    def _report_late(self) -> Turns:
+        self._writer.close()
         self._stop_reads()
         for number, flight in self._flights.items():
             if flight.side_effect:
+                while not flight.work.is_done:
+                    yield
                 outcome = flight.outcome
                 with change(self._writer.lease.run_id, SYSTEM) as c:
                     steps.record_late(c, self._rows[number], outcome)

@@ -1,25 +1,29 @@
-"""One event loop for each worker process, in a thread beside the one that writes."""
+"""One event loop for each worker process, on which the tools of all its runs wait."""
 
 import asyncio
 import os
 import threading
 from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
+# For files and name look-ups. With asyncio's default of a few, some long searches would hold up every other run.
+_BLOCKING_THREADS = 64
 
 
 @cache
 def _loop_of(pid: int) -> asyncio.AbstractEventLoop:
     """Keyed by process, because a loop's thread does not survive a fork."""
     loop = asyncio.new_event_loop()
+    loop.set_default_executor(ThreadPoolExecutor(_BLOCKING_THREADS, "blocking"))
     threading.Thread(target=loop.run_forever, name="tools", daemon=True).start()
     return loop
 
 
 class Work(Generic[T]):
-    """A coroutine on the loop, seen from the writing thread. It is done only once it has really stopped."""
+    """A coroutine on the loop, seen from a run's turn. It is done only once it has really stopped."""
 
     def __init__(self, coroutine: Coroutine[Any, Any, T], on_done: Callable[[], None]) -> None:
         self._loop = _loop_of(os.getpid())

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Iterable
 
 from runs import installation
-from runs.actions.leases import Lease
 from runs.actions.pausing import pause_for
 from runs.engine.checks.calls import model_faults
 from runs.engine.checks.planned import Call
@@ -16,12 +15,12 @@ from runs.engine.toolkit.targets import Target
 from runs.engine.toolkit.tool import Need
 from runs.models import Run, reads
 from runs.worker.listing import reach
-from runs.worker.writer import Writer
+from runs.worker.writer import Turns, Writer
 
 
-def preflight(lease: Lease) -> None:
+def preflight(writer: Writer) -> Turns:
     """Pauses the run if something is missing. Resuming it checks again."""
-    [run], scope = reads.run(lease.run_id), installation.scope()
+    [run], scope = reads.run(writer.lease.run_id), installation.scope()
     try:
         planned = Call.all_planned(run.plan.steps, scope)
     except ValueError:
@@ -32,10 +31,9 @@ def preflight(lease: Lease) -> None:
     calls = [call for call in needy if call.step.id in pending]
     faults = [each.with_step for call in calls for each in model_faults(call)]
 
-    writer = Writer(lease)
     work = writer.launch(_faults(sorted({need for call in calls for need in call.needs}), scope.policy))
     try:
-        writer.work(lambda: writer.is_working(work, Run.objects.filter(status=run.status, is_paused=False)))
+        yield from writer.work(lambda: writer.is_working(work, Run.objects.filter(status=run.status, is_paused=False)))
     finally:
         work.cancel()
     if faults := faults + (work.result() or []):

@@ -21,7 +21,7 @@ def reap(broken: set[int]) -> None:
     """`broken` collects the runs that cannot be changed, so that they neither fill the log nor hold up the rest."""
     now = timezone.now()
     for action, runs in (
-        (wake_if_due, Run.objects.filter(due_at__lte=now)),
+        (wake_if_due, Run.objects.filter(due_at__lte=now, job=None)),
         (expire, Run.objects.filter(status=RunStatus.REVIEW, expires_at__lte=now)),
     ):
         for run_id in sorted(set(runs.values_list("pk", flat=True)) - broken):

@@ -1,9 +1,12 @@
-"""The thread that holds a run's lease and does all its writing. Tools reach the database only through it."""
+"""The link between one run's tools, which are on the event loop, and the database.
+
+A run is worked on in turns, one at a time, and only a turn may use the database. A tool that needs it submits an
+errand, which the next turn carries out.
+"""
 
 import asyncio
 import ctypes
 import logging
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Coroutine, Iterator
@@ -11,7 +14,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from datetime import timedelta
 from multiprocessing.sharedctypes import RawValue
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from django.db import InterfaceError, OperationalError, connection
 from django.db.models import QuerySet
@@ -20,40 +23,42 @@ from django.utils import timezone
 from runs.actions.change import Change
 from runs.actions.leases import Lease, LeaseLost
 from runs.engine.llm.model import ModelError
-from runs.masking import mask
-from runs.models import Chain, Progress, Run, prepared
+from runs.models import Run
 from runs.worker.loop import Work
 
 logger = logging.getLogger("agentui")
 T = TypeVar("T")
+# The work on a run, as a generator. It yields whenever it has to wait, and is resumed for its next turn.
+Turns: TypeAlias = Iterator[None]
 
-_TICK = 0.1
+_PAUSE_AFTER_ERROR = 0.2
 _PATIENCE = timedelta(hours=1)
 _WARNING_SECONDS = 30
-_PROGRESS_CHARACTERS = 50_000
-# Set when the server is stopping. It is in shared memory, so the workers that are forked later see it.
+# Set when the server is stopping. It is in shared memory, so the processes that are forked later see it.
 draining = RawValue(ctypes.c_bool, False)
 
 
 class Writer:
-    def __init__(self, lease: Lease) -> None:
+    def __init__(self, lease: Lease, request_turn: Callable[["Writer"], None]) -> None:
         self.lease = lease
         self.behind = True  # someone else has written to the run since we last read it
-        self._seq = 0
-        self._bell = threading.Event()
+        self._request_turn = request_turn
+        self._seq = 0  # the last event that we wrote or read
+        self._reported_seq = 0  # the last event that the host has seen in the database
+        self._is_replaced = False
         self._errands: deque[tuple[Callable[[Change], Any], Future[Any]]] = deque()
         self._progress: dict[int, str] = {}
-        self._next_tick = self._next_warning = 0.0
+        self._next_warning = 0.0
         self._closed = False
 
-    # From the event loop.
+    # Called from the event loop.
 
     async def submit(self, errand: Callable[[Change], T]) -> T:
-        """Have the writer run this in a transaction. It is run even if the caller is cancelled meanwhile."""
+        """Have the next turn run this in a transaction. It is run even if the caller is cancelled meanwhile."""
         future: Future[T] = Future()
         future.set_running_or_notify_cancel()
         self._errands.append((errand, future))
-        self._bell.set()
+        self.request_turn()
         if self._closed:
             raise LeaseLost
         return await asyncio.wrap_future(future)
@@ -61,10 +66,32 @@ class Writer:
     def show(self, step: int, text: str) -> None:
         self._progress[step] = text
 
-    # From the writing thread.
+    def request_turn(self) -> None:
+        self._request_turn(self)
+
+    # Called by the host, between or beside the turns.
+
+    def report(self, fence: int | None, seq: int) -> None:
+        """Take note of the run's fencing number and last event, as they are in the database."""
+        self._reported_seq = seq
+        self._is_replaced = fence != self.lease.fence
+        if self._is_replaced or seq > self._seq:
+            self.request_turn()
+
+    def take_progress(self) -> dict[int, str]:
+        """The streamed text of each step whose text has grown since the last call."""
+        return {step: self._progress.pop(step) for step in list(self._progress)}
+
+    def close(self) -> None:
+        """No more turns will come, so no errand may wait for one."""
+        self._closed = True
+        while self._errands:
+            self._errands.popleft()[1].set_exception(LeaseLost())
+
+    # Called in a turn.
 
     def launch(self, coroutine: Coroutine[Any, Any, T]) -> Work[T]:
-        return Work(coroutine, self._bell.set)
+        return Work(coroutine, self.request_turn)
 
     @contextmanager
     def change(self) -> Iterator[Change]:
@@ -74,19 +101,22 @@ class Writer:
         self._seq = c.chain.seq
 
     def catch_up(self) -> None:
-        """Call before reading the run again, so that whatever is written during the read is noticed."""
-        self._seq, self.behind = self._head(), False
+        """Call before reading the run again, so that whatever is written during the read is noticed.
 
-    def work(self, turn: Callable[[], bool]) -> None:
+        It checks the fence too, so that a replaced worker never takes its successor's state for its own.
+        """
+        held = Run.objects.filter(pk=self.lease.run_id, fence=self.lease.fence)
+        seq = held.values_list("chain__seq", flat=True).first()
+        if seq is None:
+            raise LeaseLost
+        self._seq, self.behind = seq, False
+
+    def work(self, turn: Callable[[], bool]) -> Turns:
         """Take turns until one returns False. Raises LeaseLost."""
-        try:
-            while self._try(turn):
-                self._bell.wait(0 if self.behind else max(self._next_tick - time.monotonic(), 0))
-                self._bell.clear()
-        finally:
-            self._closed = True
-            while self._errands:
-                self._errands.popleft()[1].set_exception(LeaseLost())
+        while self._try(turn):
+            if self.behind:
+                self.request_turn()
+            yield
 
     def is_working(self, work: Work[Any], wanted: QuerySet[Run]) -> bool:
         """A turn that only waits. It cancels the work if the server stops, or the run leaves `wanted`."""
@@ -99,10 +129,11 @@ class Writer:
         return not work.is_done
 
     def _try(self, turn: Callable[[], bool]) -> bool:
+        if self._is_replaced:
+            raise LeaseLost
+        self.behind |= self._reported_seq > self._seq
         try:
             self._run_errands()
-            if time.monotonic() >= self._next_tick:
-                self._tick()
             return turn()
         except (OperationalError, InterfaceError) as error:
             # Results stay in memory until the database is back. That is safe past the lease, as writes check the fence.
@@ -113,7 +144,7 @@ class Writer:
                 logger.warning("Run %s cannot be written (%s); trying again.", self.lease.run_id, error)
             connection.close_if_unusable_or_obsolete()
             self.behind = True
-            time.sleep(2 * _TICK)
+            time.sleep(_PAUSE_AFTER_ERROR)
             return True
 
     def _run_errands(self) -> None:
@@ -132,29 +163,3 @@ class Writer:
                 future.set_exception(answer)
             else:
                 future.set_result(answer)
-
-    def _tick(self) -> None:
-        self._next_tick = time.monotonic() + _TICK
-        self.lease.renew_if_due()
-        self.behind |= self._head() != self._seq
-        texts = {step: self._progress.pop(step) for step in list(self._progress)}
-        if texts:
-            rows = [
-                Progress(run_id=self.lease.run_id, step=step, text=_showable(text), updated_at=timezone.now())
-                for step, text in texts.items()
-            ]
-            Progress.objects.bulk_create(
-                rows, update_conflicts=True, unique_fields=["run", "step"], update_fields=["text", "updated_at"]
-            )
-
-    def _head(self) -> int:
-        """Checks the fence too, so that a replaced worker never takes its successor's state for its own."""
-        chain = prepared.get(Chain, "run_id", self.lease.run_id)
-        run = prepared.get(Run, "id", self.lease.run_id)  # second, so that the fence held when the head was read
-        if chain is None or run is None or run.fence != self.lease.fence:
-            raise LeaseLost
-        return chain.seq
-
-
-def _showable(text: str) -> str:
-    return mask(text)[-_PROGRESS_CHARACTERS:].replace("\0", "\ufffd")

@@ -10,8 +10,7 @@ LEASE = 3
 
 @pytest.fixture(scope="module")
 def server(shared_server):
-    """With one worker, so that it is known which process holds a run."""
-    return shared_server(workers=1, AGENTUI_LEASE_SECONDS=LEASE)
+    return shared_server(workers=8, AGENTUI_LEASE_SECONDS=LEASE)
 
 
 @pytest.fixture(scope="module")
@@ -36,6 +35,24 @@ def test_a_killed_process_is_replaced_and_work_goes_on(server, api, victim):
     api.call("PUT", f"/runs/{run}/plan", edit)
     api.call("POST", f"/runs/{run}/approve", {"version": 2})
     assert statuses(api.until(run, "succeeded")) == ["succeeded"]
+
+
+@pytest.mark.parametrize("victim", ["sentinel", "monitor", "pusher", "planner"])
+def test_killing_a_process_that_holds_no_run_disturbs_none(server, api, gate, victim):
+    api.until(api.submit(task="What is in src/config.py?"), "review")  # both clusters are up
+    run = api.start(plan(gate.step(1, "count"), gate.step(2, "hold"), gate.step(3, "count", 1, 2, held=False)))
+    gate.until_called(1)
+    gate.until_called(2)
+    sentinel = server.leader("planning" if victim == "planner" else "execution")
+    worker, monitor, pusher = sorted(sentinel.children(), key=lambda process: (process.create_time(), process.pid))
+    {"sentinel": sentinel, "monitor": monitor, "pusher": pusher, "planner": worker}[victim].kill()
+    wait_until_gone(sentinel, monitor, pusher)
+    api.until(api.start(plan(step(1, "wait", seconds=0))), "succeeded")  # while the old worker is still busy
+    gate.open()
+    api.until(run, "succeeded")
+    assert [gate.calls(1), gate.calls(2), gate.calls(3)] == [1, 1, 1]
+    assert "run.recovered" not in api.kinds(run)
+    wait_until_gone(worker)
 
 
 def test_promise_4_e2_a_side_effect_cut_off_by_a_crash_is_not_repeated_until_a_person_says_retry(server, api, gate):
@@ -85,7 +102,7 @@ def test_promise_4_e1_a_side_effect_that_outlasts_the_lease_is_called_once(share
     gate.until_called(1)
     first = lease_end(server)
     wait_for(lambda: lease_end(server) > first + timedelta(seconds=LEASE), "the first lease to be long over")
-    api.decide(run, 3, "confirm")  # sends a job, which the idle worker takes
+    api.decide(run, 3, "confirm")
     wait_for(lambda: statuses(api.run(run)) == ["running", "succeeded", "succeeded"], "the write")
     gate.open()
     api.until(run, "succeeded")

@@ -190,7 +190,7 @@ def test_e14_there_is_no_replan_until_an_unknown_step_is_settled(server, api, mo
     model.will(plan(gate.step(3, "hold", held=False)))
     run = api.start(plan(gate.step(1, "count"), gate.failing(2)))
     wait_for(lambda: gate.calls(1) and api.statuses(run) == ["running", "failed"], "one step to fail")
-    server.worker().kill()  # the others end with it
+    server.worker().kill()
     api.until(run, "waiting")
     assert api.statuses(run) == ["unknown", "failed"]
     assert not model.requests

@@ -42,6 +42,7 @@ def test_a_stop_ends_every_process_but_lets_a_side_effect_finish(busy, gate, sto
     family, idle = server.descendants(), [server.leader(role) for role in ("web", "planning", "reaper")]
     stop(server)
     wait_until_gone(*idle)
+    wait_for(lambda: server.rows("SELECT 1 FROM runs_event WHERE kind = 'step.interrupted'"), "the read to stop")
     assert server.process.poll() is None
     gate.open()
     assert server.process.wait(60) == 0

@@ -10,15 +10,16 @@ from django.utils import timezone
 from django_q.models import OrmQ
 
 from runs.actions import steps
-from runs.actions.leases import LeaseLost, claim
+from runs.actions.leases import LeaseLost, claim, keep_alive
 from runs.actions.steps import MAX_CRASHES
 from runs.audit.ledger import event_hash
 from runs.engine.plans.reader import read_plan
-from runs.models import Attempt, Content, Event, Run, Shown, Step, Version, prepared
+from runs.models import Attempt, Content, Event, Progress, Run, Shown, Step, Version, prepared
 from runs.worker import jobs
 from runs.worker.executor import Executor
+from runs.worker.host import Host
 from runs.worker.reaper import reap
-from runs.worker.writer import Writer, draining
+from runs.worker.writer import draining
 from tests.support.helpers import plan, step, wait_for
 from tests.support.inline import statuses, work, working
 
@@ -119,8 +120,9 @@ def test_a_replaced_worker_can_neither_write_nor_renew(operator, probe):
     with pytest.raises(LeaseLost), old.change():
         pass
     old.until = timezone.now()
-    with pytest.raises(LeaseLost):
-        old.renew_if_due()
+    successor_until = Run.objects.get().lease_until
+    keep_alive([(old, {1: "stale text"})])
+    assert (old.is_valid, Run.objects.get().lease_until, Progress.objects.count()) == (False, successor_until, 0)
 
 
 @threaded
@@ -234,7 +236,9 @@ def test_a_server_that_stops_as_it_takes_a_sleeping_run_leaves_it_asleep(operato
     run = operator.execute(plan(LONG_WAIT))["id"]
     lease = claim(run, to_plan=False)
     stop_server()
-    Executor(Writer(lease)).run()
+    host = Host()
+    host.add(lease, lambda writer: Executor(writer).run())
+    host.run_until_empty()
     assert statuses(operator.run(run)) == ["running", "running"]
 
 

@@ -12,7 +12,7 @@ from runs.actions.leases import claim
 from runs.engine.llm.model import Reply, Request, Usage
 from runs.models import Call, Run
 from runs.worker.asking import Asker, current_model
-from runs.worker.writer import Writer
+from runs.worker.host import Host
 from tests.support.helpers import plan, step, wait_for
 from tests.support.inline import statuses, work, working
 from tests.support.messages import Fail, as_model_writes, say
@@ -92,25 +92,29 @@ def test_a_repeated_key_returns_the_stored_reply(operator):
 
 
 def test_a_call_that_is_stopped_while_it_reserves_costs_nothing(operator, claude):
-    writer = Writer(claim(operator.start(READ), to_plan=False))
     asked = threading.Event()
 
-    async def ask_and_stop():
+    async def ask_and_stop(writer):
         asking = asyncio.create_task(Asker(writer, current_model(), 1, "step 1")("key", REQUEST))
         await asyncio.sleep(0)
         asking.cancel()
         asked.set()
         await asyncio.wait([asking])
 
-    stopped = writer.launch(ask_and_stop())
-    wait_for(asked.is_set)
-    writer.work(lambda: not stopped.is_done)
+    def turns(writer):
+        stopped = writer.launch(ask_and_stop(writer))
+        wait_for(asked.is_set)
+        yield from writer.work(lambda: not stopped.is_done)
+
+    host = Host()
+    host.add(claim(operator.start(READ), to_plan=False), turns)
+    host.run_until_empty()
     assert list(Call.objects.values_list("status", "cost", "output_tokens")) == [("failed", 0, 0)]
     assert claude.requests == []
 
 
 @pytest.mark.parametrize(
-    "reply", [Fail(500), say('{"steps": [', stop_reason="max_tokens"), "prose"], ids=["failed", "cut off", "repaired"]
+    "reply", [Fail(408), say('{"steps": [', stop_reason="max_tokens"), "prose"], ids=["failed", "cut off", "repaired"]
 )
 def test_promise_8_calls_that_bring_no_plan_count_against_the_budget(operator, claude, policy, reply):
     policy("max_model_calls = 2")

@@ -164,7 +164,7 @@ class Server:
         return wait_for(find, f"the {role} process")
 
     def worker(self):
-        """The first worker that executes runs. A sentinel forks its workers before its two other processes."""
+        """The worker that executes runs. A sentinel forks it before its two other processes."""
         sentinel = self.leader("execution")
         return min(wait_for(sentinel.children, "a worker"), key=lambda process: (process.create_time(), process.pid))
 

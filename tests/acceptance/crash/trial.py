@@ -21,7 +21,6 @@ _OVERLAP = 0.2  # the share of faults that fall before the server has recovered 
 # Each victim, and the part of the server that has to work again afterwards.
 VICTIMS = {
     "busy worker": "execution",
-    "idle worker": "execution",
     "queue process": "execution",
     "execution sentinel": "execution",
     "planning worker": "planning",
@@ -105,7 +104,7 @@ class Trial:
             elif action == "kill" and victim != "supervisor":
                 family = self._group_of(process)
                 process.kill()
-                wait_until_gone(*family)
+                wait_until_gone(*family)  # a worker that outlives its group ends when its runs do
             else:
                 if victim != "supervisor":
                     process.suspend()
@@ -120,17 +119,15 @@ class Trial:
         leader = self.server.leader(VICTIMS[victim])
         if victim.endswith(("sentinel", "reaper", "web process")):
             return leader
-        # A sentinel forks its workers first, and then the two processes that feed and empty their queues.
+        # A sentinel forks its worker first, and then the two processes that feed and empty its queues.
         members = sorted(leader.children(), key=lambda process: (process.create_time(), process.pid))
-        if len(members) < _WORKERS + 2:
+        if len(members) < 3:
             return None
-        busy = {pid for pid, _ in calls_begun(self.server.folder)}
         if victim == "queue process":
-            choices = members[-2:]
-        else:
-            choices = [each for each in members[:-2] if (each.pid in busy) == (victim == "busy worker")]
-        # Not from the seeded stream, which would then depend on how often there was no victim.
-        return random.choice(choices) if choices else None
+            # Not from the seeded stream, which would then depend on how often there was no victim.
+            return random.choice(members[1:])
+        busy = {pid for pid, _ in calls_begun(self.server.folder)}
+        return members[0] if victim == "planning worker" or members[0].pid in busy else None
 
     def _group_of(self, process):
         leader = process if process.ppid() == self.server.process.pid else psutil.Process(process.ppid())

@@ -1,0 +1,140 @@
+"""Many runs in one process.
+
+A run that waits for a model, a tool or the network is only a suspended generator here, and a task on the event loop.
+A few threads take the runs' turns, and one more looks after all their leases together. So the number of database
+connections and polls does not grow with the number of runs.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+
+from django.db import Error, close_old_connections, connection
+
+from runs.actions.leases import Lease, LeaseLost, keep_alive
+from runs.models import Run
+from runs.worker.writer import Turns, Writer, draining
+
+logger = logging.getLogger("agentui")
+
+# More than one, so that a turn which hashes or compares a large file holds up no other run.
+_THREADS = 4
+_TICK_SECONDS = 0.1
+# Each run gets a turn this often without asking, and so notices that its steps have gone to sleep.
+_ROUND_SECONDS = 0.5
+
+
+class Host:
+    def __init__(self, on_leave: Callable[[], None] = lambda: None) -> None:
+        """`on_leave` is called each time that a run leaves."""
+        self._on_leave = on_leave
+        self._lock = threading.Lock()
+        self._runs: dict[Writer, Turns] = {}
+        self._ready: SimpleQueue[Writer] = SimpleQueue()
+        self._scheduled: set[Writer] = set()  # these are in `_ready`, or in a turn
+        self._requested: set[Writer] = set()  # these have asked for a turn since their last one began
+        self._next_round = 0.0
+        self._is_failing = False
+
+    def __len__(self) -> int:
+        return len(self._runs)
+
+    def add(self, lease: Lease, work: Callable[[Writer], Turns]) -> None:
+        writer = Writer(lease, self._request_turn)
+        with self._lock:
+            self._runs[writer] = work(writer)
+        self._request_turn(writer)
+
+    def start(self) -> None:
+        """Work on the runs in background threads, for as long as the process lives."""
+        for number in range(_THREADS):
+            threading.Thread(target=self._take_turns, name=f"turns-{number}", daemon=True).start()
+        threading.Thread(target=self._keep_ticking, name="leases", daemon=True).start()
+
+    def run_until_empty(self) -> None:
+        """Work on the runs in the calling thread, until all have left."""
+        next_tick = time.monotonic() + _TICK_SECONDS
+        while self._runs:
+            with suppress(Empty):
+                self._take_turn(self._ready.get(timeout=max(next_tick - time.monotonic(), 0)))
+            if time.monotonic() >= next_tick:
+                self._tick()
+                next_tick = time.monotonic() + _TICK_SECONDS
+
+    def _request_turn(self, writer: Writer) -> None:
+        with self._lock:
+            if writer in self._runs:
+                self._requested.add(writer)
+                self._schedule(writer)
+
+    def _schedule(self, writer: Writer) -> None:
+        if writer in self._requested and writer not in self._scheduled:
+            self._scheduled.add(writer)
+            self._ready.put(writer)
+
+    def _take_turns(self) -> None:
+        while True:
+            writer = self._ready.get()
+            close_old_connections()
+            try:
+                self._take_turn(writer)
+            except Exception:
+                # Its lease now runs out, and the run is recovered as after a crash. The other runs go on.
+                logger.exception("The work on run %s broke.", writer.lease.run_id)
+
+    def _take_turn(self, writer: Writer) -> None:
+        with self._lock:
+            self._requested.discard(writer)
+        stays = False
+        try:
+            with suppress(StopIteration, LeaseLost):
+                next(self._runs[writer])
+                stays = True
+        finally:
+            with self._lock:
+                self._scheduled.discard(writer)
+                if not stays:
+                    del self._runs[writer]
+                    self._requested.discard(writer)
+                self._schedule(writer)
+            if not stays:
+                writer.close()
+                self._on_leave()
+
+    def _keep_ticking(self) -> None:
+        while True:
+            time.sleep(_TICK_SECONDS)
+            try:
+                self._tick()
+            except Exception:
+                logger.exception("The leases could not be renewed.")
+
+    def _tick(self) -> None:
+        with self._lock:
+            writers = list(self._runs)
+        if draining.value or time.monotonic() >= self._next_round:
+            self._next_round = time.monotonic() + _ROUND_SECONDS
+            for writer in writers:
+                self._request_turn(writer)
+        if not writers:
+            return
+        try:
+            keep_alive([(writer.lease, writer.take_progress()) for writer in writers])
+            _report_changes(writers)
+            self._is_failing = False
+        except Error as error:
+            if not self._is_failing:
+                logger.warning("The runs' leases cannot be renewed (%s); trying again.", str(error).strip())
+            self._is_failing = True
+            connection.close_if_unusable_or_obsolete()
+
+
+def _report_changes(writers: list[Writer]) -> None:
+    """One query tells every run whether a person has acted on it, or another worker has taken it."""
+    runs = Run.objects.filter(pk__in={writer.lease.run_id for writer in writers})
+    states = {run_id: (fence, seq) for run_id, fence, seq in runs.values_list("pk", "fence", "chain__seq")}
+    for writer in writers:
+        writer.report(*states.get(writer.lease.run_id, (None, 0)))
