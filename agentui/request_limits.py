@@ -13,7 +13,6 @@ from typing import Any, TypeAlias
 Message: TypeAlias = dict[str, Any]
 Receive: TypeAlias = Callable[[], Awaitable[Message]]
 Send: TypeAlias = Callable[[Message], Awaitable[None]]
-Application: TypeAlias = Callable[[Message, Receive, Send], Awaitable[None]]
 
 _REQUESTS_AT_ONCE = 8
 
@@ -21,7 +20,7 @@ _REQUESTS_AT_ONCE = 8
 class RequestLimits:
     """ASGI middleware around Django's handler."""
 
-    def __init__(self, application: Application, max_body_bytes: int) -> None:
+    def __init__(self, application: Callable[..., Awaitable[None]], max_body_bytes: int) -> None:
         self._application, self._max_body_bytes = application, max_body_bytes
         # Apart, so that no page waits behind actions that wait for a lock, and no health check waits behind either.
         self._health_checks = asyncio.Semaphore(1)

@@ -1,63 +1,95 @@
-"""200 runs, submitted and approved as fast as the server takes them, while someone reads its pages."""
+"""Hundreds of runs at once, each of which waits for one long model call."""
 
-import itertools
+import tempfile
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from pathlib import Path
 
-from benchmarks.support.figures import ms, p95, show, timed
-from benchmarks.support.site import load_plan, serving
+import psutil
 
-RUNS = 200
-CLIENTS = (RUNS, 16)
-PLAN = load_plan("good")
+from benchmarks.support.figures import show, timed
+from benchmarks.support.rival import ask_together
+from benchmarks.support.site import serving
+from tests.support.helpers import plan, step, wait_for
+from tests.support.messages import KEY, Messages, say
+from tests.support.postgres import Postgres
+from tests.support.redis import Redis
 
-
-def submit_and_approve(api):
-    """The seconds that each action took. One that is refused leaves a run that never succeeds."""
-    answer, submitting = timed(api.request, "POST", "/runs", {"task": "A task", "plan": PLAN})
-    if not answer.is_success:
-        return [submitting]
-    return [submitting, timed(api.request, "POST", f"/runs/{answer.json()['id']}/approve", {"version": 1})[1]]
-
-
-def browse(site, done):
-    times = []
-    for path in itertools.cycle(["/", "/runs", "/runs/1"]):
-        times.append(timed(site.page, path)[1])
-        if done.wait(0.05):
-            break
-    return times
+CALL_SECONDS = 20
+RUNS_EACH, CLIENTS = 200, 8
+ASKING = plan(step(1, "synthesize", instruction="Say hello."))
+SHORT = plan(step(1, "wait", seconds=0))
 
 
-def rush(site, clients):
-    """The times of the actions, and of the pages that were read until every run had finished."""
-    done = threading.Event()
-    with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(clients) as pool:
-        pages = reader.submit(browse, site, done)
+def answer_slowly(request):
+    time.sleep(CALL_SECONDS)
+    return say("Hello.")
+
+
+@contextmanager
+def peak_memory(server):
+    """Gives a list whose largest item is the most megabytes (PSS) that the server's processes held together."""
+    family, samples, done = [psutil.Process(server.process.pid), *server.descendants()], [], threading.Event()
+
+    def sample():
+        while not done.wait(2):
+            samples.append(sum(process.memory_full_info().pss for process in family) / 1e6)
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(sample)
         try:
-            actions = list(itertools.chain(*pool.map(submit_and_approve, [site.api] * RUNS)))
-            site.until_idle()
+            yield samples
         finally:
             done.set()
-        return actions, pages.result()
 
 
-def succeeded(api):
-    return api.call("GET", "/runs?status=succeeded&limit=1")["count"]
-
-
-def measure(clients):
-    with serving() as site:
+def measure(model, count, most, megabytes, database, **settings):
+    """The plans are submitted beforehand. The time is from the first approval until every run has ended."""
+    with serving(ANTHROPIC_API_KEY=KEY, ANTHROPIC_BASE_URL=model.url, **settings) as site:
         site.warm_up()
-        before = succeeded(site.api)
-        (actions, pages), seconds = timed(rush, site, clients)
-        finished, locks = succeeded(site.api) - before, site.server.log.count("database is locked")
-    what, outcome = f"{RUNS} runs from {clients} clients", f"{finished} succeeded in {seconds:.1f} s"
-    show(what, f"{outcome}, {locks} lock errors", "all, with no lock error", finished == RUNS and not locks)
-    show(f"{what}, pages", f"p95 {ms(p95(pages))} of {len(pages)}", "under 500 ms", p95(pages) < 0.5)
-    show(f"{what}, actions", f"p95 {ms(p95(actions))} of {len(actions)}", "under 1,500 ms", p95(actions) < 1.5)
+        people = [site.new_operator(f"person{number}") for number in range(count // RUNS_EACH)]
+        runs = [(person, person.submit(ASKING)) for person in people for _ in range(RUNS_EACH)]
+        short = site.api.submit(SHORT)
+        model.reset()
+        with peak_memory(site.server) as samples, ThreadPoolExecutor(CLIENTS) as pool:
+            began = time.monotonic()
+            list(pool.map(lambda pair: pair[0].approve(pair[1], 1), runs))
+            behind = timed(finish, site, short)[1] if count == RUNS_EACH else None
+            site.until_idle()
+            seconds = time.monotonic() - began
+        succeeded = site.api.call("GET", "/runs?status=succeeded&limit=1")["count"] - 1 - (behind is not None)
+    ratio, memory, what = seconds / CALL_SECONDS, max(samples), f"{count:,} runs on {database}"
+    figure = f"{succeeded:,} succeeded in {seconds:.1f} s, {ratio:.2f} x one call"
+    show(what, figure, f"all, in at most {most} x", succeeded == count and ratio <= most)
+    show(f"{what}, memory", f"{memory:,.0f} MB (PSS)", f"under {megabytes:,} MB", memory < megabytes)
+    if behind is not None:
+        show(f"{what}, a one-step run approved behind them", f"{behind:.2f} s", "2 s", behind <= 2)
+
+
+def finish(site, run):
+    site.api.approve(run, 1)
+    wait_for(lambda: site.server.rows("SELECT 1 FROM runs_run WHERE id = ? AND status = 'succeeded'", run), seconds=600)
 
 
 def main():
-    for clients in CLIENTS:
-        measure(clients)
+    with closing(Messages()) as model:
+        model.otherwise = answer_slowly
+        with tempfile.TemporaryDirectory() as folder:
+            seconds = ask_together(200, Path(folder, "checkpoints.sqlite3"), KEY, model.url)
+        show("200 runs in LangGraph, on asyncio", f"{seconds:.1f} s, {seconds / CALL_SECONDS:.2f} x one call")
+        for count, most, megabytes, options in ((200, 1.3, 900, {}), (1_000, 3, 1_500, {"workers": 1_000})):
+            measure(model, count, most, megabytes, "SQLite", **options)
+            with scaled_out() as services:
+                measure(model, count, most, megabytes, "PostgreSQL with Redis", **options, **services)
+
+
+@contextmanager
+def scaled_out():
+    postgres, redis = Postgres(), Redis()
+    try:
+        yield {"DATABASE_URL": postgres.start().url, "REDIS_URL": redis.start().url}
+    finally:
+        redis.stop()
+        postgres.remove()

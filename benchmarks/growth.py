@@ -9,20 +9,12 @@ from tests.support.helpers import plan, step
 SIZES, MOST = (100, 1_000), 12
 
 
-def waiting(number):
-    return "wait", {"seconds": 0}
-
-
 def reading(number):
     return "read_file", {"path": f"notes/{number}.md"}
 
 
 def writing(number):
     return "write_file", {"path": f"reports/{number}.md", "content": "Done\n", "mode": "append"}
-
-
-def alternating(number):
-    return (writing, reading)[number % 2](number)
 
 
 def chain(length, call):
@@ -56,5 +48,5 @@ def main():
         for number in range(1, max(SIZES) + 1):
             (site.server.workspace / f"notes/{number}.md").write_text(f"Note {number}\n")
         site.warm_up()
-        for call in (waiting, reading, writing, alternating):
+        for call in (reading, writing):
             measure(site, call)

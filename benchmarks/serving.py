@@ -50,7 +50,7 @@ def commit_to_socket():
     """Each viewer is another person. The clock starts as the step's last transaction begins."""
     with prepared_server() as server:
         sessions = server.command("shell", "--verbosity", "0", "--command", SIGN_IN_ALL).stdout.split()
-        api = server.start().api()
+        api = server.start(workers=None).api()
         run = api.submit(plan(*(step(n + 1, "wait", *[n] * (n > 0), seconds=0.5) for n in range(STEPS))))
         arrivals = asyncio.run(watch_all(server, api, run, sessions))
         ends = {e["data"]["step"]: e["at"] for e in api.events(run) if e["kind"] == "step.succeeded"}
@@ -96,7 +96,7 @@ def start_and_idle(what, **environ):
         share = (processor_seconds(family) - before) / IDLE_SECONDS
         megabytes = sum(process.memory_full_info().pss for process in family) / 1e6
     show(f"{what}, until the sign-in page answers", f"{seconds:.1f} s", "5 s", seconds < 5)
-    show(f"{what}, idle", f"{megabytes:.0f} MB (PSS) in {len(family)} processes", "under 600 MB", megabytes < 600)
+    show(f"{what}, idle", f"{megabytes:.0f} MB (PSS) in {len(family)} processes", "under 350 MB", megabytes < 350)
     show(f"{what}, idle", f"{share:.1%} of a core", "under 8%", share < 0.08)
 
 

@@ -1,4 +1,4 @@
-"""A plan of `wait` steps as a LangGraph graph, with its SQLite checkpointer and a checkpoint after every step."""
+"""The same work in LangGraph, with its SQLite checkpointer and a checkpoint after every step."""
 
 import asyncio
 import itertools
@@ -7,6 +7,7 @@ import time
 import uuid
 from typing import Annotated, TypedDict
 
+from anthropic import AsyncAnthropic
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import END, START, StateGraph
@@ -96,6 +97,31 @@ class Rival:
             return end(state)
 
         return anode if self._is_async else node
+
+
+def ask_together(count, database, key, base_url):
+    """The seconds that this many runs take on one event loop, each of which streams one reply from the model."""
+
+    async def run_all():
+        async with (
+            AsyncAnthropic(api_key=key, base_url=base_url) as client,
+            AsyncSqliteSaver.from_conn_string(str(database)) as saver,
+        ):
+
+            async def ask(state):
+                question = [{"role": "user", "content": "Say hello."}]
+                async with client.messages.stream(model="scripted", max_tokens=100, messages=question) as stream:
+                    await stream.get_final_text()
+                return {"done": 1}
+
+            graph = StateGraph(_State).add_node(ask).add_edge(START, "ask").compile(saver)
+            began = time.perf_counter()
+            runs = (graph.ainvoke({"done": 0}, {"thread_id": str(n)}, durability="sync") for n in range(count))
+            assert await asyncio.gather(*runs) == [{"done": 1}] * count
+            return time.perf_counter() - began
+
+    with tracing_context(enabled=False):
+        return asyncio.run(run_all())
 
 
 def _lanes(steps):

@@ -1,18 +1,17 @@
-"""A real `agentui serve` on SQLite, with the product's own settings and its default of eight workers."""
+"""A real `agentui serve`, with the product's own settings."""
 
 import json
-import sqlite3
 import tempfile
+import time
 from contextlib import closing, contextmanager
 from datetime import datetime
 from pathlib import Path
 
 import httpx2
 
-from tests.support.helpers import ALL_TOOLS, wait_for
+from tests.support.helpers import ALL_TOOLS
 from tests.support.server import Server
 
-WORKERS = 8
 _POLICY = f"max_steps = 1000\nmax_parallel = 16\n{ALL_TOOLS}"
 
 
@@ -21,12 +20,12 @@ def load_plan(name):
 
 
 @contextmanager
-def serving(**environ):
+def serving(workers=None, **environ):
     with tempfile.TemporaryDirectory() as folder:
         offline = {"DJANGO_SETTINGS_MODULE": "agentui.settings", "ANTHROPIC_API_KEY": None, "DATABASE_URL": None}
         server = Server(Path(folder), **offline | environ)
         try:
-            server.start(workers=WORKERS).policy.write_text(_POLICY)
+            server.start(workers=workers).policy.write_text(_POLICY)
             with closing(Site(server)) as site:
                 yield site
         finally:
@@ -38,11 +37,13 @@ class Site:
         self.server, self.api = server, server.api()
         self._browser = httpx2.Client(base_url=server.url, trust_env=False, timeout=60)
         self._browser.get(server.admin_link)
-        self._database = sqlite3.connect(f"file:{server.data / 'agentui.sqlite3'}?mode=ro", uri=True)
 
     def close(self):
         self._browser.close()
-        self._database.close()
+
+    def new_operator(self, name):
+        self.server.user(name, "operator")
+        return self.server.api(name)
 
     def page(self, path):
         self._browser.get(path).raise_for_status()
@@ -50,7 +51,10 @@ class Site:
     def until_idle(self):
         """Asks the database, since polling the API would take the processor from what is measured."""
         busy = "SELECT 1 FROM runs_run WHERE status IN ('planning', 'running')"
-        wait_for(lambda: not self._database.execute(busy).fetchall(), "every run to finish", seconds=300)
+        deadline = time.monotonic() + 600
+        while self.server.rows(f"{busy} LIMIT 1"):
+            assert time.monotonic() < deadline, "some runs never finished"
+            time.sleep(0.1)
 
     def span(self, run):
         """Waits for the run. When its first step started and its last finished, in seconds since the epoch."""
@@ -65,6 +69,5 @@ class Site:
         return finished - started
 
     def warm_up(self):
-        """Workers take jobs in turn, and each one's first is slow."""
-        for _ in range(WORKERS):
-            self.execute(load_plan("good"))
+        """A worker's first run is slow."""
+        self.execute(load_plan("good"))

@@ -114,8 +114,9 @@ class Server:
         return done
 
     def start(self, *flags, workers=2):
-        """Started again, it keeps its port."""
-        return self.launch(*self.program, "serve", "--port", str(self.port), "--workers", str(workers), *flags)
+        """Started again, it keeps its port. With `workers=None` it has the product's default."""
+        limit = ["--workers", str(workers)] if workers else []
+        return self.launch(*self.program, "serve", "--port", str(self.port), *limit, *flags)
 
     def launch(self, *arguments):
         self.spawn(*arguments)
