@@ -43,21 +43,22 @@ def _member(model: type[Model]) -> str:
     return f"tables/{model._meta.label_lower}.jsonl"
 
 
-def write_backup(file: Path) -> None:
-    """The file appears whole or not at all, and only its owner can read it."""
+def write_backup(file: Path) -> int:
+    """The file appears whole or not at all, and only its owner can read it. Returns how many runs it holds."""
     descriptor, draft = tempfile.mkstemp(dir=file.parent, prefix=".agentui-backup-")
     try:
         with os.fdopen(descriptor, "wb") as stream:
             with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-                _fill(archive)
+                runs = _fill(archive)
             stream.flush()
             os.fsync(descriptor)
         Path(draft).replace(file)
     finally:
         Path(draft).unlink(missing_ok=True)
+    return runs
 
 
-def _fill(archive: zipfile.ZipFile) -> None:
+def _fill(archive: zipfile.ZipFile) -> int:
     config = settings.AGENTUI
     files = {f"keys/{path.name}": path for path in sorted(config.keys.iterdir())}
     for name, path in (files | {"policy.toml": config.policy, "prices.toml": config.data / "prices.toml"}).items():
@@ -70,6 +71,8 @@ def _fill(archive: zipfile.ZipFile) -> None:
         for model in tables.tables(apps):
             with io.TextIOWrapper(archive.open(_member(model), "w", force_zip64=True), "utf-8") as member:
                 member.writelines(tables.dump(model))
+        runs: int = apps.get_model("runs.Run").objects.count()
+    return runs
 
 
 def is_backup(file: Path) -> bool:

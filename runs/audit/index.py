@@ -3,6 +3,7 @@
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 
 from django.db import IntegrityError, transaction
 from django.db.models import Exists, Max, OuterRef, QuerySet
@@ -14,6 +15,8 @@ from runs.models.mentions import EventMentions, RunMentions
 # What is written in one transaction. On SQLite, workers wait for it.
 _BATCH_CHARACTERS, _BATCH_CHAINS = 150_000, 50
 _LOOK_ANYWAY = 30
+# The first term of each event's row. Count it up whenever the terms of an event change: the index is then made again.
+_EDITION = "edition2"
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class _Addition:
     after: int  # how far the index had come when this was read
     starts_over: bool
     rows: list[EventMentions]
+    extended: list[EventMentions]  # of earlier decisions, with the tools and files that they have since allowed
 
 
 def behind() -> QuerySet[Chain]:
@@ -29,7 +33,15 @@ def behind() -> QuerySet[Chain]:
     return Chain.objects.filter(~Exists(EventMentions.objects.filter(chain=OuterRef("pk"), seq=OuterRef("seq"))))
 
 
+def is_outdated() -> bool:
+    """Whether another version of agentui filled the index. One row tells: all are dropped before any is added."""
+    first = EventMentions.objects.order_by("pk").values_list("terms", flat=True).first()
+    return first is not None and not first.startswith(f"{_EDITION} ")
+
+
 def catch_up() -> None:
+    if is_outdated():
+        _clear()
     batch: list[_Addition] = []
     size = 0
     # Newest first: while a whole index is made again, those are the ones that people look for.
@@ -43,10 +55,18 @@ def catch_up() -> None:
 
 
 def rebuild() -> None:
-    with transaction.atomic():
-        EventMentions.objects.all().delete()
-        RunMentions.objects.all().delete()
+    _clear()
     catch_up()
+
+
+def _clear() -> None:
+    """A few chains at a time, so that workers get their turns in between."""
+    indexed = EventMentions.objects.values_list("chain", flat=True).union(RunMentions.objects.values_list("chain"))
+    chains = iter(list(indexed))
+    while some := list(islice(chains, _BATCH_CHAINS)):
+        with transaction.atomic():
+            EventMentions.objects.filter(chain__in=some).delete()
+            RunMentions.objects.filter(chain__in=some).delete()
 
 
 _last_look: object = None
@@ -73,11 +93,15 @@ def _read(chain: Chain) -> _Addition:
     # A trigger drops a chain's rows when its content is removed, but cannot see rows that are on their way.
     starts_over = after > 0 and any(event.kind == Kind.CONTENT_REMOVED for event in events)
     events = list(every) if starts_over else events
-    rows = [
-        EventMentions(event_id=event.pk, chain_id=chain.pk, seq=event.seq, terms=" ".join(found))
-        for event, found in zip(events, mentions_of(chain, events), strict=True)
-    ]
-    return _Addition(chain, after, starts_over, rows)
+    found, rows, extended = mentions_of(chain, events), [], []
+    for event in events:
+        terms = " ".join([_EDITION, *found.pop(event.pk)])
+        rows.append(EventMentions(event_id=event.pk, chain_id=chain.pk, seq=event.seq, terms=terms))
+    for row in EventMentions.objects.filter(pk__in=found):
+        if further := found[row.pk].difference(row.terms.split()):
+            row.terms = " ".join([row.terms, *further])
+            extended.append(row)
+    return _Addition(chain, after, starts_over, rows, extended)
 
 
 def _write(batch: list[_Addition]) -> None:
@@ -90,6 +114,7 @@ def _write(batch: list[_Addition]) -> None:
         due = [addition for chain, addition in additions.items() if reached.get(chain, 0) == addition.after]
         EventMentions.objects.filter(chain__in=[each.chain for each in due if each.starts_over]).delete()
         EventMentions.objects.bulk_create(row for each in due for row in each.rows)
+        EventMentions.objects.bulk_update([row for each in due for row in each.extended], ["terms"])
         _add_to_runs([each for each in due if each.chain.run_id is not None])
 
 

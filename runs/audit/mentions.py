@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
@@ -15,43 +15,78 @@ from runs.models import Attempt, Chain, Content, Event, Kind, Version
 # Text from outside says nothing about which tools and files a run used.
 _FROM_OUTSIDE = ("output", "reply")
 _DIGESTS_IN_A_QUERY = 500
+_ACTS = (Kind.STEP_STARTED, Kind.STEP_SUCCEEDED, Kind.STEP_FAILED, Kind.TOOL_STARTED, Kind.TOOL_SUCCEEDED)
+_CONSENTS = (Kind.STEP_CONFIRMED, Kind.STEP_SETTLED)
 
 
 @dataclass
 class _Reading:
     terms: set[str]
     version: int | None = None
+    step: int | None = None
     attempt: tuple[int, int] | None = None
     texts: dict[str, str] = field(default_factory=dict)  # name -> digest: its words count
-    calls: list[tuple[str, str]] = field(default_factory=list)  # (name, digest): its tools and files count
+    # (name, digest, the tool if it is an attempt's call): its tools and files count.
+    calls: list[tuple[str, str, str]] = field(default_factory=list)
+    used: set[str] = field(default_factory=set)  # the terms of those tools and files
 
 
-def mentions_of(chain: Chain, events: list[Event]) -> list[set[str]]:
-    """The terms of each event. One about a version or an attempt has the tools and files of that, too.
+def mentions_of(chain: Chain, events: list[Event]) -> dict[int, set[str]]:
+    """The terms of each event, by its id, and further terms for the earlier decisions that allowed these events.
 
-    That is how a search for a file finds the approval that let it be written.
+    An event about a version or an attempt has the tools and files of that, too, and a decision has those of all that
+    it allowed. That is how a search for a file finds the approval that let it be written, even if its path came from
+    an earlier step or from a model.
     """
-    readings = [_read(event) for event in events]
-    _add_versions(chain, readings)
-    _add_attempts(chain, readings)
+    readings = {event: _read(event) for event in events}
+    _add_versions(chain, readings.values())
+    _add_attempts(chain, readings.values())
+    _add_content(readings.values())
+    found = defaultdict(set, {event.pk: reading.terms | reading.used for event, reading in readings.items()})
+    for decision, act in _allowed(chain, {event: each for event, each in readings.items() if event.kind in _ACTS}):
+        found[decision.pk] |= act.used
+    return found
+
+
+def _add_content(readings: Iterable[_Reading]) -> None:
     by_text: dict[str, dict[str, list[_Reading]]] = defaultdict(lambda: defaultdict(list))
-    by_call: dict[str, dict[str, list[_Reading]]] = defaultdict(lambda: defaultdict(list))
+    by_call: dict[str, dict[tuple[str, str], list[_Reading]]] = defaultdict(lambda: defaultdict(list))
     for reading in readings:
         for name, digest in reading.texts.items():
             by_text[digest][name].append(reading)
-        for name, digest in reading.calls:
-            by_call[digest][name].append(reading)
+        for name, digest, tool in reading.calls:
+            by_call[digest][name, tool].append(reading)
     for digest, value in _values(by_text.keys() | by_call.keys()):
         for name, readers in by_text[digest].items():
-            _give(readers, terms.of_text(value, with_keys=name == "output"))
-        for name, readers in by_call[digest].items():
-            _give(readers, terms.of_calls({name: value}))
-    return [reading.terms for reading in readings]
+            found = terms.of_text(value, with_keys=name == "output")
+            for reading in readers:
+                reading.terms |= found
+        for (name, tool), readers in by_call[digest].items():
+            found = terms.of_calls({name: value | {"tool": tool} if tool and isinstance(value, dict) else value})
+            for reading in readers:
+                reading.used |= found
 
 
-def _give(readings: list[_Reading], found: set[str]) -> None:
-    for reading in readings:
-        reading.terms |= found
+def _allowed(chain: Chain, acts: dict[Event, _Reading]) -> Iterator[tuple[Event, _Reading]]:
+    """Each act with the approvals of the version that was running, and with the last consent to its step."""
+    if not acts:
+        return
+    kinds = (Kind.PLAN_APPROVED, Kind.RUN_STARTED, *_CONSENTS)
+    decided = chain.events.filter(kind__in=kinds, seq__lt=max(act.seq for act in acts))
+    approvals: dict[int | None, list[Event]] = defaultdict(list)
+    running: list[Event] = []
+    consents: dict[int | None, list[Event]] = defaultdict(list)
+    for event in sorted([*decided, *acts], key=lambda event: event.seq):
+        reading = acts.get(event) or _read(event)
+        if event in acts:
+            yield from ((decision, reading) for decision in running + consents[reading.step])
+        elif event.kind == Kind.PLAN_APPROVED:
+            approvals[reading.version].append(event)
+        elif event.kind == Kind.RUN_STARTED:
+            running = approvals[reading.version]
+            consents.clear()
+        else:
+            consents[reading.step] = [event]
 
 
 def _read(event: Event) -> _Reading:
@@ -74,30 +109,31 @@ def _read_fields(reading: _Reading, kind: str, data: JsonObject, content: dict[s
     # Prompts and the policy are much the same in every run, so their words would find them all.
     repeated = ("request", "told") if kind == Kind.POLICY_CHANGED else ("request", "told", "policy")
     reading.texts = {name: str(digest) for name, digest in content.items() if name not in repeated}
-    reading.calls = [(name, digest) for name, digest in reading.texts.items() if name not in _FROM_OUTSIDE]
+    reading.calls = [(name, digest, "") for name, digest in reading.texts.items() if name not in _FROM_OUTSIDE]
+    reading.step = int(data["step"]) if data.get("step") is not None else None
     if "attempt" in data:
         reading.attempt = (int(data["step"]), int(data["attempt"]))
     elif "version" in data:
         reading.version = int(data["version"])
 
 
-def _add_versions(chain: Chain, readings: list[_Reading]) -> None:
+def _add_versions(chain: Chain, readings: Iterable[_Reading]) -> None:
     if about := [reading for reading in readings if reading.version]:
         rows = Version.objects.filter(run=chain.run_id or 0).values_list("number", "source", "files")
-        calls = {number: [("plan", plan), ("files", files)] for number, plan, files in rows}
+        calls = {number: [("plan", plan, ""), ("files", files, "")] for number, plan, files in rows}
         for reading in about:
             reading.calls += calls.get(reading.version or 0, [])
 
 
-def _add_attempts(chain: Chain, readings: list[_Reading]) -> None:
+def _add_attempts(chain: Chain, readings: Iterable[_Reading]) -> None:
     if about := [(reading, reading.attempt) for reading in readings if reading.attempt]:
         attempts = Attempt.objects.filter(step__run=chain.run_id or 0, step__number__in={key[0] for _, key in about})
         rows = attempts.values_list("step__number", "number", "tool", "call")
         calls = {(step, number): (tool, call) for step, number, tool, call in rows}
         for reading, key in about:
             if key in calls:
-                reading.terms |= terms.of_tool(calls[key][0])
-                reading.calls.append(("call", calls[key][1]))
+                tool, call = calls[key]
+                reading.calls.append(("call", call, tool))
 
 
 def _values(digests: Iterable[str]) -> Iterable[tuple[str, Json]]:

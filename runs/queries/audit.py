@@ -142,4 +142,4 @@ def is_index_behind() -> bool:
     """Whether a search could miss something that is not from the last few seconds."""
     lately = timezone.now() - timedelta(seconds=_NOTICEABLE_LAG)
     is_old = Event.objects.filter(chain=OuterRef("pk"), seq=OuterRef("seq"), at__lt=lately)
-    return Chain.objects.filter(Exists(is_old), pk__in=index.behind()).exists()
+    return index.is_outdated() or Chain.objects.filter(Exists(is_old), pk__in=index.behind()).exists()

@@ -23,7 +23,7 @@ _REVIEW_ENDS = (
     *(Kind.REVISION_REQUESTED, Kind.RUN_EXPIRED, Kind.RUN_CANCELLED),
 )
 # A finding names the line of the policy that it comes from only in its message.
-_RULE = re.compile(r"\(rule `([^`]*)`\)$|(?:denies `([^`]*)` )?\(((?:tools|paths|network)\.\w+)\)")
+_RULE = re.compile(r"\(rule `([^`]*)`\)$|(?:denies `([^`]*)` )?\(((?:tools|paths|network)\.\w+|credential files)\)")
 
 
 @dataclass

@@ -1,14 +1,12 @@
-import os
 from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from django.conf import settings
 from django.core.management.base import CommandError
 
 from runs.audit.backups import is_backup, is_of_this_record, write_backup
+from runs.audit.workspaces import workspaces
 from runs.management.base import ProductCommand
-from runs.models import Run
 
 
 class Command(ProductCommand):
@@ -23,21 +21,15 @@ class Command(ProductCommand):
         try:
             target = file.resolve()
             _check(target)
-            write_backup(target)
+            runs = write_backup(target)
         except OSError as error:
             raise CommandError(f"No backup was written to {file}: {error.strerror}.") from None
-        self.stdout.write(f"Backed up to {file}. Runs: {Run.objects.count():,}.")
+        self.stdout.write(f"Backed up to {file}. Runs: {runs:,}.")
         self.stdout.write("It holds the signing key and all content, so keep it private.")
 
 
-def _workspaces() -> list[Path]:
-    config = settings.AGENTUI
-    served = os.fsdecode(config.workspace_file.read_bytes()) if config.workspace_file.exists() else ""
-    return [config.workspace, Path(served or config.workspace)]
-
-
 def _check(file: Path) -> None:
-    if any(file.is_relative_to(workspace.resolve()) for workspace in _workspaces()):
+    if any(file.is_relative_to(workspace) for workspace in workspaces()):
         raise CommandError(f"{file} is in the workspace, where a plan could read the keys. Choose another folder.")
     if file.is_dir():
         raise CommandError(f"{file} is a folder. Name a file, such as {file / 'agentui.zip'}.")
