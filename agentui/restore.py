@@ -8,9 +8,10 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from django.apps import apps
 from django.core.exceptions import ValidationError
@@ -22,6 +23,9 @@ from agentui.occupancy import alone_in, require_idle_database
 from runs.audit import keys
 from runs.audit.backups import Backup, is_backup
 from runs.errors import Refusal
+
+if TYPE_CHECKING:
+    from runs.actions.after_backup import Replaced
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, ValidationError, DataError, IntegrityError)
 _FATES = {
@@ -76,8 +80,9 @@ def _restore(config: Config, file: Path, *, replace: bool, verify: bool) -> list
             if not replace and (found := _in_the_way(files)):
                 raise ConfigError(f"It would replace {found}. Add --replace, or name a new folder in AGENTUI_DATA.")
             aside = config.data / f"{config.REPLACED}{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"
+            replaced = _read_replaced()
             with _replacing(files, aside):
-                said = _load(backup, verify=verify)
+                said = _load(backup, replaced, verify=verify)
     if aside.exists():
         said.append(f"The files that were replaced are in {aside}. Delete it once all is well.")
     if config.policy != config.data / "policy.toml" and "policy.toml" in backup.files:
@@ -133,8 +138,18 @@ def _replacing(files: dict[Path, bytes], aside: Path) -> Iterator[None]:
         raise
 
 
-def _load(backup: Backup, *, verify: bool) -> list[str]:
+def _read_replaced() -> "Replaced":
+    from runs.actions.after_backup import Replaced  # This needs the apps to be loaded.
+
+    if connection.vendor == "sqlite" and not Path(connection.settings_dict["NAME"]).exists():
+        return Replaced()  # Connecting would create the file.
+    with closing(connection):
+        return Replaced.read()
+
+
+def _load(backup: Backup, replaced: "Replaced", *, verify: bool) -> list[str]:
     # These need the apps to be loaded.
+    from runs.actions.after_backup import skip_lost_run_numbers, withdraw_access_again
     from runs.actions.restoring import take_back
     from runs.audit.verify import verify_all
     from runs.models import Run
@@ -149,9 +164,12 @@ def _load(backup: Backup, *, verify: bool) -> list[str]:
         key = keys.public_key()
         if verify and (breaks := verify_all(key, {})):
             raise ConfigError(f"The backup does not verify. {breaks[0]}. Use another, or add --no-verify.")
-        live = Counter(run.status for run in take_back(backup.manifest.at))
+        next_run = skip_lost_run_numbers(backup.manifest.at, replaced)
+        live = Counter(run.status for run in take_back(backup.manifest.at, next_run))
         return [
             f"Restored the backup of {backup.manifest.at:%d %b %Y, %H:%M} UTC. Runs: {Run.objects.count():,}.",
             f"Its record {'verifies' if verify else 'was not verified'} with its own key, {keys.fingerprint(key)}.",
             *(f"{fate}: {live[status]:,}." for status, fate in _FATES.items() if live[status]),
+            f"The next run is number {next_run}, so that no lost run's number is used again.",
+            *withdraw_access_again(replaced),
         ]

@@ -28,8 +28,12 @@ _RIGHTS = {
 }
 
 
+def rights_of(role: Role) -> set[Right]:
+    return _RIGHTS[role]
+
+
 def may(user: User, right: Right) -> bool:
-    return user.is_active and right in _RIGHTS[Role(user.role)]
+    return user.is_active and right in rights_of(Role(user.role))
 
 
 def visible_runs(user: User) -> QuerySet[Run]:

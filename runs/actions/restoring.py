@@ -25,7 +25,7 @@ _UNFINISHED = (StepStatus.PENDING, StepStatus.WAITING, StepStatus.RUNNING)
 _IN_DOUBT = "The run was restored from a backup, and this step may have run after the backup was made."
 
 
-def take_back(made_at: datetime) -> list[Run]:
+def take_back(made_at: datetime, next_run: int) -> list[Run]:
     """Returns the runs that were live, as they now stand."""
     live = Run.objects.filter(Q(status__in=LIVE) | Q(lease_until__isnull=False)).order_by("pk")
     data, runs = {"made_at": timestamp(made_at)}, []
@@ -36,7 +36,7 @@ def take_back(made_at: datetime) -> list[Run]:
             _halt(c)
             runs.append(c.run)
     with suppress(Conflict), system_change(SYSTEM) as ledger:
-        ledger.record(Kind.RECORD_RESTORED, data | {"runs": [run.pk for run in runs]})
+        ledger.record(Kind.RECORD_RESTORED, data | {"runs": [run.pk for run in runs], "next_run": next_run})
     return runs
 
 

@@ -151,7 +151,7 @@ class RunForm(PeriodForm):
 
 class EventForm(RunForm):
     kind = _choice("Kind of event", _kinds(*Group))
-    run = _number("Run", 999_999_999)
+    run = _number("Run", 999_999_999_999)
 
 
 class ReplanForm(RunForm):

@@ -91,6 +91,8 @@ def _sentence(entry: Entry) -> str:
     match entry.kind:
         case Kind.RUN_SUBMITTED if "copy_of" in data:
             return f"{actor} submitted a copy of run {data['copy_of']}"
+        case Kind.PASSWORD_SET if data.get("removed"):
+            return f"The restored password of {data['user']} was removed, because it had been changed since the backup"
         case Kind.PLAN_PROPOSED:
             planner = "The offline planner" if data["planner"] == Version.OFFLINE else data["planner"]
             return f"{planner or actor} proposed version {data['version']}"

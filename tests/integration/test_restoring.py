@@ -27,7 +27,7 @@ COPY = step(2, "write_file", path="reports/a.md", content="${steps.1}")
 
 def restore():
     OrmQ.objects.all().delete()  # no job is in a backup
-    take_back(timezone.now())
+    take_back(timezone.now(), next_run=1000)
     reap(set())
     work()
 

@@ -1,0 +1,125 @@
+"""What happened after a backup was made, and must not be undone or repeated when it is restored."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+
+from django.db import DatabaseError, connection
+from django.db.models import Max
+from django.utils import timezone
+
+from runs.access import rights_of
+from runs.actions.change import system_change
+from runs.actions.tokens import revoke_token
+from runs.actions.users import set_enabled, set_role
+from runs.audit.ledger import SYSTEM
+from runs.audit.proof import read_event
+from runs.engine.values import JsonObject
+from runs.errors import Conflict
+from runs.models import Chain, Event, Kind, Role, Run, User
+
+# How many runs may have been lost: more than a burst could add, and more than any team submits on average.
+_LOST_AT_ONCE, _LOST_EACH_SECOND = 10_000, 10
+
+
+@dataclass(frozen=True)
+class Replaced:
+    """What can be read of the database that a restore replaces. On a new machine that is nothing."""
+
+    last_run: int = 0
+    system_events: tuple[tuple[str, str], ...] = ()  # the hash and text of each, oldest first
+
+    @classmethod
+    def read(cls) -> "Replaced":
+        """It may be damaged, have no tables, or be of another version, so only a few columns are asked for."""
+        last_run, events = 0, []
+        with suppress(DatabaseError):
+            events = list(Event.objects.filter(chain=Chain.SYSTEM).order_by("seq").values_list("hash", "body"))
+        with suppress(DatabaseError):
+            last_run = _last_run()
+        return cls(last_run, tuple(events))
+
+    def events_since_backup(self) -> list[JsonObject] | None:
+        """Those that the restored system chain lacks. None if this is not a database of the same installation."""
+        restored = set(Event.objects.filter(chain=Chain.SYSTEM).values_list("hash", flat=True))
+        if not self.system_events or self.system_events[0][0] not in restored:
+            return None
+        return _readable(body for hash, body in self.system_events if hash not in restored)
+
+
+def _readable(bodies: Iterable[str]) -> list[JsonObject]:
+    """A damaged event must not stand in the way of the restore that is to mend it."""
+    return [fields for fields in map(read_event, bodies) if fields and isinstance(fields.get("data"), dict)]
+
+
+def _last_run() -> int:
+    """The highest number that has been used, or passed over by an earlier restore."""
+    restores = Event.objects.filter(kind=Kind.RECORD_RESTORED).values_list("body", flat=True)
+    passed_over = (fields["data"].get("next_run", 1) - 1 for fields in _readable(restores))
+    last: int = max([Run.objects.aggregate(last=Max("pk", default=0))["last"], *passed_over])
+    return last
+
+
+def skip_lost_run_numbers(made_at: datetime, replaced: Replaced) -> int:
+    """So that a program which waits for a lost run is never given another's approval. Returns the next run's number.
+
+    Even a database that is replaced may not be the newest, so the count always goes past all that could have been used
+    in the time since the backup.
+    """
+    seconds = max((timezone.now() - made_at).total_seconds(), 0)
+    last = max(_last_run() + _LOST_AT_ONCE + int(seconds * _LOST_EACH_SECOND), replaced.last_run)
+    table = Run._meta.db_table
+    with connection.cursor() as cursor:
+        if connection.vendor == "postgresql":
+            cursor.execute("SELECT setval(pg_get_serial_sequence(%s, 'id'), %s)", [table, last])
+        else:
+            cursor.execute("DELETE FROM sqlite_sequence WHERE name = %s", [table])
+            cursor.execute("INSERT INTO sqlite_sequence (name, seq) VALUES (%s, %s)", [table, last])
+    return last + 1
+
+
+def withdraw_access_again(replaced: Replaced) -> list[str]:
+    """Take away again the access that was taken away after the backup. Returns what to tell the person who restores.
+
+    Nothing that was granted since is granted again, since an intruder's changes may be the reason for the restore.
+    """
+    # Nothing can be added to a system chain that does not verify, and no access changes without an event.
+    with suppress(Conflict):
+        if (events := replaced.events_since_backup()) is not None:
+            return [sentence for user in User.objects.order_by("username") for sentence in _withdraw(user, events)]
+    return [
+        "What changed after the backup cannot be taken from a database here, so people, roles, passwords and tokens "
+        "are as they were then. On the Team page, withdraw again whatever was withdrawn since."
+    ]
+
+
+def _withdraw(user: User, events: list[JsonObject]) -> list[str]:
+    said = []
+    own = [(event["kind"], event["data"]) for event in events if event["data"].get("user") == user.username]
+    for token in (data.get("token") for kind, data in own if kind == Kind.TOKEN_REVOKED):
+        if user.tokens.filter(pk=token).exists():
+            revoke_token(SYSTEM, user, token)
+            said.append(f"Token {token} of {user.username} stays revoked.")
+    roles = [Role(data["role"]) for kind, data in own if kind == Kind.ROLE_CHANGED and data.get("role") in Role.values]
+    if roles and rights_of(Role(user.role)) - rights_of(roles[-1]):
+        set_role(SYSTEM, user, roles[-1])
+        said.append(f"{user.username} keeps the {roles[-1]} role.")
+    switches = [kind for kind, _ in own if kind in (Kind.USER_DISABLED, Kind.USER_ENABLED)]
+    if user.is_active and switches[-1:] == [Kind.USER_DISABLED]:
+        set_enabled(SYSTEM, user, enabled=False)
+        said.append(f"{user.username} stays disabled.")
+    if user.has_usable_password() and any(kind == Kind.PASSWORD_SET for kind, _ in own):
+        _remove_password(user)
+        said.append(
+            f"{user.username} changed their password after the backup, so the old one does not work. "
+            f"Let them in with: agentui user {user.username} --link"
+        )
+    return said
+
+
+def _remove_password(user: User) -> None:
+    with system_change(SYSTEM) as ledger:
+        user.set_unusable_password()
+        user.save(update_fields=["password"])
+        ledger.record(Kind.PASSWORD_SET, {"user": user.username, "removed": True})
