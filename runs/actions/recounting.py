@@ -1,0 +1,56 @@
+"""Keeping true the number of blocked steps that lists show for a run under review.
+
+Checking each plan whenever a list is drawn would make lists slow, so the number is stored and a chore renews it. It is
+no part of the record, and approving never goes by it.
+"""
+
+import time
+
+from django.db.models import Exists, OuterRef, Q, QuerySet
+
+from runs import installation
+from runs.access import standing_overrides
+from runs.engine.checks.plan import check_plan
+from runs.engine.toolkit.scope import Scope
+from runs.models import Approval, Run, RunStatus, Version
+from runs.queries.past import Past
+
+_SECONDS_BETWEEN_LOOKS = 5
+_REST_FOR_EACH_SECOND_OF_WORK = 20
+
+_counted_for: Scope | None = None
+_next_look = 0.0
+
+
+def recount_blocked() -> None:
+    """The chore. It checks every plan under review when the policy or the tools have changed.
+
+    In between it checks only those that are blocked or overridden, since a missing file can appear, and an override
+    can lapse.
+    """
+    global _counted_for, _next_look
+    scope, began = installation.scope(), time.monotonic()
+    under_review = Run.objects.filter(status=RunStatus.REVIEW)
+    if scope is not _counted_for:
+        _recount(under_review, scope)
+    elif began >= _next_look:
+        is_overridden = Exists(Approval.objects.filter(version=OuterRef("version"), overridden__isnull=False))
+        _recount(under_review.filter(Q(version__blocked__gt=0) | Q(is_overridden)), scope)
+    else:
+        return
+    rest = max(_SECONDS_BETWEEN_LOOKS, (time.monotonic() - began) * _REST_FOR_EACH_SECOND_OF_WORK)
+    _counted_for, _next_look = scope, time.monotonic() + rest
+
+
+def _recount(runs: QuerySet[Run], scope: Scope) -> None:
+    # One at a time, so that no cursor is open while a plan is checked.
+    for run_id in list(runs.order_by("status_since").values_list("pk", flat=True)):
+        run = runs.select_related("version__source").filter(pk=run_id).first()
+        if run and run.version and (blocked := _blocked_steps(run, scope)) != run.version.blocked:
+            Version.objects.filter(pk=run.version.pk).update(blocked=blocked)
+
+
+def _blocked_steps(run: Run, scope: Scope) -> int:
+    past = Past(run, scope.for_one_look())
+    report, overridden = check_plan(run.plan, past.scope, past.history()), standing_overrides(run, scope.policy)
+    return len({finding.step for finding in report.all if finding.blocks and finding not in overridden})
