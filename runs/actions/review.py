@@ -6,16 +6,16 @@ from runs.actions.change import Change, change
 from runs.actions.guards import editable, typed_text, under_review
 from runs.actions.replanning import back_to_review
 from runs.actions.versions import Draft, add_version, set_running, to_review
-from runs.audit.ledger import SYSTEM, Person
+from runs.audit.ledger import SYSTEM, Person, new_content
 from runs.engine.checks.findings import Finding
 from runs.engine.plans.diff import PlanDiff
 from runs.engine.policy.schema import Effect
-from runs.engine.toolkit.scope import Scope
 from runs.engine.values import Json
 from runs.errors import Blocked, Conflict, Forbidden, Stale
-from runs.models import Approval, Cause, Kind, Origin, Run, RunStatus, Version, prepared, reads
+from runs.models import Approval, Cause, Content, Kind, Origin, Run, RunStatus, Version, prepared, reads
 from runs.queries.past import Past
-from runs.queries.runs import get_run
+from runs.queries.runs import RunState, get_run
+from runs.queries.shown_diffs import diffs_under_review
 
 
 def edit_plan(person: Person, run_id: int, number: int, plan: Json) -> int:
@@ -38,6 +38,7 @@ def edit_plan(person: Person, run_id: int, number: int, plan: Json) -> int:
 
 
 def approve(person: Person, run_id: int, number: int, comment: str = "", override: str | None = None) -> None:
+    diffs = _diffs_to_record(person, run_id, number)
     with change(run_id, person) as c:
         require(person.user, Right.DECIDE, c.run)
         if c.run.version_id:
@@ -55,7 +56,7 @@ def approve(person: Person, run_id: int, number: int, comment: str = "", overrid
         if not overridden and (reason := already_approved(person.user, c.run, scope.policy)):
             raise Conflict("already_approved", reason)
         if not past.drift.needs_approval:
-            _add_approval(c, version, scope, past, overridden, comment, override)
+            _add_approval(c, version, past, overridden, comment, override, diffs)
             return
         newer = back_to_review(c, scope, Cause(trigger="files", files=past.drift.changes))
     # Raised after the commit, so that the new version stays.
@@ -65,9 +66,18 @@ def approve(person: Person, run_id: int, number: int, comment: str = "", overrid
     )
 
 
+def _diffs_to_record(person: Person, run_id: int, number: int) -> Content | None:
+    run = get_run(person.user, run_id)
+    require(person.user, Right.DECIDE, run)
+    under_review(run, number, "approved")
+    diffs = diffs_under_review(RunState(run))
+    return new_content([each.model_dump() for each in diffs]) if diffs else None
+
+
 def _add_approval(
-    c: Change, version: Version, scope: Scope, past: Past, overridden: list[Finding], comment: str, reason: str
+    c: Change, version: Version, past: Past, overridden: list[Finding], comment: str, reason: str, diffs: Content | None
 ) -> None:
+    scope = past.scope
     findings = c.keep([finding.model_dump() for finding in past.report.findings])
     waived = c.keep([finding.model_dump() for finding in overridden]) if overridden else None
     fields = {"findings": findings, "policy_hash": scope.policy_file.hash, "created_at": c.now}
@@ -76,6 +86,8 @@ def _add_approval(
         version.approvals.filter(user=c.actor.user).update(**fields)
     else:
         prepared.insert(Approval(version=version, user=c.actor.user, **fields))
+    if version.blocked:  # Whatever blocked it has been allowed or overridden, or this approval would have been refused.
+        Version.objects.filter(pk=version.pk).update(blocked=0)
     approvers = [approval.by for approval in standing_approvals(c.run, scope.policy)]
     c.record(
         Kind.PLAN_APPROVED,
@@ -86,6 +98,8 @@ def _add_approval(
             "approvers": approvers,
             "needed": scope.policy.approvals,
         },
+        # A diff shows a file's text, which a requester may see only once its step is about to run.
+        {"diffs": diffs} if diffs else None,
         findings=findings,
         policy=scope.policy_file.text,
         comment=typed_text(comment, "comment") or None,

@@ -7,9 +7,10 @@ from django.utils import timezone
 
 from runs.audit.files import head_line, line, sealed
 from runs.audit.ledger import timestamp
-from runs.audit.proof import read_event
+from runs.audit.proof import named_content, read_event
 from runs.audit.verify import after_removal, head_of, strays
 from runs.downloads import Download
+from runs.engine.values import JsonObject
 from runs.models import Chain, Content, Event
 
 MEDIA_TYPE = "application/x-ndjson"
@@ -17,8 +18,8 @@ MEDIA_TYPE = "application/x-ndjson"
 _EVENTS_AT_ONCE = 32
 
 
-def export(chain: Chain) -> Iterator[str]:
-    return sealed("export", {"chain": chain.name}, _chain_lines(chain))
+def export(chain: Chain, *, with_restricted: bool = True) -> Iterator[str]:
+    return sealed("export", {"chain": chain.name}, _chain_lines(chain, with_restricted))
 
 
 def checkpoint() -> Iterator[str]:
@@ -26,30 +27,40 @@ def checkpoint() -> Iterator[str]:
     return sealed("checkpoint", {"at": timestamp(timezone.now())}, map(head_line, heads))
 
 
-def _chain_lines(chain: Chain) -> Iterator[str]:
-    yield from _event_lines(chain, chain.events.all(), 0, chain.seq)
+def _chain_lines(chain: Chain, with_restricted: bool) -> Iterator[str]:
+    yield from _event_lines(chain, chain.events.all(), 0, chain.seq, with_restricted)
     while newer := after_removal(chain):
-        yield from _event_lines(chain, chain.events.all(), chain.seq, newer.seq)
+        yield from _event_lines(chain, chain.events.all(), chain.seq, newer.seq, with_restricted)
         chain = newer
     if stray := strays(chain).order_by("seq").last():
-        yield from _event_lines(chain, strays(chain), chain.seq, stray.seq)
+        yield from _event_lines(chain, strays(chain), chain.seq, stray.seq, with_restricted)
     yield head_line(head_of(chain))
 
 
-def _event_lines(chain: Chain, events: QuerySet[Event], after: int, last: int) -> Iterator[str]:
+def _event_lines(chain: Chain, events: QuerySet[Event], after: int, last: int, with_restricted: bool) -> Iterator[str]:
     """No cursor or transaction stays open between lines, so a slow reader holds up nobody."""
     rows = events.order_by("seq").values_list("seq", "hash", "signature", "body")
     while batch := list(rows.filter(seq__gt=after, seq__lte=last)[:_EVENTS_AT_ONCE]):
-        named: list[dict[str, str]] = [fields["content"] if (fields := read_event(body)) else {} for *_, body in batch]
+        read = [read_event(body) or {"content": {}} for *_, body in batch]
         # Asked for the chain too, SQLite would go through all of the chain's content for each batch.
-        found = Content.objects.in_bulk([digest for each in named for digest in each.values()])
+        found = Content.objects.in_bulk([digest for fields in read for _, digest in named_content(fields)])
         stored = {digest: kept for digest, kept in found.items() if kept.chain_id == chain.name}
-        for (seq, digest, signature, body), content in zip(batch, named, strict=True):
-            yield line("event", {"seq": seq, "hash": digest, "signature": signature}, body)
-            for name, kept in ((name, stored[digest]) for name, digest in content.items() if digest in stored):
-                yield line("content", {"seq": seq, "name": name, "digest": kept.digest, "salt": kept.salt}, kept.body)
+        for (seq, digest, signature, body), fields in zip(batch, read, strict=True):
+            about: JsonObject = {"seq": seq, "hash": digest, "signature": signature}
+            if with_restricted and "restricted" in fields:
+                about["restricted"] = [each | {"text": text} for each, text in _pieces(fields["restricted"], stored)]
+            yield line("event", about, body)
+            for each, text in _pieces(fields["content"], stored):
+                yield line("content", {"seq": seq} | each, text)
         after = batch[-1][0]
 
 
-def download(chain: Chain) -> Download:
-    return Download(f"agentui-{chain.name}.jsonl", MEDIA_TYPE, export(chain), _EVENTS_AT_ONCE)
+def _pieces(named: dict[str, str], stored: dict[str, Content]) -> Iterator[tuple[JsonObject, str]]:
+    for name, digest in named.items():
+        if kept := stored.get(digest):
+            yield {"name": name, "digest": digest, "salt": kept.salt}, kept.body
+
+
+def download(chain: Chain, *, with_restricted: bool = False) -> Download:
+    lines = export(chain, with_restricted=with_restricted)
+    return Download(f"agentui-{chain.name}.jsonl", MEDIA_TYPE, lines, _EVENTS_AT_ONCE)

@@ -176,7 +176,14 @@ def _with_content(entries: Iterable[JsonObject]) -> Iterator[tuple[JsonObject, l
 
 def _link(event: JsonObject, content: list[_Piece]) -> Link:
     found = {piece.digest: piece.hash for piece in content}
-    return Link(event["seq"], event["hashed"], event["hash"], event["signature"], found)
+    # Restricted content is on the event's own line, where a verifier that does not know of it passes over it.
+    restricted = event.get("restricted")
+    for piece in restricted if isinstance(restricted, list) else ():
+        match piece:
+            case {"digest": str(digest), "salt": str(salt), "text": str(text)}:
+                found.setdefault(digest, content_hash(salt, text))
+    fields = event["seq"], event["hashed"], event["hash"], event["signature"]
+    return Link(*fields, found, has_restricted="restricted" in event)
 
 
 def _is_named(entry: JsonObject, content: list[_Piece]) -> bool:

@@ -82,8 +82,13 @@ class Ledger:
             prepared.insert(content)
         return content
 
-    def record(self, kind: Kind, data: JsonObject | None = None, /, **content: Json) -> None:
-        """`data` stays in the chain for ever, so free text goes in `content`. None there is left out."""
+    def record(
+        self, kind: Kind, data: JsonObject | None = None, restricted: JsonObject | None = None, /, **content: Json
+    ) -> None:
+        """`data` stays in the chain for ever, so free text goes in `content`. None there is left out.
+
+        `restricted` is content that the run's requester may not see. Only Audit and full exports give it out.
+        """
         chain = self.chain
         body = dumps(
             {
@@ -96,13 +101,17 @@ class Ledger:
                 "via": self.actor.via,
                 "kind": kind,
                 "data": data or {},
-                "content": {name: self.keep(value).digest for name, value in content.items() if value is not None},
+                "content": self._digests(content),
+                **({"restricted": self._digests(restricted)} if restricted else {}),
             }
         )
         chain.seq, chain.hash = chain.seq + 1, event_hash(body)
         columns = {"at": self.now, "actor": self.actor.name, "kind": kind.value}
         event = prepared.new(Event, chain_id=chain.name, seq=chain.seq, body=body, hash=chain.hash, **columns)
         self.events.append(event)
+
+    def _digests(self, content: JsonObject) -> dict[str, str]:
+        return {name: self.keep(value).digest for name, value in content.items() if value is not None}
 
     def seal(self) -> None:
         if not self.events:

@@ -43,6 +43,7 @@ class Link:
     signature: str
     content: Mapping[str, str]  # for each digest, the hash of what is kept under it
     columns: tuple[str, str, str] | None = None  # the database's copy of its time, actor and kind
+    has_restricted: bool = True  # a requester's export comes without the restricted content
 
 
 def _sha256(text: str) -> str:
@@ -116,7 +117,7 @@ class Proof:
             return "it does not follow the event before it"
         if link.columns not in (None, (fields["at"], fields["actor"], fields["kind"])):
             return "its time, actor or kind was changed"
-        for name, digest in fields["content"].items():
+        for name, digest in named_content(fields) if link.has_restricted else fields["content"].items():
             it = f"its {name} {'were' if name.endswith('s') else 'was'}"
             if digest not in link.content:
                 return f"{it} removed"

@@ -53,6 +53,9 @@ def _plan(plan: JsonObject) -> JsonObject:
 SHAPES: dict[str, Callable[[Json], Json]] = {
     **dict.fromkeys(("findings", "overridden", "diff", "cause", "thoughts", "trial"), _outline),
     "plan": _plan,
+    "diffs": lambda diffs: [
+        {"step": each["step"], "preview": each["preview"] and {"path": MARK, "note": MARK}} for each in diffs
+    ],
     "files": lambda files: {} if isinstance(files, dict) else _outline(files),
     "call": lambda call: {"args": {}, "files": {MARK: ""} if call["files"] else {}},
     "asked": lambda asked: {"tool": _name(asked["tool"]), "args": {}},

@@ -6,9 +6,12 @@ from itertools import takewhile
 
 from runs.engine.checks.findings import Finding
 from runs.engine.plans.schema import Plan, Step
+from runs.engine.toolkit.preview import Preview
 from runs.engine.values import Json
 from runs.models import Event, Kind, Shown
+from runs.queries.approvals import Approvals, Override, approvals_of, overrides_in
 from runs.queries.events import NEW_VERSION, Entry, entries, if_kept
+from runs.queries.shown_diffs import ShownDiff, diffs_shown_with
 
 _CALLS = (Kind.STEP_WAITING, Kind.STEP_STARTED)
 _CONSENTS = (Kind.STEP_CONFIRMED, Kind.STEP_SETTLED)
@@ -17,42 +20,66 @@ _NOT_ACTS = (Kind.STEP_COMMENTED, Kind.STEP_REJECTED, Kind.STEP_SKIPPED, Kind.ST
 
 
 @dataclass(frozen=True)
+class StepSeen:
+    step: Step
+    findings: list[Finding]
+    diff: ShownDiff | None  # only where the event is an approval
+
+
+@dataclass(frozen=True)
 class Evidence:
     allowed_by: list[int]  # the ids of the events that allowed this one
     version: int | None
-    steps: list[tuple[Step, list[Finding]]] | None  # None if the plan has been removed
+    approvals: Approvals  # of that version
+    overrides: list[Override]  # those that stood when this happened
+    steps: list[StepSeen] | None  # None if the plan has been removed
     findings: list[Finding]  # about the plan as a whole
     call: Shown | None
     tool: str
 
+    @property
+    def previews(self) -> dict[str, Preview | None]:
+        """The event's diffs: an approval's by step number, and that of its call under `call`."""
+        of_steps = {str(each.step.id): each.diff.preview for each in self.steps or () if each.diff}
+        return of_steps | {"call": self.call.preview if self.call else None}
+
 
 def evidence(event: Event, entry: Entry) -> Evidence:
     """About a step, it is that step of the version which was running. Otherwise it is the whole version."""
-    kinds = (*NEW_VERSION, *_CALLS, *_CONSENTS, Kind.STEP_WITHDRAWN, Kind.PLAN_APPROVED, Kind.RUN_STARTED)
+    kinds = (*NEW_VERSION, *_CALLS, *_CONSENTS, Kind.STEP_WITHDRAWN, Kind.RUN_STARTED)
     before = list(Event.objects.filter(chain=event.chain_id, seq__lte=event.seq, kind__in=kinds).order_by("seq"))
-    step = entry.data.get("step")
+    step, run = entry.data.get("step"), event.chain.run_id
     started = _having(before, [Kind.RUN_STARTED])
     version = entry.data.get("version") or (_data(started[-1], "version") if step is not None and started else None)
+    approvals = approvals_of([run])[run][version] if run and version else Approvals()
     is_act = entry.kind in (Kind.RUN_STARTED, Kind.RUN_APPROVED) or (step is not None and entry.kind not in _NOT_ACTS)
-    approvals = _having(before, [Kind.PLAN_APPROVED], version=version) if is_act else []
+    allowing = [each for each in approvals.counting if each.seq < event.seq] if is_act and approvals.took_effect else []
     consents = [each for each in _standing(before, step) if is_act and each != event]
     asked = _having(before, _CALLS, step=step, attempt=entry.data.get("attempt"))
     made, approved, called = (
         entries(found[-1:], only=("plan", "findings", "call"))
-        for found in (_having(before, NEW_VERSION, version=version), approvals, asked)
+        for found in (_having(before, NEW_VERSION, version=version), allowing, asked)
     )
     plan = if_kept(Plan, made[0].data["plan"]) if made else Plan()
     # An approval records the findings that stood then, which can differ from those that the version was saved with.
     judged = next((each.data["findings"] for each in (entry, *approved, *made) if "findings" in each.data), None)
     findings = if_kept(list[Finding], judged) or []
     return Evidence(
-        allowed_by=[each.pk for each in approvals + consents],
+        allowed_by=[each.pk for each in allowing + consents],
         version=version,
-        steps=None if plan is None else _with_findings(plan, step, findings),
+        approvals=approvals,
+        overrides=overrides_in(_standing_with(event, approvals) if entry.kind == Kind.PLAN_APPROVED else allowing),
+        steps=None if plan is None else _steps_seen(plan, step, findings, diffs_shown_with(event)),
         findings=[finding for finding in findings if finding.step is None],
         call=if_kept(Shown, called[0].data["call"]) if called else None,
         tool=called[0].data["tool"] if called else "",
     )
+
+
+def _standing_with(approval: Event, approvals: Approvals) -> list[Event]:
+    """This approval, and the earlier ones of its version that counted when it was given."""
+    counted = _data(approval, "approvers") or {*approvals.counted, approval.actor}
+    return [each for each in approvals.events if each.seq <= approval.seq and each.actor in counted]
 
 
 def _standing(events: list[Event], step: int | None) -> list[Event]:
@@ -61,8 +88,12 @@ def _standing(events: list[Event], step: int | None) -> list[Event]:
     return list(takewhile(lambda event: event.kind in _CONSENTS, latest))
 
 
-def _with_findings(plan: Plan, only: int | None, findings: list[Finding]) -> list[tuple[Step, list[Finding]]]:
-    return [(step, [f for f in findings if f.step == step.id]) for step in plan.steps if only in (None, step.id)]
+def _steps_seen(plan: Plan, only: int | None, findings: list[Finding], diffs: dict[int, ShownDiff]) -> list[StepSeen]:
+    return [
+        StepSeen(step, [finding for finding in findings if finding.step == step.id], diffs.get(step.id))
+        for step in plan.steps
+        if only in (None, step.id)
+    ]
 
 
 def _data(event: Event, name: str) -> Json:

@@ -24,6 +24,7 @@ from runs.queries.replans import replans, search_replans
 from runs.web import columns
 from runs.web.base import Request, View, show, signed_in
 from runs.web.charts import charts
+from runs.web.diffs import diff_page
 from runs.web.sheets import sheet
 
 _PERIODS = (7, 30, 90, 365)
@@ -68,6 +69,10 @@ def event(request: Request, chain: str, seq: int) -> HttpResponse:
         raise NotFound("not_found", f"The record of {chain} has no event {seq}.")
     [entry], [line] = entries([found]), audit.lines([found.pk])
     seen = evidence(found, entry)
+    if "diff" in request.GET:
+        if (preview := seen.previews.get(request.GET["diff"])) is None:
+            raise NotFound("not_found", f"Event {seq} of {chain} has no such diff.")
+        return diff_page(request, preview, request.path, "Back to the event")
     context = {"entry": entry, "line": line, "seen": seen, "allowed_by": audit.lines(seen.allowed_by)[::-1]}
     return show(request, "audit/event.html", context | {"fault": verify_chain(found.chain)})
 

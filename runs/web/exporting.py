@@ -1,5 +1,6 @@
 """Downloading a run's record."""
 
+from runs.access import Right, may
 from runs.audit.exports import download
 from runs.downloads import Download
 from runs.queries.runs import get_run
@@ -8,4 +9,4 @@ from runs.web.base import Request, signed_in
 
 @signed_in("GET")
 def export(request: Request, run_id: int) -> Download:
-    return download(get_run(request.user, run_id).chain)
+    return download(get_run(request.user, run_id).chain, with_restricted=may(request.user, Right.SEE_ALL))
