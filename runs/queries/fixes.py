@@ -9,12 +9,14 @@ from itertools import pairwise
 from pathlib import PurePosixPath
 
 from runs.engine.checks.calls import argument_field
+from runs.engine.checks.files import saved_encoding
 from runs.engine.checks.findings import Code, Finding
 from runs.engine.checks.structure import meant_step
 from runs.engine.plans.edits import following
 from runs.engine.plans.references import Path, escape, strings, uses
 from runs.engine.plans.schema import Step
 from runs.engine.plans.status import StepStatus
+from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.paths import Access
 from runs.engine.values import Json, shorten
 from runs.queries.files import named_file
@@ -49,6 +51,7 @@ class Fixer:
             Code.CYCLE: self._cuts,
             Code.UNKNOWN_TOOL: self._similar_tool,
             Code.PATH_DENIED: self._allowed_folder,
+            Code.NEEDS_ENCODING: self._guessed_encoding,
         }.get(finding.code)
         if offer is None or finding.step not in self._steps:
             return []
@@ -115,6 +118,17 @@ class Fixer:
             args = step.args | {named.argument: escape(path)}
             moved = {"args": args, "description": following(step.description, step.args, args)}
             yield f"Write `{shorten(path, 80)}` instead", step.model_copy(update=moved)
+
+    def _guessed_encoding(self, step: Step, field: str) -> _Offers:
+        if "encoding" in step.args:
+            args = {name: value for name, value in step.args.items() if name != "encoding"}
+            yield "Leave out `encoding`", step.model_copy(update={"args": args})
+            return
+        try:
+            guess = saved_encoding(self._state.planned[step.id]).name
+        except (KeyError, ToolError):
+            return  # the step or its file has changed since the check
+        yield f"Use the encoding `{guess}`", step.model_copy(update={"args": step.args | {"encoding": guess}})
 
     def _droppable(self, step: Step) -> list[int]:
         """A reference would bring its dependency back."""

@@ -74,7 +74,7 @@ def test_failed_edit_changes_nothing(root, scope, old, new, cause):
     data = "café aaa café".encode("cp1252")
     put(root, {PATH: data})
     with pytest.raises(ToolError, match=cause):
-        run(scope, "edit_file", path=PATH, old=old, new=new)
+        run(scope, "edit_file", path=PATH, old=old, new=new, encoding="cp1252")
     assert (root / PATH).read_bytes() == data
 
 

@@ -26,13 +26,21 @@ def remembered(folder: int, name: str) -> str | None:
         os.close(handle)
 
 
-def fingerprint_of(file: BufferedReader) -> str:
+def lasting_identity(file: BufferedReader) -> tuple[int, ...] | None:
+    """A key under which something about the file's content can be remembered.
+
+    A file can change again within one tick of the file system's clock, so a fresh one has no such key.
+    """
     found = os.fstat(file.fileno())
-    key = _identity(found)
+    return _identity(found) if time.time() - found.st_ctime > 2 else None
+
+
+def fingerprint_of(file: BufferedReader) -> str:
+    key = lasting_identity(file)
+    if key is None:
+        return hashlib.file_digest(file, "sha256").hexdigest()
     fingerprint = _fingerprints.get(key) or hashlib.file_digest(file, "sha256").hexdigest()
-    # A file can change again within one tick of the file system's clock, so a fresh one is not remembered.
-    if time.time() - found.st_ctime > 2:
-        if len(_fingerprints) > 10_000:
-            _fingerprints.clear()
-        _fingerprints[key] = fingerprint
+    if len(_fingerprints) > 10_000:
+        _fingerprints.clear()
+    _fingerprints[key] = fingerprint
     return fingerprint

@@ -44,7 +44,7 @@ class Preview(BaseModel):
 def text_diff(path: str, note: str, before: str, after: str, warnings: Sequence[str] = ()) -> Preview:
     """Lines are compared with their ends, so a change of line ends or of the final newline shows too."""
     if before == after:
-        return Preview(path=path, note=note if warnings else "No line would change", warnings=tuple(warnings))
+        return Preview(path=path, note=note or "No line would change", warnings=tuple(warnings))
     start, tail = _common_ends(before, after)
     old, new = split_lines(before[start : len(before) - tail]), split_lines(after[start : len(after) - tail])
     first = 1 + before.count("\n", 0, start) + before.count("\r", 0, start) - before.count("\r\n", 0, start)

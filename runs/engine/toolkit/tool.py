@@ -16,6 +16,7 @@ from runs.engine.toolkit.http import Http
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.preview import Preview
 from runs.engine.toolkit.targets import Destination
+from runs.engine.toolkit.text_files import TextUse
 from runs.engine.toolkit.thoughts import Steer, Thought
 from runs.engine.toolkit.workspace import Workspace
 from runs.engine.values import Json, JsonObject
@@ -119,7 +120,6 @@ class Tool(ABC):
     strict_paths = True  # it reads and writes files and lists folders, never the other way round
     nestable = True  # another tool may call it
     thinks = False  # it reports thoughts, and can be steered
-    applies_own_defaults = False  # it is given only the arguments that the plan names, and fills in the rest itself
     needs_inputs = False  # it works on the outputs of the steps that it depends on
     timeout: float = 120
     one_of: tuple[str, ...] = ()  # exactly one of these arguments must be given
@@ -145,6 +145,10 @@ class Tool(ABC):
 
     def touches(self, args: Mapping[str, Json], policy: Policy) -> list[Touch]:
         return []
+
+    def text_use(self, args: Mapping[str, Json]) -> TextUse | None:
+        """For a tool that reads or writes the file in its `path` argument as text."""
+        return None
 
     def destinations(self, args: Mapping[str, Json], policy: Policy) -> list[Destination]:
         return []

@@ -13,18 +13,25 @@ from dataclasses import dataclass, field, replace
 from io import BufferedReader
 from pathlib import PurePosixPath
 
-from runs.engine.text import Document, NotText, decode
+from runs.engine.text import Document, Encoding, NotText, decode
+from runs.engine.toolkit.attributes import copy_attributes, obstacle
 from runs.engine.toolkit.errors import ToolError
-from runs.engine.toolkit.fingerprints import TO_READ, fingerprint_of, remembered
+from runs.engine.toolkit.fingerprints import TO_READ, fingerprint_of, lasting_identity, remembered
 from runs.engine.toolkit.paths import Access, PathRules
 
 MAX_FILE_BYTES = 32_000_000
 ABSENT = "absent"
 _PASSING = (errno.EAGAIN, errno.EBUSY, errno.EINTR, errno.EIO, errno.EMFILE, errno.ENFILE, errno.ESTALE)
+# By a file's identity and the encoding that was named: how it is saved, or why it is not text.
+_encodings: dict[tuple[tuple[int, ...] | None, str | None], Encoding | str] = {}
 
 
 class MissingFile(ToolError):
     pass
+
+
+class UnreadableFile(ToolError):
+    """The file is there, but is not text, or is too large."""
 
 
 class TargetChanged(ToolError):
@@ -71,31 +78,54 @@ class Workspace:
         for path in paths:
             by_folder[path.rpartition("/")[0]].append(path)
         for siblings in by_folder.values():
-            with suppress(OSError), self._parent(siblings[0]) as folder:
+            with suppress(OSError), self.parent(siblings[0]) as folder:
                 known.update({path: remembered(folder, path.rpartition("/")[2]) for path in siblings})
         return {path: known.get(path) or self.state(path) for path in paths}
 
-    def read(self, given: str, access: Access = Access.READ) -> Document:
+    def read(self, given: str, access: Access = Access.READ, encoding: str | None = None) -> Document:
         path = self.resolve(given, access)
         with self.open(path) as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-        if len(data) > MAX_FILE_BYTES:
-            raise ToolError(f"`{path}` is larger than {MAX_FILE_BYTES // 1_000_000} MB, too large to read.")
-        try:
-            return decode(data)
-        except NotText as error:
-            raise ToolError(f"`{path}` {error}.") from None
+            try:
+                return _document(file, encoding)
+            except NotText as error:
+                raise UnreadableFile(f"`{path}` {error}.") from None
+
+    def encoding_of(self, given: str, access: Access, encoding: str | None = None) -> Encoding:
+        """The encoding that `read` would find, or its error. Pages ask often, so an untouched file is read once."""
+        path = self.resolve(given, access)
+        with self.open(path) as file:
+            identity = lasting_identity(file)
+            try:
+                found = _encodings.get((identity, encoding)) or _document(file, encoding).encoding
+            except NotText as error:
+                found = str(error)
+        if len(_encodings) > 10_000:
+            _encodings.clear()
+        if identity:
+            _encodings[identity, encoding] = found
+        if isinstance(found, str):
+            raise UnreadableFile(f"`{path}` {found}.")
+        return found
+
+    def obstacle_to_writing(self, path: str) -> str | None:
+        """For a resolved path: why `write` would refuse the file that is there."""
+        with suppress(OSError), self.parent(path) as folder:
+            if reason := obstacle(folder, PurePosixPath(path).name or "."):
+                return f"`{path}` {reason}"
+        return None
 
     def write(self, given: str, data: bytes) -> str:
         """Replace the file in one move: a crash leaves the old text or the new, never a part."""
         path = self.resolve(given, Access.WRITE)
+        if refusal := self.obstacle_to_writing(path):
+            raise ToolError(refusal)
         name, draft = PurePosixPath(path).name, f".agentui-{secrets.token_hex(8)}.tmp"
-        with _explained(path, "written"), self._parent(path, create=True) as folder:
+        with _explained(path, "written"), self.parent(path, create=True) as folder:
             try:
                 handle = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder)
                 with os.fdopen(handle, "wb") as file:
-                    with suppress(FileNotFoundError):
-                        os.fchmod(handle, stat.S_IMODE(os.stat(name, dir_fd=folder).st_mode))
+                    with suppress(FileNotFoundError), os.fdopen(os.open(name, TO_READ, dir_fd=folder), "rb") as old:
+                        copy_attributes(old.fileno(), handle)
                     file.write(data)
                     file.flush()
                     os.fsync(handle)
@@ -117,7 +147,7 @@ class Workspace:
 
     @contextmanager
     def open(self, path: str) -> Iterator[BufferedReader]:
-        with _explained(path, "read"), self._parent(path) as folder:
+        with _explained(path, "read"), self.parent(path) as folder:
             handle = os.open(PurePosixPath(path).name or ".", TO_READ, dir_fd=folder)
             if not stat.S_ISREG(os.fstat(handle).st_mode):
                 os.close(handle)
@@ -126,7 +156,7 @@ class Workspace:
                 yield file
 
     @contextmanager
-    def _parent(self, path: str, *, create: bool = False) -> Iterator[int]:
+    def parent(self, path: str, *, create: bool = False) -> Iterator[int]:
         """Descend without following links, so that one swapped in since the check leads nowhere."""
         folder = os.open(self.rules.root, os.O_RDONLY | os.O_DIRECTORY)
         try:
@@ -140,6 +170,13 @@ class Workspace:
             yield folder
         finally:
             os.close(folder)
+
+
+def _document(file: BufferedReader, encoding: str | None) -> Document:
+    is_too_large = os.fstat(file.fileno()).st_size > MAX_FILE_BYTES
+    if is_too_large or len(data := file.read(MAX_FILE_BYTES + 1)) > MAX_FILE_BYTES:
+        raise NotText(f"is larger than {MAX_FILE_BYTES // 1_000_000} MB, too large to read")
+    return decode(data, encoding)
 
 
 @contextmanager

@@ -1,19 +1,33 @@
 import asyncio
-import re
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from itertools import islice
 from typing import Literal, TypeVar
 
 from pydantic import BaseModel, Field
 
 from runs.engine.policy.schema import Policy
-from runs.engine.text import LINE_END, Document, decode, unix_lines
+from runs.engine.text import Document, empty_document
 from runs.engine.toolkit.errors import ToolError
+from runs.engine.toolkit.mishaps import mishaps
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.preview import Preview, text_diff
+from runs.engine.toolkit.rewriting import (
+    CannotRewrite,
+    Splice,
+    find_passages,
+    line_splices,
+    spliced_bytes,
+    spliced_text,
+)
+from runs.engine.toolkit.text_files import TextUse, encoding_faults
 from runs.engine.toolkit.tool import MULTILINE, Arguments, BuiltIn, ToolContext, Touch, path_touch, schema_of
-from runs.engine.toolkit.workspace import MissingFile, Workspace
+from runs.engine.toolkit.workspace import MissingFile, UnreadableFile, Workspace
 from runs.engine.values import Json
+
+_ENCODING = "Usually left out. Needed only to put text outside ASCII into a file that is not Unicode, as in `cp1252`."
 
 
 class FileArguments(Arguments):
@@ -25,55 +39,83 @@ class Written(BaseModel):
     bytes: int
 
 
+@dataclass(frozen=True)
+class _Change:
+    before: Document
+    splices: list[Splice]
+    note: str = ""  # what happens, where that is more than a change of lines
+    warnings: tuple[str, ...] = ()
+    converted: Document | None = None  # an empty file in the new encoding, if that is to change
+
+    @property
+    def text(self) -> str:
+        return spliced_text(self.before.raw, self.splices)
+
+    @property
+    def data(self) -> bytes:
+        if self.converted:
+            return spliced_bytes(self.converted, [Splice(0, 0, self.text)])
+        return spliced_bytes(self.before, self.splices)
+
+
 F = TypeVar("F", bound=FileArguments)
 
 
 class _FileChange(BuiltIn[F]):
-    """The preview and the write come from the same `new_bytes`, so what is shown is what is written."""
+    """The diff and the write come from the same `change`, so what is shown is what is written."""
 
     side_effect = True
     output = schema_of(Written)
 
     @abstractmethod
-    def new_bytes(self, args: F, workspace: Workspace) -> bytes: ...
+    def change(self, args: F, workspace: Workspace) -> _Change: ...
+
+    @abstractmethod
+    def text_use(self, args: Mapping[str, Json]) -> TextUse: ...
+
+    def faults(self, args: Mapping[str, Json], policy: Policy) -> Iterator[tuple[str, str]]:
+        return encoding_faults(args)
 
     def preview(self, args: Mapping[str, Json], workspace: Workspace) -> Preview:
         parsed = self.arguments.model_validate(args)
         path = workspace.resolve(parsed.path, Access.WRITE)
         try:
-            before, note = workspace.read(path).text, "Changes the file"
-        except MissingFile:
-            before, note = "", "Makes a new file"
+            workspace.resolve(path, Access.READ)
         except ToolError as error:
             return Preview(path=path, note=f"Changes a file whose text cannot be shown. {error}")
-        return text_diff(path, note, before, _text(self.new_bytes(parsed, workspace)))
+        with _explained(path):
+            change = self.change(parsed, workspace)
+            _ = change.data  # if the text cannot be saved, that is said in place of the diff
+        before, after = change.before.raw, change.text
+        warnings = [*change.warnings, *mishaps(path, before, after, self.text_use(args).text or "")]
+        usual = "Changes the file" if before != after else "The file would stay exactly as it is"
+        return text_diff(path, change.note or usual, before, after, warnings)
 
     async def run(self, args: F, context: ToolContext) -> Written:
         def write() -> Written:
-            data = self.new_bytes(args, context.workspace)
+            with _explained(args.path):
+                data = self.change(args, context.workspace).data
             return Written(path=context.workspace.write(args.path, data), bytes=len(data))
 
         return await asyncio.to_thread(write)
 
+    def _require_encoding(self, args: F, document: Document) -> None:
+        if refusal := self.text_use(args.model_dump()).encoding_refusal(args.path, document.encoding):
+            raise ToolError(refusal)
 
-def _text(data: bytes) -> str:
+
+@contextmanager
+def _explained(path: str) -> Iterator[None]:
     try:
-        return decode(data).text
-    except ValueError:
-        return unix_lines(data.decode("utf-8", "replace"))
-
-
-def _encoded(document: Document, raw: str, path: str) -> bytes:
-    try:
-        return document.encode(raw)
-    except UnicodeEncodeError as error:
-        character = error.object[error.start]
-        raise ToolError(f"`{path}` is saved as {document.encoding}, which has no `{character}`.") from None
+        yield
+    except CannotRewrite as error:
+        raise ToolError(f"`{path}` {error}.") from None
 
 
 class WriteArguments(FileArguments):
     content: str = Field(description="The text to write.", json_schema_extra=MULTILINE)
     mode: Literal["replace", "append"] = Field("replace", description="Replace the file, or add to its end.")
+    encoding: str | None = Field(None, description=_ENCODING)
 
 
 class WriteFile(_FileChange[WriteArguments]):
@@ -84,19 +126,49 @@ class WriteFile(_FileChange[WriteArguments]):
     def touches(self, args: Mapping[str, Json], policy: Policy) -> list[Touch]:
         return path_touch(args, Access.WRITE)
 
-    def new_bytes(self, args: WriteArguments, workspace: Workspace) -> bytes:
-        if args.mode == "replace":
-            return args.content.encode()
+    def text_use(self, args: Mapping[str, Json]) -> TextUse:
+        return TextUse(
+            "change" if args.get("mode") == "append" else "replace", args.get("encoding"), args.get("content")
+        )
+
+    def change(self, args: WriteArguments, workspace: Workspace) -> _Change:
+        empty = empty_document(args.encoding)
+        afresh = [Splice(0, 0, _without_second_mark(args.content, empty))]
         try:
-            document = workspace.read(args.path, Access.WRITE)
+            document = workspace.read(args.path, Access.WRITE, args.encoding)
         except MissingFile:
-            document = Document("")
-        return _encoded(document, document.raw + document.in_own_line_ends(args.content), args.path)
+            return _Change(empty, afresh, "Makes a new file" if args.content else "Makes a new, empty file")
+        except UnreadableFile as error:
+            if args.mode == "append":
+                raise
+            return _Change(empty, afresh, "Replaces the file", (f"{error} All that it holds would be lost.",))
+        self._require_encoding(args, document)
+        if args.mode == "append":
+            end = len(document.raw)
+            return _Change(document, line_splices(document.raw, end, end, args.content))
+        saved = document.encoding
+        converts = saved.overrules or bool(empty.encoding.mark and not saved.mark)
+        if args.encoding and saved.is_damaged and not saved.mark and "\ufffd" not in args.content:
+            # Then `encoding` names the one that the file is to get, and not the one that it has.
+            with suppress(UnreadableFile):
+                document, converts = workspace.read(args.path, Access.WRITE), True
+        content = _without_second_mark(args.content, empty if converts else document)
+        # What `read_file` and forms give has no CR, so text that has one is meant as it stands.
+        splices = line_splices(document.raw, 0, len(document.raw), content, own_line_ends="\r" in content)
+        if not converts:
+            return _Change(document, splices)
+        warning = f"The file's encoding would change from {document.encoding} to {empty.encoding}."
+        return _Change(document, splices, "Saves the file in another encoding", (warning,), converted=empty)
+
+
+def _without_second_mark(text: str, document: Document) -> str:
+    return text.removeprefix("\ufeff") if document.encoding.mark else text
 
 
 class EditArguments(FileArguments):
     old: str = Field(min_length=1, description="Text that is in the file exactly once.", json_schema_extra=MULTILINE)
     new: str = Field(description="The text to put in its place.", json_schema_extra=MULTILINE)
+    encoding: str | None = Field(None, description=_ENCODING)
 
 
 class EditFile(_FileChange[EditArguments]):
@@ -107,14 +179,15 @@ class EditFile(_FileChange[EditArguments]):
     def touches(self, args: Mapping[str, Json], policy: Policy) -> list[Touch]:
         return path_touch(args, Access.WRITE) + path_touch(args, Access.READ, must_exist=True)
 
-    def new_bytes(self, args: EditArguments, workspace: Workspace) -> bytes:
-        document = workspace.read(args.path)
-        # Any line end matches any other, but never half of a CRLF.
-        pattern = re.compile(r"(?>\r\n|\r|(?<!\r)\n)".join(map(re.escape, LINE_END.split(args.old))))
-        found = pattern.search(document.raw)
+    def text_use(self, args: Mapping[str, Json]) -> TextUse:
+        return TextUse("change", args.get("encoding"), args.get("new"))
+
+    def change(self, args: EditArguments, workspace: Workspace) -> _Change:
+        document = workspace.read(args.path, encoding=args.encoding)
+        self._require_encoding(args, document)
+        found = list(islice(find_passages(document.raw, args.old), 2))
         if not found:
             raise ToolError(f"The text in `old` is not in `{args.path}`.")
-        if pattern.search(document.raw, found.start() + 1):
+        if len(found) > 1:
             raise ToolError(f"The text in `old` is in `{args.path}` more than once. Add the lines around it.")
-        raw = document.raw[: found.start()] + document.in_own_line_ends(args.new) + document.raw[found.end() :]
-        return _encoded(document, raw, args.path)
+        return _Change(document, line_splices(document.raw, *found[0], args.new))

@@ -1,0 +1,145 @@
+"""Changing a passage of a text file, and leaving every other byte as it is."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import regex
+
+from runs.engine.text import Document, repair, unix_lines
+from runs.engine.toolkit.alignment import align, line_end, split_lines
+
+_LINE_END = re.compile(r"\r\n|\r|\n")
+_LONE_CR = re.compile(r"\r(?!\n)")
+# What belongs to the letter before it: an accent, or the vowel or final consonant of a Korean syllable.
+_PART_OF_A_LETTER = regex.compile(r"[\P{ccc=0}\u1160-\u11ff]")
+
+
+class CannotRewrite(ValueError):
+    """Its message continues a sentence that begins with the file's name."""
+
+
+class Splice(NamedTuple):
+    """The text that takes the place of `raw[start:end]`."""
+
+    start: int
+    end: int
+    text: str
+
+
+def find_passages(raw: str, wanted: str) -> Iterator[tuple[int, int]]:
+    """Each place where the text reads like `wanted`, whatever its line ends and however its accents are composed."""
+    text, wanted = _comparable(raw), _comparable(wanted)
+    found = -1
+    while (found := text.find(wanted, found + 1)) >= 0:
+        if _PART_OF_A_LETTER.match(text, found + len(wanted)):
+            continue
+        start, end = _place_in(raw, found), _place_in(raw, found + len(wanted))
+        if start is not None and end is not None:
+            yield start, end
+
+
+def _comparable(text: str) -> str:
+    return unicodedata.normalize("NFD", repair(unix_lines(text)))
+
+
+def _place_in(raw: str, place: int) -> int | None:
+    """Where a place in the comparable text lies in the raw one, by bisection. None if it is inside a character."""
+    low, high = 0, len(raw)
+    while low < high:
+        middle = (low + high + 1) // 2
+        # The CR of a CRLF has been counted already.
+        length = len(_comparable(raw[low:middle])) - (low > 0 and raw.startswith("\r\n", low - 1))
+        if length <= place:
+            low, place = middle, place - length
+        else:
+            high = middle - 1
+    return None if place else low
+
+
+def line_splices(raw: str, start: int, end: int, text: str, *, own_line_ends: bool = False) -> list[Splice]:
+    """How to turn a passage into `text` by changing only the lines that differ.
+
+    New lines end as the lines around them do, unless the text is to keep its own line ends.
+    """
+    old = split_lines(raw[start:end])
+    if own_line_ends or not (usual := _line_end_near(raw, start)):
+        own_line_ends, usual = True, ""
+    compared = [repair(line if own_line_ends else unix_lines(line)) for line in old]
+    new = split_lines(text if own_line_ends else unix_lines(text))
+    splices, place = [], start
+    for block in align(compared, new):
+        gone, come = old[block.old], new[block.new]
+        replaced = "".join(gone)
+        if block.is_same:
+            usual = line_end(gone[-1]) or usual
+        else:
+            if "\ufffd" in "".join(come) and repair(replaced) != replaced:
+                raise CannotRewrite(
+                    "has bytes that are not valid text on a line that would change, and they would be lost. "
+                    "Give the file's real `encoding`, or edit a passage that leaves them out"
+                )
+            ends = [line_end(line) for line in gone]
+            for index, line in enumerate(() if own_line_ends else come):
+                usual = (ends[index] if index < len(ends) else "") or usual
+                come[index] = line.replace("\n", usual)
+            splices.append(Splice(place, place + len(replaced), "".join(come)))
+        place += len(replaced)
+    if _LONE_CR.search(raw):
+        meant = "".join(map(unix_lines, (raw[:start], text, raw[end:])))
+        if repair(unix_lines(spliced_text(raw, splices))) != repair(meant):
+            raise CannotRewrite(
+                "mixes CR and LF line ends, and this change would join two of them into one. "
+                "Give it one kind of line end first"
+            )
+    return splices
+
+
+def _line_end_near(raw: str, place: int) -> str:
+    """The end of the line that this place is in, or else of the line before. Empty if the text has no line ends."""
+    if found := _LINE_END.search(raw, place):
+        return found.group()
+    last = max(raw.rfind("\n"), raw.rfind("\r"))
+    return "" if last < 0 else "\r\n" if raw.endswith("\r\n", 0, last + 1) else raw[last]
+
+
+def spliced_text(raw: str, splices: list[Splice]) -> str:
+    pieces, done = [], 0
+    for start, end, text in splices:
+        pieces += [raw[done:start], text]
+        done = end
+    return "".join([*pieces, raw[done:]])
+
+
+def spliced_bytes(document: Document, splices: list[Splice]) -> bytes:
+    """Only the new text is encoded. The rest is copied, since some encodings have two codes for one character."""
+    raw, data, encoding = document.raw, document.data, document.encoding
+    pieces, done, offset = [], 0, len(encoding.mark)
+
+    def length(start: int, end: int) -> int:
+        return len(raw[start:end].encode(encoding.name, encoding.errors))
+
+    try:
+        for start, end, text in splices:
+            kept = length(done, start) if start < len(raw) else len(data) - offset
+            pieces += [data[offset : offset + kept], _encoded(text, encoding.name)]
+            done, offset = end, offset + kept + length(start, end)
+        body = b"".join([*pieces, data[offset:] if done < len(raw) else b""])
+        # The lengths can be wrong where an encoding has shift states, and new bytes can join a damaged one.
+        if body.decode(encoding.name, encoding.errors) == spliced_text(raw, splices):
+            return encoding.mark + body
+    except UnicodeError:
+        pass
+    raise CannotRewrite(
+        f"is saved as {encoding.name}, in which this change would not read back as it was written. "
+        "Change whole lines, or replace the file with `encoding` set to utf-8"
+    )
+
+
+def _encoded(text: str, encoding: str) -> bytes:
+    try:
+        return text.encode(encoding)
+    except UnicodeEncodeError as error:
+        character = repair(error.object[error.start])
+        raise CannotRewrite(f"would be saved as {encoding}, which has no `{character}`") from None
