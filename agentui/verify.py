@@ -124,18 +124,17 @@ def _opened(file: Path) -> Iterator[io.BufferedReader]:
 @contextmanager
 def _reading(file: Path, type: FileType, key: Ed25519PublicKey) -> Iterator[Reader]:
     with _opened(file) as stream:
-        saved = decode(stream.peek()[:_OPENING])
+        saved = decode(stream.peek()[:_OPENING]).encoding
         stream.read(len(saved.mark))
-        is_wide = saved.encoding.startswith(("utf-16", "utf-32"))
-        errors = "replace" if is_wide else "surrogateescape"
+        errors = "replace" if saved.is_wide else "surrogateescape"
         reader = None
         try:
-            with io.TextIOWrapper(stream, saved.encoding if is_wide else "utf-8", errors) as lines:
+            with io.TextIOWrapper(stream, saved.name if saved.is_wide else "utf-8", errors) as lines:
                 yield (reader := Reader(type, lines, key))
         except BadFile as error:
             said = [f"{file} {error}"]
             if reader and reader.about.get("key") != keys.fingerprint(key):
                 said.append("It names another key than the trusted one. If you have that key, give it with --key.")
-            if reader and is_wide:
+            if reader and saved.is_wide:
                 said.append("If PowerShell's > saved it, letters outside ASCII may be garbled. Save it with -OutFile.")
             raise Unverified("\n".join(said)) from None

@@ -210,15 +210,15 @@ def test_a_write_that_will_ask_does_not_cover_another_side_effect(operator, prob
 @pytest.fixture
 def lost_race(notes, monkeypatch):
     """Someone else writes the notes between a write's check and its move."""
-    real = WriteFile.new_bytes
+    real = WriteFile.change
 
-    def new_bytes(self, args, workspace):
-        data = real(self, args, workspace)
+    def change(self, args, workspace):
+        made = real(self, args, workspace)
         if workspace.expected:
             notes.write_text("theirs\n")
-        return data
+        return made
 
-    monkeypatch.setattr(WriteFile, "new_bytes", new_bytes)
+    monkeypatch.setattr(WriteFile, "change", change)
 
 
 @pytest.mark.parametrize(("content", "status"), [("ours\n", "waiting"), ("${steps.1}", "review")])
