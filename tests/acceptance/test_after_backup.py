@@ -6,25 +6,21 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.desk import READ
-from tests.support.server import Api, Server
+from tests.support.server import Api
 
 
-@pytest.fixture(scope="module", params=["sqlite", "postgresql"])
-def lost(request, tmp_path_factory):
+@pytest.fixture(scope="module")
+def lost(shared_server):
     """A server that was backed up, went on, and has been restored in place."""
-    url = request.getfixturevalue("postgres").url if request.param == "postgresql" else None
-    server = Server(tmp_path_factory.mktemp("lost"), DATABASE_URL=url)
-    file = server.folder / "backup.zip"
-    try:
-        admin = server.start(workers=1).api()
-        admin.submit(READ)
-        server.command("backup", str(file))
-        run = admin.submit(READ)
-        server.stop()
-        said = server.command("restore", str(file), "--replace").stdout
-        yield SimpleNamespace(server=server.start(workers=1), api=admin, file=file, run=run, said=said)
-    finally:
-        server.stop()
+    server = shared_server(workers=1, DATABASE_URL=None)
+    admin, file = server.api(), server.folder / "backup.zip"
+    server.command("backup", str(file))
+    run = admin.submit(READ)
+    server.command("user", "admin", "--role", "requester")
+    server.stop()
+    said = server.command("restore", str(file), "--replace").stdout
+    server.start(workers=1)
+    return SimpleNamespace(api=admin, file=file, run=run, said=said, first_run=admin.submit(READ))
 
 
 def next_run(said):
@@ -32,13 +28,17 @@ def next_run(said):
 
 
 def test_a_program_that_waits_for_a_lost_run_is_not_given_another(lost):
-    assert lost.api.submit(READ) == next_run(lost.said) > lost.run
+    assert lost.first_run == next_run(lost.said) > lost.run
     assert lost.api.request("GET", f"/runs/{lost.run}").status_code == 404
 
 
-def test_a_new_machine_uses_no_number_again_that_the_old_one_or_an_earlier_restore_has_used(lost, new_server):
-    used = lost.api.submit(READ)
-    elsewhere = new_server(DATABASE_URL=None)
+def test_a_role_that_was_taken_away_after_the_backup_stays_away(lost):
+    assert "admin keeps the requester role." in lost.said
+    assert lost.api.request("POST", f"/runs/{lost.first_run}/approve", {"version": 1}).status_code == 403
+
+
+def test_a_new_machine_uses_no_number_that_the_old_one_or_an_earlier_restore_has_used(lost, new_server, postgres):
+    elsewhere = new_server(DATABASE_URL=postgres.url)
     said = elsewhere.command("restore", str(lost.file)).stdout
     assert "withdraw again whatever was withdrawn since" in said
-    assert Api(elsewhere.start(workers=1), lost.api.token).submit(READ) == next_run(said) > used
+    assert Api(elsewhere.start(workers=1), lost.api.token).submit(READ) == next_run(said) > lost.first_run

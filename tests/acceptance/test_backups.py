@@ -54,7 +54,7 @@ def copied(file, target, member, edit):
 def without_last_migration(text):
     """Of an app whose rows are in no backup, so that the tables still fit."""
     manifest = json.loads(text)
-    manifest["migrations"].remove(max(each for each in manifest["migrations"] if each[0] == "django_q"))
+    manifest["migrations"].remove(max(each for each in manifest["migrations"] if each[0] == "sessions"))
     return json.dumps(manifest)
 
 
