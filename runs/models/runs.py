@@ -98,7 +98,7 @@ class Run(models.Model):
 
 
 class Version(models.Model):
-    """Never changed once it is written."""
+    """Never changed once it is written, apart from `blocked`, which is kept true for lists."""
 
     run = models.ForeignKey(Run, models.PROTECT, related_name="versions", db_index=False)
     number = models.PositiveIntegerField()

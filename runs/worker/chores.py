@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from django.db import Error, connection
 
+from runs.actions.recounting import recount_blocked
 from runs.audit.index import index_new_events
 from runs.worker.listing import list_servers
 from runs.worker.notifying import send_notices
@@ -32,6 +33,6 @@ def _repeat(chore: Callable[[], None]) -> None:
 
 
 def do_chores() -> None:
-    for chore in (send_notices, note_policy, list_servers, index_new_events):
+    for chore in (send_notices, note_policy, list_servers, index_new_events, recount_blocked):
         threading.Thread(target=_repeat, args=(chore,), name=chore.__name__, daemon=True).start()
     reap_for_ever()
