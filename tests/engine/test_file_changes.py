@@ -2,14 +2,17 @@
 
 import os
 import random
+import tempfile
 import unicodedata
+from pathlib import Path
 
 import pytest
 
 from runs.engine.toolkit.errors import ToolError
-from tests.engine.helpers import REPO, check, found, planned, put, run, step
+from tests.engine.helpers import REPO, check, found, planned, put, run, scope_of, step
 
 PATH = "reports/a.txt"
+USER = 4321
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file to another user")
 
 
@@ -209,11 +212,26 @@ def test_owner_group_and_mode_are_kept(root, scope):
 
 
 @as_root
-def test_file_whose_owner_cannot_be_kept_is_refused(root, scope, monkeypatch):
-    os.chown(put(root, {PATH: "old"}) / PATH, 1234, 5678)
-    # Pytest's folders are closed to other users, so this process only says that it is one.
-    monkeypatch.setattr(os, "geteuid", lambda: 1000)
-    assert "would lose its owner" in refusal(root, scope)
+@pytest.mark.parametrize(
+    ("owner", "group", "mode", "reason"),
+    [(1234, 0, 0o666, "would lose its owner"), (USER, 5678, 0o664, "would lose its owner"), (0, 0, 0o644, "read-only")],
+)
+def test_file_that_an_ordinary_user_cannot_replace_whole_is_refused(owner, group, mode, reason):
+    # Pytest's own folders are closed to other users.
+    with tempfile.TemporaryDirectory() as folder:
+        root = put(Path(folder), {PATH: "old"})
+        for each in (root, root / "reports"):
+            os.chown(each, USER, 0)
+        os.chown(root / PATH, owner, group)
+        (root / PATH).chmod(mode)
+        scope = scope_of(root)
+        found_as_root = check(scope, step(1, "edit_file", path=PATH, old="old", new="new")).findings
+        os.seteuid(USER)
+        try:
+            assert reason in refusal(root, scope)
+        finally:
+            os.seteuid(0)
+        assert found_as_root == []
 
 
 def test_extended_attributes_are_kept(root, scope):

@@ -1,12 +1,11 @@
 """Which parts of two sequences are the same. Diffs and the writing tools both rest on this."""
 
-import re
+import io
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from rapidfuzz.distance import Indel, Levenshtein
 
-_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 # The shortest diff takes one bit of memory for each pair of an old item and a new one.
 _MOST_PAIRS = 400_000_000
 # Past that, the time grows with the length times the number of changes. This much takes a few seconds.
@@ -23,7 +22,11 @@ class Block(NamedTuple):
 
 def split_lines(text: str) -> list[str]:
     """The lines with their ends. Unlike `str.splitlines`, this breaks only where an editor does."""
-    return _LINE.findall(text)
+    return io.StringIO(text, newline="").readlines()
+
+
+def count_line_ends(text: str) -> int:
+    return text.count("\n") + text.count("\r") - text.count("\r\n")
 
 
 def line_end(line: str) -> str:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from runs.engine.toolkit.alignment import split_lines
+from runs.engine.toolkit.alignment import count_line_ends
 from runs.engine.values import counted
 
 _PROSE = (".md", ".markdown", ".mdx")
@@ -26,10 +26,13 @@ def mishaps(path: str, before: str, after: str, given: str) -> Iterator[str]:
     if fence.search(given) and fence.search(after) and not fence.search(before):
         yield "The new text has a code fence around it or in it. The backticks would be written into the file."
     if before and not after.strip():
-        yield f"All of the file's text would be lost ({counted(len(split_lines(before)), 'line')})."
+        yield f"All of the file's text would be lost ({_length(before)})."
     elif len(before) - len(after) > max(len(after), _SMALLEST_LOSS):
-        old, new = (counted(len(split_lines(text)), "line") for text in (before, after))
         share = 100 * (len(before) - len(after)) // len(before)
-        yield f"Most of the file would be lost: {old} would become {new}, with {share}% less text."
+        yield f"Most of the file would be lost: {_length(before)} would become {_length(after)}, with {share}% less text."
     if len(after) < len(before) and _OMISSION.search(given) and not _OMISSION.search(before):
         yield "The new text says that a part is unchanged, in place of that part. Those words would be written instead."
+
+
+def _length(text: str) -> str:
+    return counted(count_line_ends(text) + (not text.endswith(("\n", "\r"))), "line")

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 from rapidfuzz.distance import Postfix, Prefix
 
 from runs.engine.text import repair
-from runs.engine.toolkit.alignment import align, line_end, split_lines
+from runs.engine.toolkit.alignment import align, count_line_ends, line_end, split_lines
 
 LineKind: TypeAlias = Literal["added", "removed", "same", "gap"]
 _CONTEXT = 3
@@ -47,7 +47,7 @@ def text_diff(path: str, note: str, before: str, after: str, warnings: Sequence[
         return Preview(path=path, note=note or "No line would change", warnings=tuple(warnings))
     start, tail = _common_ends(before, after)
     old, new = split_lines(before[start : len(before) - tail]), split_lines(after[start : len(after) - tail])
-    first = 1 + before.count("\n", 0, start) + before.count("\r", 0, start) - before.count("\r\n", 0, start)
+    first = 1 + count_line_ends(before[:start])
     blocks = align(old, new)
     lines: list[Lines] = []
     added = removed = 0

@@ -66,7 +66,7 @@ def line_splices(raw: str, start: int, end: int, text: str, *, own_line_ends: bo
     old = split_lines(raw[start:end])
     if own_line_ends or not (usual := _line_end_near(raw, start)):
         own_line_ends, usual = True, ""
-    compared = [repair(line if own_line_ends else unix_lines(line)) for line in old]
+    compared = split_lines(repair(raw[start:end] if own_line_ends else unix_lines(raw[start:end])))
     new = split_lines(text if own_line_ends else unix_lines(text))
     splices, place = [], start
     for block in align(compared, new):
@@ -80,9 +80,8 @@ def line_splices(raw: str, start: int, end: int, text: str, *, own_line_ends: bo
                     "has bytes that are not valid text on a line that would change, and they would be lost. "
                     "Give the file's real `encoding`, or edit a passage that leaves them out"
                 )
-            ends = [line_end(line) for line in gone]
             for index, line in enumerate(() if own_line_ends else come):
-                usual = (ends[index] if index < len(ends) else "") or usual
+                usual = (line_end(gone[index]) if index < len(gone) else "") or usual
                 come[index] = line.replace("\n", usual)
             splices.append(Splice(place, place + len(replaced), "".join(come)))
         place += len(replaced)
