@@ -56,10 +56,10 @@ def test_purpose_is_the_description():
     assert read_plan([{"purpose": "Look", "path": "a"}]).steps[0].description == "Look"
 
 
-@pytest.mark.parametrize("text", ['["Find ${x}", "Sum up"]', "- Find ${x}\n- Sum up", "So:\n\n- Find ${x}\n- Sum up"])
+@pytest.mark.parametrize("text", ['["Find %s", "Sum up"]', "- Find %s\n- Sum up", "So:\n\n- Find %s\n- Sum up"])
 def test_sentences_become_a_chain_of_agent_steps(text):
-    steps = [(s.id, s.tool, s.args, s.depends_on) for s in read_plan(text).steps]
-    assert steps == [(1, "agent", {"goal": "Find $${x}"}, ()), (2, "agent", {"goal": "Sum up"}, (1,))]
+    steps = [(s.id, s.tool, s.args, s.depends_on) for s in read_plan(text % "${steps.1}").steps]
+    assert steps == [(1, "agent", {"goal": "Find $${steps.1}"}, ()), (2, "agent", {"goal": "Sum up"}, (1,))]
 
 
 def test_json_inside_a_sentence_is_not_the_plan():

@@ -89,6 +89,10 @@ def _plan(source: Json) -> JsonObject:
     if not isinstance(source, dict):
         raise Unreadable("A plan is an object with `steps`, or a list of steps.")
     plan = _given(source)
+    if "steps" not in plan and isinstance(plan.get("plan"), list):
+        plan["steps"] = plan.pop("plan")
+    elif isinstance(plan.get("plan"), dict) and not plan.keys() & {"steps", *plan["plan"]}:
+        plan |= _given(plan.pop("plan"))
     steps = plan.get("steps", [])
     if not isinstance(steps, list):
         raise Unreadable("`steps` must be a list.")
@@ -105,7 +109,9 @@ def _plan(source: Json) -> JsonObject:
 
 def _sentence(number: int, text: str) -> JsonObject:
     earlier = [number - 1] if number > 1 else []
-    return {"description": text, "tool": "agent", "args": {"goal": escape(text)}, "depends_on": earlier}
+    # The goal keeps every character. The description is its first paragraph, without the marks of a bold title.
+    description = re.sub(r"^\*\*([^*/][^*]*)\*\*", r"\1", text.partition("\n\n")[0])
+    return {"description": description, "tool": "agent", "args": {"goal": escape(text)}, "depends_on": earlier}
 
 
 def _step(source: Json, where: str) -> JsonObject:

@@ -1,26 +1,39 @@
-"""Find the one JSON or YAML document in a text, among fences and prose."""
+"""Find the one plan in a text: JSON or YAML among fences and prose, or else a list in Markdown."""
 
 import json
 import re
+import textwrap
 from collections.abc import Iterator
+from contextlib import suppress
 
 from runs.engine.deadline import OutOfTime, time_limit
+from runs.engine.plans.markdown import CodeBlock, code_blocks
 from runs.engine.plans.schema import MAX_DEPTH
+from runs.engine.plans.sentences import plan_in_words
 from runs.engine.plans.unreadable import TOO_DEEP, TooLarge, Unreadable
 from runs.engine.plans.yaml import parse_yaml
 from runs.engine.text import odd_space_hint
 from runs.engine.values import Json, JsonObject, shorten
 
-_FENCE = re.compile(r"^ {0,3}(`{3,}+|~{3,}+)[ \t]*+[\w+-]*+[ \t]*+$", re.MULTILINE)
 # Unquoted `{steps:` counts too, or the list inside it would pass for the whole plan.
-_JSON_START = re.compile(r"""\{\s*(?:"|'?steps'?\s*:)|\[\s*[{"]""")
+_JSON_START = re.compile(r"""\{\s*(?:"|'?(?:steps|plan)'?\s*:)|\[\s*[{"]""")
 _FLOW_YAML = re.compile(r"\s*(?:\[\s*)?\{\s*'?\w+'?\s*:|\s*\[(?!\s*[{\"\[])[^\]]*\]\s*\Z|\s*\{\s*\}\s*\Z")
-_YAML_START = re.compile(r"^(?:[\"']?(?:steps|result|explanation)[\"']?[ \t]*:|- |-$|---)", re.MULTILINE)
-_YAML_STEPS = re.compile(
-    r"^[\"']?steps[\"']?[ \t]*:|^-\s+(?:id|description|purpose|tool|args|args_json|path|depends_on|expect):",
+_STEP_FIELDS = ("id", "description", "purpose", "tool", "args", "args_json", "path", "depends_on", "expect")
+_STEP_FIELD = rf"""["']?(?:{"|".join(_STEP_FIELDS)})["']?:"""
+# Followed by a numbered list, `steps:` is a label in Markdown. Followed by words, `plan:` is a title.
+_STEPS_KEY = r"""(?:["']?steps["']?[ \t]*:|["']?plan["']?:(?=[ \t]*(?:[\[#]|$)))(?!\s*\d+[.)]\s)"""
+_YAML_START = re.compile(rf"""^(?:{_STEPS_KEY}|["']?(?:result|explanation)["']?[ \t]*:|- |-$|---)""", re.MULTILINE)
+_YAML_STEPS = re.compile(rf"^{_STEPS_KEY}|^-\s+{_STEP_FIELD}|^- +\w+:.*\n(?: .*\n)*? +tool:", re.MULTILINE)
+_INDENTED_YAML = re.compile(r"(?: *(?:#.*)?\n)*+ +(?:(?:steps|plan) *:|- )")
+# What shows that JSON is meant as a plan, even if it is cut off. JSON in the sentence of a list item is not.
+_JSON_PLAN = re.compile(
+    r"""^(?! *+(?:[-*+]|\d+[.)]) ++[^{\[]).*?"""
+    r"""(?:(?:["']|\{ *)(?:steps|plan)["']?\s*:\s*[\[{]|(?:["']|\{ *)(?:tool|purpose|args_json)["']?\s*:)"""
+    r"""|^(?:- +\{|\[\s*\{)""",
     re.MULTILINE,
 )
-_INDENTED_YAML = re.compile(r"(?: *(?:#.*)?\n)*+ +(?:steps *:|- )")
+_DATA_LANGUAGES = ("", "json", "jsonc", "json5", "yaml", "yml")
+_MAX_CODE_BLOCKS = 100
 _PROSE_AFTER = re.compile(r"\n[ \t]*\n(?![\w\"']+[ \t]*:)\w")
 READ_SECONDS = 8.0
 
@@ -35,7 +48,9 @@ def find_document(text: str) -> Json:
         raise TooLarge(TOO_DEEP) from None
     plans = [value for value in found if _looks_like_plan(value)] or found
     if not plans:
-        raise Unreadable('No plan was found. Give JSON or YAML such as {"steps": [...]}.')
+        raise Unreadable(
+            'No plan was found. Give a list of steps in Markdown, or JSON or YAML such as {"steps": [...]}.'
+        )
     if any(other != plans[0] for other in plans[1:]):
         raise Unreadable(f"The text holds {len(plans)} different plans. Keep only one.")
     return plans[0]
@@ -52,35 +67,64 @@ def parse_json(text: str) -> Json:
 def _looks_like_plan(value: Json) -> bool:
     if isinstance(value, list):
         return any(isinstance(item, dict) for item in value)
-    return isinstance(value, dict) and "steps" in value
+    return isinstance(value, dict) and bool({"steps", "plan"} & value.keys())
 
 
 def _documents(text: str) -> list[Json]:
-    fences = list(_FENCE.finditer(text))
+    with suppress(Unreadable):
+        if text.lstrip().startswith(("{", "[")):
+            return [parse_json(text)]
+    blocks, lines = code_blocks(text), text.split("\n")
     # An indented fence after YAML steps is inside a block of text, and belongs to that text.
-    if not fences or (fences[0][0].startswith(" ") and _YAML_STEPS.search(text, 0, fences[0].start())):
+    to_first_fence = lines[: blocks[0].first_line] if blocks else [""]
+    if to_first_fence[-1].startswith(" ") and _is_yaml_plan("\n".join(to_first_fence)):
         return _unfenced(text)
-    found = [value for start, end in _fenced(fences, len(text)) for value in _unfenced(_part(text, start, end))]
-    return found or _unfenced(text)
+    if found := [value for block in _with_plans(blocks) for value in _plans_in(block)]:
+        return found
+    for block in blocks:
+        length = block.content.count("\n")
+        lines[block.first_line : block.first_line + length] = [""] * length
+    prose = "\n".join(lines)
+    if not (_is_yaml_plan(prose) or _JSON_PLAN.search(prose)) and (in_words := plan_in_words(text)):
+        return [in_words]
+    return [value for block in _few(blocks) for value in _unfenced(block.padded)] or _unfenced(text)
+
+
+def _is_yaml_plan(text: str) -> bool:
+    return bool(_YAML_STEPS.search(textwrap.dedent(re.sub(r"(?m)^#.*", "", text))))
+
+
+def _few(blocks: list[CodeBlock]) -> list[CodeBlock]:
+    if len(blocks) > _MAX_CODE_BLOCKS:
+        raise Unreadable("The text holds too many code blocks to tell which is the plan. Keep only one.")
+    return blocks
+
+
+def _with_plans(blocks: list[CodeBlock]) -> list[CodeBlock]:
+    return _few([block for block in blocks if _is_yaml_plan(block.content) or _JSON_PLAN.search(block.content)])
+
+
+def _plans_in(block: CodeBlock) -> list[Json]:
+    """A plan in words may quote code, or another program's `steps`. Neither is the plan."""
+    try:
+        return [value for value in _unfenced(block.padded) if _has_our_steps(value)]
+    except Unreadable:
+        if block.language in _DATA_LANGUAGES:
+            raise
+        return []
+
+
+def _has_our_steps(value: Json) -> bool:
+    if isinstance(value, dict):
+        steps = value.get("steps", value.get("plan"))
+        return _has_our_steps(steps) or (isinstance(steps, list) and all(isinstance(step, str) for step in steps))
+    objects = [step for step in value if isinstance(step, dict)] if isinstance(value, list) else []
+    return any("tool" in step or step.keys() <= set(_STEP_FIELDS) for step in objects)
 
 
 def _part(text: str, start: int, end: int | None) -> str:
     """Padded, to keep the line numbers in messages true."""
     return "\n" * text.count("\n", 0, start) + text[start:end]
-
-
-def _fenced(fences: list[re.Match[str]], length: int) -> Iterator[tuple[int, int]]:
-    if len(fences) > 100:
-        raise Unreadable("The text holds too many code blocks to tell which is the plan. Keep only one.")
-    opening = None
-    for fence in fences:
-        if opening is None:
-            opening = fence
-        elif fence[0].rstrip() == opening[0][: opening.end(1) - opening.start()]:
-            yield opening.end(), fence.start()
-            opening = None
-    if opening:
-        yield opening.end(), length
 
 
 def _unfenced(text: str) -> list[Json]:
@@ -108,7 +152,7 @@ def _block_yaml(text: str, start: int) -> Json:
     prose = _PROSE_AFTER.search(text, start)
     # Stopping at the prose must not drop steps that come after it.
     item = r"- +(?:\w+:|\{)" if _YAML_STEPS.search(text) else "- "
-    if prose and re.search(rf"^ *{item}|^(?:steps|result) *:", text[prose.end() :], re.MULTILINE):
+    if prose and re.search(rf"^ *{item}|^(?:steps|plan|result) *:", text[prose.end() :], re.MULTILINE):
         line = text.count("\n", 0, prose.end()) + 1
         raise Unreadable(f"The text at line {line} interrupts the plan. Remove it, or put the plan in a code fence.")
     return parse_yaml(_part(text, start, prose.start() if prose else None))

@@ -16,6 +16,7 @@ from runs.engine.text import odd_space_hint
 from runs.engine.values import Json, JsonObject, shorten
 
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+_UNMEANT_COMMENT = re.compile(r" (#\w.*)")  # as in `Close issue #12` or `Post it to #general`
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 MAX_YAML_VALUES = 50_000  # YAML is a hundred times slower to read than JSON
 
@@ -37,7 +38,18 @@ def parse_yaml(text: str) -> Json:
         raise Unreadable(f"The YAML cannot be read: {shorten(str(error), 120)}") from None
     if len(nodes) != 1:
         raise Unreadable(f"The YAML holds {len(nodes)} documents. A plan is exactly one.")
-    return _YamlValues().convert(nodes[0])
+    values = _YamlValues(text)
+    return _with_remarks(values.convert(nodes[0]), values.remarks)
+
+
+def _with_remarks(plan: Json, remarks: list[str]) -> Json:
+    """Adds them to the plan's explanation, which the reviewer sees."""
+    if not remarks:
+        return plan
+    plan = {"steps": plan} if isinstance(plan, list) else plan
+    if not isinstance(plan, dict) or not isinstance(own := plan.get("explanation") or "", str):
+        return plan
+    return plan | {"explanation": "\n".join([own, *dict.fromkeys(remarks)]).strip()}
 
 
 class _BoundedComposer(Composer):
@@ -51,7 +63,9 @@ class _BoundedComposer(Composer):
         check_time()
         self.values += 1
         if self.depth == 1:
-            self.steps_depth = 1 if isinstance(index, int) else 2 if index and index.value == "steps" else None
+            self.steps_depth = (
+                1 if isinstance(index, int) else 2 if index and index.value in ("steps", "plan") else None
+            )
         if self.depth > MAX_DEPTH:
             raise TooLarge(TOO_DEEP)
         if index == MAX_STEPS and self.depth == self.steps_depth:
@@ -64,7 +78,9 @@ class _BoundedComposer(Composer):
 class _YamlValues:
     """Only what JSON spells as a number is one, so `007`, `no`, `09:30` and dates stay text."""
 
-    def __init__(self) -> None:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.remarks: list[str] = []
         self.room = MAX_PLAN_BYTES  # aliases can make a short text into a huge value
 
     def convert(self, node: Node) -> Json:
@@ -79,6 +95,11 @@ class _YamlValues:
         if isinstance(node, MappingNode):
             return self._mapping(node)
         if str(node.tag).endswith(":str"):
+            if not node.style and (cut := _UNMEANT_COMMENT.match(self.text, node.end_mark.index)):
+                self.remarks.append(
+                    f"At line {line}, YAML takes `{shorten(cut[1])}` for a comment, so it was left out. "
+                    "To keep it, put the whole value in quotes."
+                )
             return node.value
         if _NUMBER.fullmatch(node.value):
             return json.loads(node.value)
