@@ -69,7 +69,12 @@ def _secrets() -> _Secrets:
     if last is None or last.made_of != made_of:
         endpoints = load_policy(config.policy).policy.endpoints.values()
         found = {
-            *(config.api_key, settings.SECRET_KEY, str(settings.DATABASES["default"].get("PASSWORD") or "")),
+            *(
+                config.api_key,
+                config.auth_token,
+                settings.SECRET_KEY,
+                str(settings.DATABASES["default"].get("PASSWORD") or ""),
+            ),
             *(
                 urlsplit(config.redis_url).password or "",
                 config.webhook_url,

@@ -34,6 +34,7 @@ class Outcome:
     output: Json = None
     has_output: bool = False
     is_cut: bool = False
+    is_verbatim: bool = False  # the output holds text such as `[secret]` that is its own, and hides nothing
     files: Mapping[str, str] = field(default_factory=dict)  # see Attempt.left
     at: datetime = field(default_factory=timezone.now)
 
@@ -108,7 +109,8 @@ def finish(c: Change, step: Step, outcome: Outcome) -> None:
         step.attempt.left = left
         prepared.update(step.attempt, "left_id")
     kind = Kind.STEP_RETRYING if is_retry else _KINDS[status]
-    c.record(kind, _named(step), output=step.output, error=step.error, files=left)
+    data = _named(step) | ({"verbatim": True} if outcome.is_verbatim else {})
+    c.record(kind, data, output=step.output, error=step.error, files=left)
     if status is StepStatus.SUCCEEDED:
         c.run.crashes = 0
 

@@ -26,9 +26,10 @@ def submit(
 ) -> Run:
     """With no plan, the planner writes one. A key that this person has used before returns the earlier run."""
     require(person.user, Right.SUBMIT)
-    content = new_content(typed_text(task, "task", required=True))
+    task = typed_text(task, "task", required=True)
+    content = new_content(task)
     if plan is None and mode is Mode.EXPLORE:
-        plan = exploring(content.value)
+        plan = exploring(task)
     draft = None if plan is None else Draft.of(plan, installation.scope().for_run(execute=execute))
     digest = hashlib.sha256(key.encode(errors="replace")).hexdigest() if key else None
     with writing():

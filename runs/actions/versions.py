@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 
 from runs import errors, installation, masking
 from runs.actions.change import Change
@@ -9,6 +10,7 @@ from runs.engine.checks.findings import Finding
 from runs.engine.checks.plan import check_plan
 from runs.engine.checks.planned import Call
 from runs.engine.checks.tools import fingerprints
+from runs.engine.marks import WITHHELD
 from runs.engine.plans import unreadable
 from runs.engine.plans.diff import PlanDiff, diff_plans, mark_reversals
 from runs.engine.plans.history import History
@@ -36,7 +38,7 @@ class Draft:
         try:
             # Masked first, so that the hash is that of the plan which is stored.
             plan = read_plan(source)
-            if (masked := storable(data := plan.data(), masking.mask)) != data:
+            if (masked := storable(data := plan.data(), partial(masking.mask, mark=WITHHELD))) != data:
                 plan = read_plan(masked)
         except unreadable.TooLarge as error:
             raise errors.TooLarge("plan_too_large", str(error)) from None

@@ -11,11 +11,12 @@ from runs.engine.checks.planned import Call
 from runs.engine.checks.tools import changed_tools
 from runs.engine.plans import schema
 from runs.engine.plans.graph import Graph
-from runs.engine.plans.history import History, PastEffect
+from runs.engine.plans.history import Fate, History, PastEffect
 from runs.engine.plans.schema import Plan
 from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
+from runs.engine.tools.listed import ListedTool
 from runs.models import Cause, Kind, Run, Step, Version, reads
 from runs.queries.events import entries, events_of, latest
 
@@ -35,6 +36,12 @@ def cause_of(version: Version) -> Cause | None:
 def overrides_of(version: Version) -> set[Finding]:
     overridden = filter(None, (approval.overridden for approval in reads.approvals(version.pk)))
     return {Finding.model_validate(each) for findings in overridden for each in findings.value}
+
+
+def verbatim_steps(run: Run) -> set[int]:
+    """The steps whose output holds text such as `[secret]` that is its own, and hides nothing."""
+    ended = events_of(run, Kind.STEP_SUCCEEDED).filter(body__contains='"verbatim":true')
+    return {event.fields["data"]["step"] for event in ended}
 
 
 class Past:
@@ -79,7 +86,8 @@ class Past:
         earlier = [
             row
             for row in self._rows
-            if row.finished_at and (for_next_version or row.finished_at <= self._version.created_at)
+            if row.number not in steps
+            or (row.finished_at and (for_next_version or row.finished_at <= self._version.created_at))
         ]
         return History(
             finished={row.number: steps[row.number] for row in finished},
@@ -104,9 +112,30 @@ class Past:
         step = (plan or self._plan).by_id.get(number)
         return Call.planned(step, self.scope) if step and step.tool in self.scope.catalog else None
 
-    def _effects(self, row: Step) -> list[PastEffect]:
+    def _fate(self, row: Step) -> Fate | None:
+        """None if the step has certainly changed nothing."""
+        if row.status == StepStatus.SKIPPED:
+            return Fate.SKIPPED
         # A failed step has an output only if it ran and then missed its `expect`.
-        if row.status not in _FINISHED and row.output_id is None:
+        if row.status == StepStatus.SUCCEEDED or row.output_id is not None:
+            return Fate.DONE
+        attempt = row.attempt
+        if attempt is None or not attempt.side_effect:
+            return None
+        # Our own tools know that a failure has changed nothing. Of a server's error, nobody here does.
+        tool = self.scope.catalog.get(attempt.tool)
+        is_remote = tool is None or isinstance(tool, ListedTool) or tool.uses_network({}, self.scope.policy)
+        if is_remote and row.attempts.filter(started_at__isnull=False).exists():
+            return Fate.IN_DOUBT
+        return Fate.IN_DOUBT if row.number in self._once_unknown else None
+
+    @cached_property
+    def _once_unknown(self) -> set[int]:
+        """The steps whose outcome a person had to settle."""
+        return {event.fields["data"]["step"] for event in events_of(self._run, Kind.STEP_UNKNOWN)}
+
+    def _effects(self, row: Step) -> list[PastEffect]:
+        if (fate := self._fate(row)) is None:
             return []
         calls = [(row.attempt.tool, row.attempt.shown.args)] if row.attempt and row.attempt.side_effect else []
         plan = self._plan
@@ -114,7 +143,7 @@ class Past:
             plan = self._run.versions.get(number=row.attempt.version).plan
         if (planned := self._planned(row.number, plan)) and planned.tool.side_effect:
             calls.append((planned.tool.name, planned.args))
-        return [PastEffect(row.number, tool, args, row.status == StepStatus.SKIPPED) for tool, args in calls]
+        return [PastEffect(row.number, tool, args, fate) for tool, args in calls]
 
     def _files_of(self, rows: list[Step]) -> dict[str, str]:
         calls = filter(None, (self._planned(row.number) for row in rows))

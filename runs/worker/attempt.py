@@ -7,7 +7,9 @@ from dataclasses import replace
 from runs.actions.leases import LeaseLost
 from runs.actions.steps import Outcome
 from runs.engine.checks.planned import Call
-from runs.engine.llm.model import ModelError
+from runs.engine.llm.model import ModelError, Unavailable
+from runs.engine.llm.waiting import tool_timeout
+from runs.engine.marks import holds_clip, holds_mark
 from runs.engine.plans.references import uses
 from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.errors import Outdated, ToolError, Unanswered
@@ -15,7 +17,7 @@ from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.workspace import TargetChanged
 from runs.engine.tools.expect import unmet
 from runs.engine.values import Json, bounded, dumps, storable
-from runs.masking import mask
+from runs.worker.asking import pause_run
 from runs.worker.context import Context
 from runs.worker.writer import Writer
 
@@ -36,7 +38,7 @@ async def run_attempt(call: Call, context: Context, writer: Writer, retries: int
     in_doubt = StepStatus.UNKNOWN if tool.side_effect else StepStatus.FAILED
     may_retry = not tool.side_effect and retries < _RETRIES
     try:
-        async with asyncio.timeout(tool.timeout):
+        async with tool_timeout(tool.timeout):
             # A file that the plan could not name is fingerprinted as it is read, so that a later change shows.
             files = await _states(call, Access.READ) if any(uses(call.step.args)) and not tool.side_effect else {}
             result = await tool.call(call.sent, context)
@@ -49,6 +51,9 @@ async def run_attempt(call: Call, context: Context, writer: Writer, retries: int
         if error.passing and may_retry:
             return await _retry(str(error), retries, error.retry_after)
         return Outcome(StepStatus.FAILED, str(error))
+    except Unavailable as error:
+        await pause_run(writer, error)
+        return Outcome(in_doubt, str(error)) if tool.side_effect else Outcome(StepStatus.PENDING)
     except ModelError as error:  # `ask` has done its own retries
         return Outcome(StepStatus.FAILED, str(error))
     except TimeoutError:
@@ -64,9 +69,8 @@ async def run_attempt(call: Call, context: Context, writer: Writer, retries: int
         return Outcome(in_doubt, f"`{tool.name}` broke unexpectedly: {type(error).__name__}: {error}")
 
     # What it wrote itself comes last: someone else may have changed the file since.
-    outcome = replace(
-        _with_output(result), files=context.read | files | await _states(call, Access.WRITE) | context.workspace.written
-    )
+    files = context.read | files | await _states(call, Access.WRITE) | context.workspace.written
+    outcome = replace(_with_output(result, context), files=files)
     context.has_acted = True
     try:
         shortfall = await unmet(expect, outcome.output, context.ask) if expect else None
@@ -75,6 +79,9 @@ async def run_attempt(call: Call, context: Context, writer: Writer, retries: int
             raise
         shortfall = "The expectation was not judged, because the run was stopped."
     except (ModelError, LeaseLost) as error:
+        if isinstance(error, Unavailable) and not tool.side_effect:
+            await pause_run(writer, error)
+            return Outcome(StepStatus.PENDING)
         shortfall = f"The expectation could not be judged. {error}"
     except Exception as error:
         logger.exception("The expectation of step %s of run %s broke.", call.step.id, writer.lease.run_id)
@@ -99,14 +106,15 @@ def _was_told_to_stop() -> bool:
     return task is not None and task.cancelling() > 0
 
 
-def _with_output(result: object) -> Outcome:
+def _with_output(result: object, context: Context) -> Outcome:
     """Later steps get the output as it is stored, so that a restart changes nothing."""
     try:
-        value = storable(result, mask)
+        value = storable(result, context.mask)
         output, is_cut = bounded(dumps(value) if _is_deeper(value, _MAX_DEPTH) else value)
     except Exception:  # whatever the output is, the outcome is kept
         output, is_cut = "[cut: the output cannot be stored]", True
-    return Outcome(StepStatus.SUCCEEDED, output=output, has_output=True, is_cut=is_cut)
+    is_verbatim = not (is_cut or context.has_hidden) and holds_mark(output) and not holds_clip(output)
+    return Outcome(StepStatus.SUCCEEDED, output=output, has_output=True, is_cut=is_cut, is_verbatim=is_verbatim)
 
 
 def _is_deeper(value: Json, levels: int) -> bool:

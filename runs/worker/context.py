@@ -14,19 +14,22 @@ from runs.actions import steering
 from runs.actions.change import Change
 from runs.engine.checks.calls import nested_refusal
 from runs.engine.checks.planned import Call
-from runs.engine.llm.model import Ask, ModelError, OverBudget, Reply, Request
+from runs.engine.llm.model import Ask, ModelError, OverBudget, Reply, Request, Unavailable
+from runs.engine.llm.waiting import tool_timeout
+from runs.engine.marks import holds_mark
 from runs.engine.plans.schema import Step
 from runs.engine.policy.schema import Policy
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.http import Http
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.thoughts import Steer, Thought
-from runs.engine.toolkit.tool import Input, Tool
+from runs.engine.toolkit.tool import Input, OutputFile, Tool
 from runs.engine.toolkit.workspace import Workspace
 from runs.engine.tools.served import ServedTool
-from runs.engine.values import Json, JsonObject, bounded, dumps, storable
+from runs.engine.values import MASK, Json, JsonObject, bounded, dumps, storable
 from runs.models import Kind
 from runs.queries.searches import inside_steps
+from runs.worker.dispatch import Dispatch
 from runs.worker.listing import call_tool
 from runs.worker.writer import Writer
 
@@ -53,6 +56,9 @@ class Context:
     ask: Ask | None
     _writer: Writer
     _call: Call
+    output_file: OutputFile | None
+    # Whether the tool may have met a mask or a cut mark. If not, any that its output holds is ordinary text.
+    has_hidden: bool
     sleeps_until: datetime | None = field(default=None, init=False)
     has_acted: bool = field(default=False, init=False)  # the tool has returned, and only its `expect` is left
     read: dict[str, str] = field(default_factory=dict, init=False)  # the fingerprints of what nested calls read
@@ -60,7 +66,17 @@ class Context:
     _batches: int = field(default=0, init=False)
     _earlier: _Earlier | None = field(default=None, init=False)
 
+    @classmethod
+    def of(cls, move: Dispatch, started_at: datetime, ask: Ask | None, writer: Writer) -> "Context":
+        call = move.call
+        workspace = replace(call.workspace, expected=move.targets, written={})
+        policy, file, has_hidden = call.scope.policy, move.output_file, move.inputs_hide_something
+        return cls(workspace, policy, move.inputs, started_at, ask, writer, call, file, has_hidden)
+
     def __post_init__(self) -> None:
+        # The parts of an endpoint's address, and the thoughts that people add to a search, are masked elsewhere.
+        needs = self._call.tool.needs(self._call.known)
+        self.has_hidden |= self._call.tool.thinks or any(need.kind == "endpoint" for need in needs)
         if self.ask and self._call.tool.thinks:
             self.ask = partial(self._ask_once, self.ask)
 
@@ -88,13 +104,17 @@ class Context:
         return await call_tool(tool, args, may_act=lambda: not tool.side_effect or self._writer.lease.is_valid)
 
     def mask(self, text: str) -> str:
-        return masking.mask(text)
+        masked = masking.mask(text)
+        if masked.count(MASK) > text.count(MASK):
+            self.has_hidden = True
+        return masked
 
     def progress(self, text: str) -> None:
         self._writer.show(self._step, text)
 
     async def sleep_until(self, moment: datetime) -> None:
         self.sleeps_until = moment
+        self._writer.request_turn()
         await asyncio.sleep((moment - timezone.now()).total_seconds())
         self.sleeps_until = None
 
@@ -121,17 +141,19 @@ class Context:
         try:
             return await ask(key, request, show=show)
         except ModelError as error:
-            if not isinstance(error, OverBudget):
+            if not isinstance(error, OverBudget | Unavailable):
                 await self._record(Kind.CALL_GIVEN_UP, {"key": name}, error=str(error))
             raise
 
     async def call(self, key: str, tool: str, args: JsonObject) -> Json:
-        asked = storable({"tool": tool, "args": args}, masking.mask)
+        asked = storable({"tool": tool, "args": args}, self.mask)
         named = {"key": _digest(key, asked)}
         earlier = await self._recall()
         if failure := earlier.failures.get(named["key"]):
+            self.has_hidden |= holds_mark(failure)
             raise ToolError(failure)
         if stored := earlier.outputs.get(named["key"]):
+            self.has_hidden |= holds_mark(stored.get("output"))
             self.read = stored["files"] | self.read
             return stored.get("output")
         try:
@@ -144,6 +166,7 @@ class Context:
             output, files = await self._run(nested, named["key"])
         except ToolError as error:
             await self._record(Kind.TOOL_FAILED, named, asked=asked, error=str(error))
+            self.has_hidden |= holds_mark(str(error))
             raise ToolError(self.mask(str(error)), passing=error.passing) from None  # a model will read it
         self.read = files | self.read
         await self._record(Kind.TOOL_SUCCEEDED, named, asked=asked, output=output, files=files)
@@ -162,19 +185,25 @@ class Context:
             raise ToolError(f"`{name}` has changed since this step was approved.")
         if refusal := nested_refusal(nested):
             raise ToolError(refusal)
+        if self.has_hidden and nested.passes_data_on and holds_mark(args):
+            raise ToolError(f"A mark such as `{MASK}` stands for something that was left out, so it is never sent.")
         return nested
 
     async def _run(self, nested: Call, key: str) -> tuple[Json, dict[str, str]]:
         workspace = nested.scope.workspace
         files = {path: await asyncio.to_thread(workspace.state, path) for path in nested.files(Access.READ)}
         ask = self.ask and partial(_ask_under, key, self.ask)
-        context = replace(self, workspace=workspace, policy=nested.scope.policy, ask=ask, _call=nested)
+        context = replace(
+            self, workspace=workspace, policy=nested.scope.policy, ask=ask, _call=nested, output_file=None
+        )
         try:
-            async with asyncio.timeout(nested.tool.timeout):
+            async with tool_timeout(nested.tool.timeout):
                 result = await nested.tool.call(nested.sent, context)
         except TimeoutError:
             raise ToolError(f"`{nested.tool.name}` did not finish within {nested.tool.timeout:g} seconds.") from None
-        return bounded(storable(result, masking.mask))[0], files
+        output, is_cut = bounded(storable(result, context.mask))
+        self.has_hidden |= is_cut or (context.has_hidden and holds_mark(output))
+        return output, files
 
     async def think(self, thoughts: Sequence[Thought]) -> None:
         batch = storable([thought.model_dump(mode="json") for thought in thoughts], masking.mask)

@@ -1,19 +1,24 @@
 """The last look at a step before it runs: real values filled in, and the policy as it stands now."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from runs.actions.steps import Outcome
 from runs.engine.checks.calls import check_call, repeated_effects, unknown_tool
+from runs.engine.checks.files import file_findings
 from runs.engine.checks.findings import Finding, Report
+from runs.engine.checks.marks import marks_in_outputs
+from runs.engine.checks.outputs import output_file, with_room_for_a_file
 from runs.engine.checks.planned import Call
+from runs.engine.marks import holds_mark
 from runs.engine.plans import references, schema
 from runs.engine.plans.history import PastEffect
 from runs.engine.plans.status import StepStatus
 from runs.engine.policy.schema import Effect
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
+from runs.engine.toolkit.tool import Input, OutputFile
 from runs.engine.values import Json, dumps, storable
 from runs.masking import mask
 from runs.models import Attempt, Shown
@@ -27,6 +32,9 @@ class Dispatch:
     shown: Shown
     needs_person: bool
     targets: dict[str, str]  # the files that it would change, as they are now
+    inputs: tuple[Input, ...]
+    inputs_hide_something: bool  # one of them holds a mask or a cut mark, which the step could copy
+    output_file: OutputFile | None
 
 
 @dataclass(frozen=True)
@@ -38,6 +46,8 @@ class Results:
     files: Mapping[str, str]
     effects: tuple[PastEffect, ...]
     read: frozenset[str]  # the files that the plan reads
+    plan: schema.Plan
+    verbatim: Collection[int]  # the steps whose outputs hold text such as `[secret]` that hides nothing
 
 
 def dispatch(
@@ -61,13 +71,17 @@ def _checked(
         return _refused(unknown_tool(step, scope).message)
     planned = Call.planned(step, scope)
     for use in planned.unresolved:
-        if planned.tool.side_effect and use.reference.step in results.cut:
-            return _refused(f"The output of step {use.reference.step} was cut at 1 MB, and a part is never written.")
+        if planned.passes_data_on and (source := use.reference.step) in results.cut:
+            return _refused(f"The output of step {source} was cut at 1 MB, and a part is never written or sent.")
     try:
+        if reason := marks_in_outputs(planned, results.outputs, results.verbatim):
+            return _refused(reason)
         call = planned.resolved(results.outputs)
     except references.BadReference as error:
         return _refused(str(error))
-    report = Report.of([*check_call(call), *repeated_effects(call, results.effects)])
+    if file := _output_file(planned, results.plan):
+        call = with_room_for_a_file(call)
+    report = Report.of([*check_call(call), *file_findings(call), *repeated_effects(call, results.effects)])
     for finding in report.all:
         if finding.blocks and finding not in overridden:
             return _refused(f"{finding.message} ({finding.code}, at `{finding.field}`)")
@@ -86,7 +100,21 @@ def _checked(
         reasons=tuple(dict.fromkeys(reasons)),
         warnings=tuple(mask(finding.message) for finding in report.having(Effect.WARN)),
     )
-    return Dispatch(call, shown, bool(reasons) and not _is_confirmed(step.tool, shown, last), targets)
+    needs_person = bool(reasons) and not _is_confirmed(step.tool, shown, last)
+    inputs = tuple(
+        Input(need.id, need.description or need.tool, results.outputs.get(need.id))
+        for need in (results.plan.by_id[number] for number in step.depends_on)
+    )
+    hide_something = any(each.step not in results.verbatim and holds_mark(each.output) for each in inputs)
+    return Dispatch(call, shown, needs_person, targets, inputs, hide_something, file)
+
+
+def _output_file(call: Call, plan: schema.Plan) -> OutputFile | None:
+    """Only a model needs to be told where its output goes."""
+    if not call.tool.model_calls(call.known):
+        return None
+    near = (step for step in plan.steps if call.step.id in step.depends_on or step.id in call.step.depends_on)
+    return output_file(call, {each.step.id: each for each in Call.all_planned(near, call.scope)})
 
 
 def _refused(reason: str) -> Outcome:

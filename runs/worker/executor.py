@@ -1,6 +1,6 @@
 """Executing one run. Each turn commits the results that are in, together with the starts that they allow."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from django.utils import timezone
@@ -16,11 +16,10 @@ from runs.audit.ledger import SYSTEM
 from runs.audit.verify import is_sealed
 from runs.engine.plans.status import StepStatus
 from runs.engine.schedule import Outlook, Schedule
-from runs.engine.toolkit.tool import Input
 from runs.engine.toolkit.tripwire import Tripwire
 from runs.engine.values import Json
 from runs.models import Kind, Run, RunStatus, Step, reads
-from runs.queries.past import overrides_of
+from runs.queries.past import overrides_of, verbatim_steps
 from runs.worker.asking import Asker, current_model
 from runs.worker.attempt import run_attempt
 from runs.worker.context import Context
@@ -89,6 +88,7 @@ class Executor:
         self._watch = Watch(self._writer, run, installation.scope(), self._wire)
         self._outputs: dict[int, Json] = {n: row.output.value for n, row in self._rows.items() if row.output}
         self._cut = {number for number, row in self._rows.items() if row.output_is_cut}
+        self._verbatim = verbatim_steps(run) if self._outputs else set()
         for flight in self._flights.values():
             flight.context.doubt_hold()
         # Steps that are running though nothing runs them here: they sleep, or their start was never acted on.
@@ -142,6 +142,8 @@ class Executor:
             self._outputs[number] = outcome.output
         if outcome.is_cut:
             self._cut.add(number)
+        if outcome.is_verbatim:
+            self._verbatim.add(number)
         if flight := self._flights.get(number):
             self._watch.note(outcome.files, side_effect=flight.side_effect)
 
@@ -152,7 +154,8 @@ class Executor:
 
     @property
     def _results(self) -> Results:
-        return Results(self._outputs, self._cut, self._watch.baseline, self._watch.effects, self._watch.read)
+        watch = self._watch
+        return Results(self._outputs, self._cut, watch.baseline, watch.effects, watch.read, self._plan, self._verbatim)
 
     def _moves(self, *, has_news: bool) -> dict[int, Dispatch | Outcome]:
         moves: dict[int, Dispatch | Outcome] = {}
@@ -188,14 +191,9 @@ class Executor:
     def _launch(self, move: Dispatch, row: Step) -> None:
         assert row.attempt is not None
         assert row.attempt.started_at is not None
-        number, plan, call = row.number, self._plan, move.call
-        inputs = tuple(
-            Input(need, plan.by_id[need].description or plan.by_id[need].tool, self._outputs.get(need))
-            for need in call.step.depends_on
-        )
+        number, call = row.number, move.call
         ask = Asker(self._writer, self._model, number, f"step {number}") if self._model else None
-        workspace = replace(call.workspace, expected=move.targets, written={})
-        context = Context(workspace, call.scope.policy, inputs, row.attempt.started_at, ask, self._writer, call)
+        context = Context.of(move, row.attempt.started_at, ask, self._writer)
         work = self._writer.launch(run_attempt(call, context, self._writer, row.retries))
         self._flights[number] = _Flight(call.tool.side_effect, row.sleeps_until is not None, context, work)
 

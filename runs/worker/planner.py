@@ -10,6 +10,7 @@ from runs.actions.leases import LeaseLost
 from runs.actions.steps import MAX_CRASHES
 from runs.actions.versions import Draft
 from runs.engine.planners.brief import PlanningFailed
+from runs.engine.planners.masks import with_masks_withheld
 from runs.engine.planners.model import plan_with_model
 from runs.engine.planners.offline import plan_offline
 from runs.engine.planners.prompts import assignment
@@ -41,8 +42,8 @@ class Planner(Consultation[_Answer]):
 
     async def _answer(self) -> _Answer:
         try:
-            plan = await self._plan(self._run)
-            return _Answer(await asyncio.to_thread(Draft.of, plan.data(), self._scope, self._brief.history))
+            plan = with_masks_withheld(await self._plan(self._run), self._brief)
+            return _Answer(await asyncio.to_thread(Draft.of, plan, self._scope, self._brief.history))
         except PlanningFailed as error:
             return _Answer(failure=str(error), over_budget=error.over_budget)
         except (ToolError, Refusal, LeaseLost) as error:

@@ -69,6 +69,7 @@ class FakeContext:
     inputs: tuple = ()
     started_at: datetime = datetime(2030, 1, 1, tzinfo=UTC)
     ask: None = None
+    output_file: None = None
     slept_until: list = field(default_factory=list)
 
     def mask(self, text):

@@ -37,7 +37,7 @@ def rule(tool, require, effect="deny"):
         ([step(1, "search", query="(", regex=True)], (1, "args.query"), "invalid_argument", "regular expression"),
         ([step(1, "search", query="(a{999}){999}", regex=True)], (1, "args.query"), "invalid_argument", "repeats"),
         ([step(1, "search", query="a", source="docs")], (1, "args.source"), "invalid_argument", "no source"),
-        ([step(1, "synthesize", schema={"type": "x"})], (1, "args.schema"), "invalid_argument", "at `type`"),
+        ([LIST, step(2, "synthesize", [1], schema={"type": "x"})], (2, "args.schema"), "invalid_argument", "at `type`"),
         ([read(2, "${steps.9}")], (2, "args.path"), "bad_reference", "not in the plan"),
         ([read(2, "${step.1}")], (2, "args.path"), "bad_reference", "not a reference"),
         ([LIST, read(2, "${steps.1.files}")], (2, "args.path"), "bad_reference", "it has `items`"),
@@ -53,7 +53,7 @@ def rule(tool, require, effect="deny"):
         ([write(1), write(2, content="other")], (2, "args.path"), "write_conflict", "Step 1"),
         ([read(1, "absent.md")], (1, "args.path"), "missing_file", "no file `absent.md`"),
         ([write(1), read(2, "reports/b.md", [1])], (2, "args.path"), "missing_file", "no earlier step"),
-        ([step(1, "synthesize", schema={})], (1, "args.schema"), "needs_model", "ANTHROPIC_API_KEY"),
+        ([LIST, step(2, "synthesize", [1], schema={})], (2, "args.schema"), "needs_model", "ANTHROPIC_API_KEY"),
         ([read(1) | {"expect": {"judge": "Fine"}}], (1, "expect.judge"), "needs_model", "ANTHROPIC_API_KEY"),
     ],
 )
@@ -108,9 +108,9 @@ def test_denied_tool_cannot_be_overridden(root):
 
 def test_plan_that_needs_more_calls_than_allowed_is_over_budget(root):
     scope = scope_of(root, "max_model_calls = 1", has_model=True)
-    assert found(check(scope, step(1, "synthesize"))) == []
-    judged = step(1, "synthesize") | {"expect": {"judge": "Fine"}}
-    assert found(check(scope, judged)) == [(None, "steps", "over_budget", "deny")]
+    assert found(check(scope, LIST, step(2, "synthesize", [1]))) == []
+    judged = step(2, "synthesize", [1]) | {"expect": {"judge": "Fine"}}
+    assert found(check(scope, LIST, judged)) == [(None, "steps", "over_budget", "deny")]
 
 
 def test_late_arguments_pause_unless_waived(root, scope):
@@ -127,8 +127,8 @@ def test_confirm_list_pauses_without_blocking(root):
 @pytest.mark.parametrize("effect", Effect)
 def test_rule_sees_defaults_and_has_its_own_effect(root, effect):
     scope = scope_of(root, rule("synth*", "max_words.maximum = 100", effect))
-    assert found(check(scope, step(1, "synthesize"))) == [(1, "args.max_words", "rule", effect)]
-    assert found(check(scope, step(1, "synthesize", max_words=100))) == []
+    assert found(check(scope, LIST, step(2, "synthesize", [1]))) == [(2, "args.max_words", "rule", effect)]
+    assert found(check(scope, LIST, step(2, "synthesize", [1], max_words=100))) == []
 
 
 def test_rule_sees_the_normalised_path(root):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from runs.engine.tools import synthesize
+from runs.engine.tools.material import PART_BYTES
 from tests.support.helpers import plan, step
 from tests.support.inline import statuses
 from tests.support.messages import say
@@ -30,12 +30,13 @@ def test_synthesize_gives_its_inputs_to_the_fast_model(operator, claude, home):
     assert [each["usage"]["calls"] for each in run["steps"]] == [0, 1]
 
 
-def test_synthesize_reads_large_material_in_parts(operator, claude, probe, monkeypatch):
-    monkeypatch.setattr(synthesize, "PART_BYTES", 100)
+def test_synthesize_reads_large_material_in_parts(operator, claude, home):
+    first, second = "a" * PART_BYTES, "b" * PART_BYTES
+    (home.workspace / "long.txt").write_text(first + second + "c")
     claude.will("note", "note", "note", "the answer")
-    run = operator.execute(plan(probe.step(1, "hold", note="a" * 100 + "b" * 100 + "c"), step(2, "synthesize", 1)))
+    run = operator.execute(plan(step(1, "read_file", path="long.txt"), step(2, "synthesize", 1)))
     *parts, last = map(material, prompts(claude))
-    assert (sorted(parts), last) == ([["a" * 100], ["b" * 100], ["c"]], ["note"] * 3)
+    assert (sorted(parts), last) == ([[first], [second], ["c"]], ["note"] * 3)
     assert run["result"] == "the answer"
 
 

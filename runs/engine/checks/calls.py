@@ -4,10 +4,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from runs.engine.checks.findings import Code, Finding, finding
+from runs.engine.checks.marks import marks_in_arguments, mask_over_secret
+from runs.engine.checks.named_files import denied_files
 from runs.engine.checks.planned import Call
 from runs.engine.plans import references
-from runs.engine.plans.history import PastEffect
+from runs.engine.plans.history import Fate, PastEffect
 from runs.engine.plans.schema import Step
+from runs.engine.policy.patterns import composed
 from runs.engine.policy.schema import Effect, Policy, matching
 from runs.engine.schemas import Breach, hint
 from runs.engine.toolkit.scope import Scope
@@ -15,6 +18,11 @@ from runs.engine.toolkit.tool import Tool
 from runs.engine.values import JsonObject, place, shorten
 
 _PATH_CODES = {"invalid": Code.INVALID_ARGUMENT, "outside": Code.PATH_TRAVERSAL}
+_FATES = {
+    Fate.DONE: "has already done exactly this",
+    Fate.SKIPPED: "was to do exactly this, and was skipped",
+    Fate.IN_DOUBT: "has already tried exactly this. It did not end well, but may have had its effect",
+}
 
 
 def unknown_tool(step: Step, scope: Scope) -> Finding:
@@ -30,7 +38,10 @@ def _no_tool(name: str, scope: Scope) -> str:
 
 
 def check_call(call: Call) -> Iterator[Finding]:
-    for check in (_tool, _arguments, _paths, _hosts, _rules, _late_arguments, model_faults, _nested_tools, _estimate):
+    for check in (
+        *(_tool, _arguments, marks_in_arguments, mask_over_secret, _inputs),
+        *(_paths, denied_files, _hosts, _rules, _late_arguments, model_faults, _nested_tools, _estimate),
+    ):
         yield from check(call)
 
 
@@ -49,7 +60,10 @@ def _tool(call: Call) -> Iterator[Finding]:
         message = f"The policy pauses before every `{name}` for a person to confirm it (tools.confirm)."
         yield finding(step, "tool", Code.RULE, message, Effect.CONFIRM)
     if not call.tool.reach_is_known(policy):
-        message = f"The path rules do not apply to `{name}`: tools.path_args does not name its arguments."
+        message = (
+            f"`{name}` cannot be given a denied file, but the other path rules do not apply to it: "
+            "tools.path_args does not name its arguments."
+        )
         yield finding(step, "tool", Code.PATHS_UNCHECKED, message, Effect.WARN)
 
 
@@ -65,6 +79,12 @@ def _arguments(call: Call) -> Iterator[Finding]:
         yield finding(call.step.id, f"args.{(given or choices[:1])[-1]}", Code.INVALID_ARGUMENT, message)
     for name, message in call.tool.faults(call.known, call.scope.policy):
         yield finding(call.step.id, f"args.{name}", Code.INVALID_ARGUMENT, message)
+
+
+def _inputs(call: Call) -> Iterator[Finding]:
+    if call.tool.needs_inputs and not call.step.depends_on:
+        message = "This step waits for no other, so it is given nothing to work from. Add the steps that it should use."
+        yield finding(call.step.id, "depends_on", Code.NO_INPUT, message, Effect.WARN)
 
 
 def _paths(call: Call) -> Iterator[Finding]:
@@ -98,9 +118,9 @@ def normalised_arguments(call: Call) -> JsonObject:
     for touch, verdict in call.paths:
         value = args.get(touch.argument)
         if isinstance(value, list):
-            args[touch.argument] = [verdict.path if item == touch.path else item for item in value]
+            args[touch.argument] = [composed(verdict.path) if item == touch.path else item for item in value]
         elif value == touch.path:
-            args[touch.argument] = verdict.path
+            args[touch.argument] = composed(verdict.path)
     return args
 
 
@@ -109,8 +129,7 @@ def repeated_effects(call: Call, effects: Iterable[PastEffect]) -> Iterator[Find
         if past.tool == call.tool.name and past.step != call.step.id:
             earlier = replace(call, args=call.tool.defaults(call.step.description) | past.args, unresolved=())
             if normalised_arguments(earlier) == normalised_arguments(call):
-                what = "was to do exactly this, and was skipped" if past.skipped else "has already done exactly this"
-                message = f"Step {past.step} {what}. The run pauses here for a person to confirm it."
+                message = f"Step {past.step} {_FATES[past.fate]}. The run pauses here for a person to confirm it."
                 yield finding(call.step.id, "args", Code.REPEATS_EFFECT, message, Effect.CONFIRM)
 
 

@@ -21,6 +21,7 @@ class Code(StrEnum):
     INVALID_ARGUMENT = "invalid_argument"
     BAD_REFERENCE = "bad_reference"
     PLACEHOLDER = "placeholder"
+    HIDDEN_VALUE = "hidden_value"
     PATH_TRAVERSAL = "path_traversal"
     TOOL_NOT_ALLOWED = "tool_not_allowed"
     PATH_DENIED = "path_denied"
@@ -37,6 +38,8 @@ class Code(StrEnum):
     LATE_ARGUMENTS = "late_arguments"
     DRIFT = "drift"
     PATHS_UNCHECKED = "paths_unchecked"
+    NO_INPUT = "no_input"
+    ESCAPED_DOLLAR = "escaped_dollar"
     GUESSED_ENCODING = "guessed_encoding"
 
 

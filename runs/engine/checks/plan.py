@@ -8,6 +8,7 @@ import rfc8785
 from runs.engine.checks.calls import argument_field, check_call, normalised_arguments, repeated_effects, unknown_tool
 from runs.engine.checks.files import check_files
 from runs.engine.checks.findings import Code, Finding, Report, finding
+from runs.engine.checks.outputs import check_outputs
 from runs.engine.checks.planned import Call
 from runs.engine.checks.structure import check_structure
 from runs.engine.deadline import OutOfTime, check_time, time_limit
@@ -49,6 +50,7 @@ def _check(plan: Plan, scope: Scope, history: History) -> Report:
         *_write_conflicts(calls, graph),
         *_missing_files(calls, graph, scope),
         *check_files(calls, graph),
+        *check_outputs(calls, graph),
         *_budget(calls, scope),
     ]
     return Report.of(each for each in found if each.step not in finished)

@@ -19,10 +19,12 @@ from runs.engine.toolkit.targets import Destination
 from runs.engine.toolkit.tool import Need, Tool, Touch
 from runs.engine.toolkit.workspace import Workspace
 from runs.engine.tools.listed import ListedTool
-from runs.engine.values import Json, JsonObject
+from runs.engine.values import Json, JsonObject, storable
 
 # These judge a container's own shape, which no reference inside it can change.
 _SHAPE_KEYWORDS = ("type", "minItems", "maxItems", "minProperties", "maxProperties", "$ref")
+# The names under which tools take the text of a file, or of a passage in one.
+FILE_TEXT = ("content", "contents", "old", "new", "oldText", "newText", "old_string", "new_string")
 _MOST_REMEMBERED = 10_000
 _passed: set[tuple[Tool, bytes]] = set()
 
@@ -40,7 +42,7 @@ class Call:
     @classmethod
     def planned(cls, step: Step, scope: Scope) -> "Call":
         tool = scope.catalog[step.tool]
-        args = references.substitute(step.args, lambda reference, _: reference.text)
+        args = references.unescaped(step.args)
         return cls(step, tool, scope, tool.defaults(step.description) | args, tuple(references.uses(step.args)))
 
     @classmethod
@@ -52,7 +54,17 @@ class Call:
         """Raises BadReference."""
         if not self.unresolved:
             return self  # with what it has already worked out
-        return replace(self, args=self.args | references.fill(self.step.args, outputs), unresolved=())
+        filled = references.fill(self.step.args, outputs, self._may_be_url)
+        return replace(self, args=self.args | filled, unresolved=())
+
+    def _may_be_url(self, where: references.Path) -> bool:
+        return self.passes_data_on and references.argument_name(where) not in FILE_TEXT
+
+    @property
+    def passes_data_on(self) -> bool:
+        """Whether its arguments are written somewhere, or sent to another program."""
+        tool = self.tool
+        return tool.side_effect or isinstance(tool, ListedTool) or tool.uses_network(self.args, self.scope.policy)
 
     @property
     def given(self) -> JsonObject:
@@ -132,6 +144,11 @@ class Call:
         return self.scope.workspace.granting((verdict.path, touch.access) for touch, verdict in self.paths)
 
     def preview(self) -> Preview | None:
+        """What the call would change, without the secrets that the file holds."""
+        preview = self._unmasked_preview()
+        return preview and Preview.model_validate(storable(preview.model_dump(), self.scope.mask))
+
+    def _unmasked_preview(self) -> Preview | None:
         written = self.files(Access.WRITE)
         if self.unresolved or self.invalid or not written:
             return None

@@ -9,10 +9,13 @@ from pydantic import BaseModel
 from runs.engine.checks.calls import argument_field
 from runs.engine.checks.findings import Code, Finding, finding
 from runs.engine.plans.graph import Graph
-from runs.engine.plans.references import Use, strings, uses
+from runs.engine.plans.references import MCP_TEXT, Use, loses_dollar, strings, uses
 from runs.engine.plans.schema import Plan, Step
+from runs.engine.policy.schema import Effect
 from runs.engine.schemas import hint, schema_at, type_words, types_of
 from runs.engine.toolkit.scope import Scope
+from runs.engine.toolkit.tool import TEXT
+from runs.engine.tools.listed import ListedTool
 from runs.engine.values import shorten
 
 _BRACKETED = re.compile(r"""[\[<{]{1,2}([^\[\]<>{}"\n]{1,200})[\]>}]{1,2}""")
@@ -44,6 +47,7 @@ def check_structure(plan: Plan, graph: Graph, scope: Scope) -> Iterator[Finding]
             yield from _unknown_fields(step.expect, step.id, "expect.")
         yield from _dependencies(step, graph)
         yield from _placeholders(step)
+        yield from _escapes(step, plan)
         for use in uses(step.args):
             if fault := _reference_fault(use, step, plan, scope):
                 yield finding(step.id, argument_field(use.where), Code.BAD_REFERENCE, fault)
@@ -84,6 +88,13 @@ def _placeholders(step: Step) -> Iterator[Finding]:
             yield finding(step.id, argument_field(where), Code.PLACEHOLDER, message)
 
 
+def _escapes(step: Step, plan: Plan) -> Iterator[Finding]:
+    for where, text in strings(step.args):
+        if "$${" in text and loses_dollar(text, plan.by_id.keys() - {step.id}):
+            message = "`$${` becomes the plain text `${`, with one `$`. To keep both, write `$$${`."
+            yield finding(step.id, argument_field(where), Code.ESCAPED_DOLLAR, message, Effect.WARN)
+
+
 def _reference_fault(use: Use, step: Step, plan: Plan, scope: Scope) -> str | None:
     reference = use.reference
     text = shorten(reference.text)
@@ -94,8 +105,10 @@ def _reference_fault(use: Use, step: Step, plan: Plan, scope: Scope) -> str | No
     source = plan.by_id[reference.step]
     if source.tool not in scope.catalog:
         return None
+    tool = scope.catalog[source.tool]
+    is_mcp_text = isinstance(tool, ListedTool) and reference.path == (MCP_TEXT,)
     try:
-        given = types_of(schema_at(scope.catalog[source.tool].output_schema(source.args), reference.path))
+        given = types_of(TEXT if is_mcp_text else schema_at(tool.output_schema(source.args), reference.path))
     except LookupError as error:
         return f"`{text}` cannot be filled in: the output of step {source.id} {error}."
     wanted = _wanted_types(use, step, scope)

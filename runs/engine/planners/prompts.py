@@ -27,7 +27,10 @@ plan what can be done and say in `explanation` what is left out.
 - `args_json` is the tool's arguments: one JSON object, written as a string.
 - Never guess a value that only an earlier step can give, and never write a stand-in for it. \
 Refer to it: `${steps.2}` is step 2's whole output and `${steps.2.items[0].path}` is a part of it. \
-A reference that is the whole value keeps its type. Write `$${` for a literal `${`.
+A reference that is the whole value keeps its type. Inside a URL it is encoded as one value. \
+Other text such as `${name}` stays as it is; only a literal `${steps.2}` needs to be written `$${steps.2}`.
+- `[secret]` stands for a hidden value, and `[cut: ...]` for the rest of a text. Never copy them into a step. \
+Change a part of a file with `edit_file`, not by writing all of it again.
 - Steps that use the same file, where one changes it, must be ordered by `depends_on`.
 - `expect` is optional. `not_empty`, `contains` (a text) or `judge` (a sentence) fails a step whose output disagrees.
 - `result` is the id of the step whose output answers the task.

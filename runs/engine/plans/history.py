@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from itertools import count
 
 from runs.engine.plans.references import repoint, uses
@@ -9,14 +10,20 @@ from runs.engine.plans.schema import Plan, Step
 from runs.engine.values import JsonObject
 
 
+class Fate(Enum):
+    DONE = auto()
+    SKIPPED = auto()
+    IN_DOUBT = auto()  # an error can come after the work, or after half of it
+
+
 @dataclass(frozen=True)
 class PastEffect:
-    """A side effect that was done or skipped."""
+    """A side effect that was done, was skipped, or may have happened."""
 
     step: int
     tool: str
     args: JsonObject
-    skipped: bool
+    fate: Fate
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,26 @@
 """References to earlier outputs: `${steps.2}`, `${steps.2.items[0].path}`."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass
 
+from runs.engine.plans.urls import is_url, join_url
 from runs.engine.values import Json, as_text, place
 
 Path = tuple[str | int, ...]
 
-# `${HOME}` is ordinary text. Only what looks like an attempt at a reference is taken as one.
+# An MCP tool's text is kept beside its structured content. Content that is no object has to be wrapped for that.
+MCP_TEXT, MCP_VALUE = "_mcp_text", "_mcp_value"
+
+# `${HOME}` is ordinary text. Only what begins like a reference is looked at more closely.
 _TOKEN = re.compile(r"\$\$\{|\$\{\s{0,8}(?i:steps?)(?![A-Za-z_]{2})[^{}\n]{0,500}\}?")
 _REFERENCE = re.compile(r"\$\{steps\.([0-9]{1,9})((?:\.[^.\[\]]+|\[[0-9]{1,9}\])*)\}")
+# No programming language has `${step.2}` or `${step 2}`, so these are slips wherever they stand.
+_SLIP = re.compile(r"\$\{\s*steps?\s*(?:\.\s*|[\s#]+)[0-9]", re.IGNORECASE)
+# `${step2}`, `${steps[2]}`, `${step.output}` and `${steps.summary}` are slips in prose, but also valid JavaScript.
+_SLIP_OR_CODE = re.compile(r"\$\{\s*[Ss]tep(?:s?[_\[:-]?[0-9]|\.(?:output|result)\b|s\.(?!length\b|size\b)[\w.]+\s*\})")
+_BACKTICK = re.compile(r"(?<![`\\])`(?!`)")
+_NEEDS_ESCAPE = re.compile(r"(?<=\$)\$\{|\$\{(?=\s{0,8}(?i:step))")
 _PART = re.compile(r"\.([^.\[\]]+)|\[([0-9]+)\]")
 
 
@@ -39,11 +49,26 @@ class Use:
 def split(text: str) -> list[str | Reference]:
     """A string as its literal pieces and its references."""
     pieces: list[str | Reference] = []
-    position = 0
+    position = counted = backticks = 0
     for token in _TOKEN.finditer(text):
-        pieces += [text[position : token.start()], "${" if token[0] == "$${" else _parse(token[0])]
+        backticks += len(_BACKTICK.findall(text, counted, token.start()))
+        counted = token.start()
+        if token[0] == "$${":
+            pieces += [text[position : token.start()], "${"]
+        elif _is_meant_as_reference(token, is_in_code=backticks % 2 == 1):
+            pieces += [text[position : token.start()], _parse(token[0])]
+        else:
+            continue
         position = token.end()
     return [piece for piece in (*pieces, text[position:]) if piece]
+
+
+def _is_meant_as_reference(token: re.Match[str], *, is_in_code: bool) -> bool:
+    """JavaScript has `${...}` only between backticks."""
+    runs_into_reference = token[0].endswith("$") and token.string.startswith("{steps.", token.end())
+    is_whole_value = token[0] == token.string and token[0].lower() != "${step}"
+    is_slip = _SLIP.match(token[0]) or (not is_in_code and _SLIP_OR_CODE.match(token[0]))
+    return bool(is_slip or is_whole_value or runs_into_reference)
 
 
 def _parse(text: str) -> Reference:
@@ -61,6 +86,11 @@ def strings(value: Json, where: Path = ()) -> Iterator[tuple[Path, str]]:
             yield from strings(item, (*where, key))
 
 
+def argument_name(where: Path) -> str:
+    """The nearest name above a value, which for an item of a list is the list's."""
+    return next((part for part in reversed(where) if isinstance(part, str)), "")
+
+
 def uses(args: Json) -> Iterator[Use]:
     for where, text in strings(args):
         pieces = split(text)
@@ -75,14 +105,9 @@ def _each_string(value: Json, convert: Callable[[str, Path], Json], where: Path 
     return convert(value, where) if isinstance(value, str) else value
 
 
-def substitute(args: Json, replace: Callable[[Reference, Path], Json]) -> Json:
-    """One pass over the arguments: what `replace` returns is never looked at again."""
-
-    def filled(text: str, where: Path) -> Json:
-        parts = [replace(piece, where) if isinstance(piece, Reference) else piece for piece in split(text)]
-        return parts[0] if len(parts) == 1 else "".join(map(as_text, parts))
-
-    return _each_string(args, filled)
+def unescaped(args: Json) -> Json:
+    """The arguments as far as they are known: escapes are undone, and references stay as they are written."""
+    return _each_string(args, lambda text, _: "".join(p if isinstance(p, str) else p.text for p in split(text)))
 
 
 def repoint(args: Json, ids: Mapping[int, int]) -> Json:
@@ -95,22 +120,60 @@ def repoint(args: Json, ids: Mapping[int, int]) -> Json:
     return _each_string(args, lambda text, _: _TOKEN.sub(moved, text))
 
 
-def fill(args: Json, outputs: Mapping[int, Json]) -> Json:
-    def look_up(reference: Reference, where: Path) -> Json:
-        if reference.step is None or reference.step not in outputs:
-            raise BadReference(f"`{reference.text}` names a step that left no output.", where)
-        value = outputs[reference.step]
-        for depth, part in enumerate(reference.path, 1):
-            is_item = isinstance(value, list) and isinstance(part, int) and part < len(value)
-            if not is_item and not (isinstance(value, dict) and part in value):
-                missing = place(reference.path[:depth])
-                raise BadReference(f"The output of step {reference.step} has no `{missing}`.", where)
-            value = value[part]
-        return value
+def look_up(reference: Reference, where: Path, outputs: Mapping[int, Json]) -> Json:
+    """Raises BadReference."""
+    if reference.step is None or reference.step not in outputs:
+        raise BadReference(f"`{reference.text}` names a step that left no output.", where)
+    value = _referred_to(outputs[reference.step], reference.path)
+    for depth, part in enumerate(reference.path, 1):
+        is_item = isinstance(value, list) and isinstance(part, int) and part < len(value)
+        if not is_item and not (isinstance(value, dict) and part in value):
+            missing = place(reference.path[:depth])
+            raise BadReference(f"The output of step {reference.step} has no `{missing}`.", where)
+        value = value[part]
+    return value
 
-    return substitute(args, look_up)
+
+def _referred_to(output: Json, path: Path) -> Json:
+    """A reference means an MCP tool's structured content, unless it asks for the text by name."""
+    if not isinstance(output, dict) or MCP_TEXT not in output or path[:1] == (MCP_TEXT,):
+        return output
+    return output.get(MCP_VALUE, {name: value for name, value in output.items() if name != MCP_TEXT})
+
+
+def fill(args: Json, outputs: Mapping[int, Json], may_be_url: Callable[[Path], bool] = lambda _: False) -> Json:
+    """The arguments with the outputs in them, in one pass: an output is never searched for references.
+
+    Raises BadReference.
+    """
+
+    def filled(text: str, where: Path) -> Json:
+        parts = [(p, False) if isinstance(p, str) else (look_up(p, where, outputs), True) for p in split(text)]
+        if len(parts) == 1:
+            return parts[0][0]
+        pieces = [(as_text(value), is_output) for value, is_output in parts]
+        if not (pieces and may_be_url(where) and is_url(argument_name(where), pieces)):
+            return "".join(piece for piece, _ in pieces)
+        try:
+            return join_url(pieces)
+        except ValueError as error:
+            raise BadReference(f"{error}, so `{place(where)}` would lead somewhere else.", where) from None
+
+    return _each_string(args, filled)
 
 
 def escape(text: str) -> str:
     """Text that stays literal when it is put in an argument."""
-    return text.replace("${", "$${")
+    return _NEEDS_ESCAPE.sub("$${", text)
+
+
+def loses_dollar(text: str, steps: Container[int]) -> bool:
+    """Whether it holds a `$${` that its author may have meant as a dollar sign and then something else.
+
+    That is so in JavaScript's `$${price}`, and before a reference to one of `steps`.
+    """
+    for escaped in re.finditer(r"(?<!\$)\$(?=\$\{)", text):
+        reference = _REFERENCE.match(text, escaped.end())
+        if reference is None or int(reference[1]) in steps:
+            return True
+    return False

@@ -3,10 +3,12 @@
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from runs.engine.llm.model import Ask, Request, Turn
+from runs.engine.marks import is_cut
 from runs.engine.plans.references import strings
 from runs.engine.plans.schema import Expect
+from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.tool import schema_of
-from runs.engine.tools.synthesize import PART_BYTES
+from runs.engine.tools.material import PART_BYTES, condensed
 from runs.engine.values import Json, as_text, dumps, shorten
 
 _SYSTEM = (
@@ -33,8 +35,19 @@ async def unmet(expect: Expect, output: Json, ask: Ask | None) -> str | None:
         return None
     if ask is None:
         return "The expectation needs a model to judge it, and there is none."
-    sample = texts[0].encode()[:PART_BYTES].decode("utf-8", "ignore")
-    turn = Turn(role="user", content=dumps({"output": sample, "claim": expect.judge}))
+    if is_cut(output):
+        return "The expectation cannot be judged, because only the first 1 MB of the output was kept."
+    return await _unmet_claim(expect.judge, texts[0], ask)
+
+
+async def _unmet_claim(claim: str, output: str, ask: Ask) -> str | None:
+    whole = [("the output", output)]
+    try:
+        read = await condensed(ask, f"whether this claim holds, for it or against it: {claim}", whole, PART_BYTES)
+    except ToolError as error:
+        return f"The expectation could not be judged. {error}"
+    shown = {"output": output} if read is whole else {"notes_on_each_part_of_the_output": [text for _, text in read]}
+    turn = Turn(role="user", content=dumps(shown | {"claim": claim}))
     request = Request(role="fast", system=_SYSTEM, turns=(turn,), max_tokens=4_000, reply_schema=schema_of(_Judgement))
     try:
         judgement = _Judgement.model_validate_json((await ask("expect", request)).text)

@@ -38,9 +38,12 @@ def stem(word: str) -> str:
 
 
 def extract(instruction: str, inputs: Sequence[Input], max_words: int) -> str:
-    lines = list(dict.fromkeys(line for each in inputs for line in _lines(each) if re.search(r"\w", line.text)))
-    if not lines:
+    if not inputs:
+        return "This step waits for no other, so it was given nothing to sum up."
+    found = list(dict.fromkeys(line for each in inputs for line in _lines(each) if line.text))
+    if not found:
         return "The earlier steps found nothing to sum up."
+    lines = [line for line in found if re.search(r"\w", line.text)] or found
     chosen, room = [], max_words - len(NOTE.split())
     sources: set[str] = set()
     for index in _ranked(lines, [stem(word) for word in key_words(instruction)]):
@@ -58,7 +61,9 @@ def extract(instruction: str, inputs: Sequence[Input], max_words: int) -> str:
 
 def _lines(source: Input) -> Iterator[_Line]:
     items = source.output.get("items") if isinstance(source.output, dict) else None
-    if isinstance(items, list) and all(isinstance(item, dict) and "path" in item for item in items):
+    # Another tool's answer can have `items` too, with more to say beside them.
+    is_listing = isinstance(items, list) and (items or source.output.keys() <= {"items", "truncated"})
+    if items is not None and is_listing and all(isinstance(item, dict) and "path" in item for item in items):
         for item in items:
             if "text" in item:
                 yield _Line(str(item["path"]), item.get("line"), shorten(str(item["text"]), 300))

@@ -1,0 +1,67 @@
+"""A mark that stands for something left out, such as `[secret]`, must not be written or sent in its place."""
+
+from collections.abc import Collection, Iterator, Mapping
+
+from runs.engine.checks.findings import Code, Finding, finding
+from runs.engine.checks.planned import Call
+from runs.engine.marks import WITHHELD, holds_clip, holds_mark, holds_mask
+from runs.engine.plans import references
+from runs.engine.policy.schema import Effect
+from runs.engine.toolkit.errors import ToolError
+from runs.engine.toolkit.paths import Access
+from runs.engine.values import CUT_MARK, MASK, Json, as_text
+
+EDIT_IN_PLACE = "To change a file that holds a secret, use `edit_file` on another passage, or append to it."
+_SHOWN_ON_PAGES = (MASK, CUT_MARK.strip(), "[content removed]")
+
+
+def marks_in_arguments(call: Call) -> Iterator[Finding]:
+    # As the plan has them: the marks in an output are judged by where that output came from.
+    for name, value in (call.sent | call.step.args).items():
+        text, field = as_text(value), f"args.{name}"
+        if WITHHELD in text:
+            message = (
+                f"`{WITHHELD}` stands for a secret, which a plan cannot hold, and would be used in its place. "
+                f"Take it out. If you mean the characters `{MASK}` themselves, type those."
+            )
+            yield finding(call.step.id, field, Code.HIDDEN_VALUE, message)
+        elif call.passes_data_on and holds_clip(text):
+            message = "This is a copy of a text that was cut short. Refer to the step's output instead of copying it."
+            yield finding(call.step.id, field, Code.HIDDEN_VALUE, message)
+        elif call.passes_data_on and (mark := next((each for each in _SHOWN_ON_PAGES if each in text), None)):
+            message = f"`{mark}` is passed on as these very characters. If it hides something, that is not put back."
+            yield finding(call.step.id, field, Code.HIDDEN_VALUE, message, Effect.WARN)
+
+
+def mask_over_secret(call: Call) -> Iterator[Finding]:
+    """Wherever the mask came from, the stored diff would show the secret and the mask as the same text."""
+    masked = [name for name, value in call.sent.items() if holds_mask(value)] if call.tool.side_effect else []
+    for path in call.files(Access.WRITE) if masked else ():
+        if _holds_secret(call, path):
+            message = f"`{path}` holds a secret, and this would write `{MASK}` into it. {EDIT_IN_PLACE}"
+            yield finding(call.step.id, f"args.{masked[0]}", Code.HIDDEN_VALUE, message)
+
+
+def _holds_secret(call: Call, path: str) -> bool:
+    try:
+        text = call.workspace.read(path, Access.WRITE).text
+    except ToolError:
+        return False
+    return call.scope.mask(text).count(MASK) > text.count(MASK)
+
+
+def marks_in_outputs(call: Call, outputs: Mapping[int, Json], verbatim: Collection[int]) -> str | None:
+    """Why a planned call may not be given the outputs that it refers to. Raises BadReference.
+
+    `verbatim` are the steps whose outputs hold a mark only as their own text.
+    """
+    for use in call.unresolved if call.passes_data_on else ():
+        step = use.reference.step
+        if step not in verbatim and holds_mark(value := references.look_up(use.reference, use.where, outputs)):
+            if holds_mask(value):
+                return (
+                    f"The output of step {step} has `{MASK}` in place of a secret, and that is never written or sent. "
+                    + EDIT_IN_PLACE
+                )
+            return f"The output of step {step} holds a text that was cut short, and a part is never written or sent."
+    return None

@@ -1,0 +1,72 @@
+"""Denied files in the arguments of an MCP tool, where the policy does not say which arguments are paths."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import unquote
+
+from runs.engine.checks.findings import Code, Finding, finding
+from runs.engine.checks.planned import Call
+from runs.engine.deadline import check_time
+from runs.engine.plans import references
+from runs.engine.toolkit.paths import Access, PathRules
+from runs.engine.tools.listed import ListedTool
+from runs.engine.values import Json, shorten
+
+_PATH_NAME = re.compile(
+    r"(?:path|file|file_?name|dir|directory|folder|source|src|destination|dest|target|attachment)s?$", re.IGNORECASE
+)
+_FILE_URL = re.compile(r"file:(?://[^/]*)?([^?#]*)", re.IGNORECASE)
+_OTHER_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://")
+_LONGEST_PATH = 4_096
+
+
+def denied_files(call: Call) -> Iterator[Finding]:
+    tool, policy = call.tool, call.scope.policy
+    if not isinstance(tool, ListedTool):
+        return
+    declared, is_declared = tool.path_arguments(policy), tool.reach_is_known(policy)
+    if is_declared and not declared:
+        return  # the policy says that it takes no path
+    not_yet_known = {use.where for use in call.unresolved}
+    others = {name: value for name, value in call.args.items() if name not in declared}
+    for where, text in (*references.strings(others), *_keys(others)):
+        check_time()
+        is_named_path = _PATH_NAME.search(references.argument_name(where)) is not None
+        # Where the policy names some path arguments, only a name such as `files` suggests that it has missed one.
+        if where in not_yet_known or (is_declared and not is_named_path):
+            continue
+        if reason := _denial(text.strip(), call.scope.workspace.rules, is_named_path=is_named_path):
+            message = f"`{shorten(text, 120)}` is the path of a file that no tool may use. {reason}"
+            yield finding(call.step.id, f"args.{where[0]}", Code.PATH_DENIED, message)
+
+
+def _keys(value: Json, where: references.Path = ()) -> Iterator[tuple[references.Path, str]]:
+    """The keys inside arguments, as in `files: {".env": "..."}`."""
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if where and isinstance(key, str):
+                yield where, key
+            yield from _keys(item, (*where, key))
+
+
+def _denial(text: str, rules: PathRules, *, is_named_path: bool) -> str | None:
+    if file_url := _FILE_URL.match(text):
+        text, is_named_path = unquote(file_url[1]), True
+    if not text or len(text) > _LONGEST_PATH or re.search(r"[\0\n]", text) or _OTHER_URL.match(text):
+        return None
+    named = rules.root / os.path.expanduser(text.replace("\\", "/"))  # noqa: PTH111  (Path's own can raise)
+    # "Rotate server.pem" and "user.key" match the patterns too, but are not paths unless such a file exists.
+    has_form_of_path = not re.search(r"\s", text) and re.search(r"^\.|[/\\]", text)
+    if not (is_named_path or has_form_of_path or os.path.lexists(named)):
+        return None
+    verdict = rules.judge(str(named), Access.READ)
+    if verdict.refusal != "outside":
+        return verdict.message if verdict.refusal == "denied" else None
+    # A server is not confined to the workspace. Out there a file is judged by its name, and by its link's target.
+    real = Path(os.path.realpath(named))
+    if rules.is_protected(real):
+        return "It belongs to agentui itself."
+    by_name = (rules.judge(os.path.normpath(each).lstrip("/"), Access.READ) for each in (named, real))
+    return next((each.message for each in by_name if each.refusal == "denied"), None)
