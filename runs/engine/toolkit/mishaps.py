@@ -29,7 +29,8 @@ def mishaps(path: str, before: str, after: str, given: str) -> Iterator[str]:
         yield f"All of the file's text would be lost ({_length(before)})."
     elif len(before) - len(after) > max(len(after), _SMALLEST_LOSS):
         share = 100 * (len(before) - len(after)) // len(before)
-        yield f"Most of the file would be lost: {_length(before)} would become {_length(after)}, with {share}% less text."
+        lengths = f"{_length(before)} would become {_length(after)}"
+        yield f"Most of the file would be lost: {lengths}, with {share}% less text."
     if len(after) < len(before) and _OMISSION.search(given) and not _OMISSION.search(before):
         yield "The new text says that a part is unchanged, in place of that part. Those words would be written instead."
 

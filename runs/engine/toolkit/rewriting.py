@@ -35,9 +35,9 @@ def find_passages(raw: str, wanted: str) -> Iterator[tuple[int, int]]:
     while (found := text.find(wanted, found + 1)) >= 0:
         if _PART_OF_A_LETTER.match(text, found + len(wanted)):
             continue
-        start, end = _place_in(raw, found), _place_in(raw, found + len(wanted))
-        if start is not None and end is not None:
-            yield start, end
+        start = _place_in(raw, found)
+        if start is not None and (length := _place_in(raw[start:], len(wanted))) is not None:
+            yield start, start + length
 
 
 def _comparable(text: str) -> str:
