@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 
 from runs.engine.checks.planned import Call
 from runs.engine.plans.references import escape
+from runs.engine.policy.patterns import composed
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.walk import walk
@@ -48,11 +49,11 @@ class Choices:
 def allowed_files(workspace: Workspace, named: NamedFile, query: str) -> Choices:
     """Those with all the query's words in their path; first those most like the one that the step names."""
     try:
-        paths = [entry.path for entry in islice(walk(workspace, gitignore=True), _MOST_SEARCHED)]
+        paths = [entry.path for entry in islice(walk(workspace), _MOST_SEARCHED)]
     except ToolError:
         paths = []
-    words, wanted = query.casefold().split(), named.path[-200:]
-    matches = (path for path in paths if all(word in path.casefold() for word in words))
+    words, wanted = composed(query).casefold().split(), named.path[-200:]
+    matches = (path for path in paths if all(word in composed(path).casefold() for word in words))
     found = [path for path in matches if not any(workspace.rules.judge(path, a).refusal for a in named.accesses)]
     name = PurePosixPath(wanted).name
     found.sort(key=lambda path: PurePosixPath(path).name != name)

@@ -14,7 +14,7 @@ from runs.engine.plans.unreadable import Unreadable
 from runs.engine.policy.patterns import Patterns
 from runs.engine.schemas import breaches, schema_fault
 from runs.engine.toolkit.errors import ToolError
-from runs.engine.tools import search
+from runs.engine.tools import line_search
 from runs.engine.values import CUT_MARK, bounded, storable
 from tests.engine.helpers import check, found, put, read, run, scope_of, seeded, step
 from tests.support.capped import capped
@@ -86,7 +86,7 @@ SCHEMAS = {
     "additionalProperties": ({"additionalProperties": False, "patternProperties": {SLOW: {}}}, {NAME: 1}),
     "unevaluatedProperties": ({"unevaluatedProperties": False, "patternProperties": {SLOW: {}}}, {NAME: 1}),
     "unevaluatedItems": ({"unevaluatedItems": False, "items": True}, [0] * 400_000),
-    "repeats": ({"pattern": "((a{1000}){1000}){1000}"}, "a"),
+    "repeats": ({"pattern": "(?i)((a{1000}){1000}){1000}"}, "a"),
     "references": ({"$ref": "#/$defs/d0", "$defs": DOUBLING}, 1),
     "anyOf": ({"anyOf": [False] * 50_000}, "x" * 900_000),
     "oneOf": ({"oneOf": [False] * 50_000}, "x" * 900_000),
@@ -140,7 +140,7 @@ def test_a_plan_with_many_slow_steps_is_blocked_once(root, impatient, monkeypatc
 
 
 def test_a_slow_search_is_stopped(root, monkeypatch):
-    monkeypatch.setattr(search, "_LINE_SECONDS", 0.1)
+    monkeypatch.setattr(line_search, "_LINE_SECONDS", 0.1)
     scope = scope_of(put(root, {"a.txt": NAME}))
     assert "takes too long" in refusal_of(run, scope, "search", query=SLOW, regex=True, error=ToolError)
 
@@ -172,7 +172,7 @@ def paths_of(*pieces):
 def test_path_patterns_match_what_the_library_matches(patterns, paths):
     lines = ["".join(pattern) for pattern in patterns]
     ours, theirs = Patterns(lines), GitIgnoreSpec.from_lines(lines, backend="simple")
-    assert [ours.decide(path) for path in paths] == [theirs.check_file(path).include for path in paths]
+    assert [bool(ours.match(path)) for path in paths] == [theirs.match_file(path) for path in paths]
 
 
 @pytest.mark.parametrize("keyword", ["anyOf", "oneOf"])

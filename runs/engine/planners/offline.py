@@ -11,6 +11,7 @@ from runs.engine.planners.remaining import in_place
 from runs.engine.plans.reader import read_plan
 from runs.engine.plans.references import escape
 from runs.engine.plans.schema import Plan
+from runs.engine.policy.patterns import composed
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
@@ -86,11 +87,11 @@ def _search_for(terms: list[str]) -> JsonObject:
 
 def _understand(text: str, scope: Scope) -> _Wishes:
     try:
-        known = [entry.path for entry in islice(walk(scope.workspace, gitignore=True), _MAX_FILES_KNOWN)]
+        known = [entry.path for entry in islice(walk(scope.workspace), _MAX_FILES_KNOWN)]
     except ToolError as error:
         raise PlanningFailed(f"The workspace cannot be read. {error}") from None
     wishes = _Wishes()
-    for clause in _CLAUSE_END.split(text):
+    for clause in _CLAUSE_END.split(composed(text)):
         negation = _NEGATION.search(clause)
         if saving := _WANTS_FILE.search(clause):
             wishes.wants_file = not (negation and negation.start() < saving.start())
@@ -126,7 +127,7 @@ def _as_file(name: str, known: list[str], scope: Scope) -> str | None:
         return name
     if kind := scope.workspace.kind(verdict.path):
         return verdict.path if kind == "file" else None
-    elsewhere = (path for path in known if PurePosixPath(path).name.casefold() == name.casefold())
+    elsewhere = (path for path in known if composed(PurePosixPath(path).name).casefold() == name.casefold())
     return next(elsewhere, name if _SURELY_FILE.search(name) else None)
 
 

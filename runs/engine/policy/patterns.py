@@ -13,6 +13,7 @@ _LONGEST = 1_000
 _STAR = re.compile(r"\[\^/\]\*((?:\[\^/\](?![*+])|[^/])*?)(?=\[\^/\]\*)")
 _LEADING_FOLDERS = re.compile(r"^\^\(\?:\.\+/\)\?(.*?)(?=\(\?:/\.\+\)\?)")
 _FOLDERS = re.compile(r"\(\?:/\.\+\)\?(.*?)(?=\(\?:/\.\+\)\?)")
+_GROUP_NAME = re.compile(r"\(\?P<\w+>")
 
 
 def composed(text: str) -> str:
@@ -43,24 +44,26 @@ class Patterns:
         self._ignore_case = ignore_case
         self._lines = [line for line in lines if line]
         try:
-            self._spec = GitIgnoreSpec([_QuickPattern(self._fold(line)) for line in self._lines], backend="simple")
+            patterns = [_QuickPattern(self._fold(line)) for line in self._lines]
         except (ValueError, re.error) as error:
             raise ValueError(f"has a pattern that cannot be used: {error}") from None
+        self._spec = GitIgnoreSpec(patterns, backend="simple")
+        # Most paths fit no pattern, and one expression tells that several times faster than asking each.
+        expressions = (_GROUP_NAME.sub("(?:", pattern.regex.pattern) for pattern in patterns if pattern.regex)
+        self._any = re.compile("|".join(expressions))
 
     def _fold(self, text: str) -> str:
         text = composed(text)
         # A pattern's wildcards do not cross a line break, though a file name can hold one.
         return (text.casefold() if self._ignore_case else text).replace("\n", "\ufffd")
 
-    def match(self, path: str) -> str | None:
-        """The pattern that covers the path, if any."""
-        result = self._spec.check_file(self._fold(path))
-        return self._lines[result.index] if result.include and result.index is not None else None
+    def match(self, path: str, *, or_folder: bool = False) -> str | None:
+        """The pattern that covers the path, if any.
 
-    def match_file_or_folder(self, path: str) -> str | None:
-        """Like `match`, but `build/` also covers `build` itself, unless a `!` pattern exempts that very name."""
-        return self.match(path + "/") if self.decide(path) is None else self.match(path)
-
-    def decide(self, path: str) -> bool | None:
-        """True if covered, False if a `!` pattern exempts it, None if no pattern speaks of it."""
-        return self._spec.check_file(self._fold(path)).include
+        With `or_folder`, `build/` also covers `build` itself, unless a `!` pattern exempts that very name.
+        """
+        name = self._fold(path)
+        for spelling in (name, f"{name}/") if or_folder else (name,):
+            if self._any.search(spelling) and (result := self._spec.check_file(spelling)).index is not None:
+                return self._lines[result.index] if result.include else None
+        return None

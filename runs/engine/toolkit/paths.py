@@ -101,9 +101,9 @@ class PathRules:
             return None
         secret = credential_file(path)
         reason = f" Such files hold {secret.holds}." if secret else ""
-        if pattern := self._deny.match_file_or_folder(path):
+        if pattern := self._deny.match(path, or_folder=True):
             return f"The policy denies `{pattern}` (paths.deny).{reason} {_ADVICE}"
-        if secret and not self._allowed_secrets.match_file_or_folder(path):
+        if secret and not self._allowed_secrets.match(path, or_folder=True):
             return (
                 f"The policy denies `{secret.pattern}` (credential files).{reason} {_ADVICE} "
                 "If this one holds no secret, an admin can name it in paths.allow_secrets."

@@ -1,82 +1,121 @@
-"""Listing the files of a workspace."""
+"""Going through the files of a workspace: those that git does not ignore, less those that plans may not read."""
 
 import os
-from collections import deque
-from collections.abc import Iterator
+import posixpath
+import re
+import stat
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import PurePosixPath
+from itertools import groupby
 
 from runs.engine.policy.patterns import Patterns
-from runs.engine.text import NotText, decode, repair
-from runs.engine.toolkit.errors import ToolError
+from runs.engine.text import repair
+from runs.engine.toolkit import git
+from runs.engine.toolkit.fingerprints import TO_READ
+from runs.engine.toolkit.links import files_below
 from runs.engine.toolkit.paths import Access
-from runs.engine.toolkit.workspace import MissingFile, Workspace
+from runs.engine.toolkit.workspace import MAX_FILE_BYTES, MissingFile, Workspace
 
-_Ignores = tuple[tuple[str, Patterns], ...]
+# The folders that a glob spells out before its first wildcard.
+_LEADING_FOLDERS = re.compile(r"/?([^*?\[\\]+?)(?:/[^/]*[*?\[\\].*|/?)")
 
 
 @dataclass(frozen=True)
 class Entry:
     path: str
     size: int
+    resolved: str  # differs from `path` for a symbolic link
 
 
-def walk(workspace: Workspace, given: str = ".", *, gitignore: bool = False) -> Iterator[Entry]:
-    """The files that plans may read, shallow ones first. Links to folders are not followed."""
+def walk(workspace: Workspace, given: str = ".", glob: str | None = None, *, gitignore: bool = True) -> Iterator[Entry]:
+    """The files below a folder, shallow ones first. Links to folders are not followed.
+
+    An ignored folder is gone through only if `given` names it, or `glob` starts with it.
+    """
     start = workspace.resolve(given, Access.LIST)
     if workspace.kind(start) != "folder":
         raise MissingFile(f"There is no folder `{start}` in the workspace.")
-    ignores: _Ignores = ()
-    for parent in reversed(PurePosixPath(start).parents) if gitignore else ():
-        ignores += _ignores(workspace, str(parent))
-    queue = deque([(start, ignores)])
-    while queue:
-        folder, ignores = queue.popleft()
-        ignores += _ignores(workspace, folder) if gitignore else ()
-        for entry in _entries(workspace, folder):
-            path = PurePosixPath(folder, entry.name).as_posix()
-            with suppress(OSError):
-                if entry.is_dir(follow_symlinks=False):
-                    if not _ignored(path + "/", ignores) and not workspace.rules.judge(path, Access.LIST).refusal:
-                        queue.append((path, ignores))
-                elif entry.is_file() and not _ignored(path, ignores) and _readable(workspace, path):
-                    yield Entry(path, entry.stat().st_size)
+    paths = _paths(workspace, start)
+    if glob:
+        paths = _matching(workspace, start, glob.removeprefix("./"), paths)
+    by_folder = defaultdict(set)
+    # A name that is not Unicode, or holds a backslash, cannot be named in a plan.
+    for path in (path for path in paths if "\\" not in path and (path.isascii() or repair(path) == path)):
+        by_folder[_folder_of(path)].add(path)
+    for folder in sorted(by_folder, key=lambda folder: (folder.count("/"), folder.split("/"))):
+        yield from _entries(workspace, sorted(by_folder[folder]))
 
 
-def _readable(workspace: Workspace, path: str) -> bool:
-    return not workspace.rules.judge(path, Access.READ).refusal
+def contents(workspace: Workspace, entries: Iterable[Entry]) -> Iterator[tuple[Entry, bytes | None]]:
+    """Each entry of a walk with its bytes, or with None if it is too large or cannot be read."""
+    for _, group in groupby(entries, key=lambda entry: _folder_of(entry.resolved)):
+        siblings = list(group)
+        try:
+            with workspace.parent(siblings[0].resolved) as folder:
+                yield from ((entry, _read(folder, entry)) for entry in siblings)
+        except OSError:
+            yield from ((entry, None) for entry in siblings)
 
 
-def _entries(workspace: Workspace, folder: str) -> list[os.DirEntry[str]]:
+def _read(folder: int, entry: Entry) -> bytes | None:
+    if entry.size > MAX_FILE_BYTES:
+        return None
     try:
-        with os.scandir(workspace.rules.root / folder) as entries:
-            # A name that is not Unicode, or holds a backslash, cannot be named in a plan.
-            usable = (e for e in entries if repair(e.name) == e.name and "\\" not in e.name)
-            return sorted(usable, key=lambda entry: entry.name)
+        handle = os.open(_name_of(entry.resolved), TO_READ, dir_fd=folder)
+        try:
+            return os.read(handle, entry.size)
+        finally:
+            os.close(handle)
     except OSError:
-        return []
+        return None
 
 
-def _ignores(workspace: Workspace, folder: str) -> _Ignores:
-    try:
-        with workspace.open(PurePosixPath(folder, ".gitignore").as_posix()) as file:
-            lines = decode(file.read(1_000_000)).text.split("\n")
-    except (ToolError, NotText):
-        return ()
-    return (("" if folder == "." else folder + "/", Patterns(filter(_is_pattern, lines))),)
+def _folder_of(path: str) -> str:
+    return path[: path.rfind("/") + 1]
 
 
-def _is_pattern(line: str) -> bool:
-    try:
-        Patterns([line])
-    except ValueError:
-        return False  # git passes over such a line too
-    return True
+def _name_of(path: str) -> str:
+    return path.rpartition("/")[2]
 
 
-def _ignored(path: str, ignores: _Ignores) -> bool:
-    for folder, patterns in reversed(ignores):
-        if (decision := patterns.decide(path.removeprefix(folder))) is not None:
-            return decision
-    return False
+def _paths(workspace: Workspace, start: str) -> list[str]:
+    """The paths below a folder that was asked for, which is therefore gone through even if git ignores it."""
+    root = workspace.rules.root
+    if not git.has_git():
+        return list(files_below(root, start))
+    names = git.unignored_files(root, root / start)
+    if start == ".":
+        return names
+    return [f"{start}/{name}" for name in names] or list(files_below(root, start))
+
+
+def _matching(workspace: Workspace, start: str, glob: str, paths: list[str]) -> list[str]:
+    """People write a glob from the folder or from the workspace's root, so it is tried both ways."""
+    named = _LEADING_FOLDERS.fullmatch(glob)
+    for place in {named[1], f"{start}/{named[1]}"} if named else ():
+        verdict = workspace.rules.judge(place, Access.LIST)
+        is_file = workspace.kind(verdict.path) == "file"
+        folder = posixpath.dirname(verdict.path) if is_file else verdict.path
+        if not verdict.refusal and folder and (start == "." or folder.startswith(f"{start}/")):
+            paths = [*paths, *_paths(workspace, folder)] if workspace.kind(folder) == "folder" else paths
+    wanted, base = Patterns([glob]), f"{start}/"
+    return [path for path in paths if wanted.match(path) or (start != "." and wanted.match(path.removeprefix(base)))]
+
+
+def _entries(workspace: Workspace, siblings: list[str]) -> Iterator[Entry]:
+    # What git tracks may since have been deleted, or replaced by a folder or a link.
+    with suppress(OSError), workspace.parent(siblings[0]) as folder:
+        for path in siblings:
+            try:
+                found = os.stat(_name_of(path), dir_fd=folder, follow_symlinks=False)
+                if stat.S_ISLNK(found.st_mode):
+                    verdict = workspace.rules.judge(path, Access.READ)
+                    found = os.stat(_name_of(path), dir_fd=folder)
+                else:
+                    verdict = workspace.rules.judge_resolved(path, Access.READ, found)
+            except OSError:
+                continue
+            if stat.S_ISREG(found.st_mode) and not verdict.refusal:
+                yield Entry(path, found.st_size, verdict.path)

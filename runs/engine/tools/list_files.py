@@ -19,23 +19,12 @@ MAX_LISTED = 1_000
 T = TypeVar("T")
 
 
-async def scan(
-    workspace: Workspace,
-    folder: str,
-    glob: str | None,
-    use: Callable[[Iterator[Entry]], T],
-    *,
-    gitignore: bool,
-) -> T:
+async def scan(workspace: Workspace, folder: str, glob: str | None, use: Callable[[Iterator[Entry]], T]) -> T:
     """Give `use` a folder's files, in a thread that stops when the step is cancelled."""
     stopped = threading.Event()
 
     def work() -> T:
-        base = workspace.resolve(folder, Access.LIST) + "/"
-        wanted = Patterns([glob.removeprefix("./")] if glob else ["**"])
-        entries = takewhile(lambda _: not stopped.is_set(), walk(workspace, folder, gitignore=gitignore))
-        # People write a glob from the folder or from the workspace's root.
-        return use(e for e in entries if wanted.match(e.path.removeprefix(base)) or wanted.match(e.path))
+        return use(takewhile(lambda _: not stopped.is_set(), walk(workspace, folder, glob)))
 
     try:
         return await asyncio.to_thread(work)
@@ -69,7 +58,9 @@ class Listing(BaseModel):
 
 class ListFiles(BuiltIn[ListArguments]):
     name = "list_files"
-    description = "List the files in a folder of the workspace."
+    description = (
+        "List the files in a folder of the workspace. What git ignores is left out, unless you name its folder."
+    )
     arguments = ListArguments
     output = schema_of(Listing)
 
@@ -80,12 +71,6 @@ class ListFiles(BuiltIn[ListArguments]):
         return path_touch(args, Access.LIST, must_exist=True)
 
     async def run(self, args: ListArguments, context: ToolContext) -> Listing:
-        found = await scan(
-            context.workspace,
-            args.path,
-            args.glob,
-            lambda files: [*islice(files, MAX_LISTED + 1)],
-            gitignore=False,
-        )
+        found = await scan(context.workspace, args.path, args.glob, lambda files: [*islice(files, MAX_LISTED + 1)])
         items = [Listed(path=entry.path, size=entry.size) for entry in found[:MAX_LISTED]]
         return Listing(items=sorted(items, key=lambda item: item.path), truncated=len(found) > MAX_LISTED)

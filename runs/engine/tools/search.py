@@ -1,30 +1,34 @@
+import time
 from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
 
 import regex
 from pydantic import BaseModel, Field
 
 from runs.engine.policy.schema import Policy
+from runs.engine.text import NotText, decode
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.targets import Destination
 from runs.engine.toolkit.tool import Arguments, BuiltIn, ToolContext, Touch, schema_of
-from runs.engine.toolkit.walk import Entry
-from runs.engine.toolkit.workspace import MAX_FILE_BYTES
+from runs.engine.toolkit.walk import Entry, contents
+from runs.engine.tools.line_search import LineSearch, repeats_too_much
 from runs.engine.tools.list_files import glob_faults, scan
 from runs.engine.tools.web import search_web
-from runs.engine.validator import repeats_too_much
 from runs.engine.values import Json
 
 WEB = "web"
 MAX_MATCHES = 200
 _LINE_CHARACTERS = 300
-_LINE_SECONDS = 1.0
+_SEARCH_SECONDS = 90  # well within the step's own limit, at which all that was found would be lost
 
 
 class SearchArguments(Arguments):
     query: str = Field(min_length=1, max_length=1_000, description="The text to find. Letter case is ignored.")
     regex: bool = Field(False, description="Read the query as a regular expression.")
-    glob: str | None = Field(None, description="Only files that match, such as *.py.")
+    glob: str | None = Field(
+        None, description="Only files that match, such as *.py. It may start with an ignored folder."
+    )
     context: int = Field(0, ge=0, le=10, description="Lines to include before and after each match.")
     source: str = Field("workspace", description="workspace, a folder that the policy names, or web.")
 
@@ -61,7 +65,7 @@ class Search(BuiltIn[SearchArguments]):
                 if repeats_too_much(args["query"]):
                     yield "query", "`query` repeats too much. Use smaller counts in `{...}`."
                 else:
-                    regex.compile(args["query"], cache_pattern=False)  # kept, a plan full of them fills the memory
+                    LineSearch(args["query"], is_regex=True)
             except (regex.error, ValueError, RecursionError) as error:
                 yield "query", f"`query` is not a valid regular expression: {error}."
 
@@ -91,39 +95,39 @@ class Search(BuiltIn[SearchArguments]):
             items = [Match(path=page.url, line=0, text="\n".join([page.title, *page.quotes])) for page in pages]
             return Matches(items=items, truncated=False)
 
-        def find(files: Iterator[Entry]) -> Matches:
-            return _find(args, files, context)
-
-        folder = _folders(context.policy)[args.source]
-        return await scan(context.workspace, folder, args.glob, find, gitignore=True)
+        folder, deadline = _folders(context.policy)[args.source], time.monotonic() + _SEARCH_SECONDS
+        return await scan(context.workspace, folder, args.glob, lambda files: _find(args, files, context, deadline))
 
 
 def _folders(policy: Policy) -> dict[str, str]:
     return {"workspace": "."} | policy.sources
 
 
-def _find(args: SearchArguments, files: Iterator[Entry], context: ToolContext) -> Matches:
-    pattern = regex.compile(args.query if args.regex else regex.escape(args.query), regex.IGNORECASE)
+def _find(args: SearchArguments, files: Iterator[Entry], context: ToolContext, deadline: float) -> Matches:
+    search = LineSearch(args.query, is_regex=args.regex)
     items: list[Match] = []
-    incomplete = False
-    for entry in files:
-        try:
-            lines = context.workspace.read(entry.path).text.removesuffix("\n").split("\n")
-        except ToolError:
-            incomplete |= entry.size > MAX_FILE_BYTES
+    is_incomplete = False
+    for entry, data in contents(context.workspace, files):
+        if time.monotonic() > deadline:
+            return Matches(items=items, truncated=True)
+        if data is None:
+            is_incomplete = True
             continue
-        for index, line in enumerate(lines):
-            try:
-                hit = pattern.search(line, timeout=_LINE_SECONDS)
-            except TimeoutError:
-                raise ToolError(f"The pattern takes too long on `{entry.path}`. Simplify it.") from None
-            if hit and len(items) == MAX_MATCHES:
-                return Matches(items=items, truncated=True)
-            if hit:
+        try:
+            text = decode(data).text
+            hits = list(islice(search.hits(text), MAX_MATCHES + 1 - len(items)))
+            lines = text.removesuffix("\n").split("\n") if hits else []
+            for index in hits:
                 near = range(max(index - args.context, 0), min(index + args.context + 1, len(lines)))
-                text = "\n".join(_excerpt(lines[n], hit.start() if n == index else 0, context.mask) for n in near)
-                items.append(Match(path=entry.path, line=index + 1, text=text))
-    return Matches(items=items, truncated=incomplete)
+                shown = (_excerpt(lines[n], search.column(lines[n]) if n == index else 0, context.mask) for n in near)
+                items.append(Match(path=entry.path, line=index + 1, text="\n".join(shown)))
+        except NotText:
+            continue
+        except TimeoutError:
+            raise ToolError(f"The pattern takes too long on `{entry.path}`. Simplify it.") from None
+        if len(items) > MAX_MATCHES:
+            return Matches(items=items[:MAX_MATCHES], truncated=True)
+    return Matches(items=items, truncated=is_incomplete)
 
 
 def _excerpt(line: str, position: int, mask: Callable[[str], str]) -> str:
