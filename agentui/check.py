@@ -13,8 +13,10 @@ from runs.engine.plans.schema import Plan
 from runs.engine.policy.file import load_policy, parse_policy
 from runs.engine.policy.schema import Effect
 from runs.engine.toolkit.scope import Scope
-from runs.engine.tools import BUILT_IN
-from runs.engine.tools.listed import external_file, read_external, read_listing
+from runs.engine.tools.listed import external_file, read_listing
+from runs.engine.tools.scopes import assemble_scope
+from runs.engine.tools.served import Listings
+from runs.engine.tools.servers import load_servers
 from runs.engine.values import counted
 
 
@@ -32,6 +34,8 @@ def main(argv: list[str]) -> int:
     options = parser.parse_args(argv)
     scope = _scope(options)
     plan = plan_in(options.plan)
+    if scope.policy_notices and not scope.policy_file.error:
+        show([f"In the policy, {notice}" for notice in scope.policy_notices], sys.stderr)
     report = check_plan(plan, scope)
     if options.json:
         findings = [finding.model_dump(mode="json") for finding in report.findings]
@@ -50,16 +54,20 @@ def _scope(options: argparse.Namespace) -> Scope:
         listed = read_listing(read_file(options.tools), policy_file.policy) if options.tools else []
     except ValueError as error:
         raise ConfigError(f"{options.tools} cannot be used: {error}") from None
-    external, fault = read_external(external_file(policy_file.policy, options.policy or Path()), policy_file.policy)
-    if fault:
-        raise ConfigError(fault)
-    return Scope.of(
+    # No MCP server is started: its tools are those that a worker last listed, if one has.
+    servers, listings = load_servers(config.mcp), Listings(config.data / "mcp")
+    scope = assemble_scope(
         policy_file,
         options.workspace,
-        [*BUILT_IN, *external, *listed],
+        [(server, listings.read(server)) for server in servers.servers],
+        external_file(policy_file.policy, options.policy or Path()),
         protected=[*config.protected, *filter(None, [options.policy])],
         has_model=bool(config.api_key),
+        more_external=listed,
     )
+    if scope.external_error:
+        raise ConfigError(scope.external_error)
+    return scope.for_run(execute=False)
 
 
 def _in_words(plan: Plan, report: Report) -> list[str]:

@@ -3,7 +3,6 @@
 import os
 from dataclasses import replace
 from functools import lru_cache
-from pathlib import Path
 
 from django.conf import settings
 from django.utils.module_loading import import_string
@@ -13,17 +12,18 @@ from runs.engine.llm.prices import Prices
 from runs.engine.policy.file import PolicyFile, load_policy
 from runs.engine.toolkit.scope import Scope
 from runs.engine.toolkit.tool import Tool
-from runs.engine.tools import BUILT_IN
-from runs.engine.tools.listed import external_file, read_external
-from runs.engine.tools.served import Listing, Listings, outage_of
-from runs.engine.tools.servers import Server, ServerFile, load_servers
+from runs.engine.tools.listed import external_file
+from runs.engine.tools.scopes import ServerListings, assemble_scope
+from runs.engine.tools.served import Listings
+from runs.engine.tools.servers import ServerFile, load_servers
 from runs.masking import mask, stamp_of
 
 _last_scope: tuple[object, Scope] | None = None
 
 
 def policy_file() -> PolicyFile:
-    return load_policy(settings.AGENTUI.policy)
+    """As it stands now. Whether it has an error also depends on which tools there are."""
+    return scope().policy_file
 
 
 def server_file() -> ServerFile:
@@ -37,30 +37,29 @@ def listings() -> Listings:
 def scope(policy: PolicyFile | None = None) -> Scope:
     """With the policy as it stands now, unless another is given. Its files are read for each use."""
     global _last_scope
-    config, policy = settings.AGENTUI, policy or policy_file()
+    config, policy = settings.AGENTUI, policy or load_policy(settings.AGENTUI.policy)
     listed = [(server, listings().read(server)) for server in server_file().servers]
     external = external_file(policy.policy, config.policy)
     root = os.path.realpath(config.workspace)
     made_of = (config, root, policy, listed, stamp_of(external), tuple(settings.AGENTUI_EXTRA_TOOLS))
     last = _last_scope
     if last is None or last[0] != made_of:
-        last = _last_scope = made_of, _new_scope(policy, listed, external)
+        last = _last_scope = made_of, new_scope(policy, listed)
     return last[1]
 
 
-def _new_scope(policy: PolicyFile, listed: list[tuple[Server, Listing | None]], external: Path | None) -> Scope:
+def new_scope(policy: PolicyFile, listed: ServerListings) -> Scope:
     config = settings.AGENTUI
-    served = [tool for server, listing in listed if listing for tool in listing.offered(server, policy.policy)[0]]
-    tools = [*BUILT_IN, *map(_extra_tool, settings.AGENTUI_EXTRA_TOOLS), *served]
-    protected = [*config.protected, listings().folder, *filter(None, [external])]
-    external_tools, external_error = read_external(external, policy.policy)
-    return replace(
-        Scope.of(policy, config.workspace, tools, protected=protected, has_model=has_model()),
-        outages={server.name: outage for server, listing in listed if (outage := outage_of(server, listing))},
-        external={tool.name: tool for tool in external_tools},
-        external_error=external_error,
-        mask=mask,
+    assembled = assemble_scope(
+        policy,
+        config.workspace,
+        listed,
+        external_file(policy.policy, config.policy),
+        protected=[*config.protected, listings().folder],
+        has_model=has_model(),
+        more_tools=map(_extra_tool, settings.AGENTUI_EXTRA_TOOLS),
     )
+    return replace(assembled, mask=mask)
 
 
 @lru_cache

@@ -2,7 +2,9 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from typing import NoReturn
 
 from django.db.models import Exists, OuterRef, QuerySet
 
@@ -13,11 +15,12 @@ from runs.engine.checks.findings import Code, Finding
 from runs.engine.checks.plan import check_plan
 from runs.engine.checks.planned import Call
 from runs.engine.deadline import OutOfTime, time_limit
-from runs.engine.plans.schema import Plan, Step
+from runs.engine.plans.schema import Step
 from runs.engine.policy.file import PolicyFile, parse_policy
 from runs.engine.policy.schema import Effect, Policy
 from runs.engine.text import repair, unix_lines
 from runs.engine.toolkit.scope import Scope
+from runs.engine.toolkit.workspace import Workspace
 from runs.errors import Refusal, TooLarge
 from runs.models import Attempt, Event, Kind, Run, User
 from runs.queries.past import BY_POLICY
@@ -76,6 +79,7 @@ def _strongest(findings: list[Finding]) -> Effect | None:
 
 @dataclass
 class Trial:
+    notices: list[str]  # about the entries of the draft that have no effect
     judged: list[Judged] = field(default_factory=list)
     too_slow: list[Run] = field(default_factory=list)
     goes_on_before: int | None = None  # set if older runs are left
@@ -104,14 +108,38 @@ def read_draft(text: str) -> PolicyFile:
     # tomllib needs memory by the square of a dotted key's length.
     if any(line.count(".") > _MOST_DOTS for line in text.split("\n")):
         raise TooLarge("draft_too_deep", f"A line of the draft has more than {_MOST_DOTS} dots. Split it.")
+    with _briefly():
+        draft = parse_policy(text, "draft")
+    _require_usable(draft)
+    return draft
+
+
+@contextmanager
+def _briefly() -> Iterator[None]:
     try:
         with time_limit(SECONDS):
-            draft = parse_policy(text, "draft")
+            yield
     except OutOfTime:
         raise TooLarge("draft_too_slow", "The draft's rules take too long to read. Make them simpler.") from None
+
+
+def _require_usable(draft: PolicyFile) -> None:
     if draft.error:
         raise Refusal("invalid_draft", fault_alone(draft.error).replace("policy file draft", "draft", 1))
-    return draft
+
+
+class _EmptyWorkspace(Workspace):
+    """Judges paths, and has no files. Otherwise a draft that denies nothing could show what denied files hold."""
+
+    def kind(self, path: str) -> None:
+        return None
+
+    def parent(self, path: str, *, create: bool = False) -> NoReturn:
+        raise FileNotFoundError(path)
+
+
+def _without_files(scope: Scope) -> Scope:
+    return replace(scope, workspace=_EmptyWorkspace(scope.workspace.rules))
 
 
 def _confined(draft: Policy, in_force: Policy) -> Policy:
@@ -123,10 +151,12 @@ def _confined(draft: Policy, in_force: Policy) -> Policy:
 
 def try_draft(user: User, draft: PolicyFile, before: int | None = None) -> Trial:
     """Over the newest runs that this person may see, or those older than run `before`."""
-    in_force = installation.scope()
-    drafted = installation.scope(replace(draft, policy=_confined(draft.policy, in_force.policy)))
+    in_force = _without_files(installation.scope())
+    with _briefly():
+        drafted = _without_files(installation.scope(replace(draft, policy=_confined(draft.policy, in_force.policy))))
+    _require_usable(drafted.policy_file)
     planned = _with_plans(user).filter(pk__lt=before) if before else _with_plans(user)
-    trial, end = Trial(), time.monotonic() + SECONDS
+    trial, end = Trial(list(drafted.policy_notices)), time.monotonic() + SECONDS
     newest = planned.select_related("task", "version__source")[: MOST_RUNS + 1]
     for count, run in enumerate(newest.iterator(chunk_size=20)):
         if count == MOST_RUNS or (count and time.monotonic() > end):
@@ -162,17 +192,8 @@ def _invalid(findings: list[Finding]) -> set[tuple[int | None, str]]:
 
 def _blocking(run: Run, made: list[Step], scope: Scope) -> list[Finding]:
     """Of the last plan, and of the calls that were made: those have their references filled in."""
-    planned = (each for each in check_plan(run.plan, scope).all if not _tells_of_a_file(each, run.plan, scope))
-    found = [*planned, *_of_calls(made, scope)]
+    found = [*check_plan(run.plan, scope).all, *_of_calls(made, scope)]
     return list(dict.fromkeys(each for each in found if each.blocks and each.code in BY_POLICY))
-
-
-def _tells_of_a_file(finding: Finding, plan: Plan, scope: Scope) -> bool:
-    """Such as "is a file, not a folder". With a draft that denies nothing, it would show which secrets exist."""
-    if finding.code is not Code.INVALID_ARGUMENT:
-        return False
-    calls = Call.all_planned((step for step in plan.steps if step.id == finding.step), scope)
-    return not any(finding in check_call(call) for call in calls)
 
 
 def _of_calls(made: list[Step], scope: Scope) -> Iterator[Finding]:

@@ -21,12 +21,14 @@ def _tab(request: Request, name: str, context: JsonObject) -> HttpResponse:
 
 @signed_in("GET")
 def policy(request: Request) -> HttpResponse:
-    file = installation.policy_file()
+    scope = installation.scope()
+    file = scope.policy_file
     rules = [(rule, demands(rule.require), as_text(rule.require, indent=2)) for rule in file.policy.rules]
     # In a template, `sources.items` would be the source of that name.
     named = {
         "sources": file.policy.sources.items(),
         "path_args": file.policy.tools.path_args.items(),
+        "notices": scope.policy_notices,
         "credential_files": CREDENTIAL_FILES.items(),
         "harmless_names": HARMLESS_NAMES,
     }

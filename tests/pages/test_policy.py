@@ -241,3 +241,21 @@ def test_a_mended_draft_can_be_tried_while_the_file_is_broken(operator, home):
     home.policy.write_text("<broken>")
     assert "&lt;broken&gt;</textarea>" in operator.pages.get("/policy/draft").text
     assert "lets 1 through" in words(tried(operator, "[tools]"))
+
+
+def test_a_draft_that_opens_a_credential_file_is_judged_without_reading_it(requester, home):
+    requester.submit(
+        plan(step(1, "edit_file", path=".npmrc", old="token=a", new=""), step(2, "list_files", path=".npmrc"))
+    )
+    draft = '[tools]\n[paths]\nwrite = ["**"]\nallow_secrets = [".npmrc"]'
+    without = tried(requester, draft)
+    assert "Lifted Step 1: The policy denies .npmrc" in words(without)
+    for content in (b"token=abc", b"other", b"\0\1\2\3"):
+        (home.workspace / ".npmrc").write_bytes(content)
+        assert tried(requester, draft).text == without.text
+
+
+def test_a_draft_is_told_of_names_that_match_nothing(requester):
+    wrong, idle = (tried(requester, f'[tools]\ndeny = ["{name}"]') for name in ("Write_File", "shell"))
+    assert (wrong.status_code, "did you mean write_file?" in words(wrong)) == (422, True)
+    assert (idle.status_code, "has shell, which matches no tool" in words(idle)) == (200, True)

@@ -3,19 +3,20 @@
 import hashlib
 import re
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from runs.engine.policy.positions import line_of
+from runs.engine.policy.positions import Key, line_of
 from runs.engine.policy.schema import Policy
 from runs.engine.text import NotText, decode, odd_space_hint
 from runs.engine.values import JsonObject, place
 
 DEFAULT_TEXT = Path(__file__).with_name("default.toml").read_text(encoding="utf-8")
+_MOST_FAULTS = 5
 _DEFAULTS = tomllib.loads(DEFAULT_TEXT)
 
 
@@ -40,10 +41,20 @@ class PolicyFile:
     text: str
     policy: Policy = _ALLOWS_NOTHING
     error: str | None = None
+    name: str = "policy.toml"
 
     @cached_property
     def hash(self) -> str:
         return hashlib.sha256(self.text.encode()).hexdigest()
+
+    def with_faults(self, faults: list[tuple[Key, str]]) -> "PolicyFile":
+        """The same file as one that cannot be used. Each fault is the rest of a sentence that starts with its key."""
+        said = "; ".join(
+            f"`{place(key)}` {fault} (at line {line_of(key, self.text)})" if key else fault
+            for key, fault in faults[:_MOST_FAULTS]
+        )
+        error = f"The policy file {self.name} cannot be used: {said}.{odd_space_hint(self.text)}"
+        return replace(self, error=f"{error} Nothing runs until it is fixed.")
 
 
 def load_policy(path: Path) -> PolicyFile:
@@ -63,25 +74,25 @@ def _from_bytes(data: bytes, name: str) -> PolicyFile:
 
 
 def parse_policy(text: str = DEFAULT_TEXT, name: str = "policy.toml") -> PolicyFile:
+    file = PolicyFile(text, name=name)
     try:
-        return PolicyFile(text, _with_defaults(tomllib.loads(text)))
+        return replace(file, policy=_with_defaults(tomllib.loads(text)))
     except ValidationError as error:
-        fault = "; ".join(_describe(details, text) for details in error.errors()[:5])
+        return file.with_faults([_describe(details) for details in error.errors()])
     except (ValueError, RecursionError) as error:
         fault = str(error).replace("at end of document", f"at line {len(text.splitlines())}, its end")
-    message = f"The policy file {name} cannot be used: {fault}.{odd_space_hint(text)} Nothing runs until it is fixed."
-    return PolicyFile(text, error=message)
+        return file.with_faults([((), fault)])
 
 
-def _describe(details: ErrorDetails, text: str) -> str:
+def _describe(details: ErrorDetails) -> tuple[Key, str]:
     key = details["loc"]
     match details["type"]:
         case "missing" if key == ("tools",):
-            return "it has no [tools] table"
+            return (), "it has no [tools] table"
         case "missing":
             fault = "is missing"
         case "extra_forbidden":
             fault = "is not a known key"
         case _:
             fault = re.sub(r"^(Value error, |Input )", "", details["msg"])
-    return f"`{place(key)}` {fault} (at line {line_of(key, text)})"
+    return key, fault

@@ -11,8 +11,10 @@ from runs.engine.plans.schema import Plan
 from runs.engine.policy.file import PolicyFile
 from runs.engine.policy.schema import Policy
 from runs.engine.toolkit.paths import PathRules
+from runs.engine.toolkit.policy_names import unmatched_names
 from runs.engine.toolkit.tool import Tool
 from runs.engine.toolkit.workspace import Workspace
+from runs.engine.values import place
 
 Catalog: TypeAlias = Mapping[str, Tool]
 
@@ -26,6 +28,7 @@ class Scope:
     outages: Mapping[str, str] = field(default_factory=dict)  # why an MCP server's tools cannot be used, by its name
     external: Catalog = field(default_factory=dict)  # the tools of plans that run elsewhere
     external_error: str | None = None
+    policy_notices: tuple[str, ...] = ()  # about the entries of the policy that have no effect
     mask: Callable[[str], str] = str  # hides the secrets that the installation knows
 
     @classmethod
@@ -40,6 +43,19 @@ class Scope:
     ) -> "Scope":
         workspace = Workspace(PathRules(root, policy_file.policy.paths, protected))
         return cls(policy_file, workspace, {tool.name: tool for tool in tools}, has_model)
+
+    def with_names_checked(self) -> "Scope":
+        """Once all its tools are there: with a policy error, or a notice, for each name that matches nothing."""
+        if self.policy_file.error:
+            return self
+        found = list(unmatched_names(self.policy, [*self.catalog.values(), *self.external.values()], self.outages))
+        # While the external tools cannot be read, any name could be one of theirs.
+        errors = [(each.key, each.fault) for each in found if each.is_error and not self.external_error]
+        return replace(
+            self,
+            policy_file=self.policy_file.with_faults(errors) if errors else self.policy_file,
+            policy_notices=tuple(f"`{place(each.key)}` {each.fault}." for each in found),
+        )
 
     @property
     def policy(self) -> Policy:

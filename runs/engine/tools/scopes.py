@@ -1,0 +1,38 @@
+"""Putting a policy and all the tools together. The server and the commands do it here, so that they agree."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from runs.engine.policy.file import PolicyFile
+from runs.engine.toolkit.scope import Scope
+from runs.engine.toolkit.tool import Tool
+from runs.engine.tools import BUILT_IN
+from runs.engine.tools.listed import read_external
+from runs.engine.tools.served import Listing, outage_of
+from runs.engine.tools.servers import Server
+
+ServerListings = Sequence[tuple[Server, Listing | None]]
+
+
+def assemble_scope(
+    policy_file: PolicyFile,
+    root: Path,
+    listings: ServerListings,
+    external_file: Path | None,
+    *,
+    protected: Iterable[Path],
+    has_model: bool,
+    more_tools: Iterable[Tool] = (),
+    more_external: Iterable[Tool] = (),
+) -> Scope:
+    policy = policy_file.policy
+    served = [tool for server, listing in listings if listing for tool in listing.offered(server, policy)[0]]
+    external, external_error = read_external(external_file, policy)
+    protected = [*protected, *filter(None, [external_file])]
+    return replace(
+        Scope.of(policy_file, root, [*BUILT_IN, *more_tools, *served], protected=protected, has_model=has_model),
+        outages={server.name: outage for server, listing in listings if (outage := outage_of(server, listing))},
+        external={tool.name: tool for tool in (*external, *more_external)},
+        external_error=external_error,
+    ).with_names_checked()
