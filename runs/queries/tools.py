@@ -10,6 +10,7 @@ from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.scope import Scope
 from runs.engine.toolkit.targets import Target
 from runs.engine.toolkit.tool import Tool
+from runs.engine.tools.launch import unused_keys
 from runs.engine.tools.listed import ListedTool
 from runs.engine.tools.served import ServedTool
 from runs.engine.tools.servers import Server
@@ -40,6 +41,7 @@ class Group:
     state: Badge | None = None
     faults: tuple[str, ...] = ()
     checked_at: datetime | None = None
+    note: str = ""
 
     @property
     def is_checking(self) -> bool:
@@ -89,7 +91,9 @@ def _served(server: Server, scope: Scope) -> Group:
     state = ("Checking", "accent") if checked_at is None else ("Down", "red") if error else ("Up", "green")
     about = "MCP server, over HTTP" if server.written.url else "MCP server"
     rows = [ToolRow.of(tool, scope.policy) for tool in tools]
-    return Group(server.name, about, rows, state, (*filter(None, [error]), *faults), checked_at)
+    unused = ", ".join(f"`{key}`" for key in unused_keys(server.entry))
+    note = unused and f"agentui does not use these keys of its entry: {unused}."
+    return Group(server.name, about, rows, state, (*filter(None, [error]), *faults), checked_at, note)
 
 
 def endpoints(policy: Policy) -> list[tuple[str, str, str]]:

@@ -1,51 +1,32 @@
-"""The `mcpServers` file. A fault in one server's entry is that server's alone."""
+"""The servers that the MCP file names. A fault in one server's entry is that server's alone."""
 
 import hashlib
 import os
-import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import ValidationError
 
 from runs.engine.plans.references import strings
-from runs.engine.plans.syntax import parse_json
 from runs.engine.plans.unreadable import Unreadable
 from runs.engine.text import NotText, decode
 from runs.engine.toolkit.errors import ToolError
-from runs.engine.toolkit.targets import parse_url
-from runs.engine.values import Json, dumps, place, storable
+from runs.engine.tools.launch import Launch, launch_of
+from runs.engine.tools.server_file import entries_in
+from runs.engine.tools.server_secrets import secrets_among
+from runs.engine.tools.server_variables import environment_variables_in, filled, read_env_file
+from runs.engine.values import Json, dumps, storable
 
-_VARIABLE = re.compile(r"\$\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?\}")
-_NAMES_A_SECRET = re.compile(r"key|token|secret|passw|credential|auth(?!or(?!i[sz]))|cookie", re.IGNORECASE)
-_WITHIN_TEXT = re.compile(
-    r"://[^/\s:@]*:([^/\s]+)@"  # a URL's password
-    r"|(?:key|token|secret|password|authorization)(?:=|: )(?:Bearer |Basic )?([^\s&]+)"  # in a query or a header
-    r"|--[\w-]*(?:key|token|secret|password) (\S+)",  # after a flag
-    re.IGNORECASE,
-)
-
-
-class Launch(BaseModel):
-    """Other programs keep settings of their own in the same file, so unknown keys are passed over."""
-
-    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
-
-    command: str = ""
-    args: list[str] = []
-    env: dict[str, str] = {}
-    cwd: str = ""
-    url: str = Field(default="", validation_alias=AliasChoices("url", "serverUrl", "httpUrl"))
-    headers: dict[str, str] = {}
-    type: str = Field(default="", validation_alias=AliasChoices("type", "transport"))
-    seconds: float = Field(default=120, validation_alias="timeoutSeconds", gt=0, le=3_600)
+_EDITORS_FOLDERS = (".vscode", ".cursor")
 
 
 @dataclass(frozen=True)
 class Server:
     name: str
     entry: Json = field(repr=False)
+    folder: Path = Path()  # what `${workspaceFolder}` stands for
 
     @cached_property
     def key(self) -> str:
@@ -62,44 +43,39 @@ class Server:
 
     def launch(self) -> Launch:
         """Raises ToolError."""
+        launch = launch_of(self.entry, self.folder)
+        if isinstance(self._from_env_file, str):
+            raise ToolError(self._from_env_file)
+        return launch.model_copy(update={"env": self._from_env_file | launch.env})
+
+    @property
+    def env_file(self) -> Path | None:
+        name = self._filled_if_possible(self.written.env_file)
+        return self.folder / os.path.expanduser(name) if name else None  # noqa: PTH111  (Path's own can raise)
+
+    @cached_property
+    def _from_env_file(self) -> dict[str, str] | str:
+        """Its variables, or why it cannot be read. Read once, so that what a server is given is what is masked."""
         try:
-            Launch.model_validate(self.entry)  # checks go by `written`, so that must hold too
-            launch = Launch.model_validate(storable(self.entry, _filled))
-        except ValidationError as error:
-            first = error.errors()[0]
-            raise ToolError(f"Its entry is wrong at `{place(first['loc']) or self.name}`: {first['msg']}.") from None
-        if launch.type == "sse":
-            raise ToolError("It uses the SSE transport, which is not supported. Give its streamable HTTP address.")
-        if bool(launch.command) == bool(launch.url):
-            raise ToolError("Its entry needs either `command` or `url`.")
-        if launch.url:
-            parse_url(launch.url, "Its `url`")
-        if odd := [name for name, text in launch.headers.items() if not (text.isascii() and text.isprintable())]:
-            raise ToolError(f"Its header `{odd[0]}` holds a character that none may, such as a no-break space.")
-        return launch
+            return read_env_file(self.env_file) if self.env_file else {}
+        except ToolError as error:
+            return str(error)
+
+    def _filled_if_possible(self, text: str) -> str:
+        with suppress(ToolError):
+            return filled(text, self.folder)
+        return text
 
     @property
     def secrets(self) -> list[str]:
-        """The values whose names say that they are secret, with and without a scheme such as `Bearer`."""
-        written = [(str(where[-1]), text) for where, text in strings(self.entry) if where]
-        filled = [(name, _VARIABLE.sub(lambda m: _value(m) or "", text)) for name, text in written]
-        used = [(m[1], os.environ.get(m[1], "")) for _, text in written for m in _VARIABLE.finditer(text)]
-        values = [text.strip() for name, text in (*filled, *used) if _NAMES_A_SECRET.search(name)]
-        values += map("".join, _WITHIN_TEXT.findall(" ".join(text for _, text in filled)))
-        return [each for value in values for each in (value, value.rpartition(" ")[2])]
-
-
-def _value(variable: re.Match[str]) -> str | None:
-    return os.environ.get(variable[1]) or variable[2]
-
-
-def _filled(text: str) -> str:
-    def required(variable: re.Match[str]) -> str:
-        if (value := _value(variable)) is None:
-            raise ToolError(f"It needs the variable {variable[1]}, which is not set. Set it and restart.")
-        return value
-
-    return _VARIABLE.sub(required, text)
+        written = [(w[-1] if isinstance(w[-1], str) else "", text) for w, text in strings(self.entry) if w]
+        return secrets_among(
+            [
+                *((name, self._filled_if_possible(text)) for name, text in written),
+                *(variable for _, text in written for variable in environment_variables_in(text)),
+                *(self._from_env_file.items() if isinstance(self._from_env_file, dict) else ()),
+            ]
+        )
 
 
 @dataclass(frozen=True)
@@ -107,26 +83,34 @@ class ServerFile:
     servers: tuple[Server, ...] = ()
     error: str | None = None
 
+    @property
+    def env_files(self) -> list[Path]:
+        return [server.env_file for server in self.servers if server.env_file]
 
-def load_servers(path: Path | None) -> ServerFile:
+
+def load_servers(path: Path | None, workspace: Path = Path()) -> ServerFile:
     try:
-        return _from_bytes(path.read_bytes(), path.name) if path else ServerFile()
+        return _from_bytes(path.read_bytes(), path, workspace) if path else ServerFile()
     except OSError as error:
         return ServerFile(error=f"The MCP file {path} cannot be read: {error.strerror}. Check AGENTUI_MCP.")
 
 
 @lru_cache(maxsize=4)
-def _from_bytes(data: bytes, name: str) -> ServerFile:
+def _from_bytes(data: bytes, path: Path, workspace: Path) -> ServerFile:
     try:
-        document = parse_json(decode(data).text)
+        entries = entries_in(decode(data).text)
     except NotText as error:
-        return ServerFile(error=f"The MCP file {name} {error}.")
+        return ServerFile(error=f"The MCP file {path.name} {error}.")
     except Unreadable as error:
-        return ServerFile(error=f"The MCP file {name} cannot be read. {error}")
-    entries = document.get("mcpServers", document.get("servers")) if isinstance(document, dict) else None
-    if not isinstance(entries, dict):
-        return ServerFile(error=f'The MCP file {name} must have the form {{"mcpServers": {{"NAME": {{...}}}}}}.')
-    return ServerFile(tuple(Server(key, entry) for key, entry in entries.items() if not _is_off(entry)))
+        return ServerFile(error=f"The MCP file {path.name} cannot be read. {error}")
+    folder = _project_of(path.absolute()) or workspace.absolute()
+    return ServerFile(tuple(Server(name, entry, folder) for name, entry in entries.items() if not _is_off(entry)))
+
+
+def _project_of(path: Path) -> Path | None:
+    """The folder that an editor has open when it reads this file. A file in the home folder is for every project."""
+    project = path.parent.parent
+    return project if path.parent.name in _EDITORS_FOLDERS and project != Path.home() else None
 
 
 def _is_off(entry: Json) -> bool:
