@@ -7,7 +7,6 @@ from itertools import islice
 from typing import Any
 
 import attrs
-import regex
 from jsonschema import FormatChecker, ValidationError, validators
 from referencing import Registry
 from referencing.jsonschema import DRAFT202012
@@ -19,7 +18,6 @@ from runs.engine.values import Json, JsonObject
 _Errors = Iterator[ValidationError]
 _Keyword = Callable[[Any, Json, Json, JsonObject], _Errors]
 
-_MOST_REPEATS = 100_000
 _MOST_UNEVALUATED = 1_000
 # The library does not tell a keyword which document its schema is a part of.
 _ROOT: ContextVar[JsonObject] = ContextVar("root")
@@ -27,15 +25,6 @@ _ROOT: ContextVar[JsonObject] = ContextVar("root")
 
 class Uncheckable(Exception):
     """Not a ValidationError, which a `not` around it would turn into a pass."""
-
-
-def repeats_too_much(pattern: str) -> bool:
-    """The compiler unrolls counted repeats, so a few large ones fill the memory. Only counts on groups multiply."""
-    size = longest = 1
-    for group_end, digits in regex.findall(r"([)\s]?)\{0*(\d{1,9})", pattern):
-        count = max(int(digits), 1)
-        size, longest = (size * count, longest) if group_end else (size, max(longest, count))
-    return size * longest > _MOST_REPEATS
 
 
 def _pattern(validator: Any, pattern: str, value: Json, schema: JsonObject) -> _Errors:
