@@ -17,6 +17,7 @@ class Field:
     kind: str  # its type, in words
     text: str
     is_json: bool  # otherwise the text is the value as it stands
+    takes_null: bool  # so that `null` typed in it means null, even where it otherwise holds text
     required: bool
     multiline: bool
     choices: tuple[str, ...]
@@ -36,9 +37,22 @@ def fields_of(tool: Tool | None, args: JsonObject) -> list[Field]:
     """One for each argument that the tool takes, and for each that the step has besides."""
     root = tool.input_schema if tool else {}
     whole = _flat(root, root)
-    schemas, required = whole.get("properties", {}), whole.get("required", ())
+    schemas, required = _arguments(whole, root)
     other = {"type": "string", "description": _NOT_TAKEN if whole.get("additionalProperties") is False else ""}
     return [_field(name, _flat(schemas.get(name, other), root), name in required, args) for name in schemas | args]
+
+
+def _arguments(schema: JsonObject, root: JsonObject, depth: int = 2) -> tuple[JsonObject, set[str]]:
+    """Each argument's schema, and the names of the required ones. A tool may take its arguments in several forms."""
+    schemas, required = dict(schema.get("properties", {})), set(schema.get("required", ()))
+    for keyword in ("allOf", "anyOf", "oneOf") if depth else ():
+        forms = [_arguments(_flat(form, root), root, depth - 1) for form in schema.get(keyword, ())]
+        for name in dict.fromkeys(name for fields, _ in forms for name in fields):
+            choices = [fields[name] for fields, _ in forms if name in fields]
+            schemas.setdefault(name, choices[0] if choices.count(choices[0]) == len(choices) else {"anyOf": choices})
+        if demanded := [names for _, names in forms]:
+            required |= set.union(*demanded) if keyword == "allOf" else set.intersection(*demanded)
+    return schemas, required
 
 
 def _flat(schema: Json, root: JsonObject, depth: int = 3) -> JsonObject:
@@ -58,17 +72,25 @@ def _field(name: str, schema: JsonObject, required: bool, args: JsonObject) -> F
     is_json = not (is_text and isinstance(args.get(name, ""), str))
     text = _shown(args[name], is_json) if name in args else ""
     options = schema.get("enum") or ([True, False] if types == {"boolean"} else [])
-    choices = ["", *(_shown(option, is_json) for option in options), text] if options else []
+    forms = (schema, *schema.get("anyOf", ()), *schema.get("oneOf", ()))
+    takes_null = None in options or any(isinstance(form, dict) and "null" in types_of(form) for form in forms)
+    null = ["null"] if takes_null else []
+    choices = ["", *(_shown(option, is_json) for option in options), *null, text] if options else []
+    # Where null is the default, leaving the field empty does the same.
+    about_null = (
+        " Type null for no value." if takes_null and not options and schema.get("default", "") is not None else ""
+    )
     may_be_long = "contentMediaType" in schema or bool(types & {"object", "array"}) or not (types or options)
     return Field(
         name=name,
         kind=type_words(types - {"null"}),
         text=text,
         is_json=is_json,
+        takes_null=takes_null,
         required=required,
         multiline=may_be_long or "\n" in text or len(text) > 120,
         choices=tuple(dict.fromkeys(choices)) if "\n" not in text else (),
-        help=str(schema.get("description", "")),
+        help=(str(schema.get("description", "")) + about_null).strip(),
         default="" if schema.get("default") is None else as_text(schema["default"]),
     )
 
