@@ -2,9 +2,12 @@
 
 import asyncio
 import os
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import aclosing, suppress
+from dataclasses import dataclass, field
 from datetime import timedelta
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from django.conf import settings
@@ -12,7 +15,7 @@ from django.utils import timezone
 
 from runs import installation, masking
 from runs.engine.toolkit.errors import Outdated, ToolError
-from runs.engine.tools.served import Listing, ServedTool, fingerprint_of
+from runs.engine.tools.served import Listing, ServedTool, fingerprint_of, seconds_to_reach
 from runs.engine.tools.servers import Server
 from runs.engine.values import Json, JsonObject, storable
 
@@ -21,17 +24,32 @@ if TYPE_CHECKING:
 
 _FRESH, _FRESH_IF_DOWN = timedelta(minutes=10), timedelta(seconds=30)
 _LOOK_SECONDS, _PLANNERS_PATIENCE = 1.0, 15.0
-_warm: dict[tuple[int, str], "Connection"] = {}
+_Key = tuple[int, str]  # the process's id, because connections do not survive a fork, and the server's key
+_Reached = tuple["Connection", Listing]
+_warm: dict[_Key, "Connection"] = {}
 
 
-def _connect(server: Server) -> "Connection":
-    from runs.engine.tools.mcp import Connection  # takes seconds, and most installations never need it
+@dataclass
+class _Queue:
+    """The listings of one server. One at a time is asked for, and all who come meanwhile share the next."""
 
-    return Connection(server.launch(), settings.AGENTUI.workspace, masking.mask)
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    next: asyncio.Task[_Reached | ToolError] | None = None
+
+
+_queues: defaultdict[_Key, _Queue] = defaultdict(_Queue)
+
+
+async def _connect(server: Server) -> "Connection":
+    launch = await asyncio.to_thread(server.launch)
+    await asyncio.to_thread(import_module, "runs.engine.tools.mcp")  # takes seconds; most installations never need it
+    from runs.engine.tools.mcp import Connection
+
+    return Connection(launch, settings.AGENTUI.workspace, masking.mask)
 
 
 async def _listed(connection: "Connection") -> Listing:
-    return Listing(tools=storable(await connection.tools(), masking.mask))
+    return Listing(tools=await asyncio.to_thread(storable, await connection.tools(), masking.mask))
 
 
 def _down(server: Server, error: ToolError) -> Listing:
@@ -39,32 +57,50 @@ def _down(server: Server, error: ToolError) -> Listing:
     return Listing(tools=last.tools, error=masking.mask(str(error)))
 
 
-def _store(server: Server, listing: Listing) -> Listing:
-    installation.listings().write(server, listing)
+async def _store(server: Server, listing: Listing) -> Listing:
+    await asyncio.to_thread(installation.listings().write, server, listing)
     return listing
 
 
-async def reach(server: Server) -> tuple["Connection", Listing]:
+async def reach(server: Server) -> _Reached:
     """A connection that has just answered, so that a dead one is found before a side effect is sent down it.
 
-    Only for the worker's own event loop. Raises ToolError.
+    Only for the worker's own event loop, where any number of tasks may call it at once. Raises ToolError.
     """
     key = (os.getpid(), server.key)
+    queue = _queues[key]
+
+    async def in_turn() -> _Reached | ToolError:
+        async with queue.turn:
+            queue.next = None  # for whoever comes from now on, this listing would be too old
+            try:
+                return await _reach_alone(server, key)
+            except ToolError as error:
+                await _store(server, await asyncio.to_thread(_down, server, error))
+                return error
+
+    queue.next = queue.next or asyncio.create_task(in_turn())
     try:
-        if (connection := _warm.get(key)) and connection.is_open:
-            with suppress(ToolError):
-                return connection, _store(server, await _listed(connection))
-        if not (connection := _warm.get(key)) or not connection.is_open:
-            connection = _warm[key] = _connect(server)
-        return connection, _store(server, await _listed(connection))
-    except ToolError as error:
-        _store(server, _down(server, error))
-        raise ToolError(f"The MCP server `{server.name}` is down. {error}", passing=error.passing) from None
+        # Shielded, so that a run which is cancelled does not take the listing from the others.
+        reached = await asyncio.wait_for(asyncio.shield(queue.next), seconds_to_reach(server))
+    except TimeoutError:
+        reached = ToolError("It did not answer in time.", passing=True)
+    if isinstance(reached, ToolError):
+        raise ToolError(f"The MCP server `{server.name}` is down. {reached}", passing=reached.passing)
+    return reached
+
+
+async def _reach_alone(server: Server, key: _Key) -> _Reached:
+    if (connection := _warm.get(key)) and connection.is_open:
+        with suppress(ToolError):
+            return connection, await _store(server, await _listed(connection))
+    connection = _warm[key] = await _connect(server)
+    return connection, await _store(server, await _listed(connection))
 
 
 async def call_tool(tool: ServedTool, args: JsonObject, may_act: Callable[[], bool]) -> Json:
     connection, listing = await reach(tool.server)
-    if tool.fingerprint not in [fingerprint_of(entry) for entry in listing.tools if entry["name"] == tool.own_name]:
+    if (entry := listing.entry_of(tool.own_name)) is None or fingerprint_of(entry) != tool.fingerprint:
         raise Outdated(f"`{tool.name}` changed just before it was to be called.")
     # Starting a server can take longer than a lease.
     if not may_act():
@@ -75,14 +111,14 @@ async def call_tool(tool: ServedTool, args: JsonObject, may_act: Callable[[], bo
 async def list_once(server: Server) -> Listing:
     """On a connection of its own, which is closed again. Nothing is stored."""
     try:
-        async with aclosing(_connect(server)) as connection:
+        async with aclosing(await _connect(server)) as connection:
             return await _listed(connection)
     except ToolError as error:
         return _down(server, error)
 
 
 async def _refresh(server: Server) -> None:
-    _store(server, await list_once(server))
+    await _store(server, await list_once(server))
 
 
 def list_servers() -> None:

@@ -1,5 +1,4 @@
 import json
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -15,11 +14,11 @@ from tests.support import rough_server
 from tests.support.helpers import plan, step, wait_for
 from tests.support.inline import codes
 from tests.support.messages import use
-from tests.support.servers import configure, connect, disconnect, on_loop
+from tests.support.servers import ROUGH_PROGRAM, configure, connect, disconnect, on_loop
 from tests.support.site import Page, Site
 
 KEY = "rough-key-0123456789"
-ROUGH = {"command": sys.executable, "args": ["-S", rough_server.__file__], "env": {"ROUGH_KEY": KEY}}
+ROUGH = ROUGH_PROGRAM | {"env": {"ROUGH_KEY": KEY}}
 
 
 @pytest.fixture(autouse=True)

@@ -12,6 +12,7 @@ from runs.worker.loop import Work
 from tests.support.helpers import ROOT
 
 PROBE = {"command": sys.executable, "args": [str(ROOT / "tests/support/mcp_server.py")]}
+ROUGH_PROGRAM = {"command": sys.executable, "args": ["-S", str(ROOT / "tests/support/rough_server.py")]}
 
 
 def on_loop(coroutine):

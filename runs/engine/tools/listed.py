@@ -88,6 +88,12 @@ def _usable(schema: Json) -> JsonObject:
     return modern
 
 
+def name_of(entry: Json) -> str | None:
+    """The name of the tool that an entry of a listing describes. None if the entry is too malformed to have one."""
+    name = entry.get("name") if isinstance(entry, dict) else None
+    return name if isinstance(name, str) and name else None
+
+
 def _each(value: Json) -> list[Json]:
     return value if isinstance(value, list) else [] if value is None else [value]
 
@@ -118,7 +124,7 @@ def read_listing(data: bytes, policy: Policy) -> list[Tool]:
         raise ValueError('expected a `tools/list` reply: {"tools": [...]}')
     tools: dict[str, Tool] = {}
     for index, entry in enumerate(listing):
-        if not isinstance(entry, dict) or not isinstance(name := entry.get("name"), str) or not name:
+        if not (name := name_of(entry)):
             raise ValueError(f"`tools[{index}]` has no name")
         if name in tools:
             raise ValueError(f"`{name}` is listed twice")

@@ -2,39 +2,43 @@
 
 import asyncio
 import logging
-import os
-import tempfile
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import httpx2
-from mcp import Client, MCPError, StdioServerParameters, types
-from mcp.client.stdio import stdio_client
-from mcp.client.streamable_http import streamable_http_client
+from mcp import Client, MCPError, types
+from mcp.client import MCPMessage, SendNext
 
 from runs.engine.toolkit.errors import ToolError, Unanswered
 from runs.engine.toolkit.http import status_line
+from runs.engine.tools.answers import MOST_ANSWER_BYTES, TOO_LONG, AnswerTooLong, output_of
+from runs.engine.tools.launch import Launch
+from runs.engine.tools.listed import name_of
+from runs.engine.tools.mcp_transports import Exchange, local_transport, remote_transport, watching
 from runs.engine.tools.served import START_SECONDS
-from runs.engine.tools.servers import Launch
-from runs.engine.values import MAX_OUTPUT_BYTES, Json, JsonObject, shorten
+from runs.engine.tools.server_process import LastWords
+from runs.engine.values import Json, JsonObject, as_text, shorten
 
 _IDLE_SECONDS = 300
 _MOST_PAGES = 100
-_LAST_WORDS = 2_000
-# The SDK's own limit would lose an answer that only needs cutting.
-_LONGEST_EVENT = 64 * MAX_OUTPUT_BYTES
 _ADVICE = dict.fromkeys((401, 403), "Check its `headers`.") | dict.fromkeys((404, 405), "Check its `url`.")
 # The server turned these away unread. Any other error may have come halfway through the work.
 _NOT_BEGUN = (types.INVALID_PARAMS, types.METHOD_NOT_FOUND)
+# The entries of the listing that this task is asking for, as the server wrote them.
+_ENTRIES: ContextVar[list[Json]] = ContextVar("entries")
 
 # The SDK logs, with a traceback, each line of a server's that it cannot read, and that can hold a secret.
 logging.getLogger("mcp").setLevel(logging.CRITICAL)
 
 
 class Connection:
-    """One task holds it open, because the SDK must be left by the task that entered it."""
+    """One task holds it open, because the SDK must be left by the task that entered it.
+
+    Any number of other tasks on the same event loop may use it at once.
+    """
 
     def __init__(self, launch: Launch, workspace: Path, mask: Callable[[str], str]) -> None:
         self._launch, self._workspace, self._mask = launch, workspace, mask
@@ -42,7 +46,7 @@ class Connection:
         self._fault = "The connection was closed."
         self._settled, self._closing = asyncio.Event(), asyncio.Event()
         self._users, self._was_used, self._is_spent = 0, True, False
-        self._status = 200  # of a remote server's last answer
+        self._last_words = LastWords()
         self._holder = asyncio.create_task(self._hold())
 
     @property
@@ -56,42 +60,32 @@ class Connection:
         await asyncio.wait([self._holder])
 
     async def _hold(self) -> None:
-        # A server's chatter can hold its secrets, so it stays out of the log, and is quoted only if it will not start.
-        with tempfile.TemporaryFile("a+", errors="replace") as chatter:
+        with watching() as exchange:
             try:
-                async with asyncio.timeout(START_SECONDS) as starting, self._connected(chatter) as self._client:
+                async with asyncio.timeout(START_SECONDS) as starting, self._connected() as self._client:
                     starting.reschedule(None)
                     self._settled.set()
-                    await self._until_idle(chatter)
+                    await self._until_idle()
             except Exception as error:
-                self._fault = f"{self._reason(error)} {self._last_words(chatter)}".strip()
+                said = " ".join(line.strip() for line in self._mask(self._last_words.text).splitlines()[-3:]).strip()
+                self._fault = self._reason(error, exchange) + (said and f" Its last words: {said}")
             finally:
                 self._client = None
                 self._settled.set()
 
     @asynccontextmanager
-    async def _connected(self, chatter: TextIO) -> AsyncIterator[Client]:
+    async def _connected(self) -> AsyncIterator[Client]:
         launch = self._launch
-        if launch.command:
-            async with _client(stdio_client(_process(launch, self._workspace), chatter)) as client:
-                yield client
-            return
-        timeout = httpx2.Timeout(30, read=launch.seconds + 30)
-        async with (
-            httpx2.AsyncClient(headers=launch.headers, timeout=timeout, event_hooks={"response": [self._note]}) as http,
-            _client(streamable_http_client(launch.url, http_client=http, max_sse_event_size=_LONGEST_EVENT)) as client,
-        ):
+        transport = (
+            local_transport(launch, self._workspace, self._last_words) if launch.command else remote_transport(launch)
+        )
+        # An output that breaks its schema is still the outcome of a call that was made.
+        async with Client(transport, cache=None, validate_tool_results=False, middleware=[_keep_entries]) as client:
             yield client
 
-    async def _note(self, response: httpx2.Response) -> None:
-        """The SDK's errors leave the status out."""
-        if response.request.method == "POST":
-            self._status = response.status_code
-
-    async def _until_idle(self, chatter: TextIO) -> None:
+    async def _until_idle(self) -> None:
         while (self._users or self._was_used) and not self._closing.is_set():
             self._was_used = False
-            chatter.truncate(0)
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._closing.wait(), _IDLE_SECONDS)
         self._closing.set()
@@ -109,47 +103,50 @@ class Connection:
             if self._is_spent and not self._users:
                 self._closing.set()
 
-    async def tools(self) -> list[JsonObject]:
-        """As `tools/list` gives them now. Raises ToolError, and then the connection is of no more use."""
+    async def tools(self) -> list[Json]:
+        """As `tools/list` gives them now, malformed ones too.
+
+        Raises ToolError, and then the connection is of no more use.
+        """
         await self._settled.wait()
-        tools: list[types.Tool] = []
-        with self._in_use() as client:
+        with self._in_use() as client, watching() as exchange:
             try:
-                cursor = None
-                for _ in range(_MOST_PAGES):
-                    # A server that does one thing at a time answers only once its other calls have ended.
-                    page = await asyncio.wait_for(client.list_tools(cursor=cursor), self._launch.seconds + 10)
-                    tools += page.tools
-                    if not (cursor := page.next_cursor):
-                        break
+                # A server that does one thing at a time answers only once its other calls have ended.
+                return await asyncio.wait_for(_all_pages(client), self._launch.seconds + 10)
             except Exception as error:
                 self._is_spent = True
-                raise ToolError(self._reason(error), passing=True) from None
-        return [tool.model_dump(mode="json", by_alias=True, exclude_none=True) for tool in tools]
+                raise ToolError(self._reason(error, exchange), passing=True) from None
 
     async def call(self, tool: str, args: JsonObject) -> Json:
-        with self._in_use() as client:
+        with self._in_use() as client, watching() as exchange:
             try:
                 # The session's own method, because the client's sends a call again after some errors.
                 result = await client.session.call_tool(tool, args, read_timeout_seconds=self._launch.seconds)
             except Exception as error:
+                if _is_too_long(error, exchange):
+                    raise AnswerTooLong from None
                 if isinstance(error, MCPError) and error.code in _NOT_BEGUN:
                     raise ToolError(f"The server refused the call: {self._quote(error.message)}") from None
-                raise Unanswered(f"The server gave no usable answer. {self._reason(error)}") from None
-        text = "\n".join(map(_text, result.content))
+                raise Unanswered(f"The server gave no usable answer. {self._reason(error, exchange)}") from None
+        output = output_of([_text(block) for block in result.content], result.structured_content)
         if result.is_error:
-            raise ToolError(f"The server answered with an error: {self._quote(text) or 'it gave no reason.'}")
-        return text if result.structured_content is None else result.structured_content
+            said = self._quote(as_text(output)) if output else "it gave no reason."
+            raise ToolError(f"The server answered with an error: {said}")
+        return output
 
     def _quote(self, said: str) -> str:
         """Masked first: a secret that is cut in two would no longer be recognised."""
         url = self._launch.url
         return shorten(self._mask(said.replace(url, "its address") if url else said), 1_000)
 
-    def _reason(self, error: BaseException) -> str:
+    def _reason(self, error: BaseException, exchange: Exchange) -> str:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
+        if isinstance(error.__cause__, httpx2.HTTPError):
+            error = error.__cause__
         launch, code = self._launch, error.code if isinstance(error, MCPError) else None
+        if _is_too_long(error, exchange):
+            return TOO_LONG
         if isinstance(error, TimeoutError | httpx2.TimeoutException) or code == types.REQUEST_TIMEOUT:
             return "It did not answer in time."
         if code == types.CONNECTION_CLOSED:
@@ -158,26 +155,48 @@ class Connection:
             return f"It cannot be started: {error.strerror}: `{error.filename or launch.command}`."
         if isinstance(error, httpx2.HTTPError):  # its own message can quote the URL, which can hold a key
             return f"The connection to {httpx2.URL(launch.url).netloc.decode()} failed ({type(error).__name__})."
-        if self._status >= 400:
-            return f"It answered {status_line(self._status)}. {_ADVICE.get(self._status, '')}".strip()
+        if exchange.status >= 400:
+            return f"It answered {status_line(exchange.status)}. {_ADVICE.get(exchange.status, '')}".strip()
         return f"It failed: {self._quote(str(error) or type(error).__name__).rstrip('.')}."
 
-    def _last_words(self, chatter: TextIO) -> str:
-        size = os.fstat(chatter.fileno()).st_size
-        end = os.pread(chatter.fileno(), _LAST_WORDS, max(size - _LAST_WORDS, 0)).decode(errors="replace")
-        # Whole lines only, so that no secret is cut in two.
-        said = " ".join(line.strip() for line in self._mask(end).splitlines()[size > _LAST_WORDS :][-3:]).strip()
-        return said and f"Its last words: {said}"
+
+def _is_too_long(error: BaseException, exchange: Exchange) -> bool:
+    return exchange.is_too_long or (isinstance(error, MCPError) and error.message == TOO_LONG)
 
 
-def _process(launch: Launch, workspace: Path) -> StdioServerParameters:
-    command, folder = map(os.path.expanduser, (launch.command, launch.cwd))
-    return StdioServerParameters(command=command, args=launch.args, env=launch.env, cwd=workspace / folder)
+async def _all_pages(client: Client) -> list[Json]:
+    entries: list[Json] = []
+    cursor, size = None, 0
+    for _ in range(_MOST_PAGES):
+        _ENTRIES.set(listed := [])
+        page = await client.list_tools(cursor=cursor)
+        # The protocol has the SDK drop a tool that asks for HTTP headers which cannot be sent.
+        kept = {tool.name for tool in page.tools}
+        entries += [entry for entry in listed if (name := name_of(entry)) is None or name in kept]
+        if not (cursor := page.next_cursor):
+            return entries
+        if (size := size + len(as_text(listed))) > MOST_ANSWER_BYTES:
+            raise MCPError(types.INTERNAL_ERROR, TOO_LONG)
+    raise ToolError(f"its list of tools does not end after {_MOST_PAGES} pages")
 
 
-def _client(transport: Any) -> Client:
-    # An output that breaks its schema is still the outcome of a call that was made.
-    return Client(transport, cache=None, validate_tool_results=False)
+async def _keep_entries(message: MCPMessage[Any], send: SendNext) -> JsonObject:
+    """The SDK refuses a whole listing for one malformed tool, so it is shown only what it needs of each."""
+    result = await send(message)
+    if message.method != "tools/list" or not isinstance(entries := result.get("tools"), list):
+        return result
+    _ENTRIES.get([]).extend(entries)
+    return result | {"tools": [_for_the_sdk(entry) for entry in entries if name_of(entry)]}
+
+
+def _for_the_sdk(entry: JsonObject) -> JsonObject:
+    """It reads from the arguments' schemas which of them go into HTTP headers too."""
+    schema = entry.get("inputSchema")
+    fields = schema.get("properties") if isinstance(schema, dict) else None
+    sound = (
+        {name: field for name, field in fields.items() if isinstance(field, dict)} if isinstance(fields, dict) else {}
+    )
+    return {"name": entry["name"], "inputSchema": {"type": "object", "properties": sound}}
 
 
 def _text(block: types.ContentBlock) -> str:

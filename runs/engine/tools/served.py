@@ -14,9 +14,11 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict
 
 from runs.engine.policy.schema import Policy
+from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.tool import Need, ToolContext
 from runs.engine.toolkit.workspace import Workspace
-from runs.engine.tools.listed import ListedTool
+from runs.engine.tools.answers import AnswerTooLong
+from runs.engine.tools.listed import ListedTool, name_of
 from runs.engine.tools.servers import Server
 from runs.engine.values import Json, JsonObject
 
@@ -28,11 +30,17 @@ def fingerprint_of(entry: JsonObject) -> str:
     return hashlib.sha256(json.dumps(schemas, sort_keys=True).encode()).hexdigest()
 
 
+def seconds_to_reach(server: Server) -> float:
+    """It may have to start, and one that does one thing at a time lists its tools only after the call it is making."""
+    return START_SECONDS + server.written.seconds + 10
+
+
 class ServedTool(ListedTool):
     def __init__(self, server: Server, entry: JsonObject, policy: Policy) -> None:
         super().__init__(entry, policy, f"{server.name}.")
         self.server, self.own_name, self.fingerprint = server, entry["name"], fingerprint_of(entry)
-        self.timeout = server.written.seconds + START_SECONDS
+        # Each part has its own limit, which says better than this one whether the call was sent.
+        self.timeout = seconds_to_reach(server) + server.written.seconds + 10
 
     def uses_network(self, args: Mapping[str, Json], policy: Policy) -> bool:
         return bool(self.server.written.url)
@@ -43,7 +51,12 @@ class ServedTool(ListedTool):
     async def call(self, args: JsonObject, context: ToolContext) -> Json:
         named = args.keys() & set(self.path_arguments(context.policy))
         paths = {name: self._as_judged(args[name], context.workspace) for name in named}
-        return await context.call_server(args | paths)
+        try:
+            return await context.call_server(args | paths)
+        except AnswerTooLong as error:
+            if self.side_effect:
+                raise
+            raise ToolError(str(error)) from None  # another attempt would only get the same answer
 
     def _as_judged(self, value: Json, workspace: Workspace) -> Json:
         """A server has its own ideas of `~` and of where a relative path starts, so it gets the one that was judged."""
@@ -62,18 +75,28 @@ class Listing(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    tools: list[JsonObject] = []
+    tools: list[Json] = []  # as the server wrote them
     error: str | None = None
 
     def offered(self, server: Server, policy: Policy) -> tuple[list[ServedTool], list[str]]:
         """Its usable tools, and what is wrong with the others."""
         tools, faults = [], []
-        for entry in self.tools:
-            try:
-                tools.append(ServedTool(server, entry, policy))
-            except ValueError as error:
-                faults.append(f"A tool is left out, because {error}.")
+        for number, entry in enumerate(self.tools, 1):
+            if not (name := name_of(entry)):
+                faults.append(f"Tool {number} of its list is left out, because it has no name.")
+            elif not server.written.offers(name):
+                continue
+            elif self.entry_of(name) is not entry:
+                faults.append(f"A second tool named `{server.name}.{name}` is left out.")
+            else:
+                try:
+                    tools.append(ServedTool(server, entry, policy))
+                except ValueError as error:
+                    faults.append(f"A tool is left out, because {error}.")
         return tools, faults
+
+    def entry_of(self, name: str) -> JsonObject | None:
+        return next((entry for entry in self.tools if name_of(entry) == name), None)
 
 
 @lru_cache(maxsize=64)

@@ -1,0 +1,121 @@
+"""A local MCP server's process: lines in and out, within limits, and an end when agentui ends.
+
+The SDK's own transport keeps a line of any length, and stops a server only if agentui lives to do so.
+"""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from subprocess import DEVNULL
+
+import anyio
+from anyio.abc import Process
+
+_KEPT_BYTES = 2_000
+_CLOSING_SECONDS = 1
+# It waits for its input to close, which happens too when agentui is killed. Then the server's process group has two
+# seconds to end by itself, and two more after SIGTERM.
+_WATCHER = """
+read -r _
+for signal in TERM KILL; do
+    tenths=0
+    while [ $((tenths += 1)) -le 20 ]; do
+        kill -s 0 -- "-$1" || exit 0
+        sleep 0.1
+    done
+    kill -s $signal -- "-$1"
+done
+"""
+
+
+@dataclass(frozen=True)
+class Overlong:
+    """The two ends of a line that was too long to keep."""
+
+    start: bytes
+    end: bytes
+
+
+class LastWords:
+    """The end of what a server writes to standard error. It can hold secrets, so it stays out of the log."""
+
+    def __init__(self) -> None:
+        self._end, self._is_cut = b"", False
+
+    def add(self, chunk: bytes) -> None:
+        self._is_cut |= len(self._end) + len(chunk) > _KEPT_BYTES
+        self._end = (self._end + chunk[-_KEPT_BYTES:])[-_KEPT_BYTES:]
+
+    @property
+    def text(self) -> str:
+        """Whole lines only, so that no secret is cut in two."""
+        return (self._end.partition(b"\n")[2] if self._is_cut else self._end).decode(errors="replace")
+
+
+class ServerProcess:
+    def __init__(self, process: Process) -> None:
+        self._process = process
+
+    async def write_line(self, line: bytes) -> None:
+        assert self._process.stdin is not None
+        await self._process.stdin.send(line + b"\n")
+
+    async def lines(self, most_bytes: int) -> AsyncIterator[bytes | Overlong]:
+        assert self._process.stdout is not None
+        line, start = bytearray(), b""
+        async for chunk in self._process.stdout:
+            for piece in chunk.splitlines(keepends=True):
+                line += piece
+                if start or len(line) > most_bytes:
+                    start, line = start or bytes(line[:_KEPT_BYTES]), line[-_KEPT_BYTES:]
+                if piece.endswith(b"\n"):
+                    yield Overlong(start, bytes(line)) if start else bytes(line)
+                    line, start = bytearray(), b""
+
+
+@asynccontextmanager
+async def running(
+    command: Sequence[str], env: Mapping[str, str], folder: Path, last_words: LastWords
+) -> AsyncIterator[ServerProcess]:
+    """Raises OSError if it cannot be started. Leaving ends it, with the processes that it has started."""
+    async with AsyncExitStack() as stack:
+        server = await anyio.open_process(command, env=env, cwd=folder, start_new_session=True)
+        listener = asyncio.create_task(_listen(server, last_words))
+        stack.push_async_callback(_release, server, listener)
+        watcher = await anyio.open_process(
+            ["/bin/sh", "-c", _WATCHER, "agentui-mcp-watcher", str(server.pid)],
+            env={"PATH": os.pathsep.join([os.defpath, *os.get_exec_path()])},
+            stdout=DEVNULL,
+            stderr=DEVNULL,
+            start_new_session=True,  # so that it outlives the workers' process group
+        )
+        stack.push_async_callback(_stop, server, watcher)
+        yield ServerProcess(server)
+
+
+async def _listen(server: Process, last_words: LastWords) -> None:
+    assert server.stderr is not None
+    with suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
+        async for chunk in server.stderr:
+            last_words.add(chunk)
+
+
+async def _stop(server: Process, watcher: Process) -> None:
+    assert server.stdin is not None
+    with anyio.CancelScope(shield=True):
+        with suppress(OSError, anyio.BrokenResourceError):
+            await server.stdin.aclose()
+        await watcher.aclose()  # closes its input, and waits for it
+
+
+async def _release(server: Process, listener: asyncio.Task[None]) -> None:
+    """It does not wait long, because a process that has left the server's group can keep the pipes open."""
+    with anyio.CancelScope(shield=True):
+        with suppress(ProcessLookupError, PermissionError):
+            server.kill()
+        await asyncio.wait([listener], timeout=_CLOSING_SECONDS)
+        listener.cancel()
+        await server.aclose()
