@@ -8,6 +8,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
+from django.db.models import TextField
+from django.db.models.functions import Cast
+
 from runs import installation
 from runs.access import could_approve
 from runs.audit.ledger import Actor
@@ -100,8 +103,9 @@ def approvals_of(run_ids: Collection[int]) -> dict[int, dict[int, Approvals]]:
     given: dict[tuple[int, int], list[Event]] = defaultdict(list)
     found: dict[int, dict[int, Approvals]] = {run: defaultdict(Approvals) for run in run_ids}
     chains = {f"run-{run}": run for run in run_ids}
-    events = Event.objects.filter(chain__in=chains, kind__in=(Kind.PLAN_APPROVED, *_TAKES_EFFECT))
-    for event in events.order_by("chain", "seq"):
+    # Without the cast, SQLite would use the index of kinds, and so go through the approvals of every run.
+    events = Event.objects.filter(chain__in=chains).alias(kind_as_text=Cast("kind", TextField()))
+    for event in events.filter(kind_as_text__in=(Kind.PLAN_APPROVED, *_TAKES_EFFECT)).order_by("chain", "seq"):
         run, number = chains[event.chain_id], _data(event).get("version")
         if not isinstance(number, int):
             continue  # It was tampered with, which is for `verify` to report.

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.support.helpers import ROOT
+from tests.support.helpers import ROOT, wait_for
 from tests.support.server import Api, Server
 
 
@@ -57,3 +57,9 @@ def test_its_export_verifies(kept):
 
 def test_its_backup_restores(kept, new_server):
     assert "Its record verifies" in new_server().command("restore", str(kept.server.folder / "backup.zip")).stdout
+
+
+def test_its_approvers_are_named_and_its_search_index_is_made_again(kept):
+    assert kept.api.run(kept.runs["succeeded"]["id"])["approvals"]["approved_by"] == ["admin"]
+    unindexed = "SELECT id FROM runs_event EXCEPT SELECT event_id FROM runs_eventmentions WHERE terms LIKE 'edition%'"
+    wait_for(lambda: not kept.server.rows(unindexed), "the index")

@@ -3,6 +3,8 @@
 import re
 
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from runs.actions.forgetting import Removal, forget
 from runs.actions.policies import record_policy
@@ -10,6 +12,7 @@ from runs.actions.users import set_enabled, set_role
 from runs.audit import inverted
 from runs.audit.ledger import SYSTEM, Ledger
 from runs.models import Chain, Role
+from runs.queries.approvals import approvals_of
 from tests.support.desk import FAILING, READ, UNLISTED, sheet, text_of
 from tests.support.helpers import plan, step
 from tests.support.inline import Member
@@ -133,3 +136,11 @@ def test_an_override_that_has_lapsed_is_not_shown_as_standing(team, admin, reque
     assert "Reason: Agreed with the owner" in team[0].pages.get(f"/runs/{run}").text
     set_role(SYSTEM, admin.user, Role.OPERATOR)
     assert "Agreed with the owner" not in team[0].pages.get(f"/runs/{run}").text
+
+
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="It reads SQLite's query plan.")
+def test_a_list_reads_the_events_of_its_own_runs_alone(db):
+    with CaptureQueriesContext(connection) as queries:
+        approvals_of(range(1, 51))
+    with connection.cursor() as cursor:
+        assert "(chain_id=?)" in str(cursor.execute(f"EXPLAIN QUERY PLAN {queries[0]['sql']}").fetchall())
