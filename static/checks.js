@@ -31,7 +31,7 @@
     try {
       return await (await fetch(form.dataset.check, { method: "POST", body, headers, signal })).text();
     } catch {
-      return '<p class="finding warn">What you typed is not checked: the server cannot be reached.</p>';
+      return '<p class="finding warn" data-unchecked>What you typed is not checked: the server cannot be reached.</p>';
     }
   }
 
@@ -54,5 +54,6 @@
   document.addEventListener("htmx:ws:after:message:incoming", () => {
     forms().filter((form) => form.closest(".step, .editor") && (agentui.isDraft(form) || form.querySelector(".draft"))).forEach(check);
   });
+  document.addEventListener("htmx:ws:before:message:incoming", () => forms().filter((form) => form.querySelector("[data-unchecked]")).forEach(check));
   document.addEventListener("DOMContentLoaded", () => forms().filter((form) => form.dataset.keep).forEach(check));
 })();

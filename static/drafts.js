@@ -4,13 +4,13 @@
 
   function isEdited(field) {
     if (field.type === "checkbox") return field.checked !== field.defaultChecked;
+    if (field.type === "radio") return field.checked && !field.defaultChecked;
     if (field.options) return field.selectedIndex !== Math.max([...field.options].findIndex((o) => o.defaultSelected), 0);
     // A one-line input drops line breaks by itself.
     const original = field.tagName === "INPUT" ? field.defaultValue?.replace(/[\r\n]/g, "") : field.defaultValue;
     return field.matches(TYPED) && field.value !== original;
   }
 
-  const isBeingSent = (element) => element.closest(".htmx-request, :is(form, .bar):has(.htmx-request:is([data-remove], #approve))");
   const saved = new WeakMap();
   // A form that a live update has just taken off the page no longer passes events on.
   const announce = (element) => document.dispatchEvent(new CustomEvent("agentui:typed", { detail: element }));
@@ -19,13 +19,10 @@
   agentui.isDraft = (form) => "touched" in form.dataset || [...form.elements].some(agentui.isUnsaved);
   agentui.drafts = () => [...document.querySelectorAll("form[data-draft]")].filter(agentui.isDraft);
   agentui.markSaved = (scope) => {
-    scope.querySelectorAll("input, textarea, select").forEach((field) => saved.set(field, field.value));
+    [...(scope.elements ?? [scope])].forEach((field) => saved.set(field, field.value));
     scope.removeAttribute("data-touched");
+    agentui.forget(scope);
     announce(scope);
-  };
-  agentui.rescue = (names, texts) => {
-    const text = `The run moved on before you had sent ${[...new Set(names)].join(" and ")}. This is what you had typed:`;
-    agentui.tell(null, text, texts.join("\n\n")).dataset.rescued = "";
   };
   agentui.nameOf = ({ dataset: { rescue, draft } }) => rescue ?? (draft.startsWith("your") ? draft : `your changes to ${draft}`);
 
@@ -42,22 +39,19 @@
     agentui.tell(event.target, `Nothing was done: ${name} ${verb} first.`);
   });
 
-  // Someone else's action can change a field, or take its form off the page.
+  // Someone else's action can change a field under the person who is typing in it.
   let before = [];
   document.addEventListener("htmx:ws:before:message:incoming", () => {
-    before = [...document.querySelectorAll(TYPED)]
-      .map((field) => ({ field, text: field.value, was: field.defaultValue, owner: field.closest("[data-draft], [data-rescue]") }))
-      .filter(({ owner }) => owner)
-      .map((each) => ({ ...each, name: agentui.nameOf(each.owner), isAtRisk: agentui.isUnsaved(each.field) && !isBeingSent(each.field) }));
+    before = [...document.querySelectorAll(`[data-draft] :is(${TYPED})`)].map((field) => {
+      const isAtRisk = agentui.isUnsaved(field) && !agentui.isBeingSent(field.form);
+      return { field, name: field.name, text: field.value, was: field.defaultValue, isAtRisk };
+    });
   });
   document.addEventListener("htmx:ws:after:message:incoming", () => {
-    // A draft stays, so that saving it shows both values. Any other field shows the plan, even while it has the focus.
-    for (const { field, text, was, isAtRisk } of before.filter(({ field }) => field.isConnected)) {
-      if (field.defaultValue !== was) field.value = isAtRisk ? text : field.defaultValue;
+    // Unsaved text stays, so that saving it shows both values. Any other field shows the plan, even while it has the focus.
+    for (const { field, name, text, was, isAtRisk } of before.filter(({ field }) => field.isConnected)) {
+      if (field.name !== name) field.value = field.defaultValue;
+      else if (field.defaultValue !== was) field.value = isAtRisk ? text : field.defaultValue;
     }
-    const gone = before.filter(({ field }) => !field.isConnected);
-    const lost = gone.filter(({ isAtRisk, owner, text }) => isAtRisk || ("touched" in owner.dataset && text && !isBeingSent(owner)));
-    if (lost.length) agentui.rescue(lost.map(({ name }) => name), lost.map(({ text }) => text));
-    gone.forEach(({ owner }) => announce(owner));
   });
 })();

@@ -1,15 +1,22 @@
 // Dialogs, editors, and the requests that they send.
 const agentui = {
   // Says something where the person is looking: in the form at hand, or else above the bar.
-  tell(source, text, quoted) {
+  tell(source, text) {
     const note = Object.assign(document.createElement("div"), { className: "note red", role: "alert" });
     const dismiss = Object.assign(document.createElement("button"), { type: "button", className: "link dismiss" });
     dismiss.dataset.dismiss = "";
     dismiss.textContent = "Dismiss";
     note.append(dismiss, text);
-    if (quoted) note.append(Object.assign(document.createElement("pre"), { className: "text", textContent: quoted }));
     (source?.closest("form")?.querySelector(".refusal") ?? document.getElementById("notice"))?.replaceChildren(note);
     return note;
+  },
+  // Takes back the news that the server cannot be reached.
+  serverIsBack() {
+    for (const note of document.querySelectorAll("[data-unreached]")) {
+      note.className = "note amber";
+      note.lastChild.textContent = "The server is back. If the page does not show what you sent while it was away, send it again.";
+      delete note.dataset.unreached;
+    }
   },
   // Live parts are rendered once for many people, so they cannot hold anyone's token.
   token: () => document.cookie.match(/(?:^|; )agentui_csrf=([^;]*)/)?.[1] ?? "",
@@ -28,14 +35,32 @@ const agentui = {
   function open(dialog) {
     dialog.querySelectorAll("[name=version]").forEach((input) => (input.value = document.getElementById("seen")?.value ?? ""));
     dialog.querySelector(".refusal")?.replaceChildren();
+    // A comment that was typed in the bar goes with whichever decision is taken.
+    const [inBar, inDialog] = commentFields(dialog);
+    if (inBar?.value && inDialog) {
+      move(inBar, inDialog);
+      carrying.add(dialog);
+    }
     dialog.showModal();
   }
 
+  const carrying = new WeakSet();
+  const commentFields = (dialog) => [document.getElementById("approval-comment"), dialog.querySelector("[name=comment]")];
+  function move(from, to) {
+    to.value = [from.value, to.value].filter(Boolean).join("\n");
+    from.value = "";
+    [from, to].forEach(agentui.announce);
+  }
+  // Going back returns the comment to the bar, unless it has grown past the one line that the bar can hold.
+  document.addEventListener("close", ({ target: dialog }) => {
+    if (!carrying.delete(dialog)) return;
+    const [inBar, inDialog] = commentFields(dialog);
+    if (inBar && !inDialog.value.includes("\n")) move(inDialog, inBar);
+  }, { capture: true });
+
   document.addEventListener("click", ({ target }) => {
-    const { dialog, seen } = target.dataset;
+    const { dialog } = target.dataset;
     if (dialog) open(document.getElementById(dialog));
-    // Only this button moves on to another's version, so that a double click on Approve cannot.
-    if (seen) document.querySelectorAll("#seen, dialog[open] [name=version]").forEach((input) => (input.value = seen));
     if ("close" in target.dataset) close(target);
     if ("dismiss" in target.dataset) target.closest(".note").remove();
   });
@@ -50,11 +75,25 @@ const agentui = {
     }
   });
 
-  // The socket can take a form away before its answer comes. htmx would drop the answer, and the saved version with it.
+  // The forms and fields whose text a request hands in. Other buttons send nothing of what is typed beside them.
+  function handedIn({ sourceElement: source, request }) {
+    if (request.method !== "POST" || /\?(estimate|redraw)$/.test(request.action) || source.matches("[data-keep]")) return [];
+    if (source.matches("#approve")) return [document.getElementById("approval-comment")];
+    if (!source.matches("form, [data-remove]")) return [];
+    const form = source.closest("form");
+    return [form, ...form.querySelectorAll("[data-rescue]")];
+  }
+  // Noted when the request leaves, because the socket can take them off the page before the answer comes.
+  const underWay = new Map();
+  agentui.isBeingSent = (owner) => [...underWay.values()].some((owners) => owners.includes(owner));
+  document.addEventListener("htmx:before:request", ({ detail: { ctx } }) => underWay.set(ctx, handedIn(ctx)));
+
   document.addEventListener("htmx:after:request", ({ detail: { ctx } }) => {
-    if (!ctx.target?.matches?.(".refusal") || ctx.target.isConnected) return;
-    ctx.target = document.getElementById("notice");
-    if (ctx.response.status < 300) ctx.swap = "none";
+    const isRefused = ctx.response.status >= 300;
+    // A refusal must not take the place of an open editor.
+    if (isRefused && ctx.target?.matches?.(".editor")) ctx.target = ctx.target.querySelector(".refusal") ?? document.getElementById("notice");
+    // htmx would drop the answer for a form that the socket has taken away.
+    if (isRefused && ctx.target?.matches?.(".refusal") && !ctx.target.isConnected) ctx.target = document.getElementById("notice");
   });
 
   function showPicker({ target: picker, response }) {
@@ -65,26 +104,36 @@ const agentui = {
   document.addEventListener("reset", ({ target }) => target.querySelector(".refusal")?.replaceChildren());
 
   document.addEventListener("htmx:finally:request", ({ detail: { ctx } }) => {
+    const owners = underWay.get(ctx) ?? [];
+    underWay.delete(ctx);
+    finish(ctx, owners);
+    if (owners.length) agentui.restore();
+  });
+
+  function finish(ctx, owners) {
     const source = ctx.sourceElement;
     if (!ctx.response) {
       const text = "The server cannot be reached. Nothing that you typed is lost; try again.";
-      return ctx.status?.startsWith("error") && agentui.tell(source, text);
+      if (ctx.status?.startsWith("error")) agentui.tell(source.isConnected ? source : null, text).dataset.unreached = "";
+      return;
     }
+    agentui.serverIsBack();
     if (ctx.target?.id === "picker") return showPicker(ctx);
     if (ctx.response.status >= 300 || ctx.request.method !== "POST") return;
     // These only ask, so what was typed is still a draft.
     if (ctx.request.action.endsWith("?estimate") || source.matches("[data-keep]")) return;
     // What was typed beside the Edit button has moved into the editor.
-    if (ctx.request.action.endsWith("?redraw")) return "edit" in source.dataset && source.form.reset();
-    document.querySelector("#notice > :not([data-rescued])")?.remove();
+    if (ctx.request.action.endsWith("?redraw")) return "edit" in source.dataset && source.form?.reset();
+    document.getElementById("notice")?.replaceChildren();
     if (source.closest("dialog, [data-resets]")) source.reset();
-    // Other buttons send nothing of what is typed beside them.
-    if (source.matches("form, #approve, [data-remove]")) agentui.markSaved(source.closest("form") ?? document.getElementById("bar"));
+    // A comment that has been recorded must not go with the next decision too.
+    if (source.matches("#approve")) owners[0].value = "";
+    owners.forEach(agentui.markSaved);
     if (source.tagName === "FORM") close(source);
     // With no socket, nothing else would show what the action did to a run. Other pages get their answer at once.
     const isCutOff = document.getElementById("heading") && document.getElementById("connection").dataset.state === "lost";
-    if (isCutOff && !agentui.drafts().length) location.reload();
-  });
+    if (isCutOff && !agentui.drafts().length) agentui.reload();
+  }
 
   document.addEventListener("submit", (event) => {
     const form = event.target;

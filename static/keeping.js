@@ -1,12 +1,15 @@
-// What has been typed stays in this browser tab, through a reload or a lapsed sign-in, until it is sent or discarded.
+// What has been typed stays in this browser tab until it is sent or discarded: through a reload, a lapsed sign-in, and
+// whatever other people do to the run. While it has no place on the page it is shown above the bar, and it goes back
+// as soon as it has one again.
 (() => {
   const OWNERS = "form[data-draft], [data-rescue], form[data-keep]";
   const main = () => document.getElementById("main").dataset;
   const prefix = () => `draft ${main().user} `;
   const runPrefix = () => `${prefix()}run ${main().run} `;
   const read = (key) => JSON.parse(sessionStorage.getItem(key));
-  const keptOfRun = () => Object.keys(sessionStorage).filter((key) => key.startsWith(runPrefix()));
+  const keptOfRun = () => Object.keys(sessionStorage).filter((key) => key.startsWith(runPrefix())).sort();
   const fieldsOf = (owner) => (owner.elements ? [...owner.elements] : [owner]).filter((field) => field.name);
+  const hasUnsaved = (owner) => (owner.elements ? agentui.isDraft : agentui.isUnsaved)(owner);
 
   function keyOf(owner) {
     const { keep, kept, draft } = owner.dataset;
@@ -15,7 +18,9 @@
   }
 
   function snapshot(owner) {
-    const edited = fieldsOf(owner).filter((field) => agentui.isUnsaved(field) || ("touched" in owner.dataset && field.matches("textarea, input:not([type])")));
+    // In a form that the server has sent back, what was typed can no longer be told from what was there.
+    const isTyped = (field) => "touched" in owner.dataset && field.matches("textarea, input:not([type]), [type=radio]:checked");
+    const edited = fieldsOf(owner).filter((field) => field.type !== "checkbox" && (agentui.isUnsaved(field) || isTyped(field)));
     const kept = [...edited, ...owner.querySelectorAll("[data-kept-with]")];
     const draft = { fields: kept.map(({ name, value, defaultValue }) => ({ name, value, was: defaultValue })) };
     if (owner.dataset.keep) return draft;
@@ -24,18 +29,25 @@
     return { ...draft, ...where, name: agentui.nameOf(owner), blocks: "draft" in owner.dataset };
   }
 
-  // A live update can take away what a form's key was made from.
-  const keys = new WeakMap();
-  agentui.forget = (owner) => sessionStorage.removeItem(keys.get(owner) ?? keyOf(owner));
+  // The element that each text was typed in. A live update can take away what its key was made from.
+  const homes = new Map();
+  function drop(key) {
+    sessionStorage.removeItem(key);
+    homes.delete(key);
+  }
+  agentui.forget = (owner) => {
+    for (const [key, home] of homes) if (home === owner) drop(key);
+    if (owner.isConnected) drop(keyOf(owner));
+  };
   agentui.keptNames = () => [
     ...keptOfRun().map(read).filter((draft) => draft.blocks).map((draft) => draft.name),
     ...(read(`${prefix()}plan ${main().run}`) ? ["your changes to the plan's JSON"] : []),
   ];
 
   function keep(owner) {
-    const isDraft = owner.isConnected && owner.matches(OWNERS) && (owner.elements ? agentui.isDraft : agentui.isUnsaved)(owner);
-    if (!isDraft) return agentui.forget(owner);
-    keys.set(owner, keyOf(owner));
+    if (!owner.isConnected) return;
+    if (!hasUnsaved(owner)) return agentui.forget(owner);
+    homes.set(keyOf(owner), owner);
     try {
       sessionStorage.setItem(keyOf(owner), JSON.stringify(snapshot(owner)));
     } catch {
@@ -45,41 +57,66 @@
   }
 
   document.addEventListener("agentui:typed", ({ detail: target }) => {
-    (target.matches(OWNERS) || keys.has(target) ? [target] : target.querySelectorAll("[data-rescue]")).forEach(keep);
+    (target.matches(OWNERS) ? [target] : target.querySelectorAll("[data-rescue]")).forEach(keep);
   });
 
   function fill(owner, { fields }) {
     for (const { name, value } of fields) {
-      const field = fieldsOf(owner).find((each) => each.name === name);
-      field.value = value;
+      const field = fieldsOf(owner).find((each) => each.name === name && (each.type !== "radio" || each.value === value));
+      if (!field || field.disabled) continue;
+      if (field.type === "radio") field.checked = true;
+      else field.value = value;
       if (value) field.closest("details")?.setAttribute("open", "");
     }
     agentui.announce(owner);
   }
 
-  // False if the place for it is gone, or now holds someone else's value.
-  async function restore(draft) {
-    if (draft.editor) {
-      const target = document.getElementById(draft.editor);
-      if (!target) return false;
-      const body = new URLSearchParams(draft.values);
-      target.addEventListener("htmx:config:request", ({ detail }) => (detail.ctx.request.body = body), { once: true });
-      await htmx.ajax("POST", `${draft.url}?redraw`, { source: target, target });
-      return Boolean(target.querySelector("form"));
-    }
-    const owner = document.getElementById(draft.id) ?? [...document.querySelectorAll(".planned [data-draft]")].find((form) => form.dataset.draft === draft.draft);
-    const fits = owner && draft.fields.every(({ name, was }) => fieldsOf(owner).some((field) => field.name === name && field.defaultValue === was));
-    if (fits) fill(owner, draft);
-    return fits;
+  function isInPlace(key, draft) {
+    const home = homes.get(key);
+    // The news of one's own action can take its form away before the answer says that the text has arrived.
+    if (home && agentui.isBeingSent(home)) return true;
+    if (draft.editor) return Boolean(document.getElementById(draft.editor)?.querySelector("form"));
+    const holds = ({ name, value }) => fieldsOf(home).some((field) => field.name === name && field.value === value);
+    return home?.isConnected && draft.fields.every(holds);
   }
 
-  async function restoreRun() {
-    const drafts = keptOfRun().map((key) => ({ key, ...read(key) }));
-    const restored = await Promise.all(drafts.map(restore));
-    const lost = drafts.filter((_, index) => !restored[index]);
-    if (lost.length) agentui.rescue(lost.map(({ name }) => name), lost.flatMap(({ fields }) => fields.map(({ value }) => value).filter(Boolean)));
-    lost.forEach(({ key }) => sessionStorage.removeItem(key));
+  // Does nothing if the place for the text is gone, or now holds someone else's value.
+  async function putBack(draft) {
+    if (draft.editor) {
+      const target = document.getElementById(draft.editor);
+      if (!target) return;
+      const body = new URLSearchParams(draft.values);
+      target.addEventListener("htmx:config:request", ({ detail }) => (detail.ctx.request.body = body), { once: true });
+      return htmx.ajax("POST", `${draft.url}?redraw`, { source: target, target });
+    }
+    const owner = document.getElementById(draft.id) ?? [...document.querySelectorAll(".planned [data-draft]")].find((form) => form.dataset.draft === draft.draft);
+    const isAsLeft = ({ name, was }) => fieldsOf(owner).some((field) => field.name === name && field.defaultValue === was);
+    if (owner && draft.fields.every(isAsLeft)) fill(owner, draft);
   }
+
+  function noteFor(key) {
+    const { name, fields } = read(key);
+    const note = document.getElementById("rescue").content.firstElementChild.cloneNode(true);
+    const text = fields.map(({ value }) => value).filter(Boolean).join("\n\n");
+    note.dataset.key = key;
+    note.querySelector("span").textContent = name;
+    Object.assign(note.querySelector("pre"), { textContent: text, hidden: !text });
+    return note;
+  }
+
+  const displaced = () => keptOfRun().filter((key) => !isInPlace(key, read(key)));
+  async function restoreAll() {
+    // Someone else may have saved the very text that was typed.
+    for (const [key, home] of homes) if (home.matches(".planned form") && isInPlace(key, read(key)) && !hasUnsaved(home)) drop(key);
+    await Promise.allSettled(displaced().map(read).map(putBack));
+    const [list, keys] = [document.getElementById("rescued"), displaced()];
+    // Left alone while it is right, so that a live update does not disturb someone who is copying from it.
+    if (String(keys) !== String([...list.children].map((note) => note.dataset.key))) list.replaceChildren(...keys.map(noteFor));
+  }
+  // One at a time, or an editor that is on its way back would be asked for twice.
+  let restoring = Promise.resolve();
+  agentui.restore = () => document.getElementById("steps") && (restoring = restoring.then(restoreAll, restoreAll));
+  document.addEventListener("htmx:ws:after:message:incoming", agentui.restore);
 
   document.addEventListener("DOMContentLoaded", () => {
     // A whole-page form has been taken once it has led to a run.
@@ -94,25 +131,43 @@
       }
     }
     for (const note of document.querySelectorAll("[data-kept]")) note.hidden = !read(keyOf(note));
-    if (document.getElementById("steps")) restoreRun();
+    agentui.restore();
   });
+
+  // Closing the tab is the one way out that loses what is kept. A link or a form of this site is not.
+  let staysOnSite = false;
+  function stayOnSite() {
+    staysOnSite = true;
+    setTimeout(() => (staysOnSite = false), 500);
+  }
+  agentui.reload = () => {
+    stayOnSite();
+    location.reload();
+  };
 
   document.addEventListener("submit", ({ target: form }) => {
     if (form.dataset.keep && form.method === "post") sessionStorage.setItem("sent", keyOf(form));
-    if ("forget" in form.dataset) sessionStorage.clear();
+    if ("forget" in form.dataset) {
+      sessionStorage.clear();
+      homes.clear();
+    } else if (!form.hasAttribute("hx-post")) stayOnSite();
   });
 
-  // Closing the tab is the one way out that loses a draft; a link of this site is not.
-  let followsLink = false;
   document.addEventListener("click", ({ target }) => {
-    followsLink = target.closest("a[href]")?.origin === location.origin;
-    setTimeout(() => (followsLink = false), 500);
-    const owner = "discard" in target.dataset && target.closest("[data-keep], [data-kept]");
+    if (target.closest("a[href]")?.origin === location.origin) stayOnSite();
+    const owner = "discard" in target.dataset && target.closest("[data-keep], [data-kept], [data-key]");
     if (!owner) return;
-    agentui.forget(owner);
+    drop(owner.dataset.key ?? keyOf(owner));
     if (owner.dataset.kept) owner.hidden = true;
+    if (owner.dataset.key) owner.remove();
   });
+
   addEventListener("beforeunload", (event) => {
-    if (agentui.drafts().some((form) => !followsLink || !read(keyOf(form)))) event.preventDefault();
+    const hasText = (owner) => fieldsOf(owner).some((field) => field.matches("textarea, input:not([type])") && field.value && field.checkVisibility());
+    const onPage = [...document.querySelectorAll(OWNERS)].filter((owner) => hasUnsaved(owner) && hasText(owner));
+    const wouldLose = staysOnSite
+      ? agentui.drafts().some((form) => !read(keyOf(form)))
+      : onPage.length || agentui.drafts().length || agentui.keptNames().length || document.querySelector("#rescued > *");
+    if (wouldLose) event.preventDefault();
   });
 })();

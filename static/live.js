@@ -1,6 +1,9 @@
 // Keeps a page current without disturbing the person who reads it, and says when it cannot.
 (() => {
   const ACCESS_CHANGED = 4403;
+  const HEARTBEAT = "<!-- heartbeat -->";
+  const LONGEST_SILENCE = 40000;
+  const LOST = "Connection lost. Trying again…";
   const toggledByHand = new WeakSet();
 
   document.addEventListener("click", (event) => {
@@ -12,11 +15,6 @@
     htmx_before_morph_attr: (element, { attrName }) => !(attrName === "open" && toggledByHand.has(element)),
     htmx_before_morph_node: (element, { newNode }) => {
       if (newNode.matches?.("time[data-relative]")) showRelative(newNode);
-      // A new round of review starts afresh, also if it came so fast that the page never showed the run in between.
-      if (element.id === "bar" && element.dataset.round !== newNode.dataset.round) {
-        const [seen, current] = [element, newNode].map((bar) => bar.querySelector("#seen"));
-        if (seen && current) seen.value = current.value;
-      }
     },
   });
 
@@ -38,17 +36,39 @@
     sign.dataset.state = state;
     sign.textContent = text;
   }
+
+  // A connection can die with no sign, as when a laptop changes networks. The server is never silent for this long.
+  let watchdog;
+  function expectMessage() {
+    clearTimeout(watchdog);
+    watchdog = setTimeout(reconnect, LONGEST_SILENCE);
+  }
+  function reconnect() {
+    // htmx closes the socket of an element that it replaces, and opens one for the new element.
+    const sign = document.getElementById("connection");
+    showConnection("lost", LOST);
+    htmx.swap({ sourceElement: sign, target: sign, swap: "outerHTML", text: sign.outerHTML });
+  }
+  document.addEventListener("htmx:ws:before:connection", expectMessage);
+  document.addEventListener("htmx:ws:before:message:incoming", (event) => {
+    expectMessage();
+    agentui.serverIsBack();
+    if (event.detail.message.data === HEARTBEAT) event.preventDefault();
+  });
+
   document.addEventListener("htmx:ws:after:message:incoming", () => {
     if (document.getElementById("connection").dataset.state !== "live") showConnection("live", "Live");
     showTimes();
   });
   document.addEventListener("htmx:ws:close", ({ detail }) => {
-    if (detail.code === ACCESS_CHANGED) showConnection("lost", "This page is no longer live. Reload it.");
-    else if (detail.code !== 1000) showConnection("lost", "Connection lost. Trying again…");
+    if (detail.code === ACCESS_CHANGED) {
+      clearTimeout(watchdog);
+      showConnection("lost", "This page is no longer live. Reload it.");
+    } else if (detail.code !== 1000) showConnection("lost", LOST);
   });
 
   // A page that comes back from the browser's history has a closed socket and an old state.
-  addEventListener("pageshow", (event) => event.persisted && location.reload());
+  addEventListener("pageshow", (event) => event.persisted && agentui.reload());
   document.addEventListener("DOMContentLoaded", showTimes);
   setInterval(showTimes, 20000);
 })();

@@ -5,7 +5,7 @@ from enum import StrEnum
 from runs import installation
 from runs.access import Right, own_work, require
 from runs.actions.change import Change, change
-from runs.actions.guards import typed_text, wrong_state
+from runs.actions.guards import require_seen, typed_text, wrong_state
 from runs.audit.ledger import Person
 from runs.engine.plans.graph import Graph
 from runs.engine.plans.status import StepStatus
@@ -51,21 +51,31 @@ def pause(person: Person, run_id: int, comment: str = "") -> None:
             c.move(RunStatus.WAITING)
 
 
-def resume(person: Person, run_id: int, comment: str = "") -> None:
-    """The version is unchanged, or the run would be under review, so its approval still holds."""
+def resume(person: Person, run_id: int, comment: str = "", seen: int | None = None) -> None:
+    """The version is unchanged since the pause, or the run would be under review, so its approval still holds."""
     with change(run_id, person) as c:
         require(person.user, Right.DECIDE, c.run)
         if not c.run.is_paused:
             raise Conflict("wrong_state", f"Run {run_id} is not paused: its status is {c.run.status}.")
+        require_seen(c.run, seen, "resumed")
         c.run.is_paused, c.run.crashes = False, 0
         c.record(Kind.RUN_RESUMED, comment=typed_text(comment, "comment") or None)
         c.move(RunStatus.RUNNING)
         c.wake()
 
 
-def decide(person: Person, run_id: int, number: int, attempt: int, decision: Decision, comment: str = "") -> None:
+def decide(
+    person: Person,
+    run_id: int,
+    number: int,
+    attempt: int,
+    decision: Decision,
+    comment: str = "",
+    seen: int | None = None,
+) -> None:
     with change(run_id, person) as c:
         require(person.user, Right.DECIDE, c.run)
+        require_seen(c.run, seen, "decided")
         step, asked = _open_question(c, number, attempt, decision)
         data: JsonObject = {"step": number, "attempt": attempt}
         note = typed_text(comment, "comment") or None

@@ -1,10 +1,10 @@
 """What actions require of a run's state, and of the text that people give them."""
 
-from runs.engine.plans.diff import diff_plans
 from runs.engine.plans.status import StepStatus
 from runs.engine.text import repair, unix_lines
 from runs.errors import Conflict, Refusal, Stale, TooLarge
 from runs.models import Run, RunStatus, Version
+from runs.queries.seen import changes_since
 
 MAX_TEXT = 20_000
 
@@ -50,11 +50,16 @@ def editable(run: Run, number: int | None = None, wanted: str = "edited") -> Ver
     return run.version if number is None else _as_seen(run, run.version, number, wanted)
 
 
+def require_seen(run: Run, number: int | None, wanted: str) -> None:
+    """Refuse a decision on a run under way if the person names the version that they saw, and another stands."""
+    if number is not None and run.version is not None:
+        _as_seen(run, run.version, number, wanted)
+
+
 def _as_seen(run: Run, current: Version, number: int, wanted: str) -> Version:
     if current.number != number:
-        seen = run.versions.filter(number=number).first() if 0 < number < current.number else None
-        message = (
-            f"Nothing was {wanted}: you had version {number}, and {current.by} has saved version {current.number}."
-        )
-        raise Stale(message, current.number, diff_plans((seen or current).plan, current.plan))
+        reasons, diff = changes_since(run, number)
+        had = f"version {number}" if number else "no plan yet"
+        message = f"Nothing was {wanted}: you had {had}, and {current.by} has saved version {current.number}. {reasons}"
+        raise Stale(message.strip(), current.number, diff)
     return current

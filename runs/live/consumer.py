@@ -36,7 +36,7 @@ class PageConsumer(AsyncWebsocketConsumer):
         hub.join(self._viewer)
 
     async def _send_all(self, viewer: Viewer) -> None:
-        while (text := await viewer.outbox.get()) is not None:
+        while (text := await viewer.next_message()) is not None:
             await self.send(text)
         await self.close(ACCESS_CHANGED)
 

@@ -11,6 +11,8 @@ from runs.live.pages import Page
 from runs.models import User
 
 _QUEUE = 16
+# A browser cannot see the protocol's own pings, so a quiet page is sent this. static/live.js waits for it.
+HEARTBEAT, HEARTBEAT_SECONDS = "<!-- heartbeat -->", 15.0
 
 
 @dataclass(eq=False)
@@ -22,6 +24,13 @@ class Viewer:
     has: set[Hashable] = field(default_factory=set)  # the feeds whose whole state it has been sent
     peers: Hashable = None  # equal for viewers who were last found to be shown the same page
     round: int = 0  # in which its own feeds were last looked up
+
+    async def next_message(self) -> str | None:
+        try:
+            async with asyncio.timeout(HEARTBEAT_SECONDS):
+                return await self.outbox.get()
+        except TimeoutError:
+            return HEARTBEAT
 
     def deliver(self, text: str | None) -> None:
         if self.outbox.full():

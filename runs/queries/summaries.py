@@ -7,9 +7,9 @@ from runs.engine.plans.status import StepStatus
 from runs.engine.policy.schema import Effect
 from runs.engine.toolkit.paths import Access
 from runs.engine.values import JsonObject
-from runs.models import Kind, RunStatus
-from runs.queries.events import events_of
+from runs.models import RunStatus
 from runs.queries.runs import RunState, title_of
+from runs.queries.seen import standing
 
 
 def heading(state: RunState, rights: Rights) -> JsonObject:
@@ -85,8 +85,7 @@ def reach(state: RunState) -> JsonObject:
 def decision_bar(state: RunState, rights: Rights) -> JsonObject:
     run = state.run
     bar: JsonObject = {"run": run.pk, "status": run.status, "has_ended": run.has_ended, "rights": rights}
-    bar["round"] = events_of(run, Kind.RUN_STARTED, Kind.REVISION_REQUESTED).count()
-    bar["seen"] = run.version.number if run.version and state.is_editable else None
+    bar |= {"standing": standing(run), "is_editable": state.is_editable}
     if not state.in_review or run.version is None:
         is_held = bool(run.lease_until and run.lease_until > timezone.now())
         running = _having(state, StepStatus.RUNNING)

@@ -4,18 +4,28 @@ from django.http import HttpResponse
 
 from runs.actions import decisions, review
 from runs.errors import Refusal
-from runs.web.base import Request, done, posted_number, signed_in
+from runs.queries.runs import get_run
+from runs.queries.seen import own_request
+from runs.web.base import Request, done, number_in, posted_number, signed_in
 
 
 def _comment(request: Request) -> str:
     return request.POST.get("comment", "")
 
 
+def _awaiting_answer(request: Request, run_id: int, version: int) -> HttpResponse:
+    """Tell the page which request was its own, so that it can take the version that answers it as seen."""
+    response = done(request, run_id)
+    if seq := own_request(get_run(request.user, run_id), request.user, version):
+        response["X-Own-Request"] = seq
+    return response
+
+
 @signed_in("POST")
 def approve(request: Request, run_id: int) -> HttpResponse:
     version = posted_number(request, "version")
     review.approve(request.person, run_id, version, _comment(request), request.POST.get("override"))
-    return done(request, run_id)
+    return _awaiting_answer(request, run_id, version)
 
 
 @signed_in("POST")
@@ -26,8 +36,9 @@ def reject(request: Request, run_id: int) -> HttpResponse:
 
 @signed_in("POST")
 def revise(request: Request, run_id: int) -> HttpResponse:
-    review.revise(request.person, run_id, posted_number(request, "version"), _comment(request))
-    return done(request, run_id)
+    version = posted_number(request, "version")
+    review.revise(request.person, run_id, version, _comment(request))
+    return _awaiting_answer(request, run_id, version)
 
 
 @signed_in("POST")
@@ -38,7 +49,7 @@ def pause(request: Request, run_id: int) -> HttpResponse:
 
 @signed_in("POST")
 def resume(request: Request, run_id: int) -> HttpResponse:
-    decisions.resume(request.person, run_id)
+    decisions.resume(request.person, run_id, seen=number_in(request.POST, "version"))
     return done(request, run_id)
 
 
@@ -54,5 +65,6 @@ def decide(request: Request, run_id: int, number: int) -> HttpResponse:
         decision = decisions.Decision(request.POST.get("decision", ""))
     except ValueError:
         raise Refusal("invalid_request", "Choose what is to happen with the step.") from None
-    decisions.decide(request.person, run_id, number, posted_number(request, "attempt"), decision, _comment(request))
+    attempt, seen = posted_number(request, "attempt"), number_in(request.POST, "version")
+    decisions.decide(request.person, run_id, number, attempt, decision, _comment(request), seen)
     return done(request, run_id)

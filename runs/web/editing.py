@@ -38,9 +38,7 @@ def step_of(plan: Plan, number: int) -> Step:
 
 def save(request: Request, run: Run, plan: JsonObject) -> HttpResponse:
     version = edit_plan(request.person, run.pk, posted_number(request, "version"), plan)
-    return (
-        render(request, "run/seen.html", {"version": version, "oob": True}) if request.htmx else redirect("run", run.pk)
-    )
+    return HttpResponse(headers={"X-Saved-Version": version}) if request.htmx else redirect("run", run.pk)
 
 
 def _opened(request: Request, run: Run, current: Version, number: int | None) -> Version:
@@ -74,7 +72,10 @@ def step_form(request: Request, run_id: int, number: int | None = None) -> HttpR
     if collided and request.POST.get("despite") != str(current.number):
         # Either choice counts as having seen this version, so all since the one that the page had seen is shown.
         seen = run.versions.filter(number=min(posted_number(request, "version"), opened.number)).first() or opened
-        met = {"collisions": collided, "version": current, "diff": diff_plans(seen.plan, current.plan)}
+        diff = diff_plans(seen.plan, current.plan)
+        in_table = {(step.id, each.theirs.field) for each in collided}
+        has_more = diff.fields or any((each.step, f.field) not in in_table for each in diff.steps for f in each.fields)
+        met = {"collisions": collided, "version": current, "diff": diff if has_more else None}
         return render(request, "run/collision.html", met | {"step": step.id}, status=Conflict.status)
     if any(each.mine.field == "description" for each in collided):
         changed["description"] = mine["description"]  # it may only have followed an argument, and was shown as mine

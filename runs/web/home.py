@@ -14,6 +14,9 @@ from runs.engine.plans.schema import MAX_PLAN_BYTES
 from runs.engine.text import NotText, decode
 from runs.engine.values import Json, JsonObject
 from runs.errors import Conflict, Refusal
+from runs.models import Kind
+from runs.queries.copies import plan_to_repeat
+from runs.queries.events import latest
 from runs.queries.runs import RunState, get_run
 from runs.web import examples
 from runs.web.base import Request, number_in, show, signed_in
@@ -37,8 +40,9 @@ def new_run(request: Request) -> HttpResponse:
     require(request.user, Right.SUBMIT)
     if request.method != "POST":
         earlier = number_in(request.GET, "from")
-        task = get_run(request.user, earlier).task.value if earlier else ""
-        return show(request, "new_run.html", _task_box() | {"task": task, "is_new": not task})
+        return show(
+            request, "new_run.html", _task_box() | (_as_submitted(request, earlier) if earlier else {"is_new": True})
+        )
     if example := {str(index): each for index, each in enumerate(examples.offered())}.get(
         request.POST.get("example", "")
     ):
@@ -57,16 +61,24 @@ def new_run(request: Request) -> HttpResponse:
     return redirect("run", run.pk)
 
 
+def _as_submitted(request: Request, run_id: int) -> JsonObject:
+    run = get_run(request.user, run_id)
+    submitted = latest(run, Kind.RUN_SUBMITTED)
+    return {"task": run.task.value, "mode": submitted and submitted.data.get("mode")}
+
+
 @signed_in("POST")
 def run_again(request: Request, run_id: int) -> HttpResponse:
     """The copy is checked afresh and waits for review: no approval or override comes with it."""
     earlier = get_run(request.user, run_id)
     require(request.user, Right.SUBMIT)
-    if not RunState(earlier).has_whole_plan:
+    state = RunState(earlier)
+    if not state.has_whole_plan:
         raise Conflict(
             "wrong_state", f"Run {run_id} has no plan to copy, or some of it was removed. Submit a new task."
         )
-    run = submit(request.person, earlier.task.value, earlier.plan.data(), execute=earlier.execute, copy_of=run_id)
+    plan = plan_to_repeat(state).data()
+    run = submit(request.person, earlier.task.value, plan, execute=earlier.execute, copy_of=run_id)
     return HttpResponseClientRedirect(reverse("run", args=[run.pk])) if request.htmx else redirect("run", run.pk)
 
 

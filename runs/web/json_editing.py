@@ -4,6 +4,7 @@ import json
 
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import reverse
 
 from runs import installation
 from runs.access import Right, require
@@ -12,11 +13,13 @@ from runs.actions.review import edit_plan
 from runs.engine.plans.diff import PlanDiff, diff_plans
 from runs.engine.plans.reader import read_plan
 from runs.engine.plans.unreadable import Unreadable
-from runs.errors import Conflict, Refusal, Stale
+from runs.engine.values import JsonObject
+from runs.errors import Conflict, Refusal
 from runs.models import Run
 from runs.queries.past import Past
 from runs.queries.runs import get_run
-from runs.web.base import Request, posted_number, show, signed_in
+from runs.queries.seen import changes_since
+from runs.web.base import Request, number_in, posted_number, show, signed_in
 from runs.web.editing import check_typed, run_to_edit
 
 
@@ -45,16 +48,23 @@ def _open(request: Request, run_id: int) -> HttpResponse:
 
 
 def _save(request: Request, run_id: int) -> HttpResponse:
-    text, number = request.POST.get("plan", ""), posted_number(request, "version")
+    """`version` is always the one that the text began as. `replace` is a later one that the person has been shown."""
+    text, opened = request.POST.get("plan", ""), posted_number(request, "version")
     try:
-        edit_plan(request.person, run_id, number, text)
+        saved = edit_plan(request.person, run_id, number_in(request.POST, "replace") or opened, text)
     except Refusal as refusal:
-        typed = {"run": run_id, "version": number, "text": text, "message": refusal.message}
-        if isinstance(refusal, Stale):
-            mine = _own_changes(get_run(request.user, run_id), number, text)
-            typed |= {"version": refusal.version, "stale": refusal, "mine": mine}
-        return show(request, "run/json.html", typed, status=refusal.status)
-    return redirect("run", run_id)
+        typed = {"run": run_id, "version": opened, "text": text, "message": refusal.message}
+        return show(request, "run/json.html", typed | _conflict(request, run_id, opened, text), status=refusal.status)
+    return redirect(f"{reverse('run', args=[run_id])}#saved-{saved}-from-{opened}")
+
+
+def _conflict(request: Request, run_id: int, opened: int, text: str) -> JsonObject:
+    """What saving the text would undo. It is shown whatever the save was refused for."""
+    run = get_run(request.user, run_id)
+    if run.version is None or run.version.number == opened or not run.is_editable:
+        return {}
+    _, theirs = changes_since(run, opened)
+    return {"newer": run.version.number, "theirs": theirs, "mine": _own_changes(run, opened, text)}
 
 
 def _own_changes(run: Run, number: int, text: str) -> PlanDiff | None:

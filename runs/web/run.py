@@ -9,12 +9,24 @@ from runs.errors import NotFound
 from runs.live.pages import Tab
 from runs.queries.events import entries, events_of
 from runs.queries.runs import RunState, get_run
-from runs.web.base import Request, show, signed_in
+from runs.queries.seen import changes_since
+from runs.web.base import Request, number_in, show, signed_in
 
 
 @signed_in("GET")
 def tab(request: Request, run_id: int, name: Tab) -> HttpResponse:
     return show(request, "run.html", {"run": run_id}, name, run_id)
+
+
+@signed_in("GET")
+def missed(request: Request, run_id: int) -> HttpResponse:
+    """What has changed since the version that the page's person has seen."""
+    run, since = get_run(request.user, run_id), number_in(request.GET, "version") or 0
+    if run.version is None:
+        raise NotFound("not_found", f"Run {run_id} has no plan yet.")
+    reasons, diff = changes_since(run, since)
+    shown = {"since": since, "version": run.version.number, "reasons": reasons, "diff": diff}
+    return render(request, "run/missed.html", shown)
 
 
 @signed_in("GET")

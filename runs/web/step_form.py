@@ -60,7 +60,13 @@ class StepForm:
 
     @property
     def fields(self) -> list[Field]:
-        return [replace(f, text=self._typed(f"arg.{f.name}", f.text)) for f in fields_of(self.tool, self._args)]
+        return [_holding(f, self._typed(f"arg.{f.name}", f.text)) for f in fields_of(self.tool, self._args)]
+
+    @property
+    def set_aside(self) -> list[tuple[str, str]]:
+        """What was typed for other tools' arguments. It is never saved, and comes back with its tool."""
+        shown = {f"arg.{field.name}" for field in self.fields}
+        return [(name, self._typed(name, "")) for name in self._posted if name.startswith("arg.") and name not in shown]
 
     @property
     def depends_on(self) -> list[int]:
@@ -119,6 +125,15 @@ class StepForm:
             may_be_empty = field.required and field.multiline and not field.is_json
             if text != field.text or (may_be_empty and name in self._posted and field.name not in self._args):
                 yield field.name, _value(field, text) if text or may_be_empty else _REMOVED
+
+
+def _holding(field: Field, text: str) -> Field:
+    """The field with this text whole, though it was typed for another tool's argument of the same name."""
+    if text == field.text:
+        return field
+    has_lines = "\n" in text
+    choices = tuple(dict.fromkeys([*field.choices, text])) if field.choices and not has_lines else ()
+    return replace(field, text=text, choices=choices, multiline=field.multiline or has_lines)
 
 
 def _value(field: Field, text: str) -> Json:

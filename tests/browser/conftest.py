@@ -49,3 +49,12 @@ def look_at(site, visit):
         return live(visit(site.url + path, storage_state=site.cookies, **options))
 
     return look_at
+
+
+@pytest.fixture(scope="module")
+def bea(site):
+    """A second person, who works through the API. `bea.link` signs her in to a browser, once."""
+    link = site.user("bea", "operator")
+    api = site.api("bea")
+    api.link = link
+    return api

@@ -4,32 +4,13 @@ from playwright.sync_api import expect
 
 from tests.support.browser import button, live
 from tests.support.helpers import plan, step, wait_for
+from tests.support.line import Line
 
 WRITE = {"path": "reports/live.md", "content": "${steps.1}"}
 
 
 def hold(number, folder, *depends_on):
     return step(number, "hold", *depends_on, tally=str(folder / "tally"), gate=str(folder / f"{number}"), note="text")
-
-
-class Line:
-    """The page's socket, which a test can cut and mend."""
-
-    def __init__(self, page):
-        self.is_up, self._sockets = True, []
-        page.route_web_socket(re.compile("/live/"), self._connect)
-        page.reload()
-        live(page)
-
-    def _connect(self, socket):
-        self._sockets.append(socket)
-        if self.is_up:
-            socket.connect_to_server()
-
-    def cut(self, *, is_up=False):
-        self.is_up = is_up
-        while self._sockets:
-            self._sockets.pop().close(code=1012)
 
 
 def markup(page):
@@ -117,7 +98,7 @@ def test_promise_9_e12_markup_in_a_task_a_file_or_a_result_stays_text(site, look
     assert page.evaluate("window.ran") is None
 
 
-def test_a_replan_that_came_while_the_page_was_away_can_be_approved(site, look_at):
+def test_a_replan_that_came_while_the_page_was_away_is_approved_once_it_is_seen(site, look_at):
     run = site.admin.submit(plan(step(1, "read_file", path="README.md", start_line=999)))
     page = look_at(f"/runs/{run}")
     line = Line(page)
@@ -126,5 +107,8 @@ def test_a_replan_that_came_while_the_page_was_away_can_be_approved(site, look_a
     wait_for(lambda: site.admin.run(run)["replans"], "the replan")
     expect(page.locator("#approve")).to_have_text("Approve version 1")
     line.cut(is_up=True)
+    button(page, "Approve version 2").click()
+    expect(page.locator("#notice")).to_contain_text("Version 2 was made because step 1 failed")
+    button(page, "I have seen version 2").click()
     button(page, "Approve version 2").click()
     expect(page.locator("#heading")).to_contain_text("replan 2 of 2")

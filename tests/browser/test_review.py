@@ -47,7 +47,7 @@ def test_a_draft_outlasts_ones_own_clicks_and_is_shown_if_another_takes_it_away(
     expect(editor.get_by_label("description")).to_have_value("A long thought")
     button(page, "Add step").click()
     site.admin.call("POST", f"/runs/{run}/cancel")
-    expect(page.locator("#notice pre")).to_contain_text("A long thought")
+    expect(page.locator("#rescued pre")).to_contain_text("A long thought")
     expect(page.locator(".editor form")).to_have_count(0)
 
 

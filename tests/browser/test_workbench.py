@@ -143,7 +143,7 @@ def test_r6_a_draft_whose_place_is_gone_after_a_reload_is_shown(site, look_at):
     page.get_by_role("link", name="Record").click()
     edit_elsewhere(site, run, READ)
     page.get_by_role("link", name="Plan", exact=True).click()
-    expect(page.locator("#notice pre")).to_have_text("docs/mine.md")
+    expect(page.locator("#rescued pre")).to_have_text("docs/mine.md")
 
 
 def test_r6_a_json_draft_stops_an_approval_and_meets_anothers_edit(site, look_at):

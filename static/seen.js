@@ -1,0 +1,96 @@
+// A person decides only on what they have seen.
+//
+// A browser tab remembers, for each run, the version that it first showed. Every edit and decision names that version,
+// and the server refuses it, with the diff, if another stands. Only the person's own action moves the number on:
+//   - saving a change to that version;
+//   - pressing "I have seen" under the diff;
+//   - asking for a revision of that version, or starting it: the version that answers this, and no later one, is theirs.
+// A live update, a reconnection, a reload and the back button never do. A step's question is held to the same rule.
+document.addEventListener("DOMContentLoaded", () => {
+  const field = document.getElementById("seen");
+  if (!field) return;
+  const { user, run } = document.getElementById("main").dataset;
+  const key = `seen ${user} ${run}`;
+  const standing = () => document.getElementById("bar").dataset;
+  const requests = new Set();
+
+  let seen = JSON.parse(sessionStorage.getItem(key));
+  // A number that is too high is left from before a backup was restored.
+  if (!seen || seen.version > Number(standing().version)) {
+    seen = { version: Number(standing().version), awaits: standing().awaits, questions: {} };
+  }
+
+  function see(version) {
+    if (Number(version) !== seen.version) seen = { version: Number(version), questions: {} };
+  }
+
+  function update() {
+    if (seen.awaits && seen.awaits === standing().answers) see(standing().version);
+    for (const { dataset: { step, question } } of document.querySelectorAll(".question")) {
+      const known = seen.questions[step];
+      if (!known || (known.isAnswered && known.question !== question)) seen.questions[step] = { question };
+    }
+    field.value = seen.version;
+    // The news of one's own action can come before its answer does.
+    if (!requests.size) showIfBehind();
+    try {
+      sessionStorage.setItem(key, JSON.stringify(seen));
+    } catch {
+      // The browser has no room. The rule then holds until this page is left.
+    }
+  }
+
+  function showIfBehind() {
+    const canAct = document.querySelector("#approve, #resume, #editor-new, .question [name=decision]");
+    document.getElementById("behind").hidden = !canAct || seen.version >= Number(standing().version);
+  }
+
+  // The JSON editor is a page of its own, and says in the address which version it began with and which it saved.
+  const saved = /^#saved-(\d+)-from-(\d+)$/.exec(location.hash);
+  if (saved) {
+    if (Number(saved[2]) === seen.version) see(saved[1]);
+    history.replaceState(null, "", location.pathname);
+  }
+  update();
+  document.addEventListener("htmx:ws:after:message:incoming", update);
+
+  document.addEventListener("click", ({ target }) => {
+    const { seen: version, seenStep: step, seenQuestion: question } = target.dataset;
+    if (version) {
+      see(version);
+      document.querySelectorAll("dialog[open] [name=version]").forEach((input) => (input.value = version));
+    }
+    if (step) seen.questions[step] = { question };
+    if (version || step) update();
+  });
+
+  // The second half of a double click would fall on whatever the first half has brought.
+  document.addEventListener("click", (event) => {
+    if (event.detail < 2 || !event.target.matches("button[data-approves], .question [name=decision]")) return;
+    event.preventDefault();
+    event.stopPropagation();
+  }, { capture: true });
+
+  document.addEventListener("htmx:config:request", (event) => {
+    const { step, question } = event.target.dataset;
+    if (!question || seen.questions[step]?.question === question) return;
+    event.preventDefault();
+    const note = agentui.tell(null, `Nothing was done: the question at step ${step} has changed since you first saw it. Read it again.`);
+    const button = Object.assign(document.createElement("button"), { type: "button", textContent: "I have seen the new question" });
+    Object.assign(button.dataset, { seenStep: step, seenQuestion: question, dismiss: "" });
+    note.appendChild(document.createElement("p")).append(button);
+  });
+
+  document.addEventListener("htmx:before:request", ({ detail: { ctx } }) => requests.add(ctx));
+  document.addEventListener("htmx:finally:request", ({ detail: { ctx } }) => {
+    requests.delete(ctx);
+    if (ctx.response?.status < 300) {
+      const { headers } = ctx.response;
+      if (headers.has("X-Saved-Version")) see(headers.get("X-Saved-Version"));
+      if (headers.has("X-Own-Request")) seen.awaits = headers.get("X-Own-Request");
+      const { step, question } = ctx.sourceElement.dataset;
+      if (question && seen.questions[step]?.question === question) seen.questions[step].isAnswered = true;
+    }
+    update();
+  });
+});
