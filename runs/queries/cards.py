@@ -26,7 +26,7 @@ from runs.queries.files import named_file
 from runs.queries.fixes import Fix, Fixer
 from runs.queries.runs import RunState, StepState
 from runs.queries.searches import NestedCall, Search, nested_calls_of, trials_of
-from runs.queries.usage import Forecast, Spend
+from runs.queries.usage import Forecast, Spend, waiting_notice
 
 Badge = tuple[str, str]  # its words and its tone
 
@@ -91,6 +91,7 @@ class Card:
     state: StepState  # its output is text, cut to what the page shows
     output_is_longer: bool
     progress: str
+    waiting: str  # why it waits for the model's service
     spend: Spend
     is_open: bool
     can_edit: bool
@@ -197,6 +198,7 @@ class _Dealer:
             state=replace(now, output=output[:_OUTPUT_SHOWN]),
             output_is_longer=len(output) > _OUTPUT_SHOWN,
             progress=state.progress.get(step.id, "") if now.status is StepStatus.RUNNING else "",
+            waiting=waiting_notice(state.progress, step.id) if now.status is StepStatus.RUNNING else "",
             spend=state.spend_of(step.id),
             is_open=self._is_open(),
             can_edit=self._can_edit,

@@ -14,6 +14,7 @@ from runs.queries.events import NEW_VERSION, SAME_VERSION, Entry, entries, event
 from runs.queries.past import cause_of
 from runs.queries.runs import RunState, value_of
 from runs.queries.sentences import remark, sentence
+from runs.queries.usage import waiting_notice
 from runs.queries.versions import diff_of
 
 _DESCRIPTION = re.compile(r'"description"\s*:\s*("(?:[^"\\]|\\.)*")')
@@ -25,7 +26,7 @@ def story(state: RunState, rights: Rights, diff: PlanDiff) -> JsonObject:
     can_retry = rights.edit and run.has_ended and run.task.value != MARK
     told: JsonObject = {"run": run.pk, "error": value_of(run.error), "can_retry": can_retry}
     if run.status == RunStatus.PLANNING:
-        return told | _planning(state)
+        return told | _planning(state) | {"waiting": waiting_notice(state.progress, None)}
     if run.version and state.in_review:
         return told | _cause(state) | _origin(state, run.version, diff) | _restored(state)
     if run.has_ended and (removal := latest(run, Kind.CONTENT_REMOVED)):
