@@ -137,6 +137,8 @@ def _holding(field: Field, text: str) -> Field:
 
 
 def _value(field: Field, text: str) -> Json:
+    if field.takes_null and text == "null":
+        return None
     if not field.is_json:
         return text
     try:

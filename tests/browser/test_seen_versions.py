@@ -48,8 +48,6 @@ def is_refused(page, version, *, had=1):
 def test_approving_after_anothers_edit_and_revision_is_refused_with_the_diff(site, bea, look_at, visit):
     run = site.admin.submit(plan(READ), task=TASK)
     page, theirs = look_at(f"/runs/{run}"), visit(bea.link)
-    if theirs.url.startswith(f"{site.url}/sign-in/link"):
-        button(theirs, "Sign in").click()
     theirs.goto(f"{site.url}/runs/{run}")
     editor = open_editor(live(theirs), 1)
     editor.get_by_label("end_line").fill("1")

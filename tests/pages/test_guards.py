@@ -137,7 +137,7 @@ def test_a_run_says_how_many_of_its_approvals_it_has(operator, home):
     home.policy.write_text("approvals = 2\n[tools]\n")
     run = operator.submit(READ)
     operator.approve(run)
-    assert "approved by operator (1 of 2)" in operator.pages.get(f"/runs/{run}").text
+    assert "1 of 2 approvals, from operator" in operator.pages.get(f"/runs/{run}").text
 
 
 def test_a_direction_mark_is_never_shown_raw(operator):
