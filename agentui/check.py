@@ -71,7 +71,8 @@ def _scope(options: argparse.Namespace) -> Scope:
 
 
 def _in_words(plan: Plan, report: Report) -> list[str]:
-    lines = [f"{f.where}: {f.effect} ({f.code}): {f.message}" for f in report.findings]
+    lines = (plan.explanation or "").splitlines()
+    lines += [f"{f.where}: {f.effect} ({f.code}): {f.message}" for f in report.findings]
     if report.having(Effect.DENY):
         lines.append("Blocked.")
     elif report.blocked:

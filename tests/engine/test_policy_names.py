@@ -59,6 +59,7 @@ def scope_with(root, server):
         ('path_args = { "Git.*" = ["repo_path"] }', "tools.path_args.Git.*", "git.git_log", 2),
         ('path_args = { "git.*" = ["repoPath"] }', "tools.path_args.git.*", "repo_path", 2),
         (rule("Synthesize"), "rules[0].tool", "synthesize", 4),
+        (rule("\uff53earch"), "rules[0].tool", "search", 4),
         (rule("synthesise"), "rules[0].tool", "synthesize", 4),
         (rule("synthesize", "{ properties.max_word.maximum = 5 }"), "rules[0].require", "max_words", 5),
         (rule("write_file", '{ not.anyOf = [{ required = ["file_path"] }] }'), "rules[0].require", "path", 5),
@@ -132,3 +133,9 @@ def test_the_check_command_knows_the_tools_that_the_server_knows(root, server, s
     assert (status, scope_with(wrong).policy_file.error in out) == (1, True)
     notice = "In the policy, `tools.deny[0]` has `shell`, which matches no tool.\n"
     assert command('deny = ["shell"]') == (0, "Approvable: 1 step.\n", notice)
+
+
+@pytest.mark.parametrize("pattern", ["*.{key,crt}", "~/secrets/", " secrets/"])
+def test_a_path_pattern_that_could_not_match_what_it_means_is_an_error(pattern):
+    error = parse_policy(f'[tools]\n[paths]\ndeny = ["{pattern}"]').error
+    assert (f"`paths.deny` has `{pattern}`" in error, "(at line 3)" in error) == (True, True)

@@ -41,7 +41,7 @@ def test_text_is_found_however_its_file_was_saved(tmp_path, encoding, line_end):
     lines = ["Menu for the week", "Le café de la gare est fermé à cause de la fête.", ""]
     data = line_end.join(lines).encode(encoding)
     scope = scope_of(put(tmp_path, {"menu.txt": data, ".env": data}))
-    assert hits(scope, "CAFÉ") == [("menu.txt", 2, lines[1])]
+    assert hits(scope, "CAFÉ") == hits(scope, "La Gare") == [("menu.txt", 2, lines[1])]
     assert hits(scope, "^menu.*week$", regex=True) == [("menu.txt", 1, lines[0])]
 
 

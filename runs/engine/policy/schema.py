@@ -27,6 +27,10 @@ def _valid_patterns(patterns: list[str]) -> list[str]:
         # Git accepts these and matches nothing, which in `deny` would leave the files open.
         if re.search(r"^!?\.\.?/|\\[\w.]", pattern):
             raise ValueError(f"has `{pattern}`, which matches nothing: use `/` between folders, and no `./` or `../`")
+        if re.search(r"^!?~/|^\s+\S", pattern):
+            raise ValueError(f"has `{pattern}`, which matches nothing: start at the workspace, with no `~` or space")
+        if re.search(r"(?<!\\)\{[^{}]*,[^{}]*\}", pattern):
+            raise ValueError(f"has `{pattern}`, but a pattern cannot list choices in `{{a,b}}`: write one for each")
     Patterns(patterns)
     return patterns
 

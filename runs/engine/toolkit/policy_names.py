@@ -5,6 +5,7 @@ one whose server is down or switched off, or one that it denies in case it is ev
 """
 
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -114,7 +115,7 @@ class _Known:
                 yield tool, f"{server}.*"
             elif (
                 entry == own_name
-                or matching([entry.strip().casefold()], tool.name.casefold())
+                or matching([_folded(entry)], _folded(tool.name))
                 # Servers can have names as alike as `db` and `dbs`, so only the tool's own name may be off.
                 or (entry.rpartition(".")[0] == server and _is_slip(entry, tool.name))
             ):
@@ -125,8 +126,13 @@ def _has_fixed_arguments(tool: Tool) -> bool:
     return tool.fingerprint is None and tool.input_schema.get("additionalProperties") is False
 
 
+def _folded(name: str) -> str:
+    """In lower case, and with ordinary letters for those that an East Asian keyboard types at full width."""
+    return unicodedata.normalize("NFKC", name).casefold().strip()
+
+
 def _plain(name: str) -> str:
-    return re.sub(r"[^\w*?]|_", "", name.casefold())
+    return re.sub(r"[^\w*?]|_", "", _folded(name))
 
 
 def _is_slip(typed: str, name: str) -> bool:

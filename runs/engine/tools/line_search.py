@@ -31,6 +31,11 @@ class LineSearch:
         # If compiled patterns were kept, a plan full of them could fill the memory.
         self._pattern = regex.compile(source, regex.IGNORECASE | regex.MULTILINE, cache_pattern=False)
         self._tries_each_line = is_regex and bool(_SEES_OTHER_LINES.search(source))
+        self._ascii = query.lower().encode() if query.isascii() and not is_regex else b""
+
+    def may_be_in(self, data: bytes) -> bool:
+        """Spares most files a guess at their encoding: ASCII has the same bytes in all, but for the NULs of UTF-16."""
+        return not self._ascii or self._ascii in data.replace(b"\0", b"").lower()
 
     def hits(self, text: str) -> Iterator[int]:
         """The index of each line that matches. Raises TimeoutError if the pattern is too slow."""

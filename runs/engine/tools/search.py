@@ -110,8 +110,8 @@ def _find(args: SearchArguments, files: Iterator[Entry], context: ToolContext, d
     for entry, data in contents(context.workspace, files):
         if time.monotonic() > deadline:
             return Matches(items=items, truncated=True)
-        if data is None:
-            is_incomplete = True
+        is_incomplete |= data is None
+        if data is None or not search.may_be_in(data):
             continue
         try:
             text = decode(data).text
