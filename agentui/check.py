@@ -55,13 +55,13 @@ def _scope(options: argparse.Namespace) -> Scope:
     except ValueError as error:
         raise ConfigError(f"{options.tools} cannot be used: {error}") from None
     # No MCP server is started: its tools are those that a worker last listed, if one has.
-    servers, listings = load_servers(config.mcp), Listings(config.data / "mcp")
+    servers, listings = load_servers(config.mcp, config.workspace), Listings(config.data / "mcp")
     scope = assemble_scope(
         policy_file,
         options.workspace,
         [(server, listings.read(server)) for server in servers.servers],
         external_file(policy_file.policy, options.policy or Path()),
-        protected=[*config.protected, *filter(None, [options.policy])],
+        protected=[*config.protected, *servers.env_files, *filter(None, [options.policy])],
         has_model=bool(config.api_key),
         more_external=listed,
     )

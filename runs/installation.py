@@ -27,7 +27,7 @@ def policy_file() -> PolicyFile:
 
 
 def server_file() -> ServerFile:
-    return load_servers(settings.AGENTUI.mcp)
+    return load_servers(settings.AGENTUI.mcp, settings.AGENTUI.workspace)
 
 
 def listings() -> Listings:
@@ -55,7 +55,7 @@ def new_scope(policy: PolicyFile, listed: ServerListings) -> Scope:
         config.workspace,
         listed,
         external_file(policy.policy, config.policy),
-        protected=[*config.protected, listings().folder],
+        protected=[*config.protected, listings().folder, *server_file().env_files],
         has_model=has_model(),
         more_tools=map(_extra_tool, settings.AGENTUI_EXTRA_TOOLS),
     )

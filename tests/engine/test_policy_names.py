@@ -28,7 +28,7 @@ UP, DOWN = Listing(tools=GIT), Listing(tools=GIT, error="It has exited.")
 @pytest.fixture
 def server(tmp_path):
     put(tmp_path, {"mcp.json": json.dumps({"mcpServers": {"git": {"command": "never-started"}}})})
-    return load_servers(tmp_path / "mcp.json").servers[0]
+    return load_servers(tmp_path / "mcp.json", tmp_path).servers[0]
 
 
 @pytest.fixture
@@ -109,6 +109,12 @@ def test_a_sound_policy_works_whatever_the_state_of_its_server(scope_with, listi
 
 def test_what_a_server_listed_before_it_went_down_proves_no_name_wrong(scope_with):
     assert scope_with('deny = ["git.git_commits", "git_add"]', DOWN).policy_file.error is None
+
+
+def test_a_tool_that_is_listed_but_left_out_may_be_named(scope_with):
+    listing = Listing(tools=[*GIT, {"name": "git_logs", "inputSchema": {"type": "nonsense"}}])
+    scope = scope_with('deny = ["git.git_logs"]', listing)
+    assert ("git.git_logs" in scope.catalog, scope.policy_notices) == (False, ())
 
 
 def test_external_tools_count_and_while_they_cannot_be_read_no_name_is_wrong(scope_with, tmp_path):

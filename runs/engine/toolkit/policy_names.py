@@ -30,9 +30,11 @@ class UnmatchedName:
     is_error: bool
 
 
-def unmatched_names(policy: Policy, tools: Sequence[Tool], outages: Mapping[str, str]) -> Iterator[UnmatchedName]:
+def unmatched_names(
+    policy: Policy, tools: Sequence[Tool], also_known: Sequence[str], outages: Mapping[str, str]
+) -> Iterator[UnmatchedName]:
     """`outages` says which MCP servers cannot tell their tools at present."""
-    known = _Known(tools, outages)
+    known = _Known(tools, also_known, outages)
     lists = {
         "allow": policy.tools.allow,
         "deny": policy.tools.deny,
@@ -64,11 +66,12 @@ def _denied_all_the_same(paths: Paths) -> Iterator[UnmatchedName]:
 @dataclass(frozen=True)
 class _Known:
     tools: Sequence[Tool]
+    also_known: Sequence[str]
     outages: Mapping[str, str]
 
     def check_tool(self, key: Key, entry: str, same_list: list[str], *, restricts: bool) -> Iterator[UnmatchedName]:
         check_time()
-        if entry == "*" or self._matching(entry):
+        if self._matching(entry) or any(matching([entry], name) for name in self.also_known):
             return
         fault = f"has `{shorten(entry)}`, which matches no tool"
         if server := self._server_down(entry):

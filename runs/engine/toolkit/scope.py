@@ -1,6 +1,6 @@
 """Everything that a plan is checked against and runs in."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -44,11 +44,15 @@ class Scope:
         workspace = Workspace(PathRules(root, policy_file.policy.paths, protected))
         return cls(policy_file, workspace, {tool.name: tool for tool in tools}, has_model)
 
-    def with_names_checked(self) -> "Scope":
-        """Once all its tools are there: with a policy error, or a notice, for each name that matches nothing."""
+    def with_names_checked(self, also_known: Sequence[str]) -> "Scope":
+        """Once all its tools are there: with a policy error, or a notice, for each name that matches nothing.
+
+        `also_known` has the names of tools that exist, though they may be left out of the catalog.
+        """
         if self.policy_file.error:
             return self
-        found = list(unmatched_names(self.policy, [*self.catalog.values(), *self.external.values()], self.outages))
+        tools = [*self.catalog.values(), *self.external.values()]
+        found = list(unmatched_names(self.policy, tools, also_known, self.outages))
         # While the external tools cannot be read, any name could be one of theirs.
         errors = [(each.key, each.fault) for each in found if each.is_error and not self.external_error]
         return replace(

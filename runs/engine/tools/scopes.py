@@ -8,7 +8,7 @@ from runs.engine.policy.file import PolicyFile
 from runs.engine.toolkit.scope import Scope
 from runs.engine.toolkit.tool import Tool
 from runs.engine.tools import BUILT_IN
-from runs.engine.tools.listed import read_external
+from runs.engine.tools.listed import name_of, read_external
 from runs.engine.tools.served import Listing, outage_of
 from runs.engine.tools.servers import Server
 
@@ -30,9 +30,10 @@ def assemble_scope(
     served = [tool for server, listing in listings if listing for tool in listing.offered(server, policy)[0]]
     external, external_error = read_external(external_file, policy)
     protected = [*protected, *filter(None, [external_file])]
+    listed = [f"{server.name}.{name_of(entry)}" for server, each in listings if each for entry in each.tools]
     return replace(
         Scope.of(policy_file, root, [*BUILT_IN, *more_tools, *served], protected=protected, has_model=has_model),
         outages={server.name: outage for server, listing in listings if (outage := outage_of(server, listing))},
         external={tool.name: tool for tool in (*external, *more_external)},
         external_error=external_error,
-    ).with_names_checked()
+    ).with_names_checked(also_known=listed)
