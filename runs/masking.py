@@ -82,7 +82,7 @@ def _secrets() -> _Secrets:
                 *config.notify_urls,
             ),
             *(os.environ.get(name or "", "").strip() for each in endpoints for name in (each.url_env, each.token_env)),
-            *(secret for server in load_servers(config.mcp).servers for secret in server.secrets),
+            *(secret for server in load_servers(config.mcp, config.workspace).servers for secret in server.secrets),
             # A policy that is broken for a while names no endpoint, and its secrets are still secret.
             *(last.values if last and last.made_of[0] is config else ()),
         }

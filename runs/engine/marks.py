@@ -8,7 +8,7 @@ from runs.engine.values import CUT_MARK, Json, as_text
 # else could tell the mask from a `[secret]` that its author typed.
 WITHHELD = "[secret withheld]"
 # A model may copy the mask in the spelling of Markdown or of a URL.
-_MASK = re.compile(r"(?:\[|%5[Bb])secret(?:\\?\]|%5[Dd])")
+_MASK = re.compile(r"(?:\[|%5[Bb])secret(?: withheld)?(?:\\?\]|%5[Dd])")
 _CLIP = re.compile(r"\[cut: (?:\d+ more characters|the output cannot be stored)\]")
 
 

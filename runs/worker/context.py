@@ -16,7 +16,7 @@ from runs.engine.checks.calls import nested_refusal
 from runs.engine.checks.planned import Call
 from runs.engine.llm.model import Ask, ModelError, OverBudget, Reply, Request, Unavailable
 from runs.engine.llm.waiting import tool_timeout
-from runs.engine.marks import holds_mark
+from runs.engine.marks import WITHHELD, holds_mark
 from runs.engine.plans.schema import Step
 from runs.engine.policy.schema import Policy
 from runs.engine.toolkit.errors import ToolError
@@ -26,7 +26,7 @@ from runs.engine.toolkit.thoughts import Steer, Thought
 from runs.engine.toolkit.tool import Input, OutputFile, Tool
 from runs.engine.toolkit.workspace import Workspace
 from runs.engine.tools.served import ServedTool
-from runs.engine.values import MASK, Json, JsonObject, bounded, dumps, storable
+from runs.engine.values import MASK, Json, JsonObject, as_text, bounded, dumps, storable
 from runs.models import Kind
 from runs.queries.searches import inside_steps
 from runs.worker.dispatch import Dispatch
@@ -75,8 +75,9 @@ class Context:
 
     def __post_init__(self) -> None:
         # The parts of an endpoint's address, and the thoughts that people add to a search, are masked elsewhere.
-        needs = self._call.tool.needs(self._call.known)
-        self.has_hidden |= self._call.tool.thinks or any(need.kind == "endpoint" for need in needs)
+        call = self._call
+        is_masked_elsewhere = call.tool.thinks or any(need.kind == "endpoint" for need in call.tool.needs(call.known))
+        self.has_hidden |= is_masked_elsewhere or WITHHELD in as_text(call.args)
         if self.ask and self._call.tool.thinks:
             self.ask = partial(self._ask_once, self.ask)
 

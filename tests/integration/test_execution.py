@@ -59,10 +59,12 @@ def test_a_reference_to_nothing_fails_its_step_and_stops_the_rest(operator, prob
 @pytest.mark.usefixtures("no_replans")
 def test_a_cut_output_is_never_written(operator, home):
     (home.workspace / "big.txt").write_text("a line of text\n" * 80_000)
-    write = step(2, "write_file", path="reports/a.md", content="${steps.1}")
-    run = operator.execute(plan(step(1, "read_file", path="big.txt"), write))
-    assert statuses(run) == ["failed", "succeeded", "failed"]
-    assert run["steps"][0]["output"].endswith("longer than 1 MB]")
+    # The plan does not name the file, or it would be blocked before it ran.
+    read = step(2, "read_file", path="${steps.1.items[0].path}")
+    write = step(3, "write_file", path="reports/a.md", content="${steps.2}")
+    run = operator.execute(plan(step(1, "list_files", glob="big.txt"), read, write))
+    assert statuses(run) == ["failed", "succeeded", "succeeded", "failed"]
+    assert run["steps"][1]["output"].endswith("longer than 1 MB]")
     assert not (home.workspace / "reports/a.md").exists()
 
 

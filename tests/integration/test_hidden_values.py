@@ -116,6 +116,13 @@ def test_a_mask_that_the_planner_copies_from_the_task_is_blocked(operator, claud
     assert blocks(operator.run(run)) == [(1, "args.content", "hidden_value")]
 
 
+@pytest.mark.parametrize("copied", ["[secret]", "[secret withheld]"])
+def test_a_model_may_be_asked_about_a_secret_but_its_copy_of_the_mark_is_not_written(operator, claude, copied):
+    claude.will(f"TOKEN={copied}")
+    run = operator.execute(plan(step(1, "agent", goal=f"Set the token to {KEY}"), write(2, "new", "${steps.1}")))
+    assert statuses(run) == ["failed", "succeeded", "failed"]
+
+
 def test_a_mask_copied_from_a_page_cannot_replace_the_secret_behind_an_unchanged_looking_diff(operator, reports):
     run = operator.submit(plan(write(1, "settings", "NAME=live\nTOKEN=[secret]\n")))
     assert blocks(operator.run(run)) == [(1, "args.content", "hidden_value")]

@@ -19,7 +19,10 @@ def marks_in_arguments(call: Call) -> Iterator[Finding]:
     # As the plan has them: the marks in an output are judged by where that output came from.
     for name, value in (call.sent | call.step.args).items():
         text, field = as_text(value), f"args.{name}"
-        if WITHHELD in text:
+        if WITHHELD in text and call.tool.model_calls(call.known) and not call.passes_data_on:
+            message = f"`{WITHHELD}` stands for a secret, which a plan cannot hold. This step works without it."
+            yield finding(call.step.id, field, Code.HIDDEN_VALUE, message, Effect.WARN)
+        elif WITHHELD in text:
             message = (
                 f"`{WITHHELD}` stands for a secret, which a plan cannot hold, and would be used in its place. "
                 f"Take it out. If you mean the characters `{MASK}` themselves, type those."

@@ -106,7 +106,7 @@ def _policy(scope: Scope) -> str:
 
 
 def _listing(scope: Scope) -> str:
-    entries = list(islice(walk(scope.workspace, gitignore=True), MAX_LISTED_FILES + 1))
+    entries = list(islice(walk(scope.workspace), MAX_LISTED_FILES + 1))
     more = " There are more files than these." if len(entries) > MAX_LISTED_FILES else ""
     sizes = {entry.path: entry.size for entry in entries[:MAX_LISTED_FILES]}
     return f"Files in the workspace, with their sizes in bytes.{more}\n{dumps(sizes)}"
