@@ -35,7 +35,7 @@ def diff_page(request: Request, preview: Preview, back_url: str, back_label: str
     query.pop("page", None)
     context = {
         "preview": preview,
-        "page": page,
+        "paged": page,
         "page_rows": diff_rows(preview, (page.number - 1) * _ROWS_ON_A_PAGE, page.end_index()),
         "query": query.urlencode(),
         "back_url": back_url,

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import button
+from tests.support.browser import button, live
 from tests.support.diffs import diff_lines
 from tests.support.helpers import plan, step
 
@@ -31,7 +31,7 @@ def whole_diff(page):
     """Follows the link, and then the pages, as far as they go."""
     with page.expect_navigation():
         page.get_by_role("link", name="See the whole diff").click()
-    lines = diff_lines(page.content())
+    lines = diff_lines(live(page).content())
     while (later := page.get_by_role("link", name="Later lines")).count():
         with page.expect_navigation():
             later.click()
@@ -65,5 +65,6 @@ def test_every_line_of_a_long_diff_can_be_reached_before_and_after_the_run(site,
     page.locator("#step-2 > details > summary").click()
     assert whole_diff(page) == expected
 
-    event = site.admin.last(run, "step.confirmed" if is_confirmed else "plan.approved")
+    kind = "step.confirmed" if is_confirmed else "plan.approved"
+    [event] = [event for event in site.admin.events(run) if event["kind"] == kind]
     assert whole_diff(look_at(f"/audit/events/run-{run}/{event['seq']}")) == expected
