@@ -41,9 +41,10 @@ class Replaced:
         return cls(last_run, tuple(events))
 
     def events_since_backup(self) -> list[JsonObject] | None:
-        """Those that the restored system chain lacks. None if this is not a database of the same installation."""
+        """Those that the restored system chain lacks. None if this is another installation's, or an older copy."""
         restored = set(Event.objects.filter(chain=Chain.SYSTEM).values_list("hash", flat=True))
-        if not self.system_events or self.system_events[0][0] not in restored:
+        own = {hash for hash, _ in self.system_events}
+        if not own & restored or own < restored:
             return None
         return _readable(body for hash, body in self.system_events if hash not in restored)
 

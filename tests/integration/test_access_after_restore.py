@@ -80,6 +80,13 @@ def test_another_installations_database_changes_nobodys_access(operator):
     assert ("are as they were then" in said, works(operator)) == (True, True)
 
 
+def test_an_older_copy_of_the_database_is_not_taken_to_know_what_changed(operator):
+    older = Replaced.read()
+    set_role(SYSTEM, operator.user, Role.ADMIN)
+    [said] = withdraw_access_again(older)
+    assert "are as they were then" in said
+
+
 def test_run_numbers_go_past_the_replaced_database_and_past_an_earlier_restore(operator):
     a_day_ago = timezone.now() - timedelta(days=1)
     assert skip_lost_run_numbers(a_day_ago, Replaced()) > 864_000

@@ -7,7 +7,9 @@ from django.db import connection
 from runs.audit import index, inverted
 from runs.models.mentions import EventMentions, RunMentions
 from tests.support.desk import READ, found, listed
-from tests.support.helpers import plan, step
+from tests.support.helpers import ALL_TOOLS, plan, step
+from tests.support.messages import use
+from tests.support.servers import PROBE, connect, disconnect
 
 pytestmark = pytest.mark.usefixtures("search_tables")
 BOTH = ["plan.approved", "step.confirmed"]
@@ -67,6 +69,24 @@ def test_an_outside_tools_argument_finds_its_approval_whatever_its_name(operator
     for file in ("Makefile", "old notes/a b.md", "old notes"):
         assert decisions(auditor, file) == ["plan.approved"], file
     assert decisions(auditor, "Tidy it up") == []
+
+
+def test_an_mcp_tools_argument_from_an_earlier_step_finds_its_decisions(operator, auditor, home):
+    home.policy.write_text(ALL_TOOLS)
+    (home.workspace / "where.txt").write_text("docs/runbook.md")
+    try:
+        connect(probe=PROBE)
+        run = operator.execute(plan(step(1, "read_file", path="where.txt"), step(2, "probe.echo", text="${steps.1}")))
+        assert operator.decide(run["id"], 2, "confirm")["status"] == "succeeded"
+    finally:
+        disconnect()
+    assert decisions(auditor, "docs/runbook.md") == BOTH
+
+
+def test_a_file_that_a_model_chose_finds_the_approval_unless_it_was_refused(operator, auditor, claude):
+    claude.will(use(("read_file", {"path": "src/llm.py"}), ("read_file", {"path": ".env.local"})), "Done.")
+    operator.execute(plan(step(1, "agent", goal="Look around")))
+    assert (decisions(auditor, "src/llm.py"), decisions(auditor, ".env.local")) == (["plan.approved"], [])
 
 
 def test_text_that_is_written_is_not_taken_for_a_path(operator, auditor):
