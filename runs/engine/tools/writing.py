@@ -51,8 +51,7 @@ class _Change:
     def text(self) -> str:
         return spliced_text(self.before.raw, self.splices)
 
-    @property
-    def data(self) -> bytes:
+    def encode(self) -> bytes:
         if self.converted:
             return spliced_bytes(self.converted, [Splice(0, 0, self.text)])
         return spliced_bytes(self.before, self.splices)
@@ -85,23 +84,24 @@ class _FileChange(BuiltIn[F]):
             return Preview(path=path, note=f"Changes a file whose text cannot be shown. {error}")
         with _explained(path):
             change = self.change(parsed, workspace)
-            _ = change.data  # if the text cannot be saved, that is said in place of the diff
+            change.encode()  # if the text cannot be saved, that is said in place of the diff
         before, after = change.before.raw, change.text
         warnings = [*change.warnings, *mishaps(path, before, after, self.text_use(args).text or "")]
         usual = "Changes the file" if before != after else "The file would stay exactly as it is"
         return text_diff(path, change.note or usual, before, after, warnings)
 
     async def run(self, args: F, context: ToolContext) -> Written:
-        def write() -> Written:
-            with _explained(args.path):
-                data = self.change(args, context.workspace).data
-            return Written(path=context.workspace.write(args.path, data), bytes=len(data))
+        return await asyncio.to_thread(self._write, args, context.workspace)
 
-        return await asyncio.to_thread(write)
-
-    def _require_encoding(self, args: F, document: Document) -> None:
-        if refusal := self.text_use(args.model_dump()).encoding_refusal(args.path, document.encoding):
-            raise ToolError(refusal)
+    def _write(self, args: F, workspace: Workspace) -> Written:
+        with _explained(args.path):
+            change = self.change(args, workspace)
+            # The diff does not wait for `encoding`: it is how a person sees whether the guess is right.
+            refusal = self.text_use(args.model_dump()).encoding_refusal(args.path, change.before.encoding)
+            if refusal and not change.converted:
+                raise ToolError(refusal)
+            data = change.encode()
+        return Written(path=workspace.write(args.path, data), bytes=len(data))
 
 
 @contextmanager
@@ -142,7 +142,6 @@ class WriteFile(_FileChange[WriteArguments]):
             if args.mode == "append":
                 raise
             return _Change(empty, afresh, "Replaces the file", (f"{error} All that it holds would be lost.",))
-        self._require_encoding(args, document)
         if args.mode == "append":
             end = len(document.raw)
             return _Change(document, line_splices(document.raw, end, end, args.content))
@@ -184,7 +183,6 @@ class EditFile(_FileChange[EditArguments]):
 
     def change(self, args: EditArguments, workspace: Workspace) -> _Change:
         document = workspace.read(args.path, encoding=args.encoding)
-        self._require_encoding(args, document)
         found = list(islice(find_passages(document.raw, args.old), 2))
         if not found:
             raise ToolError(f"The text in `old` is not in `{args.path}`.")
