@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 
-from runs.engine.trees.problems.schedule import minutes_of
+from pydantic import ValidationError
+
+from runs.engine.trees.problems.schedule_spec import ScheduleSpec
+from runs.engine.trees.problems.times import minutes_of
 from runs.engine.values import Json, JsonObject
 
 _HOUR, _LEFT, _TOP, _WIDTH = 44, 48, 26, 760
@@ -12,10 +15,19 @@ def is_schedule(problem: Json) -> bool:
     return isinstance(problem, dict) and problem.get("kind") == "schedule"
 
 
-def tables(problem: JsonObject) -> JsonObject:
-    """For a problem that has passed the check."""
-    people = [(person, kind, slots) for kind in ("busy", "free") for person, slots in (problem.get(kind) or {}).items()]
-    return {name: problem.get(name) for name in ("days", "hours", "step_minutes", "meetings")} | {"people": people}
+def _as_searched(problem: JsonObject) -> ScheduleSpec | None:
+    """None if the problem is malformed, as it is once some of its content has been removed."""
+    try:
+        return ScheduleSpec.model_validate(problem).tidied()
+    except ValidationError:
+        return None
+
+
+def tables(problem: JsonObject) -> JsonObject | None:
+    if (spec := _as_searched(problem)) is None:
+        return None
+    busy = [(person, "busy", periods) for person, periods in spec.busy.items() if periods]
+    return {"spec": spec, "people": busy + [(person, "free", periods) for person, periods in spec.free.items()]}
 
 
 @dataclass(frozen=True)
@@ -34,12 +46,14 @@ class Calendar:
     days: tuple[Box, ...]
     hours: tuple[Box, ...]
     meetings: tuple[Box, ...]
+    spec: ScheduleSpec | None
 
 
 def calendar(problem: JsonObject, answer: Json) -> Calendar | None:
     if not isinstance(answer, list) or not answer:
         return None
-    days = list(dict.fromkeys([*problem.get("days", ()), *(each["day"] for each in answer)]))
+    spec = _as_searched(problem)
+    days = list(dict.fromkeys([*(spec.days if spec else ()), *(each["day"] for each in answer)]))
     first = min(minutes_of(each["start"]) for each in answer) // 60
     last = -(-max(minutes_of(each["end"]) for each in answer) // 60)
     column = (_WIDTH - _LEFT) // len(days)
@@ -61,6 +75,7 @@ def calendar(problem: JsonObject, answer: Json) -> Calendar | None:
         days=tuple(Box(_LEFT + index * column + 6, 16, column, 0, day) for index, day in enumerate(days)),
         hours=tuple(Box(_LEFT, y(60 * hour), _WIDTH, 0, f"{hour:02}:00") for hour in range(first, last + 1)),
         meetings=tuple(boxes),
+        spec=spec,
     )
 
 

@@ -2,7 +2,7 @@ import threading
 
 from playwright.sync_api import expect
 
-from tests.support.browser import button
+from tests.support.browser import button, paste
 from tests.support.helpers import plan, step
 from tests.support.messages import KEY
 from tests.support.thinker import search_step, thinker
@@ -10,17 +10,6 @@ from tests.support.thinker import search_step, thinker
 
 def box(page, text):
     return page.locator(".tree button").filter(has=page.get_by_text(text, exact=True))
-
-
-def paste(cell, text):
-    cell.evaluate(
-        """(cell, text) => {
-            const clipboardData = new DataTransfer();
-            clipboardData.setData("text", text);
-            cell.dispatchEvent(new ClipboardEvent("paste", {clipboardData, bubbles: true, cancelable: true}));
-        }""",
-        text,
-    )
 
 
 def test_branches_arrive_live_and_one_is_pruned(new_server, messages, visit):

@@ -38,6 +38,17 @@ def button(scope, name):
     return scope.get_by_role("button", name=name)
 
 
+def paste(cell, text):
+    cell.evaluate(
+        """(cell, text) => {
+            const clipboardData = new DataTransfer();
+            clipboardData.setData("text", text);
+            cell.dispatchEvent(new ClipboardEvent("paste", {clipboardData, bubbles: true, cancelable: true}));
+        }""",
+        text,
+    )
+
+
 def open_editor(page, number):
     page.locator(f"#step-{number} > details > summary").focus()
     page.keyboard.press("e")

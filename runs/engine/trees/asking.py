@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from typing import Any
 
-from runs.engine.llm.model import Ask, ModelError, OverBudget, Request, Turn
+from runs.engine.llm.model import Ask, ModelError, OverBudget, Request, Turn, Unavailable
 from runs.engine.llm.prompting import clipped, json_in
 from runs.engine.toolkit.tool import Input
 from runs.engine.trees.problem import Problem
@@ -44,13 +44,13 @@ class Asker:
         return {**thoughts, "state": self.problem.describe(node.state)} if known else thoughts
 
     async def __call__(self, name: str, prompt: str, schema: JsonObject) -> JsonObject:
-        """Raises NoReply, and OverBudget."""
+        """Raises NoReply. OverBudget and Unavailable pass through, because they stop the whole search."""
         content = f"{self.opening}\n\n{prompt}"
         turn = Turn(role="user", content=content)
         request = Request(role="fast", system=_SYSTEM, turns=(turn,), max_tokens=_MAX_TOKENS, reply_schema=schema)
         try:
             reply = await self.ask(keyed(name, as_text(turn.content)), request)
-        except OverBudget:
+        except (OverBudget, Unavailable):
             raise
         except ModelError as error:
             raise NoReply(f"The model call failed. {error}") from None

@@ -20,7 +20,7 @@ def findings(root, has_model=True, **args):
         ({"problem": game(1, 2, 3, 0)}, "problem", "`problem.numbers[3]` must be at least 1"),
         ({"problem": {"kind": "text"}}, "problem", "`problem.statement` is required"),
         ({"problem": "24"}, "problem", "must be an object"),
-        ({"problem": SCHEDULE | {"hours": ["9am", "5pm"]}}, "problem", "HH:MM"),
+        ({"problem": SCHEDULE | {"hours": ["nine", "5pm"]}}, "problem", "HH:MM"),
         ({"problem": SCHEDULE | {"meetings": [MEETING | {"after": ["a"]}]}}, "problem", "circle"),
         ({"problem": SCHEDULE | {"meetings": [MEETING | {"after": ["b"]}]}}, "problem", "no meeting"),
         ({"problem": SCHEDULE | {"meetings": [MEETING] * 2}}, "problem", "twice"),

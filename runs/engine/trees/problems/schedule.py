@@ -1,47 +1,18 @@
 """Meetings among people with calendars. A set of starts is the bits of an integer, the earliest lowest."""
 
-import difflib
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from graphlib import CycleError, TopologicalSorter
-from typing import Annotated, Literal
+from graphlib import TopologicalSorter
 
-from pydantic import Field
-
-from runs.engine.schemas import hint
-from runs.engine.toolkit.tool import Arguments
 from runs.engine.trees.problem import IllegalMove, Move, Problem
+from runs.engine.trees.problems.schedule_spec import Meeting, Period, ScheduleSpec
+from runs.engine.trees.problems.times import clock, minutes_of
 from runs.engine.values import JsonObject, dumps
 
-Name = Annotated[str, Field(min_length=1, max_length=100)]
-Time = Annotated[str, Field(description="HH:MM")]
 _TIME = r"(?:[01]?[0-9]|2[0-3]):[0-5][0-9]|24:00"
-
-
-class Period(Arguments):
-    day: Name
-    start: Time
-    end: Time
-
-
-class Meeting(Arguments):
-    name: Name
-    people: list[Name] = Field(min_length=1, max_length=100)
-    minutes: int = Field(ge=1, le=1440)
-    after: list[Name] = Field([], description="Meetings that must have ended before this one starts.")
-
-
-class ScheduleSpec(Arguments):
-    kind: Literal["schedule"]
-    days: list[Name] = Field(min_length=1, max_length=31, description="Names or dates, the earliest first.")
-    hours: list[Time] = Field(["09:00", "17:00"], min_length=2, max_length=2)
-    step_minutes: int = Field(30, ge=5, le=1440, description="The time between possible starts.")
-    busy: dict[str, list[Period]] = Field({}, description="When each person cannot meet.")
-    free: dict[str, list[Period]] = Field({}, description="The only times at which each person named here can meet.")
-    meetings: list[Meeting] = Field(min_length=1, max_length=50)
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,14 +20,6 @@ class Diary:
     starts: tuple[int, ...]  # for each meeting, those still possible
     placed: frozenset[int] = frozenset()
     blocked: str | None = None
-
-
-def minutes_of(time: str) -> int:
-    return int(time[:-3]) * 60 + int(time[-2:])
-
-
-def _clock(minutes: int) -> str:
-    return f"{minutes // 60:02}:{minutes % 60:02}"
 
 
 def _span(start: int, end: int) -> int:
@@ -77,6 +40,7 @@ class Schedule(Problem[ScheduleSpec, Diary]):
     move_format = "A thought places one meeting, and is written like `NAME: DAY HH:MM` (its start) and nothing else."
 
     def __init__(self, spec: ScheduleSpec) -> None:
+        spec = spec.tidied()
         super().__init__(spec)
         self.meetings = spec.meetings
         self.names = [meeting.name for meeting in spec.meetings]
@@ -84,41 +48,7 @@ class Schedule(Problem[ScheduleSpec, Diary]):
         self.dead_ends: Counter[str] = Counter()
 
     def faults(self) -> Iterator[str]:
-        spec = self.spec
-        spans = [("`hours`", spec.hours[0], spec.hours[1])]
-        for field, calendars in (("busy", spec.busy), ("free", spec.free)):
-            for person, periods in calendars.items():
-                spans += [(f"`{field}` of {person}", period.start, period.end) for period in periods]
-                for day in dict.fromkeys(period.day for period in periods if period.day not in spec.days):
-                    yield f"`{field}` of {person} names `{day}`, which is not in `days`{hint(day, spec.days)}."
-        for where, start, end in spans:
-            if not (re.fullmatch(_TIME, start) and re.fullmatch(_TIME, end)):
-                yield f"{where} has `{start[:20]}` to `{end[:20]}`. Write times as HH:MM, like 09:30 or 14:00."
-            elif minutes_of(start) >= minutes_of(end):
-                yield f"{where} has {start} to {end}. The end must come after the start."
-        for field, names in (("days", spec.days), ("meetings", self.names)):
-            yield from (f"`{field}` has `{name}` twice." for name, count in Counter(names).items() if count > 1)
-        for meeting in self.meetings:
-            for name in meeting.after:
-                if name not in self.names:
-                    yield f"`{meeting.name}` comes after `{name}`, which is no meeting{hint(name, self.names)}."
-        yield from self._misspelt_names()
-        try:
-            TopologicalSorter({meeting.name: meeting.after for meeting in self.meetings}).prepare()
-        except CycleError as error:
-            yield f"`after` goes round in a circle: {' before '.join(error.args[1])}. Remove one of them."
-
-    def _misspelt_names(self) -> Iterator[str]:
-        """Someone with no calendar counts as always free, so a slip in a name would book them when they are busy."""
-        attending = {person for meeting in self.meetings for person in meeting.people}
-        owners = self.spec.busy.keys() | self.spec.free.keys()
-        idle = {owner.casefold(): owner for owner in sorted(owners - attending)}
-        for person in sorted(attending - owners):
-            for close in difflib.get_close_matches(person.casefold(), idle, n=1, cutoff=0.75):
-                yield (
-                    f"`{person}` has no calendar, and `{idle[close]}` has one but attends nothing. "
-                    f"Spell them alike, or give `{person}` an empty `busy` list."
-                )
+        return self.spec.faults()
 
     @cached_property
     def _day(self) -> range:
@@ -126,7 +56,7 @@ class Schedule(Problem[ScheduleSpec, Diary]):
 
     @cached_property
     def _attends(self) -> dict[str, list[int]]:
-        people = dict.fromkeys(person for meeting in self.meetings for person in meeting.people)
+        people = self.spec.attending()
         return {person: [n for n, m in enumerate(self.meetings) if person in m.people] for person in people}
 
     @cached_property
@@ -221,7 +151,7 @@ class Schedule(Problem[ScheduleSpec, Diary]):
     def _entry(self, n: int, slot: int) -> JsonObject:
         day, index = divmod(slot, len(self._day))
         start, end = self._day[index], self._day[index] + self.meetings[n].minutes
-        return {"name": self.names[n], "day": self.spec.days[day], "start": _clock(start), "end": _clock(end)}
+        return {"name": self.names[n], "day": self.spec.days[day], "start": clock(start), "end": clock(end)}
 
     def _place(self, state: Diary, n: int, slot: int) -> Move[Diary]:
         starts = list(state.starts)
@@ -244,7 +174,7 @@ class Schedule(Problem[ScheduleSpec, Diary]):
     def read(self, state: Diary, text: str) -> Move[Diary]:
         found = re.fullmatch(rf"(.+): (.+?),? (?:at )?({_TIME})(?: ?- ?(?:{_TIME}))?\.?", " ".join(text[:400].split()))
         if not found or found[1] not in self.names or found[2] not in self.spec.days:
-            example = f"{self.names[0]}: {self.spec.days[0]} {self.spec.hours[0]}"
+            example = f"{self.names[0]}: {self.spec.days[0]} {clock(self._day.start)}"
             raise IllegalMove(f"Name one of the meetings, one of the days and a start, like `{example}`.")
         n, minute = self.names.index(found[1]), minutes_of(found[3])
         if n in state.placed:
