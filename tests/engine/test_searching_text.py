@@ -11,7 +11,7 @@ from runs.engine.planners.brief import Brief
 from runs.engine.planners.offline import plan_offline
 from runs.engine.tools import search
 from runs.engine.tools.line_search import LineSearch
-from tests.engine.helpers import check, found, put, read, run, scope_of, seeded
+from tests.engine.helpers import check, found, put, read, run, scope_of, seeded, step
 
 PIECES = [
     *("a", "b", " ", "^", "$", ".", ".*", r"\s", r"\s*", r"\s++", r"\W", r"\S+", r"\b", r"\B", r"\n", "[^a]", "[^a]*"),
@@ -51,6 +51,12 @@ def test_a_search_that_runs_out_of_time_gives_what_it_found_and_says_that_it_is_
     monkeypatch.setattr(search, "time", SimpleNamespace(monotonic=lambda: next(moments)))
     output = run(scope, "search", query="needle")
     assert ([item["path"] for item in output["items"]], output["truncated"]) == (["a", "b"], True)
+
+
+@pytest.mark.parametrize(("name", "value"), [("query", "one\ntwo"), ("glob", "!*.md")])
+def test_a_search_that_could_find_nothing_is_refused(scope, name, value):
+    report = check(scope, step(1, "search", **{"query": "one", name: value}))
+    assert found(report) == [(1, f"args.{name}", "invalid_argument", "deny")]
 
 
 @both_ways

@@ -29,7 +29,7 @@ class Entry:
     resolved: str  # differs from `path` for a symbolic link
 
 
-def walk(workspace: Workspace, given: str = ".", glob: str | None = None, *, gitignore: bool = True) -> Iterator[Entry]:
+def walk(workspace: Workspace, given: str = ".", glob: str | None = None) -> Iterator[Entry]:
     """The files below a folder, shallow ones first. Links to folders are not followed.
 
     An ignored folder is gone through only if `given` names it, or `glob` starts with it.
@@ -37,9 +37,7 @@ def walk(workspace: Workspace, given: str = ".", glob: str | None = None, *, git
     start = workspace.resolve(given, Access.LIST)
     if workspace.kind(start) != "folder":
         raise MissingFile(f"There is no folder `{start}` in the workspace.")
-    paths = _paths(workspace, start)
-    if glob:
-        paths = _matching(workspace, start, glob.removeprefix("./"), paths)
+    paths = _matching(workspace, start, glob.removeprefix("./")) if glob else _paths(workspace, start)
     by_folder = defaultdict(set)
     # A name that is not Unicode, or holds a backslash, cannot be named in a plan.
     for path in (path for path in paths if "\\" not in path and (path.isascii() or repair(path) == path)):
@@ -88,19 +86,25 @@ def _paths(workspace: Workspace, start: str) -> list[str]:
     names = git.unignored_files(root, root / start)
     if start == ".":
         return names
+    # A folder also counts as ignored when all that is in it is, as with `vendor/*`.
     return [f"{start}/{name}" for name in names] or list(files_below(root, start))
 
 
-def _matching(workspace: Workspace, start: str, glob: str, paths: list[str]) -> list[str]:
-    """People write a glob from the folder or from the workspace's root, so it is tried both ways."""
+def _named_folders(workspace: Workspace, start: str, glob: str) -> Iterator[str]:
+    """The folders below `start` that a glob spells out."""
     named = _LEADING_FOLDERS.fullmatch(glob)
-    for place in {named[1], f"{start}/{named[1]}"} if named else ():
+    for place in (named[1], f"{start}/{named[1]}") if named else ():
         verdict = workspace.rules.judge(place, Access.LIST)
-        is_file = workspace.kind(verdict.path) == "file"
-        folder = posixpath.dirname(verdict.path) if is_file else verdict.path
-        if not verdict.refusal and folder and (start == "." or folder.startswith(f"{start}/")):
-            paths = [*paths, *_paths(workspace, folder)] if workspace.kind(folder) == "folder" else paths
+        kind = None if verdict.refusal else workspace.kind(verdict.path)
+        folder = posixpath.dirname(verdict.path) if kind == "file" else verdict.path
+        if kind and folder and (start == "." or folder.startswith(f"{start}/")):
+            yield folder
+
+
+def _matching(workspace: Workspace, start: str, glob: str) -> list[str]:
+    """People write a glob from the folder or from the workspace's root, so it is tried both ways."""
     wanted, base = Patterns([glob]), f"{start}/"
+    paths = (path for folder in {start, *_named_folders(workspace, start, glob)} for path in _paths(workspace, folder))
     return [path for path in paths if wanted.match(path) or (start != "." and wanted.match(path.removeprefix(base)))]
 
 

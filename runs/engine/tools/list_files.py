@@ -35,6 +35,8 @@ async def scan(workspace: Workspace, folder: str, glob: str | None, use: Callabl
 def glob_faults(args: Mapping[str, Json]) -> Iterator[tuple[str, str]]:
     if re.search(r"\{[^{}]*,[^{}]*\}", args.get("glob", "")):
         yield "glob", "`glob` cannot list choices in `{a,b}`. Use a step for each, or a wider pattern."
+    if args.get("glob", "").startswith("!"):
+        yield "glob", "`glob` cannot leave files out with `!`. Write a pattern for the files that you want."
     try:
         Patterns([args.get("glob", "")])
     except ValueError:

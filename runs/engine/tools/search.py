@@ -60,6 +60,8 @@ class Search(BuiltIn[SearchArguments]):
         elif "source" in args and args["source"] not in _folders(policy):
             known = ", ".join(f"`{name}`" for name in _folders(policy))
             yield "source", f"There is no source `{args['source']}`. The policy's [sources] allow {known}."
+        if args.get("source") != WEB and not args.get("regex") and "\n" in args.get("query", ""):
+            yield "query", "`query` has a line break, so no line can hold it. Search for one of its lines."
         if args.get("regex") and "query" in args:
             try:
                 if repeats_too_much(args["query"]):
