@@ -9,21 +9,24 @@ from runs.engine.values import CUT_MARK, Json, as_text
 WITHHELD = "[secret withheld]"
 # A model may copy the mask in the spelling of Markdown or of a URL.
 _MASK = re.compile(r"(?:\[|%5[Bb])secret(?: withheld)?(?:\\?\]|%5[Dd])")
-_CLIP = re.compile(r"\[cut: (?:\d+ more characters|the output cannot be stored)\]")
+_GAP = re.compile(
+    r"\[(?:cut: \d+ more characters|cut: the output cannot be stored"
+    r"|(?:image|audio|resource) content, which is not kept|[\d,]+ bytes that are not text)\]"
+)
 
 
 def holds_mask(value: Json) -> bool:
     return _MASK.search(as_text(value)) is not None
 
 
-def holds_clip(value: Json) -> bool:
-    """Whether it holds the mark that ends a text of which a model was shown only the beginning."""
-    return _CLIP.search(as_text(value)) is not None
+def holds_gap(value: Json) -> bool:
+    """Whether it holds a mark that is never ordinary text, such as the one in place of a picture."""
+    return _GAP.search(as_text(value)) is not None
 
 
 def holds_mark(value: Json) -> bool:
     text = as_text(value)
-    return holds_mask(text) or holds_clip(text) or CUT_MARK.strip() in text
+    return holds_mask(text) or holds_gap(text) or CUT_MARK.strip() in text
 
 
 def is_cut(output: Json) -> bool:

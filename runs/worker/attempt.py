@@ -9,7 +9,7 @@ from runs.actions.steps import Outcome
 from runs.engine.checks.planned import Call
 from runs.engine.llm.model import ModelError, Unavailable
 from runs.engine.llm.waiting import tool_timeout
-from runs.engine.marks import holds_clip, holds_mark
+from runs.engine.marks import holds_gap, holds_mark
 from runs.engine.plans.references import uses
 from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.errors import Outdated, ToolError, Unanswered
@@ -113,7 +113,7 @@ def _with_output(result: object, context: Context) -> Outcome:
         output, is_cut = bounded(dumps(value) if _is_deeper(value, _MAX_DEPTH) else value)
     except Exception:  # whatever the output is, the outcome is kept
         output, is_cut = "[cut: the output cannot be stored]", True
-    is_verbatim = not (is_cut or context.has_hidden) and holds_mark(output) and not holds_clip(output)
+    is_verbatim = not (is_cut or context.has_hidden) and holds_mark(output) and not holds_gap(output)
     return Outcome(StepStatus.SUCCEEDED, output=output, has_output=True, is_cut=is_cut, is_verbatim=is_verbatim)
 
 

@@ -150,11 +150,13 @@ def test_copying_a_file_that_would_be_cut_is_blocked_before_approval(operator, r
     assert blocks(operator.run(run)) == [(2, "args.content", "hidden_value")]
 
 
-def test_a_cut_mark_that_a_model_copies_is_not_written(operator, reports, claude):
-    clipped = "The beginning\n[cut: 5000 more characters]"
+@pytest.mark.parametrize(
+    "clipped", ["The beginning\n[cut: 5000 more characters]", "[image content, which is not kept]"]
+)
+def test_a_mark_for_a_missing_part_that_a_model_copies_is_not_written(operator, reports, claude, clipped):
     claude.will(clipped)
     run = operator.execute(plan(step(1, "agent", goal="Copy it"), write(2, "copy", "${steps.1}")))
-    assert ("cut short" in run["error"], (reports / "copy").exists()) == (True, False)
+    assert ("was left out" in run["error"], (reports / "copy").exists()) == (True, False)
     assert blocks(operator.run(operator.submit(plan(write(1, "copy", clipped))))) == [
         (1, "args.content", "hidden_value")
     ]

@@ -23,10 +23,11 @@ SCHEMAS = {
     "fail": {"type": "object", "properties": UPDATE},
     "look": {"type": "object", "properties": UPDATE},
     "look_any": {"type": "object", "anyOf": [BY_ISSUE, BY_NAME]},
-    "look_one": {"type": "object", "oneOf": [{"$ref": "#/$defs/issue"}, BY_NAME], "$defs": {"issue": BY_ISSUE}},
+    "look_one": {"oneOf": [{"$ref": "#/$defs/issue"}, BY_NAME], "$defs": {"issue": BY_ISSUE}},
     "look_all": {"type": "object", "allOf": [BY_ISSUE]},
     "look_old": {"$schema": "http://json-schema.org/draft-07/schema#", "type": "object", "required": ["issue"]}
     | {"properties": {"issue": NUMBER, "pair": {"items": [TEXT, NUMBER]}}},
+    "look_empty": {},
 }
 
 
@@ -83,7 +84,7 @@ def test_a_denied_file_that_an_earlier_step_names_never_reaches_the_server(opera
 @pytest.mark.parametrize("name", ["look_any", "look_one", "look_all", "look_old"])
 def test_a_schema_that_the_api_refuses_is_usable_by_an_agent_and_still_checked(operator, claude, received, name):
     claude.will(use((f"app_{name}", {"issue": "seven"})), use((f"app_{name}", {"issue": 7})), "Seen")
-    run = operator.execute(plan(step(1, "agent", goal="Look", tools=[f"app.{name}"])))
+    run = operator.execute(plan(step(1, "agent", goal="Look", tools=[f"app.{name}", "app.look_empty"])))
     assert (run["result"], received()) == ("Seen", [{"issue": 7}])
     for schema in (tool["input_schema"] for tool in claude.requests[0]["tools"]):
         Draft202012Validator.check_schema(schema)

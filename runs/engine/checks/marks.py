@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from runs.engine.checks.findings import Code, Finding, finding
 from runs.engine.checks.planned import Call
-from runs.engine.marks import WITHHELD, holds_clip, holds_mark, holds_mask
+from runs.engine.marks import WITHHELD, holds_gap, holds_mark, holds_mask
 from runs.engine.plans import references
 from runs.engine.policy.schema import Effect
 from runs.engine.toolkit.errors import ToolError
@@ -28,8 +28,8 @@ def marks_in_arguments(call: Call) -> Iterator[Finding]:
                 f"Take it out. If you mean the characters `{MASK}` themselves, type those."
             )
             yield finding(call.step.id, field, Code.HIDDEN_VALUE, message)
-        elif call.passes_data_on and holds_clip(text):
-            message = "This is a copy of a text that was cut short. Refer to the step's output instead of copying it."
+        elif call.passes_data_on and holds_gap(text):
+            message = "This is a copy of an output of which a part was left out. Refer to the output, or take it out."
             yield finding(call.step.id, field, Code.HIDDEN_VALUE, message)
         elif call.passes_data_on and (mark := next((each for each in _SHOWN_ON_PAGES if each in text), None)):
             message = f"`{mark}` is passed on as these very characters. If it hides something, that is not put back."
@@ -66,5 +66,5 @@ def marks_in_outputs(call: Call, outputs: Mapping[int, Json], verbatim: Collecti
                     f"The output of step {step} has `{MASK}` in place of a secret, and that is never written or sent. "
                     + EDIT_IN_PLACE
                 )
-            return f"The output of step {step} holds a text that was cut short, and a part is never written or sent."
+            return f"A part of the output of step {step} was left out, and its mark is never written or sent."
     return None

@@ -59,7 +59,8 @@ def check_outputs(calls: list[Call], graph: Graph) -> Iterator[Finding]:
     by_id = {call.step.id: call for call in calls}
     effects = [call.step.id for call in calls if call.tool.side_effect]
     passed_on = [(call, use) for call in calls if call.passes_data_on for use in call.unresolved]
-    sources = [by_id[step] for step in sorted({use.reference.step for _, use in passed_on} & by_id.keys())]
+    referred_to = {use.reference.step for _, use in passed_on}
+    sources = [call for call in calls if call.step.id in referred_to]
     rewriters = [call for call in sources if call.tool.model_calls(call.known) and _is_rewrite(call, by_id)]
     wanted = {call.step.id for call in sources}.union(*(call.step.depends_on for call in rewriters))
     # An earlier side effect may change the file before it is read.

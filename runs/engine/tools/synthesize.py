@@ -91,7 +91,8 @@ async def _structured(
         except (ValueError, RecursionError) as error:
             fault = f"it is not JSON ({error})"
         else:
-            fault = "; ".join(f"`{place(b.path) or 'it'}` {b.message}" for b in breaches(schema, value)[:5])
+            found = await asyncio.to_thread(breaches, schema, value)
+            fault = "; ".join(f"`{place(b.path) or 'it'}` {b.message}" for b in found[:5])
             if not fault:
                 return value
         request = request.answered(text, f"That does not fit: {fault}. Reply with the corrected JSON alone.")
