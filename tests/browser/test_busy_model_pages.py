@@ -26,7 +26,7 @@ def test_the_page_says_when_the_planner_or_a_step_waits_for_the_model(new_server
     api.approve(run, 1)
     expect(page.locator("#step-1")).to_contain_text("Waiting for the model. The model's service answered 529")
 
-    button(page, "Cancel").first.click()
+    button(page, "Cancel run").click()
     button(page.get_by_role("dialog"), "Cancel the run").click()
     assert api.until(run, "cancelled")["usage"]["calls"] == 1
     expect(notice).to_have_count(0)
