@@ -221,8 +221,8 @@ class Asker:
         """Say on the page why, and sleep until the next try. Raises Unavailable."""
         pause = question.backoff.pause_after(error)
         notice = (
-            f"{error} The call has been tried {counted(question.backoff.tries, 'time')}. "
-            f"It is tried again by itself, for up to {counted(PATIENCE_MINUTES, 'minute')} in all."
+            f"{error} Waiting to try again, for up to {counted(PATIENCE_MINUTES, 'minute')} in all "
+            f"(tried {counted(question.backoff.tries, 'time')} so far)."
         )
         self._notices[question] = notice
         self._writer.show(waiting_key(self._step), notice)

@@ -120,7 +120,7 @@ def test_a_wait_is_shown_and_cancel_ends_it_at_no_cost(operator, claude, waiter)
         operator.post(run, "cancel")
         wait_for(worker.done)
     ended = operator.run(run)
-    assert "429: Too many calls. The call has been tried 1 time." in notice
+    assert "429: Too many calls. Waiting to try again, for up to 5 minutes in all (tried 1 time so far)." in notice
     assert (ended["status"], ended["usage"]["calls"], ended["usage"]["cost_usd"]) == ("cancelled", 0, 0)
 
 

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from w3lib.encoding import html_to_unicode
 
-from runs.engine.text import decode
+from runs.engine.text import NotText, codec_name, decode
 from runs.engine.toolkit.http import Response
 from runs.engine.values import Json, JsonObject, storable
 
@@ -25,7 +25,9 @@ def read_body(response: Response) -> Json:
 def _text(response: Response) -> str:
     """As a browser reads it: by its byte order mark, its Content-Type, its `<meta>` tag, or else a guess."""
     if not (response.is_json or response.media_type.startswith("text/")):
-        decode(response.body)  # raises NotText for an image, an archive and the like
+        found = decode(response.body, response.charset and codec_name(response.charset)).encoding  # may raise NotText
+        if found.is_wide and found.is_guess:
+            raise NotText("is a binary file, not text")  # no browser takes unmarked, unlabelled bytes for UTF-16
     # JSON is UTF-8 unless it is labelled. A `<meta>` tag in one of its strings says nothing about it.
     is_plain_json = response.is_json and not response.charset
     content_type = "application/json; charset=utf-8" if is_plain_json else response.headers.get("content-type")
