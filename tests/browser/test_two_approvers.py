@@ -33,7 +33,8 @@ def test_one_approval_of_a_replan_is_never_shown_as_its_approval(site, as_ann, l
     approve(ann)
     wait_for(lambda: site.admin.run(run)["version"] == 2, "the replan")
     admin = look_at(f"/runs/{run}")
-    approve(live(ann.reload() and ann))
+    ann.reload()
+    approve(live(ann))
     for part in ("#heading", "#side"):
         expect(admin.locator(part)).to_contain_text("1 of 2 approvals, from ann")
     expect(admin.locator("#heading")).not_to_contain_text("approved by")
@@ -45,7 +46,7 @@ def test_one_approval_of_a_replan_is_never_shown_as_its_approval(site, as_ann, l
     ann.goto(f"{site.url}/runs")
     expect(ann.locator(f"#row-{run}")).to_contain_text("Version 2: the approval of ann did not count")
     ann.goto(f"{site.url}/audit/replans")
-    expect(ann.locator(".replan .badge")).to_have_text("Not approved")
+    expect(ann.locator(".replan .badge").first).to_have_text("Not approved")
     with ann.expect_download() as download:
         ann.get_by_role("link", name="Download CSV").click()
     assert [row["approved by"] for row in rows_in(download.value.path().read_bytes())] == [""]
@@ -58,15 +59,15 @@ def test_the_second_approver_and_the_auditor_see_an_overrides_reason_and_the_dif
     button(admin, "Override…").click()
     admin.get_by_label("Reason").fill("Agreed with <b>the owner</b>")
     button(admin, "Override and approve").click()
-    expect(ann.locator(".override")).to_contain_text("Reason: Agreed with <b>the owner</b>")
-    expect(ann.locator(".override")).to_contain_text("notes.md")
+    expect(ann.locator(".override-reason")).to_contain_text("Reason: Agreed with <b>the owner</b>")
+    expect(ann.locator(".override-reason")).to_contain_text("notes.md")
     approve(ann)
     site.admin.until(run, "succeeded")
 
     admin.goto(f"{site.url}/audit?run={run}&kind=decisions")
     admin.get_by_role("link", name="ann approved version 1 (2 of 2)").click()
     expect(admin.locator("#effect")).to_contain_text("approved by admin and ann")
-    expect(admin.locator(".override")).to_contain_text("Agreed with <b>the owner</b>")
+    expect(admin.locator(".override-reason")).to_contain_text("Agreed with <b>the owner</b>")
     expect(admin.locator("#plan")).to_contain_text("The diff that ann was shown")
     expect(admin.locator("#plan .file-diff .removed")).to_contain_text("Goodbye")
     expect(admin.locator("#plan .file-diff .added")).to_contain_text("Hello")
