@@ -38,6 +38,10 @@ class Evidence:
     tool: str
 
     @property
+    def overridden(self) -> set[Finding]:
+        return {finding for override in self.overrides for finding in override.findings}
+
+    @property
     def previews(self) -> dict[str, Preview | None]:
         """The event's diffs: an approval's by step number, and that of its call under `call`."""
         of_steps = {str(each.step.id): each.diff.preview for each in self.steps or () if each.diff}

@@ -68,10 +68,28 @@ def test_the_second_approver_and_the_auditor_see_an_overrides_reason_and_the_dif
     admin.get_by_role("link", name="ann approved version 1 (2 of 2)").click()
     expect(admin.locator("#effect")).to_contain_text("approved by admin and ann")
     expect(admin.locator(".override-reason")).to_contain_text("Agreed with <b>the owner</b>")
+    expect(admin.locator("#plan .finding")).to_contain_text("An admin has overridden this.")
     expect(admin.locator("#plan")).to_contain_text("The diff that ann was shown")
     expect(admin.locator("#plan .file-diff .removed")).to_contain_text("Goodbye")
     expect(admin.locator("#plan .file-diff .added")).to_contain_text("Hello")
     assert barriers(admin) == []
+
+
+def test_a_path_from_an_earlier_step_finds_both_approvals_and_the_confirmation(site, as_ann):
+    (site.workspace / "where.txt").write_text("reports/q3.md")
+    write = step(2, "write_file", path="${steps.1}", content="Hello")
+    run = site.admin.submit(plan(step(1, "read_file", path="where.txt"), write), task="Sửa đường dẫn")
+    site.admin.approve(run, 1)
+    ann = as_ann(f"/runs/{run}")
+    approve(ann)
+    site.admin.until(run, "waiting")
+    site.admin.decide(run, 2, "confirm")
+
+    ann.goto(f"{site.url}/audit?kind=decisions&file=/reports/q3.md")
+    wait_for(lambda: ann.reload() and ann.locator(".sentence").count() == 3, "the index")
+    expect(ann.locator(".sentence")).to_contain_text(["admin confirmed", "ann approved", "admin approved"])
+    ann.goto(f"{site.url}/runs?q=duong+dan")
+    expect(ann.locator("#runs tbody tr")).to_have_id(f"row-{run}")
 
 
 def test_a_path_that_is_allowed_is_no_longer_listed_as_blocked(site, as_ann, look_at):
