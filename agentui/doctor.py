@@ -10,6 +10,7 @@ from agentui.config import Config, ConfigError, read_config
 from agentui.home import database_faults, prepare, require_own_key
 from agentui.terminal import show
 from runs.engine.llm.model import ModelError, Role, Usage
+from runs.engine.toolkit.git import has_git
 from runs.engine.toolkit.scope import Scope
 from runs.engine.tools.served import Listing
 from runs.engine.values import counted
@@ -53,7 +54,10 @@ def _places(config: Config, scope: Scope) -> Iterator[Check]:
         yield Check("data", "", str(error))
     is_folder = config.workspace.is_dir()
     yield Check("workspace", str(config.workspace), None if is_folder else f"{config.workspace} is not a folder.")
+    yield Check("git", "installed" if has_git() else "not installed, so listings and searches include what it ignores")
     yield Check("policy", str(config.policy), scope.policy_file.error)
+    if not scope.policy_file.error:
+        yield from (Check("policy", notice) for notice in scope.policy_notices)
     if scope.policy.tools.external:
         yield Check("external tools", f"{len(scope.external)} listed", scope.external_error)
 
@@ -102,11 +106,15 @@ def _servers(config: Config, scope: Scope) -> Iterator[Check]:
         # Not stored: this shell may lack variables that the running server has, and must not mark its tools as down.
         return await asyncio.gather(*map(list_once, file.servers))
 
-    for server, listing in zip(file.servers, asyncio.run(list_all()), strict=True):
+    listed = list(zip(file.servers, asyncio.run(list_all()), strict=True))
+    for server, listing in listed:
         tools, faults = listing.offered(server, scope.policy)
         allowed = sum(scope.policy.allows_tool(tool.name) for tool in tools)
         detail = f"{counted(len(tools), 'tool')}, of which the policy allows {allowed}"
         yield Check(f"MCP server {server.name}", detail, listing.error or " ".join(faults) or None)
+    # A server that no worker has asked yet can show that a name in the policy is wrong.
+    if not scope.policy_file.error and (error := installation.new_scope(scope.policy_file, listed).policy_file.error):
+        yield Check("policy", "", error)
 
 
 def _endpoints(config: Config, scope: Scope) -> Iterator[Check]:
