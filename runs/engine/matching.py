@@ -55,8 +55,8 @@ class _Matcher:
         if not (line := answers.readline()):
             charge(seconds)
             raise OutOfTime
-        answer: bool | str
-        answer, spent = json.loads(line)
+        reply: tuple[bool | str, float] = json.loads(line)
+        answer, spent = reply
         charge(spent)
         return answer
 

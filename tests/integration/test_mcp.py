@@ -141,7 +141,7 @@ def test_streamable_http_server_and_preflight(operator, probe, policy):
     assert codes(operator.run(operator.submit(plan(step(1, "remote.echo"))))) == ["unknown_tool"]
 
 
-def test_real_filesystem_server_cannot_read_env_once_path_args_maps_it(admin, policy, home):
+def test_real_filesystem_server_cannot_read_env(admin, policy, home):
     node = shutil.which("node") or missing("Node.js", "Install it with your package manager.")
     program = from_npm("@modelcontextprotocol/server-filesystem/dist/index.js")
     (home.workspace / ".env").write_text("PASSWORD=hunter2")
@@ -152,8 +152,7 @@ def test_real_filesystem_server_cannot_read_env_once_path_args_maps_it(admin, po
         return plan(step(1, "files.read_text_file", path=path))
 
     policy(tools='read_only = ["files.read_*"]')
-    unmapped = admin.execute(reading(".env"))
-    assert (codes(unmapped), unmapped["result"]) == (["paths_unchecked"], {"content": "PASSWORD=hunter2"})
+    assert codes(admin.run(admin.submit(reading(".env")))) == ["paths_unchecked", "path_denied"]
 
     policy("max_replans = 0", 'read_only = ["files.read_*"]\npath_args = { "files.*" = ["path", "paths"] }')
     assert "ENDPOINT" in admin.execute(reading("src/config.py"))["result"]["content"]

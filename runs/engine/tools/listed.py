@@ -27,8 +27,9 @@ class ListedTool(Tool):
         self.side_effect = not matching(policy.tools.read_only, self.name)
         hints = entry.get("annotations")
         self.claims_read_only = isinstance(hints, dict) and hints.get("readOnlyHint") is True
+        self._input: JsonObject = {"type": "object"}
         try:
-            self._input = {"type": "object"} | _usable(next(filter(None, map(entry.get, _INPUT_KEYS)), {}))
+            self._input |= _usable(next(filter(None, map(entry.get, _INPUT_KEYS)), {}))
         except ValueError as fault:
             raise ValueError(f"the input schema of `{self.name}` {fault}") from None
         try:

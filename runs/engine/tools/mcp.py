@@ -168,7 +168,8 @@ async def _all_pages(client: Client) -> list[Json]:
     entries: list[Json] = []
     cursor, size = None, 0
     for _ in range(_MOST_PAGES):
-        _ENTRIES.set(listed := [])
+        listed: list[Json] = []
+        _ENTRIES.set(listed)
         page = await client.list_tools(cursor=cursor)
         # The protocol has the SDK drop a tool that asks for HTTP headers which cannot be sent.
         kept = {tool.name for tool in page.tools}

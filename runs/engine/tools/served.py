@@ -80,15 +80,14 @@ class Listing(BaseModel):
 
     def offered(self, server: Server, policy: Policy) -> tuple[list[ServedTool], list[str]]:
         """Its usable tools, and what is wrong with the others."""
-        tools, faults = [], []
+        tools, faults, seen = [], [], set()
         for number, entry in enumerate(self.tools, 1):
             if not (name := name_of(entry)):
                 faults.append(f"Tool {number} of its list is left out, because it has no name.")
-            elif not server.written.offers(name):
-                continue
-            elif self.entry_of(name) is not entry:
+            elif name in seen:
                 faults.append(f"A second tool named `{server.name}.{name}` is left out.")
-            else:
+            elif server.written.offers(name):
+                seen.add(name)
                 try:
                     tools.append(ServedTool(server, entry, policy))
                 except ValueError as error:

@@ -16,8 +16,8 @@ from anyio.abc import Process
 
 _KEPT_BYTES = 2_000
 _CLOSING_SECONDS = 1
-# It waits for its input to close, which happens too when agentui is killed. Then the server's process group has two
-# seconds to end by itself, and two more after SIGTERM.
+# It waits for a line, or for its input to close because agentui has ended in any way. Then the server's process group
+# has two seconds to end by itself, and two more after SIGTERM.
 _WATCHER = """
 read -r _
 for signal in TERM KILL; do
@@ -105,10 +105,13 @@ async def _listen(server: Process, last_words: LastWords) -> None:
 
 async def _stop(server: Process, watcher: Process) -> None:
     assert server.stdin is not None
+    assert watcher.stdin is not None
     with anyio.CancelScope(shield=True):
+        await server.stdin.aclose()
+        # Closing its input would not be enough if a process that was forked meanwhile has the pipe too.
         with suppress(OSError, anyio.BrokenResourceError):
-            await server.stdin.aclose()
-        await watcher.aclose()  # closes its input, and waits for it
+            await watcher.stdin.send(b"\n")
+        await watcher.aclose()  # waits for it
 
 
 async def _release(server: Process, listener: asyncio.Task[None]) -> None:
