@@ -8,6 +8,8 @@ from runs.engine.text import unix_lines
 from runs.engine.toolkit.tool import Tool
 from runs.engine.values import Json, JsonObject, as_text, dumps
 
+# Servers do not say which texts may have several lines, and a one-line field drops the line breaks of what is pasted.
+_LONG_TEXTS = ("body", "comment", "content", "message", "sql", "text")
 _NOT_TAKEN = "The tool does not take this. Empty it to remove it."
 
 
@@ -80,7 +82,8 @@ def _field(name: str, schema: JsonObject, required: bool, args: JsonObject) -> F
     about_null = (
         " Type null for no value." if takes_null and not options and schema.get("default", "") is not None else ""
     )
-    may_be_long = "contentMediaType" in schema or bool(types & {"object", "array"}) or not (types or options)
+    is_long_text = "contentMediaType" in schema or (is_text and name in _LONG_TEXTS)
+    may_be_long = is_long_text or bool(types & {"object", "array"}) or not (types or options)
     return Field(
         name=name,
         kind=type_words(types - {"null"}),

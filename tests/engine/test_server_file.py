@@ -96,6 +96,7 @@ def test_the_workspace_folder_of_an_editors_file_is_its_project_but_never_home(t
         ({"Env": {}}, "Did you mean `env`?"),
         ({"env": {"A": "1"}, "environment": {"B": "2"}}, "both `env` and `environment`"),
         ({"disabled": "true"}, "wrong at `disabled`"),
+        ({"timeoutSeconds": float("nan")}, "wrong at `timeoutSeconds`"),
         ({"type": "http"}, "Its `type` is `http`"),
         ({"transportType": "SSE"}, "SSE transport"),
     ],

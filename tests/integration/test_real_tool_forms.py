@@ -105,3 +105,8 @@ def test_a_tool_that_takes_its_arguments_in_several_forms_gets_a_field_for_each(
     fields = fields_of(ListedTool(entry, parse_policy().policy), {})
     said = [(field.name, field.kind, field.required) for field in fields]
     assert said == [("id", "a whole number or text", True), ("a", "text", False), ("b", "text", False)]
+
+
+def test_a_text_that_usually_has_several_lines_gets_a_field_that_keeps_them():
+    entry = {"name": "comment", "inputSchema": {"properties": {name: {"type": "string"} for name in ("body", "repo")}}}
+    assert [field.multiline for field in fields_of(ListedTool(entry, parse_policy().policy), {})] == [True, False]

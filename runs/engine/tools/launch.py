@@ -97,7 +97,7 @@ def _check_keys(entry: JsonObject) -> None:
             raise ToolError(f"Its entry has the unknown key `{shorten(key)}`. Did you mean `{known[close[0]]}`?")
     for keys in _SPELLINGS.values():
         given = [key for key in keys if key in entry]
-        if differing := [key for key in given if entry[key] != entry[given[0]]]:
+        if differing := [key for key in given[1:] if entry[key] != entry[given[0]]]:
             raise ToolError(f"Its entry has both `{given[0]}` and `{differing[0]}`, which mean the same. Keep one.")
 
 

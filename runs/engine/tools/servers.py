@@ -88,7 +88,7 @@ class ServerFile:
         return [server.env_file for server in self.servers if server.env_file]
 
 
-def load_servers(path: Path | None, workspace: Path = Path()) -> ServerFile:
+def load_servers(path: Path | None, workspace: Path) -> ServerFile:
     try:
         return _from_bytes(path.read_bytes(), path, workspace) if path else ServerFile()
     except OSError as error:
