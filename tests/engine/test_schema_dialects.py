@@ -21,7 +21,7 @@ SLOW, NAME = "^(a|aa)+$", "a" * 80 + "!"
 
 
 def rule(pattern):
-    return f"[tools]\n[[rules]]\nname = 'r'\nrequire.properties.query.pattern = '{pattern}'"
+    return f"[tools]\n[[rules]]\nname = 'r'\nrequire.properties.content.pattern = '{pattern}'"
 
 
 def allows(field, value, **root):
@@ -55,8 +55,8 @@ def test_a_servers_pattern_means_what_its_author_meant(pattern, good, bad):
 @pytest.mark.parametrize(("pattern", "good", "bad"), ECMA)
 def test_a_rules_pattern_is_ecma_262(root, pattern, good, bad):
     scope = scope_of(root, rule(pattern))
-    reports = [found(check(scope, step(1, "search", query=each))) for each in (good, bad)]
-    assert reports == [[], [(1, "args.query", "rule", "deny")]]
+    reports = [found(check(scope, step(1, "write_file", path="reports/a.txt", content=each))) for each in (good, bad)]
+    assert reports == [[], [(1, "args.content", "rule", "deny")]]
 
 
 @pytest.mark.parametrize("pattern", [pattern for pattern, _, _ in OTHER_DIALECTS])

@@ -152,7 +152,7 @@ def test_real_filesystem_server_cannot_read_env(admin, policy, home):
         return plan(step(1, "files.read_text_file", path=path))
 
     policy(tools='read_only = ["files.read_*"]')
-    assert codes(admin.run(admin.submit(reading(".env")))) == ["paths_unchecked", "path_denied"]
+    assert codes(admin.run(admin.submit(reading(".env")))) == ["path_denied", "paths_unchecked"]
 
     policy("max_replans = 0", 'read_only = ["files.read_*"]\npath_args = { "files.*" = ["path", "paths"] }')
     assert "ENDPOINT" in admin.execute(reading("src/config.py"))["result"]["content"]
