@@ -31,7 +31,14 @@ from runs.queries.usage import Forecast, Spend, waiting_notice
 Badge = tuple[str, str]  # its words and its tone
 
 _OUTPUT_SHOWN = 20_000
-_ANOTHER_FILE_HELPS = (Code.PATH_DENIED, Code.PATH_TRAVERSAL, Code.MISSING_FILE, Code.INVALID_ARGUMENT)
+_LONG_ARGUMENT = 2_000
+_ANOTHER_FILE_HELPS = (
+    Code.PATH_DENIED,
+    Code.PATH_TRAVERSAL,
+    Code.MISSING_FILE,
+    Code.UNUSABLE_FILE,
+    Code.INVALID_ARGUMENT,
+)
 _STATUS_BADGES = {
     StepStatus.RUNNING: ("Running", "accent"),
     StepStatus.WAITING: ("Needs confirmation", "amber"),
@@ -51,6 +58,7 @@ class Flag:
     fixes: tuple[Fix, ...] = ()
     can_pick_file: bool = False
     allowing_line: str = ""
+    is_overridden: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,6 +68,10 @@ class Argument:
     flags: tuple[Flag, ...] = ()
     tables: JsonObject | None = None  # a scheduling problem is easier to check that way
     input: Field | None = None  # a flagged argument can be corrected where it stands
+
+    @property
+    def is_long(self) -> bool:
+        return sum(len(piece) for piece in self.pieces if isinstance(piece, str)) > _LONG_ARGUMENT
 
 
 @dataclass(frozen=True)
@@ -250,7 +262,7 @@ class _Dealer:
 
     def _flag(self, finding: Finding) -> Flag:
         if finding not in self._blocking:
-            return Flag(finding)
+            return Flag(finding, is_overridden=finding.blocks)
         line = allowing_line(finding, self._call) if self._call and self._state.in_review else ""
         if not self._can_edit:
             return Flag(finding, allowing_line=line)

@@ -50,7 +50,8 @@ PAGES = {
     SUBMITTERS: ["/runs/new"],
     READERS: [
         *(f"/runs/{{review}}{tab}" for tab in ("", "/changes", "/result", "/raw", "/record", "/record/1", "/export")),
-        *("/runs/{waiting}/steps/1/output", "/runs/{held}/steps/2/thoughts/1"),
+        *("/runs/{waiting}/steps/1/output", "/runs/{held}/steps/2/thoughts/1", "/runs/{review}/missed"),
+        "/runs/{waiting}/steps/2/diff",
     ],
     EDITORS: [f"/runs/{{review}}/{form}" for form in ("json", "steps/new", "steps/1", "steps/1/comments")],
     DECIDERS: ["/runs/{missing}/steps/1/files?field=args.path"],
@@ -72,7 +73,7 @@ FORMS = [
     ("/runs/{missing}/steps/1/files", V1 | {"arg.path": "README.md"}, DECIDERS),
     ("/policy/draft", {"draft": "[tools]"}, MEMBERS),
     ("/tools", {}, DECIDERS),
-    ("/account", {"new": "a long new password", "again": "a long new password"}, MEMBERS),
+    ("/account", dict.fromkeys(("new", "again", "new_password1", "new_password2"), "a long new password"), MEMBERS),
     ("/team", {"name": "new", "role": "admin"}, ADMIN),
     ("/team/{user}/role", {"role": "admin"}, ADMIN),
     *((f"/team/{{user}}/{action}", {}, ADMIN) for action in ("disable", "enable", "link")),
