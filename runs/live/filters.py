@@ -109,4 +109,6 @@ def field_name(field: str) -> str:
 
 @register.filter
 def listed(names: Iterable[str] | None) -> SafeString:
-    return visible(", ".join(names or ()))
+    """With semicolons where a name holds a comma, as "Lee, Jo" does."""
+    names = list(names or ())
+    return visible(("; " if any("," in name for name in names) else ", ").join(names))

@@ -90,11 +90,13 @@ def _origin(state: RunState, version: Version, diff: PlanDiff) -> JsonObject:
     if version.cause_id or made is None:
         return told
     verb = {Origin.PLANNER: "Planned", Origin.REVISION: "Revised"}.get(Origin(version.origin))
+    # A planner's explanation is out of date after an edit. A person's may say what was left out of the plan.
+    is_own_plan = not run.versions.exclude(origin=Origin.HUMAN).exists()
     by_hand = "Edited" if version.number > 1 else "Copied" if state.copy_of else "Written"
     return told | {
         "origin": f"{verb or by_hand} by {version.by}",
         "request": _request_before(run, made) if version.origin == Origin.REVISION else None,
-        "explanation": state.plan.explanation if verb or version.number == 1 else "",
+        "explanation": state.plan.explanation if verb or is_own_plan else "",
         "edit": sentence(made) if made.kind == Kind.PLAN_EDITED else "",
         "changes": diff.summary if diff else "",
     }
