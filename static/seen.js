@@ -45,10 +45,11 @@ document.addEventListener("DOMContentLoaded", () => {
     document.getElementById("behind").hidden = !canAct || seen.version >= Number(standing().version);
   }
 
-  // The JSON editor is a page of its own, and says in the address which version it began with and which it saved.
+  // The JSON editor is a page of its own, and says in the address which version it saved and which its text began as.
+  // That text is the person's own only if they had got as far as that version.
   const saved = /^#saved-(\d+)-from-(\d+)$/.exec(location.hash);
   if (saved) {
-    if (Number(saved[2]) === seen.version) see(saved[1]);
+    if (saved[2] <= seen.version && seen.version < saved[1]) see(saved[1]);
     history.replaceState(null, "", location.pathname);
   }
   update();

@@ -140,7 +140,7 @@ def test_an_unsaved_edit_is_kept_and_stops_an_approval(site, look_at):
 def test_an_admin_overrides_with_a_reason(site, look_at):
     run = site.admin.submit(plan(step(1, "write_file", path="NOTES.md", content="Hello\u202e!")))
     page = look_at(f"/runs/{run}")
-    expect(page.locator("#step-1 .added")).to_have_text("HelloU+202E!")
+    expect(page.locator("#step-1 .added")).to_have_text("HelloU+202E!no final newline")
     expect(page.locator("#approve")).to_be_disabled()
     button(page, "Override…").click()
     page.get_by_label("Reason").fill("Agreed with the owner")
