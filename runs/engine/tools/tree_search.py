@@ -8,8 +8,9 @@ from runs.engine.llm.model import Ask
 from runs.engine.policy.schema import Policy
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.tool import TEXT, Arguments, BuiltIn, Estimate, ToolContext, schema_of
+from runs.engine.tools.material import as_json, step_material
 from runs.engine.trees import cost
-from runs.engine.trees.asking import Asker
+from runs.engine.trees.asking import MATERIAL_CHARACTERS, Asker
 from runs.engine.trees.generators import Enumerate, Generator, Write
 from runs.engine.trees.judges import judge_for
 from runs.engine.trees.problem import Problem
@@ -163,7 +164,10 @@ class TreeSearch(BuiltIn[TreeSearchArguments]):
 
     async def run(self, args: TreeSearchArguments, context: ToolContext) -> Result:
         problem, settings = prepared(args, context.ask)
-        asker = Asker(context.ask, problem, context.inputs) if context.ask and settings.uses_model else None
+        asker = None
+        if context.ask and settings.uses_model:
+            material = await step_material(context.ask, context, problem.statement(), MATERIAL_CHARACTERS)
+            asker = Asker(context.ask, problem, as_json(material) if material else "")
         generate: Generator = Enumerate(problem, remember=not settings.uses_model)
         if asker and settings.generate != "enumerate":
             generate = Write(asker, settings, context)

@@ -1,15 +1,13 @@
 """What every model call of a search shares."""
 
 import hashlib
-from collections.abc import Sequence
 from typing import Any
 
 from runs.engine.llm.model import Ask, ModelError, OverBudget, Request, Turn, Unavailable
-from runs.engine.llm.prompting import clipped, json_in
-from runs.engine.toolkit.tool import Input
+from runs.engine.llm.prompting import json_in
 from runs.engine.trees.problem import Problem
 from runs.engine.trees.tree import Node
-from runs.engine.values import JsonObject, as_text, dumps, storable
+from runs.engine.values import JsonObject, as_text, storable
 
 MATERIAL_CHARACTERS = 24_000
 _MAX_TOKENS = 6_000  # thinking counts against it
@@ -29,13 +27,11 @@ def keyed(name: str, content: str) -> str:
 
 
 class Asker:
-    def __init__(self, ask: Ask, problem: Problem[Any, Any], inputs: Sequence[Input] = ()) -> None:
+    def __init__(self, ask: Ask, problem: Problem[Any, Any], material: str = "") -> None:
         self.ask, self.problem = ask, problem
         self.opening = f"Problem:\n{problem.statement()}"
-        if inputs:
-            share = MATERIAL_CHARACTERS // len(inputs)
-            material = [{"from": f"step {i.step}: {i.label}", "output": clipped(i.output, share)} for i in inputs]
-            self.opening = f"Material:\n{dumps(material)}\n\n{self.opening}"
+        if material:
+            self.opening = f"Material:\n{material}\n\n{self.opening}"
 
     def line(self, node: Node) -> JsonObject:
         """The thoughts that lead to a node, and where they leave the problem."""

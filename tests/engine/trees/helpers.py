@@ -42,6 +42,8 @@ class Model:
         return self.stored[key]
 
     def reply(self, key, prompt):
+        if key[0] == "part":
+            return f"It ends in {json.loads(prompt.splitlines()[1])[-1]['output'][-7:]}"
         if key[0] == "vote":
             return {"choice": self.vote(int(key[2]))}
         line = next(json.loads(row)["thoughts"] for row in prompt.splitlines() if row.startswith('{"thoughts"'))
@@ -69,6 +71,7 @@ class Context:
     ask: object = None
     steers: dict = field(default_factory=dict)
     inputs: tuple = ()
+    output_file = None
     batches: list = field(default_factory=list)
     points: list = field(default_factory=list)
     calls: list = field(default_factory=list)

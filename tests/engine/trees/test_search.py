@@ -160,7 +160,15 @@ def test_a_thought_may_use_only_the_listed_tools():
     assert len(context.ask.prompts) == TOOL.estimate({"problem": TEXT, **args}).most_calls == 3
 
 
-def test_earlier_outputs_reach_the_model_bounded():
-    context = Context(Model(branching(1)), inputs=(Input(1, "Read", "Peru " * 100_000),))
+def test_short_earlier_outputs_reach_the_model_whole():
+    context = Context(Model(branching(1)), inputs=(Input(1, "Read", "Peru"),))
     context.search(TEXT)
-    assert all("Peru" in prompt and len(prompt) < 30_000 for prompt in context.ask.prompts)
+    assert all('"output":"Peru"' in prompt.replace(" ", "") for prompt in context.ask.prompts)
+
+
+def test_long_earlier_outputs_are_read_to_their_end_and_reach_the_search_as_notes():
+    context = Context(Model(branching(1)), inputs=(Input(1, "Read", "Peru " * 100_000 + "Bolivia"),))
+    context.search(TEXT)
+    in_search = [prompt for prompt in context.ask.prompts if "Problem:" in prompt]
+    assert in_search
+    assert all("It ends in Bolivia" in prompt and len(prompt) < 30_000 for prompt in in_search)
