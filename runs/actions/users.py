@@ -8,10 +8,11 @@ from django.contrib.auth.password_validation import validate_password
 from django.contrib.sessions.models import Session
 from django.core.exceptions import ValidationError
 from django.urls import reverse
-from sesame.utils import get_query_string
 
 from runs.access import Right, require
+from runs.actions import links
 from runs.actions.change import system_change
+from runs.actions.look_alikes import look_alike
 from runs.audit import keys
 from runs.audit.ledger import SYSTEM, Actor, Ledger
 from runs.engine.text import repair
@@ -65,9 +66,19 @@ def add_user(actor: Actor, name: str, role: Role) -> User:
         if taken := find_user(name):
             raise Conflict("name_taken", f"There is already a user {taken.username}. Choose another name.")
         user = _new_user(User.normalize_username(name), role)
+        if similar := _similar_name(user.username):
+            raise Conflict(
+                "name_taken",
+                f"The name {name} looks like that of the user {similar}, and the record must tell people apart. "
+                "Choose another name.",
+            )
         user.save()
         ledger.record(Kind.USER_CREATED, {"user": user.username, "role": role})
         return user
+
+
+def _similar_name(name: str) -> str | None:
+    return next((taken for taken in User.objects.values_list("username", flat=True) if look_alike(name, taken)), None)
 
 
 def set_role(actor: Actor, user: User, role: Role) -> None:
@@ -99,12 +110,13 @@ def set_enabled(actor: Actor, user: User, *, enabled: bool) -> None:
 def _new_user(name: str, role: Role) -> User:
     user = User(username=name, role=role)
     user.set_unusable_password()
-    if name.casefold() == Actor.SYSTEM_NAME:
-        raise Refusal("invalid_name", f"The name {name} stands for agentui itself in the record. Choose another.")
     try:
         user.clean_fields()
     except ValidationError:
         raise Refusal("invalid_name", "A name has 1 to 150 letters, digits or @ . + - _ and no spaces.") from None
+    if look_alike(name, Actor.SYSTEM_NAME):
+        message = f"The name {name} reads as {Actor.SYSTEM_NAME}, which stands for agentui itself in the record."
+        raise Refusal("invalid_name", f"{message} Choose another.")
     return user
 
 
@@ -130,14 +142,15 @@ def first_admin() -> User | None:
     admins = list(User.objects.filter(role=Role.ADMIN, is_active=True).order_by("pk"))
     if any(admin.has_usable_password() for admin in admins):
         return None
-    if not admins and User.objects.filter(username="admin").exists():
+    if not admins and _similar_name("admin"):
         return None  # someone gave that name a lesser role on purpose
     return admins[0] if admins else save_user(SYSTEM, "admin", Role.ADMIN)
 
 
 def sign_in_path(user: User, actor: Actor = SYSTEM) -> str:
-    """Whoever holds it can sign in as the user once, so making it is an event."""
+    """Whoever holds it can sign in as the user once, so making it is an event. It ends their older links."""
     with managing(actor) as ledger:
+        user.refresh_from_db()
         require_enabled(user)
         ledger.record(Kind.LINK_CREATED, {"user": user.username})
-    return reverse("sign_in_link") + str(get_query_string(user))
+    return f"{reverse('sign_in_link')}?token={links.token_for(user)}"

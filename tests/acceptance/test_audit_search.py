@@ -4,6 +4,7 @@ import httpx2
 
 from tests.support.desk import FAILING, READ, rows_in
 from tests.support.helpers import wait_for
+from tests.support.links import sign_in_by_link
 
 
 def test_search_sheets_and_removal_on_postgres(postgres, shared_server):
@@ -15,7 +16,7 @@ def test_search_sheets_and_removal_on_postgres(postgres, shared_server):
     failing = api.start(FAILING)
     wait_for(lambda: api.run(failing)["replans"], "a replan")
     with httpx2.Client(base_url=server.url, follow_redirects=True, trust_env=False, timeout=60) as pages:
-        pages.get(server.admin_link)
+        sign_in_by_link(pages, server.admin_link)
 
         def column(name, path, **filters):
             return [row[name] for row in rows_in(pages.get(path, params=filters).raise_for_status().content)]

@@ -32,7 +32,9 @@ def wrong_password(site, name, client, origin=URL):
 
 def test_the_link_has_the_public_address_and_gives_secure_cookies_that_open_a_socket(site):
     path = re.search(rf'{URL}(/sign-in/link[^"]+)', site.log)[1]
-    response = httpx2.get(site.url + path, headers={"Host": "agentui.example.com"}, trust_env=False)
+    token = "a" * 32
+    headers = {"Host": "agentui.example.com", "Cookie": f"agentui_csrf={token}", "Origin": URL}
+    response = httpx2.post(site.url + path, data={"csrfmiddlewaretoken": token}, headers=headers, trust_env=False)
     cookies = response.headers.get_list("set-cookie")
     assert ["Secure" in cookie for cookie in cookies] == [True, True]
     with watch(site, {"Cookie": "; ".join(each.split(";")[0] for each in cookies)}, "/live/runs/0", URL) as socket:

@@ -10,6 +10,10 @@ def sign_in(password):
     return Client().post("/sign-in", {"username": "operator", "password": password})
 
 
+def new_password(password, again=None):
+    return {"new_password1": password, "new_password2": again or password}
+
+
 def test_a_password_signs_in(operator):
     set_password(SYSTEM, operator.user, PASSWORD)
     assert sign_in(PASSWORD).url == "/"
@@ -30,17 +34,20 @@ def test_five_wrong_passwords_lock_out_the_right_one_too(operator):
 
 def test_a_link_signs_in_once(operator):
     link = sign_in_path(operator.user)
-    assert Client().get(link).url == "/"
-    again = Client().get(link)
+    assert Client().post(link).url == "/"
+    again = Client().post(link)
     assert (again.status_code, "has been used" in again.text) == (403, True)
 
 
 def test_a_first_password_is_set_and_then_guards_the_next(operator):
     assert "Set a password" in operator.pages.get("/").text
-    assert "too common" in operator.pages.post("/account", {"new": "password", "again": "password"}).text
-    assert "differ" in operator.pages.post("/account", {"new": PASSWORD, "again": "other"}).text
-    assert "is saved" in operator.pages.post("/account", {"new": PASSWORD, "again": PASSWORD}, follow=True).text
-    assert "current password is wrong" in operator.pages.post("/account", {"new": "x" * 20, "again": "x" * 20}).text
+    assert "too common" in operator.pages.post("/account", new_password("password")).text
+    assert "fields didn" in operator.pages.post("/account", new_password(PASSWORD, again="other")).text
+    assert "is saved" in operator.pages.post("/account", new_password(PASSWORD), follow=True).text
+    assert (
+        "current password is wrong"
+        in operator.pages.post("/account", new_password("x" * 20) | {"old_password": "wrong"}).text
+    )
     assert sign_in(PASSWORD).status_code == 302
 
 
@@ -53,7 +60,9 @@ def test_signing_in_never_leads_to_another_site(operator):
 def test_a_link_lets_one_replace_a_forgotten_password_once(operator):
     set_password(SYSTEM, operator.user, "a phrase since forgotten")
     pages = Client()
-    pages.get(sign_in_path(operator.user))
+    pages.post(sign_in_path(operator.user))
     assert "Current password" not in pages.get("/account").text
-    assert "is saved" in pages.post("/account", {"new": PASSWORD, "again": PASSWORD}, follow=True).text
-    assert "current password is wrong" in pages.post("/account", {"new": "x" * 20, "again": "x" * 20}).text
+    assert "is saved" in pages.post("/account", new_password(PASSWORD), follow=True).text
+    assert (
+        "current password is wrong" in pages.post("/account", new_password("x" * 20) | {"old_password": "wrong"}).text
+    )

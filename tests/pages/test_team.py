@@ -33,7 +33,7 @@ def api_status(member):
 def test_an_admin_adds_a_person_who_signs_in_by_link(admin):
     page = admin.pages.post("/team", {"name": " zoë ", "role": "auditor"}).url
     link = secret_in(admin.pages.post(f"{page}/link"))
-    assert "zoë" in Client().get(link, follow=True).text
+    assert "zoë" in Client().post(link, follow=True).text
     assert done_by_people() == ["admin added zoë with the auditor role", "admin made a sign-in link for zoë"]
 
 

@@ -19,13 +19,18 @@ def chromium():
 
 
 def open_page(browser, url, **options):
-    """A page in a browser profile of its own. What goes wrong in it is collected in `page.faults`."""
+    """A page in a browser profile of its own. What goes wrong in it is collected in `page.faults`.
+
+    At a live sign-in link, it presses the button.
+    """
     page = browser.new_context(**{"viewport": {"width": 1360, "height": 900}} | options).new_page()
     page.faults = []
     page.on("pageerror", lambda error: page.faults.append(str(error)))
     # A refusal is an answer with a 4xx status, which the browser logs by itself.
     page.on("console", lambda m: m.type == "error" and "status of 4" not in m.text and page.faults.append(m.text))
-    page.goto(url)
+    if page.goto(url).ok and "/sign-in/link" in page.url:
+        with page.expect_navigation():
+            button(page, "Only sign in").click()
     return page
 
 

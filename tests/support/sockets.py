@@ -5,10 +5,13 @@ import re
 import httpx2
 from websockets.sync.client import connect
 
+from tests.support.links import sign_in_by_link
+
 
 def sign_in(site, name, role):
-    cookies = httpx2.get(site.user(name, role), trust_env=False).cookies
-    return {"Cookie": "; ".join(f"{key}={value}" for key, value in cookies.items())}
+    with httpx2.Client(trust_env=False, timeout=60) as client:
+        sign_in_by_link(client, site.user(name, role))
+        return {"Cookie": "; ".join(f"{key}={value}" for key, value in client.cookies.items())}
 
 
 def watch(site, cookies, path=None, origin=None):
