@@ -22,10 +22,11 @@
   const quoted = (name) => (/[,;"]|^\s|\s$/.test(name) ? `"${name.replaceAll('"', '""')}"` : name);
   const joined = (names) => names?.map(quoted).join(", ");
   // What is no length of time is kept as typed, so that the check can point at it.
-  function minutes(text) {
+  function minutes(typed) {
+    const text = typed.normalize("NFKC");
     const [, whole] = text.match(/^(\d+)(?:[.,]0{1,2})?\s*(?:m|mins?|minutes?)?$/i) ?? [];
     const [, hours, rest = 0] = text.match(/^(\d):([0-5]\d)(?::00)?$/) ?? text.match(/^(\d(?:\.\d+)?)\s*(?:h|hrs?|hours?)$/i) ?? [];
-    return whole ? Number(whole) : hours ? hours * 60 + Number(rest) : text;
+    return whole ? Number(whole) : hours ? hours * 60 + Number(rest) : typed;
   }
   const slots = (problem, kind) =>
     Object.entries(problem[kind] ?? {}).flatMap(([person, times]) =>
@@ -130,14 +131,15 @@
 
   // A name or a day that is given only on the first of its rows, as merged cells are, holds for the rows below.
   function fillDown(rows, columns) {
-    rows.slice(1).forEach((row, above) => {
-      if (!row.some((input, index) => input.value && !columns[index].fillsDown)) return;
-      for (const [index, input] of row.entries()) {
-        if (!columns[index].fillsDown) break;
-        input.value ||= rows.slice(0, above + 1).findLast((each) => each[index].value)?.[index].value ?? "";
-        if (input.value !== rows[above][index].value) break;
+    let above;
+    for (const row of rows.filter((each) => each.some((input) => input.value))) {
+      const hasTimes = row.some((input, index) => input.value && !columns[index].fillsDown);
+      for (let index = 0; above && hasTimes && columns[index].fillsDown; index++) {
+        row[index].value ||= above[index].value;
+        if (row[index].value !== above[index].value) break; // another person does not take over the day
       }
-    });
+      above = row;
+    }
   }
 
   function table(shape, problem, json) {
@@ -191,7 +193,7 @@
       try {
         const problem = JSON.parse(json.value);
         if (problem.kind !== "schedule") continue;
-        const hint = make("small", {}, "Paste rows from a spreadsheet into any cell. Empty a row to remove it.");
+        const hint = make("small", {}, "Paste rows or a column from a spreadsheet into any cell, with or without the header. Empty a row to remove it.");
         json.before(make("div", { className: "schedule" }, ...TABLES.map((shape) => table(shape, problem, json)), hint));
         json.hidden = true;
       } catch {
