@@ -7,7 +7,7 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.composer import Composer
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
-from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from runs.engine.deadline import check_time
 from runs.engine.plans.schema import MAX_DEPTH, MAX_PLAN_BYTES, MAX_STEPS
@@ -95,7 +95,8 @@ class _YamlValues:
         if isinstance(node, MappingNode):
             return self._mapping(node)
         if str(node.tag).endswith(":str"):
-            if not node.style and (cut := _UNMEANT_COMMENT.match(self.text, node.end_mark.index)):
+            is_unquoted = isinstance(node, ScalarNode) and not node.style
+            if is_unquoted and (cut := _UNMEANT_COMMENT.match(self.text, node.end_mark.index)):
                 self.remarks.append(
                     f"At line {line}, YAML takes `{shorten(cut[1])}` for a comment, so it was left out. "
                     "To keep it, put the whole value in quotes."
