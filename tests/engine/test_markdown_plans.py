@@ -105,6 +105,7 @@ WITH_MORE = {
     "ticked": ("- [x] Clone it", "- [x] Clone it\n- [ ] Read it\n- [ ] Sum up"),
     "struck out": ("~~Delete it~~", "1. Read it\n2. ~~Delete it~~\n3. Sum up"),
     "a title that forbids": ("never send", "# Plan: never send twice\n- Read it\n- Sum up"),
+    "a title with a negation": ("not load", "# Fix the page that does not load\n- Read it\n- Sum up"),
     "a fenced plan and notes": ("- Be quick", "```md\n1. Read it\n2. Sum up\n```\nNotes:\n- Be quick"),
     "fenced json and notes": ("- Be quick", '```json\n["Read it", "Sum up"]\n```\nNotes:\n- Be quick'),
     "an example": ('{"a": ...}', '1. Read it\n2. Sum up\n\nIt looks like\n\n```json\n{"a": ...}\n```'),
@@ -119,11 +120,17 @@ def test_what_is_no_step_is_left_out_and_shown(form):
 
 
 @pytest.mark.parametrize("indent", ["", "  ", "   ", "    "])
-@pytest.mark.parametrize("details", ["- a.py\n- b.py", "```yaml\nsteps:\n- uses: checkout\n```", '```\n["a"]\n```'])
+@pytest.mark.parametrize(
+    "details", ["- a.py\n- b.py", "```yaml\nsteps:\n- uses: checkout\n```", '```\n[{"id": 1}]\n```']
+)
 def test_details_stay_with_their_step_however_they_are_indented(indent, details):
     indented = "".join(f"{indent}{line}\n" for line in details.splitlines())
     text = f"1. Read these\n{indented}2. Sum up these\n{indented}"
     assert goals(text) == [f"Read these\n\n{details}", f"Sum up these\n\n{details}"]
+
+
+def test_a_note_between_two_steps_does_not_end_the_list():
+    assert goals("1. Read it\n\nNote:\nIt is long.\n\n2. Sum up") == ["Read it\n\nNote:\nIt is long.", "Sum up"]
 
 
 def test_a_coding_agents_plan_has_a_step_for_each_numbered_heading():
@@ -147,6 +154,7 @@ def test_a_sentence_keeps_every_character(sentence):
         ("## Backend\n1. Read it\n## Frontend\n1. Sum up", "“Backend” .* or .* “Frontend”"),
         ("## Vorgehen\n- Lesen\n## Risiken\n1. Keine", "“Vorgehen” .* or .* “Risiken”"),
         ("## Steps\n- Read it\n\nAnd then\n\n- Sum up", r"line 2.* or .*line 6"),
+        ("- Read it\nDo not touch these\n- migrations", "line 1 or .*“Do not touch these”"),
         ("- [x] Read it", "no step is left"),
         ('I will:\n1. Read it\n\n```json\n{"steps": [{"id": 1, "desc', "cut off at line 5"),
         ('I will:\n1. Read it\n\n[{"id": 1, "desc', "cut off at line 4"),

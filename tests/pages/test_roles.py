@@ -73,7 +73,7 @@ FORMS = [
     ("/runs/{missing}/steps/1/files", V1 | {"arg.path": "README.md"}, DECIDERS),
     ("/policy/draft", {"draft": "[tools]"}, MEMBERS),
     ("/tools", {}, DECIDERS),
-    ("/account", dict.fromkeys(("new", "again", "new_password1", "new_password2"), "a long new password"), MEMBERS),
+    ("/account", dict.fromkeys(("new_password1", "new_password2"), "a long new password"), MEMBERS),
     ("/team", {"name": "new", "role": "admin"}, ADMIN),
     ("/team/{user}/role", {"role": "admin"}, ADMIN),
     *((f"/team/{{user}}/{action}", {}, ADMIN) for action in ("disable", "enable", "link")),

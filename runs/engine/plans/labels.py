@@ -29,7 +29,9 @@ _NOTES = re.compile(
     r"(?: (?:plan|steps|strategy|checklist|considered|changed|modified|touched|(?:to|and) .*))?"
     r"|steps to reproduce"
 )
-_FORBIDDING = re.compile(r"\b(?:not|never|avoid|(?:don|won|mustn|shouldn) ?ts?|out of scope|non goals?|forbidden)\b")
+_FORBIDDING = re.compile(
+    r"\b(?:(?:do )?not|never|avoid|(?:don|won|mustn|shouldn) ?ts?|out of scope|non goals?|forbidden|rejected)\b"
+)
 _SHORT_LABEL_WORDS = 5
 
 
@@ -54,6 +56,15 @@ def meaning_of(label: str) -> Meaning:
         return Meaning.NOTES
     names_steps = re.search(r"\b(?:plan|steps)\b", words)
     # "Steps to avoid" forbids, but "Here is a plan that does not touch the database:" introduces.
-    if _FORBIDDING.search(words) and not (names_steps and len(words.split()) > _SHORT_LABEL_WORDS):
+    if _forbids(label) and not (names_steps and len(words.split()) > _SHORT_LABEL_WORDS):
         return Meaning.NOTES
     return Meaning.LIKELY_STEPS if names_steps else Meaning.UNKNOWN
+
+
+def _forbids(label: str) -> bool:
+    """Such labels as "Things to avoid" and "What not to do" forbid. The title "Fix the page that does not load" does not."""
+    words = _words(label)
+    is_introduction = label.rstrip("*_ ").endswith(":") or words.startswith(("what ", "things "))
+    return any(
+        is_introduction or found.start() == 0 or found.end() == len(words) for found in _FORBIDDING.finditer(words)
+    )

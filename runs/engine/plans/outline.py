@@ -63,7 +63,7 @@ def listings(lines: list[str]) -> list[Listing]:
     return _Outline(lines, range(len(lines))).listings()
 
 
-def _as_commonmark(line: str) -> str:
+def _as_commonmark(line: str, following: str) -> str:
     """What people type as a list item or as the label of a list, spelt so that the parser sees it too."""
     indent = line[: len(line) - len(line.lstrip())].replace("\N{NO-BREAK SPACE}", " ")
     if number := NUMBER.match(line):
@@ -71,7 +71,10 @@ def _as_commonmark(line: str) -> str:
     if bullet := BULLET.match(line):
         return line if re.match(r"[ \t]*[-*+](?:[ \t]|$)", line) else f"{indent}- {line[bullet.end() :]}"
     # As plain text, "Do not:" would continue the item above it, and its list would continue that item's list.
-    if _LABEL.fullmatch(line) or (line[:1].isalpha() and line[0].isupper() and is_section_name(line)):
+    is_known = line[:1].isupper() and (
+        is_section_name(line) or (BULLET.match(following) and meaning_of(line) is Meaning.NOTES)
+    )
+    if is_known or _LABEL.fullmatch(line):
         return "###### label"
     return "***" if line.rstrip() == "..." else line  # the end of a YAML document
 
@@ -83,14 +86,14 @@ class _Outline:
         self.dedented = text.split("\n")
         self.blocks: list[_Block] = []
         parents: list[_Block] = []
-        for node in blocks("\n".join(map(_as_commonmark, self.dedented))):
+        for node in blocks("\n".join(map(_as_commonmark, self.dedented, [*self.dedented[1:], ""]))):
             block = self._block(node)
             if block.level:
                 parents = [each for each in parents if each.level < block.level]
             block.parents = parents
             if block.level:
                 parents = [*parents, block]
-            elif block.is_list or node.type == "hr":
+            else:  # a label speaks only of the block directly after it
                 parents = [each for each in parents if each.is_heading]
             self.blocks.append(block)
 
@@ -205,11 +208,11 @@ class _Outline:
                 if not first.is_numbered and block.node.type != "fence":
                     break
                 continue
-            has_loose_details |= self._add_details(items, between, takes_all=True)
+            has_loose_details |= self._add_details(items, between, takes_all=True, is_last=False)
             items += [self._lines_of(item) for item in block.node.children]
             next_number += len(block.node.children)
             between = []
-        self._add_details(items, between, takes_all=has_loose_details)
+        self._add_details(items, between, takes_all=has_loose_details, is_last=True)
         return items
 
     @staticmethod
@@ -217,11 +220,11 @@ class _Outline:
         label = block.parents[-1] if block.parents else None
         return label is not None and any(each is label for each in between) and meaning_of(label.title) is Meaning.NOTES
 
-    def _add_details(self, items: list[range], following: list[_Block], *, takes_all: bool) -> bool:
+    def _add_details(self, items: list[range], following: list[_Block], *, takes_all: bool, is_last: bool) -> bool:
         """Extends the last item by the blocks that belong to it, and says whether there were any."""
         before = items[-1]
         for block in following:
-            if block.ends_section or (block.level and meaning_of(block.title) is Meaning.NOTES):
+            if block.ends_section or (is_last and block.level and meaning_of(block.title) is Meaning.NOTES):
                 break
             last_line = next(line for line in map(self._line, reversed(items[-1])) if line.strip())
             is_attached = not block.level and bool(self._line(block.lines.start - 1).strip())

@@ -119,7 +119,7 @@ def _has_our_steps(value: Json) -> bool:
         steps = value.get("steps", value.get("plan"))
         return _has_our_steps(steps) or (isinstance(steps, list) and all(isinstance(step, str) for step in steps))
     objects = [step for step in value if isinstance(step, dict)] if isinstance(value, list) else []
-    return any("tool" in step or step.keys() <= set(_STEP_FIELDS) for step in objects)
+    return any("tool" in step or (step.keys() - {"id"} and step.keys() <= set(_STEP_FIELDS)) for step in objects)
 
 
 def _part(text: str, start: int, end: int | None) -> str:
