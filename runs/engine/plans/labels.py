@@ -65,6 +65,5 @@ def _forbids(label: str) -> bool:
     """Such labels as "Things to avoid" and "What not to do" forbid. The title "Fix the page that does not load" does not."""
     words = _words(label)
     is_introduction = label.rstrip("*_ ").endswith(":") or words.startswith(("what ", "things "))
-    return any(
-        is_introduction or found.start() == 0 or found.end() == len(words) for found in _FORBIDDING.finditer(words)
-    )
+    negations = _FORBIDDING.finditer(words)
+    return any(is_introduction or each.start() == 0 or each.end() == len(words) for each in negations)

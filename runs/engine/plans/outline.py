@@ -91,10 +91,8 @@ class _Outline:
             if block.level:
                 parents = [each for each in parents if each.level < block.level]
             block.parents = parents
-            if block.level:
-                parents = [*parents, block]
-            else:  # a label speaks only of the block directly after it
-                parents = [each for each in parents if each.is_heading]
+            # A label speaks only of the block directly after it.
+            parents = [*parents, block] if block.level else [each for each in parents if each.is_heading]
             self.blocks.append(block)
 
     def _lines_of(self, node: SyntaxTreeNode) -> range:
