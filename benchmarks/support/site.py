@@ -10,6 +10,7 @@ from pathlib import Path
 import httpx2
 
 from tests.support.helpers import ALL_TOOLS
+from tests.support.links import sign_in_by_link
 from tests.support.server import Server
 
 _POLICY = f"max_steps = 1000\nmax_parallel = 16\n{ALL_TOOLS}"
@@ -36,7 +37,7 @@ class Site:
     def __init__(self, server):
         self.server, self.api = server, server.api()
         self._browser = httpx2.Client(base_url=server.url, trust_env=False, timeout=60)
-        self._browser.get(server.admin_link)
+        sign_in_by_link(self._browser, server.admin_link)
 
     def close(self):
         self._browser.close()

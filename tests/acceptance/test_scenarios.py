@@ -7,6 +7,7 @@ import httpx2
 import pytest
 
 from tests.support.helpers import ALL_TOOLS, plan, step, wait_for
+from tests.support.links import sign_in_by_link
 from tests.support.messages import KEY, say
 
 WORKERS = 2
@@ -26,7 +27,7 @@ def api(server):
 @pytest.fixture(scope="module")
 def page(server):
     with httpx2.Client(base_url=server.url, trust_env=False, timeout=60) as client:
-        client.get(server.admin_link)
+        sign_in_by_link(client, server.admin_link)
         yield lambda run: client.get(f"/runs/{run}").raise_for_status().text
 
 
