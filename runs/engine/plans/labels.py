@@ -62,7 +62,7 @@ def meaning_of(label: str) -> Meaning:
 
 
 def _forbids(label: str) -> bool:
-    """Such labels as "Things to avoid" and "What not to do" forbid. The title "Fix the page that does not load" does not."""
+    """The label "What not to do" forbids. The title "Fix the page that does not load" does not."""
     words = _words(label)
     is_introduction = label.rstrip("*_ ").endswith(":") or words.startswith(("what ", "things "))
     negations = _FORBIDDING.finditer(words)
