@@ -9,6 +9,7 @@ from tests.support.helpers import plan, step, wait_for
 from tests.support.line import Line
 
 READ = step(1, "read_file", path="README.md")
+MENU = "Crème brûlée, café et thé à volonté pour les élèves.\n".encode("cp1252")
 
 
 def test_a_revision_that_fails_or_changes_nothing_leaves_the_version_its_own_label(site, bea, look_at):
@@ -117,7 +118,7 @@ def test_marking_a_step_as_done_says_first_which_steps_will_fail(site, look_at, 
 
 
 def test_a_step_shows_each_warning_about_its_real_values_once(site, look_at):
-    (site.workspace / "menu.txt").write_bytes("Crème brûlée, café et thé à volonté pour les élèves.\n".encode("cp1252"))
+    (site.workspace / "menu.txt").write_bytes(MENU)
     (site.workspace / "name.txt").write_text("menu.txt")
     steps = [
         step(1, "read_file", path="menu.txt"),
@@ -133,3 +134,15 @@ def test_a_step_shows_each_warning_about_its_real_values_once(site, look_at):
         expect(warning).to_have_count(1)
         expect(warning).to_be_visible()
         expect(warning).to_contain_text("menu.txt")
+
+
+def test_a_question_shows_the_warnings_about_its_real_values_once(site, look_at):
+    (site.workspace / "menu.txt").write_bytes(MENU)
+    policy = site.policy.read_text()
+    site.policy.write_text(policy + 'confirm = ["read_file"]\n')
+    try:
+        page = look_at(f"/runs/{site.admin.start(plan(step(1, 'read_file', path='menu.txt')))}")
+        expect(page.locator(".question .finding.warn")).to_contain_text("which is a guess")
+        expect(page.locator("#step-1 .finding.warn")).to_have_count(1)
+    finally:
+        site.policy.write_text(policy)
