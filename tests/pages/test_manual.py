@@ -3,13 +3,14 @@ import tomllib
 
 import pytest
 
+from agentui import __version__
 from runs.engine.checks.findings import Code
 from runs.engine.policy.file import parse_policy
 from runs.engine.tools import BUILT_IN
 from runs.models import Kind
 from tests.support.helpers import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def page(name):
@@ -41,10 +42,23 @@ def test_the_policy_examples_are_valid_and_the_defaults_are_the_defaults():
     assert parse_policy(rules).policy.sources == tomllib.loads(rules)["sources"]
 
 
-def test_every_tool_finding_and_event_is_in_the_manual():
-    assert [tool.name for tool in BUILT_IN if f"`{tool.name}`" not in page("plans.md")] == []
+def test_every_tool_and_finding_is_in_the_manual():
+    assert [tool.name for tool in BUILT_IN if f"\n| `{tool.name}` |" not in page("tools.md")] == []
     assert [code for code in Code if f"`{code}`" not in page("policy.md")] == []
-    assert [kind for kind in Kind if f"{kind.split('.')[1]}`" not in page("record.md")] == []
+
+
+def test_the_manual_lists_exactly_the_kinds_of_event_that_there_are():
+    rows = re.findall(r"^\| `(\w+\.)` \|([^|]*)\|", page("record.md"), re.MULTILINE)
+    assert {prefix + word for prefix, words in rows for word in re.findall(r"`(\w+)`", words)} == set(Kind)
+
+
+def test_the_readme_links_to_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [path.name for path in PAGES[1:] if f"]({path.relative_to(ROOT)})" not in readme] == []
+
+
+def test_the_changelog_begins_with_this_version():
+    assert re.findall(r"^## (.*)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)[0] == __version__
 
 
 def test_each_promise_has_the_tests_that_its_page_names():
