@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from django.db.models import QuerySet
-
 from runs.engine.checks.findings import Finding
 from runs.engine.policy.schema import Policy
 from runs.errors import Forbidden, NotFound
-from runs.models import Approval, Event, Kind, Origin, Role, Run, RunStatus, User, reads
+from runs.models import Approval, Event, Kind, Origin, Role, Run, RunStatus, User
+from runs.models.runs import RunQuerySet
 
 
 class Right(StrEnum):
@@ -36,12 +35,8 @@ def may(user: User, right: Right) -> bool:
     return user.is_active and right in rights_of(Role(user.role))
 
 
-def visible_runs(user: User) -> QuerySet[Run]:
+def visible_runs(user: User) -> RunQuerySet:
     return Run.objects.all() if may(user, Right.SEE_ALL) else Run.objects.filter(requester=user)
-
-
-def may_see(user: User, run: Run) -> bool:
-    return run.requester_id == user.pk or may(user, Right.SEE_ALL)
 
 
 def no_such_run(run_id: int) -> NotFound:
@@ -49,7 +44,7 @@ def no_such_run(run_id: int) -> NotFound:
 
 
 def require(user: User, right: Right, run: Run | None = None) -> None:
-    if run and not may_see(user, run):
+    if run and run.requester_id != user.pk and not may(user, Right.SEE_ALL):
         raise no_such_run(run.pk)
     if not may(user, right):
         raise Forbidden("forbidden", f"The {user.role} role may not {right}.")
@@ -81,7 +76,7 @@ def could_approve(user: User, run: Run, policy: Policy) -> bool:
 
 def standing_approvals(run: Run, policy: Policy) -> list[Approval]:
     """Of a run under review: the approvals by people who could still give them."""
-    given = reads.approvals(run.version_id)
+    given = list(Approval.objects.of_version(run.version_id))
     return [a for a in given if a.user and could_approve(a.user, run, policy)]
 
 

@@ -6,7 +6,7 @@ from runs.engine.llm.model import ModelError, OverBudget, Reply, Request, Usage
 from runs.engine.llm.prices import Prices
 from runs.engine.policy.schema import Policy
 from runs.engine.values import JsonObject
-from runs.models import Call, CallStatus, Kind, reads
+from runs.models import Call, CallStatus, Kind
 from runs.queries.usage import Spend
 
 
@@ -106,7 +106,7 @@ def settle(
 
 def charge_lost(c: Change) -> None:
     """Nobody knows what a dead worker's calls used, so their reservations stand."""
-    for call in reads.calls_under_way(c.run.pk):
+    for call in c.run.calls.filter(status=CallStatus.STARTED):
         call.status = CallStatus.LOST
         call.save(update_fields=["status"])
         c.record(Kind.CALL_LOST, _spent(call))

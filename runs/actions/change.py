@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from datetime import timedelta
 
 from django.db import connection, transaction
@@ -13,7 +14,7 @@ from runs.actions.jobs import send_job
 from runs.actions.outbox import queue_notices
 from runs.audit.ledger import Actor, Ledger
 from runs.engine.plans.status import StepStatus
-from runs.models import Chain, Kind, Run, RunStatus, Step, prepared, reads
+from runs.models import Chain, Kind, Run, RunStatus, Step
 
 _LONGEST_BACK_OFF = 60
 _LONGEST_QUEUE = 20
@@ -24,7 +25,7 @@ class Change(Ledger):
     def __init__(self, run: Run, chain: Chain, actor: Actor) -> None:
         super().__init__(chain, actor)
         self.run = run
-        self._as_found = prepared.values_of(run)
+        self._as_found = deepcopy(_values_of(run))
 
     @property
     def is_leased(self) -> bool:
@@ -37,7 +38,7 @@ class Change(Ledger):
 
     def end(self, status: RunStatus, error: str | None = None) -> None:
         """Steps that have not started never will. Those under way are left to their worker."""
-        for step in reads.unfinished_steps(self.run.pk):
+        for step in self.run.steps.unfinished():
             if step.status != StepStatus.RUNNING or (step.sleeps_until and self.run.lease_until is None):
                 self.cancel(step)
         self.move(status)
@@ -46,7 +47,7 @@ class Change(Ledger):
 
     def cancel(self, step: Step) -> None:
         step.status, step.sleeps_until = StepStatus.CANCELLED, None
-        prepared.update(step, "status", "sleeps_until")
+        step.save(update_fields=["status", "sleeps_until"])
         self.record(Kind.STEP_CANCELLED, {"step": step.number})
 
     def wake(self) -> None:
@@ -62,11 +63,15 @@ class Change(Ledger):
         super().seal()
         if self.run.lease_until is None and self.run.status not in (RunStatus.PLANNING, RunStatus.RUNNING):
             self.run.due_at = None
-        values = prepared.values_of(self.run)
-        prepared.update(self.run, *(name for name, value in values.items() if value != self._as_found[name]))
+        if _values_of(self.run) != self._as_found:
+            self.run.save()
         if self.events:
             queue_notices(self.run, self.events)
             announce(self.run.pk)
+
+
+def _values_of(run: Run) -> list[object]:
+    return [field.value_from_object(run) for field in Run._meta.concrete_fields]
 
 
 @contextmanager
@@ -86,9 +91,9 @@ def writing() -> Iterator[None]:
 @contextmanager
 def change(run_id: int, actor: Actor) -> Iterator[Change]:
     with writing():
-        run = prepared.get(Run, "id", run_id, lock=True)
+        run = Run.objects.select_for_update(no_key=True).filter(pk=run_id).first()
         # Not in one join: after waiting for the lock, PostgreSQL would give the head as it was before.
-        chain = prepared.get(Chain, "run_id", run_id)
+        chain = Chain.objects.filter(run=run).first() if run else None
         if run is None or chain is None:
             raise no_such_run(run_id)
         changing = Change(run, chain, actor)

@@ -12,7 +12,7 @@ from runs.engine.plans.diff import PlanDiff
 from runs.engine.policy.schema import Effect
 from runs.engine.values import Json
 from runs.errors import Blocked, Conflict, Forbidden, Stale
-from runs.models import Approval, Cause, Content, Kind, Origin, Run, RunStatus, Version, prepared, reads
+from runs.models import Approval, Cause, Content, Kind, Origin, Run, RunStatus, Version
 from runs.queries.past import Past
 from runs.queries.runs import RunState, get_run
 from runs.queries.shown_diffs import diffs_under_review
@@ -41,8 +41,6 @@ def approve(person: Person, run_id: int, number: int, comment: str = "", overrid
     diffs = _diffs_to_record(person, run_id, number)
     with change(run_id, person) as c:
         require(person.user, Right.DECIDE, c.run)
-        if c.run.version_id:
-            [c.run.version] = reads.version(c.run.version_id)  # with its plan and files, in one query
         version = under_review(c.run, number, "approved")
         if c.run.expires_at and c.run.expires_at <= c.now:
             raise Conflict("wrong_state", f"The review of run {run_id} has expired, so it cannot be approved.")
@@ -82,10 +80,10 @@ def _add_approval(
     waived = c.keep([finding.model_dump() for finding in overridden]) if overridden else None
     fields = {"findings": findings, "policy_hash": scope.policy_file.hash, "created_at": c.now}
     fields |= {"overridden": waived} if waived else {}
-    if any(each.user == c.actor.user for each in reads.approvals(version.pk)):
+    if any(each.user == c.actor.user for each in Approval.objects.of_version(version.pk)):
         version.approvals.filter(user=c.actor.user).update(**fields)
     else:
-        prepared.insert(Approval(version=version, user=c.actor.user, **fields))
+        Approval.objects.create(version=version, user=c.actor.user, **fields)
     if version.blocked:  # Whatever blocked it has been allowed or overridden, or this approval would have been refused.
         Version.objects.filter(pk=version.pk).update(blocked=0)
     approvers = [approval.by for approval in standing_approvals(c.run, scope.policy)]

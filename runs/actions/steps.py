@@ -12,7 +12,7 @@ from runs.actions.replanning import after_failure, back_to_review, failure_of
 from runs.engine.plans.status import StepStatus
 from runs.engine.schedule import Outlook
 from runs.engine.values import Json, JsonObject
-from runs.models import Attempt, Kind, RunStatus, Shown, Step, prepared
+from runs.models import Attempt, Kind, RunStatus, Shown, Step
 from runs.queries.past import Past
 
 MAX_CRASHES = 3
@@ -55,8 +55,7 @@ class Intent:
 
 def _new_attempt(c: Change, step: Step, intent: Intent) -> Attempt:
     number = step.attempt.number + 1 if step.attempt else 1
-    attempt = prepared.new(
-        Attempt,
+    attempt = Attempt(
         step_id=step.pk,
         number=number,
         version=intent.version,
@@ -69,9 +68,9 @@ def _new_attempt(c: Change, step: Step, intent: Intent) -> Attempt:
 
 def ask_person(c: Change, step: Step, intent: Intent) -> None:
     attempt = _new_attempt(c, step, intent)
-    prepared.insert(attempt)
+    attempt.save()
     step.status, step.attempt = StepStatus.WAITING, attempt
-    prepared.update(step, "status", "attempt_id")
+    step.save(update_fields=["status", "attempt"])
     c.record(Kind.STEP_WAITING, _named(step) | {"tool": intent.tool}, call=attempt.call)
 
 
@@ -83,11 +82,11 @@ def start(c: Change, step: Step, intent: Intent) -> None:
         attempt.confirmed_by_id = last.confirmed_by_id if last and intent.shown.reasons else None
     attempt.started_at = c.now
     if attempt is last:
-        prepared.update(attempt, "started_at")
+        attempt.save(update_fields=["started_at"])
     else:
-        prepared.insert(attempt)
+        attempt.save()
     step.status, step.attempt, step.error = StepStatus.RUNNING, attempt, None
-    prepared.update(step, "status", "attempt_id", "error_id")
+    step.save(update_fields=["status", "attempt", "error"])
     c.record(
         Kind.STEP_STARTED, _named(step) | {"tool": intent.tool, "side_effect": intent.side_effect}, call=attempt.call
     )
@@ -103,11 +102,11 @@ def finish(c: Change, step: Step, outcome: Outcome) -> None:
     step.output = c.keep(outcome.output) if outcome.has_output else None
     step.error = c.keep(outcome.error) if outcome.error else None
     step.finished_at = None if status in (StepStatus.PENDING, StepStatus.UNKNOWN) else outcome.at
-    prepared.update(step, "status", "retries", "output_id", "output_is_cut", "error_id", "finished_at", "sleeps_until")
+    step.save(update_fields=["status", "retries", "output", "output_is_cut", "error", "finished_at", "sleeps_until"])
     left = c.keep(dict(outcome.files)) if outcome.files else None
     if step.attempt and left:
         step.attempt.left = left
-        prepared.update(step.attempt, "left_id")
+        step.attempt.save(update_fields=["left"])
     kind = Kind.STEP_RETRYING if is_retry else _KINDS[status]
     data = _named(step) | ({"verbatim": True} if outcome.is_verbatim else {})
     c.record(kind, data, output=step.output, error=step.error, files=left)

@@ -11,7 +11,7 @@ from runs.audit.ledger import Person, new_content
 from runs.engine.planners.modes import Mode, exploring
 from runs.engine.values import Json, dumps
 from runs.errors import Conflict
-from runs.models import Chain, Kind, Origin, Run, RunStatus, User, prepared
+from runs.models import Chain, Kind, Origin, Run, RunStatus, User
 
 
 def submit(
@@ -47,8 +47,8 @@ def submit(
             status=RunStatus.PLANNING,
             status_since=now,
         )
-        prepared.insert(run)
-        change = Change(run, prepared.insert(Chain(name=f"run-{run.pk}", run=run)), person)
+        run.save()
+        change = Change(run, Chain.objects.create(name=f"run-{run.pk}", run=run), person)
         copied = {"copy_of": copy_of} if copy_of else {}
         change.record(Kind.RUN_SUBMITTED, {"execute": execute, "mode": mode} | copied, task=content)
         if draft:

@@ -20,7 +20,7 @@ from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
 from runs.engine.values import Json, JsonObject, storable
-from runs.models import Cause, Kind, Origin, RunStatus, Step, Version, prepared, reads
+from runs.models import Cause, Kind, Origin, RunStatus, Step, Version
 
 _KINDS = {Origin.HUMAN: Kind.PLAN_EDITED, Origin.REPLAN: Kind.PLAN_REPLANNED, Origin.DRIFT: Kind.PLAN_DRIFTED}
 
@@ -81,7 +81,8 @@ def add_version(
         cause=c.keep(cause.model_dump()) if cause else None,
         created_at=c.now,
     )
-    run.version = prepared.insert(version)
+    version.save()
+    run.version = version
     named = {"version": version.number, "origin": origin, "planner": planner or None, "plan_hash": version.plan_hash}
     c.record(
         _KINDS.get(origin, Kind.PLAN_PROPOSED) if previous else Kind.PLAN_PROPOSED,
@@ -136,15 +137,13 @@ def set_running(c: Change, version: Version) -> None:
 
 def _line_up(c: Change, plan: Plan) -> None:
     """A row for each of the plan's steps. Left pending, the others would be cancelled when the run succeeds."""
-    rows = {step.number: step for step in reads.steps(c.run.pk)}
+    rows = {step.number: step for step in c.run.steps.order_by("number")}
     for step in (step for step in rows.values() if step.status == StepStatus.PENDING):
         if step.number in plan.by_id:
             step.retries = 0
-            prepared.update(step, "retries")
+            step.save(update_fields=["retries"])
         elif step.attempt_id is None:
             step.delete()
         else:
             c.cancel(step)
-    for number in plan.by_id:
-        if number not in rows:
-            prepared.insert(prepared.new(Step, run_id=c.run.pk, number=number))
+    Step.objects.bulk_create(Step(run=c.run, number=number) for number in plan.by_id if number not in rows)

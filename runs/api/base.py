@@ -22,7 +22,7 @@ from runs.engine.plans import syntax, unreadable
 from runs.engine.text import NotText, decode, repair
 from runs.engine.values import Json, place
 from runs.errors import Blocked, Refusal, Stale, TooLarge
-from runs.models import Token, reads
+from runs.models import Token, User
 from runs.queries.notices import Notification
 
 
@@ -32,7 +32,8 @@ class ApiRequest(HttpRequest):
 
 class BearerToken(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> Person | None:
-        return next((Person(user, "token") for user in reads.token_holder(Token.digest_of(token.strip()))), None)
+        user = User.objects.filter(tokens__digest=Token.digest_of(token.strip()), is_active=True).first()
+        return Person(user, "token") if user else None
 
 
 class _StrictParser(Parser):

@@ -25,7 +25,7 @@ from runs.api.schemas import (
 from runs.errors import NotFound
 from runs.queries.events import entries, events_of
 from runs.queries.lists import find_runs
-from runs.queries.runs import RunState, get_run, with_details
+from runs.queries.runs import RunState, get_run
 from runs.queries.searches import Search, searches_of
 
 _Answers = dict[int | frozenset[int], type[BaseModel]]
@@ -56,7 +56,7 @@ def submit(request: ApiRequest, body: Submission, key: str | None = _KEY) -> Sta
 def list_runs(request: ApiRequest, filters: Query[RunFilters]) -> RunList:
     """Newest first."""
     runs, scope = find_runs(request.auth.user, filters.status or "", filters.requester), installation.scope()
-    page = with_details(runs)[filters.offset : filters.offset + filters.limit]
+    page = runs.with_details()[filters.offset : filters.offset + filters.limit]
     return RunList(items=[RunOut.of(RunState(run, scope)) for run in page], count=runs.count())
 
 

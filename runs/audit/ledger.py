@@ -14,7 +14,7 @@ from runs.audit.proof import SALT_LENGTH
 from runs.engine.values import Json, JsonObject, dumps, storable
 from runs.errors import Conflict
 from runs.masking import mask
-from runs.models import Chain, Content, Event, Kind, User, prepared
+from runs.models import Chain, Content, Event, Kind, User
 
 FORMAT = 1
 _Head = tuple[Ed25519PublicKey, str, int, str, str]
@@ -51,7 +51,7 @@ def event_hash(body: str) -> str:
 def new_content(value: Json) -> Content:
     """Not saved yet: a new run must name its task before its chain exists."""
     salt, body = secrets.token_hex(SALT_LENGTH // 2), dumps(storable(value, mask))
-    return prepared.new(Content, digest=Content.digest_of(salt, body), salt=salt, body=body)
+    return Content(digest=Content.digest_of(salt, body), salt=salt, body=body)
 
 
 def _head(chain: Chain) -> _Head:
@@ -79,7 +79,7 @@ class Ledger:
         content = value if isinstance(value, Content) else new_content(value)
         if content._state.adding:
             content.chain_id = self.chain.name
-            prepared.insert(content)
+            content.save(force_insert=True)
         return content
 
     def record(
@@ -107,7 +107,7 @@ class Ledger:
         )
         chain.seq, chain.hash = chain.seq + 1, event_hash(body)
         columns = {"at": self.now, "actor": self.actor.name, "kind": kind.value}
-        event = prepared.new(Event, chain_id=chain.name, seq=chain.seq, body=body, hash=chain.hash, **columns)
+        event = Event(chain_id=chain.name, seq=chain.seq, body=body, hash=chain.hash, **columns)
         self.events.append(event)
 
     def _digests(self, content: JsonObject) -> dict[str, str]:
@@ -119,6 +119,5 @@ class Ledger:
         chain = self.chain
         chain.signature = self.events[-1].signature = keys.sign(chain.name, chain.seq, chain.hash)
         Ledger._just_signed = _head(chain)
-        for event in self.events:
-            prepared.insert(event)
-        prepared.update(chain, "seq", "hash", "signature")
+        Event.objects.bulk_create(self.events)
+        chain.save(update_fields=["seq", "hash", "signature"])

@@ -1,5 +1,5 @@
 from functools import lru_cache
-from typing import Literal
+from typing import Literal, Self
 
 from django.db import models
 from pydantic import BaseModel, ConfigDict
@@ -56,6 +56,13 @@ class Cause(BaseModel):
         }[self.trigger]
 
 
+class RunQuerySet(models.QuerySet["Run"]):
+    def with_details(self) -> Self:
+        """With all that a run's page, its worker and the API read of it."""
+        version = ("version__source", "version__files", "version__author")
+        return self.select_related("requester", "task", "error", "chain", *version)
+
+
 class Run(models.Model):
     requester = models.ForeignKey(User, models.PROTECT, related_name="runs")
     task = models.ForeignKey(Content, models.PROTECT, related_name="+")
@@ -78,6 +85,8 @@ class Run(models.Model):
     due_at = models.DateTimeField(null=True, db_index=True)  # when the reaper sends a job, unless one has come
     wakes = models.PositiveIntegerField(default=0)
     crashes = models.PositiveIntegerField(default=0)
+
+    objects = RunQuerySet.as_manager()
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["requester", "idempotency_key"], name="one_run_for_each_key")]
@@ -135,6 +144,12 @@ def _parsed(body: str) -> Plan:
     return Plan.model_validate_json(body)
 
 
+class ApprovalQuerySet(models.QuerySet["Approval"]):
+    def of_version(self, version_id: int | None) -> Self:
+        """In the order in which they were given."""
+        return self.filter(version=version_id).select_related("user", "findings", "overridden").order_by("pk")
+
+
 class Approval(models.Model):
     version = models.ForeignKey(Version, models.PROTECT, related_name="approvals", db_index=False)
     user = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")  # none: the policy's own decision
@@ -142,6 +157,8 @@ class Approval(models.Model):
     findings = models.ForeignKey(Content, models.PROTECT, related_name="+")
     overridden = models.ForeignKey(Content, models.PROTECT, null=True, related_name="+")
     created_at = models.DateTimeField()
+
+    objects = ApprovalQuerySet.as_manager()
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["version", "user"], name="one_approval_for_each_person")]

@@ -1,4 +1,5 @@
 from functools import cached_property
+from typing import Self
 
 from django.db import models
 from pydantic import BaseModel, ConfigDict
@@ -23,6 +24,17 @@ class Shown(BaseModel):
     warnings: tuple[str, ...] = ()  # what the check said of the real values, without stopping the call
 
 
+class StepQuerySet(models.QuerySet["Step"]):
+    def unfinished(self) -> Self:
+        return self.filter(status__in=[StepStatus.PENDING, StepStatus.WAITING, StepStatus.RUNNING]).order_by("number")
+
+    def with_attempts(self) -> Self:
+        return self.select_related("attempt__call", "attempt__left").order_by("number")
+
+    def with_results(self) -> Self:
+        return self.select_related("output", "error", "attempt__call", "attempt__confirmed_by")
+
+
 class Step(models.Model):
     """How far a step of an approved plan has come. What it does is in the plan."""
 
@@ -36,6 +48,8 @@ class Step(models.Model):
     retries = models.PositiveIntegerField(default=0)
     finished_at = models.DateTimeField(null=True)
     sleeps_until = models.DateTimeField(null=True)  # set while it runs with no worker
+
+    objects = StepQuerySet.as_manager()
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["run", "number"], name="one_step_for_each_number")]

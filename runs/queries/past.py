@@ -17,7 +17,7 @@ from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
 from runs.engine.tools.listed import ListedTool
-from runs.models import Cause, Kind, Run, Step, Version, reads
+from runs.models import Approval, Attempt, Cause, Kind, Origin, Run, Step, Version
 from runs.queries.events import entries, events_of, latest
 
 _FINISHED = (StepStatus.SUCCEEDED, StepStatus.SKIPPED)
@@ -34,7 +34,7 @@ def cause_of(version: Version) -> Cause | None:
 
 
 def overrides_of(version: Version) -> set[Finding]:
-    overridden = filter(None, (approval.overridden for approval in reads.approvals(version.pk)))
+    overridden = filter(None, (approval.overridden for approval in Approval.objects.of_version(version.pk)))
     return {Finding.model_validate(each) for findings in overridden for each in findings.value}
 
 
@@ -54,16 +54,17 @@ class Past:
 
     @cached_property
     def _rows(self) -> list[Step]:
-        return reads.steps(self._run.pk)
+        return list(self._run.steps.with_attempts())
 
     @cached_property
     def baseline(self) -> dict[str, str]:
         """Each file as the version saw it, or as the run itself has since left it."""
         files = dict(self._version.files.value)
-        for approval in entries(reads.events(self._run.pk, Kind.PLAN_APPROVED), only=["files"]):
+        for approval in entries(events_of(self._run, Kind.PLAN_APPROVED), only=["files"]):
             if approval.data["version"] == self._version.number:
                 files = (approval.data.get("files") or {}) | files
-        for attempt in reads.attempts_that_left_files(self._run.pk, self._version.number) if self._rows else ():
+        attempts = Attempt.objects.filter(step__run=self._run, version=self._version.number).exclude(left=None)
+        for attempt in attempts.select_related("left").order_by("started_at", "pk") if self._rows else ():
             left = attempt.left.value if attempt.left else {}
             files = files | left if attempt.side_effect else left | files
         return files
@@ -157,7 +158,8 @@ class Past:
 
     @cached_property
     def drift(self) -> Drift:
-        causes = map(cause_of, reads.drift_versions(self._run.pk) if self._version.number > 1 else ())
+        drifted = self._run.versions.filter(origin=Origin.DRIFT).select_related("cause")
+        causes = map(cause_of, drifted if self._version.number > 1 else ())
         stops = Counter(change.path for cause in causes if cause for change in cause.files)
         standings = {row.number: _standing(row) for row in self._rows}
         return find_drift(self._plan, self.scope, self.baseline, standings, stops)

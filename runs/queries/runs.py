@@ -4,11 +4,10 @@ from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
 
-from django.db.models import QuerySet
 from django.utils.functional import cached_property  # Python 3.11's own holds one lock for all instances
 
 from runs import installation
-from runs.access import may_see, no_such_run, standing_approvals, standing_overrides
+from runs.access import no_such_run, standing_approvals, standing_overrides, visible_runs
 from runs.audit.stand_ins import MARK
 from runs.engine.checks.findings import Finding, Report
 from runs.engine.checks.planned import Call as PlannedCall
@@ -17,7 +16,7 @@ from runs.engine.plans.graph import Graph
 from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.scope import Scope
 from runs.engine.values import Json, as_text, shorten
-from runs.models import Approval, Call, Content, Kind, Run, RunStatus, Shown, Step, User, reads
+from runs.models import Approval, Call, CallStatus, Content, Kind, Run, RunStatus, Shown, Step, User
 from runs.queries.approvals import Approvals, Override, approvals_of, overrides_in
 from runs.queries.events import events_of
 from runs.queries.past import Past, overrides_of
@@ -29,15 +28,11 @@ _NO_SPEND = Spend()
 _UNSETTLED = (StepStatus.RUNNING, StepStatus.UNKNOWN)
 
 
-def with_details(runs: QuerySet[Run]) -> QuerySet[Run]:
-    return runs.select_related(*reads.RUN_DETAILS)
-
-
 def get_run(user: User, run_id: int) -> Run:
-    found = reads.run(run_id)
-    if not (found and may_see(user, found[0])):
+    run = visible_runs(user).with_details().filter(pk=run_id).first()
+    if run is None:
         raise no_such_run(run_id)
-    return found[0]
+    return run
 
 
 def title_of(run: Run) -> str:
@@ -152,7 +147,7 @@ class RunState:
         """For the findings that they were given on. To name approvers, use `approval`."""
         if self.in_review:
             return standing_approvals(self.run, self.scope.policy)
-        return reads.approvals(self.run.version_id)
+        return list(Approval.objects.of_version(self.run.version_id))
 
     @cached_property
     def report(self) -> Report:
@@ -176,7 +171,7 @@ class RunState:
 
     @cached_property
     def _steps(self) -> dict[int, StepState]:
-        return {row.number: StepState.of(row) for row in reads.steps_with_results(self.run.pk)}
+        return {row.number: StepState.of(row) for row in self.run.steps.with_results()}
 
     def step(self, number: int) -> StepState:
         return self._steps.get(number, self._unstarted)
@@ -190,7 +185,7 @@ class RunState:
     def calls(self) -> dict[int | None, list[Call]]:
         """By step, with the planner's under None. A call that is under way has only a reservation."""
         by_step = defaultdict(list)
-        for call in reads.ended_calls(self.run.pk):
+        for call in self.run.calls.exclude(status=CallStatus.STARTED).order_by("pk"):
             by_step[call.step].append(call)
         return dict(by_step)
 

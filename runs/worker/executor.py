@@ -16,9 +16,9 @@ from runs.audit.ledger import SYSTEM
 from runs.audit.verify import is_sealed
 from runs.engine.plans.status import StepStatus
 from runs.engine.schedule import Outlook, Schedule
-from runs.engine.toolkit.tripwire import Tripwire
 from runs.engine.values import Json
-from runs.models import Kind, Run, RunStatus, Step, reads
+from runs.models import Kind, Run, RunStatus, Step
+from runs.queries.events import events_of
 from runs.queries.past import overrides_of, verbatim_steps
 from runs.worker.asking import Asker, current_model
 from runs.worker.attempt import run_attempt
@@ -52,8 +52,8 @@ class Executor:
     def __init__(self, writer: Writer) -> None:
         self._writer = writer
         self._flights: dict[int, _Flight] = {}
-        self._model, self._wire = current_model(), Tripwire()
-        [run] = reads.run(writer.lease.run_id)
+        self._model = current_model()
+        run = Run.objects.with_details().get(pk=writer.lease.run_id)
         self._is_approved = _is_approved(run)
         if self._is_approved and run.version:
             self._plan, self._version = run.version.plan, run.version
@@ -74,18 +74,17 @@ class Executor:
             yield from self._report_late()
         finally:
             self._stop_reads()
-            self._wire.close()
 
     def _load(self) -> None:
         self._writer.catch_up()
-        [run] = reads.run(self._writer.lease.run_id)
+        run = Run.objects.with_details().get(pk=self._writer.lease.run_id)
         # Paused, edited and approved again while we looked away, the run is on a plan that we have not checked.
         self._is_running = run.status == RunStatus.RUNNING and run.version_id == self._version.pk
-        rows = reads.steps_with_results(run.pk)
+        rows = run.steps.with_results()
         self._rows = {row.number: row for row in rows if row.number in self._plan.by_id}
         self._schedule = Schedule(self._plan, {n: StepStatus(row.status) for n, row in self._rows.items()})
         self._schedule.is_held = self._is_paused = run.is_paused
-        self._watch = Watch(self._writer, run, installation.scope(), self._wire)
+        self._watch = Watch(self._writer, run, installation.scope())
         self._outputs: dict[int, Json] = {n: row.output.value for n, row in self._rows.items() if row.output}
         self._cut = {number for number, row in self._rows.items() if row.output_is_cut}
         self._verbatim = verbatim_steps(run) if self._outputs else set()
@@ -165,7 +164,7 @@ class Executor:
         ready = self._schedule.ready
         has_effect = any(scope.has_side_effect(self._plan.by_id[number].tool) for number in ready)
         is_last = self._schedule.is_all_ready and len(ready) <= scope.policy.max_parallel
-        if self._watch.is_stirred(scope, thoroughly=has_effect or is_last):
+        if self._watch.has_changed(scope, compare_files=has_effect or is_last):
             if has_news:
                 self._writer.behind = True  # commit the results first: staleness is judged from the database
                 return moves
@@ -243,7 +242,7 @@ class Executor:
 
 def _is_approved(run: Run) -> bool:
     """The hash comes from a signed event, because whoever can change the plan can change its row's hash too."""
-    started = next(reversed(reads.events(run.pk, Kind.RUN_STARTED)), None)
+    started = events_of(run, Kind.RUN_STARTED).last()
     if started is None or not is_sealed(started):
         return False
     try:

@@ -13,14 +13,14 @@ from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.http import Http
 from runs.engine.toolkit.targets import Target
 from runs.engine.toolkit.tool import Need
-from runs.models import Run, reads
+from runs.models import Run
 from runs.worker.listing import reach
 from runs.worker.writer import Turns, Writer
 
 
 def preflight(writer: Writer) -> Turns:
     """Pauses the run if something is missing. Resuming it checks again."""
-    [run], scope = reads.run(writer.lease.run_id), installation.scope()
+    run, scope = Run.objects.with_details().get(pk=writer.lease.run_id), installation.scope()
     try:
         planned = Call.all_planned(run.plan.steps, scope)
     except ValueError:

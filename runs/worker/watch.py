@@ -1,4 +1,4 @@
-"""Noticing, before each step, that the files, the policy or the tools are no longer those that were approved."""
+"""Noticing that the files, the policy or the tools are no longer those that were approved."""
 
 from collections.abc import Mapping
 
@@ -6,8 +6,7 @@ from runs.engine.checks.drift import changed_files
 from runs.engine.checks.planned import Call
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
-from runs.engine.toolkit.tripwire import Tripwire
-from runs.models import Kind, Run, reads
+from runs.models import Approval, Kind, Run
 from runs.queries.events import entries, events_of
 from runs.queries.past import Past
 from runs.worker.writer import Writer
@@ -16,9 +15,9 @@ _Sight = tuple[str, dict[str, str], dict[str, str | None]]  # the policy's hash,
 
 
 class Watch:
-    def __init__(self, writer: Writer, run: Run, scope: Scope, wire: Tripwire) -> None:
+    def __init__(self, writer: Writer, run: Run, scope: Scope) -> None:
         past = Past(run, scope)
-        self._writer, self._run, self._wire = writer, run, wire
+        self._writer, self._run = writer, run
         self.baseline = past.baseline
         self._tools = past.approved_tools
         self.effects = past.history().effects
@@ -27,11 +26,10 @@ class Watch:
         # No step rests on these. Each write looks at its own target.
         self._only_written = {path for call in calls for path in call.files(Access.WRITE)} - self.read - past.files_read
         self._watched = {path: state for path, state in self.baseline.items() if path not in self._only_written}
-        approvals = reads.approvals(run.version_id)
+        approvals = list(Approval.objects.of_version(run.version_id))
         self._approved: _Sight = (approvals[-1].policy_hash if approvals else "", {}, {})
         self._judged = self._approved
         self._changed: dict[str, str] = {}
-        self._wired_for: object = None
 
     def note(self, files: Mapping[str, str], *, side_effect: bool) -> None:
         if side_effect:
@@ -42,14 +40,13 @@ class Watch:
             self._only_written -= files.keys()
         self._watched |= {path: self.baseline[path] for path in files.keys() - self._only_written}
 
-    def is_stirred(self, scope: Scope, *, thoroughly: bool) -> bool:
-        """True if `is_stale` has not yet judged things as they stand. Unless `thoroughly`, the tripwire is trusted."""
-        rules = scope.workspace.rules
-        if thoroughly:
-            self._changed = changed_files(self._watched, scope.workspace)
-        elif self._wired_for != (rules, self._watched) or not self._wire.is_quiet():
-            self._wired_for = rules, dict(self._watched)
-            self._wire.set(rules.root, [path for path in self._watched if not rules.is_volatile(path)])
+    def has_changed(self, scope: Scope, *, compare_files: bool) -> bool:
+        """True if `is_stale` has not yet judged things as they stand.
+
+        The policy and the tools are always compared. Comparing the files means opening each of them, so the caller
+        asks for that only where it decides something: before a side effect, and before the last steps.
+        """
+        if compare_files:
             self._changed = changed_files(self._watched, scope.workspace)
         return self._judged != self._sight(scope)
 

@@ -14,7 +14,7 @@ from runs.actions.leases import LeaseLost, claim, keep_alive
 from runs.actions.steps import MAX_CRASHES
 from runs.audit.ledger import event_hash
 from runs.engine.plans.reader import read_plan
-from runs.models import Attempt, Content, Event, Progress, Run, Shown, Step, Version, prepared
+from runs.models import Attempt, Content, Event, Progress, Run, Shown, Step, Version
 from runs.worker import jobs
 from runs.worker.executor import Executor
 from runs.worker.host import Host
@@ -142,16 +142,15 @@ def test_a_result_that_comes_after_the_lease_is_lost_is_recorded_as_late(operato
 @pytest.mark.parametrize("failing", [1, 2, 3])
 def test_a_write_that_the_database_refuses_once_loses_and_repeats_nothing(operator, probe, monkeypatch, failing):
     run = operator.start(plan(probe.step(1, "count"), probe.step(2, "count", 1)))
-    writes, insert = [], prepared.insert
+    writes, insert = [], Event.objects.bulk_create
 
-    def unreliable(row):
-        if isinstance(row, Event) and row.signature:
-            writes.append(row)
-            if len(writes) == failing:
-                raise OperationalError("database is locked")
-        insert(row)
+    def unreliable(events):
+        writes.append(events)
+        if len(writes) == failing:
+            raise OperationalError("database is locked")
+        insert(events)
 
-    monkeypatch.setattr(prepared, "insert", unreliable)
+    monkeypatch.setattr(Event.objects, "bulk_create", unreliable)
     work()
     assert (operator.run(run)["status"], probe.calls, len(writes)) == ("succeeded", ["1", "2"], 4)
     assert operator.kinds(run, "step") == ["step.started", "step.succeeded"] * 2

@@ -1,17 +1,15 @@
-"""A plan with so many files that they are opened only when the system has told of a change."""
+"""When the files of a long plan are compared."""
 
 import mmap
-import sys
 
 import pytest
 
-from runs.engine.toolkit.tripwire import FEWEST_FILES
 from runs.engine.toolkit.workspace import Workspace
 from tests.engine.helpers import put
 from tests.support.helpers import plan, step
 from tests.support.inline import work
 
-COUNT = FEWEST_FILES + 2
+COUNT = 5
 
 
 @pytest.fixture
@@ -21,27 +19,16 @@ def reads(home, policy):
     return [step(n, "read_file", *[n - 1] * (n > 1), path=f"notes/{n}.md") for n in range(1, COUNT + 1)]
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="about Linux itself")
-def test_untouched_files_are_opened_only_at_the_start_before_a_side_effect_and_at_the_end(operator, reads, monkeypatch):
+def test_untouched_files_are_opened_only_before_a_side_effect_and_at_the_end(operator, reads, monkeypatch):
     write = step(90, "write_file", COUNT, path="reports/a.md", content="new")
     later = [step(n, "wait", n - 1, seconds=0) for n in range(91, 95)]
     run, compared, real = operator.start(plan(*reads, write, *later)), [], Workspace.states
     monkeypatch.setattr(Workspace, "states", lambda self, paths: compared.append(len(paths)) or real(self, paths))
     work()
-    assert (operator.run(run)["status"], compared) == ("succeeded", [COUNT] * 3)
+    assert (operator.run(run)["status"], compared) == ("succeeded", [COUNT] * 2)
 
 
-def test_a_change_is_noticed_before_the_very_next_read(operator, probe, reads, home, meanwhile):
-    meanwhile(lambda: (home.workspace / "notes/1.md").write_text("new"))
-    held = probe.step(90, "hold", COUNT, note="meanwhile")
-    run = operator.execute(plan(*reads, held, step(91, "list_files", 90), probe.step(92, "count", 91)))
-    assert (run["status"], [each["status"] for each in run["steps"][-3:]]) == (
-        "review",
-        ["succeeded", "pending", "pending"],
-    )
-
-
-def test_a_change_that_the_system_does_not_tell_of_still_stops_a_side_effect(operator, probe, reads, home, meanwhile):
+def test_a_change_through_a_memory_map_stops_a_side_effect(operator, probe, reads, home, meanwhile):
     with (home.workspace / "notes/1.md").open("r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
         meanwhile(lambda: mapped.write(b"new"))
         held = probe.step(90, "hold", COUNT, note="meanwhile")

@@ -46,7 +46,7 @@ def test_promise_6_every_change_has_its_event_and_its_actor(requester, operator)
 
 def test_promise_6_a_change_whose_event_cannot_be_written_does_not_happen(operator, monkeypatch):
     run = operator.submit(plan(READ))
-    monkeypatch.setattr("runs.models.prepared.insert", lambda row: 1 / 0)
+    monkeypatch.setattr("runs.models.Event.objects.bulk_create", lambda events: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         decisions.cancel(operator.person, run)
     assert (Run.objects.get().status, first_bad()) == ("review", None)

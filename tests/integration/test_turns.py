@@ -7,7 +7,7 @@ from runs.actions.change import _queue, change
 from runs.actions.leases import claim
 from runs.audit.ledger import SYSTEM
 from runs.errors import Conflict
-from runs.models import Attempt, Chain, Content, Event, Run, Step, Version, prepared
+from runs.models import Chain, Run
 from tests.support.helpers import plan, step
 from tests.support.inline import refusal, work
 
@@ -19,14 +19,6 @@ def chain_of(length):
 @pytest.fixture
 def run(operator):
     return operator.execute(chain_of(1))["id"]
-
-
-def test_rows_are_read_as_the_orm_reads_them(run):
-    for model in (Run, Chain, Version, Step, Attempt, Event, Content):
-        row = model.objects.last()
-        assert repr(prepared.values_of(prepared.get(model, model._meta.pk.attname, row.pk))) == repr(
-            prepared.values_of(row)
-        )
 
 
 @pytest.mark.parametrize("number", [404, 2**63])
