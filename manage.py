@@ -1,7 +1,7 @@
 #!/usr/bin/env python
 import sys
 
-from agentui.cli import main
+from agentui.cli.main import main
 
 if __name__ == "__main__":
     sys.exit(main())

@@ -1,5 +1,5 @@
 import sys
 
-from agentui.cli import main
+from agentui.cli.main import main
 
 sys.exit(main())

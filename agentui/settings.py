@@ -1,4 +1,4 @@
-"""Django's settings. Loading them writes nothing: `agentui.home` prepares the data folder."""
+"""Django's settings. Loading them writes nothing: `agentui.server.bootstrap` prepares the data folder."""
 
 import os
 import secrets
@@ -56,7 +56,7 @@ TEMPLATES = [
         "DIRS": [_ASSETS / "templates"],
         "OPTIONS": {
             "context_processors": ["django.template.context_processors.request"],
-            "builtins": ["django.templatetags.static", "runs.live.filters"],
+            "builtins": ["django.templatetags.static", "runs.templatetags.display"],
         },
     }
 ]
@@ -148,7 +148,7 @@ SESSION_COOKIE_NAME = "agentui_session"
 CSRF_COOKIE_NAME = "agentui_csrf"
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = AGENTUI.url.startswith("https://")
 CSRF_TRUSTED_ORIGINS = [AGENTUI.url] if AGENTUI.url else []
-CSRF_FAILURE_VIEW = "runs.web.problems.csrf_failure"
+CSRF_FAILURE_VIEW = "runs.web.views.problems.csrf_failure"
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {
         "default-src": ["'self'"],
@@ -164,12 +164,12 @@ LOGGING = {
     "disable_existing_loggers": False,
     "formatters": {
         "text": {"format": "{asctime} {levelname} {name}: {message}", "style": "{"},
-        "json": {"()": "agentui.logs.JsonFormatter"},
+        "json": {"()": "agentui.server.logs.JsonFormatter"},
     },
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json" if AGENTUI.json_logs else "text"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
-        "agentui.serve": {"level": "INFO"},
+        "agentui.server.serve": {"level": "INFO"},
         "django.request": {"level": "ERROR"},
         "axes": {"level": "WARNING"},
         "channels_redis": {"level": "CRITICAL"},  # or a traceback each second for as long as Redis is away

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import httpx2
 
-from agentui.home import prepare
+from agentui.server.bootstrap import prepare
 from benchmarks.support.figures import ms, p95, show, timed
 from tests.support.server import Server
 
@@ -57,7 +57,7 @@ def pages():
 
 def build():
     from benchmarks.support import history
-    from runs.audit import index
+    from runs.audit.search import index
     from runs.audit.verify import verify_chain
     from runs.models import Chain, Event, Run
 

@@ -6,7 +6,7 @@ from enum import StrEnum
 from runs.engine.checks.findings import Finding
 from runs.engine.policy.schema import Policy
 from runs.errors import Forbidden, NotFound
-from runs.models import Approval, Event, Kind, Origin, Role, Run, RunStatus, User
+from runs.models import Approval, Event, EventKind, Origin, Role, Run, RunStatus, User
 from runs.models.runs import RunQuerySet
 
 
@@ -64,7 +64,7 @@ def own_work(user: User, run: Run, policy: Policy) -> str | None:
 def _approved_before(run: Run) -> int:
     """The last version that ran, other than the one that stands: its editors may not confirm its steps either."""
     # From the record, because counting approvals would go by what the policy asks for today.
-    starts = Event.objects.filter(chain__run=run, kind=Kind.RUN_STARTED).order_by("-seq")[:2]
+    starts = Event.objects.filter(chain__run=run, kind=EventKind.RUN_STARTED).order_by("-seq")[:2]
     started = {event.fields["data"]["version"] for event in starts}
     return max(started - {run.version.number if run.version else 0}, default=0)
 

@@ -9,13 +9,13 @@ from django.utils.module_loading import import_string
 
 from runs.engine.llm.model import Role
 from runs.engine.llm.prices import Prices
+from runs.engine.mcp.listed_tools import external_file
+from runs.engine.mcp.server_tools import Listings
+from runs.engine.mcp.servers import ServerFile, load_servers
 from runs.engine.policy.file import PolicyFile, load_policy
 from runs.engine.toolkit.scope import Scope
 from runs.engine.toolkit.tool import Tool
-from runs.engine.tools.listed import external_file
 from runs.engine.tools.scopes import ServerListings, assemble_scope
-from runs.engine.tools.served import Listings
-from runs.engine.tools.servers import ServerFile, load_servers
 from runs.masking import mask, stamp_of
 
 _last_scope: tuple[object, Scope] | None = None

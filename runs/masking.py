@@ -10,9 +10,9 @@ from urllib.parse import quote, urlsplit
 
 from django.conf import settings
 
+from runs.engine.mcp.servers import load_servers
 from runs.engine.policy.file import load_policy
 from runs.engine.text import repair
-from runs.engine.tools.servers import load_servers
 from runs.engine.values import MASK, dumps
 
 # A secret of this length is masked wherever it stands.

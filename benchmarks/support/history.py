@@ -18,7 +18,7 @@ from runs.actions.change import change
 from runs.audit import keys, triggers
 from runs.audit.ledger import SYSTEM, event_hash, timestamp
 from runs.engine.values import dumps
-from runs.models import Approval, Attempt, Call, Chain, Content, Event, Kind, Run, Step, Version
+from runs.models import Approval, Attempt, Call, Chain, Content, Event, EventKind, Run, Step, Version
 from tests.support.helpers import plan, step
 from tests.support.inline import Member
 from tests.support.messages import KEY, Messages
@@ -154,4 +154,4 @@ def lengthen(run, events):
     """Each added event has 4 kB of content."""
     with change(run, SYSTEM) as c:
         for _ in range(events):
-            c.record(Kind.STEP_COMMENTED, {"step": 1}, comment="A long comment. " * 250)
+            c.record(EventKind.STEP_COMMENTED, {"step": 1}, comment="A long comment. " * 250)

@@ -17,7 +17,7 @@ from runs.audit.ledger import SYSTEM
 from runs.audit.proof import read_event
 from runs.engine.values import JsonObject
 from runs.errors import Conflict
-from runs.models import Chain, Event, Kind, Role, Run, User
+from runs.models import Chain, Event, EventKind, Role, Run, User
 
 # How many runs may have been lost: more than a burst could add, and more than any team submits on average.
 _LOST_AT_ONCE, _LOST_EACH_SECOND = 10_000, 10
@@ -56,7 +56,7 @@ def _readable(bodies: Iterable[str]) -> list[JsonObject]:
 
 def _last_run() -> int:
     """The highest number that has been used, or passed over by an earlier restore."""
-    restores = Event.objects.filter(kind=Kind.RECORD_RESTORED).values_list("body", flat=True)
+    restores = Event.objects.filter(kind=EventKind.RECORD_RESTORED).values_list("body", flat=True)
     passed_over = (fields["data"].get("next_run", 1) - 1 for fields in _readable(restores))
     last: int = max([Run.objects.aggregate(last=Max("pk", default=0))["last"], *passed_over])
     return last
@@ -98,19 +98,21 @@ def withdraw_access_again(replaced: Replaced) -> list[str]:
 def _withdraw(user: User, events: list[JsonObject]) -> list[str]:
     said = []
     own = [(event["kind"], event["data"]) for event in events if event["data"].get("user") == user.username]
-    for token in (data.get("token") for kind, data in own if kind == Kind.TOKEN_REVOKED):
+    for token in (data.get("token") for kind, data in own if kind == EventKind.TOKEN_REVOKED):
         if user.tokens.filter(pk=token).exists():
             revoke_token(SYSTEM, user, token)
             said.append(f"Token {token} of {user.username} stays revoked.")
-    roles = [Role(data["role"]) for kind, data in own if kind == Kind.ROLE_CHANGED and data.get("role") in Role.values]
+    roles = [
+        Role(data["role"]) for kind, data in own if kind == EventKind.ROLE_CHANGED and data.get("role") in Role.values
+    ]
     if roles and rights_of(Role(user.role)) - rights_of(roles[-1]):
         set_role(SYSTEM, user, roles[-1])
         said.append(f"{user.username} keeps the {roles[-1]} role.")
-    switches = [kind for kind, _ in own if kind in (Kind.USER_DISABLED, Kind.USER_ENABLED)]
-    if user.is_active and switches[-1:] == [Kind.USER_DISABLED]:
+    switches = [kind for kind, _ in own if kind in (EventKind.USER_DISABLED, EventKind.USER_ENABLED)]
+    if user.is_active and switches[-1:] == [EventKind.USER_DISABLED]:
         set_enabled(SYSTEM, user, enabled=False)
         said.append(f"{user.username} stays disabled.")
-    if user.has_usable_password() and any(kind == Kind.PASSWORD_SET for kind, _ in own):
+    if user.has_usable_password() and any(kind == EventKind.PASSWORD_SET for kind, _ in own):
         _remove_password(user)
         said.append(
             f"{user.username} changed their password after the backup, so the old one does not work. "
@@ -123,4 +125,4 @@ def _remove_password(user: User) -> None:
     with system_change(SYSTEM) as ledger:
         user.set_unusable_password()
         user.save(update_fields=["password"])
-        ledger.record(Kind.PASSWORD_SET, {"user": user.username, "removed": True})
+        ledger.record(EventKind.PASSWORD_SET, {"user": user.username, "removed": True})

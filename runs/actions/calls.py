@@ -2,12 +2,12 @@
 
 from runs import installation
 from runs.actions.change import Change
-from runs.engine.llm.model import ModelError, OverBudget, Reply, Request, Usage
+from runs.engine.llm.model import ModelError, ModelRequest, OverBudget, Reply, Usage
 from runs.engine.llm.prices import Prices
 from runs.engine.policy.schema import Policy
 from runs.engine.values import JsonObject
-from runs.models import Call, CallStatus, Kind
-from runs.queries.usage import Spend
+from runs.models import Call, CallStatus, EventKind
+from runs.state.usage import Spend
 
 
 def current_prices() -> Prices:
@@ -18,7 +18,7 @@ def current_prices() -> Prices:
 
 
 def reserve(
-    c: Change, step: int | None, key: str, model: str, request: Request, cost: int | None
+    c: Change, step: int | None, key: str, model: str, request: ModelRequest, cost: int | None
 ) -> Call | Reply | None:
     """The stored reply for this key, or a new call, or None while only other calls' reservations are in the way."""
     if c.run.has_ended:
@@ -45,7 +45,7 @@ def reserve(
     own = (call, prices.budgeted(model, request.worst_case, request.web_searches) if cost is None else cost)
     if limit := _passed_limit([*ended, own], policy):
         c.run.is_over_budget = True
-        c.record(Kind.RUN_OVER_BUDGET, {"step": step, "limit": limit})
+        c.record(EventKind.RUN_OVER_BUDGET, {"step": step, "limit": limit})
         message = f"The run's budget does not cover another model call: the policy allows {limit}."
         unpriced = {each.model for each, _ in [*ended, own] if prices.cost(each.model, Usage()) is None}
         if unpriced and "max_cost_usd" in limit:
@@ -57,7 +57,7 @@ def reserve(
     if _passed_limit([*others.items(), own], policy):
         return None
     call.save()
-    c.record(Kind.CALL_STARTED, _named(call), request=request.model_dump())
+    c.record(EventKind.CALL_STARTED, _named(call), request=request.model_dump())
     return call
 
 
@@ -101,7 +101,7 @@ def settle(
         setattr(call, name, tokens)
     call.save()
     data = _spent(call) | ({"turned_away": turned_away} if turned_away else {})
-    c.record(Kind.CALL_FAILED if error else Kind.CALL_SUCCEEDED, data, reply=call.reply, error=error or None)
+    c.record(EventKind.CALL_FAILED if error else EventKind.CALL_SUCCEEDED, data, reply=call.reply, error=error or None)
 
 
 def charge_lost(c: Change) -> None:
@@ -109,4 +109,4 @@ def charge_lost(c: Change) -> None:
     for call in c.run.calls.filter(status=CallStatus.STARTED):
         call.status = CallStatus.LOST
         call.save(update_fields=["status"])
-        c.record(Kind.CALL_LOST, _spent(call))
+        c.record(EventKind.CALL_LOST, _spent(call))

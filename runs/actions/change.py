@@ -11,10 +11,10 @@ from django.db import connection, transaction
 from runs.access import no_such_run
 from runs.actions.announcing import announce
 from runs.actions.jobs import send_job
-from runs.actions.outbox import queue_notices
 from runs.audit.ledger import Actor, Ledger
 from runs.engine.plans.status import StepStatus
-from runs.models import Chain, Kind, Run, RunStatus, Step
+from runs.models import Chain, EventKind, Run, RunStatus, Step
+from runs.notifications.outbox import queue_notices
 
 _LONGEST_BACK_OFF = 60
 _LONGEST_QUEUE = 20
@@ -48,7 +48,7 @@ class Change(Ledger):
     def cancel(self, step: Step) -> None:
         step.status, step.sleeps_until = StepStatus.CANCELLED, None
         step.save(update_fields=["status", "sleeps_until"])
-        self.record(Kind.STEP_CANCELLED, {"step": step.number})
+        self.record(EventKind.STEP_CANCELLED, {"step": step.number})
 
     def wake(self) -> None:
         """Send a job, in this same transaction. The reaper sends another if that one is lost."""

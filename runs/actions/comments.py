@@ -3,7 +3,7 @@ from runs.actions.change import change
 from runs.actions.guards import typed_text, wrong_state
 from runs.audit.ledger import Person
 from runs.errors import NotFound
-from runs.models import Kind
+from runs.models import EventKind
 
 
 def comment_on(person: Person, run_id: int, number: int, text: str) -> int:
@@ -14,5 +14,5 @@ def comment_on(person: Person, run_id: int, number: int, text: str) -> int:
             raise wrong_state(c.run, "commented on")
         if number not in c.run.plan.by_id:
             raise NotFound("not_found", f"The plan of run {run_id} has no step {number}.")
-        c.record(Kind.STEP_COMMENTED, {"step": number}, comment=typed_text(text, "comment", required=True))
+        c.record(EventKind.STEP_COMMENTED, {"step": number}, comment=typed_text(text, "comment", required=True))
         return c.chain.seq

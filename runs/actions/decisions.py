@@ -11,7 +11,7 @@ from runs.engine.plans.graph import Graph
 from runs.engine.plans.status import StepStatus
 from runs.engine.values import JsonObject
 from runs.errors import Conflict, Forbidden, NotFound
-from runs.models import Attempt, Kind, RunStatus, Step
+from runs.models import Attempt, EventKind, RunStatus, Step
 
 
 class Decision(StrEnum):
@@ -33,7 +33,7 @@ def cancel(person: Person, run_id: int, comment: str = "") -> None:
         require(person.user, Right.EDIT, c.run)
         if c.run.has_ended:
             raise wrong_state(c.run, "cancelled")
-        c.record(Kind.RUN_CANCELLED, comment=typed_text(comment, "comment") or None)
+        c.record(EventKind.RUN_CANCELLED, comment=typed_text(comment, "comment") or None)
         c.end(RunStatus.CANCELLED)
 
 
@@ -46,7 +46,7 @@ def pause(person: Person, run_id: int, comment: str = "") -> None:
         if c.run.status not in (RunStatus.RUNNING, RunStatus.WAITING):
             raise wrong_state(c.run, "paused")
         c.run.is_paused = True
-        c.record(Kind.RUN_PAUSED, comment=typed_text(comment, "comment") or None)
+        c.record(EventKind.RUN_PAUSED, comment=typed_text(comment, "comment") or None)
         if c.run.status == RunStatus.RUNNING and not c.run.steps.filter(status=StepStatus.RUNNING).exists():
             c.move(RunStatus.WAITING)
 
@@ -59,7 +59,7 @@ def resume(person: Person, run_id: int, comment: str = "", seen: int | None = No
             raise Conflict("wrong_state", f"Run {run_id} is not paused: its status is {c.run.status}.")
         require_seen(c.run, seen, "resumed")
         c.run.is_paused, c.run.crashes = False, 0
-        c.record(Kind.RUN_RESUMED, comment=typed_text(comment, "comment") or None)
+        c.record(EventKind.RUN_RESUMED, comment=typed_text(comment, "comment") or None)
         c.move(RunStatus.RUNNING)
         c.wake()
 
@@ -84,23 +84,23 @@ def decide(
         if step.status == StepStatus.UNKNOWN and asked.shown.files:
             # Whatever the step did or did not write, the person has now seen it, so it is no drift.
             workspace = installation.scope().workspace
-            asked.left = c.keep({path: workspace.state(path) for path in asked.shown.files})
-            asked.save(update_fields=["left"])
+            asked.file_hashes = c.keep({path: workspace.state(path) for path in asked.shown.files})
+            asked.save(update_fields=["file_hashes"])
         match decision:
             case Decision.CONFIRM:
                 asked.confirmed_by = person.user
                 asked.save(update_fields=["confirmed_by"])
-                c.record(Kind.STEP_CONFIRMED, data, call=asked.call, comment=note)
+                c.record(EventKind.STEP_CONFIRMED, data, call=asked.call, comment=note)
                 _set(c, step, StepStatus.PENDING)
             case Decision.REJECT:
-                c.record(Kind.STEP_REJECTED, data, comment=note)
+                c.record(EventKind.STEP_REJECTED, data, comment=note)
                 c.end(RunStatus.REJECTED)
             case Decision.SKIP:
-                c.record(Kind.STEP_SKIPPED, data, comment=note, files=asked.left)
+                c.record(EventKind.STEP_SKIPPED, data, comment=note, files=asked.file_hashes)
                 _set(c, step, StepStatus.SKIPPED)
                 _skip_dependents(c, number)
             case Decision.DONE | Decision.RETRY:
-                c.record(Kind.STEP_SETTLED, data | {"decision": decision}, comment=note, files=asked.left)
+                c.record(EventKind.STEP_SETTLED, data | {"decision": decision}, comment=note, files=asked.file_hashes)
                 _set(c, step, StepStatus.SUCCEEDED if decision is Decision.DONE else StepStatus.PENDING)
         c.run.crashes = 0  # a person has looked, so the count starts again
         if c.run.status == RunStatus.WAITING and not c.run.is_paused:
@@ -142,5 +142,5 @@ def _set(c: Change, step: Step, status: StepStatus) -> None:
 def _skip_dependents(c: Change, number: int) -> None:
     later = c.run.steps.filter(status=StepStatus.PENDING, number__in=Graph(c.run.plan).after([number]))
     for each in later.order_by("number").values_list("number", flat=True):
-        c.record(Kind.STEP_SKIPPED, {"step": each, "because": number})
+        c.record(EventKind.STEP_SKIPPED, {"step": each, "because": number})
     later.update(status=StepStatus.SKIPPED, finished_at=c.now)

@@ -13,12 +13,12 @@ from runs.actions.change import Change, change, system_change
 from runs.audit.leaks import Leak
 from runs.audit.ledger import Actor, Ledger, new_content
 from runs.audit.proof import named_content
-from runs.audit.stand_ins import blank
+from runs.audit.redaction import blank
 from runs.audit.verify import verify_chain
 from runs.engine.plans.status import StepStatus
 from runs.engine.values import Json, JsonObject, dumps
 from runs.errors import Conflict
-from runs.models import Attempt, Chain, Content, Event, Kind, Run, Step
+from runs.models import Attempt, Chain, Content, Event, EventKind, Run, Step
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Removal:
         """A run with a step in doubt keeps its content, for the person who has to settle it."""
         in_doubt = Step.objects.filter(run=OuterRef("run"), status=StepStatus.UNKNOWN)
         last = Event.objects.filter(chain=OuterRef("pk"), seq=OuterRef("seq"))
-        is_done = last.filter(kind=Kind.CONTENT_REMOVED, body__contains='"reason":"age"')
+        is_done = last.filter(kind=EventKind.CONTENT_REMOVED, body__contains='"reason":"age"')
         old = Chain.objects.filter(run__status_since__lte=timezone.now() - timedelta(days=days))
         chains = old.filter(~Exists(in_doubt), ~Exists(is_done)).select_related("run").order_by("run")
         return cls([c for c in chains if c.run and _is_at_rest(c.run)], blank, {"reason": "age", "days": days})
@@ -74,7 +74,7 @@ def forget(actor: Actor, chain: Chain, removal: Removal, *, dry_run: bool = Fals
                 # The old salt goes too: with it, a guess at the value could be tested against the digest.
                 Content.objects.filter(pk=digest).update(salt=stand_in.salt, body=stand_in.body)
         if replaced and not dry_run:
-            ledger.record(Kind.CONTENT_REMOVED, removal.why | {"count": len(replaced), "stand_ins": replaced})
+            ledger.record(EventKind.CONTENT_REMOVED, removal.why | {"count": len(replaced), "stand_ins": replaced})
         return len(replaced)
 
 

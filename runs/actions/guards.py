@@ -4,7 +4,7 @@ from runs.engine.plans.status import StepStatus
 from runs.engine.text import repair, unix_lines
 from runs.errors import Conflict, Refusal, Stale, TooLarge
 from runs.models import Run, RunStatus, Version
-from runs.queries.seen import changes_since
+from runs.state.seen import changes_since
 
 MAX_TEXT = 20_000
 

@@ -13,7 +13,7 @@ from runs.actions.change import Change, change, writing
 from runs.actions.steps import recover
 from runs.audit.ledger import SYSTEM
 from runs.masking import mask
-from runs.models import Job, Kind, Progress, Queue, Run, RunStatus
+from runs.models import EventKind, Job, Progress, Queue, Run, RunStatus
 
 _PROGRESS_CHARACTERS = 50_000
 
@@ -94,7 +94,7 @@ def claim(run_id: int, *, to_plan: bool) -> Lease | None:
             return None
         if run.lease_until:
             run.crashes += 1
-            c.record(Kind.RUN_RECOVERED, {"crashes": run.crashes})
+            c.record(EventKind.RUN_RECOVERED, {"crashes": run.crashes})
             charge_lost(c)
             recover(c)
             run.progress.all().delete()

@@ -10,15 +10,15 @@ from django.utils import timezone
 from sesame.backends import ModelBackend
 from sesame.utils import get_token
 
-from runs.models import Chain, Event, Kind, User
+from runs.models import Chain, Event, EventKind, User
 
 # A restore counts, because the backup does not know which links have been used or ended since it was made.
-_ENDING_KINDS = (Kind.LINK_CREATED, Kind.USER_DISABLED, Kind.RECORD_RESTORED)
+_ENDING_KINDS = (EventKind.LINK_CREATED, EventKind.USER_DISABLED, EventKind.RECORD_RESTORED)
 
 
 def _scope(user: User) -> str:
     for event in Event.objects.filter(chain_id=Chain.SYSTEM, kind__in=_ENDING_KINDS).order_by("-seq"):
-        if event.kind == Kind.RECORD_RESTORED or event.fields["data"]["user"] == user.username:
+        if event.kind == EventKind.RECORD_RESTORED or event.fields["data"]["user"] == user.username:
             return event.hash
     return ""
 

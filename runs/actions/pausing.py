@@ -1,11 +1,11 @@
 """A pause that no person asked for."""
 
 from runs.actions.change import Change
-from runs.models import Kind, RunStatus
+from runs.models import EventKind, RunStatus
 
 
 def pause_for(c: Change, reason: str) -> None:
     """The worker that holds the run then lets it go, as after a person's pause."""
     if c.run.status == RunStatus.RUNNING and not c.run.is_paused:
         c.run.is_paused = True
-        c.record(Kind.RUN_PAUSED, error=reason)
+        c.record(EventKind.RUN_PAUSED, error=reason)

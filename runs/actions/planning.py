@@ -1,15 +1,15 @@
 """What the planner's worker writes."""
 
 from runs.actions.change import Change
-from runs.actions.versions import Draft, add_version, to_review
+from runs.actions.versions import CheckedPlan, add_version, to_review
 from runs.engine.plans.diff import diff_plans
-from runs.models import Kind, Origin, RunStatus
+from runs.models import EventKind, Origin, RunStatus
 
 
-def propose(c: Change, draft: Draft, planner: str) -> None:
+def propose(c: Change, draft: CheckedPlan, planner: str) -> None:
     previous = c.run.version
     if previous and not diff_plans(previous.plan, draft.plan):
-        c.record(Kind.PLAN_UNCHANGED, {"version": previous.number}, explanation=draft.plan.explanation)
+        c.record(EventKind.PLAN_UNCHANGED, {"version": previous.number}, explanation=draft.plan.explanation)
     else:
         add_version(c, draft, Origin.REVISION if previous else Origin.PLANNER, planner)
     to_review(c)
@@ -18,7 +18,7 @@ def propose(c: Change, draft: Draft, planner: str) -> None:
 def give_up(c: Change, error: str) -> None:
     """A failed revision leaves the plan that there was; a failed first plan leaves nothing to review."""
     if c.run.version:
-        c.record(Kind.REVISION_FAILED, {"version": c.run.version.number}, error=error)
+        c.record(EventKind.REVISION_FAILED, {"version": c.run.version.number}, error=error)
         to_review(c)
     else:
         fail_run(c, error)
@@ -26,4 +26,4 @@ def give_up(c: Change, error: str) -> None:
 
 def fail_run(c: Change, error: str) -> None:
     c.end(RunStatus.FAILED, error)
-    c.record(Kind.RUN_FAILED, error=c.run.error)
+    c.record(EventKind.RUN_FAILED, error=c.run.error)

@@ -13,7 +13,7 @@ from runs.access import standing_overrides
 from runs.engine.checks.plan import check_plan
 from runs.engine.toolkit.scope import Scope
 from runs.models import Approval, Run, RunStatus, Version
-from runs.queries.past import Past
+from runs.state.history import RunHistory
 
 _SECONDS_BETWEEN_LOOKS = 5
 _REST_FOR_EACH_SECOND_OF_WORK = 20
@@ -51,6 +51,6 @@ def _recount(runs: QuerySet[Run], scope: Scope) -> None:
 
 
 def _blocked_steps(run: Run, scope: Scope) -> int:
-    past = Past(run, scope.for_one_look())
+    past = RunHistory(run, scope.for_one_look())
     report, overridden = check_plan(run.plan, past.scope, past.history()), standing_overrides(run, scope.policy)
     return len({finding.step for finding in report.all if finding.blocks and finding not in overridden})

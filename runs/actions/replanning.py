@@ -5,16 +5,16 @@ from dataclasses import replace
 from runs import installation
 from runs.actions.change import Change
 from runs.actions.planning import fail_run
-from runs.actions.versions import Draft, add_version, set_running, to_review, withdraw_confirmations
-from runs.engine.checks.planned import Call
+from runs.actions.versions import CheckedPlan, add_version, set_running, to_review, withdraw_confirmations
+from runs.engine.checks.planned import PlannedCall
 from runs.engine.plans.diff import PlanDiff
 from runs.engine.plans.status import StepStatus
 from runs.engine.policy.schema import Effect
 from runs.engine.toolkit.scope import Scope
-from runs.models import Approval, Cause, Kind, Origin, Run, RunStatus, Version
-from runs.queries.events import latest
-from runs.queries.past import Past
-from runs.queries.usage import Spend
+from runs.models import Approval, Cause, EventKind, Origin, Run, RunStatus, Version
+from runs.state.events import latest
+from runs.state.history import RunHistory
+from runs.state.usage import Spend
 
 
 def failure_of(run: Run) -> Cause | None:
@@ -43,13 +43,13 @@ def after_failure(c: Change, cause: Cause) -> None:
         withdraw_confirmations(c)
         c.run.crashes = 0  # the planner answers only for its own
         c.move(RunStatus.PLANNING)
-        c.record(Kind.RUN_REPLANNING, {"trigger": cause.trigger, "steps": cause.steps}, error=cause.detail)
+        c.record(EventKind.RUN_REPLANNING, {"trigger": cause.trigger, "steps": cause.steps}, error=cause.detail)
         c.wake()
 
 
-def replan(c: Change, draft: Draft, cause: Cause, planner: str, told: str | None) -> None:
+def replan(c: Change, draft: CheckedPlan, cause: Cause, planner: str, told: str | None) -> None:
     """`planner` is empty where the model gave no plan, and the failed steps were only copied."""
-    began = latest(c.run, Kind.RUN_REPLANNING)
+    began = latest(c.run, EventKind.RUN_REPLANNING)
     spend = Spend.of(c.run.calls.filter(step=None, started_at__gte=began.at if began else c.now))
     finished = c.run.steps.filter(status__in=[StepStatus.SUCCEEDED, StepStatus.SKIPPED]).order_by("number")
     c.run.replans += 1
@@ -65,20 +65,24 @@ def replan(c: Change, draft: Draft, cause: Cause, planner: str, told: str | None
     to_review(c)
     scope = installation.scope()
     # The first version after a restore is for a person, who is warned that the run may have gone on since.
-    last = latest(c.run, Kind.RUN_REPLANNING, Kind.RUN_RESTORED)
-    is_restored = last is not None and last.kind == Kind.RUN_RESTORED
-    if planner not in ("", Version.OFFLINE) and not is_restored and _may_go_on(version, Past(c.run, scope), scope):
+    last = latest(c.run, EventKind.RUN_REPLANNING, EventKind.RUN_RESTORED)
+    is_restored = last is not None and last.kind == EventKind.RUN_RESTORED
+    if (
+        planner not in ("", Version.OFFLINE)
+        and not is_restored
+        and _may_go_on(version, RunHistory(c.run, scope), scope)
+    ):
         _approve_by_policy(c, version, scope)
 
 
-def _may_go_on(version: Version, past: Past, scope: Scope) -> bool:
+def _may_go_on(version: Version, past: RunHistory, scope: Scope) -> bool:
     finished = past.history().finished
     remaining = [step for step in version.plan.steps if step.id not in finished]
     diff = PlanDiff.model_validate(version.diff.value if version.diff else {})
     return (
         scope.policy.replans == "auto_if_read_only"
         and not any(scope.has_side_effect(step.tool) for step in remaining)
-        and not any(call.uses_network for call in Call.all_planned(remaining, scope))
+        and not any(call.uses_network for call in PlannedCall.all_planned(remaining, scope))
         # Giving up a change that was approved would end as a success that nobody agreed to.
         and not any(scope.has_side_effect(step.tool) for step in diff.steps if step.kind == "removed")
         and all(finding.effect in (Effect.WARN, Effect.CONFIRM) for finding in past.report.all)
@@ -91,18 +95,21 @@ def _approve_by_policy(c: Change, version: Version, scope: Scope) -> None:
     Approval.objects.create(version=version, policy_hash=policy.hash, findings=version.findings, created_at=c.now)
     data = {"version": version.number, "plan_hash": version.plan_hash, "policy_hash": policy.hash}
     c.record(
-        Kind.PLAN_APPROVED, data | {"by_policy": scope.policy.replans}, findings=version.findings, policy=policy.text
+        EventKind.PLAN_APPROVED,
+        data | {"by_policy": scope.policy.replans},
+        findings=version.findings,
+        policy=policy.text,
     )
     set_running(c, version)
 
 
 def back_to_review(c: Change, scope: Scope, cause: Cause) -> Version:
     """The same plan, as a new version that sees the files as they are now."""
-    past = Past(c.run, scope)
+    past = RunHistory(c.run, scope)
     history = past.history(for_next_version=True)
     reported = {change.path for change in cause.files}
     files = {path: scope.workspace.state(path) if path in reported else state for path, state in history.files.items()}
-    draft = Draft.of(c.run.plan.data(), past.scope, replace(history, files=files))
+    draft = CheckedPlan.of(c.run.plan.data(), past.scope, replace(history, files=files))
     if scope.policy_file.error:  # it allows no file, so none was looked at
         draft = replace(draft, files=past.baseline)
     version = add_version(c, draft, Origin.DRIFT, cause=cause, data={"trigger": cause.trigger})

@@ -12,13 +12,13 @@ from runs.actions.leases import release
 from runs.actions.steps import Outcome, finish
 from runs.actions.versions import to_review
 from runs.audit.ledger import SYSTEM, timestamp
-from runs.engine.checks.planned import Call
+from runs.engine.checks.planned import PlannedCall
 from runs.engine.plans import schema
 from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
 from runs.errors import Conflict
-from runs.models import Attempt, Kind, Run, RunStatus, Shown, Step
+from runs.models import Attempt, EventKind, ResolvedCall, Run, RunStatus, Step
 from runs.models.runs import LIVE
 
 _UNFINISHED = (StepStatus.PENDING, StepStatus.WAITING, StepStatus.RUNNING)
@@ -32,11 +32,11 @@ def take_back(made_at: datetime, next_run: int) -> list[Run]:
     # Nothing can be added to a chain whose head is forged, so its run cannot start either.
     for run_id in list(live.values_list("pk", flat=True)):
         with suppress(Conflict), change(run_id, SYSTEM) as c:
-            c.record(Kind.RUN_RESTORED, data)
+            c.record(EventKind.RUN_RESTORED, data)
             _halt(c)
             runs.append(c.run)
     with suppress(Conflict), system_change(SYSTEM) as ledger:
-        ledger.record(Kind.RECORD_RESTORED, data | {"runs": [run.pk for run in runs], "next_run": next_run})
+        ledger.record(EventKind.RECORD_RESTORED, data | {"runs": [run.pk for run in runs], "next_run": next_run})
     return runs
 
 
@@ -75,8 +75,8 @@ def _supposed_attempt(c: Change, row: Step, step: schema.Step, scope: Scope) -> 
     if last and row.status == StepStatus.WAITING:
         shown = last.shown
     else:
-        targets = Call.planned(step, scope).files(Access.WRITE) if step.tool in scope.catalog else []
-        shown = Shown(args=step.args, files={path: scope.workspace.state(path) for path in targets})
+        targets = PlannedCall.planned(step, scope).files(Access.WRITE) if step.tool in scope.catalog else []
+        shown = ResolvedCall(args=step.args, files={path: scope.workspace.state(path) for path in targets})
     return Attempt.objects.create(
         step=row,
         number=last.number + 1 if last else 1,

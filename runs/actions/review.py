@@ -5,17 +5,17 @@ from runs.access import Right, already_approved, own_work, require, standing_app
 from runs.actions.change import Change, change
 from runs.actions.guards import editable, typed_text, under_review
 from runs.actions.replanning import back_to_review
-from runs.actions.versions import Draft, add_version, set_running, to_review
+from runs.actions.versions import CheckedPlan, add_version, set_running, to_review
 from runs.audit.ledger import SYSTEM, Person, new_content
 from runs.engine.checks.findings import Finding
 from runs.engine.plans.diff import PlanDiff
 from runs.engine.policy.schema import Effect
 from runs.engine.values import Json
 from runs.errors import Blocked, Conflict, Forbidden, Stale
-from runs.models import Approval, Cause, Content, Kind, Origin, Run, RunStatus, Version
-from runs.queries.past import Past
-from runs.queries.runs import RunState, get_run
-from runs.queries.shown_diffs import diffs_under_review
+from runs.models import Approval, Cause, Content, EventKind, Origin, Run, RunStatus, Version
+from runs.state.history import RunHistory
+from runs.state.run_state import RunState, get_run
+from runs.state.shown_diffs import diffs_under_review
 
 
 def edit_plan(person: Person, run_id: int, number: int, plan: Json) -> int:
@@ -24,13 +24,13 @@ def edit_plan(person: Person, run_id: int, number: int, plan: Json) -> int:
     scope = installation.scope().for_run(execute=run.execute)
     require(person.user, Right.EDIT, run)
     editable(run, number, "saved")
-    history = Past(run, scope).history(for_next_version=True)
-    draft = Draft.of(plan, scope, history)
+    history = RunHistory(run, scope).history(for_next_version=True)
+    draft = CheckedPlan.of(plan, scope, history)
     with change(run_id, person) as c:
         if editable(c.run, number, "saved").plan_hash == draft.plan.hash:
             return number
-        if c.run.is_paused and (now := Past(c.run, scope).history(for_next_version=True)) != history:
-            draft = Draft.of(plan, scope, now)  # someone has decided a step meanwhile
+        if c.run.is_paused and (now := RunHistory(c.run, scope).history(for_next_version=True)) != history:
+            draft = CheckedPlan.of(plan, scope, now)  # someone has decided a step meanwhile
         add_version(c, draft, Origin.HUMAN)
         if c.run.is_paused:
             to_review(c)
@@ -47,7 +47,7 @@ def approve(person: Person, run_id: int, number: int, comment: str = "", overrid
         scope = installation.scope()
         if reason := own_work(person.user, c.run, scope.policy):
             raise Forbidden("self_approval", reason)
-        past = Past(c.run, scope.for_one_look())
+        past = RunHistory(c.run, scope.for_one_look())
         override = typed_text(override or "", "reason")
         overridden = _to_override(person, c.run, past, override)
         # A policy that has changed since the person approved may need their override now.
@@ -73,7 +73,13 @@ def _diffs_to_record(person: Person, run_id: int, number: int) -> Content | None
 
 
 def _add_approval(
-    c: Change, version: Version, past: Past, overridden: list[Finding], comment: str, reason: str, diffs: Content | None
+    c: Change,
+    version: Version,
+    past: RunHistory,
+    overridden: list[Finding],
+    comment: str,
+    reason: str,
+    diffs: Content | None,
 ) -> None:
     scope = past.scope
     findings = c.keep([finding.model_dump() for finding in past.report.findings])
@@ -88,7 +94,7 @@ def _add_approval(
         Version.objects.filter(pk=version.pk).update(blocked=0)
     approvers = [approval.by for approval in standing_approvals(c.run, scope.policy)]
     c.record(
-        Kind.PLAN_APPROVED,
+        EventKind.PLAN_APPROVED,
         {
             "version": version.number,
             "plan_hash": version.plan_hash,
@@ -109,7 +115,7 @@ def _add_approval(
         set_running(c, version)
 
 
-def _to_override(person: Person, run: Run, past: Past, reason: str) -> list[Finding]:
+def _to_override(person: Person, run: Run, past: RunHistory, reason: str) -> list[Finding]:
     """What this approval adds to the overrides that the version already has."""
     report = past.report
     if reason:
@@ -128,14 +134,16 @@ def reject(person: Person, run_id: int, number: int, comment: str = "") -> None:
         require(person.user, Right.DECIDE, c.run)
         under_review(c.run, number, "rejected")
         c.end(RunStatus.REJECTED)
-        c.record(Kind.PLAN_REJECTED, {"version": number}, comment=typed_text(comment, "comment") or None)
+        c.record(EventKind.PLAN_REJECTED, {"version": number}, comment=typed_text(comment, "comment") or None)
 
 
 def revise(person: Person, run_id: int, number: int, comment: str) -> None:
     with change(run_id, person) as c:
         require(person.user, Right.DECIDE, c.run)
         under_review(c.run, number, "revised")
-        c.record(Kind.REVISION_REQUESTED, {"version": number}, comment=typed_text(comment, "comment", required=True))
+        c.record(
+            EventKind.REVISION_REQUESTED, {"version": number}, comment=typed_text(comment, "comment", required=True)
+        )
         c.move(RunStatus.PLANNING)
         c.wake()
 
@@ -144,4 +152,4 @@ def expire(run_id: int) -> None:
     with change(run_id, SYSTEM) as c:
         if c.run.status == RunStatus.REVIEW and c.run.expires_at and c.run.expires_at <= c.now:
             c.end(RunStatus.EXPIRED)
-            c.record(Kind.RUN_EXPIRED)
+            c.record(EventKind.RUN_EXPIRED)

@@ -8,8 +8,8 @@ from runs.audit.ledger import Person
 from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.thoughts import Action, Steer, ThoughtStatus
 from runs.errors import Conflict, NotFound, Refusal
-from runs.models import Kind, RunStatus
-from runs.queries.searches import STEERING, Search, inside_steps, may_accept, searches_of
+from runs.models import EventKind, RunStatus
+from runs.state.searches import STEERING, RecordedSearch, inside_steps, may_accept, searches_of
 
 _OUT = (ThoughtStatus.CUT, ThoughtStatus.PRUNED)
 
@@ -31,7 +31,7 @@ def steer(person: Person, run_id: int, number: int, thought: int, action: Action
     """The search takes it up when it has judged the level that it is on."""
     with change(run_id, person) as c:
         _require_search(c, person, number, StepStatus.RUNNING)
-        search = searches_of(c.run).get(number, Search())
+        search = searches_of(c.run).get(number, RecordedSearch())
         shown = {each.id: each for each in search.as_shown()}
         if thought not in shown:
             raise NotFound("not_found", f"The search of step {number} has no thought {thought}.")
@@ -45,9 +45,9 @@ def steer(person: Person, run_id: int, number: int, thought: int, action: Action
         if action is Action.ACCEPT and not may_accept(c.run, number, shown[thought]):
             raise Conflict("wrong_state", f"Thought {thought} is not an answer that the checker has confirmed.")
         added = typed_text(text, "thought", required=True) if action is Action.ADD else None
-        c.record(Kind.THOUGHT_STEERED, {"step": number, "thought": thought, "action": action}, text=added)
+        c.record(EventKind.THOUGHT_STEERED, {"step": number, "thought": thought, "action": action}, text=added)
         if action is Action.ACCEPT and search.is_held:
-            c.record(Kind.SEARCH_RELEASED, {"step": number})
+            c.record(EventKind.SEARCH_RELEASED, {"step": number})
             c.wake()
 
 
@@ -55,29 +55,29 @@ def hold(person: Person, run_id: int, number: int, *, held: bool | None = None, 
     """Either can be set before the search has started, since one with no model is over at once."""
     with change(run_id, person) as c:
         _require_search(c, person, number, StepStatus.PENDING, StepStatus.WAITING, StepStatus.RUNNING)
-        search = Search.of(inside_steps(c.run, *STEERING)[number])
+        search = RecordedSearch.of(inside_steps(c.run, *STEERING)[number])
         if each_level not in (None, search.holds_each_level):
-            c.record(Kind.SEARCH_STEPPING, {"step": number, "each_level": each_level})
+            c.record(EventKind.SEARCH_STEPPING, {"step": number, "each_level": each_level})
         if held not in (None, search.is_held):
-            c.record(Kind.SEARCH_HELD if held else Kind.SEARCH_RELEASED, {"step": number})
+            c.record(EventKind.SEARCH_HELD if held else EventKind.SEARCH_RELEASED, {"step": number})
             if not held and c.run.status == RunStatus.RUNNING:
                 c.wake()
 
 
 def take_up(c: Change, number: int, point: int, *, level_end: bool, is_replay: bool) -> list[Steer] | None:
     """For the worker: the steering that belongs to this point, or None while the search is held."""
-    search = Search.of(inside_steps(c.run, *STEERING)[number])
+    search = RecordedSearch.of(inside_steps(c.run, *STEERING)[number])
     # A replay must be told what the first pass was told, or it would make other calls and pay again.
     if is_replay or any(earlier >= point for earlier in search.taken) or any(later > point for later in search.held_at):
         return search.taken.get(point, [])
     is_decided = any(steer.action is Action.ACCEPT for steer in search.waiting)
     if level_end and search.holds_each_level and not is_decided and point not in search.held_at:
-        c.record(Kind.SEARCH_HELD, {"step": number, "point": point})
+        c.record(EventKind.SEARCH_HELD, {"step": number, "point": point})
         return None
     if search.is_held:
         return None
     if search.waiting:
-        c.record(Kind.SEARCH_STEERED, {"step": number, "point": point, "count": len(search.waiting)})
+        c.record(EventKind.SEARCH_STEERED, {"step": number, "point": point, "count": len(search.waiting)})
     return search.waiting
 
 
@@ -87,6 +87,6 @@ def try_judge(person: Person, run_id: int, version: int, number: int) -> None:
         _require_search(c, person, number, StepStatus.PENDING)
         if not under_review(c.run, version, "tested").plan.by_id[number].args.get("examples"):
             raise Refusal("no_examples", f"Step {number} has no `examples`. Give it some good and some bad ones.")
-        c.record(Kind.JUDGE_REQUESTED, {"step": number, "version": version})
+        c.record(EventKind.JUDGE_REQUESTED, {"step": number, "version": version})
         c.move(RunStatus.PLANNING)
         c.wake()

@@ -12,16 +12,16 @@ from runs.actions.replanning import after_failure, back_to_review, failure_of
 from runs.engine.plans.status import StepStatus
 from runs.engine.schedule import Outlook
 from runs.engine.values import Json, JsonObject
-from runs.models import Attempt, Kind, RunStatus, Shown, Step
-from runs.queries.past import Past
+from runs.models import Attempt, EventKind, ResolvedCall, RunStatus, Step
+from runs.state.history import RunHistory
 
 MAX_CRASHES = 3
 _KINDS = {
-    StepStatus.SUCCEEDED: Kind.STEP_SUCCEEDED,
-    StepStatus.FAILED: Kind.STEP_FAILED,
-    StepStatus.UNKNOWN: Kind.STEP_UNKNOWN,
-    StepStatus.PENDING: Kind.STEP_INTERRUPTED,
-    StepStatus.CANCELLED: Kind.STEP_CANCELLED,
+    StepStatus.SUCCEEDED: EventKind.STEP_SUCCEEDED,
+    StepStatus.FAILED: EventKind.STEP_FAILED,
+    StepStatus.UNKNOWN: EventKind.STEP_UNKNOWN,
+    StepStatus.PENDING: EventKind.STEP_INTERRUPTED,
+    StepStatus.CANCELLED: EventKind.STEP_CANCELLED,
 }
 
 
@@ -35,7 +35,7 @@ class Outcome:
     has_output: bool = False
     is_cut: bool = False
     is_verbatim: bool = False  # the output holds text such as `[secret]` that is its own, and hides nothing
-    files: Mapping[str, str] = field(default_factory=dict)  # see Attempt.left
+    files: Mapping[str, str] = field(default_factory=dict)  # see Attempt.file_hashes
     at: datetime = field(default_factory=timezone.now)
 
 
@@ -49,7 +49,7 @@ class Intent:
 
     version: int
     tool: str
-    shown: Shown
+    shown: ResolvedCall
     side_effect: bool
 
 
@@ -71,7 +71,7 @@ def ask_person(c: Change, step: Step, intent: Intent) -> None:
     attempt.save()
     step.status, step.attempt = StepStatus.WAITING, attempt
     step.save(update_fields=["status", "attempt"])
-    c.record(Kind.STEP_WAITING, _named(step) | {"tool": intent.tool}, call=attempt.call)
+    c.record(EventKind.STEP_WAITING, _named(step) | {"tool": intent.tool}, call=attempt.call)
 
 
 def start(c: Change, step: Step, intent: Intent) -> None:
@@ -88,7 +88,9 @@ def start(c: Change, step: Step, intent: Intent) -> None:
     step.status, step.attempt, step.error = StepStatus.RUNNING, attempt, None
     step.save(update_fields=["status", "attempt", "error"])
     c.record(
-        Kind.STEP_STARTED, _named(step) | {"tool": intent.tool, "side_effect": intent.side_effect}, call=attempt.call
+        EventKind.STEP_STARTED,
+        _named(step) | {"tool": intent.tool, "side_effect": intent.side_effect},
+        call=attempt.call,
     )
 
 
@@ -105,9 +107,9 @@ def finish(c: Change, step: Step, outcome: Outcome) -> None:
     step.save(update_fields=["status", "retries", "output", "output_is_cut", "error", "finished_at", "sleeps_until"])
     left = c.keep(dict(outcome.files)) if outcome.files else None
     if step.attempt and left:
-        step.attempt.left = left
-        step.attempt.save(update_fields=["left"])
-    kind = Kind.STEP_RETRYING if is_retry else _KINDS[status]
+        step.attempt.file_hashes = left
+        step.attempt.save(update_fields=["file_hashes"])
+    kind = EventKind.STEP_RETRYING if is_retry else _KINDS[status]
     data = _named(step) | ({"verbatim": True} if outcome.is_verbatim else {})
     c.record(kind, data, output=step.output, error=step.error, files=left)
     if status is StepStatus.SUCCEEDED:
@@ -116,7 +118,9 @@ def finish(c: Change, step: Step, outcome: Outcome) -> None:
 
 def record_late(c: Change, step: Step, outcome: Outcome) -> None:
     """A side effect ended after its worker had lost the run. It informs the person who settles it, no more."""
-    c.record(Kind.STEP_LATE, _named(step) | {"outcome": outcome.status}, output=outcome.output, error=outcome.error)
+    c.record(
+        EventKind.STEP_LATE, _named(step) | {"outcome": outcome.status}, output=outcome.output, error=outcome.error
+    )
 
 
 def recover(c: Change) -> None:
@@ -133,7 +137,7 @@ def recover(c: Change) -> None:
         c.run.is_paused = True
         c.move(RunStatus.WAITING)
         reason = f"Its worker died {c.run.crashes} times in a row with no progress. The server's log may say why."
-        c.record(Kind.RUN_PAUSED, error=reason)
+        c.record(EventKind.RUN_PAUSED, error=reason)
 
 
 def conclude(c: Change, outlook: Outlook) -> None:
@@ -141,14 +145,14 @@ def conclude(c: Change, outlook: Outlook) -> None:
     scope = installation.scope()
     if outlook is Outlook.DONE:
         c.end(RunStatus.SUCCEEDED)
-        c.record(Kind.RUN_SUCCEEDED)
+        c.record(EventKind.RUN_SUCCEEDED)
     elif outlook is Outlook.NEEDS_PERSON or c.run.is_paused:
         c.move(RunStatus.WAITING)
-        c.record(Kind.RUN_WAITING)
+        c.record(EventKind.RUN_WAITING)
     elif outlook is Outlook.FAILED and (failure := failure_of(c.run)):
         after_failure(c, failure)
     # Judged again: the last step may have been what changed the file, or the last side effect.
-    elif staleness := Past(c.run, scope).staleness():
+    elif staleness := RunHistory(c.run, scope).staleness():
         back_to_review(c, scope, staleness)
     else:
         c.wake()

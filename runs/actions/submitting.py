@@ -6,12 +6,12 @@ from runs import installation
 from runs.access import Right, require
 from runs.actions.change import Change, writing
 from runs.actions.guards import typed_text
-from runs.actions.versions import Draft, add_version, to_review
+from runs.actions.versions import CheckedPlan, add_version, to_review
 from runs.audit.ledger import Person, new_content
 from runs.engine.planners.modes import Mode, exploring
 from runs.engine.values import Json, dumps
 from runs.errors import Conflict
-from runs.models import Chain, Kind, Origin, Run, RunStatus, User
+from runs.models import Chain, EventKind, Origin, Run, RunStatus, User
 
 
 def submit(
@@ -30,7 +30,7 @@ def submit(
     content = new_content(task)
     if plan is None and mode is Mode.EXPLORE:
         plan = exploring(task)
-    draft = None if plan is None else Draft.of(plan, installation.scope().for_run(execute=execute))
+    draft = None if plan is None else CheckedPlan.of(plan, installation.scope().for_run(execute=execute))
     digest = hashlib.sha256(key.encode(errors="replace")).hexdigest() if key else None
     with writing():
         if digest and (earlier := _earlier_run(person.user, digest)):
@@ -50,7 +50,7 @@ def submit(
         run.save()
         change = Change(run, Chain.objects.create(name=f"run-{run.pk}", run=run), person)
         copied = {"copy_of": copy_of} if copy_of else {}
-        change.record(Kind.RUN_SUBMITTED, {"execute": execute, "mode": mode} | copied, task=content)
+        change.record(EventKind.RUN_SUBMITTED, {"execute": execute, "mode": mode} | copied, task=content)
         if draft:
             add_version(change, draft, Origin.HUMAN)
             to_review(change)

@@ -5,7 +5,7 @@ import secrets
 from runs.actions.users import managing, require_enabled
 from runs.audit.ledger import Actor
 from runs.errors import NotFound, Refusal
-from runs.models import Kind, Token, User
+from runs.models import EventKind, Token, User
 
 MAX_LABEL = 80
 
@@ -19,7 +19,7 @@ def create_token(actor: Actor, user: User, label: str = "") -> str:
             raise Refusal("label_too_long", f"The label has {len(label):,} characters; the limit is {MAX_LABEL}.")
         kept = ledger.keep(label) if label else None
         token = Token.objects.create(user=user, digest=Token.digest_of(secret), label=kept, created_at=ledger.now)
-        ledger.record(Kind.TOKEN_CREATED, {"user": user.username, "token": token.pk}, label=kept)
+        ledger.record(EventKind.TOKEN_CREATED, {"user": user.username, "token": token.pk}, label=kept)
     return secret
 
 
@@ -28,5 +28,5 @@ def revoke_token(actor: Actor, user: User, token_id: int) -> None:
         token = user.tokens.filter(pk=token_id).first()
         if token is None:
             raise NotFound("not_found", f"{user.username} has no token {token_id}. It may have been revoked already.")
-        ledger.record(Kind.TOKEN_REVOKED, {"user": user.username, "token": token_id}, label=token.label)
+        ledger.record(EventKind.TOKEN_REVOKED, {"user": user.username, "token": token_id}, label=token.label)
         token.delete()

@@ -17,7 +17,7 @@ from runs.audit import keys
 from runs.audit.ledger import SYSTEM, Actor, Ledger
 from runs.engine.text import repair
 from runs.errors import Conflict, Refusal
-from runs.models import Kind, Role, User
+from runs.models import EventKind, Role, User
 
 
 @contextmanager
@@ -43,7 +43,7 @@ def require_enabled(user: User) -> None:
 
 def open_record() -> None:
     with system_change(SYSTEM) as ledger:
-        ledger.record(Kind.RECORD_OPENED, {"public_key": keys.public_key().public_bytes_raw().hex()})
+        ledger.record(EventKind.RECORD_OPENED, {"public_key": keys.public_key().public_bytes_raw().hex()})
 
 
 def find_user(name: str) -> User | None:
@@ -73,7 +73,7 @@ def add_user(actor: Actor, name: str, role: Role) -> User:
                 "Choose another name.",
             )
         user.save()
-        ledger.record(Kind.USER_CREATED, {"user": user.username, "role": role})
+        ledger.record(EventKind.USER_CREATED, {"user": user.username, "role": role})
         return user
 
 
@@ -87,7 +87,7 @@ def set_role(actor: Actor, user: User, role: Role) -> None:
         if user.role == role:
             return
         _refuse_own(actor, user, "change your own role")
-        ledger.record(Kind.ROLE_CHANGED, {"user": user.username, "role": role, "before": user.role})
+        ledger.record(EventKind.ROLE_CHANGED, {"user": user.username, "role": role, "before": user.role})
         user.role = role
         user.save(update_fields=["role"])
 
@@ -98,7 +98,7 @@ def set_enabled(actor: Actor, user: User, *, enabled: bool) -> None:
         if user.is_active == enabled:
             return
         _refuse_own(actor, user, "disable yourself")
-        ledger.record(Kind.USER_ENABLED if enabled else Kind.USER_DISABLED, {"user": user.username})
+        ledger.record(EventKind.USER_ENABLED if enabled else EventKind.USER_DISABLED, {"user": user.username})
         user.is_active = enabled
         user.save(update_fields=["is_active"])
         # Left in place, their sessions would come back to life when they are enabled.
@@ -134,7 +134,7 @@ def set_password(actor: Actor, user: User, password: str) -> None:
     user.set_password(password)
     with system_change(actor) as ledger:
         user.save(update_fields=["password"])
-        ledger.record(Kind.PASSWORD_SET, {"user": user.username})
+        ledger.record(EventKind.PASSWORD_SET, {"user": user.username})
 
 
 def first_admin() -> User | None:
@@ -152,5 +152,5 @@ def sign_in_path(user: User, actor: Actor = SYSTEM) -> str:
     with managing(actor) as ledger:
         user.refresh_from_db()
         require_enabled(user)
-        ledger.record(Kind.LINK_CREATED, {"user": user.username})
+        ledger.record(EventKind.LINK_CREATED, {"user": user.username})
     return f"{reverse('sign_in_link')}?token={links.token_for(user)}"

@@ -8,7 +8,7 @@ from runs import errors, installation, masking
 from runs.actions.change import Change
 from runs.engine.checks.findings import Finding
 from runs.engine.checks.plan import check_plan
-from runs.engine.checks.planned import Call
+from runs.engine.checks.planned import PlannedCall
 from runs.engine.checks.tools import fingerprints
 from runs.engine.marks import WITHHELD
 from runs.engine.plans import unreadable
@@ -20,13 +20,17 @@ from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
 from runs.engine.values import Json, JsonObject, storable
-from runs.models import Cause, Kind, Origin, RunStatus, Step, Version
+from runs.models import Cause, EventKind, Origin, RunStatus, Step, Version
 
-_KINDS = {Origin.HUMAN: Kind.PLAN_EDITED, Origin.REPLAN: Kind.PLAN_REPLANNED, Origin.DRIFT: Kind.PLAN_DRIFTED}
+_KINDS = {
+    Origin.HUMAN: EventKind.PLAN_EDITED,
+    Origin.REPLAN: EventKind.PLAN_REPLANNED,
+    Origin.DRIFT: EventKind.PLAN_DRIFTED,
+}
 
 
 @dataclass(frozen=True)
-class Draft:
+class CheckedPlan:
     """A plan that is read and checked. That touches the disk, so it is best done before the run is locked."""
 
     plan: Plan
@@ -34,7 +38,7 @@ class Draft:
     files: dict[str, str]
 
     @classmethod
-    def of(cls, source: Json, scope: Scope, history: History | None = None) -> "Draft":
+    def of(cls, source: Json, scope: Scope, history: History | None = None) -> "CheckedPlan":
         try:
             # Masked first, so that the hash is that of the plan which is stored.
             plan = read_plan(source)
@@ -47,7 +51,7 @@ class Draft:
         history, scope = history or History(), scope.for_one_look()
         if contradiction := history.contradiction(plan):
             raise errors.Conflict("locked_step", contradiction)
-        calls = Call.all_planned(plan.steps, scope)
+        calls = PlannedCall.all_planned(plan.steps, scope)
         paths = {path for call in calls for path in call.files(Access.READ, Access.WRITE)}
         # What a finished step read keeps its old fingerprint, or a new version would hide that it has changed.
         files = {path: scope.workspace.state(path) for path in sorted(paths)} | dict(history.files)
@@ -56,7 +60,7 @@ class Draft:
 
 def add_version(
     c: Change,
-    draft: Draft,
+    draft: CheckedPlan,
     origin: Origin,
     planner: str = "",
     cause: Cause | None = None,
@@ -85,7 +89,7 @@ def add_version(
     run.version = version
     named = {"version": version.number, "origin": origin, "planner": planner or None, "plan_hash": version.plan_hash}
     c.record(
-        _KINDS.get(origin, Kind.PLAN_PROPOSED) if previous else Kind.PLAN_PROPOSED,
+        _KINDS.get(origin, EventKind.PLAN_PROPOSED) if previous else EventKind.PLAN_PROPOSED,
         named | (data or {}),
         plan=version.source,
         findings=version.findings,
@@ -112,7 +116,7 @@ def withdraw_confirmations(c: Change) -> None:
             step.attempt.is_withdrawn, step.status = True, StepStatus.PENDING
             step.attempt.save(update_fields=["is_withdrawn"])
             step.save(update_fields=["status"])
-            c.record(Kind.STEP_WITHDRAWN, {"step": step.number, "attempt": step.attempt.number})
+            c.record(EventKind.STEP_WITHDRAWN, {"step": step.number, "attempt": step.attempt.number})
 
 
 def to_review(c: Change) -> None:
@@ -126,12 +130,12 @@ def set_running(c: Change, version: Version) -> None:
     approved = {"version": version.number, "plan_hash": version.plan_hash}
     if not c.run.execute:
         c.end(RunStatus.APPROVED)
-        c.record(Kind.RUN_APPROVED, approved)
+        c.record(EventKind.RUN_APPROVED, approved)
         return
     _line_up(c, version.plan)
     c.move(RunStatus.RUNNING)
     c.run.is_over_budget, c.run.crashes = False, 0
-    c.record(Kind.RUN_STARTED, approved, tools=fingerprints(version.plan.steps, installation.scope()) or None)
+    c.record(EventKind.RUN_STARTED, approved, tools=fingerprints(version.plan.steps, installation.scope()) or None)
     c.wake()
 
 

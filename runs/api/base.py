@@ -23,7 +23,7 @@ from runs.engine.text import NotText, decode, repair
 from runs.engine.values import Json, place
 from runs.errors import Blocked, Refusal, Stale, TooLarge
 from runs.models import Token, User
-from runs.queries.notices import Notification
+from runs.notifications.text import Notification
 
 
 class ApiRequest(HttpRequest):

@@ -5,8 +5,8 @@ from ninja import Status
 from runs.actions.comments import comment_on
 from runs.api.base import ApiRequest, api
 from runs.api.schemas import Comment, EventOut, Problem
-from runs.queries.events import entries, events_of
-from runs.queries.runs import get_run
+from runs.state.events import entries, events_of
+from runs.state.run_state import get_run
 
 
 @api.post(

@@ -8,7 +8,7 @@ from runs.api.schemas import Problem
 from runs.audit.exports import MEDIA_TYPE, download
 from runs.downloads import Download
 from runs.models import Chain
-from runs.queries.runs import get_run
+from runs.state.run_state import get_run
 
 _EXPORT: dict[str, Any] = {
     "tags": ["Record"],

@@ -28,7 +28,7 @@ class Field:
 
 
 @dataclass(frozen=True)
-class Call:
+class Operation:
     id: str
     method: str
     path: str
@@ -82,14 +82,14 @@ class _Reader:
         self._components, self._origin = components, origin
         self._linked: list[str] = []
 
-    def call(self, method: str, path: str, call: JsonObject) -> Call:
+    def call(self, method: str, path: str, call: JsonObject) -> Operation:
         body = self._resolved(_body(call))
         parameters = [
             self._field(each["name"], each["schema"], _PLACES[each["in"]], is_required=each["required"])
             for each in call["parameters"]
         ]
         answers = {int(status): answer for status, answer in call["responses"].items()}
-        return Call(
+        return Operation(
             id=call["operationId"],
             method=method,
             path=path,

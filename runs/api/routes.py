@@ -23,10 +23,10 @@ from runs.api.schemas import (
     Verdict,
 )
 from runs.errors import NotFound
-from runs.queries.events import entries, events_of
-from runs.queries.lists import find_runs
-from runs.queries.runs import RunState, get_run
-from runs.queries.searches import Search, searches_of
+from runs.state.events import entries, events_of
+from runs.state.run_state import RunState, get_run
+from runs.state.searches import RecordedSearch, searches_of
+from runs.web.presenters.lists import find_runs
 
 _Answers = dict[int | frozenset[int], type[BaseModel]]
 _PROBLEMS: _Answers = {frozenset({401, 403, 404, 409, 413, 422, 507}): Problem}
@@ -139,7 +139,7 @@ def list_thoughts(request: ApiRequest, run_id: int, step: int) -> ThoughtList:
     searches = searches_of(run)
     if step not in searches and step not in run.plan.by_id:
         raise NotFound("not_found", f"Run {run_id} has no step {step}.")
-    search = searches.get(step, Search())
+    search = searches.get(step, RecordedSearch())
     return ThoughtList(items=search.as_shown(), held=search.is_held, each_level=search.holds_each_level)
 
 

@@ -15,8 +15,8 @@ from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.thoughts import Action, Thought
 from runs.engine.values import Json, JsonObject
 from runs.models import RunStatus
-from runs.queries.runs import RunState, value_of
-from runs.queries.usage import Spend
+from runs.state.run_state import RunState, value_of
+from runs.state.usage import Spend
 
 Moment = Annotated[
     datetime, PlainSerializer(timestamp, return_type=str), WithJsonSchema({"type": "string", "format": "date-time"})

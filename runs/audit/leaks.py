@@ -4,7 +4,7 @@ import json
 import re
 from urllib.parse import quote, quote_plus
 
-from runs.audit.stand_ins import ANYTHING, MARK, SHAPES, own_words
+from runs.audit.redaction import ANYTHING, MARK, SHAPES, own_words
 from runs.engine.values import Json, dumps
 from runs.errors import Refusal
 

@@ -14,7 +14,7 @@ from runs.audit.proof import SALT_LENGTH
 from runs.engine.values import Json, JsonObject, dumps, storable
 from runs.errors import Conflict
 from runs.masking import mask
-from runs.models import Chain, Content, Event, Kind, User
+from runs.models import Chain, Content, Event, EventKind, User
 
 FORMAT = 1
 _Head = tuple[Ed25519PublicKey, str, int, str, str]
@@ -83,7 +83,7 @@ class Ledger:
         return content
 
     def record(
-        self, kind: Kind, data: JsonObject | None = None, restricted: JsonObject | None = None, /, **content: Json
+        self, kind: EventKind, data: JsonObject | None = None, restricted: JsonObject | None = None, /, **content: Json
     ) -> None:
         """`data` stays in the chain for ever, so free text goes in `content`. None there is left out.
 

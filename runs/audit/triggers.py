@@ -2,7 +2,7 @@
 
 from django.db import connection, transaction
 
-from runs.audit import inverted
+from runs.audit.search import inverted
 
 _REFUSE = "BEGIN SELECT RAISE(ABORT, 'events cannot be changed'); END"
 _SQLITE = [

@@ -8,7 +8,7 @@ from django.db.models import Exists, OuterRef, QuerySet
 from runs.audit import keys
 from runs.audit.ledger import event_hash, timestamp
 from runs.audit.proof import Break, Head, Link, Proof, beyond, content_hash, short_of
-from runs.models import Chain, Event, Kind, Run
+from runs.models import Chain, Event, EventKind, Run
 
 
 def head_of(chain: Chain) -> Head:
@@ -22,7 +22,7 @@ def strays(chain: Chain) -> QuerySet[Event]:
 
 def after_removal(chain: Chain) -> Chain | None:
     """The chain as it is now, if content was removed since it was loaded. Only the newer head explains that."""
-    if not chain.events.filter(seq__gt=chain.seq, kind=Kind.CONTENT_REMOVED).exists():
+    if not chain.events.filter(seq__gt=chain.seq, kind=EventKind.CONTENT_REMOVED).exists():
         return None
     return Chain.objects.filter(pk=chain.pk, seq__gt=chain.seq).first()
 

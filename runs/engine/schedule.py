@@ -16,7 +16,7 @@ class Outlook(Enum):
     DONE = auto()
 
 
-class Schedule:
+class Scheduler:
     """Kept up to date step by step, so that a long plan costs no more for each step than a short one."""
 
     def __init__(self, plan: Plan, statuses: Mapping[int, StepStatus]) -> None:

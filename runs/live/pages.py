@@ -12,14 +12,14 @@ from runs.engine.policy.schema import Policy
 from runs.live.parts import Part, reusing
 from runs.live.run_list import PARAMETERS, run_list
 from runs.models import RunStatus, User
-from runs.queries import lists, results, summaries, versions
-from runs.queries.cards import cards
-from runs.queries.drawing import draw
-from runs.queries.events import entries, events_of
-from runs.queries.runs import RunState, get_run
-from runs.queries.sentences import CONTENT_IN_SENTENCES, remark, sentence
-from runs.queries.story import story
-from runs.queries.timing import time_chart
+from runs.state.events import entries, events_of
+from runs.state.run_state import RunState, get_run
+from runs.state.sentences import CONTENT_IN_SENTENCES, remark, sentence
+from runs.web.presenters import lists, results, summaries, versions
+from runs.web.presenters.cards import cards
+from runs.web.presenters.drawing import draw
+from runs.web.presenters.story import story
+from runs.web.presenters.timing import time_chart
 
 Tab = Literal["plan", "changes", "result", "record", "raw"]
 TABS = get_args(Tab)
@@ -119,7 +119,7 @@ def _plan(state: RunState, rights: Rights) -> list[Part]:
     diff = versions.diff_of(version)
     shown = cards(state, rights, diff)
     steps = [Part(f"step-{card.key}", "run/step.html", {"card": card}) for card in shown]
-    side = summaries.reach(state) | {"versions": versions.newest_first(state)}
+    side = summaries.targets(state) | {"versions": versions.newest_first(state)}
     return [
         Part("story", "run/story.html", story(state, rights, diff) | {"version": version and version.number}),
         Part("tally", "run/tally.html", summaries.tally(state, rights)),

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from runs.engine.values import JsonObject
 from runs.live.parts import Part
 from runs.models import User
-from runs.queries import audit, lists
-from runs.queries.criteria import RunForm
-from runs.queries.paging import Paged
+from runs.web.forms.criteria import RunForm
+from runs.web.presenters import audit_search, lists
+from runs.web.presenters.paging import Paged
 
 PARAMETERS = tuple(RunForm.base_fields)
 
@@ -15,7 +15,7 @@ PARAMETERS = tuple(RunForm.base_fields)
 def run_list(query: Mapping[str, str], user: User) -> Part:
     context: JsonObject = {}
     if criteria := RunForm(query).criteria:
-        paged = Paged.of(audit.search_runs(user, criteria), criteria)
-        is_behind = bool(criteria.all_terms) and audit.is_index_behind()
+        paged = Paged.of(audit_search.search_runs(user, criteria), criteria)
+        is_behind = bool(criteria.all_terms) and audit_search.is_index_behind()
         context = {"paged": paged, "rows": lists.rows_of(paged.ids), "is_behind": is_behind}
     return Part("runs", "parts/runs.html", context)

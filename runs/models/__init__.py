@@ -1,10 +1,10 @@
 from runs.models import mentions, notices  # noqa: F401  (Django finds a model by its import)
 from runs.models.heartbeats import Duty, Heartbeat
 from runs.models.jobs import Job, Queue
-from runs.models.kinds import Kind
+from runs.models.kinds import EventKind
 from runs.models.record import Chain, Content, Event
 from runs.models.runs import Approval, Cause, Origin, Run, RunStatus, Version
-from runs.models.steps import Attempt, Call, CallStatus, Progress, Shown, Step
+from runs.models.steps import Attempt, Call, CallStatus, Progress, ResolvedCall, Step
 from runs.models.users import Role, Token, User
 
 __all__ = [
@@ -17,16 +17,16 @@ __all__ = [
     "Content",
     "Duty",
     "Event",
+    "EventKind",
     "Heartbeat",
     "Job",
-    "Kind",
     "Origin",
     "Progress",
     "Queue",
+    "ResolvedCall",
     "Role",
     "Run",
     "RunStatus",
-    "Shown",
     "Step",
     "Token",
     "User",

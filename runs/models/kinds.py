@@ -1,7 +1,7 @@
 from enum import StrEnum
 
 
-class Kind(StrEnum):
+class EventKind(StrEnum):
     RECORD_OPENED = "record.opened"
     RECORD_RESTORED = "record.restored"
     CONTENT_REMOVED = "content.removed"

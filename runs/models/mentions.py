@@ -8,7 +8,7 @@ from runs.models.runs import Run
 
 class Mentions(models.Model):
     chain = models.ForeignKey(Chain, models.DO_NOTHING, related_name="+", db_constraint=False, db_index=False)
-    terms = models.TextField()  # hashes, with spaces between them: see runs.audit.terms
+    terms = models.TextField()  # hashes, with spaces between them: see runs.audit.search.terms
 
     class Meta:
         abstract = True

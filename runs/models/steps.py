@@ -5,21 +5,21 @@ from django.db import models
 from pydantic import BaseModel, ConfigDict
 
 from runs.engine.plans.status import StepStatus
-from runs.engine.toolkit.preview import Preview
+from runs.engine.toolkit.file_diff import FileDiff
 from runs.engine.values import JsonObject
 from runs.models.record import Content
 from runs.models.runs import Run
 from runs.models.users import User
 
 
-class Shown(BaseModel):
+class ResolvedCall(BaseModel):
     """A call with its real values. A confirmation holds only for exactly this."""
 
     model_config = ConfigDict(frozen=True)
 
     args: JsonObject
     files: dict[str, str] = {}  # the fingerprint of each file that it would change
-    preview: Preview | None = None
+    preview: FileDiff | None = None
     reasons: tuple[str, ...] = ()  # why it needs a person
     warnings: tuple[str, ...] = ()  # what the check said of the real values, without stopping the call
 
@@ -29,7 +29,7 @@ class StepQuerySet(models.QuerySet["Step"]):
         return self.filter(status__in=[StepStatus.PENDING, StepStatus.WAITING, StepStatus.RUNNING]).order_by("number")
 
     def with_attempts(self) -> Self:
-        return self.select_related("attempt__call", "attempt__left").order_by("number")
+        return self.select_related("attempt__call", "attempt__file_hashes").order_by("number")
 
     def with_results(self) -> Self:
         return self.select_related("output", "error", "attempt__call", "attempt__confirmed_by")
@@ -66,14 +66,14 @@ class Attempt(models.Model):
     is_withdrawn = models.BooleanField(default=False)
     started_at = models.DateTimeField(null=True)
     # The fingerprints of the files that it changed, or read without the plan naming them, when it ended.
-    left = models.ForeignKey(Content, models.PROTECT, null=True, related_name="+", db_index=False)
+    file_hashes = models.ForeignKey(Content, models.PROTECT, null=True, related_name="+", db_index=False)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["step", "number"], name="one_attempt_for_each_number")]
 
     @cached_property
-    def shown(self) -> Shown:
-        return Shown.model_validate(self.call.value)
+    def shown(self) -> ResolvedCall:
+        return ResolvedCall.model_validate(self.call.value)
 
 
 class CallStatus(models.TextChoices):

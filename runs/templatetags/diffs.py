@@ -10,7 +10,7 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from runs.engine.toolkit.alignment import align
-from runs.engine.toolkit.preview import Lines, Preview
+from runs.engine.toolkit.file_diff import FileDiff, Lines
 from runs.live.unseen import visible
 
 register = Library()
@@ -55,7 +55,7 @@ class Excerpt:
 
 
 @register.simple_tag
-def diff_excerpt(preview: Preview, whole_url: str = "") -> Excerpt:
+def diff_excerpt(preview: FileDiff, whole_url: str = "") -> Excerpt:
     """Rows are left out only where there is an address at which all of them can be seen."""
     rows = diff_rows(preview, 0, _ROWS_IN_PLACE if whole_url else None)
     if whole_url:
@@ -64,11 +64,11 @@ def diff_excerpt(preview: Preview, whole_url: str = "") -> Excerpt:
     return Excerpt(rows[:_ROWS_UNFOLDED], rows[_ROWS_UNFOLDED:], count_rows(preview) - len(rows))
 
 
-def count_rows(preview: Preview) -> int:
+def count_rows(preview: FileDiff) -> int:
     return sum(lines.text.count("\n") + 1 for lines in preview.lines)
 
 
-def diff_rows(preview: Preview, start: int, stop: int | None) -> list[Row]:
+def diff_rows(preview: FileDiff, start: int, stop: int | None) -> list[Row]:
     rows = list(islice(_rows(preview), start, stop))
     for is_changed, group in groupby(rows, lambda row: row.kind in ("removed", "added")):
         changed = list(group) if is_changed else []
@@ -79,7 +79,7 @@ def diff_rows(preview: Preview, start: int, stop: int | None) -> list[Row]:
     return rows
 
 
-def _rows(preview: Preview) -> Iterator[Row]:
+def _rows(preview: FileDiff) -> Iterator[Row]:
     ends_differ = len({lines.end for lines in preview.lines if lines.kind in ("removed", "added")} - {""}) > 1
     for lines in preview.lines:
         end = _end_name(lines, ends_differ)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from runs.actions.leases import LeaseLost
 from runs.actions.steps import Outcome
-from runs.engine.checks.planned import Call
+from runs.engine.checks.planned import PlannedCall
 from runs.engine.llm.model import ModelError, Unavailable
 from runs.engine.llm.waiting import tool_timeout
 from runs.engine.marks import holds_gap, holds_mark
@@ -17,8 +17,8 @@ from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.workspace import TargetChanged
 from runs.engine.tools.expect import unmet
 from runs.engine.values import Json, bounded, dumps, storable
-from runs.worker.asking import pause_run
 from runs.worker.context import Context
+from runs.worker.model_calls import pause_run
 from runs.worker.writer import Writer
 
 logger = logging.getLogger("agentui")
@@ -29,8 +29,8 @@ _LOST_RACES = 20
 _FIRST_PAUSE = 0.25
 
 
-async def run_attempt(call: Call, context: Context, writer: Writer, retries: int) -> Outcome:
-    """`retries` counts the earlier attempts that ended in a passing error."""
+async def run_attempt(call: PlannedCall, context: Context, writer: Writer, retries: int) -> Outcome:
+    """`retries` counts the earlier attempts that ended in a temporary error."""
     tool, expect = call.tool, call.step.expect
     # A worker that froze after committing the start may have been replaced by now.
     if tool.side_effect and not writer.lease.is_valid:
@@ -48,7 +48,7 @@ async def run_attempt(call: Call, context: Context, writer: Writer, retries: int
     except Unanswered as error:
         return await _retry(str(error), retries) if may_retry else Outcome(in_doubt, str(error))
     except ToolError as error:
-        if error.passing and may_retry:
+        if error.retryable and may_retry:
             return await _retry(str(error), retries, error.retry_after)
         return Outcome(StepStatus.FAILED, str(error))
     except Unavailable as error:
@@ -97,7 +97,7 @@ async def _retry(error: str, retries: int, asked_pause: float | None = None) -> 
     return Outcome(StepStatus.PENDING, error)
 
 
-async def _states(call: Call, access: Access) -> dict[str, str]:
+async def _states(call: PlannedCall, access: Access) -> dict[str, str]:
     return {path: await asyncio.to_thread(call.scope.workspace.state, path) for path in call.files(access)}
 
 

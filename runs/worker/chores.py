@@ -8,10 +8,10 @@ from collections.abc import Callable
 from django.db import Error, connection
 
 from runs.actions.recounting import recount_blocked
-from runs.audit.index import index_new_events
-from runs.worker.listing import list_servers
-from runs.worker.notifying import send_notices
-from runs.worker.policies import note_policy
+from runs.audit.search.index import index_new_events
+from runs.notifications.sending import send_notices
+from runs.worker.mcp_servers import list_servers
+from runs.worker.policy_watch import note_policy
 from runs.worker.reaper import reap_for_ever
 
 logger = logging.getLogger("agentui")

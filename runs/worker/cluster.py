@@ -32,7 +32,7 @@ from runs.models import Duty, Queue
 from runs.worker import jobs
 from runs.worker.broker import FairBroker
 from runs.worker.heartbeat import start_beating
-from runs.worker.host import Host
+from runs.worker.host import RunHost
 from runs.worker.writer import draining
 
 logger = logging.getLogger("agentui")
@@ -57,7 +57,7 @@ def _drain(number: int, frame: object) -> None:
 
 def _become_host(places: Semaphore) -> None:
     """Runs in the worker, before its first job."""
-    process = jobs.this_process = jobs.WorkerProcess(Host(on_leave=places.release), places.release)
+    process = jobs.this_process = jobs.WorkerProcess(RunHost(on_leave=places.release), places.release)
     is_replaced = threading.Event()
     # The supervisor sends this signal to what is left of a broken cluster. It ends every member but the worker.
     signal.signal(signal.SIGUSR1, lambda number, frame: is_replaced.set())
@@ -81,7 +81,7 @@ def _load_before_fork() -> None:
     if installation.has_model():
         import_module("runs.engine.llm.claude")
     if settings.AGENTUI.mcp:
-        import_module("runs.engine.tools.mcp")
+        import_module("runs.engine.mcp.connection")
     if settings.AGENTUI.redis_url:
         layer()
     gc.freeze()  # or each member's collector would copy the memory that they share

@@ -13,10 +13,11 @@ from runs import installation, masking
 from runs.actions import steering
 from runs.actions.change import Change
 from runs.engine.checks.calls import nested_refusal
-from runs.engine.checks.planned import Call
-from runs.engine.llm.model import Ask, ModelError, OverBudget, Reply, Request, Unavailable
+from runs.engine.checks.planned import PlannedCall
+from runs.engine.llm.model import Ask, ModelError, ModelRequest, OverBudget, Reply, Unavailable
 from runs.engine.llm.waiting import tool_timeout
 from runs.engine.marks import WITHHELD, holds_mark
+from runs.engine.mcp.server_tools import ServedTool
 from runs.engine.plans.schema import Step
 from runs.engine.policy.schema import Policy
 from runs.engine.toolkit.errors import ToolError
@@ -25,15 +26,14 @@ from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.thoughts import Steer, Thought
 from runs.engine.toolkit.tool import Input, OutputFile, Tool
 from runs.engine.toolkit.workspace import Workspace
-from runs.engine.tools.served import ServedTool
 from runs.engine.values import MASK, Json, JsonObject, as_text, bounded, dumps, storable
-from runs.models import Kind
-from runs.queries.searches import inside_steps
+from runs.models import EventKind
+from runs.state.searches import inside_steps
 from runs.worker.dispatch import Dispatch
-from runs.worker.listing import call_tool
+from runs.worker.mcp_servers import call_tool
 from runs.worker.writer import Writer
 
-_FAILURES = (Kind.CALL_GIVEN_UP, Kind.TOOL_FAILED, Kind.TOOL_REFUSED)
+_FAILURES = (EventKind.CALL_GIVEN_UP, EventKind.TOOL_FAILED, EventKind.TOOL_REFUSED)
 _HELD_POLL = 0.2
 _UNTIL_RELEASED = timedelta(days=365)
 
@@ -55,7 +55,7 @@ class Context:
     started_at: datetime
     ask: Ask | None
     _writer: Writer
-    _call: Call
+    _call: PlannedCall
     output_file: OutputFile | None
     # Whether the tool may have met a mask or a cut mark. If not, any that its output holds is ordinary text.
     has_hidden: bool
@@ -121,20 +121,20 @@ class Context:
 
     async def _recall(self) -> _Earlier:
         def load(c: Change) -> _Earlier:
-            events = inside_steps(c.run, Kind.TOOL_SUCCEEDED, Kind.THOUGHTS_RECORDED, *_FAILURES)[self._step]
+            events = inside_steps(c.run, EventKind.TOOL_SUCCEEDED, EventKind.THOUGHTS_RECORDED, *_FAILURES)[self._step]
             return _Earlier(
-                {e.data["key"]: e.data for e in events if e.kind == Kind.TOOL_SUCCEEDED},
-                {e.data["batch"]: e.data["thoughts"] for e in events if e.kind == Kind.THOUGHTS_RECORDED},
+                {e.data["key"]: e.data for e in events if e.kind == EventKind.TOOL_SUCCEEDED},
+                {e.data["batch"]: e.data["thoughts"] for e in events if e.kind == EventKind.THOUGHTS_RECORDED},
                 {e.data["key"]: e.data["error"] for e in events if e.kind in _FAILURES},
             )
 
         self._earlier = self._earlier or await self._writer.submit(load)
         return self._earlier
 
-    async def _record(self, kind: Kind, data: JsonObject, **content: Json) -> None:
+    async def _record(self, kind: EventKind, data: JsonObject, **content: Json) -> None:
         await self._writer.submit(lambda c: c.record(kind, {"step": self._step} | data, **content))
 
-    async def _ask_once(self, ask: Ask, key: str, request: Request, *, show: bool = False) -> Reply:
+    async def _ask_once(self, ask: Ask, key: str, request: ModelRequest, *, show: bool = False) -> Reply:
         """A search goes on past a failed call. Were it to work on replay, people's steering would miss."""
         name = _digest(key, request.model_dump())
         if failure := (await self._recall()).failures.get(name):
@@ -143,7 +143,7 @@ class Context:
             return await ask(key, request, show=show)
         except ModelError as error:
             if not isinstance(error, OverBudget | Unavailable):
-                await self._record(Kind.CALL_GIVEN_UP, {"key": name}, error=str(error))
+                await self._record(EventKind.CALL_GIVEN_UP, {"key": name}, error=str(error))
             raise
 
     async def call(self, key: str, tool: str, args: JsonObject) -> Json:
@@ -160,28 +160,28 @@ class Context:
         try:
             nested = await asyncio.to_thread(self._checked, asked["tool"], asked["args"])
         except ToolError as refusal:
-            await self._record(Kind.TOOL_REFUSED, named, asked=asked, error=str(refusal))
+            await self._record(EventKind.TOOL_REFUSED, named, asked=asked, error=str(refusal))
             raise
-        await self._record(Kind.TOOL_STARTED, named, asked=asked)
+        await self._record(EventKind.TOOL_STARTED, named, asked=asked)
         try:
             output, files = await self._run(nested, named["key"])
         except ToolError as error:
-            await self._record(Kind.TOOL_FAILED, named, asked=asked, error=str(error))
+            await self._record(EventKind.TOOL_FAILED, named, asked=asked, error=str(error))
             self.has_hidden |= holds_mark(str(error))
-            raise ToolError(self.mask(str(error)), passing=error.passing) from None  # a model will read it
+            raise ToolError(self.mask(str(error)), retryable=error.retryable) from None  # a model will read it
         self.read = files | self.read
-        await self._record(Kind.TOOL_SUCCEEDED, named, asked=asked, output=output, files=files)
+        await self._record(EventKind.TOOL_SUCCEEDED, named, asked=asked, output=output, files=files)
         return output
 
-    def _checked(self, name: str, args: Json) -> Call:
+    def _checked(self, name: str, args: Json) -> PlannedCall:
         scope, parent = installation.scope(), self._call
         if name not in parent.tool.nested_tools(parent.args) or name not in scope.catalog:
             raise ToolError(f"This step may not use `{name}`.")
         if not isinstance(args, dict):
             raise ToolError("The arguments must be an object.")
         tool, step = scope.catalog[name], Step(id=self._step, description=parent.step.description, tool=name, args=args)
-        # Not Call.planned: what a model wrote is never read as a reference.
-        nested = Call(step, tool, scope, tool.defaults(step.description) | args, ())
+        # Not PlannedCall.planned: what a model wrote is never read as a reference.
+        nested = PlannedCall(step, tool, scope, tool.defaults(step.description) | args, ())
         if tool.fingerprint != parent.scope.catalog[name].fingerprint:
             raise ToolError(f"`{name}` has changed since this step was approved.")
         if refusal := nested_refusal(nested):
@@ -190,7 +190,7 @@ class Context:
             raise ToolError(f"A mark such as `{MASK}` stands for something that was left out, so it is never sent.")
         return nested
 
-    async def _run(self, nested: Call, key: str) -> tuple[Json, dict[str, str]]:
+    async def _run(self, nested: PlannedCall, key: str) -> tuple[Json, dict[str, str]]:
         workspace = nested.scope.workspace
         files = {path: await asyncio.to_thread(workspace.state, path) for path in nested.files(Access.READ)}
         ask = self.ask and partial(_ask_under, key, self.ask)
@@ -213,7 +213,7 @@ class Context:
         if earlier.batches.get(number) != batch:
             # From here on this is a new search, whatever an earlier attempt went on to do.
             earlier.batches.clear()
-            await self._record(Kind.THOUGHTS_RECORDED, {"batch": number, "count": len(batch)}, thoughts=batch)
+            await self._record(EventKind.THOUGHTS_RECORDED, {"batch": number, "count": len(batch)}, thoughts=batch)
 
     async def steering(self, point: int, *, level_end: bool) -> list[Steer]:
         is_replay = self._batches in (await self._recall()).batches
@@ -237,7 +237,7 @@ class Context:
             self.sleeps_until = None
 
 
-async def _ask_under(outer: str, ask: Ask, key: str, request: Request, *, show: bool = False) -> Reply:
+async def _ask_under(outer: str, ask: Ask, key: str, request: ModelRequest, *, show: bool = False) -> Reply:
     """Two equal nested calls can be under way at once, and each key has one reply."""
     return await ask(f"{outer} {key}", request, show=show)
 

@@ -10,7 +10,7 @@ from runs.engine.checks.files import file_findings
 from runs.engine.checks.findings import Finding, Report
 from runs.engine.checks.marks import marks_in_outputs
 from runs.engine.checks.outputs import output_file, with_room_for_a_file
-from runs.engine.checks.planned import Call
+from runs.engine.checks.planned import PlannedCall
 from runs.engine.marks import holds_mark
 from runs.engine.plans import references, schema
 from runs.engine.plans.history import PastEffect
@@ -21,15 +21,15 @@ from runs.engine.toolkit.scope import Scope
 from runs.engine.toolkit.tool import Input, OutputFile
 from runs.engine.values import Json, dumps, storable
 from runs.masking import mask
-from runs.models import Attempt, Shown
+from runs.models import Attempt, ResolvedCall
 
 logger = logging.getLogger("agentui")
 
 
 @dataclass(frozen=True)
 class Dispatch:
-    call: Call
-    shown: Shown
+    call: PlannedCall
+    shown: ResolvedCall
     needs_person: bool
     targets: dict[str, str]  # the files that it would change, as they are now
     inputs: tuple[Input, ...]
@@ -69,7 +69,7 @@ def _checked(
         return _refused(scope.policy_file.error)
     if step.tool not in scope.catalog:
         return _refused(unknown_tool(step, scope).message)
-    planned = Call.planned(step, scope)
+    planned = PlannedCall.planned(step, scope)
     for use in planned.unresolved:
         if planned.passes_data_on and (source := use.reference.step) in results.cut:
             return _refused(f"The output of step {source} was cut at 1 MB, and a part is never written or sent.")
@@ -93,10 +93,10 @@ def _checked(
             reasons.append(f"`{path}` has changed since this step's diff was shown.")
         elif path in results.read:
             reasons.append(f"`{path}` has changed since this plan was made, and the text may rest on the old one.")
-    shown = Shown(
+    shown = ResolvedCall(
         args=storable(call.sent, mask),
         files={mask(path): steady.get(path, "volatile") for path in targets},
-        preview=call.preview(),
+        preview=call.file_diff(),
         reasons=tuple(dict.fromkeys(reasons)),
         warnings=tuple(mask(finding.message) for finding in report.having(Effect.WARN)),
     )
@@ -109,19 +109,19 @@ def _checked(
     return Dispatch(call, shown, needs_person, targets, inputs, hide_something, file)
 
 
-def _output_file(call: Call, plan: schema.Plan) -> OutputFile | None:
+def _output_file(call: PlannedCall, plan: schema.Plan) -> OutputFile | None:
     """Only a model needs to be told where its output goes."""
     if not call.tool.model_calls(call.known):
         return None
     near = (step for step in plan.steps if call.step.id in step.depends_on or step.id in call.step.depends_on)
-    return output_file(call, {each.step.id: each for each in Call.all_planned(near, call.scope)})
+    return output_file(call, {each.step.id: each for each in PlannedCall.all_planned(near, call.scope)})
 
 
 def _refused(reason: str) -> Outcome:
     return Outcome(StepStatus.FAILED, f"It was refused before it could run. {reason}")
 
 
-def _is_confirmed(tool: str, shown: Shown, last: Attempt | None) -> bool:
+def _is_confirmed(tool: str, shown: ResolvedCall, last: Attempt | None) -> bool:
     if last is None or last.confirmed_by_id is None or last.is_withdrawn or last.tool != tool:
         return False
     return dumps([last.shown.args, last.shown.files]) == dumps([shown.args, shown.files])

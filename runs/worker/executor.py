@@ -15,16 +15,16 @@ from runs.actions.steps import Outcome
 from runs.audit.ledger import SYSTEM
 from runs.audit.verify import is_sealed
 from runs.engine.plans.status import StepStatus
-from runs.engine.schedule import Outlook, Schedule
+from runs.engine.schedule import Outlook, Scheduler
 from runs.engine.values import Json
-from runs.models import Kind, Run, RunStatus, Step
-from runs.queries.events import events_of
-from runs.queries.past import overrides_of, verbatim_steps
-from runs.worker.asking import Asker, current_model
+from runs.models import EventKind, Run, RunStatus, Step
+from runs.state.events import events_of
+from runs.state.history import overrides_of, verbatim_steps
 from runs.worker.attempt import run_attempt
 from runs.worker.context import Context
 from runs.worker.dispatch import Dispatch, Results, dispatch
 from runs.worker.loop import Work
+from runs.worker.model_calls import Asker, current_model
 from runs.worker.watch import Watch
 from runs.worker.writer import Turns, Writer, draining
 
@@ -82,7 +82,7 @@ class Executor:
         self._is_running = run.status == RunStatus.RUNNING and run.version_id == self._version.pk
         rows = run.steps.with_results()
         self._rows = {row.number: row for row in rows if row.number in self._plan.by_id}
-        self._schedule = Schedule(self._plan, {n: StepStatus(row.status) for n, row in self._rows.items()})
+        self._schedule = Scheduler(self._plan, {n: StepStatus(row.status) for n, row in self._rows.items()})
         self._schedule.is_held = self._is_paused = run.is_paused
         self._watch = Watch(self._writer, run, installation.scope())
         self._outputs: dict[int, Json] = {n: row.output.value for n, row in self._rows.items() if row.output}
@@ -91,7 +91,7 @@ class Executor:
         for flight in self._flights.values():
             flight.context.doubt_hold()
         # Steps that are running though nothing runs them here: they sleep, or their start was never acted on.
-        self._adrift = [n for n in self._schedule.having(StepStatus.RUNNING) if n not in self._flights]
+        self._orphaned_steps = [n for n in self._schedule.having(StepStatus.RUNNING) if n not in self._flights]
 
     def _turn(self) -> bool:
         if self._writer.behind:
@@ -100,8 +100,8 @@ class Executor:
         if not may_start:
             self._stop_reads(spare_sleepers=self._is_running)
         ended = {n: flight.outcome for n, flight in self._flights.items() if flight.work.is_done}
-        while self._adrift:
-            number = self._adrift.pop()
+        while self._orphaned_steps:
+            number = self._orphaned_steps.pop()
             if not (self._is_running and self._resume(number)):
                 ended[number] = Outcome(StepStatus.PENDING)
         for number, outcome in ended.items():
@@ -242,7 +242,7 @@ class Executor:
 
 def _is_approved(run: Run) -> bool:
     """The hash comes from a signed event, because whoever can change the plan can change its row's hash too."""
-    started = events_of(run, Kind.RUN_STARTED).last()
+    started = events_of(run, EventKind.RUN_STARTED).last()
     if started is None or not is_sealed(started):
         return False
     try:

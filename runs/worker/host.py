@@ -27,7 +27,7 @@ _TICK_SECONDS = 0.1
 _ROUND_SECONDS = 0.5
 
 
-class Host:
+class RunHost:
     def __init__(self, on_leave: Callable[[], None] = lambda: None) -> None:
         """`on_leave` is called each time that a run leaves."""
         self._on_leave = on_leave

@@ -8,12 +8,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from runs.actions.leases import claim
-from runs.models import Kind, Run
-from runs.queries.events import latest
+from runs.models import EventKind, Run
+from runs.state.events import latest
 from runs.worker.executor import Executor
-from runs.worker.host import Host
+from runs.worker.host import RunHost
 from runs.worker.judge_trial import JudgeTrial
-from runs.worker.listing import list_new_servers
+from runs.worker.mcp_servers import list_new_servers
 from runs.worker.planner import Planner
 from runs.worker.preflight import preflight
 from runs.worker.writer import Turns, Writer, draining
@@ -23,7 +23,7 @@ from runs.worker.writer import Turns, Writer, draining
 class WorkerProcess:
     """What a job needs from a worker process that `serve` has started."""
 
-    host: Host
+    host: RunHost
     free_place: Callable[[], None]  # each job comes with one of the cluster's places, and must give it back
     admitting: threading.Lock = field(default_factory=threading.Lock)  # the process does not end while this is held
 
@@ -41,14 +41,14 @@ def execute(run_id: int) -> None:
 
 
 def _take(run_id: int, work: Callable[[Writer], Turns], *, to_plan: bool) -> None:
-    def hand_to(host: Host) -> bool:
+    def hand_to(host: RunHost) -> bool:
         lease = None if draining.value else claim(run_id, to_plan=to_plan)
         if lease:
             host.add(lease, work)
         return lease is not None
 
     if this_process is None:  # under any other runner, the job lasts as long as the work does
-        hand_to(host := Host())
+        hand_to(host := RunHost())
         host.run_until_empty()
         return
     is_hosted = False
@@ -62,11 +62,11 @@ def _take(run_id: int, work: Callable[[Writer], Turns], *, to_plan: bool) -> Non
 
 def _plan(writer: Writer) -> Turns:
     run = Run.objects.get(pk=writer.lease.run_id)
-    asked = latest(run, Kind.RUN_REPLANNING, Kind.REVISION_REQUESTED, Kind.JUDGE_REQUESTED)
-    if asked and asked.kind == Kind.JUDGE_REQUESTED:
+    asked = latest(run, EventKind.RUN_REPLANNING, EventKind.REVISION_REQUESTED, EventKind.JUDGE_REQUESTED)
+    if asked and asked.kind == EventKind.JUDGE_REQUESTED:
         yield from JudgeTrial(writer, run, asked.data).run()
     else:
-        yield from Planner(writer, run, is_replan=asked is not None and asked.kind == Kind.RUN_REPLANNING).run()
+        yield from Planner(writer, run, is_replan=asked is not None and asked.kind == EventKind.RUN_REPLANNING).run()
 
 
 def _execute(writer: Writer) -> Turns:

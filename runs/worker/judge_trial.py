@@ -5,23 +5,23 @@ import logging
 from runs.actions.change import Change
 from runs.actions.leases import LeaseLost
 from runs.actions.versions import to_review
-from runs.engine.checks.planned import Call
+from runs.engine.checks.planned import PlannedCall
 from runs.engine.llm.model import ModelError
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.tools.judge_trial import Trial, try_judge
 from runs.engine.values import JsonObject, shorten
-from runs.models import Kind, Run
-from runs.worker.consulting import Consultation
+from runs.models import EventKind, Run
+from runs.worker.planning_job import PlanningJob
 from runs.worker.writer import Writer
 
 logger = logging.getLogger("agentui")
 
 
-class JudgeTrial(Consultation[JsonObject]):
+class JudgeTrial(PlanningJob[JsonObject]):
     def __init__(self, writer: Writer, run: Run, asked: JsonObject) -> None:
         super().__init__(writer, run)
         self._asked = asked
-        self._call = Call.planned(run.plan.by_id[asked["step"]], self._scope)
+        self._call = PlannedCall.planned(run.plan.by_id[asked["step"]], self._scope)
 
     async def _answer(self) -> JsonObject:
         try:
@@ -34,7 +34,7 @@ class JudgeTrial(Consultation[JsonObject]):
         return {"passed": False, "summary": f"The judge could not be tested. {reason}", "lines": []}
 
     def _write(self, c: Change, answer: JsonObject) -> None:
-        c.record(Kind.JUDGE_TESTED, self._asked, trial=answer)
+        c.record(EventKind.JUDGE_TESTED, self._asked, trial=answer)
         to_review(c)
 
 

@@ -8,7 +8,7 @@ from runs.actions import planning, replanning
 from runs.actions.change import Change
 from runs.actions.leases import LeaseLost
 from runs.actions.steps import MAX_CRASHES
-from runs.actions.versions import Draft
+from runs.actions.versions import CheckedPlan
 from runs.engine.planners.brief import PlanningFailed
 from runs.engine.planners.masks import with_masks_withheld
 from runs.engine.planners.model import plan_with_model
@@ -19,8 +19,8 @@ from runs.engine.plans.schema import Plan
 from runs.engine.toolkit.errors import ToolError
 from runs.errors import Refusal
 from runs.models import Cause, Run, Version
-from runs.queries.briefs import brief_of
-from runs.worker.consulting import Consultation
+from runs.state.briefs import brief_of
+from runs.worker.planning_job import PlanningJob
 from runs.worker.writer import Writer
 
 logger = logging.getLogger("agentui")
@@ -29,12 +29,12 @@ _FIX_THE_COPY = "Finished steps are kept, and what failed has been copied. Fix t
 
 @dataclass(frozen=True)
 class _Answer:
-    draft: Draft | None = None
+    draft: CheckedPlan | None = None
     failure: str = ""
     over_budget: bool = False
 
 
-class Planner(Consultation[_Answer]):
+class Planner(PlanningJob[_Answer]):
     def __init__(self, writer: Writer, run: Run, *, is_replan: bool) -> None:
         super().__init__(writer, run)
         self._cause = replanning.failure_of(run) if is_replan else None
@@ -43,7 +43,7 @@ class Planner(Consultation[_Answer]):
     async def _answer(self) -> _Answer:
         try:
             plan = with_masks_withheld(await self._plan(self._run), self._brief)
-            return _Answer(await asyncio.to_thread(Draft.of, plan, self._scope, self._brief.history))
+            return _Answer(await asyncio.to_thread(CheckedPlan.of, plan, self._scope, self._brief.history))
         except PlanningFailed as error:
             return _Answer(failure=str(error), over_budget=error.over_budget)
         except (ToolError, Refusal, LeaseLost) as error:
@@ -89,7 +89,7 @@ class Planner(Consultation[_Answer]):
             # The finished work is worth more than the planner's answer, so a person gets to go on from it.
             try:
                 copies = self._copies(f"The planner gave no new plan. {answer.failure} {_FIX_THE_COPY}")
-                draft = Draft.of(copies.data(), self._scope, self._brief.history)
+                draft = CheckedPlan.of(copies.data(), self._scope, self._brief.history)
             except (Refusal, ValueError):
                 planning.fail_run(c, f"{cause.detail} It cannot be replanned: that would pass a plan's limits.")
             else:

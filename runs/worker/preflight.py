@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from runs import installation
 from runs.actions.pausing import pause_for
 from runs.engine.checks.calls import model_faults
-from runs.engine.checks.planned import Call
+from runs.engine.checks.planned import PlannedCall
 from runs.engine.plans.status import StepStatus
 from runs.engine.policy.schema import Policy
 from runs.engine.toolkit.errors import ToolError
@@ -14,7 +14,7 @@ from runs.engine.toolkit.http import Http
 from runs.engine.toolkit.targets import Target
 from runs.engine.toolkit.tool import Need
 from runs.models import Run
-from runs.worker.listing import reach
+from runs.worker.mcp_servers import connect
 from runs.worker.writer import Turns, Writer
 
 
@@ -22,7 +22,7 @@ def preflight(writer: Writer) -> Turns:
     """Pauses the run if something is missing. Resuming it checks again."""
     run, scope = Run.objects.with_details().get(pk=writer.lease.run_id), installation.scope()
     try:
-        planned = Call.all_planned(run.plan.steps, scope)
+        planned = PlannedCall.all_planned(run.plan.steps, scope)
     except ValueError:
         return  # what is stored is no plan, which the executor reports
     if run.is_paused or not (needy := [call for call in planned if call.needs or any(model_faults(call))]):
@@ -51,7 +51,7 @@ async def _fault(need: Need, policy: Policy) -> str | None:
     try:
         for server in installation.server_file().servers:
             if server.name == need.name:
-                await reach(server)
+                await connect(server)
     except ToolError as error:
         return str(error)
     return None

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 
 from runs.engine.checks.drift import changed_files
-from runs.engine.checks.planned import Call
+from runs.engine.checks.planned import PlannedCall
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
-from runs.models import Approval, Kind, Run
-from runs.queries.events import entries, events_of
-from runs.queries.past import Past
+from runs.models import Approval, EventKind, Run
+from runs.state.events import entries, events_of
+from runs.state.history import RunHistory
 from runs.worker.writer import Writer
 
 _Sight = tuple[str, dict[str, str], dict[str, str | None]]  # the policy's hash, and the files and tools that differ
@@ -16,12 +16,12 @@ _Sight = tuple[str, dict[str, str], dict[str, str | None]]  # the policy's hash,
 
 class Watch:
     def __init__(self, writer: Writer, run: Run, scope: Scope) -> None:
-        past = Past(run, scope)
+        past = RunHistory(run, scope)
         self._writer, self._run = writer, run
         self.baseline = past.baseline
         self._tools = past.approved_tools
         self.effects = past.history().effects
-        calls = Call.all_planned(run.plan.steps if self.baseline else (), scope)
+        calls = PlannedCall.all_planned(run.plan.steps if self.baseline else (), scope)
         self.read = frozenset(path for call in calls for path in call.files(Access.READ))
         # No step rests on these. Each write looks at its own target.
         self._only_written = {path for call in calls for path in call.files(Access.WRITE)} - self.read - past.files_read
@@ -30,6 +30,7 @@ class Watch:
         self._approved: _Sight = (approvals[-1].policy_hash if approvals else "", {}, {})
         self._judged = self._approved
         self._changed: dict[str, str] = {}
+        self._is_first_look = True
 
     def note(self, files: Mapping[str, str], *, side_effect: bool) -> None:
         if side_effect:
@@ -43,10 +44,11 @@ class Watch:
     def has_changed(self, scope: Scope, *, compare_files: bool) -> bool:
         """True if `is_stale` has not yet judged things as they stand.
 
-        The policy and the tools are always compared. Comparing the files means opening each of them, so the caller
-        asks for that only where it decides something: before a side effect, and before the last steps.
+        The policy and the tools are always compared. Comparing the files means opening each of them, so after the
+        first look the caller asks for that only where it decides something: before a side effect or the last steps.
         """
-        if compare_files:
+        if compare_files or self._is_first_look:
+            self._is_first_look = False
             self._changed = changed_files(self._watched, scope.workspace)
         return self._judged != self._sight(scope)
 
@@ -58,15 +60,15 @@ class Watch:
     def is_stale(self, scope: Scope) -> bool:
         """Reads the run from the database, so every result must be committed. Records changes that only warn."""
         self._changed = changed_files(self._watched, scope.workspace)
-        sight, past = self._sight(scope), Past(self._run, scope)
+        sight, past = self._sight(scope), RunHistory(self._run, scope)
         if past.staleness():
             return True
         self._judged = sight
         if past.drift.changes:
             known = {
-                each["path"] for e in entries(events_of(self._run, Kind.DRIFT_NOTICED)) for each in e.data["files"]
+                each["path"] for e in entries(events_of(self._run, EventKind.DRIFT_NOTICED)) for each in e.data["files"]
             }
             if news := [change.model_dump() for change in past.drift.changes if change.path not in known]:
                 with self._writer.change() as c:
-                    c.record(Kind.DRIFT_NOTICED, files=news)
+                    c.record(EventKind.DRIFT_NOTICED, files=news)
         return False

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from runs.audit.backups import Backup
+from runs.audit.backup.archive import Backup
 from runs.audit.keys import generate
 from runs.errors import Refusal
 from tests.support.helpers import ROOT, plan, step, wait_for

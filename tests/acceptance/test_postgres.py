@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
-from agentui.home import PREPARING
+from agentui.server.bootstrap import PREPARING
 from tests.support.helpers import plan, step, wait_for
 from tests.support.messages import KEY
 

@@ -8,8 +8,8 @@ from contextlib import closing, contextmanager
 
 import pytest
 
+from agentui.cli.submit import main
 from agentui.config import ConfigError
-from agentui.submit import main
 from tests.support.helpers import ROOT, plan, step, wait_for
 from tests.support.inboxes import HIDDEN, SECRET, Hooks, Mailbox
 from tests.support.server import Server

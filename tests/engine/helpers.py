@@ -10,12 +10,12 @@ import pytest
 from hypothesis import settings
 
 from runs.engine.checks.plan import check_plan
-from runs.engine.checks.planned import Call
+from runs.engine.checks.planned import PlannedCall
+from runs.engine.mcp.listed_tools import ListedTool
 from runs.engine.plans.reader import read_plan
 from runs.engine.policy.file import parse_policy
 from runs.engine.toolkit.scope import Scope
 from runs.engine.tools import BUILT_IN
-from runs.engine.tools.listed import ListedTool
 
 REPO = Path(__file__).resolve().parents[2]
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
@@ -83,7 +83,7 @@ class FakeContext:
 
 
 def planned(scope, tool, **args):
-    return Call.planned(read_plan([step(1, tool, **args)]).steps[0], scope)
+    return PlannedCall.planned(read_plan([step(1, tool, **args)]).steps[0], scope)
 
 
 def run(scope, tool, inputs=(), **args):

@@ -7,12 +7,12 @@ from collections import Counter
 import pytest
 
 from runs.engine.checks.plan import check_plan
+from runs.engine.mcp.listed_tools import ListedTool
 from runs.engine.plans.reader import read_plan
 from runs.engine.plans.references import escape
 from runs.engine.plans.unreadable import Unreadable
 from runs.engine.policy.file import parse_policy
 from runs.engine.toolkit.scope import Scope
-from runs.engine.tools.listed import ListedTool
 from tests.engine.helpers import shared
 
 OPEN = parse_policy('max_steps = 1000\n[tools]\nallow = ["*"]\nread_only = ["*"]\n')

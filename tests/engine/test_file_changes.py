@@ -108,7 +108,7 @@ def test_damaged_byte_is_never_overwritten_with_its_stand_in(changed):
 )
 def test_replacing_with_another_encoding_converts_the_file_and_says_so(root, scope, changed, data, encoding):
     put(root, {PATH: data})
-    preview = planned(scope, "write_file", path=PATH, content="서울\n", encoding=encoding).preview()
+    preview = planned(scope, "write_file", path=PATH, content="서울\n", encoding=encoding).file_diff()
     assert "encoding would change" in preview.warnings[0]
     assert changed(data, "write_file", content="서울\n", encoding=encoding) == "서울\r\n".encode(encoding)
 

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from runs.engine.toolkit import alignment
-from runs.engine.toolkit.preview import text_diff
+from runs.engine.toolkit.file_diff import text_diff
 from tests.engine.helpers import planned, put
 
 LONG = [f"line {number}\n" for number in range(1, 2_101)]
@@ -76,7 +76,7 @@ def test_diff_that_is_too_large_to_align_still_holds_every_line(monkeypatch):
 def diff(root, scope):
     def of(data, content, path="reports/a.py", **args):
         put(root, {} if data is None else {path: data})
-        return planned(scope, "write_file", path=path, content=content, **args).preview()
+        return planned(scope, "write_file", path=path, content=content, **args).file_diff()
 
     return of
 

@@ -2,7 +2,7 @@ import pytest
 
 from runs.engine.checks.calls import check_call
 from runs.engine.checks.plan import check_plan
-from runs.engine.checks.planned import Call
+from runs.engine.checks.planned import PlannedCall
 from runs.engine.plans.history import History
 from runs.engine.plans.reader import read_plan
 from runs.engine.policy.schema import Effect
@@ -141,7 +141,7 @@ def test_reference_is_judged_once_it_is_filled_in(root, output, codes):
     scope = scope_of(root, rule("read_file", 'path.pattern = "^docs/"'))
     plan = read_plan([read(1, "docs/guide.md"), read(2, "${steps.1}")])
     assert found(check_plan(plan, scope)) == []
-    assert [each.code for each in check_call(Call.planned(plan.by_id[2], scope).resolved({1: output}))] == codes
+    assert [each.code for each in check_call(PlannedCall.planned(plan.by_id[2], scope).resolved({1: output}))] == codes
 
 
 def test_strongest_effect_is_shown_first(scope):

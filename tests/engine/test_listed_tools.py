@@ -2,9 +2,9 @@ import json
 
 import pytest
 
+from runs.engine.mcp.listed_tools import read_listing
 from runs.engine.policy.file import parse_policy
 from runs.engine.toolkit.errors import ToolError
-from runs.engine.tools.listed import read_listing
 from tests.engine.helpers import check, found, run, scope_of, step
 
 POLICY = parse_policy().policy

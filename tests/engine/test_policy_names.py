@@ -2,10 +2,10 @@ import json
 
 import pytest
 
+from runs.engine.mcp.server_tools import Listing, Listings
+from runs.engine.mcp.servers import load_servers
 from runs.engine.policy.file import parse_policy
 from runs.engine.tools.scopes import assemble_scope
-from runs.engine.tools.served import Listing, Listings
-from runs.engine.tools.servers import load_servers
 from tests.engine.helpers import check, check_command, found, put, read
 
 

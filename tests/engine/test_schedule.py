@@ -3,7 +3,7 @@ import pytest
 from runs.engine.plans.graph import Graph
 from runs.engine.plans.reader import read_plan
 from runs.engine.plans.status import StepStatus
-from runs.engine.schedule import Outlook, Schedule
+from runs.engine.schedule import Outlook, Scheduler
 from tests.engine.helpers import step
 
 
@@ -12,7 +12,7 @@ def plan_of(needs):
 
 
 def schedule_of(needs, statuses=None):
-    return Schedule(plan_of(needs), {number: StepStatus(status) for number, status in (statuses or {}).items()})
+    return Scheduler(plan_of(needs), {number: StepStatus(status) for number, status in (statuses or {}).items()})
 
 
 def start_all(schedule, limit=8):

@@ -9,7 +9,7 @@ from runs.engine.plans.graph import Graph
 from runs.engine.plans.history import History, join_remaining, renumbered
 from runs.engine.plans.schema import Plan
 from runs.engine.plans.status import StepStatus
-from runs.engine.schedule import Outlook, Schedule
+from runs.engine.schedule import Outlook, Scheduler
 from tests.engine.helpers import seeded
 
 PENDING, RUNNING, WAITING, UNKNOWN = StepStatus.PENDING, StepStatus.RUNNING, StepStatus.WAITING, StepStatus.UNKNOWN
@@ -40,7 +40,7 @@ class World:
         return {self.plan.by_id[need].description for need in step.depends_on}
 
     def load(self):
-        self.schedule = Schedule(self.plan, self.stored)
+        self.schedule = Scheduler(self.plan, self.stored)
         self.schedule.is_held = self.is_held
 
     def note(self, what, number=None):

@@ -11,9 +11,9 @@ from jsonschema import Draft202012Validator
 
 from runs.engine.deadline import OutOfTime, time_limit
 from runs.engine.matching import matches
+from runs.engine.mcp.listed_tools import ListedTool
 from runs.engine.policy.file import parse_policy
 from runs.engine.schemas import breaches
-from runs.engine.tools.listed import ListedTool
 from tests.engine.helpers import check, found, scope_of, seeded, step
 
 POLICY = parse_policy().policy

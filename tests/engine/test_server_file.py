@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from runs.engine.mcp.servers import Server, load_servers
 from runs.engine.toolkit.errors import ToolError
-from runs.engine.tools.servers import Server, load_servers
 from tests.support.helpers import ROOT
 
 CASES = ROOT / "tests/cases/files"

@@ -86,19 +86,19 @@ def test_edit_leaves_mixed_line_ends_elsewhere_alone(root, scope):
 
 def test_preview_shows_the_change_and_makes_none(root, scope):
     put(root, {PATH: "a\nb\n"})
-    preview = planned(scope, "edit_file", path=PATH, old="b", new="c").preview()
+    preview = planned(scope, "edit_file", path=PATH, old="b", new="c").file_diff()
     assert [(line.kind, line.text) for line in preview.lines] == [("same", "a"), ("removed", "b"), ("added", "c")]
     assert (root / PATH).read_text() == "a\nb\n"
 
 
 def test_preview_warns_of_an_edit_that_would_fail(root, scope):
     put(root, {PATH: "a"})
-    assert "would fail" in planned(scope, "edit_file", path=PATH, old="b", new="c").preview().note
+    assert "would fail" in planned(scope, "edit_file", path=PATH, old="b", new="c").file_diff().note
 
 
 def test_preview_hides_a_file_that_plans_may_not_read(root):
     put(root, {PATH: "private"})
-    preview = planned(scope_of(root, "[paths]\nread = []"), "write_file", path=PATH, content="new").preview()
+    preview = planned(scope_of(root, "[paths]\nread = []"), "write_file", path=PATH, content="new").file_diff()
     assert preview.lines == ()
     assert "cannot be shown" in preview.note
 

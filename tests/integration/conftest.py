@@ -3,7 +3,7 @@ import pytest
 from runs.audit.verify import verify_chain
 from runs.engine.llm import waiting
 from runs.models import Chain
-from runs.worker import asking
+from runs.worker import model_calls
 from tests.support.helpers import step
 from tests.support.tools import Hold, calls
 
@@ -11,7 +11,7 @@ from tests.support.tools import Hold, calls
 @pytest.fixture(autouse=True)
 def _test_tools_and_no_pauses(settings, monkeypatch):
     settings.AGENTUI_EXTRA_TOOLS = [*settings.AGENTUI_EXTRA_TOOLS, "tests.support.tools.Odd"]
-    monkeypatch.setattr(asking, "_FIRST_PAUSE", 0)
+    monkeypatch.setattr(model_calls, "_FIRST_PAUSE", 0)
     monkeypatch.setattr(waiting, "_FIRST_PAUSE", 0.01)
 
 

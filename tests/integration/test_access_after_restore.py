@@ -13,7 +13,7 @@ from runs.actions.after_backup import Replaced, skip_lost_run_numbers, withdraw_
 from runs.actions.restoring import take_back
 from runs.actions.tokens import revoke_token
 from runs.actions.users import set_enabled, set_password, set_role
-from runs.audit import tables
+from runs.audit.backup import tables
 from runs.audit.ledger import SYSTEM
 from runs.models import Role, Run
 from tests.support.desk import READ

@@ -8,11 +8,11 @@ import pytest
 from runs.actions import calls
 from runs.engine.llm import waiting
 from runs.engine.llm.claude import Claude
-from runs.engine.llm.model import Busy, ModelError, Request, Service, Unavailable
+from runs.engine.llm.model import Busy, ModelError, ModelRequest, Service, Unavailable
 from runs.engine.tools import BUILT_IN
 from runs.models import Progress
-from runs.queries.usage import waiting_key
-from runs.worker import asking
+from runs.state.usage import waiting_key
+from runs.worker import model_calls
 from tests.support.helpers import plan, step, wait_for
 from tests.support.inline import statuses, working
 from tests.support.messages import KEY, Fail, say
@@ -22,7 +22,7 @@ pytestmark = pytest.mark.usefixtures("sound_record")
 READ = plan(step(1, "read_file", path="README.md"))
 ANSWER = plan(step(1, "agent", goal="Answer"))
 OVERLOADED = Fail(529, "overloaded_error", "Overloaded", headers={})
-REQUEST = Request(role="fast", system="s", turns=(), max_tokens=100)
+REQUEST = ModelRequest(role="fast", system="s", turns=(), max_tokens=100)
 
 
 def asks_for(seconds):
@@ -161,7 +161,7 @@ def test_a_call_behind_a_waiting_one_does_not_keep_asking_the_database(operator,
 
 
 def test_a_stalled_stream_is_given_up_and_tried_again(operator, claude, monkeypatch):
-    monkeypatch.setattr(asking, "_STALL_SECONDS", 1)
+    monkeypatch.setattr(model_calls, "_STALL_SECONDS", 1)
     claude.will(say('{"steps', threading.Event()), READ)
     run = operator.run(operator.submit())
     assert run["plan"] == READ

@@ -91,7 +91,7 @@ def test_e15_an_odd_output_keeps_its_outcome(operator, probe, does, stored):
 @pytest.mark.usefixtures("no_replans")
 def test_a_check_that_breaks_fails_the_step_and_not_the_worker(operator, monkeypatch):
     run = operator.start(plan(step(1, "write_file", path="reports/a.md", content="a")))
-    monkeypatch.setattr(WriteFile, "preview", lambda *args: 1 / 0)
+    monkeypatch.setattr(WriteFile, "file_diff", lambda *args: 1 / 0)
     work()
     assert "ZeroDivisionError" in operator.run(run)["error"]
 

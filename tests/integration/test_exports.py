@@ -8,7 +8,7 @@ from django.db import connection
 from runs.actions.change import change
 from runs.audit.exports import download
 from runs.audit.ledger import SYSTEM
-from runs.models import Kind
+from runs.models import EventKind
 from tests.support.helpers import plan, step
 from tests.support.inline import refusal
 from tests.support.postgres import sqlite_only
@@ -51,7 +51,7 @@ def test_an_export_that_is_under_way_leaves_out_later_events(operator):
 def long_chain(member, events, comment):
     with change(member.submit(READ), SYSTEM) as c:
         for _ in range(events):
-            c.record(Kind.RUN_WAITING, comment=comment)
+            c.record(EventKind.RUN_WAITING, comment=comment)
     return c.chain
 
 

@@ -11,12 +11,13 @@ from django.db import connection
 from django.db.models import F
 
 from runs.actions.change import system_change
-from runs.audit import index, traces, triggers
+from runs.audit import traces, triggers
 from runs.audit.leaks import Leak
 from runs.audit.ledger import SYSTEM
-from runs.audit.stand_ins import MARK
+from runs.audit.redaction import MARK
+from runs.audit.search import index
 from runs.audit.verify import verify_chain
-from runs.models import Chain, Content, Event, Kind, Run, Step
+from runs.models import Chain, Content, Event, EventKind, Run, Step
 from tests.support import other_verifier
 from tests.support.helpers import plan, step
 from tests.support.inline import Member
@@ -196,7 +197,7 @@ def test_a_live_run_is_named_and_the_others_are_cleaned(operator):
 
 def test_the_system_chain_is_cleaned_and_what_is_not_content_is_named(home):
     with system_change(SYSTEM) as ledger:
-        ledger.record(Kind.RUN_WAITING, policy=f"# {VALUE}")
+        ledger.record(EventKind.RUN_WAITING, policy=f"# {VALUE}")
     Member(VALUE, "auditor")
     with pytest.raises(CommandError, match=r"(?s)runs_user has it in 1 of"):
         forget_value()

@@ -86,7 +86,7 @@ def test_failure_names_its_cause_and_is_not_retried(operator, site, page, said):
     assert len(site.requests) == 1
 
 
-def test_read_is_retried_after_a_passing_error(operator, site):
+def test_read_is_retried_after_a_temporary_error(operator, site):
     site.pages["/"] = [Page(status=503), HANG_UP, Page("at last")]
     assert operator.execute(get(site))["result"]["body"] == "at last"
 

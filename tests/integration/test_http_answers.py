@@ -8,7 +8,7 @@ import pytest
 
 from runs import installation
 from runs.engine.retry_after import retry_after
-from runs.engine.toolkit.http import Http, Request
+from runs.engine.toolkit.http import Http, OutgoingRequest
 from runs.engine.toolkit.targets import Target
 from runs.engine.tools.http import HttpRequest
 from runs.worker import attempt
@@ -163,7 +163,7 @@ def test_an_answer_may_take_nearly_all_of_the_tools_time(site):
     site.pages["/"] = lambda _: may_answer.wait(60) and Page("At last")
 
     async def post_while_the_clock_jumps():
-        sending = asyncio.create_task(Http(policy).send(Request("POST", Target.of_url(site.url), {})))
+        sending = asyncio.create_task(Http(policy).send(OutgoingRequest("POST", Target.of_url(site.url), {})))
         while not site.requests:  # noqa: ASYNC110  (the site runs in a thread)
             await asyncio.sleep(0.01)
         await asyncio.sleep(0.05)

@@ -14,10 +14,10 @@ from runs.actions.leases import LeaseLost, claim, keep_alive
 from runs.actions.steps import MAX_CRASHES
 from runs.audit.ledger import event_hash
 from runs.engine.plans.reader import read_plan
-from runs.models import Attempt, Content, Event, Progress, Run, Shown, Step, Version
+from runs.models import Attempt, Content, Event, Progress, ResolvedCall, Run, Step, Version
 from runs.worker import jobs
 from runs.worker.executor import Executor
-from runs.worker.host import Host
+from runs.worker.host import RunHost
 from runs.worker.reaper import reap
 from runs.worker.writer import draining
 from tests.support.helpers import plan, step, wait_for
@@ -36,7 +36,7 @@ def die_during(run, number=None, *, side_effect=False):
     lease = claim(run, to_plan=False)
     if number:
         with lease.change() as c:
-            steps.start(c, c.run.steps.get(number=number), steps.Intent(1, "tool", Shown(args={}), side_effect))
+            steps.start(c, c.run.steps.get(number=number), steps.Intent(1, "tool", ResolvedCall(args={}), side_effect))
     lapse()
     OrmQ.objects.all().delete()
     return lease
@@ -235,7 +235,7 @@ def test_a_server_that_stops_as_it_takes_a_sleeping_run_leaves_it_asleep(operato
     run = operator.execute(plan(LONG_WAIT))["id"]
     lease = claim(run, to_plan=False)
     stop_server()
-    host = Host()
+    host = RunHost()
     host.add(lease, lambda writer: Executor(writer).run())
     host.run_until_empty()
     assert statuses(operator.run(run)) == ["running", "running"]

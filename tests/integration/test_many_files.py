@@ -19,13 +19,13 @@ def reads(home, policy):
     return [step(n, "read_file", *[n - 1] * (n > 1), path=f"notes/{n}.md") for n in range(1, COUNT + 1)]
 
 
-def test_untouched_files_are_opened_only_before_a_side_effect_and_at_the_end(operator, reads, monkeypatch):
+def test_untouched_files_are_opened_only_at_the_start_before_a_side_effect_and_at_the_end(operator, reads, monkeypatch):
     write = step(90, "write_file", COUNT, path="reports/a.md", content="new")
     later = [step(n, "wait", n - 1, seconds=0) for n in range(91, 95)]
     run, compared, real = operator.start(plan(*reads, write, *later)), [], Workspace.states
     monkeypatch.setattr(Workspace, "states", lambda self, paths: compared.append(len(paths)) or real(self, paths))
     work()
-    assert (operator.run(run)["status"], compared) == ("succeeded", [COUNT] * 2)
+    assert (operator.run(run)["status"], compared) == ("succeeded", [COUNT] * 3)
 
 
 def test_a_change_through_a_memory_map_stops_a_side_effect(operator, probe, reads, home, meanwhile):

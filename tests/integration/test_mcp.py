@@ -8,7 +8,7 @@ import pytest
 
 from runs import installation
 from runs.models import Content
-from runs.worker import attempt, listing
+from runs.worker import attempt, mcp_servers
 from tests.support.helpers import from_npm, missing, plan, step, wait_for
 from tests.support.inline import codes, statuses, work
 from tests.support.messages import use
@@ -108,7 +108,7 @@ def test_agent_can_use_a_servers_reads(operator, claude, served):
 )
 def test_server_that_is_down_says_why_and_blocks_only_its_own_tools(operator, served, entry, cause):
     configure(probe=installation.server_file().servers[0].entry, broken=entry)
-    listing.list_servers()
+    mcp_servers.list_servers()
     [finding] = operator.run(operator.submit(plan(step(1, "broken.tool"), step(2, "probe.echo"))))["findings"]
     assert (finding["step"], finding["code"]) == (1, "unknown_tool")
     assert cause in finding["message"]
@@ -128,7 +128,7 @@ def test_streamable_http_server_and_preflight(operator, probe, policy):
     try:
         wait_for(is_up, "the MCP server")
         configure(remote={"type": "http", "url": f"http://127.0.0.1:{port}/mcp"})
-        listing.list_servers()
+        mcp_servers.list_servers()
         run = operator.execute(plan(step(1, "remote.echo", text="hi"), step(2, "remote.echo", text="${steps.1.text}")))
         assert (statuses(run), codes(run)) == (["waiting", "succeeded", "waiting"], ["late_arguments"])
         later = operator.start(plan(probe.step(1, "count"), step(2, "remote.echo", 1)))

@@ -11,9 +11,9 @@ import psutil
 import pytest
 
 from runs import installation
+from runs.engine.mcp.answers import AnswerTooLong
 from runs.engine.toolkit.errors import ToolError, Unanswered
-from runs.engine.tools.answers import AnswerTooLong
-from runs.worker import listing
+from runs.worker import mcp_servers
 from runs.worker.loop import Work
 from tests.support import rough_server
 from tests.support.helpers import ROOT, plan, step, wait_for
@@ -39,7 +39,7 @@ def site():
 
 
 def connection():
-    return on_loop(listing.reach(installation.server_file().servers[0]))[0]
+    return on_loop(mcp_servers.connect(installation.server_file().servers[0]))[0]
 
 
 def answer(*texts, **more):
@@ -199,7 +199,7 @@ def test_many_calls_at_once_share_one_server_and_one_listing_and_get_their_own_a
     tool = installation.scope().catalog["rough.say it.v2"]
 
     async def all_at_once():
-        calls = [asyncio.create_task(listing.call_tool(tool, {"padding": n}, lambda: True)) for n in range(201)]
+        calls = [asyncio.create_task(mcp_servers.call_tool(tool, {"padding": n}, lambda: True)) for n in range(201)]
         await asyncio.sleep(0)
         calls.pop(0).cancel()  # the one that asked for the listing
         return await asyncio.gather(*calls)
@@ -211,7 +211,7 @@ def test_many_calls_at_once_share_one_server_and_one_listing_and_get_their_own_a
 
 HOLDER = """
 import asyncio, os, pathlib, sys
-from runs.engine.tools.server_process import LastWords, running
+from runs.engine.mcp.server_process import LastWords, running
 
 async def main():
     stubborn = ["sh", "-c", "trap '' TERM; sleep 100 & echo $$ $!; wait"]

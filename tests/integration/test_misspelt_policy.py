@@ -1,7 +1,7 @@
-from agentui import doctor
+from agentui.cli import doctor
 from runs import installation
-from runs.queries.policies import policy_changes
-from runs.worker.policies import note_policy
+from runs.state.policy_history import policy_changes
+from runs.worker.policy_watch import note_policy
 from tests.support.helpers import plan, step
 from tests.support.inline import codes
 from tests.support.servers import PROBE, configure

@@ -8,7 +8,7 @@ import pytest
 
 from agentui.config import ConfigError, read_config
 from runs.masking import mask
-from runs.worker import asking
+from runs.worker import model_calls
 from tests.support.helpers import plan, step
 from tests.support.messages import KEY, Fail, say
 from tests.support.socks import SocksProxy
@@ -28,10 +28,10 @@ def start_with(home, settings, messages, monkeypatch):
             monkeypatch.setenv(name, value)
         config, names = read_config(), ("api_key", "auth_token", "workspace_id", "base_url")
         settings.AGENTUI = replace(home, **{name: getattr(config, name) for name in names})
-        asking._claude.cache_clear()
+        model_calls._claude.cache_clear()
 
     yield start
-    asking._claude.cache_clear()
+    model_calls._claude.cache_clear()
 
 
 def test_a_token_serves_in_place_of_a_key(operator, messages, start_with):
@@ -64,7 +64,7 @@ def test_a_key_that_needs_a_workspace_asks_for_it_and_then_works(operator, messa
 
 def test_an_empty_address_means_the_usual_one(start_with):
     start_with(ANTHROPIC_API_KEY=KEY, ANTHROPIC_BASE_URL="")
-    assert str(asking.current_model()._client.base_url).rstrip("/") == "https://api.anthropic.com"
+    assert str(model_calls.current_model()._client.base_url).rstrip("/") == "https://api.anthropic.com"
 
 
 @pytest.mark.parametrize("name", ["ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_WORKSPACE_ID"])

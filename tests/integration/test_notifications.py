@@ -12,14 +12,13 @@ import requests
 from django.db import connection, transaction
 from django.utils import timezone
 
-from runs.actions import outbox
 from runs.actions.leases import claim
 from runs.actions.review import expire
 from runs.actions.steps import MAX_CRASHES
 from runs.models import Event, Run, RunStatus
 from runs.models.notices import Notice, Occasion
-from runs.worker import notifying, targets
-from runs.worker.notifying import notification_faults, send_notices, send_to
+from runs.notifications import outbox, sending, targets
+from runs.notifications.sending import notification_faults, send_notices, send_to
 from tests.support.helpers import plan, step, wait_for
 from tests.support.inboxes import HIDDEN, SECRET, Hooks, Mailbox
 
@@ -218,7 +217,7 @@ def test_a_target_that_hangs_holds_up_neither_runs_nor_other_targets(operator, h
     assert len(hooks.requests) == 1
     hooks.is_open.set()
     wait_for(lambda: send_notices() or not Notice.objects.exists())
-    for sender in notifying._senders.values():
+    for sender in sending._senders.values():
         sender.join()
     assert told(hooks) == ["run.review", "run.succeeded"]
 

@@ -7,7 +7,7 @@ import pytest
 from runs.actions import steps
 from runs.actions.leases import claim, release
 from runs.engine.plans.status import StepStatus
-from runs.models import Shown
+from runs.models import ResolvedCall
 from tests.support.helpers import plan, step, wait_for
 from tests.support.inline import ids, refusal, statuses, work, working
 from tests.support.messages import say
@@ -63,7 +63,7 @@ def test_a_step_that_was_edited_out_can_come_back(operator, probe):
 def test_the_id_of_an_interrupted_step_never_means_another(operator, probe):
     run = operator.start(plan(probe.step(1, "hold")))
     with claim(run, to_plan=False).change() as c:
-        steps.start(c, row := c.run.steps.get(), steps.Intent(1, "hold", Shown(args={}), False))
+        steps.start(c, row := c.run.steps.get(), steps.Intent(1, "hold", ResolvedCall(args={}), False))
         steps.finish(c, row, steps.Outcome(StepStatus.PENDING))
         release(c)
     operator.act(run, "pause")

@@ -6,9 +6,9 @@ from html.parser import HTMLParser
 
 import pytest
 
+from runs.engine.mcp.listed_tools import ListedTool
 from runs.engine.policy.file import parse_policy
-from runs.engine.tools.listed import ListedTool
-from runs.queries.fields import fields_of
+from runs.web.forms.fields import fields_of
 from tests.engine.helpers import shared
 from tests.support.helpers import ROOT, plan, step
 from tests.support.servers import connect, disconnect

@@ -280,8 +280,8 @@ def stumbles(monkeypatch):
     """Makes the first calls of the test tools fail."""
     monkeypatch.setattr(attempt, "_FIRST_PAUSE", 0)
 
-    def make(times, *, passing=True):
-        errors, real = [ToolError("Busy.", passing=passing)] * times, Hold.run
+    def make(times, *, retryable=True):
+        errors, real = [ToolError("Busy.", retryable=retryable)] * times, Hold.run
 
         async def run(self, args, context):
             note = await real(self, args, context)
@@ -295,13 +295,13 @@ def stumbles(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("tool", "times", "passing", "calls", "replans"),
+    ("tool", "times", "retryable", "calls", "replans"),
     [(Hold, 2, True, 3, 0), (Hold, 3, True, 3, 1), (Hold, 1, False, 1, 1), (Count, 1, True, 1, 1)],
 )
-def test_only_a_reads_passing_error_is_retried_and_twice(
-    operator, probe, stumbles, tool, times, passing, calls, replans
+def test_only_a_reads_temporary_error_is_retried_and_twice(
+    operator, probe, stumbles, tool, times, retryable, calls, replans
 ):
-    stumbles(times, passing=passing)
+    stumbles(times, retryable=retryable)
     run = operator.execute(plan(probe.step(1, tool.name)))
     assert (len(probe.calls), run["replans"]) == (calls, replans)
     assert len(operator.events(run["id"], "step.retrying")) == calls - 1

@@ -11,9 +11,9 @@ from django_q.models import OrmQ
 from runs.actions.leases import claim
 from runs.actions.restoring import take_back
 from runs.audit import traces
-from runs.audit.backups import Manifest
-from runs.audit.tables import snapshot
-from runs.models import Attempt, Event, Kind, Run
+from runs.audit.backup.archive import Manifest
+from runs.audit.backup.tables import snapshot
+from runs.models import Attempt, Event, EventKind, Run
 from runs.worker.jobs import execute
 from runs.worker.reaper import reap
 from tests.support.helpers import plan, step
@@ -119,7 +119,7 @@ def test_ended_runs_are_left_alone_and_the_system_chain_names_the_others(operato
     ended, live = operator.execute(plan(READ))["id"], operator.start(plan(READ))
     restore()
     assert [operator.kinds(run, "run.restored") for run in (ended, live)] == [[], ["run.restored"]]
-    assert Event.objects.get(kind=Kind.RECORD_RESTORED).fields["data"]["runs"] == [live]
+    assert Event.objects.get(kind=EventKind.RECORD_RESTORED).fields["data"]["runs"] == [live]
 
 
 @pytest.mark.parametrize(

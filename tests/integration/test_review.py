@@ -6,7 +6,7 @@ from django.utils import timezone
 from runs import installation
 from runs.access import Rights
 from runs.models import Run
-from runs.queries.lists import waiting_for
+from runs.web.presenters.lists import waiting_for
 from runs.worker.reaper import reap
 from tests.support.helpers import plan, step
 from tests.support.inline import Member, codes, refusal, statuses, work

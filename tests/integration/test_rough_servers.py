@@ -4,11 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from agentui import doctor
+from agentui.cli import doctor
 from runs import installation
+from runs.engine.mcp.servers import Server
 from runs.engine.toolkit.errors import ToolError
-from runs.engine.tools.servers import Server
-from runs.worker import listing
+from runs.worker import mcp_servers
 from runs.worker.loop import Work
 from tests.support import rough_server
 from tests.support.helpers import plan, step, wait_for
@@ -53,7 +53,7 @@ def test_secret_in_an_error_is_masked_before_the_cut_and_before_a_model_reads_it
 
 def test_promise_4_a_failed_listing_does_not_break_off_another_steps_call(home):
     connect(rough=ROUGH)
-    connection, _ = on_loop(listing.reach(installation.server_file().servers[0]))
+    connection, _ = on_loop(mcp_servers.connect(installation.server_file().servers[0]))
     call = Work(connection.call("slow", {}), lambda: None)
     wait_for((home.workspace / "begun").exists)
     (home.workspace / "unwell").touch()
@@ -64,7 +64,7 @@ def test_promise_4_a_failed_listing_does_not_break_off_another_steps_call(home):
 
 
 def test_server_that_hangs_at_start_does_not_hold_up_planning_and_is_ended(operator, monkeypatch):
-    monkeypatch.setattr(listing, "_PLANNERS_PATIENCE", 0.2)
+    monkeypatch.setattr(mcp_servers, "_PLANNERS_PATIENCE", 0.2)
     configure(mute={"command": "sh", "args": ["-c", "cat >/dev/null"]})
     before = set(psutil.Process().children())
     assert operator.run(operator.submit(task="Read README.md"))["status"] == "review"
@@ -73,11 +73,11 @@ def test_server_that_hangs_at_start_does_not_hold_up_planning_and_is_ended(opera
 
 
 def test_server_that_hangs_does_not_keep_others_from_being_asked(home, monkeypatch):
-    monkeypatch.setattr(listing, "_LOOK_SECONDS", 0.02)
+    monkeypatch.setattr(mcp_servers, "_LOOK_SECONDS", 0.02)
     configure(mute={"command": "sh", "args": ["-c", "until [ -e gate ]; do sleep 0.02; done"]}, rough=ROUGH)
     listings, rough = installation.listings(), installation.server_file().servers[1]
     with ThreadPoolExecutor(1) as pool:
-        pool.submit(listing.list_servers)
+        pool.submit(mcp_servers.list_servers)
         try:
             wait_for(lambda: listings.checked_at(rough))
             listings.expire(rough)
@@ -89,7 +89,7 @@ def test_server_that_hangs_does_not_keep_others_from_being_asked(home, monkeypat
 
 def test_server_that_is_down_does_not_block_one_whose_name_begins_with_its_own(operator):
     configure(**{"git": {}, "git.work": ROUGH})
-    listing.list_servers()
+    mcp_servers.list_servers()
     assert codes(operator.run(operator.submit(plan(step(1, "git.work.slow"))))) == []
 
 
@@ -100,14 +100,14 @@ def test_remote_answer_over_the_limit_is_cut_not_lost(operator, remote):
         return Page(f"event: message\ndata: {json.dumps(reply)}\n\n", headers=events) if reply else Page(status=202)
 
     remote.pages["/mcp"] = stream
-    listing.list_servers()
+    mcp_servers.list_servers()
     assert operator.execute(plan(step(1, "remote.say it.v2", padding=1_100_000)))["result"].endswith("1 MB]")
 
 
 @pytest.mark.parametrize(("status", "said"), [(401, "401 Unauthorized. Check its `headers`"), (404, "Check its `url`")])
 def test_remote_refusal_says_what_to_check(remote, status, said):
     remote.pages["/mcp"] = Page("No", status)
-    listing.list_servers()
+    mcp_servers.list_servers()
     assert said in installation.scope().outages["remote"]
 
 

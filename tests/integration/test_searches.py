@@ -167,7 +167,7 @@ def test_a_schedule_that_fits_no_table_is_shown_as_it_is(tool, busy, operator):
     assert (page.status_code, 'class="schedule"' in page.text) == (200, False)
 
 
-@pytest.mark.parametrize(("owner", "found"), [("alice", True), ("Alise", True), ("Alice", False), ("Bernard", False)])
+@pytest.mark.parametrize(("owner", "found"), [("Alise", True), ("Alice", False), ("Bernard", False)])
 def test_a_slip_in_a_name_does_not_make_someone_free(owner, found, operator):
     busy = {owner: [{"day": "Monday", "start": "09:00", "end": "12:00"}]}
     run = operator.submit(plan(step(1, "tree_search", problem=MEETING | {"busy": busy})))

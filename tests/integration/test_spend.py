@@ -9,10 +9,10 @@ from django.utils import timezone
 
 from runs.actions import calls
 from runs.actions.leases import claim
-from runs.engine.llm.model import Reply, Request, Usage
+from runs.engine.llm.model import ModelRequest, Reply, Usage
 from runs.models import Call, Run
-from runs.worker.asking import Asker, current_model
-from runs.worker.host import Host
+from runs.worker.host import RunHost
+from runs.worker.model_calls import Asker, current_model
 from tests.support.helpers import plan, step, wait_for
 from tests.support.inline import statuses, work, working
 from tests.support.messages import Fail, as_model_writes, say
@@ -20,7 +20,7 @@ from tests.support.messages import Fail, as_model_writes, say
 pytestmark = pytest.mark.usefixtures("sound_record")
 READ = plan(step(1, "read_file", path="README.md"))
 TWO_ANSWERS = plan(step(1, "synthesize"), step(2, "synthesize"))
-REQUEST = Request(role="fast", system="s", turns=(), max_tokens=5000)
+REQUEST = ModelRequest(role="fast", system="s", turns=(), max_tokens=5000)
 
 
 def test_usage_and_cost_count_cache_tokens(operator, claude):
@@ -106,7 +106,7 @@ def test_a_call_that_is_stopped_while_it_reserves_costs_nothing(operator, claude
         wait_for(asked.is_set)
         yield from writer.work(lambda: not stopped.is_done)
 
-    host = Host()
+    host = RunHost()
     host.add(claim(operator.start(READ), to_plan=False), turns)
     host.run_until_empty()
     assert list(Call.objects.values_list("status", "cost", "output_tokens")) == [("failed", 0, 0)]

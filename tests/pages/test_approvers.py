@@ -7,12 +7,12 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from runs.actions.forgetting import Removal, forget
-from runs.actions.policies import record_policy
+from runs.actions.policy_history import record_policy
 from runs.actions.users import set_enabled, set_role
-from runs.audit import inverted
 from runs.audit.ledger import SYSTEM, Ledger
+from runs.audit.search import inverted
 from runs.models import Chain, Role
-from runs.queries.approvals import approvals_of
+from runs.state.approvals import approvals_of
 from tests.support.desk import FAILING, READ, UNLISTED, sheet, text_of
 from tests.support.helpers import plan, step
 from tests.support.inline import Member

@@ -9,13 +9,12 @@ from django.utils import timezone
 
 from runs.actions.change import change
 from runs.actions.forgetting import Removal, forget
-from runs.audit import index, inverted
 from runs.audit.leaks import Leak
 from runs.audit.ledger import SYSTEM
-from runs.models import Chain, Event, Kind, Run
+from runs.audit.search import index, inverted
+from runs.models import Chain, Event, EventKind, Run
 from runs.models.mentions import EventMentions, RunMentions
-from runs.queries import audit, paging
-from runs.web import sheets
+from runs.web.presenters import audit_search, paging, sheets
 from tests.support.desk import FAILING, READ, UNLISTED, WRITE, found, listed, rows_in, sheet, text_of
 from tests.support.helpers import plan, step
 from tests.support.postgres import only_read
@@ -42,7 +41,7 @@ def written(requester, operator, admin):
 def comment(run, times):
     with change(run, SYSTEM) as c:
         for _ in range(times):
-            c.record(Kind.STEP_COMMENTED, {"step": 1}, comment="Noted")
+            c.record(EventKind.STEP_COMMENTED, {"step": 1}, comment="Noted")
 
 
 def test_runs_are_found_by_each_filter_and_by_several(written, operator, auditor):
@@ -88,7 +87,7 @@ def test_events_are_found_by_text_person_status_run_and_date(written, operator, 
 
 @pytest.mark.parametrize("is_rare", [True, False])
 def test_a_search_finds_the_same_whichever_index_leads(written, operator, auditor, monkeypatch, is_rare):
-    monkeypatch.setattr(audit, "_is_rare", lambda status: is_rare)
+    monkeypatch.setattr(audit_search, "_is_rare", lambda status: is_rare)
     waiting = operator.submit(READ, task="Ask finance")
     index.catch_up()
     today = timezone.now().date()
@@ -149,12 +148,12 @@ def test_each_kind_of_event_has_a_page_also_after_retention(written, operator, a
 
 
 def test_an_events_page_says_when_its_record_was_tampered_with(written, auditor):
-    Event.objects.filter(kind=Kind.PLAN_APPROVED).update(actor="admin")
+    Event.objects.filter(kind=EventKind.PLAN_APPROVED).update(actor="admin")
     assert "does not verify" in auditor.pages.get(f"/audit/events/run-{written}/3").text
 
 
 def test_an_event_that_has_lost_a_field_takes_no_page_down(written, auditor):
-    approval = Event.objects.get(kind=Kind.PLAN_APPROVED)
+    approval = Event.objects.get(kind=EventKind.PLAN_APPROVED)
     Event.objects.filter(pk=approval.pk).update(body=approval.body.replace('"version"', '"other"'))
     assert "Does not verify Event 3" in text_of(auditor.pages.get(f"/runs/{written}/record"))
     assert "plan.approved , which cannot be read" in text_of(auditor.pages.get("/audit"))

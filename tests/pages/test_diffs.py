@@ -4,7 +4,7 @@ import re
 
 from django.template.loader import render_to_string
 
-from runs.models import Shown
+from runs.models import ResolvedCall
 from tests.pages.test_fixes import click, offered
 from tests.support.diffs import diff_lines
 from tests.support.helpers import plan, step
@@ -85,7 +85,7 @@ def test_changed_words_line_ends_and_a_missing_final_newline_are_shown(home, ope
 def test_diff_stored_by_the_first_release_still_renders():
     lines = [{"kind": kind, "text": text} for kind, text in [("same", "a"), ("gap", ""), ("added", "b")]]
     stored = {"path": PATH, "note": "Changes the file", "lines": lines, "added": 9, "removed": 0, "hidden": 8}
-    shown = Shown.model_validate({"args": {}, "preview": stored})
+    shown = ResolvedCall.model_validate({"args": {}, "preview": stored})
     page = render_to_string("parts/file_diff.html", {"preview": shown.preview})
     assert diff_lines(page) == [" a", "+b"]
     assert "8 more lines were not recorded" in page

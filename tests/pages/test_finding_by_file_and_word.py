@@ -4,7 +4,7 @@ import unicodedata
 import pytest
 from django.db import connection
 
-from runs.audit import index, inverted
+from runs.audit.search import index, inverted
 from runs.models.mentions import EventMentions, RunMentions
 from tests.support.desk import READ, found, listed
 from tests.support.helpers import ALL_TOOLS, plan, step

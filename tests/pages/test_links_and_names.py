@@ -5,7 +5,7 @@ from runs.actions.change import system_change
 from runs.actions.users import add_user, first_admin, set_enabled, sign_in_path
 from runs.audit.ledger import SYSTEM
 from runs.errors import Refusal
-from runs.models import Kind, Role, User
+from runs.models import EventKind, Role, User
 
 
 def signs_in(link):
@@ -46,7 +46,7 @@ def test_disabling_ends_a_link_for_good(operator):
 def test_a_restore_ends_every_link(operator):
     link = sign_in_path(operator.user)
     with system_change(SYSTEM) as ledger:
-        ledger.record(Kind.RECORD_RESTORED, {"runs": []})
+        ledger.record(EventKind.RECORD_RESTORED, {"runs": []})
     assert not signs_in(link)
     assert signs_in(sign_in_path(operator.user))
 

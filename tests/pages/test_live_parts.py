@@ -1,12 +1,12 @@
 import pytest
 
-from runs.live.filters import markdown, prose
 from runs.live.pages import Page, feeds
 from runs.live.parts import changed
 from runs.live.unseen import visible
 from runs.live.viewer import Viewer
-from runs.models import Kind
-from runs.queries import sentences
+from runs.models import EventKind
+from runs.state import sentences
+from runs.templatetags.display import markdown, prose
 from tests.support.helpers import plan, step
 
 
@@ -46,5 +46,5 @@ def test_markdown_keeps_form_and_loses_what_could_run_or_fetch():
 
 
 def test_every_kind_of_event_has_a_sentence():
-    special = {Kind.PLAN_PROPOSED, Kind.PLAN_EDITED, Kind.STEP_SETTLED}
-    assert set(Kind) - special == set(sentences._SENTENCES)
+    special = {EventKind.PLAN_PROPOSED, EventKind.PLAN_EDITED, EventKind.STEP_SETTLED}
+    assert set(EventKind) - special == set(sentences._SENTENCES)

@@ -9,13 +9,14 @@ from django.utils.html import strip_tags
 
 from runs import installation
 from runs.actions.forgetting import Removal, forget
-from runs.actions.policies import record_policy
+from runs.actions.policy_history import record_policy
 from runs.audit.ledger import SYSTEM
 from runs.audit.verify import verify_chain
 from runs.models import Chain
-from runs.queries import draft_policies, policies
-from runs.queries.policies import policy_changes, policy_events
-from runs.worker.policies import note_policy
+from runs.state import policy_history
+from runs.state.policy_history import policy_changes, policy_events
+from runs.web.presenters import trial_policy
+from runs.worker.policy_watch import note_policy
 from tests.support.diffs import diff_lines
 from tests.support.helpers import plan, step
 from tests.support.postgres import only_read
@@ -120,7 +121,7 @@ def test_a_host_does_not_answer_another_whose_file_differs(home, django_assert_n
 
 
 def test_the_history_goes_on_over_pages(auditor, home, monkeypatch):
-    monkeypatch.setattr(policies, "PAGE_SIZE", 2)
+    monkeypatch.setattr(policy_history, "PAGE_SIZE", 2)
     for steps in (1, 2, 3):
         home.policy.write_text(f"max_steps = {steps}\n[tools]\n")
         note_policy()
@@ -205,7 +206,7 @@ def test_a_draft_does_not_show_which_denied_files_exist(requester, home):
 
 
 def test_a_trial_stops_at_its_limit_and_goes_on_from_there(operator, monkeypatch):
-    monkeypatch.setattr(draft_policies, "MOST_RUNS", 2)
+    monkeypatch.setattr(trial_policy, "MOST_RUNS", 2)
     runs = [operator.submit(reading("src/llm.py")) for _ in range(3)]
     first = tried(operator, NO_SOURCE)
     rest = tried(operator, NO_SOURCE, before=re.search(r'name="before" value="(\d+)"', first.text)[1])
@@ -213,7 +214,7 @@ def test_a_trial_stops_at_its_limit_and_goes_on_from_there(operator, monkeypatch
 
 
 def test_a_slow_draft_is_stopped_and_says_what_it_left(operator, monkeypatch):
-    monkeypatch.setattr(draft_policies, "SECONDS", 0.3)
+    monkeypatch.setattr(trial_policy, "SECONDS", 0.3)
     slow = plan(*(step(n, "search", query="a" * 80 + "!") for n in range(1, 20)))
     _, newest = operator.submit(slow), operator.submit(slow)
     page = words(tried(operator, '[tools]\n[[rules]]\nname = "r"\nrequire.properties.query.pattern = "^(a|aa)+$"'))

@@ -11,7 +11,7 @@ from django.http import HttpResponse
 from django.urls import path
 from django.views.decorators.csrf import csrf_exempt
 
-from agentui.request_limits import RequestLimits
+from agentui.server.request_limits import RequestLimits
 from runs.downloads import Download
 from tests.support.helpers import wait_for
 

@@ -6,10 +6,11 @@ import pytest
 
 from runs.actions import review
 from runs.actions.forgetting import Removal, forget
-from runs.audit import index, inverted, keys
+from runs.audit import keys
 from runs.audit.files import BadFile, Reader, verify_export
 from runs.audit.leaks import Leak
 from runs.audit.ledger import SYSTEM
+from runs.audit.search import index, inverted
 from runs.audit.verify import verify_chain
 from runs.models import Chain, Content
 from tests.support import other_verifier

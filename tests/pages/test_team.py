@@ -8,8 +8,8 @@ from runs.actions.users import set_enabled, set_role
 from runs.audit.verify import verify_chain
 from runs.errors import Forbidden
 from runs.models import Chain, Content, Event, Role, User
-from runs.queries.events import entries
-from runs.queries.sentences import sentence
+from runs.state.events import entries
+from runs.state.sentences import sentence
 from tests.support.inline import Member
 
 

@@ -10,7 +10,7 @@ from unittest.mock import patch
 from django.conf import settings
 from django.core.management import call_command
 
-from agentui import verify as verifying
+from agentui.cli import verify as verifying
 
 
 def printed(*arguments, typed=b""):
@@ -33,7 +33,12 @@ def verify(*arguments):
     """The test has prepared the database, without the triggers that would keep it from tampering."""
     said = io.StringIO()
     data = {"AGENTUI_DATA": str(settings.AGENTUI.data)}
-    with patch("agentui.home.prepare"), patch.dict(os.environ, data), redirect_stdout(said), redirect_stderr(said):
+    with (
+        patch("agentui.server.bootstrap.prepare"),
+        patch.dict(os.environ, data),
+        redirect_stdout(said),
+        redirect_stderr(said),
+    ):
         return Verdict(verifying.main([*map(str, arguments)]), said.getvalue())
 
 

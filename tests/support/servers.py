@@ -7,7 +7,7 @@ from dataclasses import replace
 from django.conf import settings
 
 from runs import installation
-from runs.worker import listing
+from runs.worker import mcp_servers
 from runs.worker.loop import Work
 from tests.support.helpers import ROOT
 
@@ -30,9 +30,9 @@ def connect(**servers):
     """Listed over the worker's own connections, so that each is started once and stays for later tests."""
     configure(**servers)
     for server in installation.server_file().servers:
-        on_loop(listing.reach(server))
+        on_loop(mcp_servers.connect(server))
 
 
 def disconnect():
-    while listing._warm:
-        on_loop(listing._warm.popitem()[1].aclose())
+    while mcp_servers._warm:
+        on_loop(mcp_servers._warm.popitem()[1].aclose())

@@ -6,7 +6,7 @@ from dataclasses import replace
 from runs.engine.checks.findings import Code, Finding, finding
 from runs.engine.checks.marks import marks_in_arguments, mask_over_secret
 from runs.engine.checks.named_files import denied_files
-from runs.engine.checks.planned import Call
+from runs.engine.checks.planned import PlannedCall
 from runs.engine.plans import references
 from runs.engine.plans.history import Fate, PastEffect
 from runs.engine.plans.schema import Step
@@ -37,7 +37,7 @@ def _no_tool(name: str, scope: Scope) -> str:
     return scope.outage(name) or f"There is no tool `{shorten(name)}`{hint(name, scope.catalog)}. Choose another."
 
 
-def check_call(call: Call) -> Iterator[Finding]:
+def check_call(call: PlannedCall) -> Iterator[Finding]:
     for check in (
         *(_tool, _arguments, marks_in_arguments, mask_over_secret, _inputs),
         *(_paths, denied_files, _hosts, _rules, _late_arguments, model_faults, _nested_tools, _estimate),
@@ -49,7 +49,7 @@ def argument_field(path: references.Path) -> str:
     return place(("args", *path[:1]))
 
 
-def _tool(call: Call) -> Iterator[Finding]:
+def _tool(call: PlannedCall) -> Iterator[Finding]:
     policy, name, step = call.scope.policy, call.tool.name, call.step.id
     if glob := matching(policy.tools.deny, name):
         yield finding(step, "tool", Code.TOOL_NOT_ALLOWED, f"The policy denies `{glob}` (tools.deny).")
@@ -59,7 +59,7 @@ def _tool(call: Call) -> Iterator[Finding]:
     if matching(policy.tools.confirm, name):
         message = f"The policy pauses before every `{name}` for a person to confirm it (tools.confirm)."
         yield finding(step, "tool", Code.RULE, message, Effect.CONFIRM)
-    if not call.tool.reach_is_known(policy):
+    if not call.tool.declares_its_paths(policy):
         message = (
             f"`{name}` cannot be given a denied file, but the other path rules do not apply to it: "
             "tools.path_args does not name its arguments."
@@ -71,7 +71,7 @@ def _sentence(breach: Breach) -> str:
     return f"`{shorten(place(breach.path)) or 'args'}` {breach.message}."
 
 
-def _arguments(call: Call) -> Iterator[Finding]:
+def _arguments(call: PlannedCall) -> Iterator[Finding]:
     for breach in call.invalid:
         yield finding(call.step.id, argument_field(breach.path), Code.INVALID_ARGUMENT, _sentence(breach))
     if (choices := call.tool.one_of) and len(given := [name for name in choices if name in call.args]) != 1:
@@ -81,13 +81,13 @@ def _arguments(call: Call) -> Iterator[Finding]:
         yield finding(call.step.id, f"args.{name}", Code.INVALID_ARGUMENT, message)
 
 
-def _inputs(call: Call) -> Iterator[Finding]:
+def _inputs(call: PlannedCall) -> Iterator[Finding]:
     if call.tool.needs_inputs and not call.step.depends_on:
         message = "This step waits for no other, so it is given nothing to work from. Add the steps that it should use."
         yield finding(call.step.id, "depends_on", Code.NO_INPUT, message, Effect.WARN)
 
 
-def _paths(call: Call) -> Iterator[Finding]:
+def _paths(call: PlannedCall) -> Iterator[Finding]:
     for touch, verdict in call.paths:
         field = f"args.{touch.argument}"
         if verdict.refusal:
@@ -96,14 +96,14 @@ def _paths(call: Call) -> Iterator[Finding]:
             yield finding(call.step.id, field, code, verdict.message, effect)
 
 
-def _hosts(call: Call) -> Iterator[Finding]:
+def _hosts(call: PlannedCall) -> Iterator[Finding]:
     for each in call.destinations:
         if each.refusal:
             effect = Effect(call.scope.policy.unlisted) if each.refusal == "unlisted" else Effect.DENY
             yield finding(call.step.id, f"args.{each.argument}", Code.HOST_DENIED, each.message, effect)
 
 
-def _rules(call: Call) -> Iterator[Finding]:
+def _rules(call: PlannedCall) -> Iterator[Finding]:
     rules = [rule for rule in call.scope.policy.rules if matching([rule.tool], call.tool.name)]
     # A rule about a path must hold however the path is spelt.
     judged = replace(call, args=normalised_arguments(call)) if rules else call
@@ -113,7 +113,7 @@ def _rules(call: Call) -> Iterator[Finding]:
             yield finding(call.step.id, argument_field(breach.path), Code.RULE, message, rule.effect)
 
 
-def normalised_arguments(call: Call) -> JsonObject:
+def normalised_arguments(call: PlannedCall) -> JsonObject:
     args = dict(call.args)
     for touch, verdict in call.paths:
         value = args.get(touch.argument)
@@ -124,7 +124,7 @@ def normalised_arguments(call: Call) -> JsonObject:
     return args
 
 
-def repeated_effects(call: Call, effects: Iterable[PastEffect]) -> Iterator[Finding]:
+def repeated_effects(call: PlannedCall, effects: Iterable[PastEffect]) -> Iterator[Finding]:
     for past in effects:
         if past.tool == call.tool.name and past.step != call.step.id:
             earlier = replace(call, args=call.tool.defaults(call.step.description) | past.args, unresolved=())
@@ -133,14 +133,14 @@ def repeated_effects(call: Call, effects: Iterable[PastEffect]) -> Iterator[Find
                 yield finding(call.step.id, "args", Code.REPEATS_EFFECT, message, Effect.CONFIRM)
 
 
-def _late_arguments(call: Call) -> Iterator[Finding]:
+def _late_arguments(call: PlannedCall) -> Iterator[Finding]:
     if _must_be_seen(call.tool, call.known, call.scope.policy):
         for use in references.uses(call.step.args):
             message = "The run pauses here, for a person to see the real value and confirm it."
             yield finding(call.step.id, argument_field(use.where), Code.LATE_ARGUMENTS, message, Effect.CONFIRM)
 
 
-def model_faults(call: Call) -> Iterator[Finding]:
+def model_faults(call: PlannedCall) -> Iterator[Finding]:
     if call.scope.has_model:
         return
     message = "This needs a model, and there is none. Set ANTHROPIC_API_KEY, or leave it out."
@@ -150,7 +150,7 @@ def model_faults(call: Call) -> Iterator[Finding]:
         yield finding(call.step.id, "expect.judge", Code.NEEDS_MODEL, message)
 
 
-def _nested_tools(call: Call) -> Iterator[Finding]:
+def _nested_tools(call: PlannedCall) -> Iterator[Finding]:
     for name in call.tool.nested_tools(call.known):
         tool, policy = call.scope.catalog.get(name), call.scope.policy
         if tool is None:
@@ -177,14 +177,14 @@ def _unseen_by_people(tool: Tool, args: JsonObject, policy: Policy) -> str | Non
     return None
 
 
-def _estimate(call: Call) -> Iterator[Finding]:
+def _estimate(call: PlannedCall) -> Iterator[Finding]:
     estimate, allowed = call.tool.estimate(call.known), call.scope.policy.max_model_calls
     if estimate and estimate.most_calls > allowed:
         message = f"This can make {estimate.most_calls:,} model calls; the policy allows {allowed:,} (max_model_calls)."
         yield finding(call.step.id, "args", Code.OVER_BUDGET, message)
 
 
-def nested_refusal(call: Call) -> str | None:
+def nested_refusal(call: PlannedCall) -> str | None:
     """Why one tool may not make this call of another. What would need a person is refused."""
     if call.scope.policy_file.error:
         return call.scope.policy_file.error

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pydantic import BaseModel, ConfigDict
 
 from runs.engine.checks.findings import Code, Finding, finding
-from runs.engine.checks.planned import Call
+from runs.engine.checks.planned import PlannedCall
 from runs.engine.plans.graph import Graph
 from runs.engine.plans.schema import Plan
 from runs.engine.plans.status import StepStatus
@@ -72,7 +72,7 @@ def find_drift(
     changed = changed_files(baseline, scope.workspace)
     if not changed:
         return Drift()
-    calls = {call.step.id: call for call in Call.all_planned(plan.steps, scope)}
+    calls = {call.step.id: call for call in PlannedCall.all_planned(plan.steps, scope)}
     standing = {number: steps.get(number, Standing()) for number in calls}
     to_come = [call for number, call in calls.items() if standing[number].status in _TO_COME]
     graph = Graph(plan)
@@ -103,9 +103,9 @@ def find_drift(
 
 def _uses(
     graph: Graph,
-    calls: Mapping[int, Call],
+    calls: Mapping[int, PlannedCall],
     standing: Mapping[int, Standing],
-    to_come: list[Call],
+    to_come: list[PlannedCall],
     paths: Collection[str],
 ) -> Iterator[tuple[str, int, str, int | None]]:
     """(path, remaining step, its field, the earlier step through which it comes)"""

@@ -6,7 +6,7 @@ Requesters see these findings before anyone has approved, so none of them depend
 from collections.abc import Iterator
 
 from runs.engine.checks.findings import Code, Finding, finding
-from runs.engine.checks.planned import Call
+from runs.engine.checks.planned import PlannedCall
 from runs.engine.deadline import check_time
 from runs.engine.plans.graph import Graph
 from runs.engine.policy.schema import Effect
@@ -17,7 +17,7 @@ from runs.engine.toolkit.text_files import TextUse
 from runs.engine.toolkit.workspace import MissingFile, UnreadableFile
 
 
-def check_files(calls: list[Call], graph: Graph) -> Iterator[Finding]:
+def check_files(calls: list[PlannedCall], graph: Graph) -> Iterator[Finding]:
     """A file that an earlier step may replace is judged when its own step is about to run."""
     replacers = [call for call in calls if _replaces_files(call)]
     for call in calls:
@@ -28,19 +28,19 @@ def check_files(calls: list[Call], graph: Graph) -> Iterator[Finding]:
             yield from found
 
 
-def _replaces_files(call: Call) -> bool:
+def _replaces_files(call: PlannedCall) -> bool:
     if use := call.tool.text_use(call.known):
         return use.action == "replace"
     return call.tool.side_effect and not call.tool.strict_paths
 
 
-def _may_write_file_of(writer: Call, call: Call) -> bool:
+def _may_write_file_of(writer: PlannedCall, call: PlannedCall) -> bool:
     if written := writer.files(Access.WRITE):
         return not set(written).isdisjoint(call.files(Access.READ, Access.WRITE))
     return writer.tool.strict_paths  # its path comes from an earlier step
 
 
-def file_findings(call: Call) -> Iterator[Finding]:
+def file_findings(call: PlannedCall) -> Iterator[Finding]:
     use, paths = call.tool.text_use(call.known), call.files(Access.READ, Access.WRITE)
     if use is None or not paths or call.scope.workspace.kind(paths[0]) != "file":
         return
@@ -57,7 +57,7 @@ def file_findings(call: Call) -> Iterator[Finding]:
         if isinstance(error, UnreadableFile) and use.action == "replace":
             message = f"{error} No diff can show what would be lost, so the run pauses here for a person to confirm it."
             yield finding(step, "args.path", Code.UNUSABLE_FILE, message, Effect.CONFIRM)
-        elif not error.passing:
+        elif not error.retryable:
             yield finding(step, "args.path", Code.UNUSABLE_FILE, f"{error} Choose another file, or remove this step.")
         return
     if refusal := use.encoding_refusal(path, saved):
@@ -66,7 +66,7 @@ def file_findings(call: Call) -> Iterator[Finding]:
         yield finding(step, "args.encoding", Code.GUESSED_ENCODING, doubt, Effect.WARN)
 
 
-def saved_encoding(call: Call) -> Encoding:
+def saved_encoding(call: PlannedCall) -> Encoding:
     """How the file of a call that uses text is saved. Raises ToolError."""
     access = Access.WRITE if call.tool.side_effect else Access.READ
     return call.workspace.encoding_of(call.known["path"], access, call.known.get("encoding"))

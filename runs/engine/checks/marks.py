@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 
 from runs.engine.checks.findings import Code, Finding, finding
-from runs.engine.checks.planned import Call
+from runs.engine.checks.planned import PlannedCall
 from runs.engine.marks import WITHHELD, holds_gap, holds_mark, holds_mask
 from runs.engine.plans import references
 from runs.engine.policy.schema import Effect
@@ -15,7 +15,7 @@ EDIT_IN_PLACE = "To change a file that holds a secret, use `edit_file` on anothe
 _SHOWN_ON_PAGES = (MASK, CUT_MARK.strip(), "[content removed]")
 
 
-def marks_in_arguments(call: Call) -> Iterator[Finding]:
+def marks_in_arguments(call: PlannedCall) -> Iterator[Finding]:
     # As the plan has them: the marks in an output are judged by where that output came from.
     for name, value in (call.sent | call.step.args).items():
         text, field = as_text(value), f"args.{name}"
@@ -36,7 +36,7 @@ def marks_in_arguments(call: Call) -> Iterator[Finding]:
             yield finding(call.step.id, field, Code.HIDDEN_VALUE, message, Effect.WARN)
 
 
-def mask_over_secret(call: Call) -> Iterator[Finding]:
+def mask_over_secret(call: PlannedCall) -> Iterator[Finding]:
     """Wherever the mask came from, the stored diff would show the secret and the mask as the same text."""
     masked = [name for name, value in call.sent.items() if holds_mask(value)] if call.tool.side_effect else []
     for path in call.files(Access.WRITE) if masked else ():
@@ -45,7 +45,7 @@ def mask_over_secret(call: Call) -> Iterator[Finding]:
             yield finding(call.step.id, f"args.{masked[0]}", Code.HIDDEN_VALUE, message)
 
 
-def _holds_secret(call: Call, path: str) -> bool:
+def _holds_secret(call: PlannedCall, path: str) -> bool:
     try:
         text = call.workspace.read(path, Access.WRITE).text
     except ToolError:
@@ -53,7 +53,7 @@ def _holds_secret(call: Call, path: str) -> bool:
     return call.scope.mask(text).count(MASK) > text.count(MASK)
 
 
-def marks_in_outputs(call: Call, outputs: Mapping[int, Json], verbatim: Collection[int]) -> str | None:
+def marks_in_outputs(call: PlannedCall, outputs: Mapping[int, Json], verbatim: Collection[int]) -> str | None:
     """Why a planned call may not be given the outputs that it refers to. Raises BadReference.
 
     `verbatim` are the steps whose outputs hold a mark only as their own text.

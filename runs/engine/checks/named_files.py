@@ -7,11 +7,11 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from runs.engine.checks.findings import Code, Finding, finding
-from runs.engine.checks.planned import Call
+from runs.engine.checks.planned import PlannedCall
 from runs.engine.deadline import check_time
+from runs.engine.mcp.listed_tools import ListedTool
 from runs.engine.plans import references
 from runs.engine.toolkit.paths import Access, PathRules
-from runs.engine.tools.listed import ListedTool
 from runs.engine.values import Json, shorten
 
 _PATH_NAME = re.compile(
@@ -22,11 +22,11 @@ _OTHER_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://")
 _LONGEST_PATH = 4_096
 
 
-def denied_files(call: Call) -> Iterator[Finding]:
+def denied_files(call: PlannedCall) -> Iterator[Finding]:
     tool, policy = call.tool, call.scope.policy
     if not isinstance(tool, ListedTool):
         return
-    declared, is_declared = tool.path_arguments(policy), tool.reach_is_known(policy)
+    declared, is_declared = tool.path_arguments(policy), tool.declares_its_paths(policy)
     if is_declared and not declared:
         return  # the policy says that it takes no path
     not_yet_known = {use.where for use in call.unresolved}

@@ -6,7 +6,7 @@ from dataclasses import replace
 from runs.engine.checks.calls import argument_field, check_call
 from runs.engine.checks.findings import Code, Finding, finding
 from runs.engine.checks.marks import EDIT_IN_PLACE
-from runs.engine.checks.planned import FILE_TEXT, Call
+from runs.engine.checks.planned import FILE_TEXT, PlannedCall
 from runs.engine.plans.graph import Graph
 from runs.engine.plans.references import Use, argument_name
 from runs.engine.toolkit.errors import ToolError
@@ -17,7 +17,7 @@ from runs.engine.values import MASK, MAX_OUTPUT_BYTES, Json, as_text, place
 _FILE_NAME = ("path", "file_path", "filePath", "filename")
 
 
-def output_file(source: Call, calls: Mapping[int, Call]) -> OutputFile | None:
+def output_file(source: PlannedCall, calls: Mapping[int, PlannedCall]) -> OutputFile | None:
     """The file that one of `calls` writes the output of `source` to. A whole file counts before a part of one."""
     inputs = (calls[need] for need in source.step.depends_on if need in calls)
     read = {path for call in inputs if not call.tool.side_effect for path in call.files(Access.READ)}
@@ -30,7 +30,7 @@ def output_file(source: Call, calls: Mapping[int, Call]) -> OutputFile | None:
     return max(files, key=lambda file: (file.is_rewrite, file.is_whole), default=None)
 
 
-def _file_of(call: Call, use: Use, read: set[str]) -> OutputFile | None:
+def _file_of(call: PlannedCall, use: Use, read: set[str]) -> OutputFile | None:
     """A tool that writes text takes it beside the file's name, at the top of its arguments or in a list of files."""
     beside: Json = call.args
     for part in use.where[:-1]:
@@ -45,7 +45,7 @@ def _file_of(call: Call, use: Use, read: set[str]) -> OutputFile | None:
     return OutputFile(path, place(use.reference.path), replaces and use.whole, replaces and path in read)
 
 
-def with_room_for_a_file(call: Call) -> Call:
+def with_room_for_a_file(call: PlannedCall) -> PlannedCall:
     """The call without its default length limit, which would shrink a file. A rule of the policy can keep it."""
     limit = call.tool.input_schema.get("properties", {}).get("max_words", {})
     if "maximum" not in limit or "max_words" in call.step.args or not call.scope.has_model:
@@ -54,7 +54,7 @@ def with_room_for_a_file(call: Call) -> Call:
     return roomy if set(check_call(roomy)) <= set(check_call(call)) else call
 
 
-def check_outputs(calls: list[Call], graph: Graph) -> Iterator[Finding]:
+def check_outputs(calls: list[PlannedCall], graph: Graph) -> Iterator[Finding]:
     """The outputs that would be refused, or would ruin a file, as far as the files tell that now."""
     by_id = {call.step.id: call for call in calls}
     effects = [call.step.id for call in calls if call.tool.side_effect]
@@ -77,12 +77,12 @@ def check_outputs(calls: list[Call], graph: Graph) -> Iterator[Finding]:
             yield finding(call.step.id, "depends_on", Code.HIDDEN_VALUE, losses[need])
 
 
-def _is_rewrite(source: Call, calls: Mapping[int, Call]) -> bool:
+def _is_rewrite(source: PlannedCall, calls: Mapping[int, PlannedCall]) -> bool:
     file = output_file(source, calls)
     return file is not None and file.is_rewrite
 
 
-def _losses(sources: Iterable[Call]) -> Iterator[tuple[int, str]]:
+def _losses(sources: Iterable[PlannedCall]) -> Iterator[tuple[int, str]]:
     """The steps whose output would lack a part of what they read, each with the reason."""
     for call in sources:
         if call.unresolved or call.invalid:

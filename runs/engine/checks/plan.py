@@ -9,7 +9,7 @@ from runs.engine.checks.calls import argument_field, check_call, normalised_argu
 from runs.engine.checks.files import check_files
 from runs.engine.checks.findings import Code, Finding, Report, finding
 from runs.engine.checks.outputs import check_outputs
-from runs.engine.checks.planned import Call
+from runs.engine.checks.planned import PlannedCall
 from runs.engine.checks.structure import check_structure
 from runs.engine.deadline import OutOfTime, check_time, time_limit
 from runs.engine.plans.graph import Graph
@@ -38,7 +38,7 @@ def check_plan(plan: Plan, scope: Scope, history: History | None = None) -> Repo
 def _check(plan: Plan, scope: Scope, history: History) -> Report:
     graph, finished = Graph(plan), history.settled
     pending = [step for step in plan.steps if step.id not in finished]
-    calls = Call.all_planned(pending, scope)
+    calls = PlannedCall.all_planned(pending, scope)
     found = [
         *check_structure(plan, graph, scope),
         *(unknown_tool(step, scope) for step in pending if step.tool not in scope.catalog),
@@ -60,7 +60,7 @@ def policy_error(scope: Scope) -> Finding:
     return finding(None, "policy", Code.POLICY_ERROR, scope.policy_file.error or "")
 
 
-def _outages(calls: list[Call], scope: Scope) -> Iterator[Finding]:
+def _outages(calls: list[PlannedCall], scope: Scope) -> Iterator[Finding]:
     """Not part of a call's own check: by dispatch the server may be back, and the call finds out for itself."""
     for call in calls if scope.outages else ():
         for tool in (call.tool, *call.nested):
@@ -79,7 +79,7 @@ def _resting_on_nothing(pending: list[Step], history: History) -> Iterator[Findi
                 yield finding(step.id, argument_field(use.where), Code.BAD_REFERENCE, message)
 
 
-def _duplicates(calls: list[Call]) -> Iterator[Finding]:
+def _duplicates(calls: list[PlannedCall]) -> Iterator[Finding]:
     first: dict[bytes, int] = {}
     for call in calls:
         if call.tool.repeatable or call.invalid:
@@ -94,7 +94,7 @@ def _duplicates(calls: list[Call]) -> Iterator[Finding]:
             yield finding(step.id, "args", Code.DUPLICATE_STEP, message)
 
 
-def _write_conflicts(calls: list[Call], graph: Graph) -> Iterator[Finding]:
+def _write_conflicts(calls: list[PlannedCall], graph: Graph) -> Iterator[Finding]:
     users: dict[str, list[tuple[int, bool]]] = defaultdict(list)
     for call in calls:
         step, written = call.step.id, call.files(Access.WRITE)
@@ -114,7 +114,7 @@ def _write_conflicts(calls: list[Call], graph: Graph) -> Iterator[Finding]:
             users[verdict.path].append((step, writes))
 
 
-def _missing_files(calls: list[Call], graph: Graph, scope: Scope) -> Iterator[Finding]:
+def _missing_files(calls: list[PlannedCall], graph: Graph, scope: Scope) -> Iterator[Finding]:
     makers = [call for call in calls if call.tool.side_effect]
     for call in calls:
         for touch, verdict in call.paths:
@@ -132,14 +132,14 @@ def _missing_files(calls: list[Call], graph: Graph, scope: Scope) -> Iterator[Fi
                     yield finding(call.step.id, field, Code.MISSING_FILE, message)
 
 
-def _could_make(maker: Call, path: str) -> bool:
+def _could_make(maker: PlannedCall, path: str) -> bool:
     written = maker.files(Access.WRITE)
     if not written or not maker.tool.strict_paths:
         return True  # where it writes is not known yet
     return any(each == path or each.startswith(path + "/") for each in written)
 
 
-def _budget(calls: list[Call], scope: Scope) -> Iterator[Finding]:
+def _budget(calls: list[PlannedCall], scope: Scope) -> Iterator[Finding]:
     judged = sum(1 for call in calls if call.step.expect and call.step.expect.judge)
     needed = judged + sum(call.tool.model_calls(call.known) for call in calls)
     if scope.has_model and needed > (allowed := scope.policy.max_model_calls):

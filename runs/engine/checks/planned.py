@@ -6,19 +6,19 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from runs.engine.deadline import check_time
+from runs.engine.mcp.listed_tools import ListedTool
 from runs.engine.plans import references
 from runs.engine.plans.references import Use
 from runs.engine.plans.schema import Step
 from runs.engine.policy.schema import matching
 from runs.engine.schemas import Breach, breaches
 from runs.engine.toolkit.errors import ToolError
+from runs.engine.toolkit.file_diff import FileDiff
 from runs.engine.toolkit.paths import Access, Verdict
-from runs.engine.toolkit.preview import Preview
 from runs.engine.toolkit.scope import Scope
 from runs.engine.toolkit.targets import Destination
 from runs.engine.toolkit.tool import Need, Tool, Touch
 from runs.engine.toolkit.workspace import Workspace
-from runs.engine.tools.listed import ListedTool
 from runs.engine.values import Json, JsonObject, storable
 
 # These judge a container's own shape, which no reference inside it can change.
@@ -30,7 +30,7 @@ _passed: set[tuple[Tool, bytes]] = set()
 
 
 @dataclass(frozen=True)
-class Call:
+class PlannedCall:
     """A step's tool with its arguments, defaults filled in."""
 
     step: Step
@@ -40,17 +40,17 @@ class Call:
     unresolved: tuple[Use, ...]
 
     @classmethod
-    def planned(cls, step: Step, scope: Scope) -> "Call":
+    def planned(cls, step: Step, scope: Scope) -> "PlannedCall":
         tool = scope.catalog[step.tool]
         args = references.unescaped(step.args)
         return cls(step, tool, scope, tool.defaults(step.description) | args, tuple(references.uses(step.args)))
 
     @classmethod
-    def all_planned(cls, steps: Iterable[Step], scope: Scope) -> list["Call"]:
+    def all_planned(cls, steps: Iterable[Step], scope: Scope) -> list["PlannedCall"]:
         """Without the steps whose tool is unknown."""
         return [cls.planned(step, scope) for step in steps if step.tool in scope.catalog]
 
-    def resolved(self, outputs: Mapping[int, Json]) -> "Call":
+    def resolved(self, outputs: Mapping[int, Json]) -> "PlannedCall":
         """Raises BadReference."""
         if not self.unresolved:
             return self  # with what it has already worked out
@@ -143,20 +143,20 @@ class Call:
         """Open to the call's own unlisted paths. Only a call whose findings were overridden gets to run."""
         return self.scope.workspace.granting((verdict.path, touch.access) for touch, verdict in self.paths)
 
-    def preview(self) -> Preview | None:
+    def file_diff(self) -> FileDiff | None:
         """What the call would change, without the secrets that the file holds."""
         preview = self._unmasked_preview()
-        return preview and Preview.model_validate(storable(preview.model_dump(), self.scope.mask))
+        return preview and FileDiff.model_validate(storable(preview.model_dump(), self.scope.mask))
 
-    def _unmasked_preview(self) -> Preview | None:
+    def _unmasked_preview(self) -> FileDiff | None:
         written = self.files(Access.WRITE)
         if self.unresolved or self.invalid or not written:
             return None
         try:
             # Reading stays bound to the policy: a preview is shown before anyone has overridden it.
-            return self.tool.preview(self.args, self.scope.workspace.granting((p, Access.WRITE) for p in written))
+            return self.tool.file_diff(self.args, self.scope.workspace.granting((p, Access.WRITE) for p in written))
         except ToolError as error:
-            return Preview(path=written[0], note=f"As the file stands now, this would fail. {error}")
+            return FileDiff(path=written[0], note=f"As the file stands now, this would fail. {error}")
 
 
 def _argument_breaches(tool: Tool, args: JsonObject) -> list[Breach]:

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from runs.engine.checks.calls import argument_field
 from runs.engine.checks.findings import Code, Finding, finding
+from runs.engine.mcp.listed_tools import ListedTool
 from runs.engine.plans.graph import Graph
 from runs.engine.plans.references import MCP_TEXT, Use, loses_dollar, strings, uses
 from runs.engine.plans.schema import Plan, Step
@@ -15,7 +16,6 @@ from runs.engine.policy.schema import Effect
 from runs.engine.schemas import hint, schema_at, type_words, types_of
 from runs.engine.toolkit.scope import Scope
 from runs.engine.toolkit.tool import TEXT
-from runs.engine.tools.listed import ListedTool
 from runs.engine.values import shorten
 
 _BRACKETED = re.compile(r"""[\[<{]{1,2}([^\[\]<>{}"\n]{1,200})[\]>}]{1,2}""")

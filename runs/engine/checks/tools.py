@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from runs.engine.checks.planned import Call
+from runs.engine.checks.planned import PlannedCall
 from runs.engine.plans.schema import Step
 from runs.engine.toolkit.scope import Scope
 
@@ -10,7 +10,7 @@ from runs.engine.toolkit.scope import Scope
 def fingerprints(steps: Iterable[Step], scope: Scope) -> dict[str, str]:
     if not any(tool.fingerprint for tool in scope.catalog.values()):
         return {}
-    calls = Call.all_planned(steps, scope)
+    calls = PlannedCall.all_planned(steps, scope)
     return {tool.name: tool.fingerprint for call in calls for tool in (call.tool, *call.nested) if tool.fingerprint}
 
 

@@ -9,7 +9,7 @@ import httpx2
 from anthropic.resources import AsyncMessages
 from anthropic.types import Message, WebSearchResultBlock
 
-from runs.engine.llm.model import Busy, ModelError, Reply, Request, Role, Service, Source, Usage
+from runs.engine.llm.model import Busy, ModelError, ModelRequest, Reply, Role, Service, Source, Usage
 from runs.engine.retry_after import retry_after
 from runs.engine.text import repair
 from runs.engine.values import MASK, JsonObject, shorten, storable
@@ -41,7 +41,7 @@ class Claude:
     def name(self, role: Role) -> str:
         return self._names[role]
 
-    async def stream(self, request: Request) -> AsyncGenerator[Reply, None]:
+    async def stream(self, request: ModelRequest) -> AsyncGenerator[Reply, None]:
         with self._explained(request.role):
             async with self._messages.stream(**self._parameters(request)) as stream:
                 self._has_answered = True
@@ -70,15 +70,15 @@ class Claude:
     def _connection_error(self, cause: BaseException) -> ModelError:
         was_never_sent = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError)
         if isinstance(cause, httpx2.TimeoutException) and not was_never_sent:
-            return ModelError("The model did not answer in time.", passing=True)
+            return ModelError("The model did not answer in time.", retryable=True)
         reason = _quoted(cause, self._service) or type(cause).__name__
         message = f"The connection to the model at {self._client.base_url.host} failed ({reason})."
         # An address that has never answered is more likely a wrong setting than an outage, so it is not waited for.
         if was_never_sent and self._has_answered:
             return Busy(message)
-        return ModelError(f"{message} Check the network, any proxy, and ANTHROPIC_BASE_URL.", passing=True)
+        return ModelError(f"{message} Check the network, any proxy, and ANTHROPIC_BASE_URL.", retryable=True)
 
-    def _parameters(self, request: Request) -> dict[str, Any]:
+    def _parameters(self, request: ModelRequest) -> dict[str, Any]:
         cache = {"cache_control": {"type": "ephemeral"}} if request.cache_system else {}
         parameters: dict[str, Any] = {
             "model": self.name(request.role),
@@ -167,8 +167,8 @@ def _status_error(error: anthropic.APIStatusError, model: str, service: Service)
             return ModelError(f"{answered} The account has reached its monthly spend limit, so waiting will not help.")
         case 200:  # an error in mid-stream
             message, kind = f"The model's reply broke off: {said}.", body.get("type")
-            return Busy(message) if kind in _BUSY_IN_STREAM else ModelError(message, passing=kind == "timeout_error")
+            return Busy(message) if kind in _BUSY_IN_STREAM else ModelError(message, retryable=kind == "timeout_error")
         case status if status == 429 or (status >= 500 and status != 501):
             return Busy(answered, retry_after=retry_after(error.response.headers))
         case status:
-            return ModelError(answered, passing=status in (408, 409))
+            return ModelError(answered, retryable=status in (408, 409))

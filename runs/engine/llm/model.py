@@ -11,7 +11,7 @@ from runs.engine.values import JsonObject
 Role = Literal["planner", "fast"]
 _BYTES_IN_A_TOKEN = 4
 _SEARCH_RESULTS = 50_000  # an allowance: the service adds a search's pages to the prompt, and names no limit
-_PASSING_IN_SEARCH = ("too_many_requests", "unavailable")
+_RETRYABLE_IN_SEARCH = ("too_many_requests", "unavailable")
 _TOOL_PREAMBLE = 1_000  # the service adds instructions of its own to a request with tools
 
 
@@ -45,7 +45,7 @@ class Turn(_Data):
     content: str | list[JsonObject]
 
 
-class Request(_Data):
+class ModelRequest(_Data):
     role: Role
     system: str
     turns: tuple[Turn, ...]
@@ -55,7 +55,7 @@ class Request(_Data):
     tools: tuple[JsonObject, ...] = ()
     web_searches: int = 0  # the most that the service may make
 
-    def answered(self, reply: str, response: str) -> "Request":
+    def answered(self, reply: str, response: str) -> "ModelRequest":
         """The same conversation, one exchange later."""
         more = (
             Turn(role="assistant", content=reply.strip() or "(empty)"),
@@ -101,11 +101,11 @@ class Reply(_Data):
 
 
 class ModelError(Exception):
-    """A call gave no usable reply. `passing` means that the same call may work later."""
+    """A call gave no usable reply. `retryable` means that the same call may work later."""
 
-    def __init__(self, message: str, *, passing: bool = False, retry_after: float | None = None) -> None:
+    def __init__(self, message: str, *, retryable: bool = False, retry_after: float | None = None) -> None:
         super().__init__(message)
-        self.passing = passing
+        self.retryable = retryable
         self.retry_after = retry_after
 
 
@@ -124,7 +124,7 @@ class Unavailable(ModelError):
 class Model(Protocol):
     def name(self, role: Role) -> str: ...
 
-    def stream(self, request: Request) -> AsyncGenerator[Reply, None]:
+    def stream(self, request: ModelRequest) -> AsyncGenerator[Reply, None]:
         """The reply so far, each time it grows, so that a call that breaks off still has its usage."""
 
     async def look_up(self, role: Role) -> None:
@@ -134,27 +134,27 @@ class Model(Protocol):
 class Ask(Protocol):
     """A model call that is budgeted, retried and recorded. A repeated key returns the stored reply."""
 
-    async def __call__(self, key: str, request: Request, *, show: bool = False) -> Reply: ...
+    async def __call__(self, key: str, request: ModelRequest, *, show: bool = False) -> Reply: ...
 
 
-def check_stop(reply: Reply, request: Request) -> None:
+def check_stop(reply: Reply, request: ModelRequest) -> None:
     """Raise unless the model finished or ran out of room; what a cut-off reply is worth is the caller's call."""
     if reply.search_error and reply.sources is None:
         raise ModelError(
-            f"The web search failed ({reply.search_error}).", passing=reply.search_error in _PASSING_IN_SEARCH
+            f"The web search failed ({reply.search_error}).", retryable=reply.search_error in _RETRYABLE_IN_SEARCH
         )
     match reply.stop_reason:
         case "end_turn" | "max_tokens":
             return
         case "pause_turn" if request.web_searches:
             if reply.sources is None:
-                raise ModelError("The web search was paused before it had results.", passing=True)
+                raise ModelError("The web search was paused before it had results.", retryable=True)
         case "tool_use" if request.tools:
             return
         case None:
-            raise ModelError("The model's reply broke off before its end.", passing=True)
+            raise ModelError("The model's reply broke off before its end.", retryable=True)
         case "schema_enforcement_failed":
-            raise ModelError("The model could not keep to the reply format.", passing=True)
+            raise ModelError("The model could not keep to the reply format.", retryable=True)
         case "refusal":
             details = f" ({reply.stop_details})" if reply.stop_details else ""
             raise ModelError(f"The model refused this request{details}. Reword it, or write the plan yourself.")

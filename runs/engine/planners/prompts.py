@@ -2,7 +2,7 @@
 
 from itertools import islice
 
-from runs.engine.llm.model import Request, Turn
+from runs.engine.llm.model import ModelRequest, Turn
 from runs.engine.llm.prompting import clipped, shape
 from runs.engine.planners.brief import Brief
 from runs.engine.planners.modes import Mode
@@ -72,8 +72,8 @@ _STEP: dict[str, JsonObject] = {
 REPLY_SCHEMA = shape(explanation=_TEXT, steps={"type": "array", "items": shape("expect", **_STEP)}, result=_ID)
 
 
-def planning_request(brief: Brief, scope: Scope) -> Request:
-    return Request(
+def planning_request(brief: Brief, scope: Scope) -> ModelRequest:
+    return ModelRequest(
         role="planner",
         system=f"{_INSTRUCTIONS}{dumps(_EXAMPLE)}\n\nTools:\n{_tools(scope)}\n\nPolicy:\n{_policy(scope)}",
         turns=(Turn(role="user", content="\n\n".join([_listing(scope), assignment(brief)])),),

@@ -10,14 +10,14 @@ from pydantic import BaseModel, ConfigDict
 from runs.engine.plans.schema import Plan, Step
 from runs.engine.values import Json, JsonObject
 
-Kind = Literal["added", "changed", "removed"]
+EventKind = Literal["added", "changed", "removed"]
 
 
 class FieldChange(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     field: str
-    kind: Kind
+    kind: EventKind
     before: Json = None
     after: Json = None
     undoes: str | None = None  # the person whose edit this takes back
@@ -27,7 +27,7 @@ class StepChange(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     step: int
-    kind: Kind
+    kind: EventKind
     description: str
     tool: str
     fields: tuple[FieldChange, ...]
@@ -159,5 +159,5 @@ def _compare(old: JsonObject, new: JsonObject) -> tuple[FieldChange, ...]:
     )
 
 
-def _kind(in_old: bool, in_new: bool) -> Kind:
+def _kind(in_old: bool, in_new: bool) -> EventKind:
     return "changed" if in_old and in_new else "added" if in_new else "removed"

@@ -1,9 +1,9 @@
 class ToolError(Exception):
-    """A tool failed and changed nothing. `passing` means that the same call may work later."""
+    """A tool failed and changed nothing. `retryable` means that the same call may work later."""
 
-    def __init__(self, message: str, *, passing: bool = False, retry_after: float | None = None) -> None:
+    def __init__(self, message: str, *, retryable: bool = False, retry_after: float | None = None) -> None:
         super().__init__(message)
-        self.passing = passing
+        self.retryable = retryable
         self.retry_after = retry_after  # the seconds that the other side asked us to wait
 
 
@@ -11,7 +11,7 @@ class Unanswered(ToolError):
     """The call was sent and no answer came, so it may have had its effect. A read can be made again."""
 
     def __init__(self, message: str) -> None:
-        super().__init__(message, passing=True)
+        super().__init__(message, retryable=True)
 
 
 class Outdated(ToolError):

@@ -26,7 +26,7 @@ _MOST_BYTES = 4 * MAX_OUTPUT_BYTES + 8
 
 
 @dataclass(frozen=True)
-class Request:
+class OutgoingRequest:
     method: str
     target: Target
     headers: Mapping[str, str]
@@ -63,7 +63,7 @@ class Http:
     policy: Policy
     granted: Collection[str] = ()  # unlisted hosts that an admin has allowed for this call
 
-    async def send(self, request: Request) -> Response:
+    async def send(self, request: OutgoingRequest) -> Response:
         """Raises ToolError if the request had no effect, and Unanswered if it may have had."""
         response = await self._exchange(request)
         may_have_acted, hops = False, 0
@@ -86,7 +86,7 @@ class Http:
                 message = f"The request was redirected. {error}"
                 if may_have_acted or isinstance(error, Unanswered):
                     raise Unanswered(message) from None
-                raise ToolError(message, passing=error.passing) from None
+                raise ToolError(message, retryable=error.retryable) from None
         # A 303 points to the request's result, but servers also use it for their sign-in page, which is never JSON.
         if may_have_acted and not (200 <= response.status < 300 and response.is_json):
             raise unconfirmed(response)
@@ -110,7 +110,7 @@ class Http:
             raise ToolError(judged.message)
         return reachable(host, await _look_up(host), self.policy)
 
-    async def _exchange(self, request: Request) -> Response:
+    async def _exchange(self, request: OutgoingRequest) -> Response:
         target, reason = request.target, ""
         for address in await self._addresses(target):
             try:
@@ -119,7 +119,7 @@ class Http:
                 reason = _reason(error, target)
             except httpx2.HTTPError as error:
                 raise Unanswered(f"`{target.host}` gave no whole answer ({_reason(error, target)}).") from None
-        raise ToolError(f"The connection to `{target.host}` failed ({reason}).", passing=True)
+        raise ToolError(f"The connection to `{target.host}` failed ({reason}).", retryable=True)
 
 
 def status_line(status: int) -> str:
@@ -146,7 +146,7 @@ async def _look_up(host: Host) -> list[Address]:
     try:
         found = await asyncio.get_running_loop().getaddrinfo(host.name, host.port, type=socket.SOCK_STREAM)
     except (OSError, UnicodeError):
-        raise ToolError(f"The host `{host}` was not found.", passing=True) from None
+        raise ToolError(f"The host `{host}` was not found.", retryable=True) from None
     return list(dict.fromkeys(ip_address(each[4][0]) for each in found))
 
 
@@ -155,7 +155,7 @@ def _trust() -> ssl.SSLContext:
     return httpx2.create_ssl_context()
 
 
-async def _exchange_with(address: Address, request: Request) -> Response:
+async def _exchange_with(address: Address, request: OutgoingRequest) -> Response:
     """Sent to the address that was judged: a second look-up could give another. A proxy would do one too."""
     url = request.target.url
     headers = {"Host": url.netloc.decode(), "User-Agent": "agentui", "Accept-Encoding": "gzip", **request.headers}
@@ -192,7 +192,7 @@ def _place(target: Target) -> str:
     return target.hide(str(target.url.copy_with(userinfo=b"", query=None, fragment=None)))
 
 
-def _redirected(request: Request, response: Response) -> Request:
+def _redirected(request: OutgoingRequest, response: Response) -> OutgoingRequest:
     before = request.target
     try:
         text = str(before.url.join(response.headers["location"]))
@@ -205,4 +205,4 @@ def _redirected(request: Request, response: Response) -> Request:
         target = replace(target, token="")
     if response.status in (307, 308):
         return replace(request, target=target)
-    return Request("GET", target, {})
+    return OutgoingRequest("GET", target, {})

@@ -12,9 +12,9 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from runs.engine.llm.model import Ask, Role, Usage
 from runs.engine.policy.schema import Policy
+from runs.engine.toolkit.file_diff import FileDiff
 from runs.engine.toolkit.http import Http
 from runs.engine.toolkit.paths import Access
-from runs.engine.toolkit.preview import Preview
 from runs.engine.toolkit.targets import Destination
 from runs.engine.toolkit.text_files import TextUse
 from runs.engine.toolkit.thoughts import Steer, Thought
@@ -160,7 +160,7 @@ class Tool(ABC):
     def needs(self, args: Mapping[str, Json]) -> list[Need]:
         return []
 
-    def reach_is_known(self, policy: Policy) -> bool:
+    def declares_its_paths(self, policy: Policy) -> bool:
         """Whether `touches` names every path that the tool can use."""
         return True
 
@@ -187,7 +187,7 @@ class Tool(ABC):
         """
         return None
 
-    def preview(self, args: Mapping[str, Json], workspace: Workspace) -> Preview | None:
+    def file_diff(self, args: Mapping[str, Json], workspace: Workspace) -> FileDiff | None:
         """What the call would change. Gets all the arguments; may raise ToolError."""
         return None
 

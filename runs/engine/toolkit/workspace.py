@@ -21,7 +21,7 @@ from runs.engine.toolkit.paths import Access, PathRules
 
 MAX_FILE_BYTES = 32_000_000
 ABSENT = "absent"
-_PASSING = (errno.EAGAIN, errno.EBUSY, errno.EINTR, errno.EIO, errno.EMFILE, errno.ENFILE, errno.ESTALE)
+_RETRYABLE = (errno.EAGAIN, errno.EBUSY, errno.EINTR, errno.EIO, errno.EMFILE, errno.ENFILE, errno.ESTALE)
 # By a file's identity and the encoding that was named: how it is saved, or why it is not text.
 _encodings: dict[tuple[tuple[int, ...] | None, str | None], Encoding | str] = {}
 
@@ -187,4 +187,4 @@ def _explained(path: str, verb: str) -> Iterator[None]:
         if isinstance(error, FileNotFoundError) and verb == "read":
             raise MissingFile(f"There is no file `{path}` in the workspace.") from None
         message = f"`{path}` cannot be {verb}: {error.strerror}."
-        raise ToolError(message, passing=error.errno in _PASSING) from None
+        raise ToolError(message, retryable=error.errno in _RETRYABLE) from None

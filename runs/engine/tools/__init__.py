@@ -3,7 +3,7 @@ from runs.engine.tools.agent import Agent
 from runs.engine.tools.http import HttpGet, HttpRequest
 from runs.engine.tools.list_files import ListFiles
 from runs.engine.tools.reading import ReadFile
-from runs.engine.tools.search import Search
+from runs.engine.tools.search import SearchFiles
 from runs.engine.tools.synthesize import Synthesize
 from runs.engine.tools.tree_search import TreeSearch
 from runs.engine.tools.wait import Wait
@@ -12,7 +12,7 @@ from runs.engine.tools.writing import EditFile, WriteFile
 BUILT_IN: tuple[Tool, ...] = (
     ListFiles(),
     ReadFile(),
-    Search(),
+    SearchFiles(),
     Synthesize(),
     WriteFile(),
     EditFile(),

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from pydantic import Field
 
-from runs.engine.llm.model import Request, Turn, Usage
+from runs.engine.llm.model import ModelRequest, Turn, Usage
 from runs.engine.llm.prompting import clipped
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.tool import MULTILINE, Arguments, BuiltIn, Estimate, ToolContext
@@ -97,10 +97,10 @@ def _model_names(tools: list[str]) -> dict[str, str]:
     return names
 
 
-def _opening(args: AgentArguments, context: ToolContext, names: Mapping[str, str], material: Material) -> Request:
+def _opening(args: AgentArguments, context: ToolContext, names: Mapping[str, str], material: Material) -> ModelRequest:
     earlier = f"Earlier outputs:\n{as_json(material)}\n\n" if material else ""
     file = context.output_file
-    return Request(
+    return ModelRequest(
         role="planner",
         system=f"{_SYSTEM} {as_file_content(file) if file else _AS_ANSWER}",
         turns=(Turn(role="user", content=f"{earlier}Goal:\n{args.goal}"),),

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from runs.engine.llm.model import Ask, Request, Turn
+from runs.engine.llm.model import Ask, ModelRequest, Turn
 from runs.engine.marks import is_cut
 from runs.engine.plans.references import strings
 from runs.engine.plans.schema import Expect
@@ -48,7 +48,9 @@ async def _unmet_claim(claim: str, output: str, ask: Ask) -> str | None:
         return f"The expectation could not be judged. {error}"
     shown = {"output": output} if read is whole else {"notes_on_each_part_of_the_output": [text for _, text in read]}
     turn = Turn(role="user", content=dumps(shown | {"claim": claim}))
-    request = Request(role="fast", system=_SYSTEM, turns=(turn,), max_tokens=4_000, reply_schema=schema_of(_Judgement))
+    request = ModelRequest(
+        role="fast", system=_SYSTEM, turns=(turn,), max_tokens=4_000, reply_schema=schema_of(_Judgement)
+    )
     try:
         judgement = _Judgement.model_validate_json((await ask("expect", request)).text)
     except ValidationError:

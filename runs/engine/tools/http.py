@@ -11,12 +11,12 @@ from runs.engine.schemas import hint
 from runs.engine.text import NotText
 from runs.engine.toolkit.bodies import read_body
 from runs.engine.toolkit.errors import ToolError, Unanswered
-from runs.engine.toolkit.http import Request, Response, status_line, unconfirmed
+from runs.engine.toolkit.http import OutgoingRequest, Response, status_line, unconfirmed
 from runs.engine.toolkit.targets import Destination, Target
 from runs.engine.toolkit.tool import Arguments, BuiltIn, Need, ToolContext, schema_of
 from runs.engine.values import Json, as_text, dumps, shorten, storable
 
-_PASSING = (408, 429, 500, 503)
+_RETRYABLE = (408, 429, 500, 503)
 # A gateway passed the request on, and itself got no answer.
 _LOST_ON_THE_WAY = (502, 504, 520, 524)
 _LONGEST_RETRY_AFTER = 120
@@ -70,7 +70,7 @@ class _HttpTool(BuiltIn[H]):
     def needs(self, args: Mapping[str, Json]) -> list[Need]:
         return [Need("endpoint", args["endpoint"])] if "endpoint" in args else []
 
-    async def _send(self, request: Request, context: ToolContext) -> Answer:
+    async def _send(self, request: OutgoingRequest, context: ToolContext) -> Answer:
         response, target = await context.http.send(request), request.target
         is_success = 200 <= response.status < 300
         if self.side_effect and is_success and response.redirected_to and response.is_web_page:
@@ -97,7 +97,7 @@ class _HttpTool(BuiltIn[H]):
             return Unanswered(message)
         if wait and wait > _LONGEST_RETRY_AFTER:
             return ToolError(message)  # to try sooner would not be obeying it
-        return ToolError(message, passing=is_lost or response.status in _PASSING, retry_after=wait)
+        return ToolError(message, retryable=is_lost or response.status in _RETRYABLE, retry_after=wait)
 
 
 def _target(url: str | None, endpoint: str | None, policy: Policy) -> Target:
@@ -110,7 +110,7 @@ class HttpGet(_HttpTool[GetArguments]):
     arguments = GetArguments
 
     async def run(self, args: GetArguments, context: ToolContext) -> Answer:
-        return await self._send(Request("GET", _target(args.url, args.endpoint, context.policy), {}), context)
+        return await self._send(OutgoingRequest("GET", _target(args.url, args.endpoint, context.policy), {}), context)
 
 
 class HttpRequest(_HttpTool[RequestArguments]):
@@ -124,4 +124,4 @@ class HttpRequest(_HttpTool[RequestArguments]):
         headers, body = {"Idempotency-Key": await context.idempotency_key()}, None
         if "payload" in args.model_fields_set:
             headers["Content-Type"], body = "application/json", dumps(args.payload).encode()
-        return await self._send(Request(args.method, target, headers, body), context)
+        return await self._send(OutgoingRequest(args.method, target, headers, body), context)

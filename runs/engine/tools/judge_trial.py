@@ -8,9 +8,9 @@ from pydantic import ValidationError
 from runs.engine.llm.model import Ask
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.tools.tree_search import TreeSearchArguments, prepared
-from runs.engine.trees.asking import Asker
 from runs.engine.trees.generators import draft
 from runs.engine.trees.judges import judge_for
+from runs.engine.trees.prompting import ThoughtPrompter
 from runs.engine.trees.tree import Tree
 from runs.engine.values import Json
 
@@ -35,7 +35,7 @@ async def try_judge(args: Mapping[str, Json], ask: Ask | None) -> list[Trial]:
     tree, examples = Tree(problem), arguments.examples or []
     nodes = [tree.add(tree.root, draft(problem, tree.root, example.text)) for example in examples]
     unjudged = [node for node in nodes if node.judgement.score is None]
-    judge = judge_for(settings, Asker(ask, problem) if ask else None)
+    judge = judge_for(settings, ThoughtPrompter(ask, problem) if ask else None)
     for node, judgement in zip(unjudged, await judge(unjudged), strict=True):
         node.judgement = judgement
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from runs.engine.llm.model import Ask, Request, Turn
+from runs.engine.llm.model import Ask, ModelRequest, Turn
 from runs.engine.llm.prompting import together
 from runs.engine.marks import is_cut
 from runs.engine.toolkit.errors import ToolError
@@ -28,10 +28,10 @@ _AS_ANSWER = (
 Material = list[tuple[str, str]]
 
 
-def material_request(instruction: str, material: Material, words: int, file: OutputFile | None = None) -> Request:
+def material_request(instruction: str, material: Material, words: int, file: OutputFile | None = None) -> ModelRequest:
     turn = Turn(role="user", content=f"Material:\n{as_json(material)}\n\nInstruction:\n{instruction}")
     system = f"{_SYSTEM} {as_file_content(file) if file else _AS_ANSWER}"
-    return Request(role="fast", system=system, turns=(turn,), max_tokens=_THINKING_TOKENS + 3 * words)
+    return ModelRequest(role="fast", system=system, turns=(turn,), max_tokens=_THINKING_TOKENS + 3 * words)
 
 
 def as_json(material: Material) -> str:
@@ -53,7 +53,7 @@ def as_file_content(file: OutputFile) -> str:
     )
 
 
-async def reply_text(ask: Ask, key: str, request: Request, *, show: bool = False) -> str:
+async def reply_text(ask: Ask, key: str, request: ModelRequest, *, show: bool = False) -> str:
     reply = await ask(key, request, show=show)
     if reply.cut_off:
         raise ToolError(

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from runs.engine.mcp.listed_tools import name_of, read_external
+from runs.engine.mcp.server_tools import Listing, outage_of
+from runs.engine.mcp.servers import Server
 from runs.engine.policy.file import PolicyFile
 from runs.engine.toolkit.scope import Scope
 from runs.engine.toolkit.tool import Tool
 from runs.engine.tools import BUILT_IN
-from runs.engine.tools.listed import name_of, read_external
-from runs.engine.tools.served import Listing, outage_of
-from runs.engine.tools.servers import Server
 
 ServerListings = Sequence[tuple[Server, Listing | None]]
 

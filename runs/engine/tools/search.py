@@ -44,7 +44,7 @@ class Matches(BaseModel):
     truncated: bool
 
 
-class Search(BuiltIn[SearchArguments]):
+class SearchFiles(BuiltIn[SearchArguments]):
     name = "search"
     description = (
         "Find the lines that hold some text, in files that git does not ignore. With `source` web, find pages."

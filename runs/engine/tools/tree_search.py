@@ -10,12 +10,12 @@ from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.tool import TEXT, Arguments, BuiltIn, Estimate, ToolContext, schema_of
 from runs.engine.tools.material import as_json, step_material
 from runs.engine.trees import cost
-from runs.engine.trees.asking import MATERIAL_CHARACTERS, Asker
 from runs.engine.trees.generators import Enumerate, Generator, Write
 from runs.engine.trees.judges import judge_for
 from runs.engine.trees.problem import Problem
 from runs.engine.trees.problems import PROBLEMS
 from runs.engine.trees.problems.text import Text, TextSpec
+from runs.engine.trees.prompting import MATERIAL_CHARACTERS, ThoughtPrompter
 from runs.engine.trees.search import Result, Search
 from runs.engine.trees.settings import Evaluate, Generate, Settings, Strategy, methods
 from runs.engine.trees.strategies import STRATEGIES
@@ -167,7 +167,7 @@ class TreeSearch(BuiltIn[TreeSearchArguments]):
         asker = None
         if context.ask and settings.uses_model:
             material = await step_material(context.ask, context, problem.statement(), MATERIAL_CHARACTERS)
-            asker = Asker(context.ask, problem, as_json(material) if material else "")
+            asker = ThoughtPrompter(context.ask, problem, as_json(material) if material else "")
         generate: Generator = Enumerate(problem, remember=not settings.uses_model)
         if asker and settings.generate != "enumerate":
             generate = Write(asker, settings, context)

@@ -11,9 +11,9 @@ from pydantic import BaseModel, Field
 from runs.engine.policy.schema import Policy
 from runs.engine.text import Document, empty_document
 from runs.engine.toolkit.errors import ToolError
+from runs.engine.toolkit.file_diff import FileDiff, text_diff
 from runs.engine.toolkit.mishaps import mishaps
 from runs.engine.toolkit.paths import Access
-from runs.engine.toolkit.preview import Preview, text_diff
 from runs.engine.toolkit.rewriting import (
     CannotRewrite,
     Splice,
@@ -75,13 +75,13 @@ class _FileChange(BuiltIn[F]):
     def faults(self, args: Mapping[str, Json], policy: Policy) -> Iterator[tuple[str, str]]:
         return encoding_faults(args)
 
-    def preview(self, args: Mapping[str, Json], workspace: Workspace) -> Preview:
+    def file_diff(self, args: Mapping[str, Json], workspace: Workspace) -> FileDiff:
         parsed = self.arguments.model_validate(args)
         path = workspace.resolve(parsed.path, Access.WRITE)
         try:
             workspace.resolve(path, Access.READ)
         except ToolError as error:
-            return Preview(path=path, note=f"Changes a file whose text cannot be shown. {error}")
+            return FileDiff(path=path, note=f"Changes a file whose text cannot be shown. {error}")
         with _explained(path):
             change = self.change(parsed, workspace)
             change.encode()  # if the text cannot be saved, that is said in place of the diff

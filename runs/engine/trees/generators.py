@@ -9,10 +9,10 @@ from typing import Any, Protocol
 from runs.engine.llm.prompting import clipped, shape, together
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.tool import TEXT, ToolContext
-from runs.engine.trees.asking import Asker, NoReply, keyed
 from runs.engine.trees.problem import IllegalMove, Problem
+from runs.engine.trees.prompting import NoReply, ThoughtPrompter, keyed
 from runs.engine.trees.settings import Settings
-from runs.engine.trees.tree import Draft, Node
+from runs.engine.trees.tree import Candidate, Node
 from runs.engine.values import Json, JsonObject, dumps
 
 MOST_LOOKUPS = 3
@@ -33,7 +33,7 @@ _ANGLES = (
 
 @dataclass(frozen=True)
 class Offspring:
-    drafts: list[Draft]
+    drafts: list[Candidate]
     whole: bool = False  # no move was left out
     failure: str = ""
 
@@ -42,12 +42,12 @@ class Generator(Protocol):
     async def __call__(self, parent: Node, most: int) -> Offspring: ...
 
 
-def draft(problem: Problem[Any, Any], parent: Node, text: str) -> Draft:
+def draft(problem: Problem[Any, Any], parent: Node, text: str) -> Candidate:
     try:
         move = problem.read(parent.state, text)
     except IllegalMove as error:
-        return Draft(text, illegal=str(error))
-    return Draft(move.text, move.state)
+        return Candidate(text, illegal=str(error))
+    return Candidate(move.text, move.state)
 
 
 class Enumerate:
@@ -59,13 +59,13 @@ class Enumerate:
 
     async def __call__(self, parent: Node, most: int) -> Offspring:
         seen = self.seen if self.remember else set()
-        drafts: list[Draft] = []
+        drafts: list[Candidate] = []
         for count, move in enumerate(self.problem.moves(parent.state), 1):
             if (key := self.problem.key(move.state)) not in seen:
                 if len(drafts) == most:
                     return Offspring(drafts)
                 seen.add(key)
-                drafts.append(Draft(move.text, move.state))
+                drafts.append(Candidate(move.text, move.state))
             if count % 50 == 0:
                 await asyncio.sleep(0)
         return Offspring(drafts, whole=True)
@@ -74,7 +74,7 @@ class Enumerate:
 class Write:
     """`propose` asks once for all the thoughts; `sample` asks for each apart."""
 
-    def __init__(self, asker: Asker, settings: Settings, context: ToolContext) -> None:
+    def __init__(self, asker: ThoughtPrompter, settings: Settings, context: ToolContext) -> None:
         self.asker, self.settings, self.context, self.problem = asker, settings, context, asker.problem
 
     async def __call__(self, parent: Node, most: int) -> Offspring:
@@ -83,7 +83,7 @@ class Write:
         else:
             calls = [self._call(f"sample-{parent.id}-{n}", parent, 1, _ANGLES[n % len(_ANGLES)]) for n in range(most)]
         replies = await together(calls)
-        merged: dict[Hashable, Draft] = {}
+        merged: dict[Hashable, Candidate] = {}
         for text in (text for texts, _ in replies for text in texts):
             made = draft(self.problem, parent, text)
             # Two arguments for one answer stay apart, since each counts towards the majority.

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from runs.engine.llm.prompting import shape, together
 from runs.engine.toolkit.tool import TEXT
-from runs.engine.trees.asking import Asker, NoReply
+from runs.engine.trees.prompting import NoReply, ThoughtPrompter
 from runs.engine.trees.settings import VOTES, Settings
 from runs.engine.trees.tree import Judgement, Node
 from runs.engine.values import Json, JsonObject, dumps, shorten
@@ -17,7 +17,7 @@ class Judge(Protocol):
     async def __call__(self, nodes: Sequence[Node]) -> list[Judgement]: ...
 
 
-def judge_for(settings: Settings, asker: Asker | None) -> Judge:
+def judge_for(settings: Settings, asker: ThoughtPrompter | None) -> Judge:
     if asker is None or settings.evaluate == "checker":
         return checker
     return (Vote if settings.evaluate == "vote" else Value)(asker, settings.rubric)
@@ -37,7 +37,7 @@ def _numbers_up_to(values: Json, most: int) -> bool:
 
 
 class Value:
-    def __init__(self, asker: Asker, rubric: Sequence[str]) -> None:
+    def __init__(self, asker: ThoughtPrompter, rubric: Sequence[str]) -> None:
         self.asker, self.rubric = asker, rubric
 
     async def __call__(self, nodes: Sequence[Node]) -> list[Judgement]:
@@ -78,7 +78,7 @@ class Value:
 
 
 class Vote:
-    def __init__(self, asker: Asker, rubric: Sequence[str]) -> None:
+    def __init__(self, asker: ThoughtPrompter, rubric: Sequence[str]) -> None:
         self.asker, self.rubric = asker, rubric
 
     async def __call__(self, nodes: Sequence[Node]) -> list[Judgement]:

@@ -21,7 +21,7 @@ class Judgement:
 
 
 @dataclass(frozen=True, slots=True)
-class Draft:
+class Candidate:
     text: str
     state: Any = None
     illegal: str | None = None
@@ -79,9 +79,9 @@ class Tree:
         self.problem = problem
         self.nodes: list[Node] = []
         self._changed: dict[int, Node] = {}
-        self.root = self.add(None, Draft(problem.title(), problem.start()))
+        self.root = self.add(None, Candidate(problem.title(), problem.start()))
 
-    def add(self, parent: Node | None, draft: Draft) -> Node:
+    def add(self, parent: Node | None, draft: Candidate) -> Node:
         """The checker sees every thought as it is made."""
         node = Node(len(self.nodes), parent, parent.depth + 1 if parent else 0, draft.text, draft.state)
         self.nodes.append(node)

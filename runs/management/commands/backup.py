@@ -4,7 +4,7 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from runs.audit.backups import is_backup, is_of_this_record, write_backup
+from runs.audit.backup.archive import is_backup, is_of_this_record, write_backup
 from runs.audit.workspaces import workspaces
 from runs.management.base import ProductCommand
 

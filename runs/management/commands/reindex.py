@@ -1,6 +1,6 @@
 from typing import Any
 
-from runs.audit import index
+from runs.audit.search import index
 from runs.management.base import ProductCommand
 from runs.models.mentions import EventMentions
 

@@ -9,7 +9,7 @@ from runs.engine.trees.problems.text import Said, Text, TextSpec
 from runs.engine.trees.search import Search
 from runs.engine.trees.settings import Settings
 from runs.engine.trees.strategies import bfs
-from runs.engine.trees.tree import Draft, Judgement
+from runs.engine.trees.tree import Candidate, Judgement
 from tests.engine.helpers import shared
 from tests.engine.trees.helpers import TEXT, Context, game
 
@@ -28,7 +28,7 @@ def replay(levels):
 
     async def generate(parent, most):
         children = [n for n, each in enumerate(levels[parent.depth]["candidates"]) if each[0] == logged[parent.id]]
-        return Offspring([Draft(str(n), Said()) for n in children])
+        return Offspring([Candidate(str(n), Said()) for n in children])
 
     async def judge(nodes):
         logged.update({node.id: int(node.text) for node in nodes})

@@ -1,0 +1,134 @@
+"""`agentui doctor`: what preflight checks for one plan, checked for the whole installation."""
+
+import argparse
+import asyncio
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from agentui.cli.terminal import show
+from agentui.config import Config, ConfigError, read_config
+from agentui.server.bootstrap import database_faults, prepare, require_own_key
+from runs.engine.llm.model import ModelError, Role, Usage
+from runs.engine.mcp.server_tools import Listing
+from runs.engine.toolkit.git import has_git
+from runs.engine.toolkit.scope import Scope
+from runs.engine.values import counted
+
+_ROLES: tuple[Role, ...] = ("planner", "fast")
+
+
+@dataclass(frozen=True)
+class Check:
+    subject: str
+    detail: str
+    fault: str | None = None
+
+
+def main(argv: list[str]) -> int:
+    argparse.ArgumentParser(
+        prog="agentui doctor",
+        description="Check the settings, the policy, the model, the MCP servers and the endpoints. Nothing is sent to "
+        "an endpoint, and no model call is paid for.",
+        epilog="Exit status: 0 all is well, 1 something is not, 2 the settings or the database cannot be used.",
+    ).parse_args(argv)
+    prepare()
+    from runs import installation, masking  # needs the apps to be loaded, as do the imports below
+
+    config, scope, faults = read_config(), installation.scope(), 0
+    for group in (_places, _models, _servers, _endpoints, _notifications):
+        for check in group(config, scope):
+            faults += check.fault is not None
+            line = f"{'FAIL' if check.fault else 'ok':<6}{check.subject}: {check.fault or check.detail}"
+            show([masking.mask(line)], sys.stdout)
+    print(f"\n{counted(faults, 'check')} failed." if faults else "\nAll is well.")
+    return 1 if faults else 0
+
+
+def _places(config: Config, scope: Scope) -> Iterator[Check]:
+    try:
+        with database_faults():
+            require_own_key()
+        yield Check("data", str(config.data))
+    except ConfigError as error:
+        yield Check("data", "", str(error))
+    is_folder = config.workspace.is_dir()
+    yield Check("workspace", str(config.workspace), None if is_folder else f"{config.workspace} is not a folder.")
+    yield Check("git", "installed" if has_git() else "not installed, so listings and searches include what it ignores")
+    yield Check("policy", str(config.policy), scope.policy_file.error)
+    if not scope.policy_file.error:
+        yield from (Check("policy", notice) for notice in scope.policy_notices)
+    if scope.policy.tools.external:
+        yield Check("external tools", f"{len(scope.external)} listed", scope.external_error)
+
+
+def _models(config: Config, scope: Scope) -> Iterator[Check]:
+    from runs import installation
+    from runs.worker.model_calls import current_model
+
+    try:
+        prices = installation.prices()
+    except ValueError as error:
+        yield Check("prices", "", str(error))
+        return
+    if (model := current_model()) is None:
+        fault = (
+            "The policy allows web search, which needs ANTHROPIC_API_KEY." if scope.policy.network.web_search else None
+        )
+        yield Check("model", "none, so plans come from the offline planner (set ANTHROPIC_API_KEY)", fault)
+        return
+
+    async def look_up(role: Role) -> Check:
+        name = model.name(role)
+        try:
+            await model.look_up(role)
+        except ModelError as error:
+            return Check(f"model {name}", "", str(error))
+        is_priced = prices.cost(name, Usage()) is not None
+        unpriced = f"known, but budgeted at the highest known price until {config.data / 'prices.toml'} names it"
+        return Check(f"model {name}", "known" if is_priced else unpriced)
+
+    async def look_up_all() -> list[Check]:
+        return [await look_up(role) for role in _ROLES]
+
+    yield from dict.fromkeys(asyncio.run(look_up_all()))
+
+
+def _servers(config: Config, scope: Scope) -> Iterator[Check]:
+    from runs import installation
+    from runs.worker.mcp_servers import list_once
+
+    file = installation.server_file()
+    if config.mcp:
+        yield Check("MCP file", str(config.mcp), file.error)
+
+    async def list_all() -> list[Listing]:
+        # Not stored: this shell may lack variables that the running server has, and must not mark its tools as down.
+        return await asyncio.gather(*map(list_once, file.servers))
+
+    listed = list(zip(file.servers, asyncio.run(list_all()), strict=True))
+    for server, listing in listed:
+        tools, faults = listing.offered(server, scope.policy)
+        allowed = sum(scope.policy.allows_tool(tool.name) for tool in tools)
+        detail = f"{counted(len(tools), 'tool')}, of which the policy allows {allowed}"
+        yield Check(f"MCP server {server.name}", detail, listing.error or " ".join(faults) or None)
+    # A server that no worker has asked yet can show that a name in the policy is wrong.
+    if not scope.policy_file.error and (error := installation.new_scope(scope.policy_file, listed).policy_file.error):
+        yield Check("policy", "", error)
+
+
+def _endpoints(config: Config, scope: Scope) -> Iterator[Check]:
+    from runs.web.presenters.tools import endpoints
+    from runs.worker.preflight import endpoint_fault
+
+    for name, host, refusal in endpoints(scope.policy):
+        fault = refusal or asyncio.run(endpoint_fault(name, scope.policy))
+        yield Check(f"endpoint {name}", f"{host} takes connections", fault)
+
+
+def _notifications(config: Config, scope: Scope) -> Iterator[Check]:
+    from runs.notifications.sending import notification_faults
+
+    count, faults = len(config.notify_urls) + bool(config.webhook_url), notification_faults()
+    if count or faults:
+        yield Check("notifications", f"{count} set up, and not tried", " ".join(faults) or None)

@@ -1,0 +1,113 @@
+"""`agentui submit`: speaks to a server over HTTP, so it loads no Django and needs no data folder."""
+
+import argparse
+import json
+import sys
+import time
+import uuid
+from collections.abc import Iterator
+
+from agentui.cli.client import Server
+from agentui.cli.terminal import plan_in, show
+from runs.engine.values import JsonObject, as_text, shorten
+
+_LIVE = {
+    "planning": "Planning.",
+    "review": "Version {version} waits for review.",
+    "running": "Running version {version}.",
+    "waiting": "Waiting for a person.",
+}
+_STEPS = {"waiting": "needs a confirmation", "unknown": "has an unknown outcome, and needs a person"}
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.2, 2.0
+
+
+def main(argv: list[str]) -> int:
+    options = _parser().parse_args(argv)
+    body: JsonObject = {"task": options.task, "execute": options.execute}
+    if options.plan is not None:
+        body["plan"] = plan_in(options.plan).data()
+    server = Server()
+    run = server.submit(body, options.key or uuid.uuid4().hex)
+    show([f"Run {run['id']}: {server.url}/runs/{run['id']}"], sys.stderr)
+    if not options.json:
+        show([str(run["id"])], sys.stdout)
+    show(list(_news({}, run)), sys.stderr)
+    if options.wait:
+        run = _follow(server, run)
+    if options.json:
+        print(json.dumps(run))
+    return int(options.wait and run["status"] not in ("succeeded", "approved"))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="agentui submit",
+        description="Submit a task to the server at AGENTUI_URL, with the token in AGENTUI_TOKEN. "
+        "The run's number goes to standard output, and its progress to standard error.",
+        epilog="Exit status: 0 submitted or, with --wait, succeeded or approved; 1 any other end; "
+        "2 it could not be submitted or followed.",
+    )
+    parser.add_argument("task", metavar="TASK", help="what is to be done, in words")
+    parser.add_argument("--plan", metavar="F", help="a JSON or YAML file, or - for standard input; default: plan it")
+    parser.add_argument("--wait", action="store_true", help="follow the run to its end")
+    parser.add_argument(
+        "--no-execute", dest="execute", action="store_false", help="only get the plan approved, to run it elsewhere"
+    )
+    parser.add_argument("--json", action="store_true", help="print the whole run, as it last stood, not its number")
+    parser.add_argument("--key", type=_key, metavar="K", help="given the same key again, find that run and make none")
+    return parser
+
+
+def _key(text: str) -> str:
+    if not (text.strip() and text.isascii() and text.isprintable()):
+        raise argparse.ArgumentTypeError("use plain letters, digits and signs")
+    return text.strip()
+
+
+def _follow(server: Server, run: JsonObject) -> JsonObject:
+    pause = _SHORTEST_PAUSE
+    try:
+        while run["status"] in _LIVE:
+            time.sleep(pause)
+            before, run = run, server.run(run["id"])
+            show(news := list(_news(before, run)), sys.stderr)
+            pause = _SHORTEST_PAUSE if news else min(pause * 1.2, _LONGEST_PAUSE)
+    except KeyboardInterrupt:
+        show(["", f"Stopped waiting. Run {run['id']} goes on."], sys.stderr)
+        raise
+    return run
+
+
+def _news(before: JsonObject, run: JsonObject) -> Iterator[str]:
+    """What has changed, in the order in which it will have happened."""
+    has_moved = (before.get("status"), before.get("version")) != (run["status"], run["version"])
+    if has_moved and run["status"] == "running":
+        yield from _standing(run)
+    seen = set(_step_lines(before))
+    yield from (line for line in _step_lines(run) if line not in seen)
+    if has_moved and run["status"] != "running":
+        yield from _standing(run)
+
+
+def _step_lines(run: JsonObject) -> Iterator[str]:
+    for step in (*run.get("replaced_steps", ()), *run.get("steps", ())):
+        if step["status"] not in ("pending", "cancelled"):
+            words = _STEPS.get(step["status"], step["status"])
+            error = f" ({shorten(step['error'], 200)})" if step["error"] else ""
+            yield f"  Step {step['id']} {words}: {shorten(step['description'] or step['tool'])}{error}"
+
+
+def _standing(run: JsonObject) -> Iterator[str]:
+    status = run["status"]
+    if status in _LIVE:
+        yield _LIVE[status].format(version=run["version"])
+    elif status == "approved":
+        yield f"Approved: version {run['version']}, with hash {run['plan_hash']}."
+    else:
+        yield f"{status.capitalize()}. {shorten(run['error'] or '', 2_000)}".rstrip()
+    if status == "review":
+        for finding in run["findings"]:
+            place = "The plan" if finding["step"] is None else f"Step {finding['step']}"
+            yield f"  {place} ({finding['effect']}): {finding['message']}"
+    if status == "succeeded" and run["result"] is not None:
+        yield from ("", *as_text(run["result"], indent=2).expandtabs().splitlines())

@@ -1,0 +1,82 @@
+"""What each of the supervisor's children runs: `python -m agentui.server.children ROLE LIFELINE READY [LISTENER]`."""
+
+import ctypes
+import gc
+import logging
+import os
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Callable
+
+import django
+
+_PR_SET_PDEATHSIG = 1
+
+
+def _die_with_supervisor(lifeline: int) -> None:
+    def watch() -> None:
+        os.read(lifeline, 1)
+        os.killpg(0, signal.SIGKILL)
+
+    def start() -> None:
+        threading.Thread(target=watch, name="lifeline", daemon=True).start()
+
+    if sys.platform == "linux":
+        # A stopped process cannot watch. It would stay for ever, holding the port or the database's lock.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGCONT))
+    start()
+    # Each worker watches too, in case its sentinel is killed along with the supervisor.
+    os.register_at_fork(after_in_child=start)
+
+
+def _web(listener: int, on_ready: Callable[[], None]) -> None:
+    import uvicorn
+    from django.conf import settings
+    from django.urls import get_resolver
+
+    from agentui.asgi import application
+
+    get_resolver().check()  # loads the views now, not during the first request
+    config = uvicorn.Config(
+        application,
+        lifespan="off",
+        log_config=None,
+        server_header=False,
+        forwarded_allow_ips=settings.AGENTUI.proxies,
+        ws_max_size=4_096,
+        ws_per_message_deflate=False,  # it would compress the same news once for each socket
+        timeout_graceful_shutdown=3,
+    )
+    config.load()
+    gc.freeze()  # or each full collection would stop every socket while it walks the loaded modules
+    on_ready()
+    uvicorn.Server(config).run(sockets=[socket.socket(fileno=listener)])
+
+
+def main(role: str, lifeline: int, ready: int, listener: int = -1) -> None:
+    def on_ready() -> None:
+        os.write(ready, f"{role}\n".encode())
+
+    _die_with_supervisor(lifeline)
+    if role in ("planning", "execution"):
+        os.environ["Q_CLUSTER_NAME"] = role
+    django.setup()
+    logging.captureWarnings(True)
+    if role == "web":
+        _web(listener, on_ready)
+    elif role == "reaper":
+        from runs.worker.chores import do_chores
+
+        on_ready()
+        do_chores()
+    else:
+        from runs.models import Queue
+        from runs.worker.cluster import run_cluster
+
+        run_cluster(Queue(role), on_ready)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], *map(int, sys.argv[2:]))

@@ -1,0 +1,91 @@
+"""Notifications, queued in the transaction that gives cause for them."""
+
+import hashlib
+from collections.abc import Iterator
+from datetime import timedelta
+
+from django.conf import settings
+from django.utils import timezone
+
+from runs.models import Event, EventKind, Run, RunStatus
+from runs.models.notices import Notice, Occasion
+
+LIFETIME = timedelta(days=3)
+# Longer than any try, so a notice is taken again only if its sender died.
+_CLAIM = timedelta(minutes=2)
+_FIRST_PAUSE, _LONGEST_PAUSE = 5, 3_600
+_ASKING = {EventKind.STEP_WAITING: Occasion.CONFIRMATION, EventKind.STEP_UNKNOWN: Occasion.UNKNOWN}
+
+
+def addresses() -> dict[str, str]:
+    """Each target's URL, by the name that the outbox knows it by. A URL that is corrected keeps its notices."""
+    config = settings.AGENTUI
+    named = {str(place): url for place, url in enumerate(config.notify_urls, 1)}
+    return named | ({Notice.WEBHOOK: config.webhook_url} if config.webhook_url else {})
+
+
+def queue_notices(run: Run, events: list[Event]) -> None:
+    """`events` are those of one transaction. Unless there is something to tell, this makes no query."""
+    if not (targets := addresses()):
+        return
+    last = events[-1]
+    Notice.objects.bulk_create(
+        Notice(
+            target=target,
+            key="msg_" + hashlib.sha256(f"{last.hash} {occasion}".encode()).hexdigest()[:32],
+            run=run,
+            occasion=occasion,
+            at=last.at,
+            status=run.status,
+            version=run.version.number if run.version else None,
+            steps=steps,
+            due_at=last.at,
+        )
+        for occasion, steps in _occasions(run, events)
+        for target in targets
+    )
+
+
+def _occasions(run: Run, events: list[Event]) -> Iterator[tuple[Occasion, list[int]]]:
+    for kind, occasion in _ASKING.items():
+        if steps := [event.fields["data"]["step"] for event in events if event.kind == kind]:
+            yield occasion, steps
+    if run.is_paused and any(map(_is_pause_by_system, events)):
+        yield Occasion.PAUSED, []
+    if run.status_since != events[-1].at:
+        return
+    if run.has_ended:
+        yield Occasion(f"run.{run.status}"), []
+    # Whoever tests a judge is looking at the page, and the plan has not changed.
+    elif run.status == RunStatus.REVIEW and all(event.kind != EventKind.JUDGE_TESTED for event in events):
+        yield Occasion.REVIEW, []
+
+
+def _is_pause_by_system(event: Event) -> bool:
+    return event.kind in (EventKind.RUN_PAUSED, EventKind.RUN_RESTORED) and event.fields["via"] == "system"
+
+
+def claim_notice(target: str) -> Notice | None:
+    """The oldest that is due. Of several hosts that want the same one, one gets it."""
+    now = timezone.now()
+    while notice := Notice.objects.filter(target=target, due_at__lte=now).order_by("pk").first():
+        seen = Notice.objects.filter(pk=notice.pk, tries=notice.tries)
+        notice.tries += 1
+        if seen.update(tries=notice.tries, due_at=now + _CLAIM):
+            return notice
+    return None
+
+
+def postpone(notice: Notice) -> int:
+    """Returns the seconds until the next try."""
+    seconds: int = min(_FIRST_PAUSE * 3 ** (notice.tries - 1), _LONGEST_PAUSE)
+    Notice.objects.filter(pk=notice.pk, tries=notice.tries).update(due_at=timezone.now() + timedelta(seconds=seconds))
+    return seconds
+
+
+def drop(notice: Notice) -> None:
+    notice.delete()
+
+
+def drop_old(target: str) -> int:
+    return Notice.objects.filter(target=target, at__lte=timezone.now() - LIFETIME).delete()[0]

@@ -1,0 +1,74 @@
+"""Empty the outbox. Each target has a thread while it has notices, so a dead one holds up no other."""
+
+import logging
+import threading
+
+from django.conf import settings
+from django.db import Error, connection
+from django.db.models import Min
+from django.utils import timezone
+
+from runs.models.notices import Notice
+from runs.notifications import outbox
+from runs.notifications.targets import Undelivered, label, open_target, without
+from runs.notifications.text import Notification, is_answered
+
+logger = logging.getLogger("agentui")
+_senders: dict[str, threading.Thread] = {}
+
+
+def notification_faults() -> list[str]:
+    """What is wrong with the settings. Sends nothing."""
+    faults = []
+    for name, url in outbox.addresses().items():
+        try:
+            open_target(name, url)
+        except Undelivered as fault:
+            faults.append(f"{label(name)} {fault}")
+    if settings.AGENTUI.webhook_secret and not settings.AGENTUI.webhook_url:
+        faults.append("AGENTUI_WEBHOOK_SECRET is set, but AGENTUI_WEBHOOK_URL is not, so no webhook is sent.")
+    return faults
+
+
+def send_notices() -> None:
+    """Returns at once. With nothing due it only reads."""
+    now = timezone.now()
+    for name, oldest in Notice.objects.filter(due_at__lte=now).values_list("target").annotate(Min("at")):
+        if oldest <= now - outbox.LIFETIME and (count := outbox.drop_old(name)):
+            logger.error("%s took no notice in %s days: gave up on %s.", label(name), outbox.LIFETIME.days, count)
+        if name in outbox.addresses() and not (name in _senders and _senders[name].is_alive()):
+            _senders[name] = threading.Thread(target=_sender, args=(name,), name=f"notices-{name}", daemon=True)
+            _senders[name].start()
+
+
+def _sender(name: str) -> None:
+    try:
+        send_to(name)
+    except Error as error:
+        logger.warning("Notices cannot be sent without the database (%s); trying again.", str(error).strip())
+    finally:
+        connection.close()
+
+
+def send_to(name: str) -> None:
+    """Stops at the first failure, so a target that is down is tried at most once a second."""
+    while notice := outbox.claim_notice(name):
+        try:
+            # A program is told everything. People are not called to what is already done.
+            if name == Notice.WEBHOOK or not is_answered(notice):
+                _send(notice, Notification.of(notice))
+        except Undelivered as fault:
+            seconds = outbox.postpone(notice)
+            logger.warning("%s %s The notice of run %s waits %s s.", label(name), fault, notice.run_id, seconds)
+            return
+        outbox.drop(notice)
+
+
+def _send(notice: Notice, notification: Notification) -> None:
+    url = outbox.addresses()[notice.target]
+    try:
+        open_target(notice.target, url).send(notice.key, notification)
+    except Undelivered:
+        raise
+    except Exception as error:  # a traceback could hold the URL
+        raise Undelivered(f"could not be used ({without(url, repr(error))}).") from None

@@ -1,0 +1,47 @@
+"""What the planner is told about a run."""
+
+from runs.engine.planners.brief import Brief
+from runs.engine.planners.modes import Mode
+from runs.engine.plans.diff import PlanDiff
+from runs.engine.toolkit.scope import Scope
+from runs.engine.values import dumps
+from runs.models import EventKind, Run
+from runs.state.events import Entry, entries, events_of, latest
+from runs.state.history import RunHistory
+from runs.state.sentences import CONTENT_IN_SENTENCES, remark, sentence
+
+_EDIT_CHARACTERS = 8_000
+_ALWAYS_TOLD = (EventKind.PLAN_EDITED, EventKind.STEP_SKIPPED, EventKind.STEP_SETTLED, EventKind.REVISION_REQUESTED)
+_TOLD_IF_COMMENTED = (
+    EventKind.STEP_COMMENTED,
+    EventKind.PLAN_APPROVED,
+    EventKind.STEP_CONFIRMED,
+    EventKind.RUN_PAUSED,
+    EventKind.RUN_RESUMED,
+)
+
+
+def brief_of(run: Run, scope: Scope, *, is_replan: bool) -> Brief:
+    if run.version is None:
+        submitted = latest(run, EventKind.RUN_SUBMITTED)
+        return Brief(run.task.value, mode=Mode(submitted.data["mode"]) if submitted else Mode.PLAN)
+    events = entries(events_of(run, *_ALWAYS_TOLD, *_TOLD_IF_COMMENTED), only=CONTENT_IN_SENTENCES)
+    # A comment can come between a request for a revision and the planner's turn.
+    asked = [index for index, entry in enumerate(events) if entry.kind == EventKind.REVISION_REQUESTED]
+    request = "" if is_replan else remark(events.pop(asked[-1]))
+    said = tuple(_told(entry) for entry in events if entry.kind in _ALWAYS_TOLD or entry.data.get("comment"))
+    rows = list(run.steps.select_related("output", "error"))
+    if not rows:
+        return Brief(run.task.value, run.plan, request, said)
+    outputs = {row.number: row.output.value for row in rows if row.output}
+    errors = {row.number: row.error.value for row in rows if row.status == "failed" and row.error}
+    history = RunHistory(run, scope).history(for_next_version=True)
+    return Brief(run.task.value, run.plan, request, said, history, outputs, errors)
+
+
+def _told(entry: Entry) -> str:
+    if entry.kind == EventKind.PLAN_EDITED:
+        # The sentence for people shortens values and lists only the first changes.
+        diff = PlanDiff.model_validate(entry.data["diff"]).model_dump(exclude={"kept"}, exclude_defaults=True)
+        return f"- {entry.actor} edited the plan: {dumps(diff)[:_EDIT_CHARACTERS]}"
+    return f"- {sentence(entry)}. {remark(entry)}".strip()

@@ -1,0 +1,21 @@
+"""What people have said about single steps."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from runs.models import EventKind, Run
+from runs.state.events import entries, events_of
+
+
+@dataclass(frozen=True)
+class Comment:
+    by: str
+    at: datetime
+    text: str
+
+
+def comments_of(run: Run) -> dict[int, list[Comment]]:
+    by_step: dict[int, list[Comment]] = {}
+    for entry in entries(events_of(run, EventKind.STEP_COMMENTED)):
+        by_step.setdefault(entry.data["step"], []).append(Comment(entry.actor, entry.at, entry.data["comment"]))
+    return by_step

@@ -1,0 +1,70 @@
+"""A run's events, with their content put back in."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache
+from typing import TypeVar
+
+from django.db.models import QuerySet
+from pydantic import TypeAdapter, ValidationError
+
+from runs.engine.values import Json, JsonObject
+from runs.models import Content, Event, EventKind, Run
+
+NEW_VERSION = (EventKind.PLAN_PROPOSED, EventKind.PLAN_EDITED, EventKind.PLAN_REPLANNED, EventKind.PLAN_DRIFTED)
+SAME_VERSION = (
+    EventKind.PLAN_UNCHANGED,
+    EventKind.REVISION_FAILED,
+)  # the planner was asked, and the old one is back in review
+
+_T = TypeVar("_T")
+_adapter: Callable[..., TypeAdapter[Json]] = cache(TypeAdapter)
+
+
+@dataclass(frozen=True)
+class Entry:
+    seq: int
+    at: datetime
+    actor: str
+    via: str
+    kind: str
+    data: JsonObject
+    hash: str
+
+
+def entries(events: Iterable[Event], *, only: Iterable[str] | None = None) -> list[Entry]:
+    """`only` names the content that is wanted: outputs and prompts can be large."""
+    events, names = list(events), None if only is None else set(only)
+    wanted = [{n: d for n, d in e.fields["content"].items() if names is None or n in names} for e in events]
+    contents = Content.objects.in_bulk([digest for each in wanted for digest in each.values()])
+    return [
+        Entry(
+            seq=event.seq,
+            at=event.at,
+            actor=event.actor,
+            via=event.fields["via"],
+            kind=event.kind,
+            data=event.fields["data"] | {n: contents[d].value if d in contents else None for n, d in named.items()},
+            hash=event.hash,
+        )
+        for event, named in zip(events, wanted, strict=True)
+    ]
+
+
+def events_of(run: Run, *kinds: EventKind) -> QuerySet[Event]:
+    events = Event.objects.filter(chain__run=run).order_by("seq")
+    return events.filter(kind__in=kinds) if kinds else events
+
+
+def latest(run: Run, *kinds: EventKind) -> Entry | None:
+    return next(iter(entries(events_of(run, *kinds).reverse()[:1])), None)
+
+
+def if_kept(shape: type[_T], value: Json) -> _T | None:
+    """None where the content has been removed."""
+    try:
+        kept: _T = _adapter(shape).validate_python(value)
+    except ValidationError:
+        return None
+    return kept

@@ -1,0 +1,222 @@
+"""What a run has done so far, and whether the world still fits the rest of its plan."""
+
+from collections import Counter
+
+from django.utils.functional import cached_property  # Python 3.11's own holds one lock for all instances
+
+from runs.engine.checks.drift import Drift, FileChange, Standing, find_drift
+from runs.engine.checks.findings import Code, Finding, Report
+from runs.engine.checks.plan import check_plan
+from runs.engine.checks.planned import PlannedCall
+from runs.engine.checks.tools import changed_tools
+from runs.engine.mcp.listed_tools import ListedTool
+from runs.engine.plans import schema
+from runs.engine.plans.graph import Graph
+from runs.engine.plans.history import Fate, History, PastEffect
+from runs.engine.plans.schema import Plan
+from runs.engine.plans.status import StepStatus
+from runs.engine.toolkit.paths import Access
+from runs.engine.toolkit.scope import Scope
+from runs.models import Approval, Attempt, Cause, EventKind, Origin, Run, Step, Version
+from runs.state.events import entries, events_of, latest
+
+_FINISHED = (StepStatus.SUCCEEDED, StepStatus.SKIPPED)
+_UNDER_WAY = (StepStatus.RUNNING, StepStatus.UNKNOWN)
+BY_POLICY = {
+    *(Code.POLICY_ERROR, Code.TOO_MANY_STEPS, Code.TOOL_NOT_ALLOWED, Code.PATH_DENIED, Code.RULE, Code.OVER_BUDGET),
+    Code.HOST_DENIED,
+    Code.INVALID_ARGUMENT,  # such as a source that is no longer listed
+}
+
+
+def cause_of(version: Version) -> Cause | None:
+    return Cause.model_validate(version.cause.value) if version.cause else None
+
+
+def overrides_of(version: Version) -> set[Finding]:
+    overridden = filter(None, (approval.overridden for approval in Approval.objects.of_version(version.pk)))
+    return {Finding.model_validate(each) for findings in overridden for each in findings.value}
+
+
+def verbatim_steps(run: Run) -> set[int]:
+    """The steps whose output holds text such as `[secret]` that is its own, and hides nothing."""
+    ended = events_of(run, EventKind.STEP_SUCCEEDED).filter(body__contains='"verbatim":true')
+    return {event.fields["data"]["step"] for event in ended}
+
+
+class RunHistory:
+    """Of a run that has a version. Each part is loaded when it is first asked for."""
+
+    def __init__(self, run: Run, scope: Scope) -> None:
+        assert run.version is not None
+        self._run, self._version, self._plan = run, run.version, run.plan
+        self.scope = scope.for_run(execute=run.execute)
+
+    @cached_property
+    def _rows(self) -> list[Step]:
+        return list(self._run.steps.with_attempts())
+
+    @cached_property
+    def baseline(self) -> dict[str, str]:
+        """Each file as the version saw it, or as the run itself has since left it."""
+        files = dict(self._version.files.value)
+        for approval in entries(events_of(self._run, EventKind.PLAN_APPROVED), only=["files"]):
+            if approval.data["version"] == self._version.number:
+                files = (approval.data.get("files") or {}) | files
+        attempts = Attempt.objects.filter(step__run=self._run, version=self._version.number).exclude(file_hashes=None)
+        for attempt in attempts.select_related("file_hashes").order_by("started_at", "pk") if self._rows else ():
+            left = attempt.file_hashes.value if attempt.file_hashes else {}
+            files = files | left if attempt.side_effect else left | files
+        return files
+
+    @property
+    def files_read(self) -> set[str]:
+        """Those that steps have read without the plan naming them."""
+        return {path for row in self._rows for path in _standing(row).reads}
+
+    def unseen_files(self) -> dict[str, str]:
+        """Those that the policy hid when the version was made and allows now, as they stand."""
+        calls = PlannedCall.all_planned(self._plan.by_id.values(), self.scope)
+        paths = {path for call in calls for path in call.files(Access.READ, Access.WRITE)} - self.baseline.keys()
+        return {path: self.scope.workspace.state(path) for path in sorted(paths)}
+
+    def history(self, *, for_next_version: bool = False) -> History:
+        """Within one approved version, equal side effects were meant. Only a later version repeats them."""
+        steps = self._plan.by_id
+        finished = [row for row in self._rows if row.status in _FINISHED and row.number in steps]
+        earlier = [
+            row
+            for row in self._rows
+            if row.number not in steps
+            or (row.finished_at and (for_next_version or row.finished_at <= self._version.created_at))
+        ]
+        return History(
+            finished={row.number: steps[row.number] for row in finished},
+            skipped=frozenset(row.number for row in finished if row.status == StepStatus.SKIPPED),
+            failed={
+                r.number: steps[r.number] for r in self._rows if r.status == StepStatus.FAILED and r.number in steps
+            },
+            retired=frozenset(r.number for r in self._rows if r.number not in steps and (r.attempt or r.finished_at)),
+            started={r.number: r.attempt.tool for r in self._rows if r.attempt and r.attempt.started_at},
+            silent=frozenset(r.number for r in finished if r.status == StepStatus.SUCCEEDED and not r.output_id),
+            effects=tuple(effect for row in earlier for effect in self._effects(row)),
+            files=self._files_of(finished) if for_next_version else {},
+            next_id=self.next_id() if for_next_version else 1,
+        )
+
+    def next_id(self) -> int:
+        """Never one that any version has used, so that versions compare truly."""
+        versions = self._run.versions.select_related("source")
+        return max((number for version in versions for number in version.plan.by_id), default=0) + 1
+
+    def _planned(self, number: int, plan: Plan | None = None) -> PlannedCall | None:
+        step = (plan or self._plan).by_id.get(number)
+        return PlannedCall.planned(step, self.scope) if step and step.tool in self.scope.catalog else None
+
+    def _fate(self, row: Step) -> Fate | None:
+        """None if the step has certainly changed nothing."""
+        if row.status == StepStatus.SKIPPED:
+            return Fate.SKIPPED
+        # A failed step has an output only if it ran and then missed its `expect`.
+        if row.status == StepStatus.SUCCEEDED or row.output_id is not None:
+            return Fate.DONE
+        attempt = row.attempt
+        if attempt is None or not attempt.side_effect:
+            return None
+        # Our own tools know that a failure has changed nothing. Of a server's error, nobody here does.
+        tool = self.scope.catalog.get(attempt.tool)
+        is_remote = tool is None or isinstance(tool, ListedTool) or tool.uses_network({}, self.scope.policy)
+        if is_remote and row.attempts.filter(started_at__isnull=False).exists():
+            return Fate.IN_DOUBT
+        return Fate.IN_DOUBT if row.number in self._once_unknown else None
+
+    @cached_property
+    def _once_unknown(self) -> set[int]:
+        """The steps whose outcome a person had to settle."""
+        return {event.fields["data"]["step"] for event in events_of(self._run, EventKind.STEP_UNKNOWN)}
+
+    def _effects(self, row: Step) -> list[PastEffect]:
+        if (fate := self._fate(row)) is None:
+            return []
+        calls = [(row.attempt.tool, row.attempt.shown.args)] if row.attempt and row.attempt.side_effect else []
+        plan = self._plan
+        if row.attempt and row.attempt.side_effect and row.number not in plan.by_id:
+            plan = self._run.versions.get(number=row.attempt.version).plan
+        if (planned := self._planned(row.number, plan)) and planned.tool.side_effect:
+            calls.append((planned.tool.name, planned.args))
+        return [PastEffect(row.number, tool, args, fate) for tool, args in calls]
+
+    def _files_of(self, rows: list[Step]) -> dict[str, str]:
+        calls = filter(None, (self._planned(row.number) for row in rows))
+        # Whatever the policy says of them now: it may be loosened again.
+        named = {verdict.path for call in calls for touch, verdict in call.paths if touch.access is Access.READ}
+        named.update(path for row in rows for path in _standing(row).reads)
+        # A write whose diff has been shown must still ask, though its target changed before the new version.
+        to_come = filter(None, map(self._planned, self._plan.by_id.keys() - {row.number for row in rows}))
+        named.update(path for call in to_come if not call.unresolved for path in call.files(Access.WRITE))
+        return {path: state for path, state in self.baseline.items() if path in named}
+
+    @cached_property
+    def drift(self) -> Drift:
+        drifted = self._run.versions.filter(origin=Origin.DRIFT).select_related("cause")
+        causes = map(cause_of, drifted if self._version.number > 1 else ())
+        stops = Counter(change.path for cause in causes if cause for change in cause.files)
+        standings = {row.number: _standing(row) for row in self._rows}
+        return find_drift(self._plan, self.scope, self.baseline, standings, stops)
+
+    @cached_property
+    def report(self) -> Report:
+        """What stands against the remaining steps now, and what changed to make this version."""
+        checked = check_plan(self._plan, self.scope, self.history())
+        changes = () if self.scope.policy_file.error else (*self.drift.changes, *self._reported())
+        return Report.of([*checked.all, *(change.finding for change in changes)])
+
+    def _reported(self) -> list[FileChange]:
+        """A finished step's stale reading is shown until a version that shows it has been approved."""
+        cause = cause_of(self._version)
+        changes = list(cause.files if cause else ())
+        if not self._rows:
+            return changes
+        started = events_of(self._run, EventKind.RUN_STARTED).last()
+        between = self._run.versions.filter(
+            number__gt=started.fields["data"]["version"] if started else 0, number__lt=self._version.number
+        )
+        finished = {row.number for row in self._rows if row.status in _FINISHED}
+        for earlier in filter(None, map(cause_of, between.select_related("cause").order_by("number"))):
+            for change in earlier.files:
+                readers = finished.intersection(self._plan.by_id, [change.read_by])
+                if resting := set(Graph(self._plan).after(readers)) - finished:
+                    changes.append(change.model_copy(update={"step": min(resting)}))
+        return changes
+
+    @property
+    def _to_come(self) -> list[schema.Step]:
+        waiting = {row.number for row in self._rows if row.status in (StepStatus.PENDING, StepStatus.WAITING)}
+        return [step for step in self._plan.steps if step.id in waiting]
+
+    @cached_property
+    def approved_tools(self) -> dict[str, str]:
+        """The fingerprints of the plan's MCP tools when it was last set running."""
+        started = latest(self._run, EventKind.RUN_STARTED)
+        return (started and started.data.get("tools")) or {}
+
+    def staleness(self) -> Cause | None:
+        """Why the run must go back to review before another step starts, if it must."""
+        if changed := changed_tools(self._to_come, self.scope, self.approved_tools):
+            return Cause(trigger="tools", detail=changed, files=self.drift.changes)
+        if not self._version.approvals.filter(policy_hash=self.scope.policy_file.hash).exists():
+            allowed = overrides_of(self._version)
+            under_way = {row.number for row in self._rows if row.status in _UNDER_WAY}
+            for each in self.report.all:
+                if each.blocks and each.code in BY_POLICY and each not in allowed and each.step not in under_way:
+                    return Cause(trigger="policy", detail=each.with_step, files=self.drift.changes)
+        return Cause(trigger="files", files=self.drift.changes) if self.drift.needs_approval else None
+
+
+def _standing(row: Step) -> Standing:
+    attempt = row.attempt
+    if attempt is None:
+        return Standing(StepStatus(row.status))
+    reads = attempt.file_hashes.value if attempt.file_hashes and not attempt.side_effect else ()
+    was_shown = bool(attempt.shown.reasons) and not attempt.is_withdrawn
+    return Standing(StepStatus(row.status), reads, attempt.shown.files if was_shown or row.status in _UNDER_WAY else ())

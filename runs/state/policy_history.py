@@ -1,0 +1,52 @@
+"""How the policy file has changed."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import zip_longest
+
+from django.db.models import QuerySet
+
+from runs.engine.text import unix_lines
+from runs.engine.toolkit.file_diff import FileDiff, text_diff
+from runs.models import Chain, Event, EventKind
+from runs.state.events import Entry, entries
+
+PAGE_SIZE = 20
+
+
+@dataclass(frozen=True)
+class PolicyChange:
+    seq: int
+    at: datetime
+    hash: str
+    is_first: bool
+    error: str
+    diff: FileDiff
+
+
+def policy_events() -> QuerySet[Event]:
+    """Newest first."""
+    return Event.objects.filter(chain=Chain.SYSTEM, kind=EventKind.POLICY_CHANGED).order_by("-seq")
+
+
+def policy_changes(before: int | None = None) -> list[PolicyChange]:
+    events = policy_events().filter(seq__lt=before) if before else policy_events()
+    found = entries(events[: PAGE_SIZE + 1])
+    return [_change(entry, previous) for entry, previous in zip_longest(found, found[1:])][:PAGE_SIZE]
+
+
+def policy_diff(before: str, after: str, note: str = "") -> FileDiff:
+    return text_diff("policy.toml", note, unix_lines(before), unix_lines(after))
+
+
+def fault_alone(error: str) -> str:
+    """For a policy that is not the one in force."""
+    return error.removesuffix(" Nothing runs until it is fixed.")
+
+
+def _change(entry: Entry, previous: Entry | None) -> PolicyChange:
+    data = entry.data
+    diff = policy_diff(previous.data["policy"] if previous else "", data["policy"])
+    return PolicyChange(
+        entry.seq, entry.at, data["policy_hash"], not previous, fault_alone(data.get("error", "")), diff
+    )

@@ -1,0 +1,209 @@
+"""One run as it stands, for pages and the API."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import datetime
+
+from django.utils.functional import cached_property  # Python 3.11's own holds one lock for all instances
+
+from runs import installation
+from runs.access import no_such_run, standing_approvals, standing_overrides, visible_runs
+from runs.audit.redaction import MARK
+from runs.engine.checks.findings import Finding, Report
+from runs.engine.checks.planned import PlannedCall
+from runs.engine.plans import schema
+from runs.engine.plans.graph import Graph
+from runs.engine.plans.status import StepStatus
+from runs.engine.toolkit.scope import Scope
+from runs.engine.values import Json, as_text, shorten
+from runs.models import Approval, Call, CallStatus, Content, EventKind, ResolvedCall, Run, RunStatus, Step, User
+from runs.state.approvals import Approvals, Override, approvals_of, overrides_in
+from runs.state.events import events_of
+from runs.state.history import RunHistory, overrides_of
+from runs.state.searches import RecordedSearch, searches_of
+from runs.state.usage import Spend
+
+_LONGEST_TITLE = 140
+_NO_SPEND = Spend()
+_UNSETTLED = (StepStatus.RUNNING, StepStatus.UNKNOWN)
+
+
+def get_run(user: User, run_id: int) -> Run:
+    run = visible_runs(user).with_details().filter(pk=run_id).first()
+    if run is None:
+        raise no_such_run(run_id)
+    return run
+
+
+def title_of(run: Run) -> str:
+    return shorten(as_text(run.task.value), _LONGEST_TITLE)
+
+
+def value_of(content: Content | None) -> Json:
+    return content.value if content else None
+
+
+def findings_in(content: Content | None) -> list[Finding]:
+    return [Finding.model_validate(each) for each in value_of(content) or ()]
+
+
+@dataclass(frozen=True)
+class StepState:
+    status: StepStatus = StepStatus.PENDING
+    attempt: int = 0
+    shown: ResolvedCall | None = None
+    confirmed_by: str | None = None
+    output: Json = None
+    has_output: bool = False
+    error: str | None = None
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+
+    @classmethod
+    def of(cls, step: Step) -> "StepState":
+        attempt = step.attempt
+        confirmer = attempt.confirmed_by if attempt and not attempt.is_withdrawn else None
+        return cls(
+            status=StepStatus(step.status),
+            attempt=attempt.number if attempt else 0,
+            shown=attempt.shown if attempt and not attempt.is_withdrawn else None,
+            confirmed_by=confirmer.username if confirmer else None,
+            output=value_of(step.output),
+            has_output=step.output is not None,
+            error=value_of(step.error),
+            started_at=attempt.started_at if attempt else None,
+            finished_at=step.finished_at,
+        )
+
+    @property
+    def seconds(self) -> float | None:
+        return (self.finished_at - self.started_at).total_seconds() if self.started_at and self.finished_at else None
+
+
+class RunState:
+    """Each part is loaded when it is first asked for."""
+
+    def __init__(self, run: Run, scope: Scope | None = None, *, just_checked: bool = False) -> None:
+        self.run, self._just_checked = run, just_checked
+        self.scope = (scope or installation.scope()).for_run(execute=run.execute).for_one_look()
+        self.plan = run.plan
+        self.in_review = run.status == RunStatus.REVIEW
+
+    @cached_property
+    def is_editable(self) -> bool:
+        return self.run.is_editable and not any(step.status in _UNSETTLED for step in self._steps.values())
+
+    @cached_property
+    def planned(self) -> dict[int, PlannedCall]:
+        return {call.step.id: call for call in PlannedCall.all_planned(self.plan.steps, self.scope)}
+
+    @property
+    def has_whole_plan(self) -> bool:
+        """Whether there are steps, and nothing of them has been removed from the record."""
+        return self.run.version is not None and bool(self.plan.steps) and MARK not in self.run.version.source.body
+
+    @cached_property
+    def content_removed(self) -> bool:
+        return self.run.has_ended and events_of(self.run, EventKind.CONTENT_REMOVED).exists()
+
+    @cached_property
+    def copy_of(self) -> int | None:
+        submitted = events_of(self.run).first()
+        return submitted.fields["data"].get("copy_of") if submitted else None
+
+    @cached_property
+    def graph(self) -> Graph:
+        return Graph(self.plan)
+
+    @cached_property
+    def replaced(self) -> list[schema.Step]:
+        """The steps that ran and then left the plan, as a failed step does in a replan."""
+        gone = {number for number, step in self._steps.items() if step.started_at} - self.plan.by_id.keys()
+        versions = self.run.versions.select_related("source").order_by("number") if gone else ()
+        earlier = {step.id: step for version in versions for step in version.plan.steps if step.id in gone}
+        return [earlier[number] for number in sorted(earlier)]
+
+    @cached_property
+    def searches(self) -> dict[int, RecordedSearch]:
+        return searches_of(self.run)
+
+    @cached_property
+    def held(self) -> list[int]:
+        """The searches under way that wait for a person to let them go on."""
+        holds = (number for number, search in self.searches.items() if search.is_held)
+        return [number for number in holds if self.step(number).status is StepStatus.RUNNING]
+
+    @cached_property
+    def approvals_by_version(self) -> dict[int, Approvals]:
+        return approvals_of([self.run.pk])[self.run.pk]
+
+    @property
+    def approval(self) -> Approvals:
+        """Who has approved the newest version, and whether that counts."""
+        return self.approvals_by_version[self.run.version.number] if self.run.version else Approvals()
+
+    @cached_property
+    def approvals(self) -> list[Approval]:
+        """For the findings that they were given on. To name approvers, use `approval`."""
+        if self.in_review:
+            return standing_approvals(self.run, self.scope.policy)
+        return list(Approval.objects.of_version(self.run.version_id))
+
+    @cached_property
+    def report(self) -> Report:
+        """Under review, what the policy says now. Later, what it said when the plan was decided on."""
+        if self.in_review and not self._just_checked:
+            return RunHistory(self.run, self.scope).report
+        recorded = max(self.approvals, key=lambda each: each.created_at) if self.approvals else self.run.version
+        return Report.of(findings_in(recorded.findings) if recorded else [])
+
+    @cached_property
+    def overridden(self) -> set[Finding]:
+        if self.run.version is None or not self.approvals:
+            return set()
+        return standing_overrides(self.run, self.scope.policy) if self.in_review else overrides_of(self.run.version)
+
+    @property
+    def overrides_to_review(self) -> list[Override]:
+        """Those that the next approver would agree to, with their reasons."""
+        given = overrides_in(self.approval.counting) if self.in_review else []
+        return [override for override in given if self.overridden.intersection(override.findings)]
+
+    @cached_property
+    def _steps(self) -> dict[int, StepState]:
+        return {row.number: StepState.of(row) for row in self.run.steps.with_results()}
+
+    def step(self, number: int) -> StepState:
+        return self._steps.get(number, self._unstarted)
+
+    @cached_property
+    def _unstarted(self) -> StepState:
+        never_runs = self.run.has_ended and self.run.status != RunStatus.APPROVED
+        return StepState(StepStatus.CANCELLED if never_runs else StepStatus.PENDING)
+
+    @cached_property
+    def calls(self) -> dict[int | None, list[Call]]:
+        """By step, with the planner's under None. A call that is under way has only a reservation."""
+        by_step = defaultdict(list)
+        for call in self.run.calls.exclude(status=CallStatus.STARTED).order_by("pk"):
+            by_step[call.step].append(call)
+        return dict(by_step)
+
+    def spend_of(self, step: int | None) -> Spend:
+        return Spend.of(self.calls[step]) if step in self.calls else _NO_SPEND
+
+    @property
+    def spend(self) -> Spend:
+        return Spend.of(call for calls in self.calls.values() for call in calls)
+
+    @cached_property
+    def progress(self) -> dict[int, str]:
+        return dict(self.run.progress.values_list("step", "text"))
+
+    @property
+    def result_step(self) -> int | None:
+        return self.scope.result_step(self.plan)
+
+    @property
+    def result(self) -> Json:
+        return None if self.result_step is None else self.step(self.result_step).output

@@ -1,0 +1,120 @@
+"""What happens inside a step: its thoughts, people's steering, and its nested calls. All are read from its events."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from runs.engine.toolkit.thoughts import Action, Steer, Thought, ThoughtStatus
+from runs.engine.trees.problems import PROBLEMS
+from runs.engine.trees.tree import CONFIRMED
+from runs.engine.values import Json, JsonObject
+from runs.models import EventKind, Run
+from runs.state.events import Entry, entries, events_of
+
+STEERING = (
+    EventKind.THOUGHT_STEERED,
+    EventKind.SEARCH_HELD,
+    EventKind.SEARCH_RELEASED,
+    EventKind.SEARCH_STEPPING,
+    EventKind.SEARCH_STEERED,
+)
+NESTED = (EventKind.TOOL_STARTED, EventKind.TOOL_SUCCEEDED, EventKind.TOOL_FAILED, EventKind.TOOL_REFUSED)
+
+
+def inside_steps(run: Run, *kinds: EventKind, only: Iterable[str] | None = None) -> dict[int, list[Entry]]:
+    by_step = defaultdict(list)
+    for entry in entries(events_of(run, *kinds), only=only):
+        by_step[entry.data["step"]].append(entry)
+    return by_step
+
+
+@dataclass
+class RecordedSearch:
+    thoughts: dict[int, Thought] = field(default_factory=dict)
+    waiting: list[Steer] = field(default_factory=list)  # asked for, and not yet taken up
+    taken: dict[int, list[Steer]] = field(default_factory=dict)  # by the point at which the search took them up
+    is_held: bool = False
+    holds_each_level: bool = False
+    held_at: set[int] = field(default_factory=set)
+
+    @classmethod
+    def of(cls, events: Iterable[Entry]) -> "RecordedSearch":
+        search = cls()
+        for entry in events:
+            search._take(entry)
+        return search
+
+    def _take(self, entry: Entry) -> None:
+        data = entry.data
+        match entry.kind:
+            case EventKind.THOUGHTS_RECORDED:
+                self.thoughts |= {each["id"]: Thought.model_validate(each) for each in data["thoughts"]}
+            case EventKind.THOUGHT_STEERED:
+                steer = Steer(action=data["action"], thought=data["thought"], text=data.get("text", ""), by=entry.actor)
+                self.waiting.append(steer)
+            case EventKind.SEARCH_STEERED:
+                self.taken[data["point"]], self.waiting = self.waiting, []
+            case EventKind.SEARCH_HELD:
+                self.is_held = True
+                self.held_at |= {data["point"]} if "point" in data else set()
+            case EventKind.SEARCH_RELEASED:
+                self.is_held = False
+            case EventKind.SEARCH_STEPPING:
+                self.holds_each_level = data["each_level"]
+
+    def as_shown(self) -> list[Thought]:
+        """With what people have asked for, so that a held search answers their clicks at once."""
+        thoughts = dict(self.thoughts)
+        for steer in self.waiting:
+            if thought := thoughts.get(steer.thought):
+                asked = f"add “{steer.text}” after it" if steer.action is Action.ADD else f"{steer.action} it"
+                update: JsonObject = {"reason": f"{steer.by} asked to {asked}"}
+                if steer.action in _STATUSES:
+                    update["status"] = _STATUSES[steer.action]
+                thoughts[thought.id] = thought.model_copy(update=update)
+        return sorted(thoughts.values(), key=lambda thought: thought.id)
+
+
+_STATUSES = {Action.PRUNE: ThoughtStatus.PRUNED, Action.REVIVE: ThoughtStatus.KEPT, Action.PIN: ThoughtStatus.KEPT}
+
+
+def searches_of(run: Run) -> dict[int, RecordedSearch]:
+    return {
+        step: RecordedSearch.of(events)
+        for step, events in inside_steps(run, EventKind.THOUGHTS_RECORDED, *STEERING).items()
+    }
+
+
+@dataclass(frozen=True)
+class NestedCall:
+    tool: str
+    args: Json
+    status: str
+    error: str | None
+
+
+def nested_calls_of(run: Run) -> dict[int, list[NestedCall]]:
+    by_step = {}
+    for step, events in inside_steps(run, *NESTED, only=("asked", "error")).items():
+        calls = {}
+        for entry in events:
+            asked, status = entry.data["asked"], entry.kind.removeprefix("tool.")
+            calls[entry.data["key"]] = NestedCall(asked["tool"], asked["args"], status, entry.data.get("error"))
+        by_step[step] = list(calls.values())
+    return by_step
+
+
+def trials_of(run: Run) -> dict[int, JsonObject]:
+    """The latest test of each step's judge, if it was of this version."""
+    tested = {step: events[-1].data for step, events in inside_steps(run, EventKind.JUDGE_TESTED).items()}
+    return {
+        step: data["trial"] for step, data in tested.items() if run.version and data["version"] == run.version.number
+    }
+
+
+def may_accept(run: Run, number: int, thought: Thought) -> bool:
+    """Where the problem has a checker, only an answer that it has confirmed can be accepted."""
+    row = run.steps.select_related("attempt__call").filter(number=number).first()
+    problem = row.attempt.shown.args.get("problem", {}) if row and row.attempt else {}
+    is_exact = problem.get("kind") in PROBLEMS and PROBLEMS[problem["kind"]].exact
+    return thought.parent is not None and (not is_exact or thought.verdict == CONFIRMED)

@@ -1,0 +1,163 @@
+"""Events as sentences, for the timeline and for the planner."""
+
+from datetime import datetime
+
+from runs.engine.plans.diff import FieldChange, PlanDiff, StepChange
+from runs.engine.values import Json, JsonObject, as_text, counted, shorten
+from runs.models import Cause, EventKind, Version
+from runs.state.events import Entry
+
+CONTENT_IN_SENTENCES = ("comment", "override", "error", "diff", "cause", "asked", "text")
+_MOST_CHANGES = 6
+_SENTENCES = {
+    EventKind.RECORD_OPENED: "The record was opened",
+    EventKind.RECORD_RESTORED: "The database was restored from a backup",
+    EventKind.CONTENT_REMOVED: "One value was removed from the record, wherever it stood",
+    EventKind.POLICY_CHANGED: "The policy file changed",
+    EventKind.USER_CREATED: "{actor} added {user} with the {role} role",
+    EventKind.ROLE_CHANGED: "{actor} changed the role of {user} from {before} to {role}",
+    EventKind.PASSWORD_SET: "{actor} set the password of {user}",
+    EventKind.USER_DISABLED: "{actor} disabled {user}",
+    EventKind.USER_ENABLED: "{actor} enabled {user}",
+    EventKind.LINK_CREATED: "{actor} made a sign-in link for {user}",
+    EventKind.TOKEN_CREATED: "{actor} made token {token} for {user}",
+    EventKind.TOKEN_REVOKED: "{actor} revoked token {token} of {user}",
+    EventKind.RUN_RESTORED: "The run was restored from a backup of {made_at}",
+    EventKind.STEP_COMMENTED: "{actor} commented on step {step}",
+    EventKind.RUN_SUBMITTED: "{actor} submitted the task",
+    EventKind.RUN_STARTED: "The run started on version {version}",
+    EventKind.RUN_WAITING: "The run is waiting for a person",
+    EventKind.RUN_PAUSED: "{actor} paused the run",
+    EventKind.RUN_RESUMED: "{actor} resumed the run",
+    EventKind.RUN_REPLANNING: "The run went back to the planner",
+    EventKind.RUN_OVER_BUDGET: "The budget of {limit} does not cover another model call",
+    EventKind.DRIFT_NOTICED: "A file that the plan rests on changed, and the run went on",
+    EventKind.PLAN_REPLANNED: "Replan {replan} made version {version}, because {because}",
+    EventKind.PLAN_DRIFTED: "Version {version} needs a new approval, because {because}",
+    EventKind.STEP_RETRYING: "Step {step} met a temporary error, and will be tried again",
+    EventKind.STEP_WITHDRAWN: "The confirmation of step {step} was withdrawn, because the plan is changing",
+    EventKind.RUN_RECOVERED: "A worker stopped without finishing, and another took over",
+    EventKind.RUN_SUCCEEDED: "The run succeeded",
+    EventKind.RUN_FAILED: "The run failed",
+    EventKind.RUN_CANCELLED: "{actor} cancelled the run",
+    EventKind.RUN_EXPIRED: "The review expired with no decision",
+    EventKind.RUN_APPROVED: "Version {version} is approved, to be run elsewhere",
+    EventKind.PLAN_APPROVED: "{actor}{overrode} approved version {version}{share}",
+    EventKind.PLAN_REJECTED: "{actor} rejected version {version}",
+    EventKind.REVISION_REQUESTED: "{actor} asked for a revision of version {version}",
+    EventKind.REVISION_FAILED: "The planner could not revise version {version}",
+    EventKind.PLAN_UNCHANGED: "The planner returned the same plan",
+    EventKind.STEP_WAITING: "Step {step} paused for a person to confirm it",
+    EventKind.STEP_CONFIRMED: "{actor} confirmed step {step}",
+    EventKind.STEP_REJECTED: "{actor} rejected step {step}, which ended the run",
+    EventKind.STEP_STARTED: "Step {step} started `{tool}`",
+    EventKind.STEP_SUCCEEDED: "Step {step} succeeded",
+    EventKind.STEP_FAILED: "Step {step} failed",
+    EventKind.STEP_INTERRUPTED: "Step {step} was interrupted, and will run again",
+    EventKind.STEP_UNKNOWN: "The outcome of step {step} is unknown",
+    EventKind.STEP_SKIPPED: "{actor} skipped step {step}",
+    EventKind.STEP_CANCELLED: "Step {step} was cancelled",
+    EventKind.STEP_LATE: "A replaced worker reported late on step {step}: {outcome}",
+    EventKind.TOOL_STARTED: "Step {step} called {nested}",
+    EventKind.TOOL_SUCCEEDED: "Step {step} got the output of {nested}",
+    EventKind.TOOL_FAILED: "Step {step}'s call of {nested} failed",
+    EventKind.TOOL_REFUSED: "Step {step} was refused {nested}",
+    EventKind.THOUGHTS_RECORDED: "Step {step} made or judged thoughts: {count}",
+    EventKind.THOUGHT_STEERED: "{actor} asked step {step} to {steer} thought {thought}",
+    EventKind.SEARCH_HELD: "{actor} held the search of step {step}",
+    EventKind.SEARCH_RELEASED: "{actor} let the search of step {step} go on",
+    EventKind.SEARCH_STEPPING: "{actor} turned {switch} holding after each level for step {step}",
+    EventKind.SEARCH_STEERED: "Step {step} took up what people had asked for",
+    EventKind.JUDGE_REQUESTED: "{actor} asked for a test of step {step}'s judge",
+    EventKind.JUDGE_TESTED: "Step {step}'s judge was tested on its examples",
+    EventKind.CALL_STARTED: "{caller} called {model}",
+    EventKind.CALL_SUCCEEDED: "{model} answered with {output_tokens:,} tokens",
+    EventKind.CALL_FAILED: "The call to {model} failed",
+    EventKind.CALL_GIVEN_UP: "The search of step {step} went on without a reply",
+    EventKind.CALL_LOST: "A call to {model} was lost with its worker, and is charged at its worst case",
+}
+
+
+def sentence(entry: Entry) -> str:
+    try:
+        return _sentence(entry)
+    except (LookupError, TypeError, ValueError):
+        # An event that was tampered with must not take down the pages that would say so.
+        return f"An event of the kind `{entry.kind}`, which cannot be read"
+
+
+def _sentence(entry: Entry) -> str:
+    data, actor = entry.data, entry.actor
+    match entry.kind:
+        case EventKind.RUN_SUBMITTED if "copy_of" in data:
+            return f"{actor} submitted a copy of run {data['copy_of']}"
+        case EventKind.PASSWORD_SET if data.get("removed"):
+            return f"The restored password of {data['user']} was removed, because it had been changed since the backup"
+        case EventKind.PLAN_PROPOSED:
+            planner = "The offline planner" if data["planner"] == Version.OFFLINE else data["planner"]
+            return f"{planner or actor} proposed version {data['version']}"
+        case EventKind.PLAN_EDITED:
+            return f"{actor} saved version {data['version']}: {_changes(data)}"
+        case EventKind.PLAN_APPROVED if data.get("by_policy"):
+            return f"The policy approved version {data['version']}, because it only reads"
+        case EventKind.CONTENT_REMOVED if data["reason"] == "age":
+            return f"The run's content was removed, under a retention of {counted(data['days'], 'day')}"
+        case EventKind.RUN_PAUSED if entry.via == "system":
+            return "The run was paused for a person to look at"
+        case EventKind.PLAN_REPLANNED | EventKind.PLAN_DRIFTED:
+            data = data | {"because": Cause.model_validate(data.get("cause") or data).headline}
+        case EventKind.TOOL_STARTED | EventKind.TOOL_SUCCEEDED | EventKind.TOOL_FAILED | EventKind.TOOL_REFUSED:
+            data = data | {"nested": _quoted(f"{data['asked']['tool']} {as_text(data['asked']['args'])}")}
+        case EventKind.THOUGHT_STEERED:
+            data = data | {"steer": "add a thought after" if data["action"] == "add" else data["action"]}
+        case EventKind.RUN_RESTORED:
+            data = data | {"made_at": f"{datetime.fromisoformat(data['made_at']):%d %b %Y, %H:%M} UTC"}
+        case EventKind.SEARCH_STEPPING:
+            data = data | {"switch": "on" if data["each_level"] else "off"}
+        case EventKind.SEARCH_HELD if entry.via == "system":
+            return f"The search of step {data['step']} finished a level, and was held"
+        case EventKind.PLAN_APPROVED:
+            overrode = " overrode the policy and" if data.get("override") else ""
+            data = data | {"overrode": overrode, "share": _share(data)}
+        case EventKind.STEP_SKIPPED if "because" in data:
+            return f"Step {data['step']} was skipped, because it depends on step {data['because']}"
+        case EventKind.STEP_SETTLED:
+            verb = "said that step {} was done" if data["decision"] == "done" else "said to run step {} again"
+            return f"{actor} {verb.format(data['step'])}"
+    caller = "The planner" if data.get("step") is None else f"Step {data['step']}"
+    return _SENTENCES[EventKind(entry.kind)].format_map(data | {"actor": actor, "caller": caller})
+
+
+def _share(approval: JsonObject) -> str:
+    needed = approval.get("needed", 1)
+    return f" ({len(approval['approvers'])} of {needed})" if needed > 1 else ""
+
+
+def remark(entry: Entry) -> str:
+    """What a person wrote with the event, or its error."""
+    return "\n".join(str(entry.data[name]) for name in ("override", "comment", "text", "error") if entry.data.get(name))
+
+
+def _changes(data: JsonObject) -> str:
+    diff = PlanDiff.model_validate(data.get("diff") or {})
+    changes = [text for step in diff.steps for text in _step_changes(step)]
+    changes += [_field_change("the plan", field) for field in diff.fields]
+    more = [f"and {len(changes) - _MOST_CHANGES} more"] if len(changes) > _MOST_CHANGES else []
+    return "; ".join(changes[:_MOST_CHANGES] + more) or "changed the explanation"
+
+
+def _step_changes(step: StepChange) -> list[str]:
+    if step.kind == "changed":
+        return [_field_change(f"step {step.step}", field) for field in step.fields]
+    return [f"{step.kind} step {step.step} ({_quoted(step.description or step.tool)})"]
+
+
+def _field_change(owner: str, change: FieldChange) -> str:
+    field = f"{owner}'s {shorten(change.field.removeprefix('args.').replace('depends_on', 'dependencies'))}"
+    if change.kind == "changed":
+        return f"changed {field} from {_quoted(change.before)} to {_quoted(change.after)}"
+    return f"set {field} to {_quoted(change.after)}" if change.kind == "added" else f"removed {field}"
+
+
+def _quoted(value: Json) -> str:
+    return f"`{shorten(as_text(value), 80).replace('`', chr(39)) or ' '}`"

@@ -1,0 +1,60 @@
+"""Whose approvals counted, where the last approval does not list them. Those that version 0.1.0 stored do not."""
+
+import tomllib
+from datetime import datetime
+
+from django.db.models import Q
+
+from runs.access import Right, may
+from runs.models import Chain, Event, EventKind, Origin, Role, Run, User, Version
+from runs.state.events import entries
+
+_ABOUT_RIGHTS = (EventKind.USER_CREATED, EventKind.ROLE_CHANGED, EventKind.USER_DISABLED, EventKind.USER_ENABLED)
+
+
+def who_counted(run_id: int, version: int, approvals: list[Event]) -> set[str]:
+    """The last approver, and each earlier one who could still have approved at that moment, as the record has it."""
+    last = approvals[-1]
+    earlier = {event.actor for event in approvals} - {last.actor}
+    if earlier:
+        earlier -= _without_the_right(earlier, last.at)
+        if (makers := earlier & _makers(run_id, version, last)) and not _allowed_self_approval(last):
+            earlier -= makers
+    return earlier | {last.actor}
+
+
+def _without_the_right(names: set[str], moment: datetime) -> set[str]:
+    """Those who were disabled at that moment, or had a role that may not decide."""
+    users = {name: User(username=name, role=Role.OPERATOR) for name in names}
+    changes = Event.objects.filter(chain=Chain.SYSTEM, kind__in=_ABOUT_RIGHTS, at__lte=moment).order_by("seq")
+    for change in changes:
+        data = change.fields["data"]
+        if (user := users.get(data["user"])) is None:
+            continue
+        if "role" in data:
+            user.role = data["role"]
+        else:
+            user.is_active = change.kind == EventKind.USER_ENABLED
+    return {name for name, user in users.items() if not may(user, Right.DECIDE)}
+
+
+def _makers(run_id: int, version: int, approval: Event) -> set[str]:
+    """Whoever asked for the run, or edited its plan since a version last ran."""
+    started = Event.objects.filter(chain=approval.chain_id, kind=EventKind.RUN_STARTED, seq__lt=approval.seq)
+    since = max((event.fields["data"]["version"] for event in started), default=0)
+    edits = Version.objects.filter(run=run_id, origin=Origin.HUMAN, number__gt=since, number__lte=version)
+    requester = Run.objects.filter(pk=run_id).values("requester")
+    makers = User.objects.filter(Q(pk__in=edits.values("author")) | Q(pk__in=requester))
+    return set(makers.values_list("username", flat=True))
+
+
+def _allowed_self_approval(approval: Event) -> bool:
+    """By the policy of that moment. Retention removes the approval's copy of it, but not the system chain's."""
+    changes = Event.objects.filter(kind=EventKind.POLICY_CHANGED, body__contains=approval.fields["data"]["policy_hash"])
+    for entry in entries([approval, *changes[:1]], only=["policy"]):
+        try:
+            # Not as a Policy, since today's rules may refuse a file that was valid then.
+            return tomllib.loads(entry.data.get("policy") or "").get("self_approval") is not False
+        except tomllib.TOMLDecodeError:
+            continue
+    return True

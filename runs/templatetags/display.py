@@ -1,0 +1,109 @@
+"""Template filters. Whatever comes from users, models and tools is escaped here before any markup is added."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+import nh3
+import regex
+from django.template import Library
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+from markdown_it import MarkdownIt
+
+from runs.engine.plans.references import Reference
+from runs.engine.values import Json, as_text, place
+from runs.live.tree import tree_html
+from runs.live.unseen import has_unseen, spelled, visible
+from runs.state.usage import dollars
+
+register = Library()
+register.filter("tree", tree_html)
+register.filter(dollars)
+register.filter(visible)
+register.filter(spelled)
+register.filter(has_unseen)
+
+# No images: the address of one could carry what a step has read to someone else's server.
+_MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("image")
+_TONES = {
+    "planning": "accent",
+    "running": "accent",
+    "review": "amber",
+    "waiting": "amber",
+    "succeeded": "green",
+    "approved": "green",
+    "failed": "red",
+}
+
+
+@register.filter
+def prose(text: str) -> SafeString:
+    """A message, with what stands between backticks as code."""
+    return SafeString(regex.sub(r"`([^`\n]+)`", r"<code>\1</code>", visible(str(text))))
+
+
+@register.filter
+def piece(value: str | Reference) -> SafeString:
+    if isinstance(value, str):
+        return visible(value)
+    if value.step is None:
+        return visible(value.text)
+    part = visible(f", {place(value.path)}" if value.path else "")
+    return format_html('<a class="reference" href="#step-{0}">output of step {0}{1}</a>', value.step, part)
+
+
+@register.filter
+def markdown(text: str) -> SafeString:
+    return SafeString(nh3.clean(_MARKDOWN.render(text), url_schemes={"http", "https", "mailto"}, url_relative="deny"))
+
+
+@register.filter
+def tone(status: str) -> str:
+    return _TONES.get(status, "grey")
+
+
+@register.filter
+def when(moment: datetime) -> SafeString:
+    """The page's script turns this into "4 minutes ago", and keeps it current."""
+    return format_html(
+        '<time datetime="{}" data-relative>{}</time>', moment.isoformat(), f"{moment:%d %b %Y, %H:%M} UTC"
+    )
+
+
+@register.filter
+def thousands(number: int) -> str:
+    return f"{number:,}"
+
+
+@register.filter
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    if seconds < 1:
+        return f"{max(seconds, 0) * 1000:.0f} ms"
+    return f"{seconds:.1f} s" if seconds < 90 else f"{seconds / 60:.0f} min"
+
+
+@register.filter
+def steps(numbers: Iterable[int]) -> str:
+    """As in "step 3" or "steps 3, 4 and 7"."""
+    names = [str(number) for number in numbers]
+    *first, last = names if len(names) <= 6 else [*names[:5], f"{len(names) - 5} more"]
+    return f"steps {', '.join(first)} and {last}" if first else f"step {last}"
+
+
+@register.filter
+def compact(value: Json) -> str:
+    return as_text(value)
+
+
+@register.filter
+def field_name(field: str) -> str:
+    return "after" if field == "depends_on" else field.removeprefix("args.").replace("expect.", "expects ")
+
+
+@register.filter
+def listed(names: Iterable[str] | None) -> SafeString:
+    """With semicolons where a name holds a comma, as "Lee, Jo" does."""
+    names = list(names or ())
+    return visible(("; " if any("," in name for name in names) else ", ").join(names))

@@ -1,0 +1,160 @@
+"""What a search asks for, read from a URL."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
+from itertools import groupby
+from typing import Any
+from urllib.parse import urlencode
+
+from django import forms
+from django.db.models import Q
+
+from runs.audit.search import terms
+from runs.audit.search.terms import Facet, Group, term
+from runs.errors import Refusal
+from runs.models import EventKind, RunStatus, User
+
+_YEARS = range(2000, 2200)
+_LONGEST = 200
+GROUPS = {Group.DECISIONS: "Decisions", Group.OVERRIDES: "Overrides", Group.SYSTEM: "Users, tokens and policy"}
+
+
+@dataclass(frozen=True)
+class Criteria:
+    q: str = ""
+    person: str = ""
+    tool: str = ""
+    file: str = ""
+    status: str = ""
+    kind: str = ""
+    run: int | None = None
+    since: date | None = None
+    until: date | None = None
+    page: int = 1
+
+    @property
+    def content_terms(self) -> set[str]:
+        """Those that only the index can answer."""
+        found = terms.words(self.q)
+        found |= {terms.tool(self.tool)} if self.tool else set()
+        return found | ({terms.file(self.file)} if self.file else set())
+
+    @property
+    def all_terms(self) -> set[str]:
+        named = {Facet.PERSON: self.person, Facet.KIND: self.kind}
+        return self.content_terms | {term(facet, value) for facet, value in named.items() if value}
+
+    def dates(self, column: str) -> Q:
+        """Whole days in UTC, with both ends in."""
+        bounds = {"gte": self.since, "lt": self.until and self.until + timedelta(days=1)}
+        return Q(**{f"{column}__{how}": datetime.combine(day, time(), UTC) for how, day in bounds.items() if day})
+
+    @property
+    def query(self) -> str:
+        """For a URL that shows the same from its first page. Empty if nothing is filtered."""
+        return urlencode({name: value for name, value in vars(self).items() if value and name != "page"})
+
+
+def _text(label: str, placeholder: str) -> forms.CharField:
+    return forms.CharField(
+        label=label,
+        required=False,
+        max_length=_LONGEST,
+        widget=forms.TextInput({"placeholder": placeholder, "spellcheck": "false"}),
+        error_messages={
+            "max_length": f"Use at most {_LONGEST} characters.",
+            "null_characters_not_allowed": "Take out the NUL character.",
+        },
+    )
+
+
+def _choice(label: str, choices: list[Any]) -> forms.ChoiceField:
+    messages = {"invalid_choice": "There is no `%(value).40s`. Choose one from the list."}
+    return forms.ChoiceField(label=label, required=False, choices=[("", "Any"), *choices], error_messages=messages)
+
+
+def _number(label: str, most: int) -> forms.IntegerField:
+    messages = dict.fromkeys(("invalid", "min_value", "max_value"), f"Give a whole number from 1 to {most:,}.")
+    return forms.IntegerField(label=label, required=False, min_value=1, max_value=most, error_messages=messages)
+
+
+def _plausible(day: date) -> None:
+    if day.year not in _YEARS:
+        raise forms.ValidationError(f"Give a year from {_YEARS[0]} to {_YEARS[-1]}.")
+
+
+def _date(label: str) -> forms.DateField:
+    return forms.DateField(
+        label=label,
+        required=False,
+        input_formats=["%Y-%m-%d"],
+        validators=[_plausible],
+        widget=forms.DateInput({"type": "date"}),
+        error_messages={"invalid": "Give a date that exists, as in 2026-01-31."},
+    )
+
+
+def _kinds(*groups: Group) -> list[Any]:
+    by_noun = groupby(sorted(EventKind), lambda kind: kind.partition(".")[0])
+    named = [(group.value, GROUPS[group]) for group in groups]
+    return [*named, *((noun, [(kind.value, kind.value) for kind in kinds]) for noun, kinds in by_noun)]
+
+
+class PeriodForm(forms.Form):
+    since = _date("From")
+    until = _date("To")
+
+    def __init__(self, query: Mapping[str, str]) -> None:
+        super().__init__(dict(query.items()), label_suffix="", auto_id="filter-%s")
+
+    def clean(self) -> None:
+        since, until = self.cleaned_data.get("since"), self.cleaned_data.get("until")
+        if since and until and until < since:
+            self.add_error("until", f"This is before {since}, where the period begins.")
+
+    @property
+    def criteria(self) -> Criteria | None:
+        """None if something is wrong, and then the form's errors say what."""
+        return Criteria(**{n: value for n, value in self.cleaned_data.items() if value}) if self.is_valid() else None
+
+    def valid_criteria(self) -> Criteria:
+        """For a download, which has no form to show its errors in."""
+        if criteria := self.criteria:
+            return criteria
+        raise Refusal("invalid_filter", " ".join(f"{field.label}: {error}" for field in self for error in field.errors))
+
+
+class RunForm(PeriodForm):
+    field_order = ["q", "person", "tool", "file", "status", "kind"]
+
+    q = _text("Text", "Words in a task, plan, comment, output or error")
+    person = _text("Person", "Anyone")
+    tool = _text("Tool", "Any")
+    file = _text("File or folder", "Any")
+    status = _choice("Run status", RunStatus.choices)
+    kind = _choice("Kind of event", _kinds(Group.DECISIONS, Group.OVERRIDES))
+    page = _number("Page", 999_999)
+
+    def clean_q(self) -> str:
+        text: str = self.cleaned_data["q"]
+        if text and not terms.words(text):
+            raise forms.ValidationError("Only letters and digits are searched. Give a word or a number.")
+        return text
+
+    def clean_person(self) -> str:
+        """As the user spells it, unless two users differ only in case."""
+        name = User.normalize_username(self.cleaned_data["person"])
+        alike = list(User.objects.filter(username__iexact=name).values_list("username", flat=True)) if name else []
+        return alike[0] if len(alike) == 1 else name
+
+
+class EventForm(RunForm):
+    kind = _choice("Kind of event", _kinds(*Group))
+    run = _number("Run", 999_999_999_999)
+
+
+class ReplanForm(RunForm):
+    kind = _choice(
+        "Kind", [(EventKind.PLAN_REPLANNED.value, "After a failure"), (EventKind.PLAN_DRIFTED.value, "Gone stale")]
+    )

@@ -1,0 +1,350 @@
+"""Each step as the Plan tab shows it."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from django.urls import reverse
+
+from runs.access import Rights
+from runs.engine.checks.findings import Code, Finding
+from runs.engine.checks.planned import PlannedCall
+from runs.engine.plans.diff import FieldChange, PlanDiff, StepChange
+from runs.engine.plans.references import Reference, split, uses
+from runs.engine.plans.schema import Step
+from runs.engine.plans.status import StepStatus
+from runs.engine.policy.schema import Effect
+from runs.engine.toolkit.file_diff import FileDiff
+from runs.engine.toolkit.thoughts import Thought
+from runs.engine.values import Json, JsonObject, as_text, shorten
+from runs.models import Origin
+from runs.state.comments import Comment, comments_of
+from runs.state.run_state import RunState, StepState
+from runs.state.searches import NestedCall, RecordedSearch, nested_calls_of, trials_of
+from runs.state.usage import Forecast, Spend, waiting_notice
+from runs.web.forms.fields import Field, fields_of
+from runs.web.presenters import schedules
+from runs.web.presenters.file_choices import named_file
+from runs.web.presenters.fixes import Fix, Fixer
+from runs.web.presenters.policy_suggestions import allowing_line
+
+Badge = tuple[str, str]  # its words and its tone
+
+_OUTPUT_SHOWN = 20_000
+_LONG_ARGUMENT = 2_000
+_ANOTHER_FILE_HELPS = (
+    Code.PATH_DENIED,
+    Code.PATH_TRAVERSAL,
+    Code.MISSING_FILE,
+    Code.UNUSABLE_FILE,
+    Code.INVALID_ARGUMENT,
+)
+_STATUS_BADGES = {
+    StepStatus.RUNNING: ("Running", "accent"),
+    StepStatus.WAITING: ("Needs confirmation", "amber"),
+    StepStatus.UNKNOWN: ("Outcome unknown", "amber"),
+    StepStatus.SUCCEEDED: ("Done", "green"),
+    StepStatus.FAILED: ("Failed", "red"),
+    StepStatus.SKIPPED: ("Skipped", "grey"),
+    StepStatus.CANCELLED: ("Not run", "grey"),
+}
+
+
+@dataclass(frozen=True)
+class Flag:
+    """A finding, and what can be done about it."""
+
+    finding: Finding
+    fixes: tuple[Fix, ...] = ()
+    can_pick_file: bool = False
+    allowing_line: str = ""
+    is_overridden: bool = False
+
+
+@dataclass(frozen=True)
+class Argument:
+    name: str
+    pieces: tuple[str | Reference, ...]
+    flags: tuple[Flag, ...] = ()
+    tables: JsonObject | None = None  # a scheduling problem is easier to check that way
+    input: Field | None = None  # a flagged argument can be corrected where it stands
+
+    @property
+    def is_long(self) -> bool:
+        return sum(len(piece) for piece in self.pieces if isinstance(piece, str)) > _LONG_ARGUMENT
+
+
+@dataclass(frozen=True)
+class Tree:
+    thoughts: list[Thought]
+    is_held: bool
+    holds_each_level: bool
+    can_hold: bool
+
+    @property
+    def depth(self) -> int:
+        return max(thought.depth for thought in self.thoughts)
+
+
+@dataclass(frozen=True)
+class Card:
+    key: str  # the step's id, unless a blocked plan uses that twice
+    run: int
+    url: str
+    step: Step
+    gist: str
+    tone: str
+    badges: tuple[Badge, ...]
+    arguments: tuple[Argument, ...]
+    flags: tuple[Flag, ...]  # those that belong to no one argument
+    warnings: tuple[str, ...]  # what the check said of the real values, just before the call
+    changes: tuple[FieldChange, ...]  # what the planner changed in it
+    preview: FileDiff | None
+    state: StepState  # its output is text, cut to what the page shows
+    output_is_longer: bool
+    progress: str
+    waiting: str  # why it waits for the model's service
+    spend: Spend
+    is_open: bool
+    can_edit: bool
+    needs_json: bool
+    can_comment: bool
+    comments: list[Comment]
+    used_by: tuple[int, ...]  # the steps whose arguments hold its output
+    awaited_by: tuple[int, ...]  # the others that come directly after it
+    also_skipped: tuple[int, ...]
+    rights: Rights
+    run_has_ended: bool
+    estimate: Forecast | None
+    search: Tree | None
+    nested: list[NestedCall]
+    trial: JsonObject | None
+    can_try_judge: bool
+
+    @property
+    def has_inputs(self) -> bool:
+        return any(argument.input for argument in self.arguments)
+
+    @property
+    def is_marked_done(self) -> bool:
+        """Whether a person said that the step was done, after its outcome had been unknown."""
+        return self.state.status is StepStatus.SUCCEEDED and not self.state.has_output
+
+    @property
+    def expectations(self) -> list[tuple[str, Json]]:
+        return list(self.step.expect.data().items()) if self.step.expect else []
+
+    @property
+    def real_arguments(self) -> list[tuple[str, str]]:
+        shown = self.state.shown
+        return [(name, as_text(value, indent=2)) for name, value in shown.args.items()] if shown else []
+
+
+def cards(state: RunState, rights: Rights, diff: PlanDiff) -> list[Card]:
+    shared, counts = _SharedByCards(state, rights, diff), Counter(step.id for step in state.plan.steps)
+    # In the order of running: a replan's new steps have the highest ids, and often come first.
+    places = {step: place for place, step in enumerate(state.graph.order)}
+    return [
+        _CardBuilder(shared, step, str(step.id) if counts[step.id] == 1 else f"{step.id}-{index}").card()
+        for index, step in enumerate(sorted(state.plan.steps, key=lambda step: places.get(step.id, len(places))))
+    ]
+
+
+class _SharedByCards:
+    """What all the cards of one plan share."""
+
+    def __init__(self, state: RunState, rights: Rights, diff: PlanDiff) -> None:
+        self.state, self.rights, self.fixer = state, rights, Fixer(state)
+        self.url = reverse("run", args=[state.run.pk])
+        self.changes = {change.step: change for change in diff.steps if state.in_review}
+        self.origin = state.run.version.origin if state.run.version else None
+        self.nested, self.comments = nested_calls_of(state.run), comments_of(state.run)
+        self.trials = trials_of(state.run) if state.in_review else {}
+        self.sources = {
+            step.id: {use.reference.step for use in uses(step.args)} for step in state.plan.steps if step.depends_on
+        }
+        self.findings: dict[int | None, list[Finding]] = {}
+        for finding in state.report.findings:
+            self.findings.setdefault(finding.step, []).append(finding)
+
+
+class _CardBuilder:
+    """Makes the card of one step."""
+
+    def __init__(self, shared: _SharedByCards, step: Step, key: str) -> None:
+        self._shared, self._state, self._rights, self._step, self._key = shared, shared.state, shared.rights, step, key
+        self._now = shared.state.step(step.id)
+        self._call: PlannedCall | None = shared.state.planned.get(step.id)
+        self._change: StepChange | None = shared.changes.get(step.id)
+        self._is_pending = self._now.status is StepStatus.PENDING
+        self._changes_world = shared.state.scope.has_side_effect(step.tool)
+        self._uses_network = self._call is not None and self._call.uses_network
+        shown = None if self._is_pending else self._now.shown
+        self._warnings = tuple(dict.fromkeys(shown.warnings)) if shown else ()
+        self._findings = [f for f in shared.findings.get(step.id, []) if not self._is_said_elsewhere(f)]
+        self._blocking = [f for f in self._findings if f.blocks and f not in shared.state.overridden]
+        is_to_come = self._is_pending or self._now.status is StepStatus.WAITING
+        self._may_edit = shared.state.is_editable and shared.rights.edit and is_to_come
+        self._is_unique = key == str(step.id)
+        self._can_edit = self._may_edit and self._is_unique
+
+    def card(self) -> Card:
+        shared, state, step, now = self._shared, self._state, self._step, self._now
+        arguments = tuple(self._arguments())
+        placed = {f"args.{argument.name}" for argument in arguments}
+        output = as_text(now.output, indent=2) if now.output is not None else ""
+        later = state.graph.needed_by[step.id]
+        return Card(
+            key=self._key,
+            run=state.run.pk,
+            url=f"{shared.url}/steps/{step.id}",
+            step=step,
+            gist=gist(step),
+            tone=self._tone(),
+            badges=tuple(self._badges()),
+            arguments=arguments,
+            flags=tuple(self._flag(finding) for finding in self._findings if finding.field not in placed),
+            warnings=self._warnings,
+            changes=self._planners_changes(),
+            preview=self._preview(),
+            state=replace(now, output=output[:_OUTPUT_SHOWN]),
+            output_is_longer=len(output) > _OUTPUT_SHOWN,
+            progress=state.progress.get(step.id, "") if now.status is StepStatus.RUNNING else "",
+            waiting=waiting_notice(state.progress, step.id) if now.status is StepStatus.RUNNING else "",
+            spend=state.spend_of(step.id),
+            is_open=self._is_open(),
+            can_edit=self._can_edit,
+            needs_json=self._may_edit and any(f.code in (Code.INVALID_PLAN, Code.DUPLICATE_ID) for f in self._findings),
+            can_comment=self._rights.edit and self._is_unique and not state.run.has_ended,
+            comments=shared.comments.get(step.id, []),
+            used_by=tuple(other for other in later if step.id in shared.sources[other]),
+            awaited_by=tuple(other for other in later if step.id not in shared.sources[other]),
+            also_skipped=self._also_skipped(),
+            rights=self._rights,
+            run_has_ended=state.run.has_ended,
+            estimate=Forecast.of(self._call) if self._call else None,
+            search=self._tree(),
+            nested=shared.nested.get(step.id, []),
+            trial=shared.trials.get(step.id),
+            can_try_judge=self._can_edit
+            and state.in_review
+            and self._rights.decide
+            and bool(step.args.get("examples")),
+        )
+
+    def _is_said_elsewhere(self, finding: Finding) -> bool:
+        """Once a step has its real values, its question and its warnings take over from the plan's findings."""
+        return not self._is_pending and (finding.effect is Effect.CONFIRM or finding.message in self._warnings)
+
+    def _tone(self) -> str:
+        if self._blocking:
+            return "red"
+        if self._now.status in _STATUS_BADGES:
+            return _STATUS_BADGES[self._now.status][1]
+        return "amber" if self._changes_world else "grey"
+
+    def _is_replanned(self) -> bool:
+        return self._change is not None and self._shared.origin == Origin.REPLAN
+
+    def _is_open(self) -> bool:
+        if self._blocking or self._is_replanned():
+            return True
+        works_on_its_own = self._call is not None and not self._call.tool.nestable and not self._call.tool.repeatable
+        return self._is_pending and any((self._changes_world, self._uses_network, self._findings, works_on_its_own))
+
+    def _planners_changes(self) -> tuple[FieldChange, ...]:
+        change = self._change
+        return change.fields if change and change.kind == "changed" and self._shared.origin != Origin.HUMAN else ()
+
+    def _also_skipped(self) -> tuple[int, ...]:
+        asks = self._now.status in (StepStatus.WAITING, StepStatus.UNKNOWN) and not self._state.run.has_ended
+        return tuple(self._state.graph.after([self._step.id])) if asks else ()
+
+    def _flag(self, finding: Finding) -> Flag:
+        if finding not in self._blocking:
+            return Flag(finding, is_overridden=finding.blocks)
+        line = allowing_line(finding, self._call) if self._call and self._state.in_review else ""
+        if not self._can_edit:
+            return Flag(finding, allowing_line=line)
+        return Flag(finding, tuple(self._shared.fixer.fixes(finding)), self._can_pick_file(finding), line)
+
+    def _can_pick_file(self, finding: Finding) -> bool:
+        named = named_file(self._call, finding.field)
+        return named is not None and named.must_exist and finding.code in _ANOTHER_FILE_HELPS and self._rights.see_all
+
+    def _arguments(self) -> Iterator[Argument]:
+        step = self._step
+        for field in fields_of(self._state.scope.catalog.get(step.tool), step.args):
+            own = [finding for finding in self._findings if finding.field == f"args.{field.name}"]
+            if own or field.name in step.args:
+                tables = None if own else self._tables(field.name)
+                is_input = tables is None and self._invites_edit(own)
+                pieces = _pieces(step.args.get(field.name, ""))
+                yield Argument(field.name, pieces, tuple(map(self._flag, own)), tables, field if is_input else None)
+
+    def _tables(self, name: str) -> JsonObject | None:
+        call, value = self._call, self._step.args[name]
+        is_known = call is not None and call.step is self._step and call.tool.thinks and name in call.known
+        return schedules.tables(value) if is_known and schedules.is_schedule(value) else None
+
+    def _invites_edit(self, findings: list[Finding]) -> bool:
+        # Offline, a replan holds only a copy of the failed step, for a person to put right.
+        is_added = self._change is not None and self._change.kind == "added"
+        is_copy = is_added and self._is_replanned() and not self._state.scope.has_model
+        return self._can_edit and (is_copy or any(finding in self._blocking for finding in findings))
+
+    def _tree(self) -> Tree | None:
+        if self._call is None or not self._call.tool.thinks:
+            return None
+        search = self._state.searches.get(self._step.id, RecordedSearch())
+        is_live = not self._state.run.has_ended and self._now.status in (StepStatus.PENDING, StepStatus.RUNNING)
+        return Tree(
+            search.as_shown(), is_live and search.is_held, search.holds_each_level, is_live and self._rights.decide
+        )
+
+    def _badges(self) -> Iterator[Badge]:
+        if change := self._change:
+            yield change.kind.capitalize(), "green" if change.kind == "added" else "accent"
+            if change.undoes:
+                yield "Undoes an edit", "amber"
+        if self._call and self._changes_world:
+            yield (
+                "Changes a file" if self._call.paths and self._call.tool.strict_paths else "Has a side effect",
+                "amber",
+            )
+        if self._uses_network:
+            yield "Uses the network", "amber"
+        if self._blocking:
+            yield "Blocked" if any(f.effect is Effect.DENY for f in self._blocking) else "Needs an override", "red"
+        elif any(finding.blocks for finding in self._findings):
+            yield "Overridden", "amber"
+        yield from self._status_badges()
+
+    def _status_badges(self) -> Iterator[Badge]:
+        status = self._now.status
+        if self._state.is_editable and status in (StepStatus.SUCCEEDED, StepStatus.SKIPPED):
+            yield f"{_STATUS_BADGES[status][0]}, locked", "grey"
+        elif status is StepStatus.RUNNING and self._step.id in self._state.held:
+            yield "Held", "amber"
+        elif status is StepStatus.CANCELLED and self._now.started_at:
+            yield "Stopped part-way", "grey"
+        elif status in _STATUS_BADGES:
+            yield _STATUS_BADGES[status]
+
+    def _preview(self) -> FileDiff | None:
+        state, call = self._state, self._call
+        if not (state.is_editable and self._is_pending):
+            return self._now.shown.preview if self._now.shown else None
+        # A diff shows the file's text, which a requester could otherwise read without any approval.
+        may_see = self._rights.see_all and len(state.plan.steps) <= state.scope.policy.max_steps
+        return call.file_diff() if may_see and call and call.step is self._step else None
+
+
+def _pieces(value: Json) -> tuple[str | Reference, ...]:
+    return tuple(split(value)) if isinstance(value, str) else (as_text(value, indent=2),)
+
+
+def gist(step: Step) -> str:
+    """The arguments in a line, so that a folded step still shows what it really does."""
+    named = (as_text(v) if n == 0 else f"{k}={as_text(v)}" for n, (k, v) in enumerate(step.args.items()))
+    return shorten(" ".join(named), 70)

@@ -1,0 +1,119 @@
+"""The inbox and the run list."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from django.db.models import Exists, OuterRef, Q, QuerySet
+
+from runs.access import Right, may, visible_runs
+from runs.engine.plans.status import StepStatus
+from runs.engine.policy.schema import Policy
+from runs.engine.values import as_text
+from runs.models import Event, EventKind, Origin, Run, RunStatus, Step, User, Version
+from runs.models.runs import RunQuerySet
+from runs.state.approvals import Approvals, approvals_of, without_effect
+from runs.state.run_state import title_of
+from runs.web.presenters.paging import PAGE_SIZE
+
+_TO_REVIEW: dict[str, str] = {Origin.REPLAN: "Review a replan", Origin.DRIFT: "Stale: review again"}
+
+
+@dataclass(frozen=True)
+class Row:
+    id: int
+    task: str
+    title: str
+    requester: str
+    status: RunStatus
+    why: str
+    tone: str
+    created_at: datetime
+    since: datetime
+    expires_at: datetime | None
+    replans: int
+    # Only `rows_of` looks these up.
+    approved_by: tuple[str, ...] = ()  # those who set any of its versions running
+    other_approvals: str = ""
+
+
+def _has_step(status: StepStatus) -> Exists:
+    return Exists(Step.objects.filter(run=OuterRef("pk"), status=status))
+
+
+def waiting_for(user: User, policy: Policy) -> QuerySet[Run]:
+    """Oldest first. A requester decides nothing, and sees which of their own runs wait for someone."""
+    if not may(user, Right.SUBMIT):
+        return Run.objects.none()
+    asking = Step.objects.filter(status__in=[StepStatus.WAITING, StepStatus.UNKNOWN]).values("run")
+    waiting = visible_runs(user).filter(Q(status__in=[RunStatus.REVIEW, RunStatus.WAITING]) | Q(pk__in=asking))
+    if may(user, Right.DECIDE) and policy.approvals > 1:
+        waiting = waiting.exclude(status=RunStatus.REVIEW, version__approvals__user=user)
+    if may(user, Right.DECIDE) and not policy.self_approval:
+        # Whoever is barred can still resume a run, and say what became of a step.
+        is_open_to_all = Q(is_paused=True) | Q(_has_step(StepStatus.UNKNOWN))
+        waiting = waiting.filter(is_open_to_all | ~(Q(requester=user) | Q(_edited_by(user))))
+    return waiting.order_by("status_since", "pk")
+
+
+def _edited_by(user: User) -> Exists:
+    """As `own_work` judges one run: since the last version that ran, other than the one that stands."""
+    between = {"at__gte": OuterRef("created_at"), "at__lt": OuterRef("run__version__created_at")}
+    ran_since = Event.objects.filter(chain__run=OuterRef("run"), kind=EventKind.RUN_STARTED, **between)
+    return Exists(Version.objects.filter(~Exists(ran_since), run=OuterRef("pk"), origin=Origin.HUMAN, author=user))
+
+
+def find_runs(user: User, status: str = "", requester: str = "") -> RunQuerySet:
+    runs = visible_runs(user).order_by("-pk")
+    if status:
+        runs = runs.filter(status=status)
+    if requester:
+        runs = runs.filter(requester__username=requester.replace("\0", ""))
+    return runs
+
+
+def rows(runs: QuerySet[Run], size: int = PAGE_SIZE) -> list[Row]:
+    own = ("status", "status_since", "created_at", "expires_at", "replans", "is_paused")
+    joined = ("task__body", "requester__username", "version__origin", "version__blocked")
+    runs = runs.select_related("task", "requester", "version").only(*own, *joined)
+    runs = runs.annotate(asks=_has_step(StepStatus.WAITING), in_doubt=_has_step(StepStatus.UNKNOWN))
+    return [
+        Row(
+            run.pk,
+            as_text(run.task.value),
+            title_of(run),
+            run.requester.username,
+            RunStatus(run.status),
+            *_why(run, asks=run.asks, in_doubt=run.in_doubt),
+            run.created_at,
+            run.status_since,
+            run.expires_at,
+            run.replans,
+        )
+        for run in runs[:size]
+    ]
+
+
+def rows_of(ids: list[int]) -> list[Row]:
+    found, approvals = rows(Run.objects.filter(pk__in=ids).order_by("-pk"), len(ids)), approvals_of(ids)
+    return [_with_approvals(row, approvals[row.id]) for row in found]
+
+
+def _with_approvals(row: Row, by_version: dict[int, Approvals]) -> Row:
+    names = (name for approvals in by_version.values() for name in approvals.approved_by)
+    return replace(row, approved_by=tuple(dict.fromkeys(names)), other_approvals=without_effect(by_version))
+
+
+def _why(run: Run, *, asks: bool, in_doubt: bool) -> tuple[str, str]:
+    if in_doubt:
+        return "Outcome unknown", "amber"
+    if asks:
+        return "Confirm a step", "amber"
+    if run.status == RunStatus.REVIEW and run.version:
+        return (
+            (f"{run.version.blocked} blocked", "red")
+            if run.version.blocked
+            else (_TO_REVIEW.get(run.version.origin, "Review the plan"), "amber")
+        )
+    if run.is_paused:
+        return "Paused", "amber"
+    return "", ""

@@ -1,0 +1,64 @@
+"""Every version that was made after its run had been approved."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from django.db.models import QuerySet
+
+from runs.engine.plans.diff import PlanDiff
+from runs.models import Cause, EventKind, Origin, RunStatus, User, Version
+from runs.state.approvals import approvals_of
+from runs.state.events import if_kept
+from runs.state.run_state import title_of
+from runs.web.forms.criteria import Criteria
+from runs.web.presenters.audit_search import search_runs
+from runs.web.presenters.versions import ReplanOutcome
+
+_ORIGINS: dict[str, list[Origin]] = {EventKind.PLAN_REPLANNED: [Origin.REPLAN], EventKind.PLAN_DRIFTED: [Origin.DRIFT]}
+
+
+@dataclass(frozen=True)
+class Replan:
+    run: int
+    task: str
+    status: RunStatus
+    version: int
+    at: datetime
+    is_stale: bool  # the same plan, back in review, and not a new one after a failure
+    by: str
+    cause: Cause | None  # None, like the diff, once it is removed
+    diff: PlanDiff | None
+    outcome: ReplanOutcome
+
+
+def search_replans(user: User, criteria: Criteria) -> QuerySet[Version]:
+    """Kind and date are the replan's own. The other filters choose runs."""
+    runs = search_runs(user, replace(criteria, kind="", since=None, until=None))
+    origins = _ORIGINS.get(criteria.kind, [Origin.REPLAN, Origin.DRIFT])
+    return Version.objects.filter(criteria.dates("created_at"), origin__in=origins, run__in=runs)
+
+
+def replans(ids: list[int]) -> list[Replan]:
+    made = list(Version.objects.filter(pk__in=ids).select_related("run__task", "cause", "diff").order_by("-pk"))
+    every = Version.objects.filter(run__in={version.run_id for version in made}).order_by("number")
+    by_run = defaultdict(list)
+    for version in every:
+        by_run[version.run_id].append(version)
+    approvals = approvals_of(by_run)
+    return [_replan(each, ReplanOutcome.of(each.number, by_run[each.run_id], approvals[each.run_id])) for each in made]
+
+
+def _replan(version: Version, outcome: ReplanOutcome) -> Replan:
+    return Replan(
+        run=version.run_id,
+        task=title_of(version.run),
+        status=RunStatus(version.run.status),
+        version=version.number,
+        at=version.created_at,
+        is_stale=version.origin == Origin.DRIFT,
+        by=version.by,
+        cause=if_kept(Cause, version.cause and version.cause.value),
+        diff=if_kept(PlanDiff, version.diff and version.diff.value),
+        outcome=outcome,
+    )

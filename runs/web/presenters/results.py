@@ -1,0 +1,61 @@
+"""What came of a run."""
+
+from runs.engine.plans.status import StepStatus
+from runs.engine.toolkit.paths import Access
+from runs.engine.values import JsonObject, as_text
+from runs.state.run_state import RunState, value_of
+from runs.web.presenters import schedules
+
+_RESULT_SHOWN = 100_000
+
+
+def answer(state: RunState) -> JsonObject:
+    step = state.plan.by_id.get(state.result_step) if state.result_step is not None else None
+    if step is None or state.result is None:
+        return {"run": state.run.pk}
+    read = state.planned[step.id].files(Access.READ) if step.id in state.planned else []
+    if step.id in state.planned and state.planned[step.id].tool.thinks and isinstance(state.result, dict):
+        shown = state.step(step.id).shown
+        problem = shown.args.get("problem") if shown else None
+        drawn = (
+            schedules.calendar(problem, state.result["answer"]) if schedules.is_schedule(problem) and problem else None
+        )
+        return {"run": state.run.pk, "step": step.id, "has_text": True, "found": state.result, "calendar": drawn}
+    text = as_text(state.result, indent=2)
+    return {
+        "run": state.run.pk,
+        "step": step.id,
+        "text": text[:_RESULT_SHOWN],
+        "missed": state.step(step.id).status is StepStatus.FAILED,
+        "is_longer": len(text) > _RESULT_SHOWN,
+        "has_text": True,
+        # A source file would be garbled as Markdown.
+        "is_markdown": isinstance(state.result, str) and all(path.endswith((".md", ".markdown")) for path in read),
+    }
+
+
+def accounts(state: RunState) -> JsonObject:
+    """What was written and skipped, and what each step took."""
+    steps = [
+        (step, state.step(step.id)) for step in sorted([*state.replaced, *state.plan.steps], key=lambda step: step.id)
+    ]
+    changed = [(step, now) for step, now in steps if now.shown and now.shown.files and now.has_output]
+    lines = [
+        {"step": step, "state": now.status, "seconds": now.seconds, "spend": state.spend_of(step.id)}
+        | {"models": sorted({call.model for call in state.calls.get(step.id, ())})}
+        for step, now in steps
+    ]
+    return {
+        "run": state.run.pk,
+        "has_ended": state.run.has_ended,
+        "has_answer": state.result is not None,
+        "error": value_of(state.run.error),
+        "written": [
+            (step.id, path, now.shown.preview) for step, now in changed if now.shown for path in now.shown.files
+        ],
+        "skipped": [step for step, now in steps if now.status is StepStatus.SKIPPED],
+        "lines": lines,
+        "planning": state.spend_of(None),
+        "planners": sorted({call.model for call in state.calls.get(None, ())}),
+        "spend": state.spend,
+    }

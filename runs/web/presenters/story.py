@@ -1,0 +1,122 @@
+"""The notes at the top of a plan: why this version exists, what is happening to it, or how the run ended."""
+
+import re
+
+from runs.access import Rights
+from runs.audit.redaction import MARK
+from runs.engine.checks.drift import FileChange
+from runs.engine.plans.diff import PlanDiff
+from runs.engine.plans.syntax import parse_json
+from runs.engine.plans.unreadable import Unreadable
+from runs.engine.values import JsonObject, shorten
+from runs.models import EventKind, Origin, Progress, Run, RunStatus, Version
+from runs.state.events import NEW_VERSION, SAME_VERSION, Entry, entries, events_of, latest
+from runs.state.history import cause_of
+from runs.state.run_state import RunState, value_of
+from runs.state.sentences import remark, sentence
+from runs.state.usage import waiting_notice
+from runs.web.presenters.versions import diff_of
+
+_DESCRIPTION = re.compile(r'"description"\s*:\s*("(?:[^"\\]|\\.)*")')
+_ENDINGS = (
+    EventKind.RUN_CANCELLED,
+    EventKind.PLAN_REJECTED,
+    EventKind.STEP_REJECTED,
+    EventKind.RUN_EXPIRED,
+    EventKind.RUN_APPROVED,
+)
+
+
+def story(state: RunState, rights: Rights, diff: PlanDiff) -> JsonObject:
+    run = state.run
+    can_retry = rights.edit and run.has_ended and run.task.value != MARK
+    told: JsonObject = {"run": run.pk, "error": value_of(run.error), "can_retry": can_retry}
+    if run.status == RunStatus.PLANNING:
+        return told | _planning(state) | {"waiting": waiting_notice(state.progress, None)}
+    if run.version and state.in_review:
+        return told | _cause(state) | _origin(state, run.version, diff) | _restored(state)
+    if run.has_ended and (removal := latest(run, EventKind.CONTENT_REMOVED)):
+        told["setback"] = (sentence(removal), f"“{MARK}” stands where it was. Who decided what, and when, is kept.")
+    kinds = _ENDINGS if run.has_ended else (EventKind.RUN_PAUSED, EventKind.RUN_RESTORED) if run.is_paused else ()
+    if kinds and (halt := latest(run, *kinds)):
+        told["halt"] = (sentence(halt), remark(halt))
+    noticed = entries(events_of(run, EventKind.DRIFT_NOTICED))
+    return told | {"noticed": [FileChange.model_validate(each) for entry in noticed for each in entry.data["files"]]}
+
+
+def _restored(state: RunState) -> JsonObject:
+    """The warning stays until the run next starts."""
+    last = latest(state.run, EventKind.RUN_RESTORED, EventKind.RUN_STARTED, EventKind.RUN_RESUMED)
+    if last is None or last.kind != EventKind.RUN_RESTORED:
+        return {}
+    warning = "This plan may have been approved and carried out since. Look for its effects before you approve it."
+    return {"setback": (sentence(last), warning), "unmet_request": None}
+
+
+def _planning(state: RunState) -> JsonObject:
+    asked = latest(state.run, EventKind.REVISION_REQUESTED, EventKind.RUN_REPLANNING, EventKind.JUDGE_REQUESTED)
+    if asked and asked.kind == EventKind.JUDGE_REQUESTED:
+        return {"planning": f"testing the judge of step {asked.data['step']}", "is_offline": not state.scope.has_model}
+    is_replan = asked is not None and asked.kind == EventKind.RUN_REPLANNING
+    return {
+        "planning": "planning the rest again" if is_replan else "revising the plan" if asked else "writing a plan",
+        "request": (asked.actor, remark(asked)) if asked and not is_replan else None,
+        "failure": remark(asked) if asked and is_replan else "",
+        "drafted": _drafted(state.progress.get(Progress.PLANNER, "")),
+        "is_offline": not state.scope.has_model,
+    }
+
+
+def _cause(state: RunState) -> JsonObject:
+    """It stays on the page through people's edits, until a version runs again."""
+    started = latest(state.run, EventKind.RUN_STARTED)
+    since = state.run.versions.filter(number__gt=started.data["version"] if started else 0)
+    return {
+        "causes": [
+            {
+                "cause": cause_of(version),
+                "is_replan": version.origin == Origin.REPLAN,
+                "version": version.number,
+                "explanation": version.plan.explanation if version.origin == Origin.REPLAN else "",
+                "diff": diff_of(version),
+            }
+            for version in since.exclude(cause=None).select_related("cause", "diff", "source").order_by("number")
+        ]
+    }
+
+
+def _origin(state: RunState, version: Version, diff: PlanDiff) -> JsonObject:
+    """The version keeps the label of what made it. A later request that made no version has a note of its own."""
+    run = state.run
+    made = latest(run, *NEW_VERSION)
+    told: JsonObject = {"undone": [step for step in diff.steps if step.undoes]}
+    if made and (fruitless := latest(run, *SAME_VERSION)) and fruitless.seq > made.seq:
+        told["setback"] = (sentence(fruitless), remark(fruitless) or fruitless.data.get("explanation", ""))
+        told["unmet_request"] = _request_before(run, fruitless)
+    if version.cause_id or made is None:
+        return told
+    verb = {Origin.PLANNER: "Planned", Origin.REVISION: "Revised"}.get(Origin(version.origin))
+    # A planner's explanation is out of date after an edit. A person's may say what was left out of the plan.
+    is_own_plan = not run.versions.exclude(origin=Origin.HUMAN).exists()
+    by_hand = "Edited" if version.number > 1 else "Copied" if state.copy_of else "Written"
+    return told | {
+        "origin": f"{verb or by_hand} by {version.by}",
+        "request": _request_before(run, made) if version.origin == Origin.REVISION else None,
+        "explanation": state.plan.explanation if verb or is_own_plan else "",
+        "edit": sentence(made) if made.kind == EventKind.PLAN_EDITED else "",
+        "changes": diff.summary if diff else "",
+    }
+
+
+def _request_before(run: Run, answer: Entry) -> tuple[str, str] | None:
+    """Who asked for the revision that this event answers, and in what words."""
+    asked = entries(events_of(run, EventKind.REVISION_REQUESTED).filter(seq__lt=answer.seq).reverse()[:1])
+    return (asked[0].actor, remark(asked[0])) if asked else None
+
+
+def _drafted(text: str) -> list[str]:
+    """The descriptions in a plan that is still being written."""
+    try:
+        return [shorten(parse_json(match[1]), 200) for match in _DESCRIPTION.finditer(text)]
+    except Unreadable:
+        return []

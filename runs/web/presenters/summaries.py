@@ -1,0 +1,112 @@
+"""What a run's page says about the run as a whole. Each function gives one partial's context."""
+
+from django.utils import timezone
+
+from runs.access import Rights
+from runs.engine.plans.status import StepStatus
+from runs.engine.policy.schema import Effect
+from runs.engine.toolkit.paths import Access
+from runs.engine.values import JsonObject
+from runs.models import RunStatus
+from runs.state.run_state import RunState, title_of
+from runs.state.seen import standing
+
+
+def heading(state: RunState, rights: Rights) -> JsonObject:
+    run, task = state.run, state.run.task.value
+    title = title_of(run)
+    return {
+        "run": run.pk,
+        "title": title,
+        "whole_task": task if title != task else "",
+        "status": RunStatus(run.status),
+        "requester": run.requester.username,
+        "created_at": run.created_at,
+        "copy_of": state.copy_of,
+        "expires_at": run.expires_at,
+        "version": run.version.number if run.version else None,
+        "approval": state.approval,
+        "overrides": state.overrides_to_review,
+        "is_paused": run.is_paused,
+        "content_removed": state.content_removed,
+        "can_run_again": rights.edit and run.has_ended and state.has_whole_plan,
+        "replans": run.replans,
+        "max_replans": max(state.scope.policy.max_replans, run.replans),
+    }
+
+
+def _having(state: RunState, *statuses: StepStatus) -> list[int]:
+    return [step for step in state.plan.by_id if state.step(step).status in statuses]
+
+
+def tally(state: RunState, rights: Rights) -> JsonObject:
+    blocking = [finding for finding in state.report.findings if finding.blocks and finding not in state.overridden]
+    effects = [call for call in state.planned.values() if call.tool.side_effect]
+    return {
+        "run": state.run.pk,
+        "has_plan": state.run.version is not None,
+        "count": len(state.plan.steps),
+        "effects": len(effects),
+        "only_files": all(call.files(Access.WRITE) and call.tool.strict_paths for call in effects),
+        "blocked": len({finding.step for finding in blocking} - {None}),
+        "done": len(_having(state, StepStatus.SUCCEEDED)),
+        "skipped": len(_having(state, StepStatus.SKIPPED)),
+        "findings": [finding for finding in state.report.findings if finding.step is None],
+        "can_edit": state.is_editable and rights.edit,
+        "editing_bars": rights.decide and not rights.is_own_work and not state.scope.policy.self_approval,
+    }
+
+
+def targets(state: RunState) -> JsonObject:
+    calls = state.planned.values()
+    gone = [(s, state.step(s.id)) for s in state.replaced if state.scope.has_side_effect(s.tool)]
+    gone = [(step, now) for step, now in gone if now.has_output]
+    named = [(t.access, v.path if v.refusal != "outside" else t.path) for call in calls for t, v in call.paths]
+    reads, folders, writes = (
+        sorted({path for access, path in named if access is wanted})
+        for wanted in (Access.READ, Access.LIST, Access.WRITE)
+    )
+    return {
+        "is_whole": not state.content_removed or state.has_whole_plan,
+        "reads": reads,
+        "folders": ["the workspace" if folder == "." else folder + "/" for folder in folders],
+        "writes": writes,
+        "hosts": sorted({host for call in calls for _, host in call.hosts}),
+        "open_hosts": [call.step.id for call in calls if call.uses_network and not call.hosts],
+        "roaming": [call.step.id for call in calls if call.tool.nested_tools(call.known)],
+        "earlier_effects": [(step.id, list(now.shown.files) or [step.tool]) for step, now in gone if now.shown],
+        "has_model": state.scope.has_model,
+        "other_effects": [call.step.id for call in calls if call.tool.side_effect and not call.paths],
+        "spend": state.spend,
+        "policy": state.scope.policy,
+    }
+
+
+def decision_bar(state: RunState, rights: Rights) -> JsonObject:
+    run = state.run
+    bar: JsonObject = {"run": run.pk, "status": run.status, "has_ended": run.has_ended, "rights": rights}
+    bar |= {"standing": standing(run), "is_editable": state.is_editable}
+    if not state.in_review or run.version is None:
+        is_held = bool(run.lease_until and run.lease_until > timezone.now())
+        running = _having(state, StepStatus.RUNNING)
+        asking = _having(state, StepStatus.WAITING, StepStatus.UNKNOWN)
+        bar["held"] = state.held
+        bar["is_paused"] = run.is_paused
+        return bar | {"asking": asking, "running": running, "is_queued": not is_held and not running}
+    denied = state.report.having(Effect.DENY)
+    unlisted = [finding for finding in state.report.having(Effect.OVERRIDE) if finding not in state.overridden]
+    return bar | {
+        "version": run.version.number,
+        "denied": sorted({finding.step for finding in denied if finding.step is not None}),
+        "plan_fault": next((finding.code for finding in denied if finding.step is None), None),
+        "unlisted": sorted({finding.step for finding in unlisted if finding.step is not None}),
+        "pauses": sorted({finding.step for finding in state.report.having(Effect.CONFIRM) if finding.step is not None}),
+        "effects": [
+            n for n in _having(state, StepStatus.PENDING) if state.scope.has_side_effect(state.plan.by_id[n].tool)
+        ],
+        "networked": [
+            n for n in _having(state, StepStatus.PENDING) if n in state.planned and state.planned[n].uses_network
+        ],
+        "more_approvals": max(state.scope.policy.approvals - len(state.approvals) - 1, 0),
+        "execute": run.execute,
+    }

@@ -1,0 +1,106 @@
+"""A run's versions, how they differ, and why each replan was made."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import takewhile
+
+from runs.engine.plans.diff import PlanDiff, diff_plans
+from runs.engine.values import JsonObject
+from runs.models import Cause, EventKind, Version
+from runs.state.approvals import Approvals, without_effect
+from runs.state.events import entries, events_of
+from runs.state.run_state import RunState
+
+
+@dataclass(frozen=True)
+class Listed:
+    number: int
+    by: str
+    at: datetime
+    approvals: Approvals
+
+    @classmethod
+    def of(cls, version: Version, state: RunState) -> "Listed":
+        by = version.origin if version.cause_id else version.by
+        return cls(version.number, by, version.created_at, state.approvals_by_version[version.number])
+
+
+@dataclass(frozen=True)
+class ReplanOutcome:
+    """What reviewers made of a replan, and of people's edits of it."""
+
+    approved_as: int | None  # the replan's own version, or the edit of it that was approved
+    approved_by: list[str]
+    without_effect: str  # the other approvals, in words
+
+    @classmethod
+    def of(cls, number: int, every: list[Version], approvals: Mapping[int, Approvals]) -> "ReplanOutcome":
+        """`every` has all the versions of the run, oldest first."""
+        edits = takewhile(lambda each: each.cause_id is None, every[number:])
+        considered = {}
+        for each in (number, *(edit.number for edit in edits)):
+            considered[each] = approvals[each]
+            if approvals[each].took_effect:
+                return cls(each, approvals[each].approved_by, without_effect(considered))
+        return cls(None, [], without_effect(considered))
+
+
+def diff_of(version: Version | None) -> PlanDiff:
+    """Against the version before, with what undoes a person's edit marked."""
+    return PlanDiff.model_validate(version.diff.value) if version and version.diff else PlanDiff()
+
+
+def _every(state: RunState) -> dict[int, Version]:
+    found = state.run.versions.select_related("author").order_by("number")
+    return {version.number: version for version in found}
+
+
+def _listed(state: RunState, every: dict[int, Version]) -> list[Listed]:
+    return [Listed.of(version, state) for version in every.values()]
+
+
+def newest_first(state: RunState) -> list[Listed]:
+    return _listed(state, _every(state))[::-1]
+
+
+def comparison(state: RunState, older: int | None, newer: int | None) -> JsonObject:
+    """By default, all that has changed since a version was last approved, or else since the first."""
+    every = _every(state)
+    approved = [number for number in every if state.approvals_by_version[number].took_effect]
+    last = max(every, default=0)
+    since = max((number for number in approved if number < last), default=1)
+    if older not in every:
+        older = newer - 1 if newer in every else since
+    newer = newer if newer in every else last
+    shown: JsonObject = {"run": state.run.pk, "choices": _listed(state, every), "causes": _causes(state, every)}
+    if older in every:
+        diff = diff_of(every[newer]) if older == newer - 1 else diff_plans(every[older].plan, every[newer].plan)
+        shown |= {"older": older, "newer": newer, "diff": diff, "is_default": (older, newer) == (since, last)}
+    return shown | {"since": since, "was_approved": since in approved, "is_approved": last in approved, "last": last}
+
+
+def raw(state: RunState, number: int | None) -> JsonObject:
+    """One version, as the API gives it."""
+    every = _every(state)
+    version = every.get(number or 0, state.run.version)
+    shown: JsonObject = {"run": state.run.pk, "choices": _listed(state, every)}
+    if version:
+        shown |= {"number": version.number, "hash": version.plan_hash, "plan": version.plan.data()}
+        shown["is_whole"] = version.plan.hash == version.plan_hash
+    return shown
+
+
+def _causes(state: RunState, every: dict[int, Version]) -> list[JsonObject]:
+    # One that was made after the versions were read is left for the next look.
+    events = events_of(state.run, EventKind.PLAN_REPLANNED, EventKind.PLAN_DRIFTED).filter(seq__lte=state.run.chain.seq)
+    return [
+        entry.data
+        | {
+            "at": entry.at,
+            "cause": Cause.model_validate(entry.data["cause"]),
+            "diff": PlanDiff.model_validate(entry.data["diff"]),
+            "outcome": ReplanOutcome.of(entry.data["version"], [*every.values()], state.approvals_by_version),
+        }
+        for entry in entries(events, only=("cause", "diff", "told", "explanation"))
+    ]

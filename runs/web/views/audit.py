@@ -1,0 +1,119 @@
+"""The Audit section."""
+
+from dataclasses import replace
+from datetime import date, timedelta
+from functools import wraps
+from typing import Any
+
+from django.http import HttpResponse, HttpResponseBase
+from django.utils import timezone
+
+from runs.access import Right, require
+from runs.audit.verify import verify_chain
+from runs.downloads import Download
+from runs.engine.values import JsonObject
+from runs.errors import NotFound
+from runs.models import Event
+from runs.state.events import entries
+from runs.web.forms.criteria import GROUPS, Criteria, EventForm, PeriodForm, ReplanForm
+from runs.web.presenters import audit_search, columns
+from runs.web.presenters.charts import charts
+from runs.web.presenters.evidence import evidence
+from runs.web.presenters.overview import overview, spans
+from runs.web.presenters.paging import Paged, batches, rows_needed
+from runs.web.presenters.replans import replans, search_replans
+from runs.web.presenters.sheets import sheet
+from runs.web.views.base import PageRequest, View, show, signed_in
+from runs.web.views.diffs import diff_page
+
+_PERIODS = (7, 30, 90, 365)
+_USUAL_DAYS = 30
+
+
+def _for_auditors(view: View) -> View:
+    """And for everyone else who sees all runs."""
+
+    @signed_in("GET")
+    @wraps(view)
+    def checked(request: PageRequest, **arguments: Any) -> HttpResponseBase:
+        require(request.user, Right.SEE_ALL)
+        return view(request, **arguments)
+
+    return checked
+
+
+@_for_auditors
+def events(request: PageRequest) -> HttpResponse:
+    form = EventForm(request.GET.dict())
+    context: JsonObject = {"form": form}
+    if criteria := form.criteria:
+        groups = {"": "Everything"} | {group.value: label for group, label in GROUPS.items()}
+        context["groups"] = [(label, replace(criteria, kind=kind).query) for kind, label in groups.items()]
+        paged = Paged.of(audit_search.search_events(criteria, rows_needed(criteria)), criteria)
+        is_behind = audit_search.needs_index(criteria) and audit_search.is_index_behind()
+        context |= {"paged": paged, "lines": audit_search.lines(paged.ids), "is_behind": is_behind}
+    return show(request, "audit/events.html", context)
+
+
+@_for_auditors
+def events_csv(request: PageRequest) -> Download:
+    found = audit_search.search_events(EventForm(request.GET.dict()).valid_criteria())
+    return sheet("events", columns.EVENTS, map(audit_search.lines, batches(found)))
+
+
+@_for_auditors
+def event(request: PageRequest, chain: str, seq: int) -> HttpResponse:
+    found = Event.objects.filter(chain=chain, seq=seq).first()
+    if found is None:
+        raise NotFound("not_found", f"The record of {chain} has no event {seq}.")
+    [entry], [line] = entries([found]), audit_search.lines([found.pk])
+    seen = evidence(found, entry)
+    if "diff" in request.GET:
+        if (preview := seen.previews.get(request.GET["diff"])) is None:
+            raise NotFound("not_found", f"Event {seq} of {chain} has no such diff.")
+        return diff_page(request, preview, request.path, "Back to the event")
+    context = {"entry": entry, "line": line, "seen": seen, "allowed_by": audit_search.lines(seen.allowed_by)[::-1]}
+    return show(request, "audit/event.html", context | {"fault": verify_chain(found.chain)})
+
+
+@_for_auditors
+def replanned(request: PageRequest) -> HttpResponse:
+    form = ReplanForm(request.GET.dict())
+    context: JsonObject = {"form": form}
+    if criteria := form.criteria:
+        paged = Paged.of(search_replans(request.user, criteria), criteria)
+        is_behind = bool(criteria.content_terms or criteria.person) and audit_search.is_index_behind()
+        context |= {"paged": paged, "replans": replans(paged.ids), "is_behind": is_behind}
+    return show(request, "audit/replans.html", context)
+
+
+@_for_auditors
+def replanned_csv(request: PageRequest) -> Download:
+    found = search_replans(request.user, ReplanForm(request.GET.dict()).valid_criteria())
+    return sheet("replans", columns.REPLANNED, map(replans, batches(found)))
+
+
+def _last(days: int, until: date) -> Criteria:
+    return Criteria(since=until - timedelta(days=days - 1), until=until)
+
+
+def _period(criteria: Criteria) -> tuple[date, date]:
+    today = timezone.now().date()
+    until = criteria.until or max(today, criteria.since or today)
+    return criteria.since or until - timedelta(days=_USUAL_DAYS - 1), until
+
+
+@_for_auditors
+def figures(request: PageRequest) -> HttpResponse:
+    form = PeriodForm(request.GET.dict())
+    context: JsonObject = {"form": form, "periods": [(n, _last(n, timezone.now().date()).query) for n in _PERIODS]}
+    if criteria := form.criteria:
+        since, until = _period(criteria)
+        filled = PeriodForm({"since": str(since), "until": str(until)})
+        context |= charts(overview(since, until)) | {"form": filled, "query": Criteria(since=since, until=until).query}
+    return show(request, "audit/overview.html", context)
+
+
+@_for_auditors
+def figures_csv(request: PageRequest) -> Download:
+    return sheet("overview", columns.SPANS, [spans(*_period(PeriodForm(request.GET.dict()).valid_criteria()))])

@@ -1,0 +1,95 @@
+"""What every view shares: who is asking, refusals, and the page's frame."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from django.contrib.auth.views import redirect_to_login
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, QueryDict
+from django.shortcuts import redirect, render
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_http_methods
+from django_htmx.middleware import HtmxDetails
+
+from runs import installation
+from runs.access import Right, may
+from runs.audit.ledger import Person
+from runs.engine.values import JsonObject
+from runs.errors import Refusal
+from runs.live.pages import Page, feeds
+from runs.models import User
+from runs.web.views.problems import problem, refused
+
+
+class PageRequest(HttpRequest):
+    user: User
+    person: Person
+    htmx: HtmxDetails
+
+
+View = Callable[..., HttpResponseBase]
+
+
+def signed_in(*methods: str) -> Callable[[View], View]:
+    def decorate(view: View) -> View:
+        @never_cache
+        @require_http_methods([*methods, *["HEAD"] * ("GET" in methods)])
+        @wraps(view)
+        def checked(request: PageRequest, **arguments: Any) -> HttpResponseBase:
+            if not request.user.is_authenticated:
+                return _signed_out(request)
+            request.person = Person(request.user, "page")
+            try:
+                return view(request, **arguments)
+            except Refusal as refusal:
+                return refused(request, refusal)
+
+        return checked
+
+    return decorate
+
+
+def _signed_out(request: PageRequest) -> HttpResponse:
+    if request.htmx:
+        # Going to the sign-in page would lose what was typed.
+        return problem(request, 401, "signed_out", "You are signed out. Sign in from another tab, then try again here.")
+    return redirect_to_login(request.get_full_path())
+
+
+def show(
+    request: PageRequest,
+    template: str,
+    context: JsonObject | None = None,
+    name: str = "other",
+    run: int = 0,
+    status: int = 200,
+) -> HttpResponse:
+    """A whole page, with its live parts as they stand."""
+    page = Page.of(name, run, request.GET)
+    parts = {part.id.replace("-", "_"): part for feed in feeds(page, request.user) for part in feed.parts()}
+    frame = {
+        "page": page,
+        "parts": parts,
+        "can_submit": may(request.user, Right.SUBMIT),
+        "can_audit": may(request.user, Right.SEE_ALL),
+        "can_manage": may(request.user, Right.MANAGE),
+        "section": request.path.split("/")[1],
+        "has_model": installation.has_model(),
+    }
+    return render(request, template, frame | (context or {}), status=status)
+
+
+def done(request: PageRequest, run_id: int) -> HttpResponse:
+    """Nothing to show: the socket brings the new state."""
+    return HttpResponse() if request.htmx else redirect("run", run_id)
+
+
+def number_in(values: QueryDict, name: str) -> int | None:
+    text = values.get(name, "")
+    return int(text) if text.isdecimal() and len(text) < 10 else None
+
+
+def posted_number(request: PageRequest, name: str) -> int:
+    if (number := number_in(request.POST, name)) is None:
+        raise Refusal("invalid_request", "This page is out of date. Reload it to see where the run stands.")
+    return number

@@ -1,0 +1,103 @@
+"""Changing one step of a plan. What is typed can be checked without being saved."""
+
+from collections.abc import Callable
+
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+
+from runs import installation
+from runs.access import Right, require
+from runs.actions.guards import editable
+from runs.actions.review import edit_plan
+from runs.actions.versions import CheckedPlan
+from runs.engine.plans.diff import collisions, diff_plans
+from runs.engine.plans.edits import with_step, without_step
+from runs.engine.plans.schema import Plan, Step
+from runs.engine.values import Json, JsonObject
+from runs.errors import Conflict, Refusal
+from runs.models import Run, Version
+from runs.state.history import RunHistory
+from runs.state.run_state import get_run
+from runs.web.forms.step import StepForm
+from runs.web.views.base import PageRequest, posted_number, signed_in
+
+
+def run_to_edit(request: PageRequest, run_id: int) -> tuple[Run, Version]:
+    run = get_run(request.user, run_id)
+    require(request.user, Right.EDIT, run)
+    return run, editable(run)
+
+
+def step_of(plan: Plan, number: int) -> Step:
+    found = [step for step in plan.steps if step.id == number]
+    if len(found) != 1:
+        fault = "is in the plan twice. Edit the plan as JSON" if found else "is no longer in the plan"
+        raise Conflict("wrong_state", f"Step {number} {fault}.")
+    return found[0]
+
+
+def save(request: PageRequest, run: Run, plan: JsonObject) -> HttpResponse:
+    version = edit_plan(request.person, run.pk, posted_number(request, "version"), plan)
+    return HttpResponse(headers={"X-Saved-Version": version}) if request.htmx else redirect("run", run.pk)
+
+
+def _opened(request: PageRequest, run: Run, current: Version, number: int | None) -> Version:
+    """The version whose values the form was filled with. A form on a card has those that its page has seen."""
+    name = next((name for name in ("opened", "version") if name in request.POST), None)
+    found = run.versions.filter(number=posted_number(request, name)).first() if name else None
+    return found if found and (number is None or number in found.plan.by_id) else current
+
+
+@signed_in("GET", "POST")
+def step_form(request: PageRequest, run_id: int, number: int | None = None) -> HttpResponse:
+    """With no number, for a new step. Choosing another tool posts the form, and gets it back with other fields."""
+    run, current = run_to_edit(request, run_id)
+    opened, past = _opened(request, run, current, number), RunHistory(run, installation.scope())
+    if number is None:
+        step = standing = Step(id=past.next_id(), tool="read_file")
+    else:
+        step, standing = step_of(opened.plan, number), step_of(current.plan, number)
+    form = StepForm(step, current.plan, past.scope, request.POST)
+    if "estimate" in request.GET:
+        return render(request, "search/estimate.html", {"estimate": form.forecast()})
+    if "check" in request.GET:
+        checked = check_typed(past, lambda: with_step(current.plan, form.apply(standing)), step.id)
+        return render(request, "run/checked.html", checked)
+    if request.method != "POST" or "redraw" in request.GET:
+        findings = [f for f in past.report.findings if f.step == step.id and f.blocks and form.tool_name == step.tool]
+        shown = {"form": form, "opened": opened.number, "is_new": number is None, "findings": findings}
+        return render(request, "run/step_form.html", shown | {"estimate": form.forecast()})
+    changed, mine = form.apply(standing), form.apply(step)
+    collided = collisions(step.data(), standing.data(), mine)
+    if collided and request.POST.get("despite") != str(current.number):
+        # Either choice counts as having seen this version, so all since the one that the page had seen is shown.
+        seen = run.versions.filter(number=min(posted_number(request, "version"), opened.number)).first() or opened
+        diff = diff_plans(seen.plan, current.plan)
+        in_table = {(step.id, each.theirs.field) for each in collided}
+        has_more = diff.fields or any((each.step, f.field) not in in_table for each in diff.steps for f in each.fields)
+        met = {"collisions": collided, "version": current, "diff": diff if has_more else None}
+        return render(request, "run/collision.html", met | {"step": step.id}, status=Conflict.status)
+    if any(each.mine.field == "description" for each in collided):
+        changed["description"] = mine["description"]  # it may only have followed an argument, and was shown as mine
+    return save(request, run, with_step(current.plan, changed))
+
+
+def check_typed(past: RunHistory, typed: Callable[[], Json], step: int | None = None) -> JsonObject:
+    """What saving would find. With a step, the findings of the others are only counted."""
+    try:
+        findings = CheckedPlan.of(typed(), past.scope, past.history(for_next_version=True)).findings
+    except Refusal as refusal:
+        return {"fault": refusal.message}
+    return {
+        "step": step,
+        "findings": [finding for finding in findings if step is None or finding.step in (step, None)],
+        "blocked": sorted({finding.step for finding in findings if finding.blocks and finding.step is not None}),
+        "is_blocked": any(finding.blocks for finding in findings),
+    }
+
+
+@signed_in("POST")
+def remove_step(request: PageRequest, run_id: int, number: int) -> HttpResponse:
+    run, _ = run_to_edit(request, run_id)
+    plan = editable(run, posted_number(request, "version"), "removed").plan
+    return save(request, run, without_step(plan, step_of(plan, number)))

@@ -1,0 +1,58 @@
+"""The Policy page: the rules in force, their history, and a draft tried on past runs. It saves nothing."""
+
+from django.conf import settings
+from django.http import HttpResponse
+from django.shortcuts import render
+
+from runs import installation
+from runs.access import Right, require
+from runs.engine.policy.credentials import CREDENTIAL_FILES, HARMLESS_NAMES
+from runs.engine.schemas import demands
+from runs.engine.values import JsonObject, as_text
+from runs.state.policy_history import policy_changes, policy_diff
+from runs.web.presenters.trial_policy import read_draft, try_draft
+from runs.web.views.base import PageRequest, number_in, posted_number, show, signed_in
+
+
+def _tab(request: PageRequest, name: str, context: JsonObject) -> HttpResponse:
+    places = {"path": settings.AGENTUI.policy, "workspace": settings.AGENTUI.workspace}
+    return show(request, f"policy/{name}.html", {"tab": name, "file": installation.policy_file()} | places | context)
+
+
+@signed_in("GET")
+def policy(request: PageRequest) -> HttpResponse:
+    scope = installation.scope()
+    file = scope.policy_file
+    rules = [(rule, demands(rule.require), as_text(rule.require, indent=2)) for rule in file.policy.rules]
+    # In a template, `sources.items` would be the source of that name.
+    named = {
+        "sources": file.policy.sources.items(),
+        "path_args": file.policy.tools.path_args.items(),
+        "notices": scope.policy_notices,
+        "credential_files": CREDENTIAL_FILES.items(),
+        "harmless_names": HARMLESS_NAMES,
+    }
+    return _tab(request, "rules", {"file": file, "policy": file.policy, "rules": rules} | named)
+
+
+@signed_in("GET")
+def history(request: PageRequest) -> HttpResponse:
+    require(request.user, Right.SEE_ALL)
+    before = number_in(request.GET, "before")
+    changes = policy_changes(before)
+    has_older = changes and not changes[-1].is_first
+    return _tab(request, "history", {"changes": changes, "before": before, "older": has_older and changes[-1].seq})
+
+
+@signed_in("GET", "POST")
+def draft(request: PageRequest) -> HttpResponse:
+    if request.method != "POST":
+        return _tab(request, "draft", {})
+    drafted, in_force = read_draft(request.POST.get("draft", "")), installation.policy_file()
+    before = posted_number(request, "before") if "before" in request.POST else None
+    context = {
+        "trial": try_draft(request.user, drafted, before),
+        "before": before,
+        "diff": policy_diff(in_force.text, drafted.text, "what the draft changes"),
+    }
+    return render(request, "policy/trial.html", context)

@@ -1,0 +1,48 @@
+"""Looking at one thought of a search, and steering it."""
+
+from django.http import HttpResponse
+from django.shortcuts import render
+
+from runs.access import Right, may
+from runs.actions import steering
+from runs.engine.plans.status import StepStatus
+from runs.engine.toolkit.thoughts import Action
+from runs.errors import NotFound, Refusal
+from runs.state.run_state import get_run
+from runs.state.searches import RecordedSearch, may_accept, searches_of
+from runs.web.views.base import PageRequest, posted_number, signed_in
+
+
+@signed_in("GET", "POST")
+def thought(request: PageRequest, run_id: int, number: int, thought_id: int) -> HttpResponse:
+    if request.method == "POST":
+        if request.POST.get("action") not in set(Action):
+            raise Refusal("invalid_request", "Choose what is to happen with the thought.")
+        action, text = Action(request.POST["action"]), request.POST.get("text", "")
+        steering.steer(request.person, run_id, number, thought_id, action, text)
+        return HttpResponse()
+    run = get_run(request.user, run_id)
+    thoughts = {each.id: each for each in searches_of(run).get(number, RecordedSearch()).as_shown()}
+    if thought_id not in thoughts:
+        raise NotFound("not_found", f"The search of step {number} has no thought {thought_id}.")
+    path = [thoughts[thought_id]]
+    while path[0].parent in thoughts:
+        path.insert(0, thoughts[path[0].parent])
+    is_running = not run.has_ended and run.steps.filter(number=number, status=StepStatus.RUNNING).exists()
+    shown = {"thought": path[-1], "path": path, "can_steer": is_running and may(request.user, Right.DECIDE)}
+    return render(
+        request, "search/thought.html", shown | {"step": number, "can_accept": may_accept(run, number, path[-1])}
+    )
+
+
+@signed_in("POST")
+def hold(request: PageRequest, run_id: int, number: int) -> HttpResponse:
+    wishes = {name: request.POST[name] == "true" for name in ("held", "each_level") if name in request.POST}
+    steering.hold(request.person, run_id, number, **wishes)
+    return HttpResponse()
+
+
+@signed_in("POST")
+def try_judge(request: PageRequest, run_id: int, number: int) -> HttpResponse:
+    steering.try_judge(request.person, run_id, posted_number(request, "version"), number)
+    return HttpResponse()

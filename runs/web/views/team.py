@@ -1,0 +1,109 @@
+"""The Team page, each member's page, and the tokens that both it and the Account page show."""
+
+from django.conf import settings
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from django_htmx.http import reswap, retarget
+
+from runs import installation
+from runs.access import Right, may, require
+from runs.actions import tokens, users
+from runs.engine.values import JsonObject
+from runs.errors import Refusal
+from runs.models import Role, User
+from runs.web.presenters.team import get_user, members, tokens_of
+from runs.web.views.base import PageRequest, show, signed_in
+
+_ROLES = {
+    Role.REQUESTER: "Submits, edits and cancels their own runs. Decides nothing.",
+    Role.OPERATOR: "Submits, and sees, edits and decides on all runs.",
+    Role.AUDITOR: "Reads and exports everything. Changes nothing.",
+    Role.ADMIN: "An operator who also manages the team and may override.",
+}
+
+
+def _managed(request: PageRequest, user_id: int) -> User:
+    require(request.user, Right.MANAGE)
+    return get_user(user_id)
+
+
+def _token_owner(request: PageRequest, user_id: int) -> User:
+    return request.user if user_id == request.user.pk else _managed(request, user_id)
+
+
+def _posted_role(request: PageRequest) -> Role:
+    if request.POST.get("role") not in Role.values:
+        raise Refusal("invalid_role", f"Choose one of the roles: {', '.join(Role.values)}.")
+    return Role(request.POST["role"])
+
+
+@signed_in("GET", "POST")
+def team(request: PageRequest) -> HttpResponse:
+    require(request.user, Right.MANAGE)
+    if request.method != "POST":
+        return _team_page(request, {"chosen": Role.OPERATOR})
+    name = request.POST.get("name", "").strip()
+    try:
+        user = users.add_user(request.person, name, _posted_role(request))
+    except Refusal as refusal:
+        typed = {"name": name, "chosen": request.POST.get("role"), "error": refusal.message}
+        return _team_page(request, typed, refusal.status)
+    return redirect("member", user.pk)
+
+
+def _team_page(request: PageRequest, form: JsonObject, status: int = 200) -> HttpResponse:
+    everyone, policy_file = list(members()), installation.policy_file()
+    context = {
+        "members": everyone,
+        "roles": _ROLES.items(),
+        "policy": None if policy_file.error else policy_file.policy,
+        "deciders": sum(may(user, Right.DECIDE) for user in everyone),
+    }
+    return show(request, "team/team.html", context | form, status=status)
+
+
+@signed_in("GET")
+def member(request: PageRequest, user_id: int) -> HttpResponse:
+    user = _managed(request, user_id)
+    context = {"member": user, "tokens": tokens_of(user), "roles": _ROLES.items(), "is_saved": "saved" in request.GET}
+    return show(request, "team/member.html", context)
+
+
+@signed_in("POST")
+def change_role(request: PageRequest, user_id: int) -> HttpResponse:
+    users.set_role(request.person, _managed(request, user_id), _posted_role(request))
+    return redirect(reverse("member", args=[user_id]) + "?saved")
+
+
+@signed_in("POST")
+def change_access(request: PageRequest, user_id: int, enabled: bool) -> HttpResponse:
+    users.set_enabled(request.person, _managed(request, user_id), enabled=enabled)
+    return redirect("member", user_id)
+
+
+@signed_in("POST")
+def make_link(request: PageRequest, user_id: int) -> HttpResponse:
+    user = _managed(request, user_id)
+    link = users.sign_in_path(user, request.person)
+    link = settings.AGENTUI.url + link if settings.AGENTUI.url else request.build_absolute_uri(link)
+    return render(request, "team/link.html", {"member": user, "secret": link})
+
+
+@signed_in("POST")
+def make_token(request: PageRequest, user_id: int) -> HttpResponse:
+    user = _token_owner(request, user_id)
+    return _tokens(request, user, tokens.create_token(request.person, user, request.POST.get("label", "")))
+
+
+@signed_in("POST")
+def revoke_token(request: PageRequest, user_id: int, token_id: int) -> HttpResponse:
+    user = _token_owner(request, user_id)
+    tokens.revoke_token(request.person, user, token_id)
+    return _tokens(request, user)
+
+
+def _tokens(request: PageRequest, user: User, secret: str = "") -> HttpResponse:
+    """Only this answer holds a new token, so a reload neither shows it again nor makes another."""
+    panel = render(request, "team/tokens.html", {"member": user, "tokens": tokens_of(user), "secret": secret})
+    return reswap(retarget(panel, "#tokens"), "outerHTML")

@@ -1,0 +1,163 @@
+"""A worker's MCP connections, which stay warm between calls, and the listings that it stores for other processes."""
+
+import asyncio
+import os
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import aclosing, suppress
+from dataclasses import dataclass, field
+from datetime import timedelta
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from django.conf import settings
+from django.utils import timezone
+
+from runs import installation, masking
+from runs.engine.mcp.server_tools import Listing, ServedTool, fingerprint_of, seconds_to_reach
+from runs.engine.mcp.servers import Server
+from runs.engine.toolkit.errors import Outdated, ToolError
+from runs.engine.values import Json, JsonObject, storable
+
+if TYPE_CHECKING:
+    from runs.engine.mcp.connection import Connection
+
+_FRESH, _FRESH_IF_DOWN = timedelta(minutes=10), timedelta(seconds=30)
+_LOOK_SECONDS, _PLANNERS_PATIENCE = 1.0, 15.0
+_Key = tuple[int, str]  # the process's id, because connections do not survive a fork, and the server's key
+_Reached = tuple["Connection", Listing]
+_warm: dict[_Key, "Connection"] = {}
+
+
+@dataclass
+class _Queue:
+    """The listings of one server. One at a time is asked for, and all who come meanwhile share the next."""
+
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    next: asyncio.Task[_Reached | ToolError] | None = None
+
+
+_queues: defaultdict[_Key, _Queue] = defaultdict(_Queue)
+
+
+async def _connect(server: Server) -> "Connection":
+    launch = await asyncio.to_thread(server.launch)
+    await asyncio.to_thread(
+        import_module, "runs.engine.mcp.connection"
+    )  # takes seconds; most installations never need it
+    from runs.engine.mcp.connection import Connection
+
+    return Connection(launch, settings.AGENTUI.workspace, masking.mask)
+
+
+async def _listed(connection: "Connection") -> Listing:
+    return Listing(tools=await asyncio.to_thread(storable, await connection.tools(), masking.mask))
+
+
+def _down(server: Server, error: ToolError) -> Listing:
+    last = installation.listings().read(server) or Listing()
+    return Listing(tools=last.tools, error=masking.mask(str(error)))
+
+
+async def _store(server: Server, listing: Listing) -> Listing:
+    await asyncio.to_thread(installation.listings().write, server, listing)
+    return listing
+
+
+async def connect(server: Server) -> _Reached:
+    """A connection that has just answered, so that a dead one is found before a side effect is sent down it.
+
+    Only for the worker's own event loop, where any number of tasks may call it at once. Raises ToolError.
+    """
+    key = (os.getpid(), server.key)
+    queue = _queues[key]
+
+    async def in_turn() -> _Reached | ToolError:
+        async with queue.turn:
+            queue.next = None  # for whoever comes from now on, this listing would be too old
+            try:
+                return await _reach_alone(server, key)
+            except ToolError as error:
+                await _store(server, await asyncio.to_thread(_down, server, error))
+                return error
+
+    queue.next = queue.next or asyncio.create_task(in_turn())
+    try:
+        # Shielded, so that a run which is cancelled does not take the listing from the others.
+        reached = await asyncio.wait_for(asyncio.shield(queue.next), seconds_to_reach(server))
+    except TimeoutError:
+        reached = ToolError("It did not answer in time.", retryable=True)
+    if isinstance(reached, ToolError):
+        raise ToolError(f"The MCP server `{server.name}` is down. {reached}", retryable=reached.retryable)
+    return reached
+
+
+async def _reach_alone(server: Server, key: _Key) -> _Reached:
+    if (connection := _warm.get(key)) and connection.is_open:
+        with suppress(ToolError):
+            return connection, await _store(server, await _listed(connection))
+    connection = _warm[key] = await _connect(server)
+    return connection, await _store(server, await _listed(connection))
+
+
+async def call_tool(tool: ServedTool, args: JsonObject, may_act: Callable[[], bool]) -> Json:
+    connection, listing = await connect(tool.server)
+    if (entry := listing.entry_of(tool.own_name)) is None or fingerprint_of(entry) != tool.fingerprint:
+        raise Outdated(f"`{tool.name}` changed just before it was to be called.")
+    # Starting a server can take longer than a lease.
+    if not may_act():
+        raise Outdated("The worker lost the run before the call was made.")
+    return await connection.call(tool.own_name, args)
+
+
+async def list_once(server: Server) -> Listing:
+    """On a connection of its own, which is closed again. Nothing is stored."""
+    try:
+        async with aclosing(await _connect(server)) as connection:
+            return await _listed(connection)
+    except ToolError as error:
+        return _down(server, error)
+
+
+async def _refresh(server: Server) -> None:
+    await _store(server, await list_once(server))
+
+
+def list_servers() -> None:
+    """Those whose listing is missing or old. While one hangs, others that fall due are still asked."""
+
+    async def until_all_have_answered() -> None:
+        asking: dict[str, asyncio.Task[None]] = {}
+        while True:
+            asking |= {each.key: asyncio.create_task(_refresh(each)) for each in _due() if each.key not in asking}
+            done, pending = await asyncio.wait(asking.values(), timeout=_LOOK_SECONDS) if asking else ((), ())
+            await asyncio.gather(*done)
+            if not pending:
+                return
+            asking = {key: task for key, task in asking.items() if task in pending}
+
+    if _due():
+        asyncio.run(until_all_have_answered())
+
+
+def list_new_servers() -> None:
+    """So that the first plan after a start is not made without their tools. One that hangs must not hold it up."""
+
+    async def briefly(servers: list[Server]) -> None:
+        waits = (asyncio.wait_for(_refresh(server), _PLANNERS_PATIENCE) for server in servers)
+        await asyncio.gather(*waits, return_exceptions=True)  # `list_servers` waits longer, and reports faults
+
+    if new := [server for server in installation.server_file().servers if not installation.listings().read(server)]:
+        asyncio.run(briefly(new))
+
+
+def _due() -> list[Server]:
+    return list(filter(_is_due, installation.server_file().servers))
+
+
+def _is_due(server: Server) -> bool:
+    listings = installation.listings()
+    listing, checked_at = listings.read(server), listings.checked_at(server)
+    if listing is None or checked_at is None:
+        return True
+    return timezone.now() - checked_at > (_FRESH_IF_DOWN if listing.error else _FRESH)
