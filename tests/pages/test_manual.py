@@ -7,7 +7,7 @@ from agentui import __version__
 from runs.engine.checks.findings import Code
 from runs.engine.policy.file import parse_policy
 from runs.engine.tools import BUILT_IN
-from runs.models import Kind
+from runs.models import EventKind
 from tests.support.helpers import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -49,7 +49,7 @@ def test_every_tool_and_finding_is_in_the_manual():
 
 def test_the_manual_lists_exactly_the_kinds_of_event_that_there_are():
     rows = re.findall(r"^\| `(\w+\.)` \|([^|]*)\|", page("record.md"), re.MULTILINE)
-    assert {prefix + word for prefix, words in rows for word in re.findall(r"`(\w+)`", words)} == set(Kind)
+    assert {prefix + word for prefix, words in rows for word in re.findall(r"`(\w+)`", words)} == set(EventKind)
 
 
 def test_the_readme_links_to_every_page():
