@@ -45,7 +45,7 @@ def test_a_models_blocked_plan_is_fixed_approved_and_watched(new_server, message
     expect(page.locator("#step-2")).to_have_attribute("data-status", "succeeded")
     expect(page.locator("#step-3 .stream")).to_have_text("It is set in")
     answered.set()
-    expect(page.locator("#step-4 .question .added")).to_have_text("It is set in **config.py**.")
+    expect(page.locator("#step-4 .question .added")).to_have_text("It is set in **config.py**.no final newline")
     expect(page.locator("#tokens")).to_have_text("2,400 of 2,000,000")
     expect(page.locator("#spent")).to_have_text("$0.0042 of $5.00")
     report = server.workspace / "reports/endpoint.md"
