@@ -107,7 +107,7 @@ const agentui = {
     const owners = underWay.get(ctx) ?? [];
     underWay.delete(ctx);
     finish(ctx, owners);
-    if (owners.length) agentui.cli.restore();
+    if (owners.length) agentui.restore();
   });
 
   function finish(ctx, owners) {

@@ -115,8 +115,8 @@
   }
   // One at a time, or an editor that is on its way back would be asked for twice.
   let restoring = Promise.resolve();
-  agentui.cli.restore = () => document.getElementById("steps") && (restoring = restoring.then(restoreAll, restoreAll));
-  document.addEventListener("htmx:ws:after:message:incoming", agentui.cli.restore);
+  agentui.restore = () => document.getElementById("steps") && (restoring = restoring.then(restoreAll, restoreAll));
+  document.addEventListener("htmx:ws:after:message:incoming", agentui.restore);
 
   document.addEventListener("DOMContentLoaded", () => {
     // A whole-page form has been taken once it has led to a run.
@@ -131,7 +131,7 @@
       }
     }
     for (const note of document.querySelectorAll("[data-kept]")) note.hidden = !read(keyOf(note));
-    agentui.cli.restore();
+    agentui.restore();
   });
 
   // Closing the tab is the one way out that loses what is kept. A link or a form of this site is not.
