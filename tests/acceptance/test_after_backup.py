@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.support.desk import READ
+from tests.support.audit import READ
 from tests.support.server import Api
 
 

@@ -2,7 +2,7 @@
 
 import httpx2
 
-from tests.support.desk import FAILING, READ, rows_in
+from tests.support.audit import FAILING, READ, rows_in
 from tests.support.helpers import wait_for
 from tests.support.links import sign_in_by_link
 

@@ -94,7 +94,7 @@ def test_a_frozen_worker_is_ended_and_its_run_recovers(server, api, gate):
     assert "run.recovered" in api.kinds(run)
 
 
-def test_promise_4_e1_a_side_effect_that_outlasts_the_lease_is_called_once(shared_server, gate):
+def test_promise_4_a_side_effect_that_outlasts_the_lease_is_called_once(shared_server, gate):
     server = shared_server(workers=2, AGENTUI_LEASE_SECONDS=LEASE)
     api = server.api()
     write = step(3, "write_file", path="reports/a.md", content="${steps.2}")

@@ -38,7 +38,7 @@ def test_a_run_is_planned_edited_approved_and_confirmed(server, api, model):
     assert not (server.data / "agentui.sqlite3").exists()
 
 
-def test_e15_any_output_is_stored_and_the_chain_verifies(server, api, model):
+def test_any_output_is_stored_and_the_chain_verifies(server, api, model):
     model.will(r'{"nul": "a\u0000b", "big": 9223372036854775809, "nan": NaN, "broken": "a\ud800b"}', "raw \0 text")
     run = api.start(plan(step(1, "synthesize", schema={"type": "object"}), step(2, "synthesize", 1)))
     first, second = (each["output"] for each in api.until(run, "succeeded")["steps"])

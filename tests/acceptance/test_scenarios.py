@@ -53,7 +53,7 @@ def prompt(request):
     return json.dumps(request["messages"])
 
 
-def test_e5_the_same_plan_after_a_revision_request_is_said_to_be_the_same(api, model, page, gate):
+def test_the_same_plan_after_a_revision_request_is_said_to_be_the_same(api, model, page, gate):
     model.will(*[plan(gate.step(1, "count", held=False))] * 2)
     run = api.submit()
     api.until(run, "review")
@@ -65,7 +65,7 @@ def test_e5_the_same_plan_after_a_revision_request_is_said_to_be_the_same(api, m
     assert gate.calls(1) == 0
 
 
-def test_e6_a_replan_that_takes_back_an_edit_was_told_of_it_and_is_flagged(api, model, gate):
+def test_a_replan_that_takes_back_an_edit_was_told_of_it_and_is_flagged(api, model, gate):
     def mail(to):
         return step(2, "count", tally=str(gate.folder / "tally"), note=to)
 
@@ -84,7 +84,7 @@ def test_e6_a_replan_that_takes_back_an_edit_was_told_of_it_and_is_flagged(api, 
     assert (gate.folder / "tally").read_text() == "step 1\n"
 
 
-def test_e7_finished_steps_stay_locked_through_two_replans_and_the_new_steps_run(api, model, gate):
+def test_finished_steps_stay_locked_through_two_replans_and_the_new_steps_run(api, model, gate):
     def count(id, *depends_on):
         return gate.step(id, "count", *depends_on, held=False)
 
@@ -106,7 +106,7 @@ def test_e7_finished_steps_stay_locked_through_two_replans_and_the_new_steps_run
     assert [gate.calls(id) for id in range(1, 8)] == [1, 1, 1, 0, 1, 1, 1]
 
 
-def test_e8_an_empty_replan_is_no_success(server, api, model, gate):
+def test_an_empty_replan_is_no_success(server, api, model, gate):
     server.policy.write_text(GOES_ON_IF_READ_ONLY)
     model.will(*[plan()] * 3)
     run = api.start(plan(gate.step(1, "count", held=False), gate.failing(2, 1), gate.step(3, "hold", 2, held=False)))
@@ -117,7 +117,7 @@ def test_e8_an_empty_replan_is_no_success(server, api, model, gate):
     assert [gate.calls(1), gate.calls(2), gate.calls(3)] == [1, 1, 0]
 
 
-def test_e9_a_replan_that_adds_a_write_waits_for_review_with_its_cause_and_diff(server, api, model, gate):
+def test_a_replan_that_adds_a_write_waits_for_review_with_its_cause_and_diff(server, api, model, gate):
     server.policy.write_text(GOES_ON_IF_READ_ONLY)
     model.will(plan(step(2, "write_file", path="reports/e9.md", content="New"), explanation="Write it instead."))
     run = api.start(plan(gate.failing(1)))
@@ -132,7 +132,7 @@ def test_e9_a_replan_that_adds_a_write_waits_for_review_with_its_cause_and_diff(
     assert (server.workspace / "reports/e9.md").read_text() == "New"
 
 
-def test_e10_a_step_that_always_fails_ends_the_run_after_max_replans_with_its_results(server, api, model, gate):
+def test_a_step_that_always_fails_ends_the_run_after_max_replans_with_its_results(server, api, model, gate):
     server.policy.write_text("max_replans = 2\n" + GOES_ON_IF_READ_ONLY)
     model.will(*[plan(gate.failing(2) | {"id": id, "depends_on": [1]}) for id in (3, 4, 5)])
     run = api.start(plan(gate.step(1, "count", held=False), gate.failing(2, 1)))
@@ -187,7 +187,7 @@ def test_cancel_stops_the_planners_stream(api, model, never):
     assert (state["status"], state["version"], state["usage"]["calls"]) == ("cancelled", None, 1)
 
 
-def test_e14_there_is_no_replan_until_an_unknown_step_is_settled(server, api, model, gate):
+def test_there_is_no_replan_until_an_unknown_step_is_settled(server, api, model, gate):
     model.will(plan(gate.step(3, "hold", held=False)))
     run = api.start(plan(gate.step(1, "count"), gate.failing(2)))
     wait_for(lambda: gate.calls(1) and api.statuses(run) == ["running", "failed"], "one step to fail")

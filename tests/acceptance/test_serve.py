@@ -67,7 +67,7 @@ def test_keys_and_database_are_private_even_in_an_open_folder(new_server):
         assert stat.S_IMODE((server.data / name).stat().st_mode) == 0o600
 
 
-def test_r8_a_review_outlasts_a_restart_of_everything(new_server):
+def test_a_review_outlasts_a_restart_of_everything(new_server):
     server = new_server().start()
     api = server.api()
     run = api.submit(task="What is in src/config.py?")

@@ -31,25 +31,25 @@ def close_code(socket):
     return closed.value.rcvd.code
 
 
-def test_l4_a_socket_is_refused_when_signed_out(site):
+def test_a_socket_is_refused_when_signed_out(site):
     assert is_refused(site, {})
 
 
-def test_l4_a_socket_is_refused_from_another_origin_or_none(site):
+def test_a_socket_is_refused_from_another_origin_or_none(site):
     cookies = sign_in(site, "olive", "operator")
     for origin in ("https://example.com", f"http://127.0.0.1:{site.port + 1}", "null", ""):
         assert is_refused(site, cookies, origin=origin)
     assert is_refused(site, cookies, "/elsewhere")
 
 
-def test_l4_a_socket_is_refused_for_a_run_that_one_may_not_see(site):
+def test_a_socket_is_refused_for_a_run_that_one_may_not_see(site):
     cookies = sign_in(site, "rene", "requester")
     assert is_refused(site, cookies)
     with watch(site, cookies, "/live/runs/0") as socket:
         assert "There are no runs yet" in socket.recv(60)
 
 
-def test_l4_a_socket_closes_when_the_role_is_lost(site):
+def test_a_socket_closes_when_the_role_is_lost(site):
     with watch(site, sign_in(site, "otto", "operator")) as socket:
         assert "Approve version 1" in socket.recv(60)
         site.command("user", "otto", "--role", "requester")

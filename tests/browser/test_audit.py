@@ -1,8 +1,8 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.audit import FAILING, READ, WRITE, rows_in
 from tests.support.browser import barriers, button, live
-from tests.support.desk import FAILING, READ, WRITE, rows_in
 from tests.support.helpers import plan, step, wait_for
 
 

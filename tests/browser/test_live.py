@@ -37,7 +37,7 @@ def test_promise_7_l1_after_going_offline_the_page_equals_a_fresh_load(site, loo
     assert markup(page) == markup(look_at(f"/runs/{run}"))
 
 
-def test_l2_a_reload_shows_the_buttons_that_a_missed_message_held(site, look_at, tmp_path):
+def test_a_reload_shows_the_buttons_that_a_missed_message_held(site, look_at, tmp_path):
     run = site.admin.start(plan(hold(1, tmp_path), step(2, "write_file", **WRITE)))
     page = look_at(f"/runs/{run}")
     Line(page).cut()
@@ -49,7 +49,7 @@ def test_l2_a_reload_shows_the_buttons_that_a_missed_message_held(site, look_at,
     assert site.admin.until(run, "succeeded")["steps"][1]["output"]["bytes"] == 4
 
 
-def test_l3_typing_focus_scroll_and_open_sections_survive_updates(site, look_at, tmp_path):
+def test_typing_focus_scroll_and_open_sections_survive_updates(site, look_at, tmp_path):
     steps = [step(1, "read_file", path="src/llm.py"), step(2, "write_file", **WRITE), hold(3, tmp_path)]
     run = site.admin.start(plan(*steps, *(hold(n, tmp_path, n - 1) for n in (4, 5))))
     page = look_at(f"/runs/{run}", viewport={"width": 1200, "height": 600})
@@ -73,7 +73,7 @@ def test_l3_typing_focus_scroll_and_open_sections_survive_updates(site, look_at,
     assert site.admin.until(run, "succeeded")["steps"][1]["status"] == "skipped"
 
 
-def test_r7_the_inbox_and_the_run_list_follow_a_run(site, look_at):
+def test_the_inbox_and_the_run_list_follow_a_run(site, look_at):
     inbox, runs = look_at("/"), look_at("/runs")
     run = site.admin.submit(plan(step(1, "read_file", path=".env")), task="Look at the secrets")
     expect(inbox.locator(f"#waiting-{run}")).to_contain_text("1 blocked")

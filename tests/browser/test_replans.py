@@ -24,7 +24,7 @@ def test_the_replanning_example_keeps_finished_work_and_is_fixed_in_place(site, 
     expect(page.locator(".cause")).to_contain_text("kept step 1 · edited, and as version 3 approved by admin")
 
 
-def test_e5_e6_the_page_flags_a_reversal_and_an_unchanged_revision(new_server, messages, visit):
+def test_the_page_flags_a_reversal_and_an_unchanged_revision(new_server, messages, visit):
     def report(path):
         return step(2, "write_file", 1, path=path, content="Hello")
 

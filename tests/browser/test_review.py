@@ -6,7 +6,7 @@ from tests.support.helpers import plan, step
 READ = step(1, "read_file", path="README.md")
 
 
-def test_r1_approving_after_anothers_edit_is_refused_with_the_diff(site, look_at):
+def test_approving_after_anothers_edit_is_refused_with_the_diff(site, look_at):
     run = site.admin.submit(plan(READ))
     page = look_at(f"/runs/{run}")
     site.admin.call("PUT", f"/runs/{run}/plan", {"version": 1, "plan": plan(step(1, "read_file", path="src/llm.py"))})
@@ -24,7 +24,7 @@ def test_r1_approving_after_anothers_edit_is_refused_with_the_diff(site, look_at
     expect(page.locator("#heading")).to_contain_text("Succeeded")
 
 
-def test_r1_an_open_dialog_decides_only_on_the_version_that_it_was_opened_on(site, look_at):
+def test_an_open_dialog_decides_only_on_the_version_that_it_was_opened_on(site, look_at):
     run = site.admin.submit(plan(step(1, "write_file", path="A.md", content="")), task="Save README.md to B.md")
     page = look_at(f"/runs/{run}")
     button(page, "Override…").click()
@@ -66,7 +66,7 @@ def test_a_task_outlasts_a_lapsed_sign_in(site, look_at):
     expect(page.get_by_label("What should the agent do?")).to_have_value("")
 
 
-def test_r5_opening_and_saving_every_step_makes_no_version(site, look_at):
+def test_opening_and_saving_every_step_makes_no_version(site, look_at):
     odd = {"query": "007", "regex": False, "context": 2, "glob": "no", "none": None, "list": [1, "a", 2.5], "n": "7"}
     text = {"path": "reports/a.md", "content": "\nline\r\n\0end ", "mode": "append"}
     steps = [

@@ -3,8 +3,8 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.audit import FAILING, UNLISTED, rows_in
 from tests.support.browser import barriers, button, live, open_page
-from tests.support.desk import FAILING, UNLISTED, rows_in
 from tests.support.helpers import ALL_TOOLS, plan, step, wait_for
 
 TWO_APPROVALS = f"approvals = 2\n{ALL_TOOLS}"

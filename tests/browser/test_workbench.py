@@ -108,7 +108,7 @@ def test_findings_follow_what_is_typed_in_a_card_a_form_and_the_json(site, look_
     assert site.admin.run(run)["version"] == 1
 
 
-def test_r6_drafts_outlast_a_reload_and_a_lapsed_sign_in_and_stop_an_approval(site, look_at):
+def test_drafts_outlast_a_reload_and_a_lapsed_sign_in_and_stop_an_approval(site, look_at):
     run = site.admin.submit(plan(READ, step(2, "synthesize", 1)))
     page = look_at(f"/runs/{run}")
     editor = open_editor(page, 1)
@@ -134,7 +134,7 @@ def test_r6_drafts_outlast_a_reload_and_a_lapsed_sign_in_and_stop_an_approval(si
     assert site.admin.last(run, "plan.approved")["comment"] == "Fine by me"
 
 
-def test_r6_a_draft_whose_place_is_gone_after_a_reload_is_shown(site, look_at):
+def test_a_draft_whose_place_is_gone_after_a_reload_is_shown(site, look_at):
     run = site.admin.submit(plan(SECRET))
     page = look_at(f"/runs/{run}")
     page.get_by_label("path").fill("docs/mine.md")
@@ -146,7 +146,7 @@ def test_r6_a_draft_whose_place_is_gone_after_a_reload_is_shown(site, look_at):
     expect(page.locator("#rescued pre")).to_have_text("docs/mine.md")
 
 
-def test_r6_a_json_draft_stops_an_approval_and_meets_anothers_edit(site, look_at):
+def test_a_json_draft_stops_an_approval_and_meets_anothers_edit(site, look_at):
     run = site.admin.submit(plan(READ))
     page = look_at(f"/runs/{run}/json")
     text = page.get_by_label("as JSON or YAML")
@@ -163,7 +163,7 @@ def test_r6_a_json_draft_stops_an_approval_and_meets_anothers_edit(site, look_at
     assert site.admin.until(run, "succeeded")["steps"][0]["args"] == {"path": "src/config.py"}
 
 
-def test_r6_a_json_draft_can_be_copied_after_the_review_has_ended(site, look_at):
+def test_a_json_draft_can_be_copied_after_the_review_has_ended(site, look_at):
     run = site.admin.submit(plan(READ))
     page = look_at(f"/runs/{run}/json")
     page.get_by_label("as JSON or YAML").fill("- My own plan")

@@ -21,10 +21,11 @@ REPO = Path(__file__).resolve().parents[2]
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 
 
-def shared(name):
-    path = REPO.parent / "shared" / name
+def data_set(name):
+    """A file of a public data set. These are not ours to copy, so a test that needs one skips without it."""
+    path = REPO.parent / "shared/data" / name
     if not path.exists():
-        pytest.skip(f"needs ../shared/{name}, which is not part of the repository")
+        pytest.skip(f"needs ../shared/data/{name}, which is not part of the repository")
     return path
 
 

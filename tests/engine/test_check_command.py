@@ -4,8 +4,9 @@ import pytest
 
 from runs.engine.checks.plan import check_plan
 from runs.engine.plans.reader import read_plan
-from tests.engine.helpers import check_command, put, read, scope_of, shared, step
+from tests.engine.helpers import REPO, check_command, put, read, scope_of, step
 
+FILES = {path.name: path for path in [*REPO.glob("tests/cases/plans/*"), *REPO.glob("benchmarks/plans/bench-*")]}
 SOURCES = '[tools]\n[sources]\ndocs = "docs/"\n'
 BENCH = "max_steps = 200\nmax_parallel = 16\n[tools]\n"
 CASES = {
@@ -27,7 +28,7 @@ CASES = {
 
 
 def case(name):
-    return read_plan(shared(f"cases/plans/{name}").read_bytes())
+    return read_plan(FILES[name].read_bytes())
 
 
 def given(*steps):
@@ -38,14 +39,14 @@ def given(*steps):
 def test_each_case_gets_its_listed_result(root, name):
     policy, status, findings = CASES[name]
     flags = ["--policy", put(root.parent, {"policy.toml": policy}) / "policy.toml"] if policy else []
-    code, out, err = check_command(root, shared(f"cases/plans/{name}"), "--json", *flags)
+    code, out, err = check_command(root, FILES[name], "--json", *flags)
     assert (code, err) == (status, "")
     assert [(f["step"], f["field"], f["code"]) for f in json.loads(out)["findings"]] == findings
     assert json.loads(out)["plan"] == case(name).data()
 
 
 def test_no_case_is_left_out():
-    assert {path.name for path in shared("cases/plans").iterdir()} - {"README.md"} == CASES.keys()
+    assert {name for name in FILES if not name.endswith(".md")} == CASES.keys()  # Markdown has tests of its own
 
 
 def test_cases_read_as_listed():
@@ -101,7 +102,7 @@ def test_tools_flag_adds_tools_that_the_policy_still_judges(root):
     assert out.endswith("Blocked, unless an admin overrides it.\n")
 
 
-def test_r11_command_denies_a_data_folder_inside_the_workspace(root):
+def test_command_denies_a_data_folder_inside_the_workspace(root):
     put(root, {"state/agentui.sqlite3": "rows"})
     plan = given(read(1, "state/agentui.sqlite3"))
     code, out, _ = check_command(root, "-", stdin=plan, AGENTUI_DATA=str(root / "state"))

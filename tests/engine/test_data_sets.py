@@ -13,7 +13,7 @@ from runs.engine.plans.references import escape
 from runs.engine.plans.unreadable import Unreadable
 from runs.engine.policy.file import parse_policy
 from runs.engine.toolkit.scope import Scope
-from tests.engine.helpers import shared
+from tests.engine.helpers import data_set
 
 OPEN = parse_policy('max_steps = 1000\n[tools]\nallow = ["*"]\nread_only = ["*"]\n')
 # A label, and the code and words of the finding that answers it.
@@ -31,11 +31,11 @@ ANSWERS = {
 
 
 def rows(name):
-    return [json.loads(line) for line in shared(f"data/{name}").read_bytes().splitlines()]
+    return [json.loads(line) for line in data_set(name).read_bytes().splitlines()]
 
 
 def document(name):
-    return json.loads(shared(f"data/{name}").read_bytes())
+    return json.loads(data_set(name).read_bytes())
 
 
 def tool(name, arguments, required, outputs=()):

@@ -37,7 +37,7 @@ def test_read_file_failure_names_its_cause(root, scope, args, cause):
 
 
 @pytest.mark.parametrize(("target", "cause"), [("../outside.txt", "outside"), (".env.local", "policy denies")])
-def test_r9_link_made_after_the_check_is_refused(root, scope, target, cause):
+def test_link_made_after_the_check_is_refused(root, scope, target, cause):
     put(root, {"../outside.txt": "private", "a.txt": "fine"})
     assert found(check(scope, read(1, "a.txt"))) == []
     (root / "a.txt").unlink()
@@ -94,7 +94,7 @@ def test_long_line_is_cut_around_the_match(root, scope):
 
 
 @pytest.mark.parametrize(("tool", "args"), [("list_files", {}), ("search", {"query": "endpoint"})])
-def test_r10_denied_files_never_appear(root, tool, args):
+def test_denied_files_never_appear(root, tool, args):
     put(root, dict.fromkeys([".git/config", "src/KEY.PEM", "other/a.txt", "../outside/a.txt"], "endpoint hunter2"))
     for name, target in {"src/link": "../.env.local", "src/out": "../../outside", "src/far": "out/a.txt"}.items():
         (root / name).symlink_to(target)
@@ -104,7 +104,7 @@ def test_r10_denied_files_never_appear(root, tool, args):
 
 
 @pytest.mark.parametrize("path", ["data/db.sqlite3", "data/keys/secret", "DATA/db.sqlite3", "soft", "hard"])
-def test_r11_own_data_is_denied_whatever_the_policy(root, path):
+def test_own_data_is_denied_whatever_the_policy(root, path):
     put(root, {"data/db.sqlite3": "needle", "data/keys/secret": "needle"})
     (root / "soft").symlink_to("data/keys/secret")
     (root / "hard").hardlink_to(root / "data/db.sqlite3")
@@ -115,7 +115,7 @@ def test_r11_own_data_is_denied_whatever_the_policy(root, path):
         run(scope, "write_file", path=path, content="")
 
 
-def test_r11_workspace_inside_the_data_folder_stays_open(root):
+def test_workspace_inside_the_data_folder_stays_open(root):
     assert found(check(scope_of(root, protected=[root.parent]), read(1))) == []
 
 

@@ -30,7 +30,7 @@ def test_step_starts_as_soon_as_its_own_dependencies_are_done():
     assert start_all(schedule) == [3]
 
 
-def test_e11_step_waits_for_one_with_a_higher_id():
+def test_step_waits_for_one_with_a_higher_id():
     assert start_all(schedule_of({1: [2], 2: []})) == [2]
 
 

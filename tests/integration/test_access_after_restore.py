@@ -16,7 +16,7 @@ from runs.actions.users import set_enabled, set_password, set_role
 from runs.audit.backup import tables
 from runs.audit.ledger import SYSTEM
 from runs.models import Role, Run
-from tests.support.desk import READ
+from tests.support.audit import READ
 from tests.support.inline import Member
 from tests.support.record import printed
 

@@ -51,7 +51,7 @@ def test_a_confirmation_reaches_the_worker_that_holds_the_run(operator, probe, p
     assert (operator.run(run)["status"], probe.calls) == ("succeeded", ["1", "2"])
 
 
-def test_e13_skipping_a_copy_skips_the_overwrite_that_follows_it(operator, home, policy):
+def test_skipping_a_copy_skips_the_overwrite_that_follows_it(operator, home, policy):
     policy(tools='[paths]\nwrite = ["**"]')
     before = (home.workspace / "README.md").read_text()
     overwrite = step(3, "write_file", 2, path="README.md", content="new")

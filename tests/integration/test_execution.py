@@ -12,7 +12,7 @@ pytestmark = pytest.mark.usefixtures("sound_record")
 threaded = pytest.mark.django_db(transaction=True)
 
 
-def test_e11_a_step_runs_after_a_dependency_with_a_higher_id(operator, probe):
+def test_a_step_runs_after_a_dependency_with_a_higher_id(operator, probe):
     run = operator.execute(plan(probe.step(1, "hold", 3), probe.step(2, "hold", 1), probe.step(3, "hold")))
     assert probe.calls == ["3", "1", "2"]
     assert run["steps"][2]["finished_at"] <= run["steps"][0]["started_at"]
@@ -82,7 +82,7 @@ def test_a_cut_output_is_never_written(operator, home):
     ],
     ids=lambda value: ascii(value)[:20],
 )
-def test_e15_an_odd_output_keeps_its_outcome(operator, probe, does, stored):
+def test_an_odd_output_keeps_its_outcome(operator, probe, does, stored):
     run = operator.execute(plan(probe.step(1, "odd", does=does)))
     assert (run["status"], run["result"]) == ("succeeded", stored)
     assert operator.events(run["id"], "step.succeeded")[0]["data"]["output"] == stored

@@ -80,7 +80,7 @@ ILL_FORMED = {"invalid_plan": plan(), "cycle": CYCLE, "unknown_tool": plan(step(
 
 
 @pytest.mark.parametrize("case", UNREADABLE)
-def test_e4_an_unreadable_reply_fails_after_two_repairs(operator, claude, case):
+def test_an_unreadable_reply_fails_after_two_repairs(operator, claude, case):
     claude.will(*[UNREADABLE[case]] * 4)
     run = planned(operator)
     assert (run["status"], len(claude.requests)) == ("failed", 3)
@@ -89,14 +89,14 @@ def test_e4_an_unreadable_reply_fails_after_two_repairs(operator, claude, case):
 
 
 @pytest.mark.parametrize("code", ILL_FORMED)
-def test_e4_an_ill_formed_plan_goes_to_review_after_two_repairs(operator, claude, code):
+def test_an_ill_formed_plan_goes_to_review_after_two_repairs(operator, claude, code):
     claude.will(*[ILL_FORMED[code]] * 4)
     run = planned(operator)
     assert (run["status"], set(codes(run)), run["usage"]["calls"]) == ("review", {code}, 3)
     assert run["findings"][0]["message"] in last_said(claude)
 
 
-def test_e4_a_repair_that_works_ends_the_repairs_and_every_draft_is_recorded(operator, claude):
+def test_a_repair_that_works_ends_the_repairs_and_every_draft_is_recorded(operator, claude):
     claude.will(CYCLE, GOOD)
     run = planned(operator)
     assert (run["plan"], run["version"]) == (GOOD, 1)
@@ -105,7 +105,7 @@ def test_e4_a_repair_that_works_ends_the_repairs_and_every_draft_is_recorded(ope
     assert not any("error" in call for call in calls)
 
 
-def test_e4_a_repair_that_fails_leaves_the_last_readable_draft(operator, claude):
+def test_a_repair_that_fails_leaves_the_last_readable_draft(operator, claude):
     claude.will(CYCLE, Fail(400))
     assert "cycle" in codes(planned(operator))
 
@@ -118,7 +118,7 @@ def test_e4_a_repair_that_fails_leaves_the_last_readable_draft(operator, claude)
         *((reason, reason) for reason in ("stop_sequence", "tool_use", "pause_turn")),
     ],
 )
-def test_e4_a_refusal_or_an_odd_stop_fails_at_once_and_is_counted(operator, claude, reason, said):
+def test_a_refusal_or_an_odd_stop_fails_at_once_and_is_counted(operator, claude, reason, said):
     claude.will(say(TEXT, stop_reason=reason), GOOD)
     run = planned(operator)
     assert (run["status"], run["usage"]["calls"], run["usage"]["output_tokens"]) == ("failed", 1, 200)

@@ -9,7 +9,7 @@ import pytest
 from runs.engine.mcp.listed_tools import ListedTool
 from runs.engine.policy.file import parse_policy
 from runs.web.forms.fields import fields_of
-from tests.engine.helpers import shared
+from tests.engine.helpers import data_set
 from tests.support.helpers import ROOT, plan, step
 from tests.support.servers import connect, disconnect
 
@@ -66,7 +66,7 @@ def _no_server_stays():
 
 @pytest.fixture
 def github(policy):
-    file = shared("data/github-mcp-tools/tools.json")
+    file = data_set("github-mcp-tools/tools.json")
     policy("max_replans = 0", 'path_args = { "*" = [] }')
     connect(github={"command": sys.executable, "args": [str(ROOT / "tests/support/echo_server.py"), str(file)]})
     schemas = {tool["name"]: tool["inputSchema"] for tool in json.loads(file.read_bytes())["tools"]}

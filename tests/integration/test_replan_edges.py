@@ -33,14 +33,14 @@ def test_a_file_that_keeps_changing_is_still_not_overwritten_unasked(operator, h
     assert target.read_text() == "The last save"
 
 
-def test_e8_the_policy_does_not_approve_giving_up_a_write(operator, claude, policy):
+def test_the_policy_does_not_approve_giving_up_a_write(operator, claude, policy):
     policy(AUTO)
     claude.will(plan(step(3, "read_file", path="README.md")))
     run = operator.execute(plan(FAILING, WRITE))
     assert (run["status"], run["replans"]) == ("review", 1)
 
 
-def test_e6_another_spelling_of_a_removed_path_is_a_reversal(operator, claude, policy):
+def test_another_spelling_of_a_removed_path_is_a_reversal(operator, claude, policy):
     policy(AUTO)
     run = operator.submit(plan(FAILING, step(2, "read_file", path="src/config.py")))
     operator.call("PUT", f"/runs/{run}/plan", {"version": 1, "plan": plan(FAILING)})

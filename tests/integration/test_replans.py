@@ -45,7 +45,7 @@ def test_offline_a_copy_of_the_failed_step_comes_back_for_a_person_to_fix(operat
     assert probe.calls == ["1", "2", "4", "3"]
 
 
-def test_e7_finished_steps_stay_through_two_replans_and_the_new_ones_run(operator, probe, claude):
+def test_finished_steps_stay_through_two_replans_and_the_new_ones_run(operator, probe, claude):
     done = [probe.step(1, "count"), probe.step(2, "count", 1)]
     claude.will(
         plan(probe.unmet(1, "hold", note="second try"), probe.step(2, "count", 1, note="end")),
@@ -103,7 +103,7 @@ def test_the_past_cannot_be_edited(operator, probe, halfway):
     assert operator.run(run["id"])["version"] == 2
 
 
-def test_e9_a_replan_that_adds_a_write_waits_with_its_whole_record(operator, probe, claude, policy, halfway, home):
+def test_a_replan_that_adds_a_write_waits_with_its_whole_record(operator, probe, claude, policy, halfway, home):
     policy(AUTO)
     claude.will(halfway, plan(WRITE, explanation="Writes it down."))
     run = operator.approve(operator.submit(), comment="Mind the order")
@@ -127,7 +127,7 @@ def test_a_step_that_could_not_run_is_recorded_as_failed_not_unmet(operator, pro
     assert (replanned(operator, run)["trigger"], replanned(operator, run).get("told")) == ("failed", None)
 
 
-def test_e6_a_replan_that_takes_back_an_edit_is_flagged_and_waits(operator, probe, claude, policy):
+def test_a_replan_that_takes_back_an_edit_is_flagged_and_waits(operator, probe, claude, policy):
     policy(AUTO)
     failing = probe.unmet(1, "hold")
     run = operator.submit(plan(failing, probe.step(2, "hold", 1, note="to everyone")))
@@ -141,7 +141,7 @@ def test_e6_a_replan_that_takes_back_an_edit_is_flagged_and_waits(operator, prob
     )
 
 
-def test_e6_dropping_an_argument_that_a_person_added_is_flagged_too(operator, probe, claude):
+def test_dropping_an_argument_that_a_person_added_is_flagged_too(operator, probe, claude):
     run = operator.submit(plan(probe.unmet(1, "hold"), WRITE | {"id": 2, "depends_on": [1]}))
     operator.edit(run, plan(probe.unmet(1, "hold"), step(2, "write_file", 1, mode="append", **WRITE["args"])))
     claude.will(plan(WRITE | {"id": 2}))
@@ -164,7 +164,7 @@ def test_a_run_whose_copy_passes_a_plans_limits_fails_readably(operator, probe):
     assert (run["status"], "cannot be replanned" in run["error"]) == ("failed", True)
 
 
-def test_e10_a_step_that_always_fails_ends_the_run_with_its_results_kept(operator, probe, claude, policy):
+def test_a_step_that_always_fails_ends_the_run_with_its_results_kept(operator, probe, claude, policy):
     policy(AUTO)
     claude.will(*[plan(probe.unmet(1, "hold", note="again"))] * 3)
     run = operator.execute(plan(probe.step(1, "count"), probe.unmet(2, "hold", 1)))
@@ -188,7 +188,7 @@ def test_promise_1_a_replan_waits_by_default_and_when_blocked(operator, probe, c
     assert statuses(operator.execute(plan(probe.unmet(1, "hold")))) == ["review", "pending"]
 
 
-def test_e14_no_replan_until_a_person_has_settled_the_unknown_step(operator, probe, claude):
+def test_no_replan_until_a_person_has_settled_the_unknown_step(operator, probe, claude):
     claude.will(plan(probe.step(1, "hold")))
     run = operator.execute(plan(probe.step(1, "odd", does="error"), probe.unmet(2, "hold")))
     assert (statuses(run), claude.requests) == (["waiting", "unknown", "failed"], [])
@@ -255,7 +255,7 @@ def test_a_revision_after_a_replan_keeps_the_past_and_is_no_replan(operator, pro
     assert (operator.approve(run["id"])["status"], probe.calls) == ("succeeded", ["1", "2", "b"])
 
 
-def test_e5_the_same_remaining_work_after_a_revision_makes_no_version(operator, probe, claude, halfway):
+def test_the_same_remaining_work_after_a_revision_makes_no_version(operator, probe, claude, halfway):
     claude.will(*[plan(probe.step(4, "hold", 1))] * 2)
     run = operator.act(operator.execute(halfway)["id"], "revise", version=2, comment="Better")
     assert (run["version"], operator.kinds(run["id"])[-1]) == (2, "plan.unchanged")

@@ -26,7 +26,7 @@ def edit(member, run, version, new):
     return member.call("PUT", f"/runs/{run}/plan", {"version": version, "plan": new})
 
 
-def test_r1_approving_a_replaced_version_is_refused_with_the_diff(operator, admin):
+def test_approving_a_replaced_version_is_refused_with_the_diff(operator, admin):
     run = operator.submit(READ)
     edit(admin, run, 1, reading("src/config.py"))
     response = operator.post(run, "approve", version=1)
@@ -36,7 +36,7 @@ def test_r1_approving_a_replaced_version_is_refused_with_the_diff(operator, admi
     assert operator.run(run)["status"] == "review"
 
 
-def test_r2_a_blocked_plan_approved_twice_never_runs(admin):
+def test_a_blocked_plan_approved_twice_never_runs(admin):
     run = admin.submit(SECRET)
     for body in ({}, {"override": "I insist"}):
         response = admin.post(run, "approve", version=1, **body)
@@ -45,14 +45,14 @@ def test_r2_a_blocked_plan_approved_twice_never_runs(admin):
     assert admin.kinds(run) == ["run.submitted", "plan.proposed"]
 
 
-def test_r3_fixing_the_field_clears_its_finding(operator):
+def test_fixing_the_field_clears_its_finding(operator):
     run = operator.submit(SECRET)
     assert [(f["step"], f["field"]) for f in operator.run(run)["findings"]] == [(1, "args.path")]
     assert edit(operator, run, 1, READ)["findings"] == []
     assert operator.act(run, "approve", version=2)["status"] == "succeeded"
 
 
-def test_r4_a_broken_policy_cannot_be_overridden(admin, home):
+def test_a_broken_policy_cannot_be_overridden(admin, home):
     run = admin.submit(READ)
     home.policy.write_text("[tools]\n\nallow = oops\n")
     response = admin.post(run, "approve", version=1, override="It is urgent")
@@ -60,14 +60,14 @@ def test_r4_a_broken_policy_cannot_be_overridden(admin, home):
     assert "line 3" in response.json()["message"]
 
 
-def test_r5_saving_a_plan_as_it_was_read_makes_no_version(operator):
+def test_saving_a_plan_as_it_was_read_makes_no_version(operator):
     values = [1, 1.5, 2.0, True, None, ["007", "no"], {"a": None}]
     run = operator.run(operator.submit(plan(step(1, "synthesize", schema={"enum": values}))))
     assert run["plan"]["steps"][0]["args"]["schema"]["enum"] == values
     assert edit(operator, run["id"], 1, run["plan"]) == run
 
 
-def test_r7_a_cancelled_review_leaves_the_inbox_and_refuses_approval(requester, operator):
+def test_a_cancelled_review_leaves_the_inbox_and_refuses_approval(requester, operator):
     run = requester.submit(READ)
     assert waiting_for(operator.user, installation.policy_file().policy).count() == 1
     assert statuses(requester.act(run, "cancel")) == ["cancelled", "cancelled"]

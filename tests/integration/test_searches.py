@@ -117,7 +117,7 @@ def test_the_most_calls_are_shown_and_checked_against_the_budget(operator, model
 
 
 @pytest.mark.parametrize(("good", "passed"), [("A", True), ("C", False)])
-def test_t6_testing_the_judge_warns_before_approval(good, passed, operator, model):
+def test_testing_the_judge_warns_before_approval(good, passed, operator, model):
     run = operator.submit(plan(search_step(examples=[{"text": good, "good": True}, {"text": "B", "good": False}])))
     state = operator.act(run, "steps/1/judge", version=1)
     assert (state["status"], state["version"], state["usage"]["calls"]) == ("review", 1, 2)

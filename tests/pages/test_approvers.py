@@ -13,7 +13,7 @@ from runs.audit.ledger import SYSTEM, Ledger
 from runs.audit.search import inverted
 from runs.models import Chain, Role
 from runs.state.approvals import approvals_of
-from tests.support.desk import FAILING, READ, UNLISTED, sheet, text_of
+from tests.support.audit import FAILING, READ, UNLISTED, sheet, text_of
 from tests.support.helpers import plan, step
 from tests.support.inline import Member
 

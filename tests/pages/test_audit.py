@@ -15,7 +15,7 @@ from runs.audit.search import index, inverted
 from runs.models import Chain, Event, EventKind, Run
 from runs.models.mentions import EventMentions, RunMentions
 from runs.web.presenters import audit_search, paging, sheets
-from tests.support.desk import FAILING, READ, UNLISTED, WRITE, found, listed, rows_in, sheet, text_of
+from tests.support.audit import FAILING, READ, UNLISTED, WRITE, found, listed, rows_in, sheet, text_of
 from tests.support.helpers import plan, step
 from tests.support.postgres import only_read
 

@@ -7,7 +7,7 @@ import pytest
 from runs.actions import recounting
 from runs.actions.users import set_enabled
 from runs.audit.ledger import SYSTEM
-from tests.support.desk import FAILING, READ, UNLISTED, text_of
+from tests.support.audit import FAILING, READ, UNLISTED, text_of
 from tests.support.helpers import plan, step
 
 

@@ -6,7 +6,7 @@ from django.db import connection
 
 from runs.audit.search import index, inverted
 from runs.models.mentions import EventMentions, RunMentions
-from tests.support.desk import READ, found, listed
+from tests.support.audit import READ, found, listed
 from tests.support.helpers import ALL_TOOLS, plan, step
 from tests.support.messages import use
 from tests.support.servers import PROBE, connect, disconnect

@@ -65,7 +65,7 @@ def test_a_denied_file_is_in_no_diff(admin):
     assert "MODEL_TOKEN" not in admin.pages.get(f"/runs/{run}").text
 
 
-def test_r2_a_blocked_plan_is_refused_by_the_page_too(admin):
+def test_a_blocked_plan_is_refused_by_the_page_too(admin):
     run = admin.submit(plan(step(1, "read_file", path=".env.local")))
     for form in (FORM, FORM | {"override": "Please"}):
         answer = admin.pages.post(f"/runs/{run}/approve", form, headers=HTMX)
@@ -73,7 +73,7 @@ def test_r2_a_blocked_plan_is_refused_by_the_page_too(admin):
     assert admin.run(run)["status"] == "review"
 
 
-def test_r7_the_old_button_of_a_cancelled_run_refuses(operator):
+def test_the_old_button_of_a_cancelled_run_refuses(operator):
     run = operator.submit(READ)
     operator.pages.post(f"/runs/{run}/cancel")
     answer = operator.pages.post(f"/runs/{run}/approve", FORM, headers=HTMX)

@@ -14,7 +14,7 @@ from runs.audit.search import index, inverted
 from runs.audit.verify import verify_chain
 from runs.models import Chain, Content
 from tests.support import other_verifier
-from tests.support.desk import listed, text_of
+from tests.support.audit import listed, text_of
 from tests.support.diffs import diff_lines
 from tests.support.helpers import plan, step
 from tests.support.record import printed

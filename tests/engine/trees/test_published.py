@@ -10,12 +10,12 @@ from runs.engine.trees.search import Search
 from runs.engine.trees.settings import Settings
 from runs.engine.trees.strategies import bfs
 from runs.engine.trees.tree import Candidate, Judgement
-from tests.engine.helpers import shared
+from tests.engine.helpers import data_set
 from tests.engine.trees.helpers import TEXT, Context, game
 
 
 def rows(name):
-    return [json.loads(line) for line in shared(f"data/{name}").read_bytes().splitlines()]
+    return [json.loads(line) for line in data_set(name).read_bytes().splitlines()]
 
 
 def numbers(text):
@@ -59,7 +59,7 @@ def test_the_checker_agrees_with_every_published_verdict():
 
 
 def test_a_sample_of_the_published_puzzles_is_solved():
-    puzzles = list(csv.DictReader(shared("data/tot-game24/24.csv").read_text().splitlines()))
+    puzzles = list(csv.DictReader(data_set("tot-game24/24.csv").read_text().splitlines()))
     for puzzle in random.Random(24).sample(puzzles, 60):
         result = Context().search(game(*numbers(puzzle["Puzzles"])))
         assert result["verified"]

@@ -20,26 +20,26 @@ def failing(error):
 @pytest.mark.parametrize(
     ("said", "score"), [("unlikely", 0.3), ("unsure", None), ("Sure.", 1), ("impossible, I am sure", None)]
 )
-def test_t1_a_verdict_is_never_read_by_substring(said, score):
+def test_a_verdict_is_never_read_by_substring(said, score):
     context = Context(Model(branching(1), lambda line: said))
     context.search(TEXT, breadth=1)
     assert context.thoughts[1].score == score
 
 
-def test_t1_unscored_outranks_unlikely_and_passes_any_threshold():
+def test_unscored_outranks_unlikely_and_passes_any_threshold():
     context = Context(Model(branching(1), lambda line: "unsure" if line == ["Answer: c"] else "unlikely"))
     assert context.search(TEXT, threshold=0.9)["answer"] == "c"
     assert "`unsure`" in context.named("Answer: c").why
 
 
 @pytest.mark.parametrize(("votes", "scored"), [([12, 0, None], {12: 1}), ([0, 16, True], {})])
-def test_t2_a_vote_counts_only_for_the_candidate_that_it_names(votes, scored):
+def test_a_vote_counts_only_for_the_candidate_that_it_names(votes, scored):
     context = Context(Model(branching(1, "abcdefghijklmno"), vote=votes.__getitem__))
     context.search(TEXT, evaluate="vote", breadth=15)
     assert {id: thought.score for id, thought in context.thoughts.items() if thought.score} == scored
 
 
-def test_t3_the_checker_refuses_a_wrong_answer_that_the_judge_likes():
+def test_the_checker_refuses_a_wrong_answer_that_the_judge_likes():
     steps = ["4 + 9 = 13", "13 - 13 = 0", "0 + 10 = 10"]
     context = Context(Model(lambda line: [steps[len(line)], "Answer: 4 * 6 * 1 * 1 = 24"], lambda line: "sure"))
     with pytest.raises(ToolError, match="not_found"):
@@ -48,12 +48,12 @@ def test_t3_the_checker_refuses_a_wrong_answer_that_the_judge_likes():
 
 
 @pytest.mark.parametrize("strategy", ["bfs", "dfs"])
-def test_t3_top_marks_neither_end_a_search_nor_verify(strategy):
+def test_top_marks_neither_end_a_search_nor_verify(strategy):
     result = Context(Model(branching(3), lambda line: "sure")).search(TEXT, strategy=strategy)
     assert result == {"outcome": "solved", "answer": "aaa", "verified": False, "path": ["a", "aa", "Answer: aaa"]}
 
 
-def test_t4_of_tied_thoughts_the_first_proposed_stay():
+def test_of_tied_thoughts_the_first_proposed_stay():
     context = Context(Model(branching(2, "abcdefgh")))
     context.search(TEXT, breadth=8, beam=5)
     level = [context.thoughts[id] for id in range(1, 9)]
@@ -62,7 +62,7 @@ def test_t4_of_tied_thoughts_the_first_proposed_stay():
     assert all("tied" in thought.reason for thought in level[5:])
 
 
-def test_t5_dfs_backtracks_from_the_depth_limit():
+def test_dfs_backtracks_from_the_depth_limit():
     children = {(): ["a", "b"], ("a",): ["deep"], ("b",): ["Answer: Lima"]}
     context = Context(Model(lambda line: children[tuple(line)]))
     assert context.search(TEXT, strategy="dfs", max_depth=2)["path"] == ["b", "Answer: Lima"]
@@ -70,7 +70,7 @@ def test_t5_dfs_backtracks_from_the_depth_limit():
     assert "Backtracked" in context.named("a").reason
 
 
-def test_t6_a_biased_judge_gives_not_found_and_the_examples_warn():
+def test_a_biased_judge_gives_not_found_and_the_examples_warn():
     model = Model(judge=lambda line: "impossible" if "/" in line[-1] else "likely")
     examples = [{"text": "8 / 3 = 8/3", "good": True}, {"text": "3 + 3 = 6", "good": False}]
     args = {"strategy": "dfs", "evaluate": "value", "max_thoughts": 1_000, "examples": examples}

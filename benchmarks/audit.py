@@ -1,4 +1,4 @@
-"""Pages, search and downloads over 10,000 runs and 500,000 events. Run `python -m benchmarks desk`."""
+"""Pages, search and downloads over 10,000 runs and 500,000 events. Run `python -m benchmarks audit`."""
 
 import os
 import random
