@@ -14,7 +14,7 @@ from runs.audit.ledger import SYSTEM
 from runs.audit.search import index, inverted
 from runs.models import Chain, Event, EventKind, Run
 from runs.models.mentions import EventMentions, RunMentions
-from runs.web.presenters import audit_search, paging, sheets
+from runs.web.presenters import paging, sheets
 from tests.support.audit import FAILING, READ, UNLISTED, WRITE, found, listed, rows_in, sheet, text_of
 from tests.support.helpers import plan, step
 from tests.support.postgres import only_read
@@ -85,9 +85,7 @@ def test_events_are_found_by_text_person_status_run_and_date(written, operator, 
     assert found(auditor, q="pem") == []  # the policy's text is in every approval
 
 
-@pytest.mark.parametrize("is_rare", [True, False])
-def test_a_search_finds_the_same_whichever_index_leads(written, operator, auditor, monkeypatch, is_rare):
-    monkeypatch.setattr(audit_search, "_is_rare", lambda status: is_rare)
+def test_filters_combine_alike_on_the_page_and_in_the_sheet(written, operator, auditor):
     waiting = operator.submit(READ, task="Ask finance")
     index.catch_up()
     today = timezone.now().date()

@@ -3,10 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from django.db import connection, transaction
-from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.db.models.expressions import RawSQL
 
-from runs.models import Event
 from runs.models.mentions import EventMentions, Mentions, RunMentions
 
 _KEYS: dict[type[Mentions], str] = {EventMentions: "event_id", RunMentions: "run_id"}
@@ -15,30 +13,14 @@ _FORGET = " ".join(f"DELETE FROM {table} WHERE chain_id = OLD.chain_id;" for tab
 _AS_ARRAY = "string_to_array(terms, ' ')"
 
 
-def having(model: type[Mentions], terms: Iterable[str], between: tuple[int, int] | None = None) -> RawSQL:
+def having(model: type[Mentions], terms: Iterable[str]) -> RawSQL:
     """The ids of the events or runs that have all of these terms, for `pk__in`."""
     table = model._meta.db_table
     if connection.vendor == "postgresql":
         key, match = _KEYS[model], f"{table} WHERE {_AS_ARRAY} @> string_to_array(%s, ' ')"
     else:
         key, match = "rowid", f"{table}_fts WHERE {table}_fts MATCH %s"
-    within = f" AND {key} BETWEEN %s AND %s" if between else ""
-    return RawSQL(f"SELECT {key} FROM {match}{within}", [" ".join(sorted(terms)), *(between or ())])
-
-
-def holds(terms: Iterable[str]) -> Exists:
-    """That an event has all of these terms. For a few events, where `having` would list the matches among all."""
-    # Terms are of one length and hold no space, so one is never found inside others.
-    return Exists(EventMentions.objects.filter(*(Q(terms__contains=each) for each in terms), event=OuterRef("pk")))
-
-
-def newest(matches: RawSQL, among: QuerySet[Event], most: int) -> RawSQL:
-    """Enough of the events from `having` to hold the newest of these. SQLite would first list every match."""
-    if connection.vendor == "postgresql":
-        return matches
-    match = RawSQL(f"{EventMentions._meta.db_table}_fts.rowid", [])
-    check, values = among.filter(pk=match).values("pk").query.sql_with_params()
-    return RawSQL(f"{matches.sql} AND EXISTS ({check}) ORDER BY rowid DESC LIMIT %s", [*matches.params, *values, most])
+    return RawSQL(f"SELECT {key} FROM {match}", [" ".join(sorted(terms))])
 
 
 def install() -> None:

@@ -25,17 +25,12 @@ class Paged:
     @classmethod
     def of(cls, found: QuerySet[Any], criteria: Criteria) -> "Paged":
         start = (criteria.page - 1) * PAGE_SIZE
-        ahead = list(_ids(found)[start : rows_needed(criteria)])
+        ahead = list(_ids(found)[start : start + _COUNTED_AHEAD + 1])
         ids = ahead[:PAGE_SIZE]
         total = f"over {start + _COUNTED_AHEAD:,}" if len(ahead) > _COUNTED_AHEAD else f"{start + len(ahead):,}"
         is_whole = not start and len(ahead) <= PAGE_SIZE
         count = f"{total} found" if is_whole else f"{start + 1:,} to {start + len(ids):,} of {total}"
         return cls(ids, criteria.page, criteria.query, len(ahead) > PAGE_SIZE, count)
-
-
-def rows_needed(criteria: Criteria) -> int:
-    """How far into the list its page looks."""
-    return (criteria.page - 1) * PAGE_SIZE + _COUNTED_AHEAD + 1
 
 
 def batches(found: QuerySet[Any]) -> Iterator[list[int]]:

@@ -20,7 +20,7 @@ from runs.web.presenters import audit_search, columns
 from runs.web.presenters.charts import charts
 from runs.web.presenters.evidence import evidence
 from runs.web.presenters.overview import overview, spans
-from runs.web.presenters.paging import Paged, batches, rows_needed
+from runs.web.presenters.paging import Paged, batches
 from runs.web.presenters.replans import replans, search_replans
 from runs.web.presenters.sheets import sheet
 from runs.web.views.base import PageRequest, View, show, signed_in
@@ -49,7 +49,7 @@ def events(request: PageRequest) -> HttpResponse:
     if criteria := form.criteria:
         groups = {"": "Everything"} | {group.value: label for group, label in GROUPS.items()}
         context["groups"] = [(label, replace(criteria, kind=kind).query) for kind, label in groups.items()]
-        paged = Paged.of(audit_search.search_events(criteria, rows_needed(criteria)), criteria)
+        paged = Paged.of(audit_search.search_events(criteria), criteria)
         is_behind = audit_search.needs_index(criteria) and audit_search.is_index_behind()
         context |= {"paged": paged, "lines": audit_search.lines(paged.ids), "is_behind": is_behind}
     return show(request, "audit/events.html", context)
