@@ -27,13 +27,13 @@ _LOST_AT_ONCE, _LOST_EACH_SECOND = 10_000, 10
 class Replaced:
     """What can be read of the database that a restore replaces. On a new machine that is nothing."""
 
-    last_run: int = 0
+    last_run: int | None = None
     system_events: tuple[tuple[str, str], ...] = ()  # the hash and text of each, oldest first
 
     @classmethod
     def read(cls) -> "Replaced":
         """It may be damaged, have no tables, or be of another version, so only a few columns are asked for."""
-        last_run, events = 0, []
+        last_run, events = None, []
         with suppress(DatabaseError):
             events = list(Event.objects.filter(chain=Chain.SYSTEM).order_by("seq").values_list("hash", "body"))
         with suppress(DatabaseError):
@@ -47,6 +47,12 @@ class Replaced:
         if not own & restored or own < restored:
             return None
         return _readable(body for hash, body in self.system_events if hash not in restored)
+
+    def knows_last_run(self) -> bool:
+        """Whether it went on from the restored backup, and so has seen every run since."""
+        if self.last_run is None or self.last_run < _last_run():
+            return False
+        return self.events_since_backup() is not None
 
 
 def _readable(bodies: Iterable[str]) -> list[JsonObject]:
@@ -65,15 +71,17 @@ def _last_run() -> int:
 def skip_lost_run_numbers(made_at: datetime, replaced: Replaced) -> int:
     """So that a program which waits for a lost run is never given another's approval. Returns the next run's number.
 
-    Even a database that is replaced may not be the newest, so the count always goes past all that could have been used
-    in the time since the backup.
+    Where the replaced database cannot tell the last number, the count goes past all that could have been used in the
+    time since the backup.
     """
-    seconds = max((timezone.now() - made_at).total_seconds(), 0)
-    last = max(_last_run() + _LOST_AT_ONCE + int(seconds * _LOST_EACH_SECOND), replaced.last_run)
+    last = replaced.last_run or 0
+    if not replaced.knows_last_run():
+        seconds = max((timezone.now() - made_at).total_seconds(), 0)
+        last = max(last, _last_run() + _LOST_AT_ONCE + int(seconds * _LOST_EACH_SECOND))
     table = Run._meta.db_table
     with connection.cursor() as cursor:
         if connection.vendor == "postgresql":
-            cursor.execute("SELECT setval(pg_get_serial_sequence(%s, 'id'), %s)", [table, last])
+            cursor.execute("SELECT setval(pg_get_serial_sequence(%s, 'id'), %s, false)", [table, last + 1])
         else:
             cursor.execute("DELETE FROM sqlite_sequence WHERE name = %s", [table])
             cursor.execute("INSERT INTO sqlite_sequence (name, seq) VALUES (%s, %s)", [table, last])

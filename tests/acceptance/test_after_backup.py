@@ -28,7 +28,7 @@ def next_run(said):
 
 
 def test_a_program_that_waits_for_a_lost_run_is_not_given_another(lost):
-    assert lost.first_run == next_run(lost.said) > lost.run
+    assert lost.first_run == next_run(lost.said) == lost.run + 1
     assert lost.api.request("GET", f"/runs/{lost.run}").status_code == 404
 
 

@@ -87,6 +87,20 @@ def test_an_older_copy_of_the_database_is_not_taken_to_know_what_changed(operato
     assert "are as they were then" in said
 
 
+def test_run_numbers_go_on_exactly_where_the_replaced_database_ended(operator):
+    a_day_ago = timezone.now() - timedelta(days=1)
+    assert skip_lost_run_numbers(a_day_ago, Replaced.read()) == 1
+    with after_the_backup() as lost:
+        last = [operator.submit(READ) for _ in range(2)][-1]
+    assert skip_lost_run_numbers(a_day_ago, lost.database) == operator.submit(READ) == last + 1
+
+
+def test_a_database_that_lacks_a_run_of_the_backup_is_not_taken_to_know_the_last_number(operator):
+    older = Replaced.read()
+    operator.submit(READ)
+    assert skip_lost_run_numbers(timezone.now(), older) > 10_000
+
+
 def test_run_numbers_go_past_the_replaced_database_and_past_an_earlier_restore(operator):
     a_day_ago = timezone.now() - timedelta(days=1)
     assert skip_lost_run_numbers(a_day_ago, Replaced()) > 864_000
