@@ -86,3 +86,13 @@ def test_the_workspace_is_scanned_once_for_many_old_hard_links(root, scope, monk
     for number in range(5):
         (root / f"{number}.py").hardlink_to(root / "src/llm.py")
     assert ([refusal(scope, f"{number}.py") for number in range(5)], len(scans)) == ([None] * 5, 1)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["#.env#", "server.key.1", "key.pem.txt", ".npmrc.bak.2025-01-31", ".netrc_old", ".pypirc.tmp", "secrets.prod.yml"],
+)
+def test_a_copy_of_a_credential_file_is_not_searched(root, scope, name):
+    put(root, {name: "token=abc", "secrets.example.yml": "token=abc", "monkey.txt": "token=abc"})
+    found = run(scope, "search", query="token=abc")["items"]
+    assert [item["path"] for item in found] == ["monkey.txt", "secrets.example.yml"]

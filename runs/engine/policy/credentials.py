@@ -14,7 +14,7 @@ CREDENTIAL_FILES: dict[str, tuple[str, ...]] = {
     "the passwords and tokens that a program runs with": (
         *(".env*", "*.env", ".flaskenv", ".dev.vars", ".Renviron", ".secrets", ".secrets.toml", "secrets.toml"),
         *("secrets.json", "secrets.yml", "secrets.yaml", "secrets.properties", "local.settings.json", "wp-config.php"),
-        *(".vault_pass*", ".vault-pass*", "vault_pass.txt"),
+        *("secrets.*.json", "secrets.*.yml", "secrets.*.yaml", ".vault_pass*", ".vault-pass*", "vault_pass.txt"),
     ),
     "private keys": (
         *("*.pem", "*.key", "*.p8", "*.p12", "*.pfx", "*.pkcs12", "*.ppk", "*.jks", "*.jceks", "*.keystore"),
@@ -67,9 +67,11 @@ CREDENTIAL_FILES: dict[str, tuple[str, ...]] = {
 # Templates and public keys are made to be shared, though their names fit the patterns above.
 HARMLESS_NAMES = (
     *("*.example", "*.sample", "*.template", "*.dist", "*.pub"),
-    *("example.env", "sample.env", "example.tfvars"),
+    *("example.env", "sample.env", "example.tfvars", "secrets.example.*", "secrets.sample.*", "secrets.template.*"),
 )
-_BACKUP_ENDING = r"(?:~|\.(?:bak|backup|old|orig|save))?"
+# What people, editors and programs add to the name of a copy: `.npmrc.bak.2025-01-31`, `server.key.txt`, `#.env#`.
+_COPY_BEGINNING = "#?"
+_COPY_ENDING = r"(?:[~#]|[._-](?:bak|backup|bkp|old|orig|save|tmp)(?:[._-]?[0-9][0-9_-]*)?|\.[0-9][0-9_-]*|\.txt)?"
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,7 @@ def _any_of(patterns: Iterable[str]) -> str:
 
 
 def _finder(patterns: Iterable[str]) -> re.Pattern[str]:
-    return re.compile(f"/(?:{_any_of(patterns)}){_BACKUP_ENDING}/")
+    return re.compile(f"/{_COPY_BEGINNING}(?:{_any_of(patterns)}){_COPY_ENDING}/")
 
 
 # A search asks about every file, so all the patterns are first tried as one.
