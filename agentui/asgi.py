@@ -15,7 +15,7 @@ from runs.live.consumer import sockets  # noqa: E402  (it needs the apps loaded)
 
 
 def _no_sniffing(headers: Headers, path: str, url: str) -> None:
-    """Static files are answered before Django's middleware, which says this of every page."""
+    """Add the header that Django's middleware gives to pages. Static files are answered before that runs."""
     headers["X-Content-Type-Options"] = "nosniff"
 
 

@@ -12,7 +12,7 @@ from platformdirs import user_data_path
 
 
 class ConfigError(Exception):
-    """The message tells the person who started the command what to change."""
+    """A command cannot start. The message tells the person who ran it what to change."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Config:
 
     @property
     def public_url(self) -> str:
-        """What links begin with."""
+        """The address that links to this server begin with."""
         return self.url or (self.url_file.read_text() if self.url_file.exists() else "http://127.0.0.1:8000")
 
     @property
@@ -150,7 +150,7 @@ def _redis_url(text: str) -> str:
 
 
 def _origin(text: str) -> str:
-    """As a browser writes it in an Origin header."""
+    """The URL as a browser writes it in an Origin header."""
     url = text.lower().rstrip("/")
     if url and not (_has_host(url, "http", "https") and not set(url.partition("://")[2]) & set("/?#@ ")):
         raise ConfigError("AGENTUI_URL must be a scheme and a host with no path, such as https://agentui.example.com.")

@@ -94,7 +94,7 @@ def _database() -> dict[str, Any]:
 
 DATABASES = {"default": _database()}
 
-# Not named "default": each socket would subscribe by itself, and fail whenever Redis is away.
+# The layer is not named "default", or each socket would subscribe by itself, and fail whenever Redis is down.
 _REDIS = {"address": AGENTUI.redis_url, "socket_connect_timeout": 2, "socket_timeout": 5, "health_check_interval": 10}
 _LAYER = {
     "BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer",

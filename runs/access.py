@@ -62,26 +62,28 @@ def own_work(user: User, run: Run, policy: Policy) -> str | None:
 
 
 def _approved_before(run: Run) -> int:
-    """The last version that ran, other than the one that stands: its editors may not confirm its steps either."""
-    # From the record, because counting approvals would go by what the policy asks for today.
+    """The number of the last version that ran before the current one. Edits since then bar their author."""
+    # This is read from the record, because counting approvals would depend on how many the policy asks for today.
     starts = Event.objects.filter(chain__run=run, kind=EventKind.RUN_STARTED).order_by("-seq")[:2]
     started = {event.fields["data"]["version"] for event in starts}
     return max(started - {run.version.number if run.version else 0}, default=0)
 
 
 def could_approve(user: User, run: Run, policy: Policy) -> bool:
-    """An approval counts only for as long as this holds of the person who gave it, until its version is approved."""
+    """Whether this person may approve the run. Until a version is approved, their approval counts only
+    while they may.
+    """
     return may(user, Right.DECIDE) and not own_work(user, run, policy)
 
 
 def standing_approvals(run: Run, policy: Policy) -> list[Approval]:
-    """Of a run under review: the approvals by people who could still give them."""
+    """The approvals of the version under review, by people who could still give them."""
     given = list(Approval.objects.of_version(run.version_id))
     return [a for a in given if a.user and could_approve(a.user, run, policy)]
 
 
 def standing_overrides(run: Run, policy: Policy) -> set[Finding]:
-    """Of a run under review: the findings that were overridden by people who could still do so."""
+    """The findings of the version under review that were overridden, by people who could still do so."""
     by_admins = (a.overridden for a in standing_approvals(run, policy) if a.user and may(a.user, Right.OVERRIDE))
     return {Finding.model_validate(each) for overridden in by_admins if overridden for each in overridden.value}
 

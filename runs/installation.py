@@ -15,7 +15,7 @@ from runs.engine.mcp.servers import ServerFile, load_servers
 from runs.engine.policy.file import PolicyFile, load_policy
 from runs.engine.toolkit.scope import Scope
 from runs.engine.toolkit.tool import Tool
-from runs.engine.tools.scopes import ServerListings, assemble_scope
+from runs.engine.tools.assemble import ServerListings, assemble_scope
 from runs.masking import mask, stamp_of
 
 _last_scope: tuple[object, Scope] | None = None

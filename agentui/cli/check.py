@@ -16,7 +16,7 @@ from runs.engine.plans.schema import Plan
 from runs.engine.policy.file import load_policy, parse_policy
 from runs.engine.policy.schema import Effect
 from runs.engine.toolkit.scope import Scope
-from runs.engine.tools.scopes import assemble_scope
+from runs.engine.tools.assemble import assemble_scope
 from runs.engine.values import counted
 
 

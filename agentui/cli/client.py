@@ -1,4 +1,4 @@
-"""The API from the outside, for `agentui submit`."""
+"""A client for the HTTP API, which `agentui submit` uses."""
 
 import json
 import os
@@ -18,8 +18,8 @@ _CUT_OFF = (httpx2.ReadError, httpx2.ReadTimeout, httpx2.RemoteProtocolError)
 _RETRYABLE = (408, 429, 500, 502, 503, 504)
 
 
-class Server:
-    """The one at AGENTUI_URL, or else this machine's."""
+class ApiClient:
+    """Talks to the server at AGENTUI_URL, or else to the one on this machine."""
 
     def __init__(self) -> None:
         self.url = read_config().public_url
@@ -36,7 +36,7 @@ class Server:
         return self._run("GET", f"/runs/{number}", None, {})
 
     def _run(self, method: str, path: str, body: str | None, headers: dict[str, str]) -> JsonObject:
-        """Once the server has answered, this outlasts its restart."""
+        """Make a request that answers with a run. Once the server has answered, this waits through its restarts."""
         lost_at = None
         while isinstance(answer := self._try(method, path, body, headers), str):
             if lost_at is None:

@@ -36,7 +36,7 @@ def main(argv: list[str]) -> int:
     from runs import installation, masking  # needs the apps to be loaded, as do the imports below
 
     config, scope, faults = read_config(), installation.scope(), 0
-    for group in (_places, _models, _servers, _endpoints, _notifications):
+    for group in (_check_folders_and_policy, _models, _servers, _endpoints, _notifications):
         for check in group(config, scope):
             faults += check.fault is not None
             line = f"{'FAIL' if check.fault else 'ok':<6}{check.subject}: {check.fault or check.detail}"
@@ -45,7 +45,7 @@ def main(argv: list[str]) -> int:
     return 1 if faults else 0
 
 
-def _places(config: Config, scope: Scope) -> Iterator[Check]:
+def _check_folders_and_policy(config: Config, scope: Scope) -> Iterator[Check]:
     try:
         with database_faults():
             require_own_key()
@@ -103,7 +103,8 @@ def _servers(config: Config, scope: Scope) -> Iterator[Check]:
         yield Check("MCP file", str(config.mcp), file.error)
 
     async def list_all() -> list[Listing]:
-        # Not stored: this shell may lack variables that the running server has, and must not mark its tools as down.
+        # The lists are not stored: this shell may lack variables that the server has, and must not mark its tools as
+        # down.
         return await asyncio.gather(*map(list_once, file.servers))
 
     listed = list(zip(file.servers, asyncio.run(list_all()), strict=True))

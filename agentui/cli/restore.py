@@ -1,4 +1,4 @@
-"""`agentui restore`. It either happens whole, or leaves everything as it was."""
+"""`agentui restore`. It either succeeds completely, or leaves everything as it was."""
 
 import argparse
 import os
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from runs.actions.after_backup import Replaced
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, ValidationError, DataError, IntegrityError)
-_FATES = {
+_RESTORED_AS = {
     "waiting": "Paused, with the side effects that had not ended as unknown",
     "review": "In review, and perhaps approved and carried out since the backup",
     "planning": "Being planned again",
@@ -40,7 +40,7 @@ def main(argv: list[str]) -> int:
     with database_faults():
         set_up_django()
         try:
-            said = _restore(config, options.file, replace=options.replace, verify=options.verify)
+            report = _restore(config, options.file, replace=options.replace, verify=options.verify)
         except (Refusal, ConfigError) as refusal:
             cause = str(refusal)
         except OSError as error:
@@ -49,7 +49,7 @@ def main(argv: list[str]) -> int:
             cause = f"{options.file} is damaged: {error}"
         else:
             prepare()
-            print("\n".join(said))
+            print("\n".join(report))
             return 0
     print(f"Nothing was restored. {cause}", file=sys.stderr)
     return 1
@@ -82,14 +82,14 @@ def _restore(config: Config, file: Path, *, replace: bool, verify: bool) -> list
             aside = config.data / f"{config.REPLACED}{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"
             replaced = _read_replaced()
             with _replacing(files, aside):
-                said = _load(backup, replaced, verify=verify)
+                report = _load(backup, replaced, verify=verify)
     if aside.exists():
-        said.append(f"The files that were replaced are in {aside}. Delete it once all is well.")
+        report.append(f"The files that were replaced are in {aside}. Delete it once all is well.")
     if config.policy != config.data / "policy.toml" and "policy.toml" in backup.files:
-        said.append(
+        report.append(
             f"AGENTUI_POLICY names {config.policy}, which is unchanged. The backup's policy is in {config.data}."
         )
-    return said
+    return report
 
 
 def _sqlite_files() -> list[Path]:
@@ -98,7 +98,7 @@ def _sqlite_files() -> list[Path]:
 
 
 def _postgresql_tables() -> list[str]:
-    """Only ours: the database may hold others."""
+    """The tables that belong to agentui. The database may hold others."""
     if connection.vendor != "postgresql":
         return []
     ours = {"django_migrations", *(model._meta.db_table for model in apps.get_models(include_auto_created=True))}
@@ -112,7 +112,7 @@ def _in_the_way(files: dict[Path, bytes]) -> str:
 
 @contextmanager
 def _replacing(files: dict[Path, bytes], aside: Path) -> Iterator[None]:
-    """The old files are moved aside, and come back if anything goes wrong."""
+    """Write the files, and move the old ones aside. They are moved back if anything goes wrong."""
     moved, written = [], []
     try:
         for path in filter(Path.exists, files):
@@ -169,7 +169,7 @@ def _load(backup: Backup, replaced: "Replaced", *, verify: bool) -> list[str]:
         return [
             f"Restored the backup of {backup.manifest.at:%d %b %Y, %H:%M} UTC. Runs: {Run.objects.count():,}.",
             f"Its record {'verifies' if verify else 'was not verified'} with its own key, {keys.fingerprint(key)}.",
-            *(f"{fate}: {live[status]:,}." for status, fate in _FATES.items() if live[status]),
+            *(f"{fate}: {live[status]:,}." for status, fate in _RESTORED_AS.items() if live[status]),
             f"The next run is number {next_run}, so that no lost run's number is used again.",
             *withdraw_access_again(replaced),
         ]

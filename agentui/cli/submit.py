@@ -7,7 +7,7 @@ import time
 import uuid
 from collections.abc import Iterator
 
-from agentui.cli.client import Server
+from agentui.cli.client import ApiClient
 from agentui.cli.terminal import plan_in, show
 from runs.engine.values import JsonObject, as_text, shorten
 
@@ -26,7 +26,7 @@ def main(argv: list[str]) -> int:
     body: JsonObject = {"task": options.task, "execute": options.execute}
     if options.plan is not None:
         body["plan"] = plan_in(options.plan).data()
-    server = Server()
+    server = ApiClient()
     run = server.submit(body, options.key or uuid.uuid4().hex)
     show([f"Run {run['id']}: {server.url}/runs/{run['id']}"], sys.stderr)
     if not options.json:
@@ -64,7 +64,7 @@ def _key(text: str) -> str:
     return text.strip()
 
 
-def _follow(server: Server, run: JsonObject) -> JsonObject:
+def _follow(server: ApiClient, run: JsonObject) -> JsonObject:
     pause = _SHORTEST_PAUSE
     try:
         while run["status"] in _LIVE:
@@ -79,14 +79,14 @@ def _follow(server: Server, run: JsonObject) -> JsonObject:
 
 
 def _news(before: JsonObject, run: JsonObject) -> Iterator[str]:
-    """What has changed, in the order in which it will have happened."""
+    """Lines that say what has changed, in the order in which it must have happened."""
     has_moved = (before.get("status"), before.get("version")) != (run["status"], run["version"])
     if has_moved and run["status"] == "running":
-        yield from _standing(run)
+        yield from _status_lines(run)
     seen = set(_step_lines(before))
     yield from (line for line in _step_lines(run) if line not in seen)
     if has_moved and run["status"] != "running":
-        yield from _standing(run)
+        yield from _status_lines(run)
 
 
 def _step_lines(run: JsonObject) -> Iterator[str]:
@@ -97,7 +97,7 @@ def _step_lines(run: JsonObject) -> Iterator[str]:
             yield f"  Step {step['id']} {words}: {shorten(step['description'] or step['tool'])}{error}"
 
 
-def _standing(run: JsonObject) -> Iterator[str]:
+def _status_lines(run: JsonObject) -> Iterator[str]:
     status = run["status"]
     if status in _LIVE:
         yield _LIVE[status].format(version=run["version"])

@@ -11,8 +11,8 @@ from runs.engine.plans.unreadable import Unreadable
 
 
 def read_file(name: str | Path) -> bytes:
-    """`-` is standard input."""
-    most = 4 * MAX_PLAN_BYTES + 1  # UTF-32 takes four bytes for each of the limit's
+    """The bytes of a file, or of standard input for `-`, up to just past the largest plan."""
+    most = 4 * MAX_PLAN_BYTES + 1  # UTF-32 takes four bytes for each character
     if name == "-":
         return sys.stdin.buffer.read(most)
     try:
@@ -30,7 +30,7 @@ def plan_in(name: str) -> Plan:
 
 
 def printable(line: str) -> str:
-    """Text from a plan, a tool or a server must not be able to steer the terminal."""
+    """The line with control characters escaped, so that text from a plan or a server cannot control the terminal."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
 
 

@@ -19,7 +19,7 @@ from runs.engine.values import counted
 
 _MOST_BREAKS = 20
 _LONGEST_KEY = 65_536
-# Enough to tell the encoding by, and all ASCII in a file of ours.
+# This many bytes are enough to tell a file's encoding, and in an export they are all ASCII.
 _OPENING = 32
 
 
@@ -97,7 +97,7 @@ def _own_key() -> Ed25519PublicKey:
         return keys.public_key(file)
     except (OSError, ValueError, TypeError, UnsupportedAlgorithm):
         raise Unverified(
-            f"There is no key to trust: {file} cannot be read, and an export's own word does not count. "
+            f"There is no key to trust: {file} cannot be read, and the key that an export names proves nothing. "
             "Run `agentui key` where the export was made, save what it prints, and name that file with --key."
         ) from None
 

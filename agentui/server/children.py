@@ -24,10 +24,11 @@ def _die_with_supervisor(lifeline: int) -> None:
         threading.Thread(target=watch, name="lifeline", daemon=True).start()
 
     if sys.platform == "linux":
-        # A stopped process cannot watch. It would stay for ever, holding the port or the database's lock.
+        # A stopped process cannot watch the pipe, so the kernel is asked to wake it when the supervisor dies. Otherwise
+        # it would hold the port or the database's lock for ever.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGCONT))
     start()
-    # Each worker watches too, in case its sentinel is killed along with the supervisor.
+    # Each forked worker watches too, in case django-q2's sentinel is killed along with the supervisor.
     os.register_at_fork(after_in_child=start)
 
 

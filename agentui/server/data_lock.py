@@ -1,4 +1,4 @@
-"""Servers and commands share the data folder. `restore` must have it, and the database, to itself."""
+"""The lock on the data folder. Servers and commands share it, and `restore` holds it alone."""
 
 import fcntl
 import os
@@ -13,8 +13,8 @@ _ADVICE = "Stop every `agentui serve` that uses it, then restore."
 
 
 def share(data: Path) -> None:
-    """Until this process ends. It waits for a restore that is under way."""
-    with suppress(OSError):  # a folder that is missing or unusable is for `prepare` to make or to name
+    """Hold a shared lock until this process ends. This waits for a restore that is under way."""
+    with suppress(OSError):  # `prepare` makes a missing folder, and reports an unusable one
         fcntl.flock(os.open(data, os.O_RDONLY | os.O_DIRECTORY), fcntl.LOCK_SH)
 
 
@@ -32,7 +32,7 @@ def alone_in(data: Path) -> Iterator[None]:
 
 
 def require_idle_database() -> None:
-    """A server with another data folder, perhaps on another host, shows only by its connections."""
+    """Refuse if anyone else is connected, such as a server on another host with its own data folder."""
     from django.db import connection
 
     if connection.vendor == "postgresql":

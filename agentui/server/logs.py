@@ -23,7 +23,7 @@ class JsonFormatter(logging.Formatter):
 
 
 def say(text: str, file: TextIO | None = None) -> None:
-    """Words for whoever started the server. They must not break a JSON log."""
+    """Print for whoever started the server. If the log is JSON, the text goes into the log instead."""
     if settings.AGENTUI.json_logs:
         for line in filter(None, text.splitlines()):
             logging.getLogger("agentui.server.serve").info("%s", " ".join(line.split()))

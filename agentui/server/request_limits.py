@@ -22,7 +22,8 @@ class RequestLimits:
 
     def __init__(self, application: Callable[..., Awaitable[None]], max_body_bytes: int) -> None:
         self._application, self._max_body_bytes = application, max_body_bytes
-        # Apart, so that no page waits behind actions that wait for a lock, and no health check waits behind either.
+        # Three separate limits, so that no page waits behind actions that wait for a lock, and no health check waits
+        # behind either.
         self._health_checks = asyncio.Semaphore(1)
         self._pages = asyncio.Semaphore(_REQUESTS_AT_ONCE)
         self._actions = asyncio.Semaphore(_REQUESTS_AT_ONCE)

@@ -38,7 +38,7 @@ def main(argv: list[str]) -> int:
         invitation = _invitation(listener)
     connections.close_all()
     config.workspace_file.write_bytes(bytes(config.workspace))
-    say(_places(config))
+    say(_settings_summary(config))
     roles = ["web"] * (options.only != "worker") + ["planning", "execution", "reaper"] * (options.only != "web")
     return Supervisor(roles, listener, config.lease_seconds).run(on_ready=lambda: say(invitation))
 
@@ -71,7 +71,7 @@ def _folder_fault(folder: Path) -> str | None:
 
 
 def _names(host: str) -> list[str]:
-    """What a browser may call this server."""
+    """The host names by which a browser may reach this server."""
     if host not in _EVERYWHERE:
         return [_in_url(host)]
     addresses = [a for each in psutil.net_if_addrs().values() for a in each if a.family == socket.AF_INET]
@@ -83,7 +83,7 @@ def _in_url(host: str) -> str:
 
 
 def _listen(host: str, port: int) -> socket.socket:
-    """Held by the supervisor, so that requests wait rather than fail while the web process restarts."""
+    """Open the socket. The supervisor holds it, so that requests wait while the web process restarts."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         return socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
@@ -95,7 +95,7 @@ def _listen(host: str, port: int) -> socket.socket:
         raise ConfigError(f"Cannot listen on {host}, port {port}: {error.strerror}.") from None
 
 
-def _places(config: Config) -> str:
+def _settings_summary(config: Config) -> str:
     # These need the apps to be loaded.
     from runs import installation
     from runs.notifications.sending import notification_faults

@@ -21,7 +21,7 @@ logger = logging.getLogger("agentui")
 
 _TICK = 0.25
 _DRAIN_SECONDS = 20
-# A zombie that stays is a worker that died holding a lock that its sentinel now waits for.
+# A zombie that stays is a worker that died holding a lock, for which django-q2's sentinel now waits.
 _FROZEN = (psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE)
 
 
@@ -31,7 +31,7 @@ class Child:
     def __init__(self, role: str, descriptors: list[int]) -> None:
         self.role = role
         self.has_been_ready = False
-        self._is_ready = False  # the present group, that is
+        self._is_ready = False  # whether the present group is ready
         self._descriptors = descriptors
         self._process: subprocess.Popen[bytes] | None = None
         self._members: list[psutil.Process] = []
@@ -52,7 +52,8 @@ class Child:
         self._list_members()
 
     def _list_members(self) -> None:
-        # Not on each tick: it reads the whole process table, and a cluster never replaces a member.
+        # This is not done on each tick, because it reads the whole process table, and a cluster never replaces a
+        # member.
         if self._process:
             with suppress(psutil.Error):
                 leader = psutil.Process(self._process.pid)
@@ -98,7 +99,7 @@ class Child:
         self._process, self._members, self._is_ready = None, [], False
 
     def _kill_frozen(self, now: float, seconds: float) -> None:
-        """A stopped process can hold SQLite's write lock, or a queue's, for ever."""
+        """Kill the processes that have been frozen for too long. One could hold SQLite's write lock for ever."""
         frozen = filter(_is_frozen, [*self._members, *self._survivors])
         self._frozen_since = {process: self._frozen_since.get(process, now) for process in frozen}
         if stuck := [process for process, since in self._frozen_since.items() if now - since > seconds]:
@@ -154,8 +155,9 @@ class Supervisor:
         web = [listener.fileno()] if listener else []
         self._children = [Child(role, [lifeline, ready, *(web if role == "web" else [])]) for role in roles]
         self._listener = listener
-        # A lease always has two thirds of its time left, so a frozen worker is gone before a person is asked about
-        # its side effect. Otherwise it could wake, and do what they have just had retried.
+        # Leases are renewed while two thirds of their time is left. So a frozen worker is killed before its lease ends
+        # and a person is asked about its side effect. Otherwise it could wake up and repeat what they have just
+        # retried.
         self._frozen_seconds = min(lease_seconds / 3, 10)
         self._stopping = self._hurried = False
 
@@ -187,7 +189,7 @@ class Supervisor:
                     child.mark_ready()
 
     def _on_signal(self, number: int, frame: object) -> None:
-        # Only a person hurries us: shells and `timeout` deliver their own signals twice.
+        # Only a second Ctrl-C cuts the wait short, because shells and `timeout` deliver their own signals twice.
         self._hurried |= self._stopping and number == signal.SIGINT
         self._stopping = True
 

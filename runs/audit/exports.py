@@ -38,11 +38,11 @@ def _chain_lines(chain: Chain, with_restricted: bool) -> Iterator[str]:
 
 
 def _event_lines(chain: Chain, events: QuerySet[Event], after: int, last: int, with_restricted: bool) -> Iterator[str]:
-    """No cursor or transaction stays open between lines, so a slow reader holds up nobody."""
+    """Yield the events' lines. No cursor or transaction stays open between them, so a slow reader holds up nobody."""
     rows = events.order_by("seq").values_list("seq", "hash", "signature", "body")
     while batch := list(rows.filter(seq__gt=after, seq__lte=last)[:_EVENTS_AT_ONCE]):
         read = [read_event(body) or {"content": {}} for *_, body in batch]
-        # Asked for the chain too, SQLite would go through all of the chain's content for each batch.
+        # The chain is compared in Python, because SQLite would otherwise go through all of its content for each batch.
         found = Content.objects.in_bulk([digest for fields in read for _, digest in named_content(fields)])
         stored = {digest: kept for digest, kept in found.items() if kept.chain_id == chain.name}
         for (seq, digest, signature, body), fields in zip(batch, read, strict=True):

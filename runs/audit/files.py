@@ -27,7 +27,7 @@ _SEAL = re.compile(r'\{"type":"seal","signature":"([0-9a-f]{128})"\}')
 
 
 class BadFile(Exception):
-    """The message goes on from the file's name."""
+    """An export or a checkpoint cannot be trusted. The message continues a sentence that begins with its name."""
 
 
 @dataclass(frozen=True)
@@ -140,7 +140,7 @@ def read_checkpoint(reader: Reader) -> dict[str, Head]:
 
 
 def verify_export(reader: Reader, checkpoint: dict[str, Head]) -> Proof:
-    """Raises BadFile, which names the first bad event if there is one."""
+    """Verify an export. Raises BadFile, which names the first bad event if there is one."""
     chain = reader.about["chain"]
     proof = Proof(chain, reader.key, checkpoint.get(chain))
     head, stray = None, None

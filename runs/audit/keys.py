@@ -43,7 +43,7 @@ def as_pem(key: Ed25519PublicKey) -> str:
 
 
 def from_pem(text: str) -> Ed25519PublicKey | None:
-    """It may have been pasted from a message, with other spaces than it had."""
+    """Read a public key, whatever spaces and line breaks it has gained by being pasted."""
     found = re.findall(r"BEGINPUBLICKEY-+([^-]*)-", "".join(text.split()))
     try:
         [encoded] = set(found)

@@ -43,7 +43,7 @@ class Leak:
         return self._pattern.search(text) is not None
 
     def may_be_in(self, body: str) -> bool:
-        """A quick look at JSON text, which spares parsing nearly all of it."""
+        """A quick test on JSON text, which saves parsing nearly all content."""
         return any(opening in body for opening in self._openings)
 
     def masked(self, name: str, value: Json) -> Json:
@@ -54,7 +54,7 @@ class Leak:
             case str():
                 return self._pattern.sub(MARK, value)
             case dict():
-                # Below these, a plan's own fields end and any key can be anything.
+                # Below these keys, the names are chosen by users and tools, so none marks a step's number.
                 inner = () if key in ("args", *ANYTHING) else numbering
                 return {self._mask(name, ()): self._mask(item, inner, name) for name, item in value.items()}
             case list():

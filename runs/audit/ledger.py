@@ -49,7 +49,7 @@ def event_hash(body: str) -> str:
 
 
 def new_content(value: Json) -> Content:
-    """Not saved yet: a new run must name its task before its chain exists."""
+    """Masked and hashed content. It is not saved yet, because a new run needs its task before its chain exists."""
     salt, body = secrets.token_hex(SALT_LENGTH // 2), dumps(storable(value, mask))
     return Content(digest=Content.digest_of(salt, body), salt=salt, body=body)
 
@@ -59,7 +59,7 @@ def _head(chain: Chain) -> _Head:
 
 
 class Ledger:
-    # A worker builds on the head that it has just signed. The very same bytes need no second proof.
+    # A worker usually appends to the head that it has just signed, and that signature need not be verified again.
     _just_signed: ClassVar[_Head | None] = None
 
     def __init__(self, chain: Chain, actor: Actor) -> None:
@@ -85,7 +85,7 @@ class Ledger:
     def record(
         self, kind: EventKind, data: JsonObject | None = None, restricted: JsonObject | None = None, /, **content: Json
     ) -> None:
-        """`data` stays in the chain for ever, so free text goes in `content`. None there is left out.
+        """Add an event. `data` stays in the chain for ever, so free text goes in `content`, where None is left out.
 
         `restricted` is content that the run's requester may not see. Only Audit and full exports give it out.
         """

@@ -73,19 +73,22 @@ def read_event(body: str) -> JsonObject | None:
 
 
 class Proof:
-    """Takes one chain's events in order, and then its head. `pinned` is its head in a checkpoint."""
+    """Verifies one chain, given its events in order and then its head. `pinned` is its head in a checkpoint."""
 
     def __init__(self, chain: str, key: Ed25519PublicKey, pinned: Head | None = None) -> None:
         self.chain, self._key, self._pinned = chain, key, pinned
         self.count = 0
         self._previous = ""
         self._break: Break | None = None
-        # Content that is not the original. An event, most often a later one, must name it as a stand-in.
+        # Content that differs from its digest. That is a fault unless a `content.removed` event names it as the
+        # replacement.
         self._doubts: dict[tuple[str, str], Break] = {}
         self._stand_ins: set[tuple[str, str]] = set()
 
     def add(self, link: Link) -> None:
-        """Events past a break are still read, to tell whether the doubts before it are settled."""
+        """Check the next event. Those after a break are still read, since one may explain content that
+        changed earlier.
+        """
         self.count += 1
         fields = read_event(link.body)
         if self._break is None:

@@ -14,7 +14,8 @@ from runs.models import Cause, ResolvedCall
 
 MARK = "[content removed]"
 
-# Inside findings, diffs, causes and thoughts: the fields that hold a name of ours, and those that hold anything.
+# Inside findings, diffs, causes and thoughts: the fields that hold one of agentui's own names, and those that can hold
+# any value.
 _NAMES = ("kind", "code", "effect", "trigger", "status", "how", "tool", "rule")
 ANYTHING = ("before", "after")
 _NAME = re.compile(r"[\w.-]{0,64}", re.ASCII)
@@ -63,7 +64,7 @@ SHAPES: dict[str, Callable[[Json], Json]] = {
 
 
 def blank(name: str, value: Json) -> Json:
-    """`name` is what its event calls it. Step numbers, tools, codes and statuses stay; all text goes."""
+    """The replacement for content that its event calls `name`. Step numbers, tools, codes and statuses stay."""
     return SHAPES[name](value) if name in SHAPES else None if value is None else MARK
 
 

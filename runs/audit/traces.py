@@ -20,13 +20,13 @@ def _rows_with(leak: Leak, model: type[models.Model]) -> list[int | str]:
 
 
 def drop_failed_sign_ins(leak: Leak) -> None:
-    """People type passwords in the field for the name."""
+    """Delete the failed sign-ins that hold the value, since people type passwords in the field for the name."""
     for key in _rows_with(leak, AccessAttempt):
         AccessAttempt.objects.filter(pk=key).delete()
 
 
 def other_places(leak: Leak) -> dict[str, int]:
-    """The tables that hold the value as something else than content, such as a user's name, with how many rows."""
+    """The tables that hold the value outside content, such as in a user's name, each with its number of rows."""
     others = (model for model in apps.get_models() if model not in (Content, AccessAttempt))
     return {model._meta.db_table: len(rows) for model in others if (rows := _rows_with(leak, model))}
 

@@ -16,12 +16,12 @@ def head_of(chain: Chain) -> Head:
 
 
 def strays(chain: Chain) -> QuerySet[Event]:
-    """Events past the signed head. In one query, so that one which is being added is not taken for a hidden one."""
+    """The events past the signed head. The head is read in the same query, so a new event is not mistaken for one."""
     return chain.events.filter(seq__gt=Chain.objects.filter(pk=chain.pk).values("seq"))
 
 
 def after_removal(chain: Chain) -> Chain | None:
-    """The chain as it is now, if content was removed since it was loaded. Only the newer head explains that."""
+    """The chain reloaded, if content was removed since it was loaded: only the newer events explain that."""
     if not chain.events.filter(seq__gt=chain.seq, kind=EventKind.CONTENT_REMOVED).exists():
         return None
     return Chain.objects.filter(pk=chain.pk, seq__gt=chain.seq).first()

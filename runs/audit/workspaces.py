@@ -7,7 +7,7 @@ from django.conf import settings
 
 
 def workspaces() -> list[Path]:
-    """The one that is configured and the one that was last served, each as it is named and with links resolved."""
+    """The configured workspace and the last one served, each as it is named and with links resolved."""
     config = settings.AGENTUI
     served = os.fsdecode(config.workspace_file.read_bytes()) if config.workspace_file.exists() else ""
     named = [config.workspace, Path(served or config.workspace)]

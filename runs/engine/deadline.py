@@ -1,4 +1,4 @@
-"""A limit on processor time, for checks whose cost is set by their input. The work itself must look at the clock."""
+"""A limit on processor time, for checks whose cost depends on their input. The work must call `check_time`."""
 
 import math
 import threading
@@ -33,7 +33,7 @@ def charge(seconds: float) -> None:
 
 @contextmanager
 def time_limit(seconds: float) -> Iterator[None]:
-    """Inside another limit, the earlier of the two holds."""
+    """Limit the processor time of a block. When limits are nested, the one that ends first applies."""
     outer = _DEADLINE.set(min(_clock() + seconds, _DEADLINE.get()))
     try:
         yield
@@ -43,7 +43,7 @@ def time_limit(seconds: float) -> Iterator[None]:
 
 def check_time() -> float:
     """The seconds that are left. Raises OutOfTime if there are none."""
-    left = _DEADLINE.get() - _clock()
-    if left <= 0:
+    remaining = _DEADLINE.get() - _clock()
+    if remaining <= 0:
         raise OutOfTime
-    return left
+    return remaining

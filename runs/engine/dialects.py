@@ -1,4 +1,4 @@
-"""Schemas as other programs write them, put into one of the two drafts that are checked: 7 and 2020-12."""
+"""Converts other programs' JSON Schemas to one of the two drafts that agentui checks: 7 and 2020-12."""
 
 import re
 from collections.abc import Iterator

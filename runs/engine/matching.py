@@ -29,7 +29,7 @@ class BadPattern(ValueError):
 
 
 class _Matcher:
-    """One process, which one thread at a time may ask."""
+    """A `matcher.py` process. Only one thread at a time may use it."""
 
     def __init__(self) -> None:
         self._process = subprocess.Popen(
@@ -65,12 +65,12 @@ class _Matcher:
             self._process.kill()
 
 
-# By process id, because a forked process must not use its parent's.
+# Idle matchers are kept by process id, because a forked process must not use its parent's.
 _idle: defaultdict[int, list[_Matcher]] = defaultdict(list)
 
 
 def _take() -> _Matcher:
-    """A new one if all are busy, so that a slow pattern holds up nobody else."""
+    """An idle matcher, or a new one if all are busy, so that a slow pattern holds up nobody else."""
     with suppress(IndexError):
         while not (matcher := _idle[os.getpid()].pop()).is_alive:
             matcher.close()

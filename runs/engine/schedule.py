@@ -1,4 +1,4 @@
-"""Which steps may start, and what a run does next. State goes in, moves come out; nothing else happens here."""
+"""Decides from the steps' statuses which may start and what a run does next. It stores and runs nothing itself."""
 
 from collections.abc import Mapping
 from enum import Enum, auto
@@ -17,7 +17,7 @@ class Outlook(Enum):
 
 
 class Scheduler:
-    """Kept up to date step by step, so that a long plan costs no more for each step than a short one."""
+    """Tracks which steps are ready. It is updated step by step, so a step costs the same in a plan of any length."""
 
     def __init__(self, plan: Plan, statuses: Mapping[int, StepStatus]) -> None:
         self.is_held = False  # paused, or the plan has gone stale: nothing new starts
@@ -55,7 +55,7 @@ class Scheduler:
 
     @property
     def is_all_ready(self) -> bool:
-        """No pending step waits for another."""
+        """Whether no pending step waits for another."""
         return len(self._ready) == len(self._having[StepStatus.PENDING])
 
     def next_step(self, max_parallel: int) -> int | None:

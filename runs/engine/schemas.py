@@ -41,8 +41,8 @@ class Breach:
 
 
 @contextmanager
-def _briefly() -> Iterator[None]:
-    """Raises Uncheckable, or OutOfTime if a limit that the caller has set has passed too."""
+def _within_time_limit() -> Iterator[None]:
+    """Limit the time of one check. Raises Uncheckable, or OutOfTime if the caller's own limit has passed too."""
     try:
         with time_limit(CHECK_SECONDS):
             check_time()
@@ -53,7 +53,7 @@ def _briefly() -> Iterator[None]:
 
 
 def _draft(schema: Json) -> Any:
-    """Many MCP servers declare draft 7, in which `items` means something else."""
+    """The validator for the schema's draft. Many MCP servers declare draft 7, in which `items` differs."""
     declared = isinstance(schema, dict) and isinstance(schema.get("$schema"), str)
     return Draft7Validator if declared and "/draft-07/" in schema["$schema"] else Draft202012Validator
 
@@ -64,7 +64,7 @@ def _has_nan(value: Json) -> bool:
 
 
 def _formats(any_dialect: bool) -> FormatChecker:
-    """Of the formats that the schema of schemas asks for, only that of patterns decides whether a schema works."""
+    """A format checker for patterns alone, since no other format decides whether a schema works."""
 
     def is_readable(pattern: Json) -> bool:
         if isinstance(pattern, str):
@@ -77,12 +77,12 @@ def _formats(any_dialect: bool) -> FormatChecker:
 
 
 def schema_fault(schema: Json, *, any_dialect: bool = False) -> str | None:
-    """`any_dialect` is for another program's schema, whose patterns nobody here can rewrite as ECMA-262."""
+    """What is wrong with a schema, if anything. `any_dialect` also accepts Python's and Go's patterns."""
     draft = _draft(schema)
     try:
         if _has_nan(schema):  # as a bound, it would let every number pass
             return "holds NaN, which is not a number"
-        with _briefly():
+        with _within_time_limit():
             error = next(errors_in(schema, draft.META_SCHEMA, draft, _formats(any_dialect)), None)
     except BadPattern as reason:
         return f"cannot be used: {reason}"
@@ -95,7 +95,7 @@ def schema_fault(schema: Json, *, any_dialect: bool = False) -> str | None:
 
 
 def unknown_keyword(schema: JsonObject) -> str | None:
-    """JSON Schema passes over a keyword that it does not know, so a misspelt one would allow everything."""
+    """Describe the first unknown keyword. JSON Schema ignores those, so a misspelt one would allow everything."""
     parts: list[Json] = [schema]
     for part in parts:
         if isinstance(part, dict):
@@ -106,9 +106,9 @@ def unknown_keyword(schema: JsonObject) -> str | None:
 
 
 def breaches(schema: JsonObject, value: Json) -> list[Breach]:
-    """What cannot be checked is a breach, so that no rule is passed by being slow."""
+    """How the value breaks the schema. A check that cannot finish counts as a breach, so no rule is skipped."""
     try:
-        with _briefly():
+        with _within_time_limit():
             errors = errors_in(value, schema, _draft(schema))
             return list(dict.fromkeys(breach for error in errors for breach in _explain(error) if check_time()))
     except (Unresolvable, RecursionError):

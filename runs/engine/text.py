@@ -20,7 +20,7 @@ _SURROGATES = re.compile("[\ud800-\udfff]")
 
 
 class NotText(ValueError):
-    """Its message continues a sentence that begins with the file's name."""
+    """Bytes cannot be read as text. The message continues a sentence that begins with the file's name."""
 
 
 @dataclass(frozen=True)
@@ -89,12 +89,12 @@ def codec_name(name: str) -> str | None:
 
 
 def empty_document(encoding: str | None = None) -> Document:
-    """A new file. It has a byte order mark if the encoding's name asks for one, as `utf-16` does."""
+    """A new, empty file. It has a byte order mark if the encoding's name asks for one, as `utf-16` does."""
     return decode("".encode(encoding or "utf-8"), encoding)
 
 
 def decode(data: bytes, encoding: str | None = None) -> Document:
-    """Raises NotText. The encoding that is named counts unless the bytes are plainly UTF-8, UTF-16 or UTF-32."""
+    """Decode a file, in the named encoding unless it is plainly UTF-8, UTF-16 or UTF-32. Raises NotText."""
     named = codecs.lookup(encoding).name.removesuffix("-sig") if encoding else ""
     mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
     name, is_guess = (_MARKS[mark], False) if mark else _detect(data, named)

@@ -24,11 +24,11 @@ _ROOT: ContextVar[JsonObject] = ContextVar("root")
 
 
 class Uncheckable(Exception):
-    """Not a ValidationError, which a `not` around it would turn into a pass."""
+    """A value cannot be checked. This is no ValidationError, because a `not` would turn that into a pass."""
 
 
 def _pattern(validator: Any, pattern: str, value: Json, schema: JsonObject) -> _Errors:
-    """The library matches this keyword and the next three with `re`: another dialect, which nothing can interrupt."""
+    """Replaces the library's keyword, as do the next three. It uses `re`: another dialect, and not interruptible."""
     if isinstance(value, str) and not matches(pattern, value):
         yield ValidationError("does not match its pattern")
 
@@ -86,7 +86,7 @@ def _evaluated(validator: Any, value: JsonObject, schema: Json) -> set[str]:
 
 
 def _fits(validator: Any, choices: list[Json], value: Json) -> Iterator[Json]:
-    """The library would keep every error of every choice, each with its own copy of the value."""
+    """The choices that the value fits. The library would keep every error, each with a copy of the value."""
     return (each for each in choices if check_time() and next(validator.descend(value, each), None) is None)
 
 
@@ -107,13 +107,13 @@ def _hashable(value: Json) -> Hashable:
 
 
 def _unique_items(validator: Any, wanted: bool, value: Json, schema: JsonObject) -> _Errors:
-    """The library compares every pair."""
+    """Check `uniqueItems` by hashing, where the library would compare every pair."""
     if wanted and isinstance(value, list) and len(set(map(_hashable, value))) < len(value):
         yield ValidationError("must not hold the same item twice")
 
 
 def _for_few_items(keyword: _Keyword) -> _Keyword:
-    """The library's `unevaluatedItems` compares every pair without looking at the clock."""
+    """Limit `unevaluatedItems` to short lists, because the library compares every pair and cannot be stopped."""
 
     def limited(validator: Any, wanted: Json, value: Json, schema: JsonObject) -> _Errors:
         if isinstance(value, list) and len(value) > _MOST_UNEVALUATED:
@@ -124,7 +124,9 @@ def _for_few_items(keyword: _Keyword) -> _Keyword:
 
 
 def _evolve(validator: Any, **changes: Any) -> Any:
-    """Called for each part of a schema. The library's own would change to a plain validator at a `$schema`."""
+    """Check the time at each part of a schema, and keep this validator where the library's would switch at
+    `$schema`.
+    """
     check_time()
     return attrs.evolve(validator, **changes)
 
@@ -148,7 +150,7 @@ def _bounded(draft: Any) -> Any:
 
 
 def errors_in(value: Json, schema: JsonObject, draft: Any, formats: FormatChecker | None = None) -> _Errors:
-    """Raises OutOfTime, Uncheckable or BadPattern."""
+    """The ways in which the value breaks the schema. Raises OutOfTime, Uncheckable or BadPattern."""
     _ROOT.set(schema)
     # The empty registry keeps a `$ref` from being fetched.
     yield from _bounded(draft)(schema, registry=Registry(), format_checker=formats).iter_errors(value)

@@ -25,7 +25,7 @@ class ProductCommand(BaseCommand):
             raise CommandError(refusal.message) from None
 
     def print_file(self, lines: Iterable[str]) -> None:
-        """In UTF-8, whatever the terminal's encoding."""
+        """Print the lines in UTF-8, whatever the terminal's encoding."""
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")
         try:

@@ -8,7 +8,7 @@ class Duty(models.TextChoices):
 
 
 class Heartbeat(models.Model):
-    """Until when some process, on any machine, has promised to do this duty."""
+    """The time until which some process, on any machine, has promised to do a duty."""
 
     duty = models.CharField(max_length=16, choices=Duty, primary_key=True)
     until = models.DateTimeField()

@@ -23,7 +23,7 @@ class EventMentions(Mentions):
 
 
 class RunMentions(Mentions):
-    """All that a run's events mention."""
+    """The terms of all of a run's events together."""
 
     run = models.OneToOneField(Run, models.DO_NOTHING, primary_key=True, related_name="+", db_constraint=False)
 

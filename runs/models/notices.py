@@ -19,7 +19,7 @@ class Occasion(models.TextChoices):
 
 
 class Notice(models.Model):
-    """The outbox: what one target has yet to be told. It is in no chain, and holds no free text and no address."""
+    """A notification that one target has yet to be sent. It is in no chain, and holds no free text and no address."""
 
     WEBHOOK = "webhook"
 
@@ -27,7 +27,7 @@ class Notice(models.Model):
     key = models.CharField(max_length=64)  # the same on every try, so that a receiver can tell a repeat
     run = models.ForeignKey(Run, models.CASCADE, related_name="+", db_index=False)
     occasion = models.CharField(max_length=16, choices=Occasion)
-    # How the run stood then.
+    # The state of the run when the notice was queued.
     at = models.DateTimeField()
     status = models.CharField(max_length=16, choices=RunStatus)
     version = models.PositiveIntegerField(null=True)

@@ -8,7 +8,7 @@ from runs.engine.values import Json, JsonObject
 
 
 class Chain(models.Model):
-    """One for each run and one for the system. It holds the signed head."""
+    """A hash chain of events, with its signed head. There is one for each run, and one for the system."""
 
     SYSTEM = "system"
 
@@ -45,7 +45,7 @@ class Event(models.Model):
 
 
 class Content(models.Model):
-    """Free text, which enters a chain by its salted hash, so that it can be removed and leave the chain whole."""
+    """An event's free text. The chain holds only its salted hash, so it can be removed without breaking the chain."""
 
     digest = models.CharField(max_length=64, primary_key=True)
     chain = models.ForeignKey(Chain, models.PROTECT, related_name="contents")

@@ -58,7 +58,7 @@ class Cause(BaseModel):
 
 class RunQuerySet(models.QuerySet["Run"]):
     def with_details(self) -> Self:
-        """With all that a run's page, its worker and the API read of it."""
+        """The runs with the related rows that a page, a worker and the API read."""
         version = ("version__source", "version__files", "version__author")
         return self.select_related("requester", "task", "error", "chain", *version)
 
@@ -107,7 +107,7 @@ class Run(models.Model):
 
 
 class Version(models.Model):
-    """Never changed once it is written, apart from `blocked`, which is kept true for lists."""
+    """One state of a run's plan. It never changes, except that `blocked` is kept up to date for lists."""
 
     run = models.ForeignKey(Run, models.PROTECT, related_name="versions", db_index=False)
     number = models.PositiveIntegerField()
@@ -146,7 +146,7 @@ def _parsed(body: str) -> Plan:
 
 class ApprovalQuerySet(models.QuerySet["Approval"]):
     def of_version(self, version_id: int | None) -> Self:
-        """In the order in which they were given."""
+        """The approvals of one version, in the order in which they were given."""
         return self.filter(version=version_id).select_related("user", "findings", "overridden").order_by("pk")
 
 

@@ -13,7 +13,7 @@ from runs.models.users import User
 
 
 class ResolvedCall(BaseModel):
-    """A call with its real values. A confirmation holds only for exactly this."""
+    """A call with its references filled in. A confirmation holds only for exactly these values."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -36,7 +36,7 @@ class StepQuerySet(models.QuerySet["Step"]):
 
 
 class Step(models.Model):
-    """How far a step of an approved plan has come. What it does is in the plan."""
+    """The progress of a step of an approved plan. Its tool and arguments are in the plan."""
 
     run = models.ForeignKey(Run, models.PROTECT, related_name="steps", db_index=False)
     number = models.PositiveIntegerField()
@@ -84,7 +84,7 @@ class CallStatus(models.TextChoices):
 
 
 class Call(models.Model):
-    """A model call. Until it ends, and for good if it is lost, its usage is the worst case."""
+    """A model call. Until it ends, and for good if it is lost, its usage is the most that it could be."""
 
     run = models.ForeignKey(Run, models.PROTECT, related_name="calls")
     step = models.PositiveIntegerField(null=True)  # none for the planner

@@ -1,4 +1,4 @@
-"""Notifications, queued in the transaction that gives cause for them."""
+"""Queues notifications, in the same transaction as the events that cause them."""
 
 import hashlib
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ def addresses() -> dict[str, str]:
 
 
 def queue_notices(run: Run, events: list[Event]) -> None:
-    """`events` are those of one transaction. Unless there is something to tell, this makes no query."""
+    """Queue the notices for one transaction's events. No query is made unless there is something to tell."""
     if not (targets := addresses()):
         return
     last = events[-1]
@@ -66,7 +66,7 @@ def _is_pause_by_system(event: Event) -> bool:
 
 
 def claim_notice(target: str) -> Notice | None:
-    """The oldest that is due. Of several hosts that want the same one, one gets it."""
+    """Claim the target's oldest notice that is due. If several hosts try at once, only one gets it."""
     now = timezone.now()
     while notice := Notice.objects.filter(target=target, due_at__lte=now).order_by("pk").first():
         seen = Notice.objects.filter(pk=notice.pk, tries=notice.tries)
@@ -77,7 +77,7 @@ def claim_notice(target: str) -> Notice | None:
 
 
 def postpone(notice: Notice) -> int:
-    """Returns the seconds until the next try."""
+    """Schedule the next try, and return the seconds until then."""
     seconds: int = min(_FIRST_PAUSE * 3 ** (notice.tries - 1), _LONGEST_PAUSE)
     Notice.objects.filter(pk=notice.pk, tries=notice.tries).update(due_at=timezone.now() + timedelta(seconds=seconds))
     return seconds

@@ -31,7 +31,7 @@ def notification_faults() -> list[str]:
 
 
 def send_notices() -> None:
-    """Returns at once. With nothing due it only reads."""
+    """Start a sender for each target that has notices due, and return at once."""
     now = timezone.now()
     for name, oldest in Notice.objects.filter(due_at__lte=now).values_list("target").annotate(Min("at")):
         if oldest <= now - outbox.LIFETIME and (count := outbox.drop_old(name)):
@@ -51,10 +51,10 @@ def _sender(name: str) -> None:
 
 
 def send_to(name: str) -> None:
-    """Stops at the first failure, so a target that is down is tried at most once a second."""
+    """Send the target's notices until one fails, so that a target that is down is tried at most once a second."""
     while notice := outbox.claim_notice(name):
         try:
-            # A program is told everything. People are not called to what is already done.
+            # A webhook gets every notice. People are not asked to do what someone has already done.
             if name == Notice.WEBHOOK or not is_answered(notice):
                 _send(notice, Notification.of(notice))
         except Undelivered as fault:

@@ -21,7 +21,8 @@ _WEBHOOK_SECONDS = 15
 _APPRISE_SECONDS = 60
 _SHORTEST_KEY = 24  # bytes, as Standard Webhooks asks
 _NEW_SECRET = 'Make one with: echo "whsec_$(openssl rand -base64 32)"'
-# What some chat service reads as a mention, a link or emphasis. They share no way to escape it.
+# The characters that some chat service reads as a mention, a link or emphasis. The services have no common way to
+# escape them.
 _MARKUP = re.compile(r"[<>@\[\]*`~|\\]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|&(?=#?\w+;)")
 _TO_FULL_WIDTH = 0xFEE0
 _TONES = {
@@ -34,10 +35,10 @@ _TONES = {
 
 
 class Undelivered(Exception):
-    """The message continues a sentence that begins with the target's label."""
+    """A notice could not be sent. The message continues a sentence that begins with the target's label."""
 
 
-class Target(Protocol):
+class Sender(Protocol):
     def send(self, key: str, notification: Notification) -> None: ...
 
 
@@ -45,8 +46,8 @@ def label(name: str) -> str:
     return "The webhook" if name == Notice.WEBHOOK else f"URL {name} of AGENTUI_NOTIFY"
 
 
-def open_target(name: str, url: str) -> Target:
-    """Raises Undelivered if its settings cannot work. Opens no connection."""
+def open_target(name: str, url: str) -> Sender:
+    """The sender for a URL. This opens no connection, and raises Undelivered if the settings cannot work."""
     return _Webhook(url, settings.AGENTUI.webhook_secret) if name == Notice.WEBHOOK else _Apprise(url)
 
 

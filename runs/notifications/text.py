@@ -56,7 +56,7 @@ class Notification(BaseModel):
 
 
 def is_answered(notice: Notice) -> bool:
-    """Whether it asks for something that a person has done meanwhile."""
+    """Whether the notice asks for something that a person has done meanwhile."""
     run, occasion = notice.run, Occasion(notice.occasion)
     if occasion in _ASKS_ABOUT:
         return not run.steps.filter(number__in=notice.steps, status=_ASKS_ABOUT[occasion]).exists()

@@ -4,7 +4,7 @@ from collections import Counter
 
 from django.utils.functional import cached_property  # Python 3.11's own holds one lock for all instances
 
-from runs.engine.checks.drift import Drift, FileChange, Standing, find_drift
+from runs.engine.checks.drift import Drift, FileChange, StepProgress, find_drift
 from runs.engine.checks.findings import Code, Finding, Report
 from runs.engine.checks.plan import check_plan
 from runs.engine.checks.planned import PlannedCall
@@ -12,7 +12,7 @@ from runs.engine.checks.tools import changed_tools
 from runs.engine.mcp.listed_tools import ListedTool
 from runs.engine.plans import schema
 from runs.engine.plans.graph import Graph
-from runs.engine.plans.history import Fate, History, PastEffect
+from runs.engine.plans.history import EffectOutcome, History, PastEffect
 from runs.engine.plans.schema import Plan
 from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.paths import Access
@@ -113,13 +113,13 @@ class RunHistory:
         step = (plan or self._plan).by_id.get(number)
         return PlannedCall.planned(step, self.scope) if step and step.tool in self.scope.catalog else None
 
-    def _fate(self, row: Step) -> Fate | None:
+    def _fate(self, row: Step) -> EffectOutcome | None:
         """None if the step has certainly changed nothing."""
         if row.status == StepStatus.SKIPPED:
-            return Fate.SKIPPED
+            return EffectOutcome.SKIPPED
         # A failed step has an output only if it ran and then missed its `expect`.
         if row.status == StepStatus.SUCCEEDED or row.output_id is not None:
-            return Fate.DONE
+            return EffectOutcome.DONE
         attempt = row.attempt
         if attempt is None or not attempt.side_effect:
             return None
@@ -127,8 +127,8 @@ class RunHistory:
         tool = self.scope.catalog.get(attempt.tool)
         is_remote = tool is None or isinstance(tool, ListedTool) or tool.uses_network({}, self.scope.policy)
         if is_remote and row.attempts.filter(started_at__isnull=False).exists():
-            return Fate.IN_DOUBT
-        return Fate.IN_DOUBT if row.number in self._once_unknown else None
+            return EffectOutcome.IN_DOUBT
+        return EffectOutcome.IN_DOUBT if row.number in self._once_unknown else None
 
     @cached_property
     def _once_unknown(self) -> set[int]:
@@ -213,10 +213,12 @@ class RunHistory:
         return Cause(trigger="files", files=self.drift.changes) if self.drift.needs_approval else None
 
 
-def _standing(row: Step) -> Standing:
+def _standing(row: Step) -> StepProgress:
     attempt = row.attempt
     if attempt is None:
-        return Standing(StepStatus(row.status))
+        return StepProgress(StepStatus(row.status))
     reads = attempt.file_hashes.value if attempt.file_hashes and not attempt.side_effect else ()
     was_shown = bool(attempt.shown.reasons) and not attempt.is_withdrawn
-    return Standing(StepStatus(row.status), reads, attempt.shown.files if was_shown or row.status in _UNDER_WAY else ())
+    return StepProgress(
+        StepStatus(row.status), reads, attempt.shown.files if was_shown or row.status in _UNDER_WAY else ()
+    )

@@ -24,7 +24,7 @@ _END_NAMES = {"\n": "LF", "\r\n": "CRLF", "\r": "CR"}
 
 
 @dataclass
-class Row:
+class DiffRow:
     kind: str
     text: str
     old: int | None
@@ -49,27 +49,27 @@ class Row:
 class Excerpt:
     """The part of a diff that stands on a page among other things."""
 
-    unfolded: list[Row]
-    folded: list[Row]
+    unfolded: list[DiffRow]
+    folded: list[DiffRow]
     left_out: int
 
 
 @register.simple_tag
-def diff_excerpt(preview: FileDiff, whole_url: str = "") -> Excerpt:
-    """Rows are left out only where there is an address at which all of them can be seen."""
-    rows = diff_rows(preview, 0, _ROWS_IN_PLACE if whole_url else None)
+def diff_excerpt(diff: FileDiff, whole_url: str = "") -> Excerpt:
+    """The first rows of a diff. Rows are left out only if `whole_url` gives a page that shows them all."""
+    rows = diff_rows(diff, 0, _ROWS_IN_PLACE if whole_url else None)
     if whole_url:
         while sum(len(row.text) for row in rows) > _CHARACTERS_IN_PLACE:
             rows.pop()
-    return Excerpt(rows[:_ROWS_UNFOLDED], rows[_ROWS_UNFOLDED:], count_rows(preview) - len(rows))
+    return Excerpt(rows[:_ROWS_UNFOLDED], rows[_ROWS_UNFOLDED:], count_rows(diff) - len(rows))
 
 
-def count_rows(preview: FileDiff) -> int:
-    return sum(lines.text.count("\n") + 1 for lines in preview.lines)
+def count_rows(diff: FileDiff) -> int:
+    return sum(lines.text.count("\n") + 1 for lines in diff.lines)
 
 
-def diff_rows(preview: FileDiff, start: int, stop: int | None) -> list[Row]:
-    rows = list(islice(_rows(preview), start, stop))
+def diff_rows(diff: FileDiff, start: int, stop: int | None) -> list[DiffRow]:
+    rows = list(islice(_rows(diff), start, stop))
     for is_changed, group in groupby(rows, lambda row: row.kind in ("removed", "added")):
         changed = list(group) if is_changed else []
         removed, added = ([row for row in changed if row.kind == kind] for kind in ("removed", "added"))
@@ -79,12 +79,12 @@ def diff_rows(preview: FileDiff, start: int, stop: int | None) -> list[Row]:
     return rows
 
 
-def _rows(preview: FileDiff) -> Iterator[Row]:
-    ends_differ = len({lines.end for lines in preview.lines if lines.kind in ("removed", "added")} - {""}) > 1
-    for lines in preview.lines:
+def _rows(diff: FileDiff) -> Iterator[DiffRow]:
+    ends_differ = len({lines.end for lines in diff.lines if lines.kind in ("removed", "added")} - {""}) > 1
+    for lines in diff.lines:
         end = _end_name(lines, ends_differ)
         for offset, text in enumerate(lines.text.split("\n")):
-            yield Row(lines.kind, text, lines.old and lines.old + offset, lines.new and lines.new + offset, end)
+            yield DiffRow(lines.kind, text, lines.old and lines.old + offset, lines.new and lines.new + offset, end)
 
 
 def _end_name(lines: Lines, ends_differ: bool) -> str:

@@ -86,7 +86,7 @@ def duration(seconds: float | None) -> str:
 
 @register.filter
 def steps(numbers: Iterable[int]) -> str:
-    """As in "step 3" or "steps 3, 4 and 7"."""
+    """Step numbers in words, such as "step 3" or "steps 3, 4 and 7"."""
     names = [str(number) for number in numbers]
     *first, last = names if len(names) <= 6 else [*names[:5], f"{len(names) - 5} more"]
     return f"steps {', '.join(first)} and {last}" if first else f"step {last}"
@@ -104,6 +104,6 @@ def field_name(field: str) -> str:
 
 @register.filter
 def listed(names: Iterable[str] | None) -> SafeString:
-    """With semicolons where a name holds a comma, as "Lee, Jo" does."""
+    """The names in a list, with semicolons between them if one holds a comma, as "Lee, Jo" does."""
     names = list(names or ())
     return visible(("; " if any("," in name for name in names) else ", ").join(names))

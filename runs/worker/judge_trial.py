@@ -8,7 +8,7 @@ from runs.actions.versions import to_review
 from runs.engine.checks.planned import PlannedCall
 from runs.engine.llm.model import ModelError
 from runs.engine.toolkit.errors import ToolError
-from runs.engine.tools.judge_trial import Trial, try_judge
+from runs.engine.tools.judge_trial import JudgedExample, try_judge
 from runs.engine.values import JsonObject, shorten
 from runs.models import EventKind, Run
 from runs.worker.planning_job import PlanningJob
@@ -38,7 +38,7 @@ class JudgeTrial(PlanningJob[JsonObject]):
         to_review(c)
 
 
-def _verdict(trials: list[Trial]) -> JsonObject:
+def _verdict(trials: list[JudgedExample]) -> JsonObject:
     wrong, unscored = sum(each.misranked for each in trials), sum(each.score is None for each in trials)
     summary = f"The judge ranks all {len(trials)} examples rightly."
     if wrong:

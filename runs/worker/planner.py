@@ -14,7 +14,7 @@ from runs.engine.planners.masks import with_masks_withheld
 from runs.engine.planners.model import plan_with_model
 from runs.engine.planners.offline import plan_offline
 from runs.engine.planners.prompts import assignment
-from runs.engine.planners.remaining import with_copies
+from runs.engine.planners.remaining import with_failed_steps_copied
 from runs.engine.plans.schema import Plan
 from runs.engine.toolkit.errors import ToolError
 from runs.errors import Refusal
@@ -68,7 +68,7 @@ class Planner(PlanningJob[_Answer]):
     def _copies(self, explanation: str) -> Plan:
         assert self._brief.previous is not None
         assert self._brief.history is not None
-        return with_copies(self._brief.previous, self._brief.history, self._scope, explanation)
+        return with_failed_steps_copied(self._brief.previous, self._brief.history, self._scope, explanation)
 
     def _write(self, c: Change, answer: _Answer) -> None:
         planner = self._model.name("planner") if self._model else Version.OFFLINE

@@ -5,7 +5,7 @@ import pytest
 from runs.engine.mcp.server_tools import Listing, Listings
 from runs.engine.mcp.servers import load_servers
 from runs.engine.policy.file import parse_policy
-from runs.engine.tools.scopes import assemble_scope
+from runs.engine.tools.assemble import assemble_scope
 from tests.engine.helpers import check, check_command, found, put, read
 
 

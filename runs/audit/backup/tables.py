@@ -1,6 +1,6 @@
-"""Every table's rows as JSON, which SQLite and PostgreSQL read alike.
+"""Dumps and loads every table's rows as JSON, which SQLite and PostgreSQL read alike.
 
-Not Django's `dumpdata`, which cuts times to milliseconds, so that no event would verify again.
+Django's `dumpdata` is not used because it cuts times to milliseconds, after which no event would verify.
 """
 
 import json
@@ -16,7 +16,7 @@ from django.db.models import Model
 
 from runs.engine.values import dumps
 
-# Work in hand, which would be stale: jobs, notifications, half-written text, who is signed in, and what is running.
+# These would be stale after a restore: jobs, notifications, half-written text, sessions and heartbeats.
 _LEFT_OUT = ("django_q.", "sessions.", "runs.Job", "runs.Notice", "runs.Progress", "runs.Heartbeat")
 _ROWS_AT_ONCE = 100
 
@@ -28,7 +28,7 @@ def tables(apps: Apps) -> list[type[Model]]:
 
 @contextmanager
 def snapshot() -> Iterator[None]:
-    """All that is read inside is of one moment, and no writer waits for it."""
+    """Read the database as it was at one moment, without making any writer wait."""
     with connection.cursor() as cursor:
         if connection.vendor == "postgresql":
             with transaction.atomic():
@@ -49,7 +49,7 @@ def _as_text(value: object) -> str:
 
 
 def dump(model: type[Model]) -> Iterator[str]:
-    """The names of its fields, and then a line for each row."""
+    """Yield a line with the names of the model's fields, and then a line for each row."""
     names = [field.attname for field in model._meta.concrete_fields]
     yield dumps(names) + "\n"
     for row in model._base_manager.order_by("pk").values_list(*names).iterator(chunk_size=_ROWS_AT_ONCE):
@@ -57,7 +57,7 @@ def dump(model: type[Model]) -> Iterator[str]:
 
 
 def load(model: type[Model], lines: Iterable[bytes]) -> None:
-    """Into an empty table. In plain SQL, since saving a model would renew the times that it sets by itself."""
+    """Fill an empty table. This uses plain SQL, since saving a model would reset the times that it sets by itself."""
     rows, quoted = map(json.loads, lines), connection.ops.quote_name
     known = {field.attname: field for field in model._meta.concrete_fields}
     fields = [known[name] for name in next(rows)]

@@ -1,4 +1,4 @@
-"""Keeping the search index up with the record. It is done after the fact, so that no step waits for it."""
+"""Keeps the search index up to date with the record. This is done afterwards, so that no step waits for it."""
 
 import time
 from contextlib import suppress
@@ -12,10 +12,10 @@ from runs.audit.search.mentions import mentions_of
 from runs.models import Chain, Event, EventKind
 from runs.models.mentions import EventMentions, RunMentions
 
-# What is written in one transaction. On SQLite, workers wait for it.
+# The most that is written in one transaction. On SQLite, workers wait while it is written.
 _BATCH_CHARACTERS, _BATCH_CHAINS = 150_000, 50
-_LOOK_ANYWAY = 30
-# The first term of each event's row. Count it up whenever the terms of an event change: the index is then made again.
+_RESCAN_SECONDS = 30
+# The first term of each event's row. Increase it whenever the terms of an event change, and the index is rebuilt.
 _EDITION = "edition2"
 
 
@@ -34,7 +34,7 @@ def behind() -> QuerySet[Chain]:
 
 
 def is_outdated() -> bool:
-    """Whether another version of agentui filled the index. One row tells: all are dropped before any is added."""
+    """Whether another version of agentui filled the index. One row tells, since versions never share it."""
     first = EventMentions.objects.order_by("pk").values_list("terms", flat=True).first()
     return first is not None and not first.startswith(f"{_EDITION} ")
 
@@ -60,7 +60,7 @@ def rebuild() -> None:
 
 
 def _clear() -> None:
-    """A few chains at a time, so that workers get their turns in between."""
+    """Empty the index a few chains at a time, so that workers can write in between."""
     indexed = EventMentions.objects.values_list("chain", flat=True).union(RunMentions.objects.values_list("chain"))
     chains = iter(list(indexed))
     while some := list(islice(chains, _BATCH_CHAINS)):
@@ -73,10 +73,10 @@ _last_look: object = None
 
 
 def index_new_events() -> None:
-    """The chore. Looking at every chain is spared while nothing happens."""
+    """Catch up with the record, unless no event has been added since the last call."""
     global _last_look
     # On PostgreSQL an event can be committed after one with a higher id, so the clock counts too.
-    look = (Event.objects.aggregate(newest=Max("pk")), time.monotonic() // _LOOK_ANYWAY)
+    look = (Event.objects.aggregate(newest=Max("pk")), time.monotonic() // _RESCAN_SECONDS)
     if look != _last_look:
         catch_up()
         _last_look = look
@@ -105,10 +105,10 @@ def _read(chain: Chain) -> _Addition:
 
 
 def _write(batch: list[_Addition]) -> None:
-    """In a few statements for all the chains together, since on SQLite every other writer waits for them."""
+    """Store the additions in a few statements, since on SQLite every other writer waits for them."""
     if not (additions := {addition.chain.pk: addition for addition in batch if addition.rows}):
         return
-    # Another server may get there first. What is left then is found at the next look.
+    # Another server may index the same events first. Whatever is then left out is found by the next call.
     with suppress(IntegrityError), transaction.atomic():
         reached = _reached(*additions)
         due = [addition for chain, addition in additions.items() if reached.get(chain, 0) == addition.after]

@@ -143,7 +143,7 @@ def _add_attempts(chain: Chain, readings: Iterable[_Reading]) -> None:
 
 
 def _values(digests: Iterable[str]) -> Iterable[tuple[str, Json]]:
-    """A few at a time: an output can have 1 MB."""
+    """Yield the content with these digests, loaded a few at a time because an output can have 1 MB."""
     rest = iter(digests)
     while some := list(islice(rest, _DIGESTS_IN_A_QUERY)):
         for digest, body in Content.objects.filter(pk__in=some).values_list("digest", "body").iterator(chunk_size=20):

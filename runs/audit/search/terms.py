@@ -1,6 +1,6 @@
-"""What a text, a plan or an event is found by.
+"""The search terms of a text, a plan or an event.
 
-A term is a short hash. So the index is no second copy of text that may have to be removed, nothing that a person
+A term is a short hash. So the index is not a second copy of text that may have to be removed, nothing that a person
 types is ever query syntax, and both databases agree on what a word is.
 """
 
@@ -73,7 +73,7 @@ def term(facet: Facet, value: str) -> str:
 
 
 def words(text: str) -> set[str]:
-    """Without regard to case, accents, width or a plural's s."""
+    """The terms of a text's words, without regard to case, accents, width or a plural's s."""
     plain = _OPTIONAL.sub("", unicodedata.normalize("NFKD", " ".join(set(text.split()))).casefold())
     plain = _SPECIAL_LATIN.sub(lambda match: anyascii(match[0]).lower(), unicodedata.normalize("NFC", plain))
     whole = {word[:_LONGEST] for word in _WORD.findall(plain)}
@@ -92,7 +92,7 @@ def file(path: str) -> str:
 
 
 def _normal(path: str) -> str:
-    """A path inside the workspace comes out relative to it, however it was written. Others lose their first slash."""
+    """The path as it is indexed: relative if it is in the workspace, and otherwise without its first slash."""
     path = _folded(unquote(path.removeprefix("file://")) if path.startswith("file://") else path)
     if path.startswith("/") or path[1:3] == ":/":
         roots = (f"{_folded(str(root))}/" for root in workspaces())
@@ -105,19 +105,19 @@ def _folded(path: str) -> str:
 
 
 def of_tool(name: str) -> set[str]:
-    """An MCP tool is also found by its server."""
+    """The terms of a tool. An MCP tool is also found by its server's name."""
     return {tool(name), tool(name.partition(".")[0])}
 
 
 def of_file(path: str) -> set[str]:
-    """A file is also found by its name alone, and by each folder above it."""
+    """The terms of a file. It is also found by its name alone, and by each folder above it."""
     parts = _normal(path).split("/")
     folders = ("/".join(parts[:depth]) for depth in range(1, min(len(parts), _DEEPEST_FOLDER)))
     return {file(each) for each in (path, parts[-1], *folders)}
 
 
 def of_text(value: Json, *, with_keys: bool = False) -> set[str]:
-    """The keys of our own structures would match everywhere. Those of a tool's output are part of what it said."""
+    """The terms of the words in a value. `with_keys` is for tools' outputs: our own keys would match everywhere."""
     items = list(_items(value))
     found = {str(item) for _, item in items if type(item) in (str, int, float)}
     return words(" ".join(found | {key for key, _ in items if with_keys}))
@@ -140,7 +140,7 @@ def of_calls(value: Json) -> set[str]:
 
 
 def _possible_paths(args: Json) -> Iterator[str]:
-    """Another program's tool can give a path any name, so each argument that could be one is taken for one."""
+    """Every argument that could be a path, since another program's tool can give a path any name."""
     for _, item in _items(args):
         if isinstance(item, str) and len(item) <= _LONGEST_PATH and _ONE_WORD_OR_A_FILE_NAME.fullmatch(item):
             yield item

@@ -1,4 +1,4 @@
-"""The check of one call. It is the same at save, at approval and at dispatch."""
+"""The check of one call against its tool and the policy. It runs at save, at approval and just before the call."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -8,7 +8,7 @@ from runs.engine.checks.marks import marks_in_arguments, mask_over_secret
 from runs.engine.checks.named_files import denied_files
 from runs.engine.checks.planned import PlannedCall
 from runs.engine.plans import references
-from runs.engine.plans.history import Fate, PastEffect
+from runs.engine.plans.history import EffectOutcome, PastEffect
 from runs.engine.plans.schema import Step
 from runs.engine.policy.patterns import composed
 from runs.engine.policy.schema import Effect, Policy, matching
@@ -18,10 +18,10 @@ from runs.engine.toolkit.tool import Tool
 from runs.engine.values import JsonObject, place, shorten
 
 _PATH_CODES = {"invalid": Code.INVALID_ARGUMENT, "outside": Code.PATH_TRAVERSAL}
-_FATES = {
-    Fate.DONE: "has already done exactly this",
-    Fate.SKIPPED: "was to do exactly this, and was skipped",
-    Fate.IN_DOUBT: "has already tried exactly this. It did not end well, but may have had its effect",
+_EARLIER_OUTCOMES = {
+    EffectOutcome.DONE: "has already done exactly this",
+    EffectOutcome.SKIPPED: "was to do exactly this, and was skipped",
+    EffectOutcome.IN_DOUBT: "has already tried exactly this. It did not end well, but may have had its effect",
 }
 
 
@@ -62,7 +62,7 @@ def _tool(call: PlannedCall) -> Iterator[Finding]:
     if not call.tool.declares_its_paths(policy):
         message = (
             f"`{name}` cannot be given a denied file, but the other path rules do not apply to it: "
-            "tools.path_args does not name its arguments."
+            "the policy does not say which of its arguments are paths (tools.path_args)."
         )
         yield finding(step, "tool", Code.PATHS_UNCHECKED, message, Effect.WARN)
 
@@ -125,16 +125,17 @@ def normalised_arguments(call: PlannedCall) -> JsonObject:
 
 
 def repeated_effects(call: PlannedCall, effects: Iterable[PastEffect]) -> Iterator[Finding]:
-    for past in effects:
-        if past.tool == call.tool.name and past.step != call.step.id:
-            earlier = replace(call, args=call.tool.defaults(call.step.description) | past.args, unresolved=())
+    for effect in effects:
+        if effect.tool == call.tool.name and effect.step != call.step.id:
+            earlier = replace(call, args=call.tool.defaults(call.step.description) | effect.args, unresolved=())
             if normalised_arguments(earlier) == normalised_arguments(call):
-                message = f"Step {past.step} {_FATES[past.fate]}. The run pauses here for a person to confirm it."
+                happened = _EARLIER_OUTCOMES[effect.outcome]
+                message = f"Step {effect.step} {happened}. The run pauses here for a person to confirm it."
                 yield finding(call.step.id, "args", Code.REPEATS_EFFECT, message, Effect.CONFIRM)
 
 
 def _late_arguments(call: PlannedCall) -> Iterator[Finding]:
-    if _must_be_seen(call.tool, call.known, call.scope.policy):
+    if _needs_confirmation(call.tool, call.known, call.scope.policy):
         for use in references.uses(call.step.args):
             message = "The run pauses here, for a person to see the real value and confirm it."
             yield finding(call.step.id, argument_field(use.where), Code.LATE_ARGUMENTS, message, Effect.CONFIRM)
@@ -161,19 +162,24 @@ def _nested_tools(call: PlannedCall) -> Iterator[Finding]:
         elif not policy.allows_tool(name) or matching(policy.tools.confirm, name):
             message = f"The policy does not let `{name}` run without a person, so it cannot be used inside a step."
             yield finding(call.step.id, "args.tools", Code.TOOL_NOT_ALLOWED, message)
-        elif refusal := _unseen_by_people(tool, tool.defaults(""), policy):
+        elif refusal := _refusal_to_run_unconfirmed(tool, tool.defaults(""), policy):
             yield finding(call.step.id, "args.tools", Code.TOOL_NOT_ALLOWED, refusal)
 
 
-def _must_be_seen(tool: Tool, args: JsonObject, policy: Policy) -> bool:
-    """Whether a person must see arguments that were not in the plan."""
+def _needs_confirmation(tool: Tool, args: JsonObject, policy: Policy) -> bool:
+    """Whether a person must confirm the arguments that the plan does not spell out, because they are
+    written or sent.
+    """
     is_weighty = tool.side_effect or tool.uses_network(args, policy)
     return is_weighty and not matching(policy.tools.no_confirm, tool.name)
 
 
-def _unseen_by_people(tool: Tool, args: JsonObject, policy: Policy) -> str | None:
-    if _must_be_seen(tool, args, policy):
-        return f"Inside a step, `{tool.name}` would send out what no person has seen. That needs tools.no_confirm."
+def _refusal_to_run_unconfirmed(tool: Tool, args: JsonObject, policy: Policy) -> str | None:
+    if _needs_confirmation(tool, args, policy):
+        return (
+            f"Inside a step, `{tool.name}` would send out what no person has seen. "
+            "Give it a step of its own, or ask an admin to let it run unconfirmed (tools.no_confirm)."
+        )
     return None
 
 
@@ -185,11 +191,11 @@ def _estimate(call: PlannedCall) -> Iterator[Finding]:
 
 
 def nested_refusal(call: PlannedCall) -> str | None:
-    """Why one tool may not make this call of another. What would need a person is refused."""
+    """Why a running tool may not make this call, or None if it may. A call that would need a person is refused."""
     if call.scope.policy_file.error:
         return call.scope.policy_file.error
     if call.tool.side_effect or not call.tool.nestable:
         return f"`{call.tool.name}` cannot be used inside a step."
-    if refusal := _unseen_by_people(call.tool, call.known, call.scope.policy):
+    if refusal := _refusal_to_run_unconfirmed(call.tool, call.known, call.scope.policy):
         return refusal
     return " ".join(each.message for each in check_call(call) if each.effect is not Effect.WARN) or None

@@ -1,4 +1,4 @@
-"""Whether the files that the remaining steps rest on are still as they were."""
+"""Whether the files that the remaining steps depend on have changed since the plan was made."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
@@ -16,9 +16,10 @@ from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
 from runs.engine.toolkit.workspace import ABSENT, Workspace
 
-# After this many new versions for one file, its changes only warn. Otherwise a busy file would loop for ever.
+# After one file has caused this many new versions, its changes only warn. Otherwise a file that keeps changing would
+# stop the run for ever.
 MOST_STOPS = 2
-_TO_COME = (StepStatus.PENDING, StepStatus.WAITING)
+_NOT_STARTED = (StepStatus.PENDING, StepStatus.WAITING)
 
 
 class FileChange(BaseModel):
@@ -37,7 +38,10 @@ class FileChange(BaseModel):
         if self.read_by is not None:
             message += f" Step {self.read_by} read it before that, and does not run again."
         if self.earlier_stops >= MOST_STOPS - 1:
-            message += " It keeps changing, so further changes only warn. List it under paths.volatile to hear no more."
+            message += (
+                " It keeps changing, so further changes only warn. "
+                "An admin can have its changes ignored (paths.volatile)."
+            )
         return message
 
     @property
@@ -52,8 +56,8 @@ class Drift:
 
 
 @dataclass(frozen=True)
-class Standing:
-    """Where a step stands, and the files that its latest attempt really named."""
+class StepProgress:
+    """A step's status, and the files that its latest attempt named once its references were filled in."""
 
     status: StepStatus = StepStatus.PENDING
     reads: Collection[str] = ()
@@ -61,37 +65,38 @@ class Standing:
 
 
 def changed_files(baseline: Mapping[str, str], workspace: Workspace) -> dict[str, str]:
-    """Each file that differs from its fingerprint, with its new one."""
+    """The files that no longer match their fingerprints, each with its new fingerprint."""
     states = workspace.states([path for path in baseline if not workspace.rules.is_volatile(path)])
     return {path: state for path, state in states.items() if state != baseline[path]}
 
 
 def find_drift(
-    plan: Plan, scope: Scope, baseline: Mapping[str, str], steps: Mapping[int, Standing], stops: Mapping[str, int]
+    plan: Plan, scope: Scope, baseline: Mapping[str, str], steps: Mapping[int, StepProgress], stops: Mapping[str, int]
 ) -> Drift:
     changed = changed_files(baseline, scope.workspace)
     if not changed:
         return Drift()
     calls = {call.step.id: call for call in PlannedCall.all_planned(plan.steps, scope)}
-    standing = {number: steps.get(number, Standing()) for number in calls}
-    to_come = [call for number, call in calls.items() if standing[number].status in _TO_COME]
+    progress = {number: steps.get(number, StepProgress()) for number in calls}
+    remaining = [call for number, call in calls.items() if progress[number].status in _NOT_STARTED]
     graph = Graph(plan)
-    asking: dict[str, set[int]] = defaultdict(set)
+    confirmed_writers: dict[str, set[int]] = defaultdict(set)
     for number, call in calls.items():
-        for path in changed.keys() & {*call.files(Access.WRITE), *standing[number].writes}:
-            if standing[number].status in (StepStatus.RUNNING, StepStatus.UNKNOWN):
+        for path in changed.keys() & {*call.files(Access.WRITE), *progress[number].writes}:
+            if progress[number].status in (StepStatus.RUNNING, StepStatus.UNKNOWN):
                 del changed[path]  # the change may be its own
-            elif standing[number].status in _TO_COME and (standing[number].writes or not call.unresolved):
-                asking[path].add(number)
-    # A write whose diff has been shown asks again by itself. That covers what waits for it, and no other side effect.
-    effects = {call.step.id for call in to_come if call.tool.side_effect}
-    for path, writers in asking.items():
-        readers = [n for n, call in calls.items() if path in (*call.files(Access.READ), *standing[n].reads)]
+            elif progress[number].status in _NOT_STARTED and (progress[number].writes or not call.unresolved):
+                confirmed_writers[path].add(number)
+    # A write whose diff a person has seen asks for confirmation again when its file changes. That also protects the
+    # steps that wait for the write. So the change counts as drift only if some other side effect depends on the file.
+    effects = {call.step.id for call in remaining if call.tool.side_effect}
+    for path, writers in confirmed_writers.items():
+        readers = [n for n, call in calls.items() if path in (*call.files(Access.READ), *progress[n].reads)]
         if not effects.intersection([*readers, *graph.after(readers)]).difference(writers, graph.after(writers)):
             changed.pop(path, None)
 
     found: dict[str, FileChange] = {}
-    for path, step, field, reader in _uses(graph, calls, standing, to_come, changed):
+    for path, step, field, reader in _uses(graph, calls, progress, remaining, changed):
         how = "deleted" if changed[path] == ABSENT else "created" if baseline[path] == ABSENT else "changed"
         if path not in found or (reader is not None and found[path].read_by is None):
             found[path] = FileChange(
@@ -104,18 +109,18 @@ def find_drift(
 def _uses(
     graph: Graph,
     calls: Mapping[int, PlannedCall],
-    standing: Mapping[int, Standing],
-    to_come: list[PlannedCall],
+    progress: Mapping[int, StepProgress],
+    remaining: list[PlannedCall],
     paths: Collection[str],
 ) -> Iterator[tuple[str, int, str, int | None]]:
-    """(path, remaining step, its field, the earlier step through which it comes)"""
-    for call in to_come:
+    """Each use of the paths, as (path, remaining step, that step's field, earlier step that read the file for it)."""
+    for call in remaining:
         for touch, verdict in call.paths:
             if touch.access is Access.READ and verdict.path in paths:
                 yield verdict.path, call.step.id, f"args.{touch.argument}", None
     for number, call in calls.items():
-        if standing[number].status in (StepStatus.SUCCEEDED, StepStatus.RUNNING):
-            for path in sorted({*call.files(Access.READ), *standing[number].reads}.intersection(paths)):
-                later = (each.step.id for each in to_come if graph.is_before(number, each.step.id))
+        if progress[number].status in (StepStatus.SUCCEEDED, StepStatus.RUNNING):
+            for path in sorted({*call.files(Access.READ), *progress[number].reads}.intersection(paths)):
+                later = (each.step.id for each in remaining if graph.is_before(number, each.step.id))
                 if (step := next(later, None)) is not None:
                     yield path, step, "depends_on", number

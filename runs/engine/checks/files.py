@@ -1,4 +1,4 @@
-"""Whether a step's file can be read or changed as it stands.
+"""Whether a step's file can be read or changed in its present state.
 
 Requesters see these findings before anyone has approved, so none of them depends on what a file's text says.
 """
@@ -18,7 +18,7 @@ from runs.engine.toolkit.workspace import MissingFile, UnreadableFile
 
 
 def check_files(calls: list[PlannedCall], graph: Graph) -> Iterator[Finding]:
-    """A file that an earlier step may replace is judged when its own step is about to run."""
+    """The findings about the calls' files. A file that an earlier step may replace is checked only at its own step."""
     replacers = [call for call in calls if _replaces_files(call)]
     for call in calls:
         check_time()
@@ -67,7 +67,7 @@ def file_findings(call: PlannedCall) -> Iterator[Finding]:
 
 
 def saved_encoding(call: PlannedCall) -> Encoding:
-    """How the file of a call that uses text is saved. Raises ToolError."""
+    """The encoding of the text file that a call uses. Raises ToolError."""
     access = Access.WRITE if call.tool.side_effect else Access.READ
     return call.workspace.encoding_of(call.known["path"], access, call.known.get("encoding"))
 

@@ -9,7 +9,7 @@ from runs.engine.policy.schema import Effect
 
 
 class Code(StrEnum):
-    """In order of precedence, where one field has several findings with the same effect."""
+    """The kinds of finding. If one field has several findings with the same effect, the earliest kind here is shown."""
 
     POLICY_ERROR = "policy_error"
     INVALID_PLAN = "invalid_plan"
@@ -62,7 +62,7 @@ class Finding(BaseModel):
 
     @property
     def with_step(self) -> str:
-        """Its message, for a place that is not the step's own."""
+        """The message with the step's number in front, for showing it away from that step."""
         return self.message if self.step is None else f"Step {self.step}: {self.message}"
 
 
@@ -80,7 +80,7 @@ class Report:
 
     @cached_property
     def findings(self) -> list[Finding]:
-        """What people are shown: one finding for each field."""
+        """The findings that people are shown: the most serious one for each field."""
         effects, codes = list(Effect), list(Code)
         shown: dict[tuple[int | None, str], Finding] = {}
         for each in sorted(self.all, key=lambda f: (effects.index(f.effect), codes.index(f.code))):
@@ -88,7 +88,7 @@ class Report:
         return sorted(shown.values(), key=lambda f: -1 if f.step is None else f.step)
 
     def having(self, effect: Effect) -> list[Finding]:
-        """Hidden findings too: a `confirm` behind an `override` still pauses."""
+        """All findings with this effect. Hidden ones count too: a `confirm` behind an `override` still pauses."""
         return [each for each in self.all if each.effect == effect]
 
     @property

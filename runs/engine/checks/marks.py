@@ -16,7 +16,7 @@ _SHOWN_ON_PAGES = (MASK, CUT_MARK.strip(), "[content removed]")
 
 
 def marks_in_arguments(call: PlannedCall) -> Iterator[Finding]:
-    # As the plan has them: the marks in an output are judged by where that output came from.
+    # The arguments are read as the plan spells them. Marks inside earlier outputs are checked by `marks_in_outputs`.
     for name, value in (call.sent | call.step.args).items():
         text, field = as_text(value), f"args.{name}"
         if WITHHELD in text and call.tool.model_calls(call.known) and not call.passes_data_on:
@@ -37,7 +37,10 @@ def marks_in_arguments(call: PlannedCall) -> Iterator[Finding]:
 
 
 def mask_over_secret(call: PlannedCall) -> Iterator[Finding]:
-    """Wherever the mask came from, the stored diff would show the secret and the mask as the same text."""
+    """Refuse to write the mask into a file that holds a secret.
+
+    Stored diffs mask secrets, so a reviewer could not see that the secret was being replaced by the mask.
+    """
     masked = [name for name, value in call.sent.items() if holds_mask(value)] if call.tool.side_effect else []
     for path in call.files(Access.WRITE) if masked else ():
         if _holds_secret(call, path):
@@ -56,7 +59,7 @@ def _holds_secret(call: PlannedCall, path: str) -> bool:
 def marks_in_outputs(call: PlannedCall, outputs: Mapping[int, Json], verbatim: Collection[int]) -> str | None:
     """Why a planned call may not be given the outputs that it refers to. Raises BadReference.
 
-    `verbatim` are the steps whose outputs hold a mark only as their own text.
+    `verbatim` lists the steps whose outputs were neither masked nor cut, so that any mark in them is ordinary text.
     """
     for use in call.unresolved if call.passes_data_on else ():
         step = use.reference.step

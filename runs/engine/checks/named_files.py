@@ -64,7 +64,7 @@ def _denial(text: str, rules: PathRules, *, is_named_path: bool) -> str | None:
     verdict = rules.judge(str(named), Access.READ)
     if verdict.refusal != "outside":
         return verdict.message if verdict.refusal == "denied" else None
-    # A server is not confined to the workspace. Out there a file is judged by its name, and by its link's target.
+    # An MCP server is not confined to the workspace. A file outside it is judged by its name and its link's target.
     real = Path(os.path.realpath(named))
     if rules.is_protected(real):
         return "It belongs to agentui itself."

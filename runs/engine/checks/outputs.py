@@ -18,7 +18,7 @@ _FILE_NAME = ("path", "file_path", "filePath", "filename")
 
 
 def output_file(source: PlannedCall, calls: Mapping[int, PlannedCall]) -> OutputFile | None:
-    """The file that one of `calls` writes the output of `source` to. A whole file counts before a part of one."""
+    """The file to which one of `calls` writes the output of `source`. A whole file is preferred to a part of one."""
     inputs = (calls[need] for need in source.step.depends_on if need in calls)
     read = {path for call in inputs if not call.tool.side_effect for path in call.files(Access.READ)}
     files = (
@@ -31,7 +31,7 @@ def output_file(source: PlannedCall, calls: Mapping[int, PlannedCall]) -> Output
 
 
 def _file_of(call: PlannedCall, use: Use, read: set[str]) -> OutputFile | None:
-    """A tool that writes text takes it beside the file's name, at the top of its arguments or in a list of files."""
+    """The file that this reference is written to. Tools take a file's name in the same object as its text."""
     beside: Json = call.args
     for part in use.where[:-1]:
         beside = beside[part]
@@ -46,7 +46,7 @@ def _file_of(call: PlannedCall, use: Use, read: set[str]) -> OutputFile | None:
 
 
 def with_room_for_a_file(call: PlannedCall) -> PlannedCall:
-    """The call without its default length limit, which would shrink a file. A rule of the policy can keep it."""
+    """The call with its default word limit raised, so that a file is not shortened. Unchanged if the policy objects."""
     limit = call.tool.input_schema.get("properties", {}).get("max_words", {})
     if "maximum" not in limit or "max_words" in call.step.args or not call.scope.has_model:
         return call
@@ -55,7 +55,7 @@ def with_room_for_a_file(call: PlannedCall) -> PlannedCall:
 
 
 def check_outputs(calls: list[PlannedCall], graph: Graph) -> Iterator[Finding]:
-    """The outputs that would be refused, or would ruin a file, as far as the files tell that now."""
+    """Findings for the outputs that would be refused or would damage a file, as far as that can be told beforehand."""
     by_id = {call.step.id: call for call in calls}
     effects = [call.step.id for call in calls if call.tool.side_effect]
     passed_on = [(call, use) for call in calls if call.passes_data_on for use in call.unresolved]

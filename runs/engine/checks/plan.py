@@ -1,4 +1,4 @@
-"""The check of a whole plan: every finding at once."""
+"""The check of a whole plan, which reports all its findings at once."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ PLAN_SECONDS = 10.0
 
 
 def check_plan(plan: Plan, scope: Scope, history: History | None = None) -> Report:
-    """Steps that have run are past judging, though others may still refer to them."""
+    """Check the steps that have not run yet. They may refer to those that have."""
     if scope.policy_file.error:
         return Report.of([policy_error(scope)])
     try:
@@ -45,7 +45,7 @@ def _check(plan: Plan, scope: Scope, history: History) -> Report:
         *(each for call in calls for each in check_call(call)),
         *(each for call in calls for each in repeated_effects(call, history.effects)),
         *_outages(calls, scope),
-        *_resting_on_nothing(pending, history),
+        *_uses_of_missing_outputs(pending, history),
         *_duplicates(calls),
         *_write_conflicts(calls, graph),
         *_missing_files(calls, graph, scope),
@@ -61,14 +61,14 @@ def policy_error(scope: Scope) -> Finding:
 
 
 def _outages(calls: list[PlannedCall], scope: Scope) -> Iterator[Finding]:
-    """Not part of a call's own check: by dispatch the server may be back, and the call finds out for itself."""
+    """Findings for MCP servers that are down. `check_call` omits these, because a server may be back by the call."""
     for call in calls if scope.outages else ():
         for tool in (call.tool, *call.nested):
             if outage := scope.outage(tool.name):
                 yield finding(call.step.id, "tool" if tool is call.tool else "args.tools", Code.UNKNOWN_TOOL, outage)
 
 
-def _resting_on_nothing(pending: list[Step], history: History) -> Iterator[Finding]:
+def _uses_of_missing_outputs(pending: list[Step], history: History) -> Iterator[Finding]:
     for step in pending:
         for need in history.skipped.intersection(step.depends_on):
             message = f"Step {need} was skipped, so a step that waits for it can never start."

@@ -14,19 +14,19 @@ from runs.engine.policy.schema import matching
 from runs.engine.schemas import Breach, breaches
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.file_diff import FileDiff
-from runs.engine.toolkit.paths import Access, Verdict
+from runs.engine.toolkit.paths import Access, PathVerdict
 from runs.engine.toolkit.scope import Scope
 from runs.engine.toolkit.targets import Destination
-from runs.engine.toolkit.tool import Need, Tool, Touch
+from runs.engine.toolkit.tool import Need, PathUse, Tool
 from runs.engine.toolkit.workspace import Workspace
 from runs.engine.values import Json, JsonObject, storable
 
-# These judge a container's own shape, which no reference inside it can change.
+# These keywords describe a container's own shape, which no reference inside it can change.
 _SHAPE_KEYWORDS = ("type", "minItems", "maxItems", "minProperties", "maxProperties", "$ref")
 # The names under which tools take the text of a file, or of a passage in one.
 FILE_TEXT = ("content", "contents", "old", "new", "oldText", "newText", "old_string", "new_string")
 _MOST_REMEMBERED = 10_000
-_passed: set[tuple[Tool, bytes]] = set()
+_valid_arguments: set[tuple[Tool, bytes]] = set()
 
 
 @dataclass(frozen=True)
@@ -47,13 +47,13 @@ class PlannedCall:
 
     @classmethod
     def all_planned(cls, steps: Iterable[Step], scope: Scope) -> list["PlannedCall"]:
-        """Without the steps whose tool is unknown."""
+        """The calls of those steps whose tool is known."""
         return [cls.planned(step, scope) for step in steps if step.tool in scope.catalog]
 
     def resolved(self, outputs: Mapping[int, Json]) -> "PlannedCall":
-        """Raises BadReference."""
+        """The call with its references replaced by these outputs. Raises BadReference."""
         if not self.unresolved:
-            return self  # with what it has already worked out
+            return self  # the same object, so that its cached properties are kept
         filled = references.fill(self.step.args, outputs, self._may_be_url)
         return replace(self, args=self.args | filled, unresolved=())
 
@@ -81,9 +81,9 @@ class PlannedCall:
         return self.given if isinstance(self.tool, ListedTool) else self.args
 
     def breaches(self, schema: JsonObject) -> list[Breach]:
-        return self._timely(breaches(schema, self.args))
+        return self._without_premature(breaches(schema, self.args))
 
-    def _timely(self, found: list[Breach]) -> list[Breach]:
+    def _without_premature(self, found: list[Breach]) -> list[Breach]:
         return [breach for breach in found if check_time() and not self._is_premature(breach)]
 
     def _is_premature(self, breach: Breach) -> bool:
@@ -96,8 +96,8 @@ class PlannedCall:
 
     @cached_property
     def invalid(self) -> list[Breach]:
-        # Without the defaults: a server's own can break its schema, and a required argument must still be given.
-        return self._timely(_argument_breaches(self.tool, self.given))
+        # The defaults are left out: a server's default can break its own schema, and must not satisfy `required`.
+        return self._without_premature(_argument_breaches(self.tool, self.given))
 
     @cached_property
     def known(self) -> JsonObject:
@@ -106,7 +106,7 @@ class PlannedCall:
         return {name: value for name, value in self.args.items() if name not in unknown}
 
     @cached_property
-    def paths(self) -> list[tuple[Touch, Verdict]]:
+    def paths(self) -> list[tuple[PathUse, PathVerdict]]:
         touches = self.tool.touches(self.known, self.scope.policy)
         return [(touch, self.scope.workspace.rules.judge(touch.path, touch.access)) for touch in touches]
 
@@ -124,7 +124,7 @@ class PlannedCall:
 
     @property
     def uses_network(self) -> bool:
-        """By itself, or through a nested tool that the policy lets do so."""
+        """Whether the call uses the network, by itself or through a nested tool that the policy lets do so."""
         policy = self.scope.policy
         unwatched = (tool for tool in self.nested if matching(policy.tools.no_confirm, tool.name))
         return self.tool.uses_network(self.known, policy) or any(tool.uses_network({}, policy) for tool in unwatched)
@@ -140,32 +140,32 @@ class PlannedCall:
 
     @property
     def workspace(self) -> Workspace:
-        """Open to the call's own unlisted paths. Only a call whose findings were overridden gets to run."""
+        """The workspace with this call's unlisted paths allowed. Such a call runs only after an admin's override."""
         return self.scope.workspace.granting((verdict.path, touch.access) for touch, verdict in self.paths)
 
     def file_diff(self) -> FileDiff | None:
         """What the call would change, without the secrets that the file holds."""
-        preview = self._unmasked_preview()
-        return preview and FileDiff.model_validate(storable(preview.model_dump(), self.scope.mask))
+        diff = self._unmasked_diff()
+        return diff and FileDiff.model_validate(storable(diff.model_dump(), self.scope.mask))
 
-    def _unmasked_preview(self) -> FileDiff | None:
+    def _unmasked_diff(self) -> FileDiff | None:
         written = self.files(Access.WRITE)
         if self.unresolved or self.invalid or not written:
             return None
         try:
-            # Reading stays bound to the policy: a preview is shown before anyone has overridden it.
+            # Unlisted paths are not opened for reading, because the diff is shown before anyone has overridden them.
             return self.tool.file_diff(self.args, self.scope.workspace.granting((p, Access.WRITE) for p in written))
         except ToolError as error:
             return FileDiff(path=written[0], note=f"As the file stands now, this would fail. {error}")
 
 
 def _argument_breaches(tool: Tool, args: JsonObject) -> list[Breach]:
-    """The same arguments are checked at save, on each page, at approval and at dispatch. A pass is remembered."""
+    """How the arguments break the tool's schema. Valid ones are remembered, since every page checks them again."""
     key = (tool, hashlib.sha256(repr(args).encode(errors="surrogatepass")).digest())
-    if key in _passed:
+    if key in _valid_arguments:
         return []
     if not (found := breaches(tool.input_schema, args)):
-        if len(_passed) > _MOST_REMEMBERED:
-            _passed.clear()
-        _passed.add(key)
+        if len(_valid_arguments) > _MOST_REMEMBERED:
+            _valid_arguments.clear()
+        _valid_arguments.add(key)
     return found

@@ -1,4 +1,4 @@
-"""Whether a plan hangs together: its fields, ids, dependencies and references."""
+"""Whether a plan's fields, ids, dependencies and references are consistent."""
 
 import re
 from collections import Counter
@@ -73,7 +73,7 @@ def _dependencies(step: Step, graph: Graph) -> Iterator[Finding]:
 
 
 def meant_step(text: str, step: Step) -> int | None:
-    """The step whose output this text stands in for, if it is a stand-in."""
+    """If the text is a placeholder such as `[output of step 2]`, the step that it means."""
     if not (bracketed := _BRACKETED.fullmatch(text.strip())):
         return None
     if named := _NAMES_STEP.search(bracketed[1]):
@@ -84,7 +84,9 @@ def meant_step(text: str, step: Step) -> int | None:
 def _placeholders(step: Step) -> Iterator[Finding]:
     for where, text in strings(step.args):
         if (source := meant_step(text, step)) is not None:
-            message = f"This stand-in would be used as it is written. For the real output, write `${{steps.{source}}}`."
+            message = (
+                f"This placeholder would be used as it is written. For the real output, write `${{steps.{source}}}`."
+            )
             yield finding(step.id, argument_field(where), Code.PLACEHOLDER, message)
 
 

@@ -15,7 +15,7 @@ def fingerprints(steps: Iterable[Step], scope: Scope) -> dict[str, str]:
 
 
 def changed_tools(steps: list[Step], scope: Scope, approved: Mapping[str, str]) -> str:
-    """In words; empty if none has changed."""
+    """Sentences that name the tools which have changed since approval, or an empty string if none has."""
     now = fingerprints(steps, scope) if approved else {}
     gone = approved.keys() & {step.tool for step in steps} - now.keys()
     changed = [name for name, fingerprint in now.items() if approved.get(name) != fingerprint]

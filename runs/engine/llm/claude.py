@@ -31,8 +31,8 @@ class Claude:
             default_headers={"anthropic-workspace-id": service.workspace_id} if service.workspace_id else None,
             max_retries=0,  # the SDK's own retries would be neither counted nor budgeted
             timeout=_TIMEOUT,
-            # It takes 1,000 connections. The SDK would build the like, but that one also logs errors of its own
-            # when a bad proxy setting has left it half built.
+            # This client allows 1,000 connections. The SDK's default one is similar, but logs errors of its own when a
+            # bad proxy setting has left it half built.
             http_client=anthropic.DefaultAsyncHttpxClient(),
         )
         # Left to itself, the SDK would import this class at the first call, and hold up the event loop for that long.
@@ -137,7 +137,7 @@ def _sources(message: Message, pages: list[WebSearchResultBlock]) -> tuple[Sourc
 
 
 def _quoted(said: object, service: Service) -> str:
-    """A gateway can quote the key. It is masked before the text is cut, because half of one would not be found."""
+    """The service's words, fit for a message. The key is masked before the cut, since half a key would be missed."""
     return shorten(str(said).replace(service.secret, MASK), 300).rstrip(".")
 
 

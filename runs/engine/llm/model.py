@@ -17,7 +17,7 @@ _TOOL_PREAMBLE = 1_000  # the service adds instructions of its own to a request 
 
 @dataclass(frozen=True)
 class Service:
-    """Where the model is, and what it takes to be let in."""
+    """The address of the model's API, and the credentials for it."""
 
     base_url: str
     secret: str = field(repr=False)
@@ -56,7 +56,7 @@ class ModelRequest(_Data):
     web_searches: int = 0  # the most that the service may make
 
     def answered(self, reply: str, response: str) -> "ModelRequest":
-        """The same conversation, one exchange later."""
+        """This request with the model's reply and our response to it added."""
         more = (
             Turn(role="assistant", content=reply.strip() or "(empty)"),
             Turn(role="user", content=response),
@@ -65,7 +65,7 @@ class ModelRequest(_Data):
 
     @property
     def worst_case(self) -> Usage:
-        # A token is never shorter than a byte, and writing to the cache is the dearest way to read.
+        # A token is never shorter than a byte, and input costs the most when it is written to the cache.
         size = len(self.model_dump_json().encode()) + _TOOL_PREAMBLE * bool(self.tools)
         size += _SEARCH_RESULTS * self.web_searches
         prompt = {"cache_write_tokens" if self.cache_system else "input_tokens": size}
@@ -93,7 +93,7 @@ class Reply(_Data):
         return self.stop_reason == "max_tokens"
 
     def with_unreported_output(self) -> "Reply":
-        """Output tokens are reported only at the end, so those of a reply that broke off are estimated."""
+        """The reply with its output tokens estimated if it broke off, since they are reported only at the end."""
         if self.stop_reason is not None:
             return self
         tokens = max(self.usage.output_tokens, len(self.text.encode()) // _BYTES_IN_A_TOKEN)
@@ -125,7 +125,7 @@ class Model(Protocol):
     def name(self, role: Role) -> str: ...
 
     def stream(self, request: ModelRequest) -> AsyncGenerator[Reply, None]:
-        """The reply so far, each time it grows, so that a call that breaks off still has its usage."""
+        """Yield the reply so far each time it grows, so that a call that breaks off still has its usage."""
 
     async def look_up(self, role: Role) -> None:
         """Raise ModelError unless the service knows the key and the model. It costs nothing."""
@@ -138,7 +138,7 @@ class Ask(Protocol):
 
 
 def check_stop(reply: Reply, request: ModelRequest) -> None:
-    """Raise unless the model finished or ran out of room; what a cut-off reply is worth is the caller's call."""
+    """Raise ModelError unless the model finished or reached its length limit. The caller handles a cut-off reply."""
     if reply.search_error and reply.sources is None:
         raise ModelError(
             f"The web search failed ({reply.search_error}).", retryable=reply.search_error in _RETRYABLE_IN_SEARCH

@@ -18,7 +18,7 @@ _CACHE_WRITE = Decimal("1.25")
 
 
 class Price(BaseModel):
-    """Dollars for a million tokens, which is micro-dollars for one."""
+    """A model's prices in dollars per million tokens, which is the same as micro-dollars per token."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -40,14 +40,14 @@ class Price(BaseModel):
 
 
 class Prices:
-    """The built-in table, with an installation's own entries over it. Raises ValueError if those cannot be used."""
+    """The built-in price table, overridden by an installation's own. Raises ValueError if that cannot be used."""
 
     def __init__(self, overrides: Path | None = None) -> None:
         own = _read(overrides) if overrides and overrides.exists() else {}
         self._table = {**_read(Path(__file__).with_name("prices.toml")), **own}
 
     def cost(self, model: str, usage: Usage, web_searches: int = 0) -> int | None:
-        """None for a model with no known price: unknown is not free."""
+        """The cost in micro-dollars, or None if the model's price is unknown."""
         price = self._table.get(model) or self._table.get(re.sub(r"-\d{8}$", "", model))
         return price.cost(usage, web_searches) if price else None
 

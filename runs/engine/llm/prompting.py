@@ -1,4 +1,4 @@
-"""What everything that writes prompts and reads replies needs."""
+"""Helpers for writing prompts and reading replies."""
 
 import asyncio
 import json
@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 async def together(calls: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
-    """All at once. The first failure stops the rest, and is raised as itself."""
+    """Await the calls concurrently. The first failure cancels the rest, and is raised without an ExceptionGroup."""
     try:
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(call) for call in calls]
@@ -22,7 +22,7 @@ async def together(calls: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
 
 
 def shape(*optional: str, **fields: JsonObject) -> JsonObject:
-    """A reply schema in which every other field is required."""
+    """The schema of a reply with these fields, all required except those named in `optional`."""
     required = [name for name in fields if name not in optional]
     return {"type": "object", "properties": fields, "required": required, "additionalProperties": False}
 
@@ -33,5 +33,5 @@ def clipped(value: Json, limit: int) -> str:
 
 
 def json_in(reply: str) -> Json:
-    """With or without a code fence. Raises ValueError and RecursionError."""
+    """The JSON in a reply, with or without a code fence around it. Raises ValueError and RecursionError."""
     return json.loads(re.sub(r"^```\w*\n|\n```$", "", reply.strip()))

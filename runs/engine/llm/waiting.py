@@ -27,15 +27,15 @@ class Backoff:
         """The seconds until the next try. Raises Unavailable when it is no use to wait any longer."""
         self.tries += 1
         self._gives_up_at = self._gives_up_at or time.monotonic() + PATIENCE_MINUTES * 60
-        left, asked = self._gives_up_at - time.monotonic(), error.retry_after or 0
-        if left <= 0:
+        remaining, asked = self._gives_up_at - time.monotonic(), error.retry_after or 0
+        if remaining <= 0:
             raise Unavailable(f"{error} That did not change in {counted(PATIENCE_MINUTES, 'minute')} of trying.")
-        if asked > left:
+        if asked > remaining:
             raise Unavailable(f"{error} It asks for a wait of {asked:,.0f} seconds, which is more than a call waits.")
-        # Calls that were turned away together must not all come back together.
+        # The pause is randomised, so that calls which were refused at the same moment do not all retry at once.
         pause = self._pause * random.uniform(0.5, 1)
         self._pause = min(2 * self._pause, _LONGEST_PAUSE)
-        return max(min(pause, left), asked)
+        return max(min(pause, remaining), asked)
 
 
 class _ToolClock:

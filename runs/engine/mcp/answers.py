@@ -17,7 +17,7 @@ class AnswerTooLong(Unanswered):
 
 
 def output_of(texts: list[str], structured: Json) -> Json:
-    """The structured content, or else the text. If each says something of its own, both."""
+    """The structured content, or else the text. Both are kept if the text says something more."""
     text = "\n".join(texts)
     if structured is None or (structured == {} and not _only_repeats(texts, structured) and text.strip()):
         return text
@@ -28,7 +28,7 @@ def output_of(texts: list[str], structured: Json) -> Json:
 
 
 def _only_repeats(texts: list[str], structured: Json) -> bool:
-    """Servers repeat their structured content for older clients: all of it, or the value of its only field."""
+    """Whether the text only repeats the structured content or its one field, as servers do for older clients."""
     text = "\n".join(texts)
     only_field = list(structured.values()) if isinstance(structured, dict) and len(structured) == 1 else []
     return any(

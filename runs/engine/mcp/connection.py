@@ -25,37 +25,38 @@ from runs.engine.values import Json, JsonObject, as_text, shorten
 _IDLE_SECONDS = 300
 _MOST_PAGES = 100
 _ADVICE = dict.fromkeys((401, 403), "Check its `headers`.") | dict.fromkeys((404, 405), "Check its `url`.")
-# The server turned these away unread. Any other error may have come halfway through the work.
+# With these codes the server refused the call before starting. Any other error may come halfway through the work.
 _NOT_BEGUN = (types.INVALID_PARAMS, types.METHOD_NOT_FOUND)
 # The entries of the listing that this task is asking for, as the server wrote them.
 _ENTRIES: ContextVar[list[Json]] = ContextVar("entries")
 
-# The SDK logs, with a traceback, each line of a server's that it cannot read, and that can hold a secret.
+# The SDK logs every line from a server that it cannot read, and such a line can hold a secret.
 logging.getLogger("mcp").setLevel(logging.CRITICAL)
 
 
 class Connection:
-    """One task holds it open, because the SDK must be left by the task that entered it.
+    """A connection to one MCP server.
 
-    Any number of other tasks on the same event loop may use it at once.
+    One task holds it open, because the SDK's context must be left by the task that entered it. Any number of other
+    tasks on the same event loop may use it at once.
     """
 
     def __init__(self, launch: Launch, workspace: Path, mask: Callable[[str], str]) -> None:
         self._launch, self._workspace, self._mask = launch, workspace, mask
         self._client: Client | None = None
         self._fault = "The connection was closed."
-        self._settled, self._closing = asyncio.Event(), asyncio.Event()
-        self._users, self._was_used, self._is_spent = 0, True, False
+        self._start_ended, self._closing = asyncio.Event(), asyncio.Event()
+        self._users, self._was_used, self._is_broken = 0, True, False
         self._last_words = LastWords()
         self._holder = asyncio.create_task(self._hold())
 
     @property
     def is_open(self) -> bool:
-        return not (self._is_spent or self._closing.is_set() or self._holder.done())
+        return not (self._is_broken or self._closing.is_set() or self._holder.done())
 
     async def aclose(self) -> None:
         self._closing.set()
-        if not self._settled.is_set():
+        if not self._start_ended.is_set():
             self._holder.cancel()
         await asyncio.wait([self._holder])
 
@@ -64,14 +65,14 @@ class Connection:
             try:
                 async with asyncio.timeout(START_SECONDS) as starting, self._connected() as self._client:
                     starting.reschedule(None)
-                    self._settled.set()
+                    self._start_ended.set()
                     await self._until_idle()
             except Exception as error:
                 said = " ".join(line.strip() for line in self._mask(self._last_words.text).splitlines()[-3:]).strip()
                 self._fault = self._reason(error, exchange) + (said and f" Its last words: {said}")
             finally:
                 self._client = None
-                self._settled.set()
+                self._start_ended.set()
 
     @asynccontextmanager
     async def _connected(self) -> AsyncIterator[Client]:
@@ -99,22 +100,22 @@ class Connection:
             yield self._client
         finally:
             self._users -= 1
-            # Not before: closing would break off another step's side effect.
-            if self._is_spent and not self._users:
+            # It is closed only when nobody uses it, because closing would interrupt another step's side effect.
+            if self._is_broken and not self._users:
                 self._closing.set()
 
     async def tools(self) -> list[Json]:
-        """As `tools/list` gives them now, malformed ones too.
+        """The entries that `tools/list` gives now, including malformed ones.
 
-        Raises ToolError, and then the connection is of no more use.
+        Raises ToolError, after which the connection cannot be used.
         """
-        await self._settled.wait()
+        await self._start_ended.wait()
         with self._in_use() as client, watching() as exchange:
             try:
                 # A server that does one thing at a time answers only once its other calls have ended.
                 return await asyncio.wait_for(_all_pages(client), self._launch.seconds + 10)
             except Exception as error:
-                self._is_spent = True
+                self._is_broken = True
                 raise ToolError(self._reason(error, exchange), retryable=True) from None
 
     async def call(self, tool: str, args: JsonObject) -> Json:
@@ -135,7 +136,7 @@ class Connection:
         return output
 
     def _quote(self, said: str) -> str:
-        """Masked first: a secret that is cut in two would no longer be recognised."""
+        """The server's words, fit for a message. They are masked before the cut, since half a secret is missed."""
         url = self._launch.url
         return shorten(self._mask(said.replace(url, "its address") if url else said), 1_000)
 
@@ -182,7 +183,7 @@ async def _all_pages(client: Client) -> list[Json]:
 
 
 async def _keep_entries(message: MCPMessage[Any], send: SendNext) -> JsonObject:
-    """The SDK refuses a whole listing for one malformed tool, so it is shown only what it needs of each."""
+    """Keep the entries of a tool list, and give the SDK simplified ones: it refuses a list with one bad tool."""
     result = await send(message)
     if message.method != "tools/list" or not isinstance(entries := result.get("tools"), list):
         return result
@@ -191,7 +192,7 @@ async def _keep_entries(message: MCPMessage[Any], send: SendNext) -> JsonObject:
 
 
 def _for_the_sdk(entry: JsonObject) -> JsonObject:
-    """It reads from the arguments' schemas which of them go into HTTP headers too."""
+    """The entry reduced to its name and arguments, from which the SDK learns which go into HTTP headers."""
     schema = entry.get("inputSchema")
     fields = schema.get("properties") if isinstance(schema, dict) else None
     sound = (

@@ -31,7 +31,7 @@ _SPELLINGS = {
 _KEYS = [key for keys in _SPELLINGS.values() for key in keys]
 _LOCAL_TYPES, _REMOTE_TYPES = ("", "stdio", "local"), ("", "http", "streamablehttp", "remote")
 _SIGN_IN = "agentui cannot sign in that way. Remove it, and give a token under `headers`."
-# Without these the server would run with more rights than its entry gives it, or as somebody else.
+# If these keys were ignored, the server would run with more rights than its entry gives it, or as somebody else.
 _UNSUPPORTED = dict.fromkeys(("auth", "oauth", "authProviderType", "headersHelper"), _SIGN_IN) | {
     "sandboxEnabled": "agentui does not confine a server. Remove it to run the server unconfined, or use a container."
 }
@@ -39,7 +39,7 @@ _BARE_VARIABLE = re.compile(r"(?:Bearer )?\$([A-Z_][A-Z0-9_]*)")
 
 
 class Launch(BaseModel):
-    """Other programs keep settings of their own in the same file, so unknown keys are passed over."""
+    """One server's settings. Unknown keys are ignored, because other programs keep theirs in the same file."""
 
     model_config = ConfigDict(
         frozen=True,
@@ -66,13 +66,13 @@ class Launch(BaseModel):
 
 
 def launch_of(entry: Json, folder: Path) -> Launch:
-    """With its variables filled in. Raises ToolError."""
+    """The settings of an entry, with its variables filled in. Raises ToolError."""
     if not isinstance(entry, dict):
         raise ToolError('Its entry must be an object, such as {"command": "uvx", "args": ["mcp-server-git"]}.')
     _check_keys(entry)
     used = {key: value for key, value in entry.items() if key in _KEYS}
     try:
-        written = Launch.model_validate(used)  # checks go by the entry as it is written, so that must hold too
+        written = Launch.model_validate(used)  # the plan checks read the unfilled entry, so it must be valid too
         launch = Launch.model_validate(storable(used, partial(filled, folder=folder)))
     except ValidationError as error:
         first = error.errors()[0]
@@ -87,7 +87,7 @@ def unused_keys(entry: Json) -> list[str]:
 
 
 def _check_keys(entry: JsonObject) -> None:
-    """Refuses the keys that would change what the entry means if they were passed over."""
+    """Refuse the keys that would change what the entry means if they were ignored."""
     known = {key.lower(): key for key in _KEYS}
     for key, value in entry.items():
         if key in _UNSUPPORTED and value not in (False, None):

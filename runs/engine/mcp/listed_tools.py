@@ -1,4 +1,4 @@
-"""Tools known from an MCP `tools/list` reply. As they are here, plans that use them can be checked, not run."""
+"""Tools that are described by an MCP `tools/list` reply. That is enough to check a plan, but not to run it."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -11,10 +11,10 @@ from runs.engine.schemas import schema_fault
 from runs.engine.text import NotText, decode
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.paths import Access
-from runs.engine.toolkit.tool import Tool, ToolContext, Touch
+from runs.engine.toolkit.tool import PathUse, Tool, ToolContext
 from runs.engine.values import Json, JsonObject
 
-# MCP's name, and those in the tool lists that agents give to their models. Passed over, one would allow any arguments.
+# MCP's key for the schema, and the keys that model APIs use. A schema under a missed key would allow any arguments.
 _INPUT_KEYS = ("inputSchema", "input_schema", "parameters")
 
 
@@ -55,7 +55,10 @@ class ListedTool(Tool):
         return list(dict.fromkeys(name for names in self._path_lists(policy) for name in names))
 
     def declares_its_paths(self, policy: Policy) -> bool:
-        """An empty list says that it takes no path. A list of other tools' arguments, or a misspelt one, does not."""
+        """Whether the policy names this tool's path arguments, or says with an empty list that it has none.
+
+        A list that holds only other tools' arguments, or misspelt ones, does not count.
+        """
         takes = self._input.get("properties")
         return any(not names or not takes or takes.keys() & set(names) for names in self._path_lists(policy))
 
@@ -64,9 +67,9 @@ class ListedTool(Tool):
             if not all(isinstance(path, str) for path in _each(args.get(name))):
                 yield name, f"`{name}` must be a path or a list of paths, since tools.path_args names it."
 
-    def touches(self, args: Mapping[str, Json], policy: Policy) -> list[Touch]:
+    def touches(self, args: Mapping[str, Json], policy: Policy) -> list[PathUse]:
         named = [(name, path) for name in self.path_arguments(policy) for path in _each(args.get(name))]
-        return [Touch(name, path, self._access) for name, path in named if isinstance(path, str)]
+        return [PathUse(name, path, self._access) for name, path in named if isinstance(path, str)]
 
     @property
     def _access(self) -> Access:
@@ -77,7 +80,7 @@ class ListedTool(Tool):
 
 
 def _usable(schema: Json) -> JsonObject:
-    """Raises ValueError, with what is wrong as the rest of a sentence about the schema."""
+    """The schema in a draft that can be checked. Raises ValueError with the rest of a sentence about it."""
     if not isinstance(schema, dict):
         raise ValueError("is not an object")
     try:
@@ -114,7 +117,7 @@ def read_external(file: Path | None, policy: Policy) -> tuple[list[Tool], str | 
 
 
 def read_listing(data: bytes, policy: Policy) -> list[Tool]:
-    """Takes the whole JSON-RPC reply, its `result`, or the bare list. Raises ValueError."""
+    """The tools in a whole JSON-RPC reply, in its `result`, or in a bare list. Raises ValueError."""
     try:
         listing = parse_json(decode(data).text)
     except NotText as error:

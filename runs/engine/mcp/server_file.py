@@ -18,7 +18,7 @@ _STRAY_BACKSLASH = "\uffff"  # no text holds this character
 def _parse(text: str) -> Json:
     """JSON, in which editors allow comments and trailing commas."""
     with suppress(Unreadable):
-        return parse_json(text)  # hundreds of times as quick, and some programs keep megabytes in this file
+        return parse_json(text)  # far faster than JSON5, and some programs keep megabytes in this file
     # JSON5 would silently drop the backslash of `\d` or `C:\Users`, which editors mark as an error.
     marked = _ESCAPE.sub(lambda escape: escape[0] if escape[1] else _STRAY_BACKSLASH, unix_lines(text))
     try:

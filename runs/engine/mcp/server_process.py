@@ -1,6 +1,6 @@
-"""A local MCP server's process: lines in and out, within limits, and an end when agentui ends.
+"""Runs a local MCP server as a process, limits the lines read from it, and ends it when agentui ends.
 
-The SDK's own transport keeps a line of any length, and stops a server only if agentui lives to do so.
+The SDK's own transport keeps a line of any length, and leaves the server running if agentui is killed.
 """
 
 import asyncio
@@ -16,8 +16,8 @@ from anyio.abc import Process
 
 _KEPT_BYTES = 2_000
 _CLOSING_SECONDS = 1
-# It waits for a line, or for its input to close because agentui has ended in any way. Then the server's process group
-# has two seconds to end by itself, and two more after SIGTERM.
+# This script waits for a line, or for its input to close because agentui has ended. Then the server's process group has
+# two seconds to end by itself, and two more after SIGTERM.
 _WATCHER = """
 read -r _
 for signal in TERM KILL; do
@@ -51,7 +51,7 @@ class LastWords:
 
     @property
     def text(self) -> str:
-        """Whole lines only, so that no secret is cut in two."""
+        """The whole lines that were kept. A partial line is dropped, since half a secret would not be masked."""
         return (self._end.partition(b"\n")[2] if self._is_cut else self._end).decode(errors="replace")
 
 
@@ -80,7 +80,7 @@ class ServerProcess:
 async def running(
     command: Sequence[str], env: Mapping[str, str], folder: Path, last_words: LastWords
 ) -> AsyncIterator[ServerProcess]:
-    """Raises OSError if it cannot be started. Leaving ends it, with the processes that it has started."""
+    """Run the server, and end it and its children on leaving. Raises OSError if it cannot be started."""
     async with AsyncExitStack() as stack:
         server = await anyio.open_process(command, env=env, cwd=folder, start_new_session=True)
         listener = asyncio.create_task(_listen(server, last_words))
@@ -115,7 +115,7 @@ async def _stop(server: Process, watcher: Process) -> None:
 
 
 async def _release(server: Process, listener: asyncio.Task[None]) -> None:
-    """It does not wait long, because a process that has left the server's group can keep the pipes open."""
+    """Kill the server and close its pipes. The wait is short, since a stray child can keep them open."""
     with anyio.CancelScope(shield=True):
         with suppress(ProcessLookupError, PermissionError):
             server.kill()

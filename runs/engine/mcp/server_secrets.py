@@ -1,7 +1,7 @@
 """Which of an MCP server's settings are secrets.
 
-A secret that is missed leaks. A word that is taken for one is masked in every path and text that holds it. So a value
-goes unmasked only if its name leaves room for doubt and the value reads as plain words.
+A secret that is missed leaks, but a word that is mistaken for one is masked in every path and text that holds it. So a
+value is left unmasked only if its name is ambiguous and the value reads as plain words.
 """
 
 import re
@@ -16,7 +16,7 @@ _SURELY_SECRET = re.compile(
     re.IGNORECASE,
 )
 _SHORT_FOR_SECRET = re.compile(r"(?:^|[-_.])(?:pass|pat)$|\w[-_.]pwd$", re.IGNORECASE)
-# AUTH_TYPE and SECRET_NAME say something about a secret, and are none.
+# Settings such as AUTH_TYPE and SECRET_NAME describe a secret, but do not hold one.
 _ABOUT_A_SECRET = re.compile(
     r"(?:type|mode|method|provider|scopes?|name|user|realm|region|file|path|dir|header)$", re.IGNORECASE
 )
@@ -32,7 +32,7 @@ _SCHEME = re.compile(r"\A\w+ (?=\S+\Z)")
 
 
 def secrets_among(settings: Iterable[tuple[str, str]]) -> list[str]:
-    """`settings` are names with their values, in the order of a command line. An argument's name is empty."""
+    """The secret values among (name, value) pairs in command-line order. An argument has an empty name."""
     settings = list(settings)
     found = [password for _, text in settings for password in _URL_PASSWORD.findall(text)]
     for name, text in (*settings, *_named_inside(text for _, text in settings)):

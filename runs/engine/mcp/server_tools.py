@@ -1,4 +1,4 @@
-"""The tools of MCP servers, as workers last listed them. Listings are files, so other processes need no SDK."""
+"""The tools of MCP servers, as workers last listed them. The lists are files, so other processes need no SDK."""
 
 import hashlib
 import json
@@ -31,7 +31,7 @@ def fingerprint_of(entry: JsonObject) -> str:
 
 
 def seconds_to_reach(server: Server) -> float:
-    """It may have to start, and one that does one thing at a time lists its tools only after the call it is making."""
+    """The longest wait for a server's tool list: it may have to start, or to finish another call first."""
     return START_SECONDS + server.written.seconds + 10
 
 
@@ -39,7 +39,7 @@ class ServedTool(ListedTool):
     def __init__(self, server: Server, entry: JsonObject, policy: Policy) -> None:
         super().__init__(entry, policy, f"{server.name}.")
         self.server, self.own_name, self.fingerprint = server, entry["name"], fingerprint_of(entry)
-        # Each part has its own limit, which says better than this one whether the call was sent.
+        # Connecting and calling each have a limit that ends before this one, and tells whether the call was sent.
         self.timeout = seconds_to_reach(server) + server.written.seconds + 10
 
     def uses_network(self, args: Mapping[str, Json], policy: Policy) -> bool:
@@ -59,7 +59,7 @@ class ServedTool(ListedTool):
             raise ToolError(str(error)) from None  # another attempt would only get the same answer
 
     def _as_judged(self, value: Json, workspace: Workspace) -> Json:
-        """A server has its own ideas of `~` and of where a relative path starts, so it gets the one that was judged."""
+        """The path as the policy resolved it, since a server may read `~` or a relative path differently."""
         if isinstance(value, list):
             return [self._as_judged(each, workspace) for each in value]
         if value is None:
@@ -71,7 +71,7 @@ class ServedTool(ListedTool):
 
 
 class Listing(BaseModel):
-    """A server that is down keeps its last tools, so that plans which use them can still be shown."""
+    """A server's tool list. One that is down keeps its last list, so that plans which use it can be shown."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -117,7 +117,7 @@ class Listings:
             return None
 
     def checked_at(self, server: Server) -> datetime | None:
-        """None if it has never been asked, or is to be asked again."""
+        """When the server's tools were last listed, or None if they never were or the list has expired."""
         with suppress(OSError):
             if moment := self._file(server).stat().st_mtime:
                 return datetime.fromtimestamp(moment, UTC)
@@ -129,9 +129,9 @@ class Listings:
 
     def write(self, server: Server, listing: Listing) -> None:
         self.folder.mkdir(exist_ok=True)
-        draft = self.folder / f"{secrets.token_hex(8)}.new"
-        draft.write_text(listing.model_dump_json(), encoding="utf-8")
-        draft.replace(self._file(server))
+        temporary = self.folder / f"{secrets.token_hex(8)}.new"
+        temporary.write_text(listing.model_dump_json(), encoding="utf-8")
+        temporary.replace(self._file(server))
 
 
 def outage_of(server: Server, listing: Listing | None) -> str | None:

@@ -17,12 +17,15 @@ _FROM_ENVIRONMENT = re.compile(r"\$\{(?:env:)?([A-Za-z_]\w*)(?::-((?:(?!\$\{)[^}
 
 
 def filled(text: str, folder: Path) -> str:
-    """`folder` is what `${workspaceFolder}` stands for. Raises ToolError, so that no variable is sent as text."""
+    """The text with its variables filled in, and `folder` for `${workspaceFolder}`.
+
+    Raises ToolError for a variable that has no value, so that it is not sent as text.
+    """
     return _ANY_VARIABLE.sub(lambda variable: _value(variable[0], folder), text)
 
 
 def environment_variables_in(text: str) -> Iterator[tuple[str, str]]:
-    """Each one's name, and its value here."""
+    """The name and value of each environment variable that the text uses."""
     for variable in _FROM_ENVIRONMENT.finditer(text):
         yield variable[1], os.environ.get(variable[1]) or variable[2] or ""
 
@@ -50,7 +53,7 @@ def _value(variable: str, folder: Path) -> str:
 
 
 def read_env_file(file: Path) -> dict[str, str]:
-    """Raises ToolError."""
+    """The variables in the file. Raises ToolError."""
     try:
         lines = list(parse_stream(io.StringIO(decode(file.read_bytes()).text)))
     except OSError as error:

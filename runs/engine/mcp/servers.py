@@ -1,4 +1,4 @@
-"""The servers that the MCP file names. A fault in one server's entry is that server's alone."""
+"""The servers that the MCP file names. A fault in one server's entry does not affect the others."""
 
 import hashlib
 import os
@@ -30,19 +30,19 @@ class Server:
 
     @cached_property
     def key(self) -> str:
-        """Of the entry as it is written, so that a process which lacks its variables agrees."""
+        """A hash of the entry with its variables unfilled, so that every process computes the same one."""
         return hashlib.sha256(dumps(storable([self.name, self.entry])).encode()).hexdigest()[:32]
 
     @cached_property
     def written(self) -> Launch:
-        """With its variables not filled in, and empty if it cannot be read."""
+        """The settings with their variables unfilled, or empty settings if the entry cannot be read."""
         try:
             return Launch.model_validate(self.entry)
         except ValidationError:
             return Launch()
 
     def launch(self) -> Launch:
-        """Raises ToolError."""
+        """The settings with which to start or reach the server. Raises ToolError."""
         launch = launch_of(self.entry, self.folder)
         if isinstance(self._from_env_file, str):
             raise ToolError(self._from_env_file)
@@ -55,7 +55,7 @@ class Server:
 
     @cached_property
     def _from_env_file(self) -> dict[str, str] | str:
-        """Its variables, or why it cannot be read. Read once, so that what a server is given is what is masked."""
+        """The variables of `envFile`, or why it cannot be read. It is read once, so the values used are masked."""
         try:
             return read_env_file(self.env_file) if self.env_file else {}
         except ToolError as error:

@@ -42,7 +42,7 @@ _EXCHANGE: ContextVar[Exchange] = ContextVar("exchange")
 
 @contextmanager
 def watching() -> Iterator[Exchange]:
-    """Follows this task's own requests, though other tasks use the same connection."""
+    """Record what happens to this task's own requests, though other tasks share the connection."""
     outer = _EXCHANGE.set(exchange := Exchange())
     try:
         yield exchange
@@ -84,7 +84,7 @@ async def _write(
 
 
 def _message(line: bytes | Overlong) -> types.JSONRPCMessage | None:
-    """None for what a server prints beside its messages."""
+    """The message in a line, or None if the line is something else that the server printed."""
     if isinstance(line, Overlong):
         return _failure(line.start, line.end, TOO_LONG)
     if not line.lstrip().startswith(b"{"):

@@ -7,7 +7,7 @@ from runs.engine.checks.plan import check_plan
 from runs.engine.llm.model import Ask, ModelError, OverBudget, Reply
 from runs.engine.planners.brief import Brief, PlanningFailed
 from runs.engine.planners.prompts import planning_request
-from runs.engine.planners.remaining import in_place
+from runs.engine.planners.remaining import as_whole_plan
 from runs.engine.plans.reader import read_plan
 from runs.engine.plans.schema import Plan
 from runs.engine.plans.unreadable import Unreadable
@@ -22,13 +22,13 @@ _FORBIDDEN = {Code.PATH_TRAVERSAL, Code.TOOL_NOT_ALLOWED, Code.PATH_DENIED, Code
 
 
 async def plan_with_model(brief: Brief, scope: Scope, ask: Ask) -> Plan:
-    """The last draft that could be read, whatever its findings. Raises PlanningFailed if there is none."""
+    """The model's last readable plan, whatever its findings. Raises PlanningFailed if there is none."""
     request = await asyncio.to_thread(planning_request, brief, scope)
     plan, failure = None, PlanningFailed("")
-    for draft in range(1 + MAX_REPAIRS):
+    for attempt in range(1 + MAX_REPAIRS):
         try:
-            reply = await ask(f"draft-{draft}", request, show=True)
-            plan, ids = in_place(_read(reply), brief, scope)
+            reply = await ask(f"draft-{attempt}", request, show=True)
+            plan, ids = as_whole_plan(_read(reply), brief, scope)
         except ModelError as error:
             failure = PlanningFailed(str(error), over_budget=isinstance(error, OverBudget))
             break
@@ -53,7 +53,7 @@ def _read(reply: Reply) -> Plan:
 
 
 def _form_faults(findings: list[Finding]) -> list[str]:
-    # A repair could quietly swap a forbidden step for another. A person must see it as it was written.
+    # A repair could quietly swap a forbidden step for another, so such a plan is shown to a person as it was written.
     if any(each.code in _FORBIDDEN and each.blocks for each in findings):
         return []
     return [f"{each.where}: {each.message}" for each in findings if each.code in _FORM]

@@ -1,4 +1,4 @@
-"""The task box's three ways to start, and the plans that follow from one without a model."""
+"""The three ways to start a task, and the plans for those that need no planner."""
 
 import re
 from enum import StrEnum
@@ -18,7 +18,7 @@ def exploring(task: str) -> JsonObject:
 
 
 def searching(task: str) -> JsonObject:
-    """Four numbers and 24 make a Game of 24. Anything else is a problem in free text, which needs a model."""
+    """A plan with one search: a Game of 24 if the task has four numbers and 24, or else a free-text problem."""
     numbers = [int(text) for text in re.findall(r"(?<![\w.])\d{1,6}(?!\w|\.\d)", task)]
     if len(numbers) == 5 and 24 in numbers:
         numbers.remove(24)

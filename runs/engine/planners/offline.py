@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 from runs.engine.planners.brief import Brief, PlanningFailed
 from runs.engine.planners.modes import Mode, searching
-from runs.engine.planners.remaining import in_place
+from runs.engine.planners.remaining import as_whole_plan
 from runs.engine.plans.reader import read_plan
 from runs.engine.plans.references import escape
 from runs.engine.plans.schema import Plan
@@ -35,7 +35,7 @@ _WANTS_LISTING = re.compile(r"\b(layout|structure|overview)\b|\b(list|which|what
 
 
 @dataclass
-class _Wishes:
+class _TaskParts:
     files: list[str] = field(default_factory=list)
     folders: list[str] = field(default_factory=list)
     phrases: list[str] = field(default_factory=list)
@@ -48,8 +48,8 @@ def plan_offline(brief: Brief, scope: Scope) -> Plan:
     if brief.mode is Mode.TREE:
         return read_plan(searching(brief.task))
     text = f"{brief.task}\n{brief.request}".strip()
-    wishes = _understand(text, scope)
-    words = key_words(" ".join(wishes.prose))[:_MAX_KEY_WORDS]
+    parts = _understand(text, scope)
+    words = key_words(" ".join(parts.prose))[:_MAX_KEY_WORDS]
     steps: list[JsonObject] = []
 
     def add(description: str, tool: str, args: JsonObject, needs: list[int] | None = None) -> int:
@@ -57,25 +57,25 @@ def plan_offline(brief: Brief, scope: Scope) -> Plan:
         steps.append(step)
         return len(steps)
 
-    for path in wishes.files:
+    for path in parts.files:
         add(f"Read {path}", "read_file", {"path": escape(path)})
-    wants_listing = _WANTS_LISTING.search(text) or not (steps or words or wishes.phrases)
-    for folder in wishes.folders or (["."] if wants_listing else []):
+    wants_listing = _WANTS_LISTING.search(text) or not (steps or words or parts.phrases)
+    for folder in parts.folders or (["."] if wants_listing else []):
         where = "the workspace" if folder == "." else folder
         add(f"List the files in {where}", "list_files", {"path": escape(folder)})
-    if wishes.phrases:
-        add(f"Search for {shorten(', '.join(wishes.phrases))}", "search", _search_for(wishes.phrases))
+    if parts.phrases:
+        add(f"Search for {shorten(', '.join(parts.phrases))}", "search", _search_for(parts.phrases))
         if _INSISTS.search(text):
             steps[-1]["expect"] = {"not_empty": True}
     elif words and not wants_listing:
         add(f"Search for {shorten(', '.join(words))}", "search", _search_for([stem(word) for word in words]))
     summary = add("Sum up what was found", "synthesize", {"instruction": escape(text)}, [s["id"] for s in steps])
-    if wishes.wants_file:
-        path, mode = wishes.target or _new_report(words, scope), re.search(r"\bappend\b", text, re.I)
+    if parts.wants_file:
+        path, mode = parts.target or _new_report(words, scope), re.search(r"\bappend\b", text, re.I)
         args = {"path": escape(path), "content": f"${{steps.{summary}}}"} | ({"mode": "append"} if mode else {})
         add("Save the summary", "write_file", args)
     explanation = "Made by fixed rules from the task's file names and key words. It quotes lines; it cannot reason."
-    return in_place(read_plan({"steps": steps, "result": summary, "explanation": explanation}), brief, scope)[0]
+    return as_whole_plan(read_plan({"steps": steps, "result": summary, "explanation": explanation}), brief, scope)[0]
 
 
 def _search_for(terms: list[str]) -> JsonObject:
@@ -85,37 +85,37 @@ def _search_for(terms: list[str]) -> JsonObject:
     return {"query": "|".join(re.escape(term[:60]) for term in terms[:8]), "regex": True}
 
 
-def _understand(text: str, scope: Scope) -> _Wishes:
+def _understand(text: str, scope: Scope) -> _TaskParts:
     try:
         known = [entry.path for entry in islice(walk(scope.workspace), _MAX_FILES_KNOWN)]
     except ToolError as error:
         raise PlanningFailed(f"The workspace cannot be read. {error}") from None
-    wishes = _Wishes()
+    parts = _TaskParts()
     for clause in _CLAUSE_END.split(composed(text)):
         negation = _NEGATION.search(clause)
         if saving := _WANTS_FILE.search(clause):
-            wishes.wants_file = not (negation and negation.start() < saving.start())
+            parts.wants_file = not (negation and negation.start() < saving.start())
         for token in _TOKEN.finditer(clause):
             name = token[token.lastindex or 0].rstrip(".:")
             before, unwanted = clause[: token.start()], bool(negation and negation.start() < token.start())
             path = _as_file(name, known, scope)
             is_target = _SAVE.search(before) and _LEADS_TO_TARGET.search(before) and not unwanted
             if is_target and (path or (_FILE_NAME.fullmatch(name) and "://" not in name)):
-                wishes.target, wishes.wants_file = name, True
+                parts.target, parts.wants_file = name, True
             elif path:
-                wishes.files = [each for each in wishes.files if each != path] + ([] if unwanted else [path])
+                parts.files = [each for each in parts.files if each != path] + ([] if unwanted else [path])
             elif unwanted or not name:
                 continue
             elif folder := _as_folder(name, before, scope):
-                wishes.folders += [folder] if folder not in wishes.folders else []
+                parts.folders += [folder] if folder not in parts.folders else []
             else:
-                (wishes.prose if token[4] else wishes.phrases).append(name)
-    del wishes.files[max(scope.policy.max_steps - 3 - len(wishes.folders), 1) :]
-    return wishes
+                (parts.prose if token[4] else parts.phrases).append(name)
+    del parts.files[max(scope.policy.max_steps - 3 - len(parts.folders), 1) :]
+    return parts
 
 
 def _as_file(name: str, known: list[str], scope: Scope) -> str | None:
-    """A name that policy denies is kept as it is: a person should see what the task asked for."""
+    """The file that a word names, if any. A denied name is kept, so that a person sees what was asked for."""
     if "://" in name:
         return None
     if name in known:

@@ -8,7 +8,7 @@ from runs.engine.plans.unreadable import Unreadable
 from runs.engine.toolkit.scope import Scope
 
 
-def in_place(reply: Plan, brief: Brief, scope: Scope) -> tuple[Plan, dict[int, int]]:
+def as_whole_plan(reply: Plan, brief: Brief, scope: Scope) -> tuple[Plan, dict[int, int]]:
     """A planner's reply as the run's whole plan, and the ids that its steps were given. Raises Unreadable."""
     if brief.history is None or brief.previous is None:
         return reply, {}
@@ -26,7 +26,7 @@ def in_place(reply: Plan, brief: Brief, scope: Scope) -> tuple[Plan, dict[int, i
     return read_plan(_with_result(plan, result, brief.previous, scope).data()), ids
 
 
-def with_copies(previous: Plan, history: History, scope: Scope, explanation: str) -> Plan:
+def with_failed_steps_copied(previous: Plan, history: History, scope: Scope, explanation: str) -> Plan:
     """The same plan with a copy in place of each failed step, for a person to fix."""
     ids = {failed: history.next_id + index for index, failed in enumerate(sorted(history.failed))}
     # A skipped step may have depended on a failed one, and is locked as it is.
@@ -37,7 +37,7 @@ def with_copies(previous: Plan, history: History, scope: Scope, explanation: str
 
 
 def _with_result(plan: Plan, result: int | None, previous: Plan, scope: Scope) -> Plan:
-    """A result that was left to the default stays so while that is right, or the diff would show a change."""
+    """The plan with this result. A default result stays unset if it is still right, so the diff shows no change."""
     plain = plan.model_copy(update={"result": None})
     if previous.result is None and scope.result_step(plain) == result:
         return plain

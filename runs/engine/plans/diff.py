@@ -10,14 +10,14 @@ from pydantic import BaseModel, ConfigDict
 from runs.engine.plans.schema import Plan, Step
 from runs.engine.values import Json, JsonObject
 
-EventKind = Literal["added", "changed", "removed"]
+ChangeKind = Literal["added", "changed", "removed"]
 
 
 class FieldChange(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     field: str
-    kind: EventKind
+    kind: ChangeKind
     before: Json = None
     after: Json = None
     undoes: str | None = None  # the person whose edit this takes back
@@ -27,7 +27,7 @@ class StepChange(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     step: int
-    kind: EventKind
+    kind: ChangeKind
     description: str
     tool: str
     fields: tuple[FieldChange, ...]
@@ -68,7 +68,7 @@ class Collision(BaseModel):
 
 
 def collisions(base: JsonObject, theirs: JsonObject, mine: JsonObject) -> list[Collision]:
-    """Between two edits of one step, each given as its data. Dependencies merge, so they never collide."""
+    """The fields that two edits of one step changed differently. Dependencies are merged, so never collide."""
     their_changes, my_changes = ({c.field: c for c in _compare(_flat(base), _flat(each))} for each in (theirs, mine))
     differing = (change.field for change in _compare(_flat(theirs), _flat(mine)) if change.field != "depends_on")
     both = (field for field in differing if field in their_changes and field in my_changes)
@@ -76,7 +76,7 @@ def collisions(base: JsonObject, theirs: JsonObject, mine: JsonObject) -> list[C
 
 
 def diff_plans(old: Plan, new: Plan) -> PlanDiff:
-    """The planner's explanation is left out: it changes nothing that runs."""
+    """The changes from one plan to another, apart from the explanation, which affects nothing that runs."""
     changes, kept = [], 0
     before, after = _by_occurrence(old), _by_occurrence(new)
     for key in sorted(before.keys() | after.keys()):
@@ -90,9 +90,9 @@ def diff_plans(old: Plan, new: Plan) -> PlanDiff:
 
 
 def mark_reversals(diff: PlanDiff, edits: Iterable[tuple[str, PlanDiff]]) -> PlanDiff:
-    """Mark each value that a person had edited away, and each argument that they had added and that is dropped.
+    """Mark the changes that undo a person's edit: a value that they removed is back, or one they added is gone.
 
-    The first goes by tool, because a failed step returns with a new id.
+    Removed values are matched by tool and not by step, because a failed step comes back with a new id.
     """
     gone: dict[tuple[str, str, bytes], str] = {}
     given: dict[tuple[int, str], str] = {}
@@ -116,7 +116,7 @@ def mark_reversals(diff: PlanDiff, edits: Iterable[tuple[str, PlanDiff]]) -> Pla
 
 
 def _likeness(step: StepChange, field: FieldChange, value: Json) -> tuple[str, str, bytes]:
-    """Equal for two spellings of one path."""
+    """A key for an argument's value, which is the same for two spellings of one path."""
     if isinstance(value, str) and value:
         value = posixpath.normpath(value.replace("\\", "/"))
     return step.tool, field.field, rfc8785.dumps(value)
@@ -127,7 +127,7 @@ def _argument_changes(diff: PlanDiff) -> list[tuple[StepChange, FieldChange]]:
 
 
 def _by_occurrence(plan: Plan) -> dict[tuple[int, int], Step]:
-    """A blocked plan can use an id twice."""
+    """The steps by id and occurrence, because a blocked plan can use an id twice."""
     seen: dict[int, int] = {}
     steps = {}
     for step in plan.steps:
@@ -159,5 +159,5 @@ def _compare(old: JsonObject, new: JsonObject) -> tuple[FieldChange, ...]:
     )
 
 
-def _kind(in_old: bool, in_new: bool) -> EventKind:
+def _kind(in_old: bool, in_new: bool) -> ChangeKind:
     return "changed" if in_old and in_new else "added" if in_new else "removed"

@@ -5,12 +5,12 @@ from runs.engine.values import JsonObject
 
 
 def with_step(plan: Plan, step: JsonObject) -> JsonObject:
-    """It takes the place of the step with its id, if there is one."""
+    """The plan's data with this step added, or put in place of the step with the same id."""
     return plan.data() | {"steps": [*(each.data() for each in plan.steps if each.id != step["id"]), step]}
 
 
 def without_step(plan: Plan, removed: Step) -> JsonObject:
-    """What waited for the step now waits for what it waited for, so the order of the rest holds."""
+    """The plan's data without the step. Steps that waited for it inherit its dependencies, to keep the order."""
     steps = []
     for step in plan.steps:
         inherited = set(removed.depends_on) - {step.id} if removed.id in step.depends_on else set()
@@ -20,7 +20,7 @@ def without_step(plan: Plan, removed: Step) -> JsonObject:
 
 
 def following(description: str, old: JsonObject, new: JsonObject) -> str:
-    """A description that went on naming the old file or query would mislead the next reviewer."""
+    """The description with the old path or query replaced by the new one, so that it does not mislead."""
     pairs = [(old.get(name), new.get(name)) for name in ("path", "query")]
     words = {before: after for before, after in pairs if before and isinstance(before, str) and isinstance(after, str)}
     return " ".join(words.get(word) or word for word in description.split(" "))

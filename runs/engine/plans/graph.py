@@ -47,7 +47,7 @@ class Graph:
         return bool(self._ancestors[later] & self._bit[earlier])
 
     def after(self, steps: Iterable[int]) -> list[int]:
-        """All that depends on these steps, directly or not."""
+        """The steps that depend on these steps, directly or not."""
         wanted = sum(self._bit[step] for step in set(steps))
         return [step for step, ancestors in self._ancestors.items() if ancestors & wanted]
 

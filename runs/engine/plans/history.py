@@ -10,7 +10,7 @@ from runs.engine.plans.schema import Plan, Step
 from runs.engine.values import JsonObject
 
 
-class Fate(Enum):
+class EffectOutcome(Enum):
     DONE = auto()
     SKIPPED = auto()
     IN_DOUBT = auto()  # an error can come after the work, or after half of it
@@ -23,7 +23,7 @@ class PastEffect:
     step: int
     tool: str
     args: JsonObject
-    fate: Fate
+    outcome: EffectOutcome
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class History:
         return {**self.finished, **self.failed}
 
     def contradiction(self, plan: Plan) -> str | None:
-        """Why this plan would rewrite the past, if it would."""
+        """Why this plan conflicts with what the run has already done, or None if it does not."""
         settled = self.settled
         for step in plan.steps:
             if step.id in self.retired:
@@ -58,12 +58,13 @@ class History:
 
 
 def join_remaining(previous: Plan, history: History, remaining: Plan) -> tuple[Plan, dict[int, int]]:
-    """The finished steps with a planner's new ones, and the ids that those were given.
+    """A plan of the finished steps and a planner's new ones, and the ids that the new ones were given.
 
-    Models often start again at 1, so an id that `remaining` defines means its own step, and any other a finished one.
+    Models often number from 1 again. So an id that `remaining` defines means its own step, and any other id means a
+    finished step.
     """
     pending = {step.id: step.tool for step in previous.steps if step.id not in history.settled}
-    # An id that it uses but never defines must go on leading nowhere.
+    # An id that `remaining` uses but never defines must not be given to a new step.
     dangling = set(_mentioned(remaining)) - remaining.by_id.keys()
     free = (number for number in count(history.next_id) if number not in dangling)
     ids = {n: n if pending.get(n) == step.tool else next(free) for n, step in remaining.by_id.items()}

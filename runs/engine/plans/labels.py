@@ -36,7 +36,7 @@ _SHORT_LABEL_WORDS = 5
 
 
 def _words(label: str) -> str:
-    """In lower case, without markup, a leading number or a remark in brackets."""
+    """The label's words in lower case, without markup, a leading number or a remark in brackets."""
     return " ".join(re.findall(r"[^\W\d_]+", re.sub(r"\([^()]*\)", "", label[:300].lower())))
 
 
@@ -62,7 +62,7 @@ def meaning_of(label: str) -> Meaning:
 
 
 def _forbids(label: str) -> bool:
-    """The label "What not to do" forbids. The title "Fix the page that does not load" does not."""
+    """Whether the label lists things not to do, as "What not to do" does and "Fix what does not load" does not."""
     words = _words(label)
     is_introduction = label.rstrip("*_ ").endswith(":") or words.startswith(("what ", "things "))
     negations = _FORBIDDING.finditer(words)

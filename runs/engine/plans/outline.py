@@ -23,7 +23,7 @@ _LANGUAGES_OF_LISTS = ("", "markdown", "md", "text", "txt", "plaintext", "yaml",
 
 
 @dataclass
-class Listing:
+class StepList:
     """A list, or a series of headings that each begin a step."""
 
     label: str
@@ -59,7 +59,7 @@ class _Block:
         return self.is_heading or self.node.type == "hr"
 
 
-def listings(lines: list[str]) -> list[Listing]:
+def listings(lines: list[str]) -> list[StepList]:
     return _Outline(lines, range(len(lines))).listings()
 
 
@@ -111,8 +111,8 @@ class _Outline:
             return _Block(node, lines, _LABEL_LEVEL, first)
         return _Block(node, lines, int(node.tag[1]), node.children[0].content)
 
-    def listings(self) -> list[Listing]:
-        found: list[Listing] = []
+    def listings(self) -> list[StepList]:
+        found: list[StepList] = []
         taken = self.part.start
         for index, block in enumerate(self.blocks):
             if block.lines.start < taken:
@@ -123,23 +123,23 @@ class _Outline:
             taken = max([taken, *(each.items[-1].stop for each in own)])
         return found
 
-    def _starting_at(self, index: int) -> list[Listing]:
+    def _starting_at(self, index: int) -> list[StepList]:
         block = self.blocks[index]
         label = block.parents[-1].title if block.parents else ""
         meanings = [meaning_of(each.title) for each in block.parents] or [Meaning.UNKNOWN]
-        # Notes reach down into their subsections, but a title that sounds like notes does not.
+        # A notes heading covers its subsections too, unless it is the document's title.
         in_notes = any(m is Meaning.NOTES and p.level > 1 for p, m in zip(block.parents, meanings, strict=False))
         meaning = Meaning.NOTES if in_notes else meanings[-1]
         if block.is_list:
-            return [Listing(label, meaning, self._list_items(index), block.is_numbered)]
+            return [StepList(label, meaning, self._list_items(index), block.is_numbered)]
         if block.is_heading and (items := self._heading_items(index)):
-            return [Listing(label, meaning, items, is_numbered=True, is_headings=True)]
+            return [StepList(label, meaning, items, is_numbered=True, is_headings=True)]
         is_fence = block.node.type == "fence"
         content = block.lines
         if is_fence:
             content = content[1 : 1 + len(block.node.content.removesuffix("\n").split("\n"))]
         if content and re.match(r'\s*\[\s*"', "\n".join(self._line(number) for number in content[:2])):
-            return [Listing(label, meaning, [content], is_numbered=True, is_json=True)]
+            return [StepList(label, meaning, [content], is_numbered=True, is_json=True)]
         is_outermost = len(self.part) == len(self.lines)
         if is_fence and is_outermost and language_of(block.node.info) in _LANGUAGES_OF_LISTS:
             inside = _Outline(self.lines, content).listings()

@@ -62,7 +62,7 @@ def _text(source: bytes | str) -> str:
 
 
 def _check_count(source: Json) -> None:
-    """A value takes two bytes at least, so a huge plan is known before any copy of it is made."""
+    """Refuse a plan with too many values before it is copied. Each value takes at least two bytes."""
     values = [source]
     for value in values:
         if isinstance(value, dict | list):
@@ -72,7 +72,7 @@ def _check_count(source: Json) -> None:
 
 
 def _check_hashable(value: Json, path: Path) -> None:
-    """RFC 8785 has no form for these values, and a plan is known by its hash."""
+    """Refuse the values that canonical JSON (RFC 8785) cannot hold, because the plan's hash is made from it."""
     if isinstance(value, dict | list):
         if len(path) >= MAX_DEPTH:
             raise TooLarge(TOO_DEEP)

@@ -15,10 +15,11 @@ MCP_TEXT, MCP_VALUE = "_mcp_text", "_mcp_value"
 # `${HOME}` is ordinary text. Only what begins like a reference is looked at more closely.
 _TOKEN = re.compile(r"\$\$\{|\$\{\s{0,8}(?i:steps?)(?![A-Za-z_]{2})[^{}\n]{0,500}\}?")
 _REFERENCE = re.compile(r"\$\{steps\.([0-9]{1,9})((?:\.[^.\[\]]+|\[[0-9]{1,9}\])*)\}")
-# No programming language has `${step.2}` or `${step 2}`, so these are slips wherever they stand.
-_SLIP = re.compile(r"\$\{\s*steps?\s*(?:\.\s*|[\s#]+)[0-9]", re.IGNORECASE)
-# `${step2}`, `${steps[2]}`, `${step.output}` and `${steps.summary}` are slips in prose, but also valid JavaScript.
-_SLIP_OR_CODE = re.compile(r"\$\{\s*[Ss]tep(?:s?[_\[:-]?[0-9]|\.(?:output|result)\b|s\.(?!length\b|size\b)[\w.]+\s*\})")
+# No programming language has `${step.2}` or `${step 2}`, so these are always mistyped references.
+_TYPO = re.compile(r"\$\{\s*steps?\s*(?:\.\s*|[\s#]+)[0-9]", re.IGNORECASE)
+# `${step2}`, `${steps[2]}`, `${step.output}` and `${steps.summary}` are mistyped references in prose, but also valid
+# JavaScript.
+_TYPO_OR_CODE = re.compile(r"\$\{\s*[Ss]tep(?:s?[_\[:-]?[0-9]|\.(?:output|result)\b|s\.(?!length\b|size\b)[\w.]+\s*\})")
 _BACKTICK = re.compile(r"(?<![`\\])`(?!`)")
 _NEEDS_ESCAPE = re.compile(r"(?<=\$)\$\{|\$\{(?=\s{0,8}(?i:step))")
 _PART = re.compile(r"\.([^.\[\]]+)|\[([0-9]+)\]")
@@ -64,11 +65,11 @@ def split(text: str) -> list[str | Reference]:
 
 
 def _is_meant_as_reference(token: re.Match[str], *, is_in_code: bool) -> bool:
-    """JavaScript has `${...}` only between backticks."""
+    """Whether the token was meant as a reference. `is_in_code` means between backticks, as in JavaScript."""
     runs_into_reference = token[0].endswith("$") and token.string.startswith("{steps.", token.end())
     is_whole_value = token[0] == token.string and token[0].lower() != "${step}"
-    is_slip = _SLIP.match(token[0]) or (not is_in_code and _SLIP_OR_CODE.match(token[0]))
-    return bool(is_slip or is_whole_value or runs_into_reference)
+    is_typo = _TYPO.match(token[0]) or (not is_in_code and _TYPO_OR_CODE.match(token[0]))
+    return bool(is_typo or is_whole_value or runs_into_reference)
 
 
 def _parse(text: str) -> Reference:
@@ -111,7 +112,7 @@ def unescaped(args: Json) -> Json:
 
 
 def repoint(args: Json, ids: Mapping[int, int]) -> Json:
-    """The arguments with their references led to the steps' new ids."""
+    """The arguments with their references changed to the steps' new ids."""
 
     def moved(token: re.Match[str]) -> str:
         match = _REFERENCE.fullmatch(token[0])
@@ -121,7 +122,7 @@ def repoint(args: Json, ids: Mapping[int, int]) -> Json:
 
 
 def look_up(reference: Reference, where: Path, outputs: Mapping[int, Json]) -> Json:
-    """Raises BadReference."""
+    """The value that a reference names. Raises BadReference."""
     if reference.step is None or reference.step not in outputs:
         raise BadReference(f"`{reference.text}` names a step that left no output.", where)
     value = _referred_to(outputs[reference.step], reference.path)

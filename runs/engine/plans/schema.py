@@ -49,7 +49,7 @@ class Plan(_Part):
     @field_validator("steps")
     @classmethod
     def _normalise(cls, steps: tuple[Step, ...]) -> tuple[Step, ...]:
-        """Order means nothing, and a reference implies the dependency: equal plans get equal hashes."""
+        """Sort the steps and add the dependencies that references imply, so that equal plans get equal hashes."""
         ids = {step.id for step in steps}
         normal = []
         for step in sorted(steps, key=lambda step: step.id):
@@ -58,7 +58,7 @@ class Plan(_Part):
         return tuple(normal)
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
-        """Built anew: pydantic's own copy would keep the old hash and skip the normalising."""
+        """Validate the copy, because pydantic's own would keep the cached hash and skip `_normalise`."""
         return self.model_validate(self.data() | dict(update or {}))
 
     @cached_property

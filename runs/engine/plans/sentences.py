@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import takewhile
 
 from runs.engine.plans.labels import Meaning, is_section_name, meaning_of
-from runs.engine.plans.outline import BULLET, NUMBER, Listing, listings
+from runs.engine.plans.outline import BULLET, NUMBER, StepList, listings
 from runs.engine.plans.unreadable import Unreadable
 from runs.engine.plans.yaml import parse_yaml
 from runs.engine.values import JsonObject, shorten
@@ -38,7 +38,7 @@ def plan_in_words(text: str) -> JsonObject | None:
     return {"steps": steps, "explanation": f"{_LEFT_OUT}\n\n{rest}" if rest else None}
 
 
-def _choose(found: list[Listing], lines: list[str]) -> Listing:
+def _choose(found: list[StepList], lines: list[str]) -> StepList:
     """The list that the text itself marks as its steps. Raises Unreadable where that would be a guess."""
     possible = [each for each in found if each.meaning is not Meaning.NOTES]
     if not possible:
@@ -63,27 +63,27 @@ def _choose(found: list[Listing], lines: list[str]) -> Listing:
     raise Unreadable(f"It is not clear which list holds the steps: {', '.join(names[:-1])} or {names[-1]}. {_ADVICE}")
 
 
-def _is_rival(other: Listing, chosen: Listing) -> bool:
+def _is_rival(other: StepList, chosen: StepList) -> bool:
     return other is not chosen and other.is_numbered == chosen.is_numbered and other.label in ("", chosen.label)
 
 
-def _name(listing: Listing) -> str:
+def _name(listing: StepList) -> str:
     line = listing.items[0].start + 1
     label = shorten(listing.label.strip("*_: "), 40)
     return f"the list under “{label}” (line {line})" if label else f"the list at line {line}"
 
 
-def _is_checklist(lines: list[str], listing: Listing) -> bool:
+def _is_checklist(lines: list[str], listing: StepList) -> bool:
     return any(_OPEN_BOX.search(lines[item.start][:12]) for item in listing.items)
 
 
 def _is_done(step: str) -> bool:
-    """A ticked item that still has an open box under it is not done."""
+    """Whether an item is ticked or struck out, and has no open box under it."""
     title, _, details = step.partition("\n")
     return bool(_DONE.match(title)) and not _OPEN_BOX.search(details)
 
 
-def _json_sentences(lines: list[str], listing: Listing) -> list[str]:
+def _json_sentences(lines: list[str], listing: StepList) -> list[str]:
     [item] = listing.items
     with suppress(ValueError):
         values: list[str] = json.loads("\n".join(lines[item.start : item.stop]))
@@ -92,7 +92,7 @@ def _json_sentences(lines: list[str], listing: Listing) -> list[str]:
     return []
 
 
-def _item_text(lines: list[str], listing: Listing) -> str:
+def _item_text(lines: list[str], listing: StepList) -> str:
     """The item as it was typed, without its marker. Its first paragraph becomes one line."""
     first, *rest = lines
     if re.match(r"""\s*- +(?:["']|[|>][-+]?\s*$)""", first):

@@ -57,7 +57,7 @@ def find_document(text: str) -> Json:
 
 
 def parse_json(text: str) -> Json:
-    """Exactly one JSON value."""
+    """Parse a text that holds exactly one JSON value. Raises Unreadable."""
     try:
         return json.loads(text, object_pairs_hook=_without_repeats)
     except (ValueError, RecursionError) as error:
@@ -105,7 +105,7 @@ def _with_plans(blocks: list[CodeBlock]) -> list[CodeBlock]:
 
 
 def _plans_in(block: CodeBlock) -> list[Json]:
-    """A plan in words may quote code, or another program's `steps`. Neither is the plan."""
+    """The plans in a code block. Quoted code and another program's `steps` are not plans."""
     try:
         return [value for value in _unfenced(block.padded) if _has_our_steps(value)]
     except Unreadable:
@@ -123,7 +123,7 @@ def _has_our_steps(value: Json) -> bool:
 
 
 def _part(text: str, start: int, end: int | None) -> str:
-    """Padded, to keep the line numbers in messages true."""
+    """A slice of the text, after enough empty lines to keep the line numbers in messages true."""
     return "\n" * text.count("\n", 0, start) + text[start:end]
 
 
@@ -169,7 +169,7 @@ def _yaml_start(text: str, first: re.Match[str]) -> int:
 
 
 def _json_values(text: str, start: int) -> Iterator[Json]:
-    """Each top-level value. A broken one is an error: reading on would mistake its parts for the whole."""
+    """Yield each top-level value. A broken one is an error, since reading on would take its parts for plans."""
     decoder = json.JSONDecoder(object_pairs_hook=_without_repeats)
     while text[:start].rstrip().endswith("["):
         start = text.rindex("[", 0, start)

@@ -4,7 +4,7 @@ from runs.engine.plans.schema import MAX_DEPTH
 
 
 class Unreadable(ValueError):
-    """The message says why, and where."""
+    """A text is not a usable plan. The message says why, and where."""
 
 
 class TooLarge(Unreadable):

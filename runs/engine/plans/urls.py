@@ -15,7 +15,7 @@ Piece = tuple[str, bool]
 
 
 def is_url(argument: str, pieces: Sequence[Piece]) -> bool:
-    """By the argument's name, or because the plan's own text is an address and nothing else."""
+    """Whether a string is a URL, judging by the argument's name and by the text that the plan itself wrote."""
     written = [text for text, is_output in pieces if not is_output]
     if _URL_NAME.search(argument):
         return True
@@ -26,7 +26,7 @@ def is_url(argument: str, pieces: Sequence[Piece]) -> bool:
 
 
 def join_url(pieces: Sequence[Piece]) -> str:
-    """Raises ValueError for an output that would lead to another path."""
+    """The URL with each output encoded as one value. Raises ValueError if one would lead to another path."""
     url = ""
     in_path: list[tuple[int, int]] = []
     for index, (text, is_output) in enumerate(pieces):
@@ -52,7 +52,7 @@ def join_url(pieces: Sequence[Piece]) -> str:
 
 
 def _check_segments(url: str, start: int, end: int) -> None:
-    """Servers read `..` as the folder above even when it is encoded, and `/items/` as all of the items."""
+    """Refuse `..` and empty segments: servers read an encoded `..` as the parent, and `/items/` as all items."""
     around = re.split("[?#]", url[url.rfind("/", 0, start) + 1 :])[0].split("/")[: url.count("/", start, end) + 1]
     if around == [""]:
         raise ValueError("An earlier step gave an empty value for a part of the URL's path")

@@ -43,7 +43,7 @@ def parse_yaml(text: str) -> Json:
 
 
 def _with_remarks(plan: Json, remarks: list[str]) -> Json:
-    """Adds them to the plan's explanation, which the reviewer sees."""
+    """The plan with the remarks added to its explanation, which the reviewer sees."""
     if not remarks:
         return plan
     plan = {"steps": plan} if isinstance(plan, list) else plan
@@ -53,7 +53,7 @@ def _with_remarks(plan: Json, remarks: list[str]) -> Json:
 
 
 class _BoundedComposer(Composer):
-    """Stops where a limit is passed, without reading the rest."""
+    """A YAML composer that stops as soon as a limit is passed, without reading the rest."""
 
     values = 0
     steps_depth: int | None = None
@@ -76,7 +76,7 @@ class _BoundedComposer(Composer):
 
 
 class _YamlValues:
-    """Only what JSON spells as a number is one, so `007`, `no`, `09:30` and dates stay text."""
+    """Converts YAML nodes. Only what JSON spells as a number is one, so `007`, `no`, `09:30` and dates stay text."""
 
     def __init__(self, text: str) -> None:
         self.text = text

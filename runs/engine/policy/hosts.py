@@ -22,7 +22,7 @@ def address_of(host: str) -> Address | None:
 
 
 def _innermost(address: Address) -> Address:
-    """Some IPv6 addresses only carry an IPv4 one."""
+    """The IPv4 address inside an IPv6 one that only wraps it, or else the address itself."""
     if isinstance(address, IPv4Address):
         return address
     return (
@@ -37,7 +37,7 @@ def is_private(address: Address) -> bool:
 
 
 def _plain(name: str) -> str:
-    """One spelling for each host."""
+    """The host's name in one standard spelling."""
     name = name.lower().strip("[]").removesuffix(".")
     if address := address_of(name):
         return str(address)
@@ -56,7 +56,7 @@ class Host:
         return cls(_plain(name), port)
 
     def __str__(self) -> str:
-        """As an entry that would allow it."""
+        """The entry of `network.hosts` that would allow this host."""
         name = f"[{self.name}]" if ":" in self.name else self.name
         return name if self.port in _USUAL_PORTS else f"{name}:{self.port}"
 
@@ -87,7 +87,9 @@ class Hosts:
         return address is not None and any(address in each for each in self._ranges)
 
     def may_reach(self, host: Host, address: Address) -> bool:
-        """A listed name is not enough for a private address: whoever runs its DNS can point it anywhere."""
+        """Whether the host may be reached at this address. A private address must be listed itself, because whoever
+        runs a listed name's DNS can point it anywhere.
+        """
         names = self._names_at(host.port)
         return (
             not is_private(address)

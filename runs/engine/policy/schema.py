@@ -14,7 +14,7 @@ from runs.engine.values import JsonObject, storable
 
 
 class Effect(StrEnum):
-    """Strongest first."""
+    """The effects that a finding can have, the strongest first."""
 
     DENY = "deny"
     OVERRIDE = "override"

@@ -32,7 +32,7 @@ def obstacle(folder: int, name: str) -> str | None:
 
 
 def copy_attributes(old: int, new: int) -> None:
-    """The owner, group, extended attributes (on Linux, with the access control list) and mode. Raises OSError."""
+    """Copy the owner, group, mode and extended attributes (on Linux, with the access list). Raises OSError."""
     found, made = os.fstat(old), os.fstat(new)
     if (found.st_uid, found.st_gid) != (made.st_uid, made.st_gid):
         os.fchown(new, found.st_uid, found.st_gid)

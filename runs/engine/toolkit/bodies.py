@@ -14,7 +14,7 @@ _MOST_FLOAT_DIGITS = 17
 
 
 def read_body(response: Response) -> Json:
-    """Parsed if it is whole JSON and nothing is lost by parsing it, and otherwise text. Raises NotText."""
+    """The body as JSON if it is complete and parsing loses nothing, and otherwise as text. Raises NotText."""
     text = _text(response)
     if response.is_json and not response.is_cut:
         with suppress(ValueError, ArithmeticError, RecursionError):
@@ -23,7 +23,7 @@ def read_body(response: Response) -> Json:
 
 
 def _text(response: Response) -> str:
-    """As a browser reads it: by its byte order mark, its Content-Type, its `<meta>` tag, or else a guess."""
+    """Decode as a browser does: by the byte order mark, the Content-Type, a `<meta>` tag, or else a guess."""
     if not (response.is_json or response.media_type.startswith("text/")):
         found = decode(response.body, response.charset and codec_name(response.charset)).encoding  # may raise NotText
         if found.is_wide and found.is_guess:

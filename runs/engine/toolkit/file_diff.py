@@ -52,18 +52,21 @@ def text_diff(path: str, note: str, before: str, after: str, warnings: Sequence[
     lines: list[Lines] = []
     added = removed = 0
     for block in blocks:
-        gone, come = old[block.old], new[block.new]
+        old_lines, new_lines = old[block.old], new[block.new]
         old_number, new_number = first + block.old.start, first + block.new.start
         if not block.is_same:
-            lines += [*_grouped("removed", gone, old_number, None), *_grouped("added", come, None, new_number)]
-            added, removed = added + len(come), removed + len(gone)
+            lines += [
+                *_grouped("removed", old_lines, old_number, None),
+                *_grouped("added", new_lines, None, new_number),
+            ]
+            added, removed = added + len(new_lines), removed + len(old_lines)
             continue
         leading = 0 if block is blocks[0] else _CONTEXT
-        resumes = max(leading, len(gone) - (0 if block is blocks[-1] else _CONTEXT))
-        lines += _grouped("same", gone[:leading], old_number, new_number)
-        if leading and leading < resumes < len(gone):
+        resumes = max(leading, len(old_lines) - (0 if block is blocks[-1] else _CONTEXT))
+        lines += _grouped("same", old_lines[:leading], old_number, new_number)
+        if leading and leading < resumes < len(old_lines):
             lines.append(Lines(kind="gap"))
-        lines += _grouped("same", gone[resumes:], old_number + resumes, new_number + resumes)
+        lines += _grouped("same", old_lines[resumes:], old_number + resumes, new_number + resumes)
     return FileDiff(path=path, note=note, warnings=tuple(warnings), lines=tuple(lines), added=added, removed=removed)
 
 

@@ -1,4 +1,4 @@
-"""Files' hashes, remembered while they are untouched, because a plan's files are compared before every step."""
+"""Hashes of files. They are cached while a file is untouched, because a plan's files are compared many times."""
 
 import hashlib
 import os

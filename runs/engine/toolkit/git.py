@@ -14,7 +14,7 @@ _SECONDS = 60
 _SUBMODULE = "160000 "  # how the index marks one
 
 
-class _Refused(Exception):
+class _GitFailed(Exception):
     """Git cannot use the repository, which may be damaged, or a linked work tree whose main one is out of reach."""
 
 
@@ -30,17 +30,17 @@ def unignored_files(root: Path, folder: Path) -> list[str]:
     top = next((each for each in (folder, *folder.parents) if os.path.lexists(each / ".git")), None)
     if top:
         repository = _Repository(top / ".git", top, root)
-        with suppress(_Refused):
+        with suppress(_GitFailed):
             files = repository.files(folder)
             # A repository that ignores the whole workspace has nothing to say about it.
             if files or top.is_relative_to(root) or repository.files(root):
                 return files
-    # With no repository to ask, an empty one stands in, so that the .gitignore files count all the same.
+    # Without a repository, git is given an empty one, so that the .gitignore files still count.
     with TemporaryDirectory(prefix="agentui-") as empty:
         try:
             _git(Path(empty), "init", "--quiet", "--bare", "--template=")
             return _Repository(Path(empty), top if top and top.is_relative_to(root) else root, root).files(folder)
-        except _Refused as error:
+        except _GitFailed as error:
             raise ToolError(f"Git cannot list the files of `{folder.name}`: {error}") from None
 
 
@@ -71,8 +71,9 @@ class _Repository:
         return bool(self._run(self.top, "check-ignore", "--no-index", f"./{folder.relative_to(self.top)}"))
 
     def _run(self, folder: Path, *arguments: str) -> str:
-        # Git refuses a repository of another owner only when it has to look for it, lest its settings run a program.
-        # Here no setting can, and naming both places also keeps `core.worktree` from leading elsewhere.
+        # Git refuses another owner's repository, in case its settings run a program, but only when it has to look for
+        # it. `_git` switches those settings off, so both places are named. That also keeps `core.worktree` from leading
+        # elsewhere.
         return _git(folder, f"--git-dir={self.git_dir}", f"--work-tree={self.top}", *arguments)
 
 
@@ -91,5 +92,5 @@ def _git(folder: Path, *arguments: str) -> str:
     except OSError as error:
         raise ToolError(f"Git could not be started to list the files: {error.strerror}.") from None
     if done.returncode not in (0, 1):  # 1 is how `check-ignore` says no
-        raise _Refused(done.stderr.decode(errors="replace").strip())
+        raise _GitFailed(done.stderr.decode(errors="replace").strip())
     return os.fsdecode(done.stdout)

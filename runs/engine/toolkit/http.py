@@ -156,7 +156,7 @@ def _trust() -> ssl.SSLContext:
 
 
 async def _exchange_with(address: Address, request: OutgoingRequest) -> Response:
-    """Sent to the address that was judged: a second look-up could give another. A proxy would do one too."""
+    """Send to the address that the policy allowed, with no proxy, since a second look-up could give another."""
     url = request.target.url
     headers = {"Host": url.netloc.decode(), "User-Agent": "agentui", "Accept-Encoding": "gzip", **request.headers}
     if request.target.token:
@@ -188,7 +188,7 @@ def _reason(error: Exception, target: Target) -> str:
 
 
 def _place(target: Target) -> str:
-    """Without its query, where a server puts the signature or the session that lets a visitor in."""
+    """The URL without its query, where a server may put a signature or a session."""
     return target.hide(str(target.url.copy_with(userinfo=b"", query=None, fragment=None)))
 
 

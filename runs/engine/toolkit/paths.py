@@ -28,7 +28,7 @@ class Access(StrEnum):
 
 
 @dataclass(frozen=True)
-class Verdict:
+class PathVerdict:
     path: str  # normalised and relative to the workspace, with links resolved
     refusal: Literal["invalid", "outside", "denied", "unlisted"] | None = None
     message: str = ""
@@ -49,42 +49,42 @@ class PathRules:
         self._root_prefix = str(self.root).removesuffix("/") + "/"
         self._denied_files = DeniedFiles(self.root, self._has_denied_name)
 
-    def judge(self, given: str, access: Access) -> Verdict:
-        shown = shorten(given, 120)
+    def judge(self, given: str, access: Access) -> PathVerdict:
+        short_name = shorten(given, 120)
         name = given.replace("\\", "/")
         if "\0" in name or len(name) > 4096:
-            return Verdict(given, "invalid", "This is not a usable file name.")
+            return PathVerdict(given, "invalid", "This is not a usable file name.")
         named = self.root / name if name.isascii() else _as_stored(self.root / name)
         real = Path(os.path.realpath(named))
         # At a loop, realpath gives up and leaves the links after it unresolved.
         if real != named and os.path.realpath(real) != str(real):
-            return Verdict(given, "invalid", f"`{shown}` runs through a loop of links.")
+            return PathVerdict(given, "invalid", f"`{short_name}` runs through a loop of links.")
         if re.match(r"[A-Za-z]:/", name) or not real.is_relative_to(self.root):
-            return Verdict(given, "outside", f"`{shown}` leads outside the workspace. Use a path inside it.")
+            return PathVerdict(given, "outside", f"`{short_name}` leads outside the workspace. Use a path inside it.")
         path = real.relative_to(self.root).as_posix()
         verdict = self.judge_resolved(path, access, _status(real))
         # A link is denied by its own name as well as by its target's.
         if verdict.refusal != "denied" and real != named:
             denial = self._denial(posixpath.relpath(named, self.root))
-            return Verdict(path, "denied", denial) if denial else verdict
+            return PathVerdict(path, "denied", denial) if denial else verdict
         return verdict
 
-    def judge_resolved(self, path: str, access: Access, found: os.stat_result | None) -> Verdict:
-        """For a normalised path with no symbolic link in it. `found` describes what is there, if anything is."""
+    def judge_resolved(self, path: str, access: Access, found: os.stat_result | None) -> PathVerdict:
+        """Like `judge`, for a normalised path with no symbolic link. `found` is its status, if it exists."""
         shared = found if found and found.st_nlink > 1 and stat.S_ISREG(found.st_mode) else None
         if self._has_protected_name(self._root_prefix + path) or (shared and self._is_protected_file(shared)):
             message = f"`{shorten(path, 120)}` belongs to agentui itself. No policy opens it to a plan."
-            return Verdict(path, "denied", message)
+            return PathVerdict(path, "denied", message)
         if denial := self._denial(path):
-            return Verdict(path, "denied", denial)
+            return PathVerdict(path, "denied", denial)
         if shared and self._denied_files.include(shared):
             message = f"`{shorten(path, 120)}` is a second name (a hard link) for a file that the policy denies."
-            return Verdict(path, "denied", f"{message} {_ADVICE}")
+            return PathVerdict(path, "denied", f"{message} {_ADVICE}")
         if access in self._allow and not self._allow[access].match(path):
-            return Verdict(
+            return PathVerdict(
                 path, "unlisted", f"`{path}` is not among the paths that plans may {access} (paths.{access})."
             )
-        return Verdict(path)
+        return PathVerdict(path)
 
     def is_protected(self, real: Path) -> bool:
         """Whether an absolute, resolved path belongs to agentui itself. It may lie outside the workspace."""

@@ -33,7 +33,7 @@ class UnmatchedName:
 def unmatched_names(
     policy: Policy, tools: Sequence[Tool], also_known: Sequence[str], outages: Mapping[str, str]
 ) -> Iterator[UnmatchedName]:
-    """`outages` says which MCP servers cannot tell their tools at present."""
+    """Find the policy's names that match nothing. `outages` has the MCP servers that are down."""
     known = _Known(tools, also_known, outages)
     lists = {
         "allow": policy.tools.allow,
@@ -52,10 +52,10 @@ def unmatched_names(
     for index, rule in enumerate(policy.rules):
         yield from known.check_tool(("rules", index, "tool"), rule.tool, [], restricts=True)
         yield from known.check_arguments(("rules", index, "require"), rule.tool, [*_arguments_in(rule.require)])
-    yield from _denied_all_the_same(policy.paths)
+    yield from _allowed_secrets_still_denied(policy.paths)
 
 
-def _denied_all_the_same(paths: Paths) -> Iterator[UnmatchedName]:
+def _allowed_secrets_still_denied(paths: Paths) -> Iterator[UnmatchedName]:
     deny = Patterns(paths.deny, ignore_case=True)
     for index, entry in enumerate(paths.allow_secrets):
         if check_time() and not entry.startswith("!") and (pattern := deny.match(entry, or_folder=True)):
@@ -96,7 +96,7 @@ class _Known:
         is_fixed = all(map(_has_fixed_arguments, tools))
         for name in dict.fromkeys(names):
             if check_time() and name not in taken:
-                meant = next((each for each in taken if each not in names and _is_slip(name, each)), None)
+                meant = next((each for each in taken if each not in names and _is_typo(name, each)), None)
                 nearest = f" (did you mean `{meant}`?)" if meant else hint(name, taken)
                 fault = f"has `{shorten(name)}`, which is not an argument of `{shorten(entry)}`{nearest}"
                 yield UnmatchedName(key, fault, is_all_known and (is_fixed or meant is not None))
@@ -108,7 +108,7 @@ class _Known:
         return next((server for server in self.outages if entry.startswith(f"{server}.")), None)
 
     def _meant_by(self, entry: str) -> Iterator[tuple[Tool, str]]:
-        """The tools that an entry which matches none surely stands for, likeliest first, each with its right entry."""
+        """The tools that a mistyped entry surely means, the likeliest first, each with the correct entry."""
         plain = _plain(entry.removeprefix("mcp__"))  # some agents write `git.log` as `mcp__git__log`
         parts = re.split(r"[\s,;|{}]+", entry)  # several names in one pair of quotes
         yield from ((tool, tool.name) for tool in self.tools if _plain(tool.name) == plain or tool.name in parts)
@@ -120,7 +120,7 @@ class _Known:
                 entry == own_name
                 or matching([_folded(entry)], _folded(tool.name))
                 # Servers can have names as alike as `db` and `dbs`, so only the tool's own name may be off.
-                or (entry.rpartition(".")[0] == server and _is_slip(entry, tool.name))
+                or (entry.rpartition(".")[0] == server and _is_typo(entry, tool.name))
             ):
                 yield tool, tool.name
 
@@ -138,7 +138,7 @@ def _plain(name: str) -> str:
     return re.sub(r"[^\w*?]|_", "", _folded(name))
 
 
-def _is_slip(typed: str, name: str) -> bool:
+def _is_typo(typed: str, name: str) -> bool:
     """Whether they differ only in letter case and punctuation, and by one letter or the order of the letters."""
     typed, name = _plain(typed), _plain(name)
     if len(name) > _LONGEST_NAME or _WILDCARD.search(typed) or re.findall(r"\d", typed) != re.findall(r"\d", name):

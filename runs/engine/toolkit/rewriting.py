@@ -17,7 +17,7 @@ _PART_OF_A_LETTER = regex.compile(r"[\P{ccc=0}\u1160-\u11ff]")
 
 
 class CannotRewrite(ValueError):
-    """Its message continues a sentence that begins with the file's name."""
+    """A file cannot be changed in this way. The message continues a sentence that begins with the file's name."""
 
 
 class Splice(NamedTuple):
@@ -70,20 +70,20 @@ def line_splices(raw: str, start: int, end: int, text: str, *, own_line_ends: bo
     new = split_lines(text if own_line_ends else unix_lines(text))
     splices, place = [], start
     for block in align(compared, new):
-        gone, come = old[block.old], new[block.new]
-        replaced = "".join(gone)
+        old_lines, new_lines = old[block.old], new[block.new]
+        replaced = "".join(old_lines)
         if block.is_same:
-            usual = line_end(gone[-1]) or usual
+            usual = line_end(old_lines[-1]) or usual
         else:
-            if "\ufffd" in "".join(come) and repair(replaced) != replaced:
+            if "\ufffd" in "".join(new_lines) and repair(replaced) != replaced:
                 raise CannotRewrite(
                     "has bytes that are not valid text on a line that would change, and they would be lost. "
                     "Give the file's real `encoding`, or edit a passage that leaves them out"
                 )
-            for index, line in enumerate(() if own_line_ends else come):
-                usual = (line_end(gone[index]) if index < len(gone) else "") or usual
-                come[index] = line.replace("\n", usual)
-            splices.append(Splice(place, place + len(replaced), "".join(come)))
+            for index, line in enumerate(() if own_line_ends else new_lines):
+                usual = (line_end(old_lines[index]) if index < len(old_lines) else "") or usual
+                new_lines[index] = line.replace("\n", usual)
+            splices.append(Splice(place, place + len(replaced), "".join(new_lines)))
         place += len(replaced)
     if _LONE_CR.search(raw):
         meant = "".join(map(unix_lines, (raw[:start], text, raw[end:])))
@@ -112,7 +112,7 @@ def spliced_text(raw: str, splices: list[Splice]) -> str:
 
 
 def spliced_bytes(document: Document, splices: list[Splice]) -> bytes:
-    """Only the new text is encoded. The rest is copied, since some encodings have two codes for one character."""
+    """The file's new bytes. Unchanged text is copied, since some encodings have two codes for one character."""
     raw, data, encoding = document.raw, document.data, document.encoding
     pieces, done, offset = [], 0, len(encoding.mark)
 

@@ -45,9 +45,9 @@ class Scope:
         return cls(policy_file, workspace, {tool.name: tool for tool in tools}, has_model)
 
     def with_names_checked(self, also_known: Sequence[str]) -> "Scope":
-        """Once all its tools are there: with a policy error, or a notice, for each name that matches nothing.
+        """The scope with a policy error or a notice for each name in the policy that matches no tool.
 
-        `also_known` has the names of tools that exist, though they may be left out of the catalog.
+        Call it once all tools are in the catalog. `also_known` names tools that exist but may be left out of it.
         """
         if self.policy_file.error:
             return self
@@ -66,14 +66,14 @@ class Scope:
         return self.policy_file.policy
 
     def for_run(self, *, execute: bool) -> "Scope":
-        """A plan that runs elsewhere has the external tools too, and their names win."""
+        """The scope for one run. A run that executes elsewhere also gets the external tools, whose names win."""
         if execute:
             return self
         policy_file = replace(self.policy_file, error=self.policy_file.error or self.external_error)
         return replace(self, policy_file=policy_file, catalog={**self.catalog, **self.external}, outages={})
 
     def for_one_look(self) -> "Scope":
-        """Judges each path once, though it is asked for its finding, its fingerprint and its diff. Never for a call."""
+        """A scope that judges each path only once, for one check or page. Never run a call in it: files may move."""
         rules = copy(self.workspace.rules)
         rules.judge = cache(self.workspace.rules.judge)  # type: ignore[method-assign]
         return replace(self, workspace=replace(self.workspace, rules=rules))

@@ -34,7 +34,7 @@ class Target:
 
     @classmethod
     def of_url(cls, text: str) -> "Target":
-        """Raises ToolError."""
+        """The target for a URL in a plan. Raises ToolError."""
         url = parse_url(text, "`url`")
         if url.userinfo:
             raise ToolError("`url` holds a name or a password. Put it in one of the policy's [endpoints] instead.")
@@ -42,7 +42,7 @@ class Target:
 
     @classmethod
     def of_endpoint(cls, name: str, policy: Policy) -> "Target":
-        """Raises ToolError."""
+        """The target for one of the policy's endpoints. Raises ToolError."""
         endpoint = policy.endpoints[name]
         text = _variable(endpoint.url_env, name)
         url = parse_url(text, f"The variable {endpoint.url_env}")
@@ -66,7 +66,7 @@ class Target:
         return text
 
     def judge(self, argument: str, policy: Policy) -> Destination:
-        """By its name alone. Where a name leads is judged when it is looked up."""
+        """Judge the host by its name alone. Its address is judged when it is looked up."""
         host, hosts = self.host, Hosts(policy.network.hosts)
         address = address_of(_LOOPBACK if host.name == "localhost" else host.name)
         if address and not hosts.may_reach(host, address):
@@ -79,7 +79,7 @@ class Target:
 
 
 def parse_url(text: str, what: str) -> httpx2.URL:
-    """The parser is the client's own, so that the host which is judged is the one that is reached."""
+    """Parse with the HTTP client's own parser, so that the host which is judged is the one that is reached."""
     try:
         url = httpx2.URL(text)
         if url.scheme in ("http", "https") and url.host and (url.port is None or 0 < url.port < 65_536):

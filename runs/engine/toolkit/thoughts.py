@@ -1,4 +1,4 @@
-"""What a search shows of itself, and how people steer it."""
+"""The thoughts that a tree search reports, and the commands with which people steer it."""
 
 from enum import StrEnum
 
@@ -14,7 +14,7 @@ class ThoughtStatus(StrEnum):
 
 
 class Thought(BaseModel):
-    """Ids count from 0, the root, in an order that is the same whenever the search is replayed."""
+    """One node of a tree search. Ids count from 0, the root, in an order that is the same on every replay."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -23,7 +23,7 @@ class Thought(BaseModel):
     depth: int
     text: str
     state: str = ""  # where the problem stands after it, in a few words
-    score: float | None = None  # None is unscored, which is not bad
+    score: float | None = None  # None means that it was not scored, which is not a low score
     verdict: str = ""  # the judge's word for the score
     why: str = ""  # the judge's justification, or why there is no score
     status: ThoughtStatus = ThoughtStatus.OPEN

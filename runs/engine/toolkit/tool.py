@@ -23,7 +23,7 @@ from runs.engine.values import Json, JsonObject
 
 
 @dataclass(frozen=True)
-class Touch:
+class PathUse:
     """A path that a call would use, and the argument that names it."""
 
     argument: str
@@ -83,16 +83,16 @@ class ToolContext(Protocol):
     def http(self) -> Http: ...
 
     async def idempotency_key(self) -> str:
-        """The same for each attempt at this call, and for no other call anywhere."""
+        """A key that is the same for each attempt at this call, and differs for every other call."""
 
     async def call_server(self, args: JsonObject) -> Json:
         """Make this step's own call on its MCP server. Raises ToolError."""
 
     async def call(self, key: str, tool: str, args: JsonObject) -> Json:
-        """A read-only tool, checked and recorded. A repeated key returns the stored output. Raises ToolError."""
+        """Check, make and record a read-only call. A repeated key returns the stored output. Raises ToolError."""
 
     async def think(self, thoughts: Sequence[Thought]) -> None:
-        """Record new and changed thoughts. One transaction, so send them in batches."""
+        """Record new and changed thoughts. Each call is one transaction, so send them in batches."""
 
     async def steering(self, point: int, *, level_end: bool) -> list[Steer]:
         """What people have asked for since the last point. It waits while the search is held.
@@ -101,17 +101,22 @@ class ToolContext(Protocol):
         """
 
     def mask(self, text: str) -> str:
-        """Without the secrets that the installation knows. Needed before a cut, which could leave half of one."""
+        """The text with known secrets masked. Call it before cutting a text, since half a secret is missed."""
 
     def progress(self, text: str) -> None:
         """Show the text so far on the page. It is not part of the record."""
 
     async def sleep_until(self, moment: datetime) -> None:
-        """The worker may be let go meanwhile; the tool then runs again with the same `started_at`."""
+        """Wait until that moment. The run may leave its worker meanwhile, and then the tool is called again with the
+        same `started_at`.
+        """
 
 
 class Tool(ABC):
-    """The describing methods get only those arguments that are valid and already known."""
+    """Something that a step can call.
+
+    The methods that describe a call get only the arguments that are valid and hold no reference.
+    """
 
     name: str
     description: str
@@ -123,7 +128,7 @@ class Tool(ABC):
     needs_inputs = False  # it works on the outputs of the steps that it depends on
     timeout: float = 120
     one_of: tuple[str, ...] = ()  # exactly one of these arguments must be given
-    fingerprint: str | None = None  # of its schemas, if someone else can change them
+    fingerprint: str | None = None  # a hash of its schemas, if someone else can change them
 
     @property
     @abstractmethod
@@ -143,18 +148,18 @@ class Tool(ABC):
         """What is wrong with the arguments beyond their schema, as (argument, message)."""
         return iter(())
 
-    def touches(self, args: Mapping[str, Json], policy: Policy) -> list[Touch]:
+    def touches(self, args: Mapping[str, Json], policy: Policy) -> list[PathUse]:
         return []
 
     def text_use(self, args: Mapping[str, Json]) -> TextUse | None:
-        """For a tool that reads or writes the file in its `path` argument as text."""
+        """How the call uses the file in its `path` argument, if it reads or writes that file as text."""
         return None
 
     def destinations(self, args: Mapping[str, Json], policy: Policy) -> list[Destination]:
         return []
 
     def uses_network(self, args: Mapping[str, Json], policy: Policy) -> bool:
-        """Whether its arguments leave the machine, or could, for all that these say."""
+        """Whether a call with these arguments could send anything over the network."""
         return False
 
     def needs(self, args: Mapping[str, Json]) -> list[Need]:
@@ -169,7 +174,7 @@ class Tool(ABC):
         return 0
 
     def estimate(self, args: Mapping[str, Json]) -> Estimate | None:
-        """For a tool whose arguments decide how many model calls it makes."""
+        """The model calls to expect, if the arguments decide how many the tool makes."""
         return None
 
     def nested_tools(self, args: Mapping[str, Json]) -> list[str]:
@@ -197,7 +202,7 @@ class Arguments(BaseModel):
 
 
 class _PlainSchema(GenerateJsonSchema):
-    """No titles, and an optional argument is one that may be left out, not one that may be null."""
+    """Writes schemas without titles, in which an optional argument may be left out but may not be null."""
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
@@ -243,5 +248,5 @@ class BuiltIn(Tool, Generic[A]):
     async def run(self, args: A, context: ToolContext) -> Json: ...
 
 
-def path_touch(args: Mapping[str, Json], access: Access, *, must_exist: bool = False) -> list[Touch]:
-    return [Touch("path", args["path"], access, must_exist)] if "path" in args else []
+def path_touch(args: Mapping[str, Json], access: Access, *, must_exist: bool = False) -> list[PathUse]:
+    return [PathUse("path", args["path"], access, must_exist)] if "path" in args else []

@@ -23,13 +23,13 @@ _LEADING_FOLDERS = re.compile(r"/?([^*?\[\\]+?)(?:/[^/]*[*?\[\\].*|/?)")
 
 
 @dataclass(frozen=True)
-class Entry:
+class FileEntry:
     path: str
     size: int
     resolved: str  # differs from `path` for a symbolic link
 
 
-def walk(workspace: Workspace, given: str = ".", glob: str | None = None) -> Iterator[Entry]:
+def walk(workspace: Workspace, given: str = ".", glob: str | None = None) -> Iterator[FileEntry]:
     """The files below a folder, shallow ones first. Links to folders are not followed.
 
     An ignored folder is gone through only if `given` names it, or `glob` starts with it.
@@ -46,7 +46,7 @@ def walk(workspace: Workspace, given: str = ".", glob: str | None = None) -> Ite
         yield from _entries(workspace, sorted(by_folder[folder]))
 
 
-def contents(workspace: Workspace, entries: Iterable[Entry]) -> Iterator[tuple[Entry, bytes | None]]:
+def contents(workspace: Workspace, entries: Iterable[FileEntry]) -> Iterator[tuple[FileEntry, bytes | None]]:
     """Each entry of a walk with its bytes, or with None if it is too large or cannot be read."""
     for _, group in groupby(entries, key=lambda entry: _folder_of(entry.resolved)):
         siblings = list(group)
@@ -57,7 +57,7 @@ def contents(workspace: Workspace, entries: Iterable[Entry]) -> Iterator[tuple[E
             yield from ((entry, None) for entry in siblings)
 
 
-def _read(folder: int, entry: Entry) -> bytes | None:
+def _read(folder: int, entry: FileEntry) -> bytes | None:
     if entry.size > MAX_FILE_BYTES:
         return None
     try:
@@ -108,7 +108,7 @@ def _matching(workspace: Workspace, start: str, glob: str) -> list[str]:
     return [path for path in paths if wanted.match(path) or (start != "." and wanted.match(path.removeprefix(base)))]
 
 
-def _entries(workspace: Workspace, siblings: list[str]) -> Iterator[Entry]:
+def _entries(workspace: Workspace, siblings: list[str]) -> Iterator[FileEntry]:
     # What git tracks may since have been deleted, or replaced by a folder or a link.
     with suppress(OSError), workspace.parent(siblings[0]) as folder:
         for path in siblings:
@@ -122,4 +122,4 @@ def _entries(workspace: Workspace, siblings: list[str]) -> Iterator[Entry]:
             except OSError:
                 continue
             if stat.S_ISREG(found.st_mode) and not verdict.refusal:
-                yield Entry(path, found.st_size, verdict.path)
+                yield FileEntry(path, found.st_size, verdict.path)

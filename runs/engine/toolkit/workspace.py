@@ -35,15 +35,15 @@ class UnreadableFile(ToolError):
 
 
 class TargetChanged(ToolError):
-    """Nothing was written, because the file is no longer as the call was checked against."""
+    """Nothing was written, because the file has changed since the call was checked."""
 
 
 @dataclass(frozen=True)
 class Workspace:
     rules: PathRules
     granted: frozenset[tuple[str, Access]] = frozenset()
-    expected: Mapping[str, str] = field(default_factory=dict)  # a write to one of these needs it in this state
-    written: dict[str, str] = field(default_factory=dict)  # the state in which each write left its file
+    expected: Mapping[str, str] = field(default_factory=dict)  # a file is written only if it has this fingerprint
+    written: dict[str, str] = field(default_factory=dict)  # the fingerprint of each file after it was written
 
     def granting(self, paths: Iterable[tuple[str, Access]]) -> "Workspace":
         """The same workspace with unlisted paths opened, as an override does. Denied ones stay shut."""
@@ -73,7 +73,7 @@ class Workspace:
             return "unreadable"
 
     def states(self, paths: Collection[str]) -> dict[str, str]:
-        """The `state` of each, at a fraction of the cost for those that are untouched."""
+        """The `state` of each path. This is much faster than calling `state` for files that are untouched."""
         by_folder, known = defaultdict(list), {}
         for path in paths:
             by_folder[path.rpartition("/")[0]].append(path)
@@ -108,7 +108,7 @@ class Workspace:
         return found
 
     def obstacle_to_writing(self, path: str) -> str | None:
-        """For a resolved path: why `write` would refuse the file that is there."""
+        """Why `write` would refuse the file at this resolved path, or None if it would not."""
         with suppress(OSError), self.parent(path) as folder:
             if reason := obstacle(folder, PurePosixPath(path).name or "."):
                 return f"`{path}` {reason}"
@@ -119,10 +119,10 @@ class Workspace:
         path = self.resolve(given, Access.WRITE)
         if refusal := self.obstacle_to_writing(path):
             raise ToolError(refusal)
-        name, draft = PurePosixPath(path).name, f".agentui-{secrets.token_hex(8)}.tmp"
+        name, temporary = PurePosixPath(path).name, f".agentui-{secrets.token_hex(8)}.tmp"
         with _explained(path, "written"), self.parent(path, create=True) as folder:
             try:
-                handle = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder)
+                handle = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder)
                 with os.fdopen(handle, "wb") as file:
                     with suppress(FileNotFoundError), os.fdopen(os.open(name, TO_READ, dir_fd=folder), "rb") as old:
                         copy_attributes(old.fileno(), handle)
@@ -134,11 +134,11 @@ class Workspace:
                     fcntl.flock(folder, fcntl.LOCK_EX)
                 if path in self.expected and self.expected[path] != self.state(path):
                     raise TargetChanged(f"`{path}` changed just before it was to be written.")
-                os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+                os.replace(temporary, name, src_dir_fd=folder, dst_dir_fd=folder)
                 self.written[path] = hashlib.sha256(data).hexdigest()
             except (OSError, TargetChanged):
                 with suppress(OSError):
-                    os.unlink(draft, dir_fd=folder)
+                    os.unlink(temporary, dir_fd=folder)
                 raise
             # The file is written by now, so a failure here must not be reported as "changed nothing".
             with suppress(OSError):
@@ -157,7 +157,7 @@ class Workspace:
 
     @contextmanager
     def parent(self, path: str, *, create: bool = False) -> Iterator[int]:
-        """Descend without following links, so that one swapped in since the check leads nowhere."""
+        """Open the path's folder without following links, in case one was put there since the check."""
         folder = os.open(self.rules.root, os.O_RDONLY | os.O_DIRECTORY)
         try:
             for name in PurePosixPath(path).parent.parts:

@@ -89,7 +89,7 @@ class Agent(BuiltIn[AgentArguments]):
 
 
 def _model_names(tools: list[str]) -> dict[str, str]:
-    """Each tool by the name that the model knows it by: the service takes no dots, and 64 characters at most."""
+    """The tools by the names that the model is given. The API allows no dots, and at most 64 characters."""
     names: dict[str, str] = {}
     for index, tool in enumerate(dict.fromkeys(tools)):
         name = re.sub(r"[^A-Za-z0-9_-]", "_", tool)[:60]
@@ -110,7 +110,7 @@ def _opening(args: AgentArguments, context: ToolContext, names: Mapping[str, str
 
 
 async def _result(context: ToolContext, names: Mapping[str, str], turn: int, index: int, use: JsonObject) -> JsonObject:
-    """A refusal or a failure goes back to the model, which may have another way to the goal."""
+    """Make one call for the model. A refusal or failure is its result too, since the model may find another way."""
     answer: JsonObject = {"type": "tool_result", "tool_use_id": use["id"]}
     try:
         if index >= _CALLS_IN_A_TURN:

@@ -46,8 +46,8 @@ async def _unmet_claim(claim: str, output: str, ask: Ask) -> str | None:
         read = await condensed(ask, f"whether this claim holds, for it or against it: {claim}", whole, PART_BYTES)
     except ToolError as error:
         return f"The expectation could not be judged. {error}"
-    shown = {"output": output} if read is whole else {"notes_on_each_part_of_the_output": [text for _, text in read]}
-    turn = Turn(role="user", content=dumps(shown | {"claim": claim}))
+    material = {"output": output} if read is whole else {"notes_on_each_part_of_the_output": [text for _, text in read]}
+    turn = Turn(role="user", content=dumps(material | {"claim": claim}))
     request = ModelRequest(
         role="fast", system=_SYSTEM, turns=(turn,), max_tokens=4_000, reply_schema=schema_of(_Judgement)
     )

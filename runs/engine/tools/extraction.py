@@ -33,7 +33,7 @@ def key_words(text: str) -> list[str]:
 
 
 def stem(word: str) -> str:
-    """Enough to let `configured` find `configuration`."""
+    """The word without a common ending, so that `configured` finds `configuration`."""
     return re.sub(r"(?<=\w{4})(ation|ing|ies|ed|es|e|s|y)$", "", word)
 
 
@@ -76,7 +76,7 @@ def _lines(source: Input) -> Iterator[_Line]:
 
 
 def _ranked(lines: list[_Line], stems: list[str]) -> list[int]:
-    """Rare key words count most. A source with no match is still given its opening lines."""
+    """The lines' indexes, best first. Rare key words count most. A source with no match gives its first lines."""
     hits = [[word for word in stems if word in line.text.lower()] for line in lines]
     spread = Counter(word for found in hits for word in found)
     scores = [sum(math.log(1 + len(lines) / spread[word]) for word in found) for found in hits]

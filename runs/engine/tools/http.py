@@ -96,7 +96,7 @@ class _HttpTool(BuiltIn[H]):
         if is_lost and self.side_effect:
             return Unanswered(message)
         if wait and wait > _LONGEST_RETRY_AFTER:
-            return ToolError(message)  # to try sooner would not be obeying it
+            return ToolError(message)  # retrying any sooner would go against the server's request
         return ToolError(message, retryable=is_lost or response.status in _RETRYABLE, retry_after=wait)
 
 

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from runs.engine.llm.model import Ask
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.tools.tree_search import TreeSearchArguments, prepared
-from runs.engine.trees.generators import draft
+from runs.engine.trees.generators import candidate_from
 from runs.engine.trees.judges import judge_for
 from runs.engine.trees.prompting import ThoughtPrompter
 from runs.engine.trees.tree import Tree
@@ -16,7 +16,7 @@ from runs.engine.values import Json
 
 
 @dataclass(frozen=True)
-class Trial:
+class JudgedExample:
     text: str
     good: bool
     score: float | None
@@ -25,7 +25,7 @@ class Trial:
     misranked: bool  # a good example that did not beat every bad one, or the reverse
 
 
-async def try_judge(args: Mapping[str, Json], ask: Ask | None) -> list[Trial]:
+async def try_judge(args: Mapping[str, Json], ask: Ask | None) -> list[JudgedExample]:
     """Judge the step's examples as first thoughts of its search. Raises ToolError, and OverBudget."""
     try:
         arguments = TreeSearchArguments.model_validate(args)
@@ -33,7 +33,7 @@ async def try_judge(args: Mapping[str, Json], ask: Ask | None) -> list[Trial]:
         raise ToolError("Correct the step's arguments before testing its judge.") from None
     problem, settings = prepared(arguments, ask)
     tree, examples = Tree(problem), arguments.examples or []
-    nodes = [tree.add(tree.root, draft(problem, tree.root, example.text)) for example in examples]
+    nodes = [tree.add(tree.root, candidate_from(problem, tree.root, example.text)) for example in examples]
     unjudged = [node for node in nodes if node.judgement.score is None]
     judge = judge_for(settings, ThoughtPrompter(ask, problem) if ask else None)
     for node, judgement in zip(unjudged, await judge(unjudged), strict=True):
@@ -53,5 +53,5 @@ async def try_judge(args: Mapping[str, Json], ask: Ask | None) -> list[Trial]:
             wrong = j.hopeless or j.score < settings.threshold or j.score <= max(bad, default=-1)
         else:
             wrong = j.score >= min(good, default=1)
-        trials.append(Trial(example.text, example.good, j.score, j.verdict, j.why, wrong))
+        trials.append(JudgedExample(example.text, example.good, j.score, j.verdict, j.why, wrong))
     return trials

@@ -16,7 +16,7 @@ _SEES_OTHER_LINES = regex.compile(r"\[\^|\[:\^|\\s\\S|\\S\\s|\\w\\W|\\[ADGPZz]|\
 
 
 def repeats_too_much(pattern: str) -> bool:
-    """The compiler unrolls counted repeats, so a few large ones fill the memory. Only counts on groups multiply."""
+    """Whether counted repeats would fill the memory when compiled. Only the counts on groups multiply."""
     size = longest = 1
     for group_end, digits in regex.findall(r"([)\s]?)\{0*(\d{1,9})", pattern):
         count = max(int(digits), 1)
@@ -34,7 +34,7 @@ class LineSearch:
         self._ascii = query.lower().encode() if query.isascii() and not is_regex else b""
 
     def may_be_in(self, data: bytes) -> bool:
-        """Spares most files a guess at their encoding: ASCII has the same bytes in all, but for the NULs of UTF-16."""
+        """A quick test that saves decoding most files. ASCII has the same bytes in every encoding, NULs aside."""
         return not self._ascii or self._ascii in data.replace(b"\0", b"").lower()
 
     def hits(self, text: str) -> Iterator[int]:

@@ -10,8 +10,8 @@ from pydantic import BaseModel, Field
 from runs.engine.policy.patterns import Patterns
 from runs.engine.policy.schema import Policy
 from runs.engine.toolkit.paths import Access
-from runs.engine.toolkit.tool import Arguments, BuiltIn, ToolContext, Touch, path_touch, schema_of
-from runs.engine.toolkit.walk import Entry, walk
+from runs.engine.toolkit.tool import Arguments, BuiltIn, PathUse, ToolContext, path_touch, schema_of
+from runs.engine.toolkit.walk import FileEntry, walk
 from runs.engine.toolkit.workspace import Workspace
 from runs.engine.values import Json
 
@@ -19,7 +19,7 @@ MAX_LISTED = 1_000
 T = TypeVar("T")
 
 
-async def scan(workspace: Workspace, folder: str, glob: str | None, use: Callable[[Iterator[Entry]], T]) -> T:
+async def scan(workspace: Workspace, folder: str, glob: str | None, use: Callable[[Iterator[FileEntry]], T]) -> T:
     """Give `use` a folder's files, in a thread that stops when the step is cancelled."""
     stopped = threading.Event()
 
@@ -48,13 +48,13 @@ class ListArguments(Arguments):
     glob: str | None = Field(None, description="Only files that match, such as *.py.")
 
 
-class Listed(BaseModel):
+class ListedFile(BaseModel):
     path: str
     size: int
 
 
-class Listing(BaseModel):
-    items: list[Listed]
+class FileListing(BaseModel):
+    items: list[ListedFile]
     truncated: bool
 
 
@@ -64,15 +64,15 @@ class ListFiles(BuiltIn[ListArguments]):
         "List the files in a folder of the workspace. What git ignores is left out, unless you name its folder."
     )
     arguments = ListArguments
-    output = schema_of(Listing)
+    output = schema_of(FileListing)
 
     def faults(self, args: Mapping[str, Json], policy: Policy) -> Iterator[tuple[str, str]]:
         return glob_faults(args)
 
-    def touches(self, args: Mapping[str, Json], policy: Policy) -> list[Touch]:
+    def touches(self, args: Mapping[str, Json], policy: Policy) -> list[PathUse]:
         return path_touch(args, Access.LIST, must_exist=True)
 
-    async def run(self, args: ListArguments, context: ToolContext) -> Listing:
+    async def run(self, args: ListArguments, context: ToolContext) -> FileListing:
         found = await scan(context.workspace, args.path, args.glob, lambda files: [*islice(files, MAX_LISTED + 1)])
-        items = [Listed(path=entry.path, size=entry.size) for entry in found[:MAX_LISTED]]
-        return Listing(items=sorted(items, key=lambda item: item.path), truncated=len(found) > MAX_LISTED)
+        items = [ListedFile(path=entry.path, size=entry.size) for entry in found[:MAX_LISTED]]
+        return FileListing(items=sorted(items, key=lambda item: item.path), truncated=len(found) > MAX_LISTED)

@@ -35,7 +35,7 @@ def material_request(instruction: str, material: Material, words: int, file: Out
 
 
 def as_json(material: Material) -> str:
-    """As JSON, so that nothing in an output can pass for the end of the material."""
+    """The material as JSON, so that nothing in an output can pass for the end of the material."""
     return dumps([{"from": label, "output": text} for label, text in material])
 
 
@@ -79,7 +79,7 @@ async def step_material(ask: Ask, context: ToolContext, purpose: str, room: int)
 
 
 async def condensed(ask: Ask, purpose: str, material: Material, room: int) -> Material:
-    """Material of more than `room` bytes is read in parts, and the notes on them take its place."""
+    """The material if it fits in `room` bytes. Otherwise a model reads it in parts, and its notes are returned."""
     wanted = f"This is one part of the material. Note, with sources, all in it that bears on: {purpose}"
     level = 0
     while _size(material) > room:

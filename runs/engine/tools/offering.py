@@ -16,7 +16,10 @@ _DEEPEST_CHOICE = 4
 
 
 def offered(name: str, tool: Tool) -> JsonObject:
-    """A schema that the API would refuse goes in the description. Each call is still checked against the real one."""
+    """The tool's definition for the API. A schema that the API would refuse goes in the description instead.
+
+    Each call is still checked against the real schema.
+    """
     schema = {key: value for key, value in tool.input_schema.items() if key != "$schema"}
     if _is_accepted(schema):
         return {"name": name, "description": tool.description, "input_schema": schema}
@@ -46,5 +49,5 @@ def _fields(part: Json, root: JsonObject, depth: int) -> Iterator[tuple[str, Jso
 
 
 def _outline(field: JsonObject) -> JsonObject:
-    """Not even its type, which can differ from one choice to another."""
+    """Only the field's description, because even its type can differ from one choice to another."""
     return {"description": field["description"]} if isinstance(field.get("description"), str) else {}

@@ -7,7 +7,7 @@ from runs.engine.policy.schema import Policy
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.text_files import TextUse, encoding_faults
-from runs.engine.toolkit.tool import Arguments, BuiltIn, ToolContext, Touch, path_touch
+from runs.engine.toolkit.tool import Arguments, BuiltIn, PathUse, ToolContext, path_touch
 from runs.engine.toolkit.workspace import Workspace
 from runs.engine.values import Json
 
@@ -29,7 +29,7 @@ class ReadFile(BuiltIn[ReadArguments]):
             yield "end_line", "`end_line` comes before `start_line`."
         yield from encoding_faults(args)
 
-    def touches(self, args: Mapping[str, Json], policy: Policy) -> list[Touch]:
+    def touches(self, args: Mapping[str, Json], policy: Policy) -> list[PathUse]:
         return path_touch(args, Access.READ, must_exist=True)
 
     def text_use(self, args: Mapping[str, Json]) -> TextUse:

@@ -10,8 +10,8 @@ from runs.engine.text import NotText, decode
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.targets import Destination
-from runs.engine.toolkit.tool import Arguments, BuiltIn, ToolContext, Touch, schema_of
-from runs.engine.toolkit.walk import Entry, contents
+from runs.engine.toolkit.tool import Arguments, BuiltIn, PathUse, ToolContext, schema_of
+from runs.engine.toolkit.walk import FileEntry, contents
 from runs.engine.tools.line_search import LineSearch, repeats_too_much
 from runs.engine.tools.list_files import glob_faults, scan
 from runs.engine.tools.web import search_web
@@ -71,9 +71,9 @@ class SearchFiles(BuiltIn[SearchArguments]):
             except (regex.error, ValueError, RecursionError) as error:
                 yield "query", f"`query` is not a valid regular expression: {error}."
 
-    def touches(self, args: Mapping[str, Json], policy: Policy) -> list[Touch]:
+    def touches(self, args: Mapping[str, Json], policy: Policy) -> list[PathUse]:
         folder = _folders(policy).get(args.get("source", ""))
-        return [] if folder is None else [Touch("source", folder, Access.LIST, must_exist=True)]
+        return [] if folder is None else [PathUse("source", folder, Access.LIST, must_exist=True)]
 
     def destinations(self, args: Mapping[str, Json], policy: Policy) -> list[Destination]:
         if args.get("source") != WEB:
@@ -105,7 +105,7 @@ def _folders(policy: Policy) -> dict[str, str]:
     return {"workspace": "."} | policy.sources
 
 
-def _find(args: SearchArguments, files: Iterator[Entry], context: ToolContext, deadline: float) -> Matches:
+def _find(args: SearchArguments, files: Iterator[FileEntry], context: ToolContext, deadline: float) -> Matches:
     search = LineSearch(args.query, is_regex=args.regex)
     items: list[Match] = []
     is_incomplete = False
@@ -121,8 +121,10 @@ def _find(args: SearchArguments, files: Iterator[Entry], context: ToolContext, d
             lines = text.removesuffix("\n").split("\n") if hits else []
             for index in hits:
                 near = range(max(index - args.context, 0), min(index + args.context + 1, len(lines)))
-                shown = (_excerpt(lines[n], search.column(lines[n]) if n == index else 0, context.mask) for n in near)
-                items.append(Match(path=entry.path, line=index + 1, text="\n".join(shown)))
+                excerpts = (
+                    _excerpt(lines[n], search.column(lines[n]) if n == index else 0, context.mask) for n in near
+                )
+                items.append(Match(path=entry.path, line=index + 1, text="\n".join(excerpts)))
         except NotText:
             continue
         except TimeoutError:

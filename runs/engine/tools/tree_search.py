@@ -60,7 +60,7 @@ def _kind(args: Mapping[str, Json]) -> type[Problem[Any, Any]] | None:
 
 
 def _problem(args: Mapping[str, Json]) -> Problem[Any, Any]:
-    """Raises ToolError."""
+    """The problem that the arguments state. Raises ToolError."""
     if (kind := _kind(args)) is None:
         raise ToolError(f"`problem.kind` must be one of {', '.join(PROBLEMS)}.")
     try:
@@ -153,7 +153,7 @@ class TreeSearch(BuiltIn[TreeSearchArguments]):
 
     def estimate(self, args: Mapping[str, Json]) -> Estimate | None:
         if "problem" not in args:
-            # Not known yet, so the kind that costs the most by default stands in.
+            # The problem comes from an earlier step, so the estimate assumes the kind that costs the most.
             unknown = Text(TextSpec(kind="text", statement="?"))
             return None if args.get("generate") == "enumerate" else cost.estimate(Settings.of(args, unknown), unknown)
         try:
@@ -164,14 +164,14 @@ class TreeSearch(BuiltIn[TreeSearchArguments]):
 
     async def run(self, args: TreeSearchArguments, context: ToolContext) -> Result:
         problem, settings = prepared(args, context.ask)
-        asker = None
+        prompter = None
         if context.ask and settings.uses_model:
             material = await step_material(context.ask, context, problem.statement(), MATERIAL_CHARACTERS)
-            asker = ThoughtPrompter(context.ask, problem, as_json(material) if material else "")
+            prompter = ThoughtPrompter(context.ask, problem, as_json(material) if material else "")
         generate: Generator = Enumerate(problem, remember=not settings.uses_model)
-        if asker and settings.generate != "enumerate":
-            generate = Write(asker, settings, context)
-        search = Search(problem, settings, generate, judge_for(settings, asker), context)
+        if prompter and settings.generate != "enumerate":
+            generate = Write(prompter, settings, context)
+        search = Search(problem, settings, generate, judge_for(settings, prompter), context)
         await STRATEGIES[settings.strategy](search)
         result = await search.conclude()
         if result.outcome == "not_found":

@@ -12,7 +12,6 @@ from runs.engine.policy.schema import Policy
 from runs.engine.text import Document, empty_document
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.file_diff import FileDiff, text_diff
-from runs.engine.toolkit.mishaps import mishaps
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.rewriting import (
     CannotRewrite,
@@ -23,8 +22,9 @@ from runs.engine.toolkit.rewriting import (
     spliced_text,
 )
 from runs.engine.toolkit.text_files import TextUse, encoding_faults
-from runs.engine.toolkit.tool import MULTILINE, Arguments, BuiltIn, ToolContext, Touch, path_touch, schema_of
+from runs.engine.toolkit.tool import MULTILINE, Arguments, BuiltIn, PathUse, ToolContext, path_touch, schema_of
 from runs.engine.toolkit.workspace import MissingFile, UnreadableFile, Workspace
+from runs.engine.toolkit.write_warnings import write_warnings
 from runs.engine.values import Json
 
 _ENCODING = "Usually left out. Needed only to put text outside ASCII into a file that is not Unicode, as in `cp1252`."
@@ -61,7 +61,7 @@ F = TypeVar("F", bound=FileArguments)
 
 
 class _FileChange(BuiltIn[F]):
-    """The diff and the write come from the same `change`, so what is shown is what is written."""
+    """A tool that changes a text file. The diff and the write both come from `change`, so they always agree."""
 
     side_effect = True
     output = schema_of(Written)
@@ -86,7 +86,7 @@ class _FileChange(BuiltIn[F]):
             change = self.change(parsed, workspace)
             change.encode()  # if the text cannot be saved, that is said in place of the diff
         before, after = change.before.raw, change.text
-        warnings = [*change.warnings, *mishaps(path, before, after, self.text_use(args).text or "")]
+        warnings = [*change.warnings, *write_warnings(path, before, after, self.text_use(args).text or "")]
         usual = "Changes the file" if before != after else "The file would stay exactly as it is"
         return text_diff(path, change.note or usual, before, after, warnings)
 
@@ -123,7 +123,7 @@ class WriteFile(_FileChange[WriteArguments]):
     description = "Write a text file. Missing folders are made."
     arguments = WriteArguments
 
-    def touches(self, args: Mapping[str, Json], policy: Policy) -> list[Touch]:
+    def touches(self, args: Mapping[str, Json], policy: Policy) -> list[PathUse]:
         return path_touch(args, Access.WRITE)
 
     def text_use(self, args: Mapping[str, Json]) -> TextUse:
@@ -175,7 +175,7 @@ class EditFile(_FileChange[EditArguments]):
     description = "Replace one passage in a text file, keeping its encoding and line ends."
     arguments = EditArguments
 
-    def touches(self, args: Mapping[str, Json], policy: Policy) -> list[Touch]:
+    def touches(self, args: Mapping[str, Json], policy: Policy) -> list[PathUse]:
         return path_touch(args, Access.WRITE) + path_touch(args, Access.READ, must_exist=True)
 
     def text_use(self, args: Mapping[str, Json]) -> TextUse:

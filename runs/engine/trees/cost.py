@@ -1,4 +1,4 @@
-"""The most model calls that a search can make unless a person widens it."""
+"""Estimates the most model calls that a search can make, unless a person widens it."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Where thoughts come from."""
+"""The ways to make a thought's children: by listing the problem's moves, or by asking a model."""
 
 import asyncio
 import json
@@ -33,7 +33,7 @@ _ANGLES = (
 
 @dataclass(frozen=True)
 class Offspring:
-    drafts: list[Candidate]
+    candidates: list[Candidate]
     whole: bool = False  # no move was left out
     failure: str = ""
 
@@ -42,7 +42,7 @@ class Generator(Protocol):
     async def __call__(self, parent: Node, most: int) -> Offspring: ...
 
 
-def draft(problem: Problem[Any, Any], parent: Node, text: str) -> Candidate:
+def candidate_from(problem: Problem[Any, Any], parent: Node, text: str) -> Candidate:
     try:
         move = problem.read(parent.state, text)
     except IllegalMove as error:
@@ -51,7 +51,7 @@ def draft(problem: Problem[Any, Any], parent: Node, text: str) -> Candidate:
 
 
 class Enumerate:
-    """With `remember`, a state that another branch has reached is not made again."""
+    """Lists the problem's own moves. With `remember`, it skips the states that another branch has reached."""
 
     def __init__(self, problem: Problem[Any, Any], *, remember: bool) -> None:
         self.problem, self.remember = problem, remember
@@ -59,23 +59,23 @@ class Enumerate:
 
     async def __call__(self, parent: Node, most: int) -> Offspring:
         seen = self.seen if self.remember else set()
-        drafts: list[Candidate] = []
+        candidates: list[Candidate] = []
         for count, move in enumerate(self.problem.moves(parent.state), 1):
             if (key := self.problem.key(move.state)) not in seen:
-                if len(drafts) == most:
-                    return Offspring(drafts)
+                if len(candidates) == most:
+                    return Offspring(candidates)
                 seen.add(key)
-                drafts.append(Candidate(move.text, move.state))
+                candidates.append(Candidate(move.text, move.state))
             if count % 50 == 0:
                 await asyncio.sleep(0)
-        return Offspring(drafts, whole=True)
+        return Offspring(candidates, whole=True)
 
 
 class Write:
-    """`propose` asks once for all the thoughts; `sample` asks for each apart."""
+    """Asks a model for thoughts: all in one call with `propose`, or in one call each with `sample`."""
 
-    def __init__(self, asker: ThoughtPrompter, settings: Settings, context: ToolContext) -> None:
-        self.asker, self.settings, self.context, self.problem = asker, settings, context, asker.problem
+    def __init__(self, prompter: ThoughtPrompter, settings: Settings, context: ToolContext) -> None:
+        self.prompter, self.settings, self.context, self.problem = prompter, settings, context, prompter.problem
 
     async def __call__(self, parent: Node, most: int) -> Offspring:
         if self.settings.generate == "propose":
@@ -85,7 +85,7 @@ class Write:
         replies = await together(calls)
         merged: dict[Hashable, Candidate] = {}
         for text in (text for texts, _ in replies for text in texts):
-            made = draft(self.problem, parent, text)
+            made = candidate_from(self.problem, parent, text)
             # Two arguments for one answer stay apart, since each counts towards the majority.
             by_state = self.problem.exact and not made.illegal
             merged.setdefault(self.problem.key(made.state) if by_state else " ".join(text.casefold().split()), made)
@@ -102,10 +102,12 @@ class Write:
 
     def _prompt(self, parent: Node, count: int, angle: str) -> str:
         wanted = "one next thought" if count == 1 else f"{count} alternatives for the next thought"
-        parts = [f"So far:\n{dumps(self.asker.line(parent))}", f"Write {wanted}. {angle} {self.problem.move_format}"]
+        parts = [f"So far:\n{dumps(self.prompter.line(parent))}", f"Write {wanted}. {angle} {self.problem.move_format}"]
         if not self.problem.exact:
-            left = self.settings.max_depth - parent.depth - 1
-            parts.append(f"At most {left} more can follow." if left else "This is the last step: give the answer.")
+            remaining = self.settings.max_depth - parent.depth - 1
+            parts.append(
+                f"At most {remaining} more can follow." if remaining else "This is the last step: give the answer."
+            )
         if self.settings.rubric:
             parts.append(f"The answer must meet this checklist:\n{dumps(self.settings.rubric)}")
         return "\n\n".join([*parts, 'Reply like {"thoughts": ["..."]}.'])
@@ -113,7 +115,7 @@ class Write:
     async def _ask(self, name: str, prompt: str) -> JsonObject:
         thoughts = {"type": "array", "items": TEXT}
         if not self.settings.tools:
-            return await self.asker(name, prompt, shape(thoughts=thoughts))
+            return await self.prompter(name, prompt, shape(thoughts=thoughts))
         tools = [self.context.catalog[tool] for tool in self.settings.tools if tool in self.context.catalog]
         listing = [{"name": t.name, "description": t.description, "input_schema": t.input_schema} for t in tools]
         offer = (
@@ -122,12 +124,12 @@ class Write:
             '"thoughts": []}. Otherwise leave "lookups" empty.'
         )
         lookups = {"type": "array", "items": shape(tool=TEXT, args_json=TEXT)}
-        reply = await self.asker(name, f"{prompt}\n\n{offer}", shape(lookups=lookups, thoughts=thoughts))
+        reply = await self.prompter(name, f"{prompt}\n\n{offer}", shape(lookups=lookups, thoughts=thoughts))
         if not isinstance(asked := reply.get("lookups"), list) or not asked:
             return reply
         results = await together(self._look_up(f"{name}-tool-{n}", each) for n, each in enumerate(asked[:MOST_LOOKUPS]))
         informed = f"Tool results:\n{dumps(results)}\n\n{prompt}"
-        return await self.asker(f"{name}-informed", informed, shape(thoughts=thoughts))
+        return await self.prompter(f"{name}-informed", informed, shape(thoughts=thoughts))
 
     async def _look_up(self, name: str, lookup: Json) -> JsonObject:
         try:

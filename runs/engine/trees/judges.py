@@ -1,4 +1,4 @@
-"""How thoughts are scored, from 0 to 1. What cannot be read is unscored, never bad."""
+"""How thoughts are scored, from 0 to 1. If a judge's reply cannot be read, the thought gets no score."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -17,14 +17,14 @@ class Judge(Protocol):
     async def __call__(self, nodes: Sequence[Node]) -> list[Judgement]: ...
 
 
-def judge_for(settings: Settings, asker: ThoughtPrompter | None) -> Judge:
-    if asker is None or settings.evaluate == "checker":
+def judge_for(settings: Settings, prompter: ThoughtPrompter | None) -> Judge:
+    if prompter is None or settings.evaluate == "checker":
         return checker
-    return (Vote if settings.evaluate == "vote" else Value)(asker, settings.rubric)
+    return (Vote if settings.evaluate == "vote" else Value)(prompter, settings.rubric)
 
 
 async def checker(nodes: Sequence[Node]) -> list[Judgement]:
-    """The tree has already cut what the checker refutes, and it has no opinion on the rest."""
+    """Give no score: the tree has already cut what the checker refutes, and the checker does not rank the rest."""
     return [Judgement(verdict="possible", why="It breaks no rule so far.")] * len(nodes)
 
 
@@ -37,8 +37,8 @@ def _numbers_up_to(values: Json, most: int) -> bool:
 
 
 class Value:
-    def __init__(self, asker: ThoughtPrompter, rubric: Sequence[str]) -> None:
-        self.asker, self.rubric = asker, rubric
+    def __init__(self, prompter: ThoughtPrompter, rubric: Sequence[str]) -> None:
+        self.prompter, self.rubric = prompter, rubric
 
     async def __call__(self, nodes: Sequence[Node]) -> list[Judgement]:
         return await together(self._judge(node) for node in nodes)
@@ -46,7 +46,7 @@ class Value:
     async def _judge(self, node: Node) -> Judgement:
         try:
             ask = self._by_rubric if self.rubric else self._by_verdict
-            return await ask(f"value-{node.id}", f"Line of thought:\n{dumps(self.asker.line(node))}")
+            return await ask(f"value-{node.id}", f"Line of thought:\n{dumps(self.prompter.line(node))}")
         except NoReply as error:
             return Judgement(why=str(error))
 
@@ -55,7 +55,7 @@ class Value:
             f"{line}\n\nWill this line lead to a correct answer, or, if it gives one, is that correct? Reply like "
             f'{{"why": "one short justification", "verdict": "..."}}, where the verdict is one of {", ".join(SCORES)}.'
         )
-        reply = await self.asker(name, prompt, shape(why=TEXT, verdict={"type": "string", "enum": list(SCORES)}))
+        reply = await self.prompter(name, prompt, shape(why=TEXT, verdict={"type": "string", "enum": list(SCORES)}))
         verdict = str(reply.get("verdict")).strip().rstrip(".").lower()
         if verdict not in SCORES:
             raise NoReply(f"The judge's verdict, `{shorten(verdict)}`, is not one of {', '.join(SCORES)}.")
@@ -68,7 +68,7 @@ class Value:
             'has not settled yet. Reply like {"why": "one short justification", "met": [1], "broken": []}.'
         )
         numbers, count = {"type": "array", "items": {"type": "integer"}}, len(self.rubric)
-        reply = await self.asker(name, prompt, shape(why=TEXT, met=numbers, broken=numbers))
+        reply = await self.prompter(name, prompt, shape(why=TEXT, met=numbers, broken=numbers))
         if not all(_numbers_up_to(reply.get(field), count) for field in ("met", "broken")):
             raise NoReply("The judge's reply does not name items of the rubric.")
         broken = len(set(reply["broken"]))
@@ -78,13 +78,13 @@ class Value:
 
 
 class Vote:
-    def __init__(self, asker: ThoughtPrompter, rubric: Sequence[str]) -> None:
-        self.asker, self.rubric = asker, rubric
+    def __init__(self, prompter: ThoughtPrompter, rubric: Sequence[str]) -> None:
+        self.prompter, self.rubric = prompter, rubric
 
     async def __call__(self, nodes: Sequence[Node]) -> list[Judgement]:
         if len(nodes) < 2:
             return [Judgement(why="There was nothing to compare it with.")] * len(nodes)
-        candidates = [{"candidate": n, **self.asker.line(node)} for n, node in enumerate(nodes, 1)]
+        candidates = [{"candidate": n, **self.prompter.line(node)} for n, node in enumerate(nodes, 1)]
         checklist = f"Checklist:\n{dumps(list(self.rubric))}\n\n" if self.rubric else ""
         prompt = (
             f"Candidates:\n{dumps(candidates)}\n\n{checklist}Which candidate is the most promising? Reply like "
@@ -100,7 +100,7 @@ class Vote:
 
     async def _ballot(self, name: str, prompt: str, count: int) -> tuple[int | None, str]:
         try:
-            reply = await self.asker(name, prompt, shape(why=TEXT, choice={"type": "integer"}))
+            reply = await self.prompter(name, prompt, shape(why=TEXT, choice={"type": "integer"}))
         except NoReply as error:
             return None, str(error)
         if not _numbers_up_to([reply.get("choice")], count):

@@ -19,7 +19,7 @@ class Move(Generic[State]):
 
 
 class IllegalMove(Exception):
-    """The message says which rule it breaks."""
+    """A thought breaks a rule of the problem. The message says which."""
 
 
 class Problem(ABC, Generic[Spec, State]):
@@ -49,7 +49,7 @@ class Problem(ABC, Generic[Spec, State]):
 
     @abstractmethod
     def key(self, state: State) -> Hashable:
-        """Equal for states that have the same future, and for finished ones that give the same answer."""
+        """A key that is equal for equivalent states, and for finished states with the same answer."""
 
     def title(self) -> str:
         return self.statement()
@@ -74,5 +74,5 @@ class Problem(ABC, Generic[Spec, State]):
         return None
 
     def obstacle(self) -> str:
-        """What blocks, once a complete search has found nothing."""
+        """Why there is no answer, once a complete search has found none."""
         return "Every possibility was tried."

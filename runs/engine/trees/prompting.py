@@ -22,7 +22,10 @@ class NoReply(Exception):
 
 
 def keyed(name: str, content: str) -> str:
-    """A call that failed may succeed on replay and shift the ids, so a name alone could fetch another's reply."""
+    """A model call's key, with a hash of its prompt.
+
+    A call that failed may succeed on replay and shift the thoughts' ids, so the name alone could fetch the wrong reply.
+    """
     return f"{name}-{hashlib.sha256(content.encode()).hexdigest()[:12]}"
 
 

@@ -76,7 +76,7 @@ class Search:
                 await self.listen(level_end=False)
             if parent.waiting and self.room and not self.steering.accepted:
                 offspring = await self.generate(parent, min(self.settings.breadth, self.room))
-                self.room -= len(offspring.drafts)
+                self.room -= len(offspring.candidates)
                 children += self._adopt(parent, offspring)
         return children
 
@@ -99,7 +99,7 @@ class Search:
             self.gaps["Only some of the possible thoughts were made (`breadth`)."] = None
         elif not offspring.whole:
             self._ran_out()
-        return [self.tree.add(parent, draft) for draft in offspring.drafts]
+        return [self.tree.add(parent, candidate) for candidate in offspring.candidates]
 
     def _ran_out(self) -> None:
         self.gaps[f"It reached `max_thoughts` ({self.settings.max_thoughts:,})."] = None
@@ -108,7 +108,7 @@ class Search:
         return node.judgement.score is not None and node.judgement.score < self.settings.threshold
 
     def cut(self, node: Node, reason: str, setting: str) -> None:
-        """A cut that proves nothing, unlike the checker's."""
+        """Cut a node because of a setting. Unlike a cut by the checker, this may lose an answer, so it is noted."""
         self.tree.mark(node, ThoughtStatus.CUT, reason)
         self.gaps[f"Branches were cut by `{setting}`."] = None
 

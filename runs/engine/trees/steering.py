@@ -1,7 +1,7 @@
 """What people can do to a running search."""
 
 from runs.engine.toolkit.thoughts import Action, Steer, ThoughtStatus
-from runs.engine.trees.generators import draft
+from runs.engine.trees.generators import candidate_from
 from runs.engine.trees.tree import Node, Tree, ranked
 
 
@@ -80,7 +80,7 @@ class Steering:
     def _add(self, parent: Node, steer: Steer) -> None:
         if parent.finished or parent.status is ThoughtStatus.PRUNED:
             raise _Refused("nothing can follow an answer or a pruned thought")
-        node = self.tree.add(parent, draft(self.tree.problem, parent, steer.text))
+        node = self.tree.add(parent, candidate_from(self.tree.problem, parent, steer.text))
         self.tree.show(node)
         if node.refuted:
             self.tree.note(node, f"Added by {steer.by}.")

@@ -44,7 +44,7 @@ class Node:
     candidate: bool = False  # a finished thought that may be the answer
     pinned_by: str = ""
     before_pruning: tuple[ThoughtStatus, str] | None = None
-    shown: bool = False
+    is_recorded: bool = False
 
     @property
     def merit(self) -> float:
@@ -70,7 +70,7 @@ class Node:
 
 
 def ranked(nodes: list[Node]) -> list[Node]:
-    """The best first; of equals, the first proposed."""
+    """The nodes with the best first. Of equal ones, the earliest proposed comes first."""
     return sorted(nodes, key=lambda node: -node.merit)
 
 
@@ -81,17 +81,20 @@ class Tree:
         self._changed: dict[int, Node] = {}
         self.root = self.add(None, Candidate(problem.title(), problem.start()))
 
-    def add(self, parent: Node | None, draft: Candidate) -> Node:
-        """The checker sees every thought as it is made."""
-        node = Node(len(self.nodes), parent, parent.depth + 1 if parent else 0, draft.text, draft.state)
+    def add(self, parent: Node | None, candidate: Candidate) -> Node:
+        """Add a thought, and cut it at once if the checker refutes it."""
+        node = Node(len(self.nodes), parent, parent.depth + 1 if parent else 0, candidate.text, candidate.state)
         self.nodes.append(node)
         if parent:
             parent.children.append(node)
         if node.id < MOST_RECORDED:
             self.show(node)
-        if fault := draft.illegal or self.problem.refute(node.state):
-            node.refuted, node.judgement = True, Judgement(0, "illegal" if draft.illegal else "dead end", fault, True)
-            self.mark(node, ThoughtStatus.CUT, f"Not a legal move. {fault}" if draft.illegal else fault)
+        if fault := candidate.illegal or self.problem.refute(node.state):
+            node.refuted, node.judgement = (
+                True,
+                Judgement(0, "illegal" if candidate.illegal else "dead end", fault, True),
+            )
+            self.mark(node, ThoughtStatus.CUT, f"Not a legal move. {fault}" if candidate.illegal else fault)
         elif self.problem.finished(node.state):
             node.finished = True
             if self.problem.exact:
@@ -99,23 +102,23 @@ class Tree:
         return node
 
     def show(self, node: Node) -> None:
-        """Record it, and what leads to it, even past the limit."""
+        """Record the node and its ancestors, even if MOST_RECORDED has been passed."""
         above: Node | None = node
-        while above and not above.shown:
-            above.shown = True
+        while above and not above.is_recorded:
+            above.is_recorded = True
             self._changed[above.id] = above
             above = above.parent
 
     def mark(self, node: Node, status: ThoughtStatus, reason: str) -> None:
         node.status, node.reason = status, reason
-        if node.shown:
+        if node.is_recorded:
             self._changed[node.id] = node
 
     def note(self, node: Node, remark: str) -> None:
         self.mark(node, node.status, f"{node.reason.replace(remark, '').strip()} {remark}".strip())
 
     def changes(self) -> list[Thought]:
-        """Parents come before their children."""
+        """The thoughts that have changed since the last call, parents before their children."""
         changed, self._changed = self._changed, {}
         return [self._thought(changed[id]) for id in sorted(changed)]
 

@@ -32,34 +32,34 @@ class Command(ProductCommand):
 
     def handle(self, *args: Any, older_than: int | None, dry_run: bool, **options: Any) -> None:
         if older_than is None:
-            left = self._value(Leak(_read_value()), dry_run)
+            problems = self._value(Leak(_read_value()), dry_run)
         else:
             removal = Removal.by_age(older_than)
-            left = self._remove(removal, dry_run)
-            left += _scrub() if removal.chains and not dry_run else []
+            problems = self._remove(removal, dry_run)
+            problems += _scrub() if removal.chains and not dry_run else []
         for copy in traces.old_copies():
             self.stdout.write(f"{copy} is an earlier copy of the data, and is not cleaned. Delete it once all is well.")
-        if left:
-            raise CommandError("\n".join([f"Not all of it {'would be' if dry_run else 'is'} gone.", *left]))
+        if problems:
+            raise CommandError("\n".join([f"Not all of it {'would be' if dry_run else 'is'} gone.", *problems]))
 
     def _value(self, leak: Leak, dry_run: bool) -> list[str]:
-        left = self._remove(Removal.of_value(leak), dry_run)
+        problems = self._remove(Removal.of_value(leak), dry_run)
         for table, rows in traces.other_places(leak).items():
-            left.append(f"The table {table} has it in {rows:,} of its rows, and not as content, so it stays there.")
+            problems.append(f"The table {table} has it in {rows:,} of its rows, and not as content, so it stays there.")
         if dry_run:
-            return left
+            return problems
         traces.drop_failed_sign_ins(leak)
-        # Also if nothing was found: an earlier try may have stopped short of this.
-        return left + _scrub()
+        # The files are cleaned even if nothing was found, because an earlier try may have stopped before this point.
+        return problems + _scrub()
 
     def _remove(self, removal: Removal, dry_run: bool) -> list[str]:
-        """Returns what could not be removed, and why."""
-        counts, left = [], []
+        """Remove the content, and return messages about what could not be removed."""
+        counts, problems = [], []
         for chain in removal.chains:
             try:
                 count = forget(SYSTEM, chain, removal, dry_run=dry_run)
             except Refusal as refusal:
-                left.append(f"{chain.name}: {refusal.message}")
+                problems.append(f"{chain.name}: {refusal.message}")
                 continue
             if count:
                 counts.append(count)
@@ -67,9 +67,9 @@ class Command(ProductCommand):
         if counts:
             done = "Dry run: content would be removed" if dry_run else "Content was removed"
             self.stdout.write(f"{done} from {counted(len(counts), 'record')}.")
-        elif not left:
+        elif not problems:
             self.stdout.write("There is no such content, so none is removed.")
-        return left
+        return problems
 
 
 def _days(text: str) -> int:
@@ -79,7 +79,7 @@ def _days(text: str) -> int:
 
 
 def _read_value() -> str:
-    """Never from the command line, which the shell's history and other users can see."""
+    """Ask for the value, or read it from standard input. An argument would show in the shell's history."""
     if sys.stdin.isatty():
         return repair(getpass.getpass("The value to remove: ")).strip()
     try:

@@ -68,7 +68,7 @@ def mistake(numbers: Sequence[int], line: str) -> str | None:
     return None if value == TARGET else f"It makes {value}, not {TARGET}."
 
 
-def _shown(value: Fraction) -> str:
+def _as_operand(value: Fraction) -> str:
     return str(value) if value.denominator == 1 and value.numerator >= 0 else f"({value})"
 
 
@@ -77,7 +77,7 @@ def _combine(terms: Terms, first: int, sign: str, second: int) -> Move[Terms]:
     rest = [term for n, term in enumerate(terms) if n not in (first, second)]
     expression = f"{a.expression} {sign} {b.expression}"
     made = Term(_APPLY[sign](a.value, b.value), f"({expression})" if rest else expression)
-    return Move(f"{_shown(a.value)} {sign} {_shown(b.value)} = {made.value}", tuple(sorted([*rest, made])))
+    return Move(f"{_as_operand(a.value)} {sign} {_as_operand(b.value)} = {made.value}", tuple(sorted([*rest, made])))
 
 
 class Game24(Problem[Game24Spec, Terms]):

@@ -1,4 +1,4 @@
-"""Names in a schedule. Someone with no calendar counts as always free, so a slip in a name would book them wrongly."""
+"""People's names in a schedule. Someone with no calendar counts as always free, so a typo would book them wrongly."""
 
 import difflib
 import re
@@ -34,8 +34,8 @@ def separate(names: str) -> list[str]:
     return [name for name in re.split("[;\N{FULLWIDTH SEMICOLON}]", names) if name.strip()] or [names]
 
 
-def slips(attending: Collection[str], owners: Collection[str], idle: Collection[str]) -> Iterator[str]:
-    """Names that were probably meant as another. `owners` have a calendar; the `idle` have times in it, unused."""
+def typos(attending: Collection[str], owners: Collection[str], idle: Collection[str]) -> Iterator[str]:
+    """Messages about names that look like typos. `owners` have a calendar; `idle` owners attend no meeting."""
     for person in dict.fromkeys([*attending, *owners]):
         if not re.sub(r"""[\s"'“”〃^-]""", "", person):
             yield "A row has no person's name. Give each row of `busy` and `free`, and each attendee, a name."

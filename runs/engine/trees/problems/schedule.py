@@ -1,4 +1,4 @@
-"""Meetings among people with calendars. A set of starts is the bits of an integer, the earliest lowest."""
+"""Scheduling meetings among people with calendars. A set of start times is an integer's bits, earliest lowest."""
 
 import re
 from collections import Counter
@@ -60,24 +60,24 @@ class Schedule(Problem[ScheduleSpec, Diary]):
         return {person: [n for n, m in enumerate(self.meetings) if person in m.people] for person in people}
 
     @cached_property
-    def _rivals(self) -> list[set[int]]:
+    def _sharing_people(self) -> list[set[int]]:
         return [{other for p in m.people for other in self._attends[p]} - {n} for n, m in enumerate(self.meetings)]
 
     @cached_property
-    def _crowds(self) -> dict[frozenset[int], str]:
+    def _exclusive_groups(self) -> dict[frozenset[int], str]:
         """Sets of meetings of which no two can overlap, each with what to say when they do not fit."""
-        crowds: dict[frozenset[int], str] = {}
+        groups: dict[frozenset[int], str] = {}
         for person, attended in self._attends.items():
             names = _listed(self.names[n] for n in attended)
-            crowds.setdefault(frozenset(attended), f"{person} has too little time for all of {names}.")
+            groups.setdefault(frozenset(attended), f"{person} has too little time for all of {names}.")
         for first in range(len(self.meetings)):
-            crowd = {first}
-            for n in sorted(self._rivals[first], key=lambda each: (-len(self._rivals[each]), each)):
-                if crowd <= self._rivals[n]:
-                    crowd.add(n)
-            names = _listed(self.names[n] for n in sorted(crowd))
-            crowds.setdefault(frozenset(crowd), f"There is too little time for {names}: every two share a person.")
-        return crowds
+            group = {first}
+            for n in sorted(self._sharing_people[first], key=lambda each: (-len(self._sharing_people[each]), each)):
+                if group <= self._sharing_people[n]:
+                    group.add(n)
+            names = _listed(self.names[n] for n in sorted(group))
+            groups.setdefault(frozenset(group), f"There is too little time for {names}: every two share a person.")
+        return groups
 
     @cached_property
     def _order(self) -> list[tuple[int, int]]:
@@ -108,7 +108,7 @@ class Schedule(Problem[ScheduleSpec, Diary]):
         """Drops the starts that `after` rules out, and says what blocks if too few remain."""
         for n, bits in enumerate(starts):
             if not bits:
-                rivals = _listed(self.names[other] for other in sorted(self._rivals[n]))
+                rivals = _listed(self.names[other] for other in sorted(self._sharing_people[n]))
                 return f"{self.names[n]} has no time left beside the meetings that share its people ({rivals})."
         for earlier, later in self._order:
             starts[later] &= ~_span(0, _first(starts[earlier]) + self.lengths[earlier])
@@ -121,11 +121,11 @@ class Schedule(Problem[ScheduleSpec, Diary]):
         for n, length in enumerate(self.lengths):
             for shift in range(1, length):
                 usable[n] |= starts[n] << shift
-        for crowd, complaint in self._crowds.items():
+        for group, complaint in self._exclusive_groups.items():
             room = 0
-            for n in crowd:
+            for n in group:
                 room |= usable[n]
-            if room.bit_count() < sum(self.lengths[n] for n in crowd):
+            if room.bit_count() < sum(self.lengths[n] for n in group):
                 return complaint
         return None
 
@@ -138,7 +138,7 @@ class Schedule(Problem[ScheduleSpec, Diary]):
         return Diary(tuple(starts), blocked=blocked)
 
     def _never_free(self, meeting: Meeting) -> str:
-        """Names only people who are part of the clash."""
+        """Say why the meeting fits nowhere, naming only the people whose calendars prevent it."""
         people = list(dict.fromkeys(meeting.people))
         for person in list(people):
             others = [other for other in people if other != person]
@@ -156,7 +156,7 @@ class Schedule(Problem[ScheduleSpec, Diary]):
     def _place(self, state: Diary, n: int, slot: int) -> Move[Diary]:
         starts = list(state.starts)
         starts[n] = 1 << slot
-        for other in self._rivals[n]:
+        for other in self._sharing_people[n]:
             starts[other] &= ~_span(slot - self.lengths[other] + 1, slot + self.lengths[n])
         if blocked := self._narrow(starts):
             self.dead_ends[blocked] += 1

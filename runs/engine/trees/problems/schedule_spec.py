@@ -9,7 +9,7 @@ from pydantic import Field
 
 from runs.engine.schemas import hint
 from runs.engine.toolkit.tool import Arguments
-from runs.engine.trees.problems.names import Spellings, separate, slips
+from runs.engine.trees.problems.names import Spellings, separate, typos
 from runs.engine.trees.problems.times import may_mean_afternoon, minutes_of
 
 Name = Annotated[str, Field(min_length=1, max_length=100)]
@@ -39,7 +39,7 @@ class ScheduleSpec(Arguments):
     meetings: list[Meeting] = Field(min_length=1, max_length=50)
 
     def tidied(self) -> Self:
-        """With one spelling for each person, day and meeting, and with `A; B` as two people."""
+        """The problem with one spelling for each person, day and meeting, and with `A; B` as two people."""
         people, days = Spellings(), Spellings(self.days)
         titles = Spellings(meeting.name for meeting in self.meetings)
 
@@ -84,7 +84,7 @@ class ScheduleSpec(Arguments):
             for name in meeting.after:
                 if name not in titles:
                     yield f"`{meeting.name}` comes after `{name}`, which is no meeting{hint(name, titles)}."
-        yield from slips(self.attending(), (self.busy | self.free).keys(), self.idle())
+        yield from typos(self.attending(), (self.busy | self.free).keys(), self.idle())
         try:
             TopologicalSorter({meeting.name: meeting.after for meeting in self.meetings}).prepare()
         except CycleError as error:

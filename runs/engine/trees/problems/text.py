@@ -1,4 +1,4 @@
-"""Any task in words. Nothing can check its answer."""
+"""A problem that is stated in words. Nothing can check its answer."""
 
 import re
 from collections.abc import Hashable, Iterator

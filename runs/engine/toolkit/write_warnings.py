@@ -1,4 +1,4 @@
-"""The usual ways in which a model's reply spoils the file that it is written to, said in words for the reviewer."""
+"""Warnings for the reviewer about the usual ways in which a model's reply damages the file that it is written to."""
 
 import re
 from collections.abc import Iterator
@@ -20,8 +20,8 @@ _OMISSION = re.compile(
 _SMALLEST_LOSS = 100  # characters
 
 
-def mishaps(path: str, before: str, after: str, given: str) -> Iterator[str]:
-    """`before` and `after` are the file's whole text. `given` is the text that the step puts into it."""
+def write_warnings(path: str, before: str, after: str, given: str) -> Iterator[str]:
+    """Warnings about a change from `before` to `after`. `given` is the text that the step puts into the file."""
     fence = _FENCE_AROUND_PROSE if path.lower().endswith(_PROSE) else _FENCE
     if fence.search(given) and fence.search(after) and not fence.search(before):
         yield "The new text has a code fence around it or in it. The backticks would be written into the file."

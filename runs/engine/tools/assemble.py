@@ -1,4 +1,4 @@
-"""Putting a policy and all the tools together. The server and the commands do it here, so that they agree."""
+"""Builds a Scope from a policy and all the tools. The server and the commands both use this, so that they agree."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
