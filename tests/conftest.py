@@ -2,11 +2,23 @@ import shutil
 from dataclasses import replace
 
 import pytest
+from django.apps import apps
+from django.db.models.signals import post_migrate
 
 from runs.engine.policy.file import DEFAULT_TEXT
 from tests.support.helpers import ROOT
 from tests.support.messages import KEY, Messages
 from tests.support.server import Server
+
+
+@pytest.fixture(scope="session")
+def django_db_setup(django_db_setup, django_db_blocker):
+    """The database that `migrate` makes, except that events can be changed: tests tamper with them, and flush them."""
+    from runs.audit import migrating, triggers
+
+    post_migrate.disconnect(migrating.after, sender=apps.get_app_config("runs"))  # Each flush sends this signal too.
+    with django_db_blocker.unblock():
+        triggers.remove()
 
 
 @pytest.fixture

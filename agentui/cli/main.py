@@ -83,14 +83,15 @@ def _django_command(name: str, arguments: list[str]) -> int:
     import django
     from django.core.management import execute_from_command_line
 
-    from agentui.server.bootstrap import database_faults, prepare, require_own_key
+    from agentui.server.bootstrap import database_faults, prepare, preparing, require_own_key
 
-    if name in _COMMANDS and not {"-h", "--help"} & set(arguments):
+    wants_help = bool({"-h", "--help"} & set(arguments))
+    if name in _COMMANDS and not wants_help:
         prepare()
         if name in ("backup", "checkpoint", "key"):  # with another key, their output would be found useless too late
             with database_faults():
                 require_own_key()
-    with database_faults():
+    with preparing() if name == "migrate" and not wants_help else database_faults():
         django.setup()
         execute_from_command_line(["agentui", name, *arguments])
     return 0

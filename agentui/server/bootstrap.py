@@ -24,6 +24,13 @@ PREPARING = 0x6167656E747569  # the number of our advisory lock on PostgreSQL: "
 
 
 def prepare() -> None:
+    with preparing():
+        _database()
+
+
+@contextmanager
+def preparing() -> Iterator[None]:
+    """Create the data folder's files, load Django, and keep every other command from migrating meanwhile."""
     config = read_config()
     try:
         if not config.data.is_dir():
@@ -36,7 +43,7 @@ def prepare() -> None:
             with database_faults():
                 set_up_django()
                 with _only_machine():
-                    _database()
+                    yield
     except OSError as error:
         cause = f"{error.strerror}: {error.filename}" if error.filename else str(error)
         raise ConfigError(f"The data folder {config.data} cannot be used ({cause}). Check AGENTUI_DATA.") from None
@@ -108,13 +115,14 @@ def _create(path: Path, data: bytes) -> None:
 def _database() -> None:
     # These need the apps to be loaded.
     from runs.actions.users import open_record
-    from runs.audit import keys, triggers
+    from runs.audit import keys, migrating
     from runs.models import Chain
 
     executor = MigrationExecutor(connection)
     if executor.migration_plan(executor.loader.graph.leaf_nodes()):
         call_command("migrate", verbosity=0, skip_checks=True)
-    triggers.install()
+    else:
+        migrating.after()  # The last `migrate` may have been killed just before its end.
     is_new = not Chain.objects.exists()
     if is_new:
         _create(keys.path(), keys.generate())

@@ -11,7 +11,7 @@ from django.db import connection
 from django.db.models import F
 
 from runs.actions.change import system_change
-from runs.audit import traces, triggers
+from runs.audit import traces
 from runs.audit.leaks import Leak
 from runs.audit.ledger import SYSTEM
 from runs.audit.redaction import MARK
@@ -136,7 +136,6 @@ def test_search_no_longer_finds_what_was_removed(operator):
         index.catch_up()
         return f'href="/runs/{run}"' in operator.pages.get("/runs", {"q": words}).text
 
-    triggers.install()
     run = ended(operator, "Sign in with correcthorse")
     assert found("correcthorse")
     forget_value("correcthorse")

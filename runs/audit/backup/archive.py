@@ -11,6 +11,7 @@ from typing import Literal
 
 from django.apps import apps
 from django.conf import settings
+from django.core.management import call_command
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.recorder import MigrationRecorder
@@ -115,7 +116,7 @@ class Backup:
             with self._archive.open(_member(model)) as lines:
                 tables.load(model, io.BufferedReader(lines))  # type: ignore[type-var]
         connection.check_constraints()
-        MigrationExecutor(connection).migrate(graph.leaf_nodes())
+        call_command("migrate", verbosity=0, skip_checks=True)
 
 
 def _too_new() -> Refusal:

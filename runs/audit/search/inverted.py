@@ -41,6 +41,16 @@ def install() -> None:
                 cursor.execute(f"INSERT INTO {table}_fts ({table}_fts) VALUES ('rebuild')")
 
 
+def remove() -> None:
+    """PostgreSQL keeps its indexes through a migration, and drops them with their tables."""
+    with connection.cursor() as cursor:
+        if connection.vendor == "postgresql":
+            cursor.execute("DROP FUNCTION IF EXISTS forget_mentions CASCADE")
+        else:
+            for name, _ in _sqlite():
+                cursor.execute(f"DROP {'TABLE' if name.endswith('_fts') else 'TRIGGER'} IF EXISTS {name}")
+
+
 def _sqlite() -> Iterator[tuple[str, str]]:
     for table, key in _TABLES.items():
         fts = f"{table}_fts"
