@@ -1,10 +1,10 @@
-// Findings for what is being typed. Nothing is saved by this.
+// Shows the findings for what is being typed, without saving it.
 (() => {
   const PAUSE = 250;
   const latest = new WeakMap();
   const slots = (form) => [...form.querySelectorAll("[data-typed]")];
   // A form on a card shows the saved plan's findings and their fixes until something is typed in it.
-  const isAsSaved = (form) => form.closest(".planned") && !agentui.isDraft(form);
+  const isAsSaved = (form) => form.closest(".planned") && !agentui.hasUnsavedText(form);
 
   function markFields(form) {
     const isChecked = slots(form).some((slot) => slot.firstChild);
@@ -37,8 +37,8 @@
 
   function check(form) {
     latest.get(form)?.abort();
-    // On the slot, because a live update would take it off the form.
-    form.querySelector("[data-typed='']")?.classList.toggle("draft", agentui.isDraft(form));
+    // The class goes on the slot, because a live update would remove it from the form.
+    form.querySelector("[data-typed='']")?.classList.toggle("unsaved", agentui.hasUnsavedText(form));
     if (isAsSaved(form)) return slots(form).some((slot) => slot.firstChild) && show(form, "");
     const control = new AbortController();
     latest.set(form, control);
@@ -50,9 +50,9 @@
 
   const forms = () => [...document.querySelectorAll("form[data-check]")];
   document.addEventListener("agentui:typed", ({ detail: form }) => form.dataset.check && form.isConnected && check(form));
-  // The rest of the plan, the policy or the workspace may have changed under a draft.
+  // The rest of the plan, the policy or the workspace may have changed since the unsaved text was checked.
   document.addEventListener("htmx:ws:after:message:incoming", () => {
-    forms().filter((form) => form.closest(".step, .editor") && (agentui.isDraft(form) || form.querySelector(".draft"))).forEach(check);
+    forms().filter((form) => form.closest(".step, .editor") && (agentui.hasUnsavedText(form) || form.querySelector(".unsaved"))).forEach(check);
   });
   document.addEventListener("htmx:ws:before:message:incoming", () => forms().filter((form) => form.querySelector("[data-unchecked]")).forEach(check));
   document.addEventListener("DOMContentLoaded", () => forms().filter((form) => form.dataset.keep).forEach(check));

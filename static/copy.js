@@ -1,4 +1,4 @@
-// The button beside a secret that is shown once.
+// Copies a secret that is shown only once, when the button beside it is pressed.
 document.addEventListener("click", async ({ target }) => {
   if (!("copy" in target.dataset)) return;
   const secret = target.previousElementSibling;

@@ -1,6 +1,6 @@
 // Dialogs, editors, and the requests that they send.
 const agentui = {
-  // Says something where the person is looking: in the form at hand, or else above the bar.
+  // Shows an error where the person is looking: in the form that `source` is in, or else above the bar.
   tell(source, text) {
     const note = Object.assign(document.createElement("div"), { className: "note red", role: "alert" });
     const dismiss = Object.assign(document.createElement("button"), { type: "button", className: "link dismiss" });
@@ -10,7 +10,7 @@ const agentui = {
     (source?.closest("form")?.querySelector(".refusal") ?? document.getElementById("notice"))?.replaceChildren(note);
     return note;
   },
-  // Takes back the news that the server cannot be reached.
+  // Replaces the notes that say that the server cannot be reached.
   serverIsBack() {
     for (const note of document.querySelectorAll("[data-unreached]")) {
       note.className = "note amber";
@@ -18,7 +18,7 @@ const agentui = {
       delete note.dataset.unreached;
     }
   },
-  // Live parts are rendered once for many people, so they cannot hold anyone's token.
+  // The CSRF token, from its cookie. Live parts are rendered once for many people, so they cannot hold it.
   token: () => document.cookie.match(/(?:^|; )agentui_csrf=([^;]*)/)?.[1] ?? "",
 };
 
@@ -75,18 +75,18 @@ const agentui = {
     }
   });
 
-  // The forms and fields whose text a request hands in. Other buttons send nothing of what is typed beside them.
-  function handedIn({ sourceElement: source, request }) {
+  // The forms and fields whose text a request submits. Other buttons send nothing of what is typed beside them.
+  function submittedBy({ sourceElement: source, request }) {
     if (request.method !== "POST" || /\?(estimate|redraw)$/.test(request.action) || source.matches("[data-keep]")) return [];
     if (source.matches("#approve")) return [document.getElementById("approval-comment")];
     if (!source.matches("form, [data-remove]")) return [];
     const form = source.closest("form");
     return [form, ...form.querySelectorAll("[data-rescue]")];
   }
-  // Noted when the request leaves, because the socket can take them off the page before the answer comes.
+  // They are noted when the request leaves, because a live update can remove them before the answer comes.
   const underWay = new Map();
   agentui.isBeingSent = (owner) => [...underWay.values()].some((owners) => owners.includes(owner));
-  document.addEventListener("htmx:before:request", ({ detail: { ctx } }) => underWay.set(ctx, handedIn(ctx)));
+  document.addEventListener("htmx:before:request", ({ detail: { ctx } }) => underWay.set(ctx, submittedBy(ctx)));
 
   document.addEventListener("htmx:after:request", ({ detail: { ctx } }) => {
     const isRefused = ctx.response.status >= 300;
@@ -120,7 +120,7 @@ const agentui = {
     agentui.serverIsBack();
     if (ctx.target?.id === "picker") return showPicker(ctx);
     if (ctx.response.status >= 300 || ctx.request.method !== "POST") return;
-    // These only ask, so what was typed is still a draft.
+    // These requests save nothing, so what was typed is still unsaved.
     if (ctx.request.action.endsWith("?estimate") || source.matches("[data-keep]")) return;
     // What was typed beside the Edit button has moved into the editor.
     if (ctx.request.action.endsWith("?redraw")) return "edit" in source.dataset && source.form?.reset();
@@ -132,7 +132,7 @@ const agentui = {
     if (source.tagName === "FORM") close(source);
     // With no socket, nothing else would show what the action did to a run. Other pages get their answer at once.
     const isCutOff = document.getElementById("heading") && document.getElementById("connection").dataset.state === "lost";
-    if (isCutOff && !agentui.drafts().length) agentui.reload();
+    if (isCutOff && !agentui.unsavedForms().length) agentui.reload();
   }
 
   document.addEventListener("submit", (event) => {

@@ -1,4 +1,4 @@
-// Ties the picture of the order to the list: it marks the step at hand with its neighbours, and keeps it in view.
+// Links the graph of the steps to their list: it marks the current step and its neighbours, and keeps it in view.
 (() => {
   let current = null;
 
@@ -30,7 +30,7 @@
   document.addEventListener("focusin", select);
   document.addEventListener("pointerover", select);
 
-  // While nobody points at anything, it follows the work.
+  // While nobody points at a step, the graph follows the one that is running or has failed.
   function follow() {
     if (!mark() && !document.querySelector(".graph:hover")) reveal(document.querySelector(".order .accent, .order .red"));
   }

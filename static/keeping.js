@@ -1,20 +1,20 @@
-// What has been typed stays in this browser tab until it is sent or discarded: through a reload, a lapsed sign-in, and
-// whatever other people do to the run. While it has no place on the page it is shown above the bar, and it goes back
-// as soon as it has one again.
+// Keeps unsaved text in this browser tab until it is sent or discarded: through a reload, an expired sign-in, and
+// whatever other people do to the run. While its form is gone, the text is shown above the bar. It goes back into the
+// form as soon as that returns.
 (() => {
-  const OWNERS = "form[data-draft], [data-rescue], form[data-keep]";
+  const OWNERS = "form[data-subject], [data-rescue], form[data-keep]";
   const main = () => document.getElementById("main").dataset;
-  const prefix = () => `draft ${main().user} `;
+  const prefix = () => `unsaved ${main().user} `;
   const runPrefix = () => `${prefix()}run ${main().run} `;
   const read = (key) => JSON.parse(sessionStorage.getItem(key));
   const keptOfRun = () => Object.keys(sessionStorage).filter((key) => key.startsWith(runPrefix())).sort();
   const fieldsOf = (owner) => (owner.elements ? [...owner.elements] : [owner]).filter((field) => field.name);
-  const hasUnsaved = (owner) => (owner.elements ? agentui.isDraft : agentui.isUnsaved)(owner);
+  const hasUnsaved = (owner) => (owner.elements ? agentui.hasUnsavedText : agentui.isUnsaved)(owner);
 
   function keyOf(owner) {
-    const { keep, kept, draft } = owner.dataset;
+    const { keep, kept, subject } = owner.dataset;
     if (keep ?? kept) return prefix() + (keep ?? kept);
-    return runPrefix() + (owner.closest(".editor")?.id ?? (owner.id || draft));
+    return runPrefix() + (owner.closest(".editor")?.id ?? (owner.id || subject));
   }
 
   function snapshot(owner) {
@@ -22,11 +22,11 @@
     const isTyped = (field) => "touched" in owner.dataset && field.matches("textarea, input:not([type]), [type=radio]:checked");
     const edited = fieldsOf(owner).filter((field) => field.type !== "checkbox" && (agentui.isUnsaved(field) || isTyped(field)));
     const kept = [...edited, ...owner.querySelectorAll("[data-kept-with]")];
-    const draft = { fields: kept.map(({ name, value, defaultValue }) => ({ name, value, was: defaultValue })) };
-    if (owner.dataset.keep) return draft;
+    const entry = { fields: kept.map(({ name, value, defaultValue }) => ({ name, value, was: defaultValue })) };
+    if (owner.dataset.keep) return entry;
     const editor = owner.closest(".editor")?.id;
-    const where = editor ? { editor, url: owner.getAttribute("hx-post"), values: [...new FormData(owner)] } : { id: owner.id, draft: owner.dataset.draft };
-    return { ...draft, ...where, name: agentui.nameOf(owner), blocks: "draft" in owner.dataset };
+    const where = editor ? { editor, url: owner.getAttribute("hx-post"), values: [...new FormData(owner)] } : { id: owner.id, subject: owner.dataset.subject };
+    return { ...entry, ...where, name: agentui.nameOf(owner), blocks: "subject" in owner.dataset };
   }
 
   // The element that each text was typed in. A live update can take away what its key was made from.
@@ -40,7 +40,7 @@
     if (owner.isConnected) drop(keyOf(owner));
   };
   agentui.keptNames = () => [
-    ...keptOfRun().map(read).filter((draft) => draft.blocks).map((draft) => draft.name),
+    ...keptOfRun().map(read).filter((entry) => entry.blocks).map((entry) => entry.name),
     ...(read(`${prefix()}plan ${main().run}`) ? ["your changes to the plan's JSON"] : []),
   ];
 
@@ -71,27 +71,27 @@
     agentui.announce(owner);
   }
 
-  function isInPlace(key, draft) {
+  function isInPlace(key, entry) {
     const home = homes.get(key);
-    // The news of one's own action can take its form away before the answer says that the text has arrived.
+    // The live update for one's own action can remove its form before the answer says that the text has arrived.
     if (home && agentui.isBeingSent(home)) return true;
-    if (draft.editor) return Boolean(document.getElementById(draft.editor)?.querySelector("form"));
+    if (entry.editor) return Boolean(document.getElementById(entry.editor)?.querySelector("form"));
     const holds = ({ name, value }) => fieldsOf(home).some((field) => field.name === name && field.value === value);
-    return home?.isConnected && draft.fields.every(holds);
+    return home?.isConnected && entry.fields.every(holds);
   }
 
   // Does nothing if the place for the text is gone, or now holds someone else's value.
-  async function putBack(draft) {
-    if (draft.editor) {
-      const target = document.getElementById(draft.editor);
+  async function putBack(entry) {
+    if (entry.editor) {
+      const target = document.getElementById(entry.editor);
       if (!target) return;
-      const body = new URLSearchParams(draft.values);
+      const body = new URLSearchParams(entry.values);
       target.addEventListener("htmx:config:request", ({ detail }) => (detail.ctx.request.body = body), { once: true });
-      return htmx.ajax("POST", `${draft.url}?redraw`, { source: target, target });
+      return htmx.ajax("POST", `${entry.url}?redraw`, { source: target, target });
     }
-    const owner = document.getElementById(draft.id) ?? [...document.querySelectorAll(".planned [data-draft]")].find((form) => form.dataset.draft === draft.draft);
+    const owner = document.getElementById(entry.id) ?? [...document.querySelectorAll(".planned [data-subject]")].find((form) => form.dataset.subject === entry.subject);
     const isAsLeft = ({ name, was }) => fieldsOf(owner).some((field) => field.name === name && field.defaultValue === was);
-    if (owner && draft.fields.every(isAsLeft)) fill(owner, draft);
+    if (owner && entry.fields.every(isAsLeft)) fill(owner, entry);
   }
 
   function noteFor(key) {
@@ -110,7 +110,8 @@
     for (const [key, home] of homes) if (home.matches(".planned form") && isInPlace(key, read(key)) && !hasUnsaved(home)) drop(key);
     await Promise.allSettled(displaced().map(read).map(putBack));
     const [list, keys] = [document.getElementById("rescued"), displaced()];
-    // Left alone while it is right, so that a live update does not disturb someone who is copying from it.
+    // The list is rebuilt only if it has changed, so that a live update does not disturb someone who is copying from
+    // it.
     if (String(keys) !== String([...list.children].map((note) => note.dataset.key))) list.replaceChildren(...keys.map(noteFor));
   }
   // One at a time, or an editor that is on its way back would be asked for twice.
@@ -119,14 +120,14 @@
   document.addEventListener("htmx:ws:after:message:incoming", agentui.restore);
 
   document.addEventListener("DOMContentLoaded", () => {
-    // A whole-page form has been taken once it has led to a run.
+    // A whole-page form was accepted if it has led to a run's page, so its text need not be kept.
     if (document.getElementById("heading")) sessionStorage.removeItem(sessionStorage.getItem("sent"));
     sessionStorage.removeItem("sent");
     for (const form of document.querySelectorAll("form[data-keep]")) {
-      const draft = read(keyOf(form));
+      const entry = read(keyOf(form));
       if ("touched" in form.dataset) keep(form);
-      else if (draft) {
-        fill(form, draft);
+      else if (entry) {
+        fill(form, entry);
         form.querySelector("[data-restored]")?.removeAttribute("hidden");
       }
     }
@@ -134,7 +135,8 @@
     agentui.restore();
   });
 
-  // Closing the tab is the one way out that loses what is kept. A link or a form of this site is not.
+  // Closing the tab loses what is kept, so the browser asks first. Following a link or a form of this site loses
+  // nothing.
   let staysOnSite = false;
   function stayOnSite() {
     staysOnSite = true;
@@ -166,8 +168,8 @@
     const hasText = (owner) => fieldsOf(owner).some((field) => field.matches("textarea, input:not([type])") && field.value && field.checkVisibility());
     const onPage = [...document.querySelectorAll(OWNERS)].filter((owner) => hasUnsaved(owner) && hasText(owner));
     const wouldLose = staysOnSite
-      ? agentui.drafts().some((form) => !read(keyOf(form)))
-      : onPage.length || agentui.drafts().length || agentui.keptNames().length || document.querySelector("#rescued > *");
+      ? agentui.unsavedForms().some((form) => !read(keyOf(form)))
+      : onPage.length || agentui.unsavedForms().length || agentui.keptNames().length || document.querySelector("#rescued > *");
     if (wouldLose) event.preventDefault();
   });
 })();

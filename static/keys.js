@@ -1,6 +1,6 @@
-// Moving through a plan by keyboard. No single key decides anything.
+// Keyboard shortcuts for moving through a plan. No single key approves or rejects anything.
 (() => {
-  const stepAtHand = () => document.activeElement.closest(".step");
+  const focusedStep = () => document.activeElement.closest(".step");
   const summaryOf = (step) => step?.querySelector("summary");
 
   function unfold(step) {
@@ -16,7 +16,7 @@
 
   function move(selector, by) {
     const all = [...document.querySelectorAll(".step")];
-    const here = all.indexOf(stepAtHand());
+    const here = all.indexOf(focusedStep());
     const ahead = by > 0 ? [...all.slice(here + 1), ...all] : all.slice(0, Math.max(here, 0)).reverse();
     return ahead.find((step) => step.matches(selector));
   }
@@ -26,9 +26,9 @@
     j: () => summaryOf(move(".step", 1))?.focus(),
     k: () => summaryOf(move(".step", -1))?.focus(),
     n: () => visit(move(".step.red, .step:has(.question)", 1)),
-    f: () => firstShown(unfold(stepAtHand()), ".fixes button, [data-remove]")?.focus(),
-    e: () => stepAtHand()?.querySelector("[data-edit]")?.click(),
-    c: () => stepAtHand()?.querySelector("[data-comment]")?.click(),
+    f: () => firstShown(unfold(focusedStep()), ".fixes button, [data-remove]")?.focus(),
+    e: () => focusedStep()?.querySelector("[data-edit]")?.click(),
+    c: () => focusedStep()?.querySelector("[data-comment]")?.click(),
     a: () => (firstShown(document, "#approval-comment") ?? firstShown(document, "#bar :is(button, .button):not(.link)"))?.focus(),
     "?": () => document.getElementById("keys")?.showModal(),
   };
@@ -49,7 +49,7 @@
     }
     if (target.closest("#picker") && (/^Arrow(Up|Down)$/.test(key) || (key === "Enter" && target.type === "search"))) return pickNext(event);
     if (target.closest("dialog") || event.isComposing) return;
-    if (key === "Escape") return stepAtHand() ? summaryOf(stepAtHand()).focus() : target.closest("#bar") && target.blur();
+    if (key === "Escape") return focusedStep() ? summaryOf(focusedStep()).focus() : target.closest("#bar") && target.blur();
     const action = KEYS[key?.toLowerCase()] ?? openTab(key);
     if (!action || !document.getElementById("heading") || target.closest("input, textarea, select")) return;
     if (event.ctrlKey || event.metaKey || event.altKey) return;
@@ -57,10 +57,10 @@
     action();
   });
 
-  // A fix takes its own button away. The focus then stays with the step, or with the one that takes its place.
+  // Applying a fix removes its button. The focus then stays with the step, or with the one that takes its place.
   let places = [];
   document.addEventListener("htmx:ws:before:message:incoming", () => {
-    const step = stepAtHand();
+    const step = focusedStep();
     places = step ? [step, step.nextElementSibling, step.previousElementSibling] : [];
   });
   document.addEventListener("htmx:ws:after:message:incoming", () => {

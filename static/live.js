@@ -37,7 +37,8 @@
     sign.textContent = text;
   }
 
-  // A connection can die with no sign, as when a laptop changes networks. The server is never silent for this long.
+  // A connection can die with no sign, as when a laptop changes networks. The server sends heartbeats, so a long
+  // silence means that it has.
   let watchdog;
   function expectMessage() {
     clearTimeout(watchdog);

@@ -1,4 +1,4 @@
-// Edits a scheduling problem as tables. They write through to the form's JSON, which stays what is saved.
+// Edits a scheduling problem as tables. They update the form's JSON, which is what gets saved.
 (() => {
   const make = (tag, properties, ...children) => {
     const element = Object.assign(document.createElement(tag), properties);
@@ -21,7 +21,7 @@
   const list = (text) => parse(text, text.replace(/"[^"]*"/g, "").includes(";") ? ";" : ",").flat().filter(Boolean);
   const quoted = (name) => (/[,;"]|^\s|\s$/.test(name) ? `"${name.replaceAll('"', '""')}"` : name);
   const joined = (names) => names?.map(quoted).join(", ");
-  // What is no length of time is kept as typed, so that the check can point at it.
+  // Text that is not a duration is kept as typed, so that the check can point at it.
   function minutes(typed) {
     const text = typed.normalize("NFKC");
     const [, whole] = text.match(/^(\d+)(?:[.,]0{1,2})?\s*(?:m|mins?|minutes?)?$/i) ?? [];

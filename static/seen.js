@@ -11,13 +11,13 @@ document.addEventListener("DOMContentLoaded", () => {
   if (!field) return;
   const { user, run } = document.getElementById("main").dataset;
   const key = `seen ${user} ${run}`;
-  const standing = () => document.getElementById("bar").dataset;
+  const current = () => document.getElementById("bar").dataset;
   const requests = new Set();
 
   let seen = JSON.parse(sessionStorage.getItem(key));
   // A number that is too high is left from before a backup was restored.
-  if (!seen || seen.version > Number(standing().version)) {
-    seen = { version: Number(standing().version), awaits: standing().awaits, questions: {} };
+  if (!seen || seen.version > Number(current().version)) {
+    seen = { version: Number(current().version), awaits: current().awaits, questions: {} };
   }
 
   function see(version) {
@@ -25,13 +25,13 @@ document.addEventListener("DOMContentLoaded", () => {
   }
 
   function update() {
-    if (seen.awaits && seen.awaits === standing().answers) see(standing().version);
+    if (seen.awaits && seen.awaits === current().answers) see(current().version);
     for (const { dataset: { step, question } } of document.querySelectorAll(".question")) {
       const known = seen.questions[step];
       if (!known || (known.isAnswered && known.question !== question)) seen.questions[step] = { question };
     }
     field.value = seen.version;
-    // The news of one's own action can come before its answer does.
+    // The live update for one's own action can come before its answer does.
     if (!requests.size) showIfBehind();
     try {
       sessionStorage.setItem(key, JSON.stringify(seen));
@@ -42,7 +42,7 @@ document.addEventListener("DOMContentLoaded", () => {
 
   function showIfBehind() {
     const canAct = document.querySelector("#approve, #resume, #editor-new, .question [name=decision]");
-    document.getElementById("behind").hidden = !canAct || seen.version >= Number(standing().version);
+    document.getElementById("behind").hidden = !canAct || seen.version >= Number(current().version);
   }
 
   // The JSON editor is a page of its own, and says in the address which version it saved and which its text began as.
@@ -65,7 +65,7 @@ document.addEventListener("DOMContentLoaded", () => {
     if (version || step) update();
   });
 
-  // The second half of a double click would fall on whatever the first half has brought.
+  // The second click of a double click would land on whatever button the first has brought up, so it is ignored.
   document.addEventListener("click", (event) => {
     if (event.detail < 2 || !event.target.matches("button[data-approves], .question [name=decision]")) return;
     event.preventDefault();

@@ -1,4 +1,5 @@
-// The tab's title shows how many runs wait. That matters most while the tab is hidden, when htmx would hang up.
+// The tab's title shows how many runs wait. That matters most while the tab is hidden, so htmx must keep the socket
+// open then.
 htmx.config.ws.pauseOnBackground = false;
 
 document.addEventListener("DOMContentLoaded", () => {

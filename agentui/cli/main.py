@@ -67,7 +67,7 @@ def main() -> int:
 
 
 def _unwind_on_signals() -> None:
-    """As on Ctrl-C, so that what is half done is taken back. A second signal must not break into that."""
+    """Raise KeyboardInterrupt on a signal, so that half-done work is undone. Later signals are ignored."""
     numbers = [n for n in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) != signal.SIG_IGN]
 
     def interrupt(*_: object) -> None:
@@ -88,7 +88,8 @@ def _django_command(name: str, arguments: list[str]) -> int:
     wants_help = bool({"-h", "--help"} & set(arguments))
     if name in _COMMANDS and not wants_help:
         prepare()
-        if name in ("backup", "checkpoint", "key"):  # with another key, their output would be found useless too late
+        # with the wrong key, their output would turn out to be useless only when it is needed
+        if name in ("backup", "checkpoint", "key"):
             with database_faults():
                 require_own_key()
     with preparing() if name == "migrate" and not wants_help else database_faults():

@@ -41,7 +41,7 @@ def journey(page):
     button(live(page), "Confirm step").click()
     expect(page.locator("#heading")).to_contain_text("Succeeded")
     yield "done"
-    for name in ("Changes", "Result", "Record", "JSON", "Runs", "Policy"):
+    for name in ("Versions", "Result", "Record", "JSON", "Runs", "Policy"):
         page.get_by_role("link", name=name, exact=True).click()
         yield name.lower()
     page.get_by_role("link", name="New task").click()
@@ -49,7 +49,7 @@ def journey(page):
     page.locator("#approve").click()
     expect(page.locator("#story")).to_contain_text("Replanned")
     yield "replan"
-    page.get_by_role("link", name="Changes", exact=True).click()
+    page.get_by_role("link", name="Versions", exact=True).click()
     yield "replan-changes"
     for example, name in (("Make 24", "tree"), ("Fit three meetings", "schedule")):
         page.get_by_role("link", name="New task").click()

@@ -35,7 +35,7 @@ def test_a_models_blocked_plan_is_fixed_approved_and_watched(new_server, message
 
     page.get_by_label("What should the agent do?").fill("Explain the endpoint and save a report")
     button(page, "Submit the task").click()
-    expect(page.locator(".drafted")).to_have_text("Find the endpoint")
+    expect(page.locator(".steps-so-far")).to_have_text("Find the endpoint")
     page.evaluate("window.neverReloaded = true")
     planned.set()
     fix_the_path(page, "src/llm.py")

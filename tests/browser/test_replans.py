@@ -19,7 +19,7 @@ def test_the_replanning_example_keeps_finished_work_and_is_fixed_in_place(site, 
     expect(page.locator("#story")).to_contain_text("Replanned because")
     page.locator("#approve").click()
     expect(page.locator("#answer")).to_contain_text("MAX_RETRIES = 3")
-    page.get_by_role("link", name="Changes", exact=True).click()
+    page.get_by_role("link", name="Versions", exact=True).click()
     expect(page.locator(".cause")).to_contain_text("Replan 1: step 2 did not give what was expected")
     expect(page.locator(".cause")).to_contain_text("kept step 1 · edited, and as version 3 approved by admin")
 

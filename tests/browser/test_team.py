@@ -54,7 +54,7 @@ def test_a_draft_is_tried_and_then_appears_in_the_history(site, look_at):
     draft = ALL_TOOLS + '[paths]\ndeny = ["src/"]\n'
     page = look_at("/policy")
     assert barriers(page) == []
-    page.get_by_role("link", name="Try a draft").click()
+    page.get_by_role("link", name="Try a policy").click()
     box = live(page).get_by_label("Change the policy here")
     box.fill(draft + "oops")
     button(page, "Try it on past runs").click()

@@ -24,7 +24,7 @@ def having(model: type[Mentions], terms: Iterable[str]) -> RawSQL:
 
 
 def install() -> None:
-    """Does nothing where all is in place."""
+    """Create the index tables and triggers that are missing."""
     if connection.vendor == "postgresql":
         wanted, present = dict(_postgresql()), "SELECT tgname FROM pg_trigger UNION SELECT indexname FROM pg_indexes"
     else:

@@ -62,7 +62,7 @@ def _planning(state: RunState) -> JsonObject:
         "planning": "planning the rest again" if is_replan else "revising the plan" if asked else "writing a plan",
         "request": (asked.actor, remark(asked)) if asked and not is_replan else None,
         "failure": remark(asked) if asked and is_replan else "",
-        "drafted": _drafted(state.progress.get(Progress.PLANNER, "")),
+        "steps_so_far": _steps_so_far(state.progress.get(Progress.PLANNER, "")),
         "is_offline": not state.scope.has_model,
     }
 
@@ -114,7 +114,7 @@ def _request_before(run: Run, answer: Entry) -> tuple[str, str] | None:
     return (asked[0].actor, remark(asked[0])) if asked else None
 
 
-def _drafted(text: str) -> list[str]:
+def _steps_so_far(text: str) -> list[str]:
     """The descriptions in a plan that is still being written."""
     try:
         return [shorten(parse_json(match[1]), 200) for match in _DESCRIPTION.finditer(text)]

@@ -1,4 +1,5 @@
-// What has been typed and not yet saved is never passed over.
+// Tracks unsaved text: it stops an approval, and a live update does not overwrite it. A form takes part by saying in
+// `data-subject` what it edits, such as "step 3".
 (() => {
   const TYPED = "input:not([type=hidden], [type=checkbox], [type=radio], [type=file]), textarea";
 
@@ -12,27 +13,27 @@
   }
 
   const saved = new WeakMap();
-  // A form that a live update has just taken off the page no longer passes events on.
+  // The event is sent on the document, because it would not bubble from a form that a live update has just removed.
   const announce = (element) => document.dispatchEvent(new CustomEvent("agentui:typed", { detail: element }));
   agentui.announce = announce;
   agentui.isUnsaved = (field) => isEdited(field) && saved.get(field) !== field.value;
-  agentui.isDraft = (form) => "touched" in form.dataset || [...form.elements].some(agentui.isUnsaved);
-  agentui.drafts = () => [...document.querySelectorAll("form[data-draft]")].filter(agentui.isDraft);
+  agentui.hasUnsavedText = (form) => "touched" in form.dataset || [...form.elements].some(agentui.isUnsaved);
+  agentui.unsavedForms = () => [...document.querySelectorAll("form[data-subject]")].filter(agentui.hasUnsavedText);
   agentui.markSaved = (scope) => {
     [...(scope.elements ?? [scope])].forEach((field) => saved.set(field, field.value));
     scope.removeAttribute("data-touched");
     agentui.forget(scope);
     announce(scope);
   };
-  agentui.nameOf = ({ dataset: { rescue, draft } }) => rescue ?? (draft.startsWith("your") ? draft : `your changes to ${draft}`);
+  agentui.nameOf = ({ dataset: { rescue, subject } }) => rescue ?? (subject.startsWith("your") ? subject : `your changes to ${subject}`);
 
-  // One event for every way in which a form's values change.
+  // Every way in which a form's values can change leads to one event, `agentui:typed`.
   document.addEventListener("input", ({ target }) => announce(target.form ?? target.closest("form") ?? target));
   document.addEventListener("reset", ({ target }) => setTimeout(() => announce(target)));
   document.addEventListener("htmx:after:swap", () => document.querySelectorAll(".editor form[data-touched]").forEach(announce));
 
   document.addEventListener("htmx:config:request", (event) => {
-    const [name] = "approves" in event.target.dataset ? [...agentui.drafts().map(agentui.nameOf), ...agentui.keptNames()] : [];
+    const [name] = "approves" in event.target.dataset ? [...agentui.unsavedForms().map(agentui.nameOf), ...agentui.keptNames()] : [];
     if (!name) return;
     event.preventDefault();
     const verb = name.startsWith("your changes") ? "are not saved. Save or discard them" : "is not sent. Send or discard it";
@@ -42,7 +43,7 @@
   // Someone else's action can change a field under the person who is typing in it.
   let before = [];
   document.addEventListener("htmx:ws:before:message:incoming", () => {
-    before = [...document.querySelectorAll(`[data-draft] :is(${TYPED})`)].map((field) => {
+    before = [...document.querySelectorAll(`[data-subject] :is(${TYPED})`)].map((field) => {
       const isAtRisk = agentui.isUnsaved(field) && !agentui.isBeingSent(field.form);
       return { field, name: field.name, text: field.value, was: field.defaultValue, isAtRisk };
     });
