@@ -58,11 +58,6 @@ class Config:
         return self.data / "agentui.sqlite3"
 
     @property
-    def workspace_file(self) -> Path:
-        """Where `serve` leaves the path of its workspace, which other commands cannot know if a flag named it."""
-        return self.data / "served-workspace"
-
-    @property
     def url_file(self) -> Path:
         """Where `serve` leaves its address, for the links that other commands print."""
         return self.data / "url"
@@ -80,7 +75,7 @@ class Config:
             database = Path(self.database_url.split(":///", 1)[-1].split("?")[0]).absolute()
         files = [Path(f"{database}{suffix}") for suffix in ("", "-wal", "-shm", "-journal")]
         keys = [self.keys, self.keys / "secret", self.signing_key]
-        return [self.data, *keys, *files, self.policy, *filter(None, [self.mcp])]
+        return [self.data, *keys, *files]
 
 
 def read_config(environ: Mapping[str, str] = os.environ) -> Config:

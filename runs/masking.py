@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +14,7 @@ from runs.engine.mcp.servers import load_servers
 from runs.engine.policy.file import load_policy
 from runs.engine.text import repair
 from runs.engine.values import MASK, dumps
+from runs.models import Project
 
 # A secret of this length is masked wherever it stands.
 _LONG = 12
@@ -37,6 +38,14 @@ class _Secrets:
 
 
 _last_secrets: _Secrets | None = None
+# For each project: its policy file, its MCP file and its workspace.
+_project_paths: list[tuple[Path, Path | None, Path]] = []
+
+
+def cover(projects: Iterable[Project]) -> None:
+    """Mask the secrets that these projects' files name, in the text of any project."""
+    global _project_paths
+    _project_paths = [(project.policy, project.mcp, project.real_workspace) for project in projects]
 
 
 def mask(text: str, mark: str = MASK) -> str:
@@ -64,10 +73,11 @@ def _spellings(secret: str) -> Iterator[str]:
 
 def _secrets() -> _Secrets:
     global _last_secrets
-    config, last = settings.AGENTUI, _last_secrets
-    made_of = (config, settings.SECRET_KEY, stamp_of(config.policy), stamp_of(config.mcp))
+    config, last, paths = settings.AGENTUI, _last_secrets, _project_paths
+    made_of = (config, settings.SECRET_KEY, paths, [(stamp_of(policy), stamp_of(mcp)) for policy, mcp, _ in paths])
     if last is None or last.made_of != made_of:
-        endpoints = load_policy(config.policy).policy.endpoints.values()
+        endpoints = [each for policy, _, _ in paths for each in load_policy(policy).policy.endpoints.values()]
+        servers = [each for _, mcp, workspace in paths for each in load_servers(mcp, workspace).servers]
         found = {
             *(
                 config.api_key,
@@ -82,7 +92,7 @@ def _secrets() -> _Secrets:
                 *config.notify_urls,
             ),
             *(os.environ.get(name or "", "").strip() for each in endpoints for name in (each.url_env, each.token_env)),
-            *(secret for server in load_servers(config.mcp, config.workspace).servers for secret in server.secrets),
+            *(secret for server in servers for secret in server.secrets),
             # A policy that is broken for a while names no endpoint, and its secrets are still secret.
             *(last.values if last and last.made_of[0] is config else ()),
         }

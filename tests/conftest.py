@@ -25,6 +25,7 @@ def django_db_setup(django_db_setup, django_db_blocker):
 def home(settings, tmp_path, db):
     """A data folder for this process, with the default policy and the sample project. Returns its Config."""
     from runs.audit import keys
+    from runs.projects import described_by_settings, every_project
 
     data = tmp_path / "data"
     shutil.copytree(ROOT / "agentui/sample", data / "workspace")
@@ -32,6 +33,8 @@ def home(settings, tmp_path, db):
     settings.AGENTUI.policy.write_text(DEFAULT_TEXT)
     settings.AGENTUI.keys.mkdir()
     keys.path().write_bytes(keys.generate())
+    described_by_settings().save()
+    every_project()
     return settings.AGENTUI
 
 

@@ -61,7 +61,7 @@ def _scope(options: argparse.Namespace) -> Scope:
         options.workspace,
         [(server, listings.read(server)) for server in servers.servers],
         external_file(policy_file.policy, options.policy or Path()),
-        protected=[*config.protected, *servers.env_files, *filter(None, [options.policy])],
+        protected=[*config.protected, *servers.env_files, *filter(None, [config.policy, config.mcp, options.policy])],
         has_model=bool(config.api_key),
         more_external=listed,
     )

@@ -33,9 +33,12 @@ def main(argv: list[str]) -> int:
         epilog="Exit status: 0 all is well, 1 something is not, 2 the settings or the database cannot be used.",
     ).parse_args(argv)
     prepare()
-    from runs import installation, masking  # needs the apps to be loaded, as do the imports below
+    from runs import masking, projects  # needs the apps to be loaded, as do the imports below
 
-    config, scope, faults = read_config(), installation.scope(), 0
+    # What is checked is what `serve` would use if it were started from this shell.
+    project = projects.described_by_settings()
+    masking.cover([*projects.every_project(), project])
+    config, scope, faults = read_config(), projects.scope(project), 0
     for group in (_check_folders_and_policy, _models, _servers, _endpoints, _notifications):
         for check in group(config, scope):
             faults += check.fault is not None
@@ -95,10 +98,11 @@ def _models(config: Config, scope: Scope) -> Iterator[Check]:
 
 
 def _servers(config: Config, scope: Scope) -> Iterator[Check]:
-    from runs import installation
+    from runs import projects
     from runs.worker.mcp_servers import list_once
 
-    file = installation.server_file()
+    project = projects.described_by_settings()
+    file = projects.server_file(project)
     if config.mcp:
         yield Check("MCP file", str(config.mcp), file.error)
 
@@ -114,7 +118,9 @@ def _servers(config: Config, scope: Scope) -> Iterator[Check]:
         detail = f"{counted(len(tools), 'tool')}, of which the policy allows {allowed}"
         yield Check(f"MCP server {server.name}", detail, listing.error or " ".join(faults) or None)
     # A server that no worker has asked yet can show that a name in the policy is wrong.
-    if not scope.policy_file.error and (error := installation.new_scope(scope.policy_file, listed).policy_file.error):
+    if not scope.policy_file.error and (
+        error := projects.new_scope(project, scope.policy_file, listed).policy_file.error
+    ):
         yield Check("policy", "", error)
 
 

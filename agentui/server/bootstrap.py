@@ -117,6 +117,7 @@ def _database() -> None:
     from runs.actions.users import open_record
     from runs.audit import keys, migrating
     from runs.models import Chain
+    from runs.projects import every_project
 
     executor = MigrationExecutor(connection)
     if executor.migration_plan(executor.loader.graph.leaf_nodes()):
@@ -134,6 +135,7 @@ def _database() -> None:
         raise _bad_key(keys.path(), "is damaged") from None
     if is_new:
         open_record()
+    every_project()  # so that their secrets are masked
 
 
 def require_own_key() -> None:

@@ -35,10 +35,11 @@ def main(argv: list[str]) -> int:
     prepare()
     with database_faults():
         require_own_key()
+        _point_project_at_settings(config)
+        summary = _settings_summary(config)
         invitation = _invitation(listener)
     connections.close_all()
-    config.workspace_file.write_bytes(bytes(config.workspace))
-    say(_settings_summary(config))
+    say(summary)
     roles = ["web"] * (options.only != "worker") + ["planning", "execution", "reaper"] * (options.only != "web")
     return Supervisor(roles, listener, config.lease_seconds).run(on_ready=lambda: say(invitation))
 
@@ -95,15 +96,24 @@ def _listen(host: str, port: int) -> socket.socket:
         raise ConfigError(f"Cannot listen on {host}, port {port}: {error.strerror}.") from None
 
 
+def _point_project_at_settings(config: Config) -> None:
+    from runs.actions.projects import follow_settings  # needs the apps to be loaded
+
+    follow_settings()
+    (config.data / "served-workspace").unlink(missing_ok=True)  # version 0.1.0's note, which a migration has read
+
+
 def _settings_summary(config: Config) -> str:
     # These need the apps to be loaded.
-    from runs import installation
+    from runs import installation, projects
     from runs.notifications.sending import notification_faults
+    from runs.state.workspaces import awaited_workspaces
 
     try:
         installation.prices()
     except ValueError as error:
         raise ConfigError(str(error)) from None
+    project = projects.default_project()
     sample = " (the sample project; use --workspace for your own)" * (config.workspace == config.sample_workspace)
     model = config.model if config.api_key else "none, so plans come from the offline planner (set ANTHROPIC_API_KEY)"
     lines = [
@@ -114,9 +124,11 @@ def _settings_summary(config: Config) -> str:
         "",
     ]
     for fault in filter(
-        None, [installation.policy_file().error, installation.server_file().error, *notification_faults()]
+        None, [projects.policy_file(project).error, projects.server_file(project).error, *notification_faults()]
     ):
         lines += [fault, ""]
+    for folder, count in awaited_workspaces().items():
+        lines += [f"Runs that wait until the server is started with the workspace {folder} again: {count:,}.", ""]
     return "\n".join(lines)
 
 

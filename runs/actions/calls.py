@@ -1,6 +1,6 @@
 """Model calls: reserved against the budget before they are made, and recorded however they end."""
 
-from runs import installation
+from runs import installation, projects
 from runs.actions.change import Change
 from runs.engine.llm.model import ModelError, ModelRequest, OverBudget, Reply, Usage
 from runs.engine.llm.prices import Prices
@@ -26,7 +26,7 @@ def reserve(
     stored = c.run.calls.filter(key=key, status=CallStatus.SUCCEEDED).first()
     if stored and stored.reply:
         return Reply.model_validate(stored.reply.value)
-    policy_file = installation.policy_file()
+    policy_file = projects.policy_file(c.run.project)
     if policy_file.error:
         raise ModelError(policy_file.error)
     call = Call(

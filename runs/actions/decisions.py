@@ -2,10 +2,10 @@
 
 from enum import StrEnum
 
-from runs import installation
+from runs import projects
 from runs.access import Right, own_work, require
 from runs.actions.change import Change, change
-from runs.actions.guards import require_seen, typed_text, wrong_state
+from runs.actions.guards import require_seen, require_workspace, typed_text, wrong_state
 from runs.audit.ledger import Person
 from runs.engine.plans.graph import Graph
 from runs.engine.plans.status import StepStatus
@@ -58,6 +58,7 @@ def resume(person: Person, run_id: int, comment: str = "", seen: int | None = No
         if not c.run.is_paused:
             raise Conflict("wrong_state", f"Run {run_id} is not paused: its status is {c.run.status}.")
         require_seen(c.run, seen, "resumed")
+        require_workspace(c.run, "resumed")
         c.run.is_paused, c.run.crashes = False, 0
         c.record(EventKind.RUN_RESUMED, comment=typed_text(comment, "comment") or None)
         c.move(RunStatus.RUNNING)
@@ -77,13 +78,15 @@ def decide(
         require(person.user, Right.DECIDE, c.run)
         require_seen(c.run, seen, "decided")
         step, asked = _open_question(c, number, attempt, decision)
+        if decision is not Decision.REJECT:
+            require_workspace(c.run, "continued")
         data: JsonObject = {"step": number, "attempt": attempt}
         note = typed_text(comment, "comment") or None
         if decision in (Decision.CONFIRM, Decision.RETRY):
             _may_let_run(c, person)
-        if step.status == StepStatus.UNKNOWN and asked.shown.files:
+        if step.status == StepStatus.UNKNOWN and asked.shown.files and c.run.is_workspace_served:
             # Whatever the step did or did not write, the person has now seen it, so it is no drift.
-            workspace = installation.scope().workspace
+            workspace = projects.scope_of(c.run).workspace
             asked.file_hashes = c.keep({path: workspace.state(path) for path in asked.shown.files})
             asked.save(update_fields=["file_hashes"])
         match decision:
@@ -126,7 +129,7 @@ def _open_question(c: Change, number: int, attempt: int, decision: Decision) -> 
 def _may_let_run(c: Change, person: Person) -> None:
     if c.run.has_ended:
         raise wrong_state(c.run, "continued")
-    policy_file = installation.policy_file()
+    policy_file = projects.policy_file(c.run.project)
     if policy_file.error:
         raise Conflict("policy_error", policy_file.error)
     if reason := own_work(person.user, c.run, policy_file.policy):

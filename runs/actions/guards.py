@@ -5,6 +5,7 @@ from runs.engine.text import repair, unix_lines
 from runs.errors import Conflict, Refusal, Stale, TooLarge
 from runs.models import Run, RunStatus, Version
 from runs.state.seen import changes_since
+from runs.state.workspaces import why_it_waits
 
 MAX_TEXT = 20_000
 
@@ -32,6 +33,12 @@ def wrong_state(run: Run, wanted: str) -> Conflict:
     return Conflict("wrong_state", f"Run {run.pk} {state}, so it cannot be {wanted}.")
 
 
+def require_workspace(run: Run, wanted: str) -> None:
+    """Refuse what would look at the run's files, or let it go on, while its project has another workspace."""
+    if reason := why_it_waits(run):
+        raise Conflict("other_workspace", f"Run {run.pk} cannot be {wanted} now. {reason}")
+
+
 def under_review(run: Run, number: int, wanted: str) -> Version:
     """The version that the person saw, if it is still the one to decide on."""
     if run.status != RunStatus.REVIEW or run.version is None:
@@ -47,6 +54,7 @@ def editable(run: Run, number: int | None = None, wanted: str = "edited") -> Ver
         raise Conflict("wrong_state", f"Run {run.pk} has started. It can be {wanted} only while it is paused.")
     if not run.is_editable or run.version is None:
         raise wrong_state(run, wanted)
+    require_workspace(run, wanted)
     return run.version if number is None else _as_seen(run, run.version, number, wanted)
 
 

@@ -102,6 +102,9 @@ def claim(run_id: int, *, to_plan: bool) -> Lease | None:
         if run.status not in (RunStatus.PLANNING, RunStatus.RUNNING):
             release(c)
             return None
+        if not run.is_workspace_served:
+            release(c, due_at=c.now)  # the reaper sends the next job once the project has the run's workspace again
+            return None
         run.lease_until = run.due_at = c.now + _term()
         return Lease(run.pk, run.fence, run.lease_until)
 

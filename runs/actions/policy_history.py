@@ -1,18 +1,18 @@
 """The policy file's history, in the system chain."""
 
-from runs import installation
+from runs import projects
 from runs.actions.change import system_change
 from runs.audit.ledger import SYSTEM
 from runs.engine.policy.file import PolicyFile
-from runs.models import EventKind
+from runs.models import EventKind, Project
 from runs.state.policy_history import policy_events
 
 
-def record_policy() -> PolicyFile:
+def record_policy(project: Project) -> PolicyFile:
     """Record the file as it stands, unless that has been done. Returns it."""
     with system_change(SYSTEM) as ledger:
         # Read under the lock, or a slow host could record an older text after a newer one.
-        file, last = installation.policy_file(), policy_events().first()
+        file, last = projects.policy_file(project), policy_events().first()
         if last is None or last.fields["data"]["policy_hash"] != file.hash:
             data = {"policy_hash": file.hash, "usable": not file.error}
             ledger.record(EventKind.POLICY_CHANGED, data, policy=file.text, error=file.error)

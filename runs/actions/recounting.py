@@ -8,7 +8,7 @@ import time
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from runs import installation
+from runs import projects
 from runs.access import standing_overrides
 from runs.engine.checks.plan import check_plan
 from runs.engine.toolkit.scope import Scope
@@ -18,7 +18,7 @@ from runs.state.history import RunHistory
 _SECONDS_BETWEEN_LOOKS = 5
 _REST_FOR_EACH_SECOND_OF_WORK = 20
 
-_counted_for: Scope | None = None
+_counted_for: dict[int, Scope] = {}  # by project
 _next_look = 0.0
 
 
@@ -29,28 +29,31 @@ def recount_blocked() -> None:
     can lapse.
     """
     global _counted_for, _next_look
-    scope, began = installation.scope(), time.monotonic()
+    scopes, began = {each.pk: projects.scope(each) for each in projects.every_project()}, time.monotonic()
     under_review = Run.objects.filter(status=RunStatus.REVIEW)
-    if scope is not _counted_for:
-        _recount(under_review, scope)
+    if changed := [project for project, scope in scopes.items() if scope is not _counted_for.get(project)]:
+        _recount(under_review.filter(project__in=changed))
     elif began >= _next_look:
         is_overridden = Exists(Approval.objects.filter(version=OuterRef("version"), overridden__isnull=False))
-        _recount(under_review.filter(Q(version__blocked__gt=0) | Q(is_overridden)), scope)
+        _recount(under_review.filter(Q(version__blocked__gt=0) | Q(is_overridden)))
     else:
         return
     rest = max(_SECONDS_BETWEEN_LOOKS, (time.monotonic() - began) * _REST_FOR_EACH_SECOND_OF_WORK)
-    _counted_for, _next_look = scope, time.monotonic() + rest
+    _counted_for, _next_look = scopes, time.monotonic() + rest
 
 
-def _recount(runs: QuerySet[Run], scope: Scope) -> None:
+def _recount(runs: QuerySet[Run]) -> None:
     # One at a time, so that no cursor is open while a plan is checked.
     for run_id in list(runs.order_by("status_since").values_list("pk", flat=True)):
-        run = runs.select_related("version__source").filter(pk=run_id).first()
-        if run and run.version and (blocked := _blocked_steps(run, scope)) != run.version.blocked:
+        run = runs.select_related("project", "version__source").filter(pk=run_id).first()
+        if not (run and run.version and run.is_workspace_served):
+            continue
+        if (blocked := _blocked_steps(run)) != run.version.blocked:
             Version.objects.filter(pk=run.version.pk).update(blocked=blocked)
 
 
-def _blocked_steps(run: Run, scope: Scope) -> int:
+def _blocked_steps(run: Run) -> int:
+    scope = projects.scope_of(run)
     past = RunHistory(run, scope.for_one_look())
     report, overridden = check_plan(run.plan, past.scope, past.history()), standing_overrides(run, scope.policy)
     return len({finding.step for finding in report.all if finding.blocks and finding not in overridden})

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from runs import installation
+from runs import projects
 from runs.actions.change import Change
 from runs.actions.planning import fail_run
 from runs.actions.versions import CheckedPlan, add_version, set_running, to_review, withdraw_confirmations
@@ -31,12 +31,12 @@ def failure_of(run: Run) -> Cause | None:
 
 
 def after_failure(c: Change, cause: Cause) -> None:
-    policy_file = installation.policy_file()
+    policy_file = projects.policy_file(c.run.project)
     most = policy_file.policy.max_replans
     if c.run.is_over_budget:
         fail_run(c, cause.detail)
     elif policy_file.error:
-        back_to_review(c, installation.scope(), Cause(trigger="policy", detail=policy_file.error))
+        back_to_review(c, projects.scope_of(c.run), Cause(trigger="policy", detail=policy_file.error))
     elif c.run.replans >= most:
         fail_run(c, cause.detail + (f" The policy allows no more replans than {most} (max_replans)." if most else ""))
     else:
@@ -63,7 +63,7 @@ def replan(c: Change, draft: CheckedPlan, cause: Cause, planner: str, told: str 
     content = {"error": cause.detail, "told": told, "explanation": draft.plan.explanation}
     version = add_version(c, draft, Origin.REPLAN, planner, cause, data, **content)
     to_review(c)
-    scope = installation.scope()
+    scope = projects.scope_of(c.run)
     # The first version after a restore is for a person, who is warned that the run may have gone on since.
     last = latest(c.run, EventKind.RUN_REPLANNING, EventKind.RUN_RESTORED)
     is_restored = last is not None and last.kind == EventKind.RUN_RESTORED

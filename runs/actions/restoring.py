@@ -5,7 +5,7 @@ from datetime import datetime
 
 from django.db.models import Q
 
-from runs import installation
+from runs import projects
 from runs.actions.calls import charge_lost
 from runs.actions.change import Change, change, system_change
 from runs.actions.leases import release
@@ -57,7 +57,7 @@ def _halt(c: Change) -> None:
 
 
 def _doubt_steps(c: Change) -> None:
-    scope, planned = installation.scope(), c.run.plan.by_id
+    scope, planned = projects.scope_of(c.run), c.run.plan.by_id
     for row in c.run.steps.filter(status__in=_UNFINISHED).select_related("attempt").order_by("number"):
         if row.status == StepStatus.RUNNING:
             is_effect = row.attempt is not None and row.attempt.side_effect

@@ -1,9 +1,9 @@
 """What people do with a plan that is under review."""
 
-from runs import installation
+from runs import projects
 from runs.access import Right, already_approved, own_work, require, standing_approvals, standing_overrides
 from runs.actions.change import Change, change
-from runs.actions.guards import editable, typed_text, under_review
+from runs.actions.guards import editable, require_workspace, typed_text, under_review
 from runs.actions.replanning import back_to_review
 from runs.actions.versions import CheckedPlan, add_version, set_running, to_review
 from runs.audit.ledger import SYSTEM, Person, new_content
@@ -21,7 +21,7 @@ from runs.state.shown_diffs import diffs_under_review
 def edit_plan(person: Person, run_id: int, number: int, plan: Json) -> int:
     """Returns the number of the version that now stands."""
     run = get_run(person.user, run_id)
-    scope = installation.scope().for_run(execute=run.execute)
+    scope = projects.scope_of(run).for_run(execute=run.execute)
     require(person.user, Right.EDIT, run)
     editable(run, number, "saved")
     history = RunHistory(run, scope).history(for_next_version=True)
@@ -42,9 +42,10 @@ def approve(person: Person, run_id: int, number: int, comment: str = "", overrid
     with change(run_id, person) as c:
         require(person.user, Right.DECIDE, c.run)
         version = under_review(c.run, number, "approved")
+        require_workspace(c.run, "approved")
         if c.run.expires_at and c.run.expires_at <= c.now:
             raise Conflict("wrong_state", f"The review of run {run_id} has expired, so it cannot be approved.")
-        scope = installation.scope()
+        scope = projects.scope_of(c.run)
         if reason := own_work(person.user, c.run, scope.policy):
             raise Forbidden("self_approval", reason)
         past = RunHistory(c.run, scope.for_one_look())
@@ -141,6 +142,7 @@ def revise(person: Person, run_id: int, number: int, comment: str) -> None:
     with change(run_id, person) as c:
         require(person.user, Right.DECIDE, c.run)
         under_review(c.run, number, "revised")
+        require_workspace(c.run, "revised")
         c.record(
             EventKind.REVISION_REQUESTED, {"version": number}, comment=typed_text(comment, "comment", required=True)
         )

@@ -1,9 +1,9 @@
 """What people do to a search, and how the search takes it up."""
 
-from runs import installation
+from runs import projects
 from runs.access import Right, require
 from runs.actions.change import Change, change
-from runs.actions.guards import typed_text, under_review, wrong_state
+from runs.actions.guards import require_workspace, typed_text, under_review, wrong_state
 from runs.audit.ledger import Person
 from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.thoughts import Action, Steer, ThoughtStatus
@@ -17,7 +17,7 @@ _OUT = (ThoughtStatus.CUT, ThoughtStatus.PRUNED)
 def _require_search(c: Change, person: Person, number: int, *statuses: StepStatus) -> None:
     require(person.user, Right.DECIDE, c.run)
     step = c.run.plan.by_id.get(number)
-    tool = installation.scope().catalog.get(step.tool) if step else None
+    tool = projects.scope_of(c.run).catalog.get(step.tool) if step else None
     if tool is None or not tool.thinks:
         raise NotFound("not_found", f"Run {c.run.pk} has no step {number} that searches.")
     if c.run.has_ended:
@@ -87,6 +87,7 @@ def try_judge(person: Person, run_id: int, version: int, number: int) -> None:
         _require_search(c, person, number, StepStatus.PENDING)
         if not under_review(c.run, version, "tested").plan.by_id[number].args.get("examples"):
             raise Refusal("no_examples", f"Step {number} has no `examples`. Give it some good and some bad ones.")
+        require_workspace(c.run, "tested")
         c.record(EventKind.JUDGE_REQUESTED, {"step": number, "version": version})
         c.move(RunStatus.PLANNING)
         c.wake()

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from django.utils import timezone
 
-from runs import installation
+from runs import projects
 from runs.actions.change import Change
 from runs.actions.replanning import after_failure, back_to_review, failure_of
 from runs.engine.plans.status import StepStatus
@@ -142,7 +142,7 @@ def recover(c: Change) -> None:
 
 def conclude(c: Change, outlook: Outlook) -> None:
     """Nothing is under way, and nothing can start."""
-    scope = installation.scope()
+    scope = projects.scope_of(c.run)
     if outlook is Outlook.DONE:
         c.end(RunStatus.SUCCEEDED)
         c.record(EventKind.RUN_SUCCEEDED)

@@ -2,7 +2,7 @@ import hashlib
 
 from django.utils import timezone
 
-from runs import installation
+from runs import projects
 from runs.access import Right, require
 from runs.actions.change import Change, writing
 from runs.actions.guards import typed_text
@@ -12,6 +12,7 @@ from runs.engine.planners.modes import Mode, exploring
 from runs.engine.values import Json, dumps
 from runs.errors import Conflict
 from runs.models import Chain, EventKind, Origin, Run, RunStatus, User
+from runs.models.projects import stored_path
 
 
 def submit(
@@ -26,11 +27,13 @@ def submit(
 ) -> Run:
     """With no plan, the planner writes one. A key that this person has used before returns the earlier run."""
     require(person.user, Right.SUBMIT)
+    project = projects.default_project()
+    workspace = stored_path(project.real_workspace)
     task = typed_text(task, "task", required=True)
     content = new_content(task)
     if plan is None and mode is Mode.EXPLORE:
         plan = exploring(task)
-    draft = None if plan is None else CheckedPlan.of(plan, installation.scope().for_run(execute=execute))
+    draft = None if plan is None else CheckedPlan.of(plan, projects.scope(project).for_run(execute=execute))
     digest = hashlib.sha256(key.encode(errors="replace")).hexdigest() if key else None
     with writing():
         if digest and (earlier := _earlier_run(person.user, digest)):
@@ -39,6 +42,8 @@ def submit(
             return earlier
         now = timezone.now()
         run = Run(
+            project=project,
+            stored_workspace=workspace,
             requester=person.user,
             task=content,
             execute=execute,

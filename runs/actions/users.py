@@ -9,6 +9,7 @@ from django.contrib.sessions.models import Session
 from django.core.exceptions import ValidationError
 from django.urls import reverse
 
+from runs import projects
 from runs.access import Right, require
 from runs.actions import links
 from runs.actions.change import system_change
@@ -43,6 +44,8 @@ def require_enabled(user: User) -> None:
 
 def open_record() -> None:
     with system_change(SYSTEM) as ledger:
+        if not projects.every_project():
+            projects.described_by_settings().save()
         ledger.record(EventKind.RECORD_OPENED, {"public_key": keys.public_key().public_bytes_raw().hex()})
 
 

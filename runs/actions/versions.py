@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 
-from runs import errors, installation, masking
+from runs import errors, masking, projects
 from runs.actions.change import Change
 from runs.engine.checks.findings import Finding
 from runs.engine.checks.plan import check_plan
@@ -122,7 +122,7 @@ def withdraw_confirmations(c: Change) -> None:
 def to_review(c: Change) -> None:
     c.move(RunStatus.REVIEW)
     c.run.is_paused = False
-    c.run.expires_at = c.now + timedelta(hours=installation.policy_file().policy.review_expires_hours)
+    c.run.expires_at = c.now + timedelta(hours=projects.policy_file(c.run.project).policy.review_expires_hours)
 
 
 def set_running(c: Change, version: Version) -> None:
@@ -135,7 +135,7 @@ def set_running(c: Change, version: Version) -> None:
     _line_up(c, version.plan)
     c.move(RunStatus.RUNNING)
     c.run.is_over_budget, c.run.crashes = False, 0
-    c.record(EventKind.RUN_STARTED, approved, tools=fingerprints(version.plan.steps, installation.scope()) or None)
+    c.record(EventKind.RUN_STARTED, approved, tools=fingerprints(version.plan.steps, projects.scope_of(c.run)) or None)
     c.wake()
 
 

@@ -14,6 +14,7 @@ from ninja.operation import Operation
 from ninja.parser import Parser
 from ninja.security import HttpBearer
 
+from runs import projects
 from runs.api import description
 from runs.api.reference import Reference
 from runs.api.schemas import Problem
@@ -32,6 +33,7 @@ class ApiRequest(HttpRequest):
 
 class BearerToken(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> Person | None:
+        projects.every_project()  # so that their secrets are masked
         user = User.objects.filter(tokens__digest=Token.digest_of(token.strip()), is_active=True).first()
         return Person(user, "token") if user else None
 

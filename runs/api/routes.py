@@ -2,7 +2,6 @@ from ninja import Query, Status
 from ninja.params import functions as param
 from pydantic import BaseModel
 
-from runs import installation
 from runs.actions import decisions, review, steering, submitting
 from runs.api.base import ApiRequest, api
 from runs.api.schemas import (
@@ -55,9 +54,9 @@ def submit(request: ApiRequest, body: Submission, key: str | None = _KEY) -> Sta
 @api.get("/runs", response={200: RunList, **_READ_PROBLEMS}, summary="List runs", tags=["Runs"])
 def list_runs(request: ApiRequest, filters: Query[RunFilters]) -> RunList:
     """Newest first."""
-    runs, scope = find_runs(request.auth.user, filters.status or "", filters.requester), installation.scope()
+    runs = find_runs(request.auth.user, filters.status or "", filters.requester)
     page = runs.with_details()[filters.offset : filters.offset + filters.limit]
-    return RunList(items=[RunOut.of(RunState(run, scope)) for run in page], count=runs.count())
+    return RunList(items=[RunOut.of(RunState(run)) for run in page], count=runs.count())
 
 
 @api.get("/runs/{int:run_id}", response={200: RunOut, **_READ_PROBLEMS}, summary="Read a run", tags=["Runs"])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 from urllib.parse import urlencode
 
-from runs import installation
+from runs import projects
 from runs.access import Right, Rights, may
 from runs.audit.verify import verify_chain
 from runs.engine.policy.schema import Policy
@@ -15,6 +15,7 @@ from runs.models import RunStatus, User
 from runs.state.events import entries, events_of
 from runs.state.run_state import RunState, get_run
 from runs.state.sentences import CONTENT_IN_SENTENCES, remark, sentence
+from runs.state.workspaces import why_it_waits
 from runs.web.presenters import lists, results, summaries, versions
 from runs.web.presenters.cards import cards
 from runs.web.presenters.drawing import draw
@@ -60,7 +61,7 @@ class Feed:
 
 def feeds(page: Page, user: User) -> list[Feed]:
     """Raises NotFound for a run that this user may not see."""
-    policy_file = installation.policy_file()
+    policy_file = projects.policy_file(projects.default_project())
     policy = policy_file.policy
     is_shared = may(user, Right.SEE_ALL) and policy.approvals == 1 and policy.self_approval
     audience = user.role if is_shared else user.pk
@@ -71,9 +72,10 @@ def feeds(page: Page, user: User) -> list[Feed]:
         found.append(Feed((page, audience), None, lambda: [run_list(dict(page.parameters), user)]))
     elif page.name in TABS:
         run = get_run(user, page.run)
-        rights = Rights.of(user, run, policy)
+        policy_file = projects.policy_file(run.project)
+        rights = Rights.of(user, run, policy_file.policy)
         written = tuple(run.progress.values_list("updated_at", flat=True)) if page.name == "plan" else ()
-        stamp = (run.chain.seq, run.lease_until is None, written, policy_file.text)
+        stamp = (run.chain.seq, run.lease_until is None, written, policy_file.text, why_it_waits(run))
         found.append(
             Feed((page, rights), stamp, lambda: _run(page, RunState(run), rights), run.status == RunStatus.REVIEW)
         )

@@ -2,6 +2,7 @@ from runs.models import mentions, notices  # noqa: F401  (Django finds a model b
 from runs.models.heartbeats import Duty, Heartbeat
 from runs.models.jobs import Job, Queue
 from runs.models.kinds import EventKind
+from runs.models.projects import Project
 from runs.models.record import Chain, Content, Event
 from runs.models.runs import Approval, Cause, Origin, Run, RunStatus, Version
 from runs.models.steps import Attempt, Call, CallStatus, Progress, ResolvedCall, Step
@@ -22,6 +23,7 @@ __all__ = [
     "Job",
     "Origin",
     "Progress",
+    "Project",
     "Queue",
     "ResolvedCall",
     "Role",

@@ -6,6 +6,7 @@ class EventKind(StrEnum):
     RECORD_RESTORED = "record.restored"
     CONTENT_REMOVED = "content.removed"
     POLICY_CHANGED = "policy.changed"
+    PROJECT_CHANGED = "project.changed"
     USER_CREATED = "user.created"
     ROLE_CHANGED = "user.role_changed"
     PASSWORD_SET = "user.password_set"

@@ -1,4 +1,5 @@
 from functools import lru_cache
+from pathlib import Path
 from typing import Literal, Self
 
 from django.db import models
@@ -6,6 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 from runs.engine.checks.drift import FileChange
 from runs.engine.plans.schema import Plan
+from runs.models.projects import Project, path_from
 from runs.models.record import Content
 from runs.models.users import User
 
@@ -60,10 +62,13 @@ class RunQuerySet(models.QuerySet["Run"]):
     def with_details(self) -> Self:
         """The runs with the related rows that a page, a worker and the API read."""
         version = ("version__source", "version__files", "version__author")
-        return self.select_related("requester", "task", "error", "chain", *version)
+        return self.select_related("project", "requester", "task", "error", "chain", *version)
 
 
 class Run(models.Model):
+    project = models.ForeignKey(Project, models.PROTECT, related_name="runs")
+    # The folder that was the project's workspace when the run was submitted, with links resolved. See `stored_path`.
+    stored_workspace = models.TextField()
     requester = models.ForeignKey(User, models.PROTECT, related_name="runs")
     task = models.ForeignKey(Content, models.PROTECT, related_name="+")
     execute = models.BooleanField(default=True)
@@ -88,9 +93,20 @@ class Run(models.Model):
 
     objects = RunQuerySet.as_manager()
 
+    UNKNOWN_WORKSPACE = ""  # a run of version 0.1.0 can have this, until `serve` next starts
+
     class Meta:
         constraints = [models.UniqueConstraint(fields=["requester", "idempotency_key"], name="one_run_for_each_key")]
         indexes = [models.Index(fields=["status", "status_since"], name="runs_by_status")]
+
+    @property
+    def workspace(self) -> Path:
+        return path_from(self.stored_workspace) if self.stored_workspace else self.project.workspace
+
+    @property
+    def is_workspace_served(self) -> bool:
+        """Whether the run's workspace is its project's now. While it is not, the run can only wait or be ended."""
+        return self.project.has_workspace(self.workspace)
 
     @property
     def has_ended(self) -> bool:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from django.db.models import TextField
 from django.db.models.functions import Cast
 
-from runs import installation
+from runs import projects
 from runs.access import could_approve
 from runs.audit.ledger import Actor
 from runs.audit.proof import read_event
@@ -123,11 +123,11 @@ def approvals_of(run_ids: Collection[int]) -> dict[int, dict[int, Approvals]]:
 def _unfinished(given: dict[tuple[int, int], list[Event]]) -> dict[tuple[int, int], Approvals]:
     """Those of a run's newest version may still count, unless the run has ended. The others never will."""
     found = {key: Approvals(tuple(events)) for key, events in given.items()}
-    live = Run.objects.filter(pk__in={run for run, _ in given}, status__in=LIVE).select_related("version")
+    live = Run.objects.filter(pk__in={run for run, _ in given}, status__in=LIVE).select_related("project", "version")
     users = User.objects.filter(username__in={event.actor for events in given.values() for event in events})
     for run in live:
         if run.version and (events := given.get(key := (run.pk, run.version.number))):
-            policy, actors = installation.policy_file().policy, {event.actor for event in events}
+            policy, actors = projects.policy_file(run.project).policy, {event.actor for event in events}
             counted = {user.username for user in users if user.username in actors and could_approve(user, run, policy)}
             # Where the policy has come to ask for fewer, it still takes one more approval to start the run.
             found[key] = Approvals(tuple(events), counted, needed=max(policy.approvals, len(counted) + 1))

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from django.utils.functional import cached_property  # Python 3.11's own holds one lock for all instances
 
-from runs import installation
+from runs import projects
 from runs.access import no_such_run, standing_approvals, standing_overrides, visible_runs
 from runs.audit.redaction import MARK
 from runs.engine.checks.findings import Finding, Report
@@ -14,7 +14,6 @@ from runs.engine.checks.planned import PlannedCall
 from runs.engine.plans import schema
 from runs.engine.plans.graph import Graph
 from runs.engine.plans.status import StepStatus
-from runs.engine.toolkit.scope import Scope
 from runs.engine.values import Json, as_text, shorten
 from runs.models import Approval, Call, CallStatus, Content, EventKind, ResolvedCall, Run, RunStatus, Step, User
 from runs.state.approvals import Approvals, Override, approvals_of, overrides_in
@@ -22,6 +21,7 @@ from runs.state.events import events_of
 from runs.state.history import RunHistory, overrides_of
 from runs.state.searches import RecordedSearch, searches_of
 from runs.state.usage import Spend
+from runs.state.workspaces import why_it_waits
 
 _LONGEST_TITLE = 140
 _NO_SPEND = Spend()
@@ -83,14 +83,21 @@ class StepState:
 class RunState:
     """Each part is loaded when it is first asked for."""
 
-    def __init__(self, run: Run, scope: Scope | None = None, *, just_checked: bool = False) -> None:
+    def __init__(self, run: Run, *, just_checked: bool = False) -> None:
         self.run, self._just_checked = run, just_checked
-        self.scope = (scope or installation.scope()).for_run(execute=run.execute).for_one_look()
+        self.scope = projects.scope_of(run).for_run(execute=run.execute).for_one_look()
         self.plan = run.plan
         self.in_review = run.status == RunStatus.REVIEW
 
     @cached_property
+    def workspace_notice(self) -> str | None:
+        """Why the run waits, if its project has another workspace."""
+        return why_it_waits(self.run)
+
+    @cached_property
     def is_editable(self) -> bool:
+        if self.workspace_notice:
+            return False
         return self.run.is_editable and not any(step.status in _UNSETTLED for step in self._steps.values())
 
     @cached_property
@@ -152,7 +159,7 @@ class RunState:
     @cached_property
     def report(self) -> Report:
         """Under review, what the policy says now. Later, what it said when the plan was decided on."""
-        if self.in_review and not self._just_checked:
+        if self.in_review and not self._just_checked and not self.workspace_notice:
             return RunHistory(self.run, self.scope).report
         recorded = max(self.approvals, key=lambda each: each.created_at) if self.approvals else self.run.version
         return Report.of(findings_in(recorded.findings) if recorded else [])

@@ -14,6 +14,7 @@ _SENTENCES = {
     EventKind.RECORD_RESTORED: "The database was restored from a backup",
     EventKind.CONTENT_REMOVED: "One value was removed from the record, wherever it stood",
     EventKind.POLICY_CHANGED: "The policy file changed",
+    EventKind.PROJECT_CHANGED: "The server was started with other folders for the project {project}",
     EventKind.USER_CREATED: "{actor} added {user} with the {role} role",
     EventKind.ROLE_CHANGED: "{actor} changed the role of {user} from {before} to {role}",
     EventKind.PASSWORD_SET: "{actor} set the password of {user}",

@@ -20,12 +20,13 @@ from importlib import import_module
 from multiprocessing.synchronize import Semaphore
 
 from django.conf import settings
+from django.db import connection
 from django.utils import timezone
 from django_q.cluster import Sentinel
 from django_q.models import OrmQ
 from django_q.signals import post_spawn
 
-from runs import installation
+from runs import installation, projects
 from runs.actions.announcing import layer
 from runs.engine.proxies import copy_proxies_to_environment
 from runs.models import Duty, Queue
@@ -80,7 +81,9 @@ def _load_before_fork() -> None:
     # The SDKs take seconds to import, which the first run should not wait for.
     if installation.has_model():
         import_module("runs.engine.llm.claude")
-    if settings.AGENTUI.mcp:
+    has_servers = any(project.mcp for project in projects.every_project())
+    connection.close()  # a connection must not be shared with the processes that are forked
+    if has_servers:
         import_module("runs.engine.mcp.connection")
     if settings.AGENTUI.redis_url:
         layer()

@@ -9,7 +9,7 @@ from functools import partial
 
 from django.utils import timezone
 
-from runs import installation, masking
+from runs import masking, projects
 from runs.actions import steering
 from runs.actions.change import Change
 from runs.engine.checks.calls import nested_refusal
@@ -27,7 +27,7 @@ from runs.engine.toolkit.thoughts import Steer, Thought
 from runs.engine.toolkit.tool import Input, OutputFile, Tool
 from runs.engine.toolkit.workspace import Workspace
 from runs.engine.values import MASK, Json, JsonObject, as_text, bounded, dumps, storable
-from runs.models import EventKind
+from runs.models import EventKind, Run
 from runs.state.searches import inside_steps
 from runs.worker.dispatch import Dispatch
 from runs.worker.mcp_servers import call_tool
@@ -55,6 +55,7 @@ class Context:
     started_at: datetime
     ask: Ask | None
     _writer: Writer
+    _its_run: Run  # with its project loaded, because the database may not be used here
     _call: PlannedCall
     output_file: OutputFile | None
     # Whether the tool may have met a mask or a cut mark. If not, any that its output holds is ordinary text.
@@ -67,11 +68,11 @@ class Context:
     _earlier: _Earlier | None = field(default=None, init=False)
 
     @classmethod
-    def of(cls, move: Dispatch, started_at: datetime, ask: Ask | None, writer: Writer) -> "Context":
+    def of(cls, move: Dispatch, started_at: datetime, ask: Ask | None, writer: Writer, run: Run) -> "Context":
         call = move.call
         workspace = replace(call.workspace, expected=move.targets, written={})
         policy, file, has_hidden = call.scope.policy, move.output_file, move.inputs_hide_something
-        return cls(workspace, policy, move.inputs, started_at, ask, writer, call, file, has_hidden)
+        return cls(workspace, policy, move.inputs, started_at, ask, writer, run, call, file, has_hidden)
 
     def __post_init__(self) -> None:
         # The parts of an endpoint's address, and the thoughts that people add to a search, are masked elsewhere.
@@ -174,7 +175,7 @@ class Context:
         return output
 
     def _checked(self, name: str, args: Json) -> PlannedCall:
-        scope, parent = installation.scope(), self._call
+        scope, parent = projects.scope_of(self._its_run), self._call
         if name not in parent.tool.nested_tools(parent.args) or name not in scope.catalog:
             raise ToolError(f"This step may not use `{name}`.")
         if not isinstance(args, dict):

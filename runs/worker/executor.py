@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from django.utils import timezone
 
-from runs import installation
+from runs import projects
 from runs.actions import steps
 from runs.actions.calls import charge_lost
 from runs.actions.change import Change, change
@@ -77,14 +77,15 @@ class Executor:
 
     def _load(self) -> None:
         self._writer.catch_up()
-        run = Run.objects.with_details().get(pk=self._writer.lease.run_id)
+        run = self._run = Run.objects.with_details().get(pk=self._writer.lease.run_id)
         # Paused, edited and approved again while we looked away, the run is on a plan that we have not checked.
         self._is_running = run.status == RunStatus.RUNNING and run.version_id == self._version.pk
+        self._is_running &= run.is_workspace_served
         rows = run.steps.with_results()
         self._rows = {row.number: row for row in rows if row.number in self._plan.by_id}
         self._schedule = Scheduler(self._plan, {n: StepStatus(row.status) for n, row in self._rows.items()})
         self._schedule.is_held = self._is_paused = run.is_paused
-        self._watch = Watch(self._writer, run, installation.scope())
+        self._watch = Watch(self._writer, run, projects.scope_of(run))
         self._outputs: dict[int, Json] = {n: row.output.value for n, row in self._rows.items() if row.output}
         self._cut = {number for number, row in self._rows.items() if row.output_is_cut}
         self._verbatim = verbatim_steps(run) if self._outputs else set()
@@ -121,6 +122,8 @@ class Executor:
         with self._writer.change() as c:
             for number, outcome in ended.items():
                 steps.finish(c, self._rows[number], outcome)
+            self._run.project = c.run.project  # another `serve` may have started since, with other folders
+            self._notice_other_workspace()
             # The moves were worked out before the lock. If a person has acted since, they are void.
             if not self._writer.behind:
                 for number, move in moves.items():
@@ -134,6 +137,13 @@ class Executor:
         for number, move in starts.items():
             self._launch(move, self._rows[number])
         return not lets_go
+
+    def _notice_other_workspace(self) -> bool:
+        """If the project's workspace has become another, have the next turn load the run again, and so let it go."""
+        has_become_another = self._is_running and not self._run.is_workspace_served
+        if has_become_another:
+            self._writer.behind = True
+        return has_become_another
 
     def _note(self, number: int, outcome: Outcome) -> None:
         self._schedule.mark(number, outcome.status)
@@ -160,7 +170,9 @@ class Executor:
         moves: dict[int, Dispatch | Outcome] = {}
         if self._schedule.next_step(max_parallel=len(self._rows)) is None:
             return moves
-        scope, results = installation.scope(), self._results
+        scope, results = projects.scope_of(self._run), self._results
+        if self._notice_other_workspace():
+            return moves
         ready = self._schedule.ready
         has_effect = any(scope.has_side_effect(self._plan.by_id[number].tool) for number in ready)
         is_last = self._schedule.is_all_ready and len(ready) <= scope.policy.max_parallel
@@ -192,7 +204,7 @@ class Executor:
         assert row.attempt.started_at is not None
         number, call = row.number, move.call
         ask = Asker(self._writer, self._model, number, f"step {number}") if self._model else None
-        context = Context.of(move, row.attempt.started_at, ask, self._writer)
+        context = Context.of(move, row.attempt.started_at, ask, self._writer, self._run)
         work = self._writer.launch(run_attempt(call, context, self._writer, row.retries))
         self._flights[number] = _Flight(call.tool.side_effect, row.sleeps_until is not None, context, work)
 
@@ -201,7 +213,7 @@ class Executor:
         row, results = self._rows[number], self._results
         if row.sleeps_until is None:
             return False
-        move = dispatch(self._plan.by_id[number], installation.scope(), results, self._overridden, row.attempt)
+        move = dispatch(self._plan.by_id[number], projects.scope_of(self._run), results, self._overridden, row.attempt)
         if isinstance(move, Outcome) or move.needs_person:
             return False
         self._launch(move, row)

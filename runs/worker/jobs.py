@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from runs import projects
 from runs.actions.leases import claim
 from runs.models import EventKind, Run
 from runs.state.events import latest
@@ -41,6 +42,8 @@ def execute(run_id: int) -> None:
 
 
 def _take(run_id: int, work: Callable[[Writer], Turns], *, to_plan: bool) -> None:
+    projects.every_project()  # so that their secrets are masked
+
     def hand_to(host: RunHost) -> bool:
         lease = None if draining.value else claim(run_id, to_plan=to_plan)
         if lease:

@@ -10,10 +10,9 @@ from datetime import timedelta
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from django.conf import settings
 from django.utils import timezone
 
-from runs import installation, masking
+from runs import installation, masking, projects
 from runs.engine.mcp.server_tools import Listing, ServedTool, fingerprint_of, seconds_to_reach
 from runs.engine.mcp.servers import Server
 from runs.engine.toolkit.errors import Outdated, ToolError
@@ -24,7 +23,8 @@ if TYPE_CHECKING:
 
 _FRESH, _FRESH_IF_DOWN = timedelta(minutes=10), timedelta(seconds=30)
 _LOOK_SECONDS, _PLANNERS_PATIENCE = 1.0, 15.0
-_Key = tuple[int, str]  # the process's id, because connections do not survive a fork, and the server's key
+# The process's id, because connections do not survive a fork; the server's key; and the folder that it is started in.
+_Key = tuple[int, str, str]
 _Reached = tuple["Connection", Listing]
 _warm: dict[_Key, "Connection"] = {}
 
@@ -47,7 +47,7 @@ async def _connect(server: Server) -> "Connection":
     )  # takes seconds; most installations never need it
     from runs.engine.mcp.connection import Connection
 
-    return Connection(launch, settings.AGENTUI.workspace, masking.mask)
+    return Connection(launch, server.workspace, masking.mask)
 
 
 async def _listed(connection: "Connection") -> Listing:
@@ -69,7 +69,7 @@ async def connect(server: Server) -> _Reached:
 
     Only for the worker's own event loop, where any number of tasks may call it at once. Raises ToolError.
     """
-    key = (os.getpid(), server.key)
+    key = (os.getpid(), server.key, str(server.workspace))
     queue = _queues[key]
 
     async def in_turn() -> _Reached | ToolError:
@@ -126,18 +126,20 @@ async def _refresh(server: Server) -> None:
 def list_servers() -> None:
     """Those whose listing is missing or old. While one hangs, others that fall due are still asked."""
 
-    async def until_all_have_answered() -> None:
+    async def until_all_have_answered(servers: list[Server]) -> None:
         asking: dict[str, asyncio.Task[None]] = {}
         while True:
-            asking |= {each.key: asyncio.create_task(_refresh(each)) for each in _due() if each.key not in asking}
+            asking |= {
+                each.key: asyncio.create_task(_refresh(each)) for each in _due(servers) if each.key not in asking
+            }
             done, pending = await asyncio.wait(asking.values(), timeout=_LOOK_SECONDS) if asking else ((), ())
             await asyncio.gather(*done)
             if not pending:
                 return
             asking = {key: task for key, task in asking.items() if task in pending}
 
-    if _due():
-        asyncio.run(until_all_have_answered())
+    if _due(servers := _every_server()):
+        asyncio.run(until_all_have_answered(servers))
 
 
 def list_new_servers() -> None:
@@ -147,12 +149,16 @@ def list_new_servers() -> None:
         waits = (asyncio.wait_for(_refresh(server), _PLANNERS_PATIENCE) for server in servers)
         await asyncio.gather(*waits, return_exceptions=True)  # `list_servers` waits longer, and reports faults
 
-    if new := [server for server in installation.server_file().servers if not installation.listings().read(server)]:
+    if new := [server for server in _every_server() if not installation.listings().read(server)]:
         asyncio.run(briefly(new))
 
 
-def _due() -> list[Server]:
-    return list(filter(_is_due, installation.server_file().servers))
+def _every_server() -> list[Server]:
+    return [server for project in projects.every_project() for server in projects.server_file(project).servers]
+
+
+def _due(servers: list[Server]) -> list[Server]:
+    return list(filter(_is_due, servers))
 
 
 def _is_due(server: Server) -> bool:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Generic, TypeVar
 
-from runs import installation
+from runs import projects
 from runs.actions.calls import charge_lost
 from runs.actions.change import Change
 from runs.actions.leases import release
@@ -18,7 +18,7 @@ class PlanningJob(ABC, Generic[A]):
     def __init__(self, writer: Writer, run: Run) -> None:
         self._writer, self._run = writer, run
         self._model = current_model()
-        self._scope = installation.scope().for_run(execute=run.execute)
+        self._scope = projects.scope_of(run).for_run(execute=run.execute)
         series = f"plan {run.status_since.isoformat()}"
         self._ask = Asker(writer, self._model, None, series) if self._model else None
 
@@ -43,7 +43,7 @@ class PlanningJob(ABC, Generic[A]):
         with self._writer.change() as c:
             charge_lost(c)
             release(c, due_at=c.now)
-            if c.run.status == RunStatus.PLANNING and answer is not None:
+            if c.run.status == RunStatus.PLANNING and answer is not None and c.run.is_workspace_served:
                 c.run.crashes = 0
                 self._write(c, answer)
         return False

@@ -1,8 +1,6 @@
 from pathlib import Path
 
-from django.conf import settings
-
-from runs import installation
+from runs import projects
 from runs.actions.policy_history import record_policy
 
 # What this process last saw. Going by the record alone, two hosts whose files differ would take turns for ever.
@@ -10,6 +8,6 @@ _seen: dict[Path, str] = {}
 
 
 def note_policy() -> None:
-    path = settings.AGENTUI.policy
-    if _seen.get(path) != installation.policy_file().hash:
-        _seen[path] = record_policy().hash
+    project = projects.default_project()
+    if _seen.get(project.policy) != projects.policy_file(project).hash:
+        _seen[project.policy] = record_policy(project).hash

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterable
 
-from runs import installation
+from runs import projects
 from runs.actions.pausing import pause_for
 from runs.engine.checks.calls import model_faults
 from runs.engine.checks.planned import PlannedCall
@@ -13,14 +13,15 @@ from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.http import Http
 from runs.engine.toolkit.targets import Target
 from runs.engine.toolkit.tool import Need
-from runs.models import Run
+from runs.models import Project, Run
 from runs.worker.mcp_servers import connect
 from runs.worker.writer import Turns, Writer
 
 
 def preflight(writer: Writer) -> Turns:
     """Pauses the run if something is missing. Resuming it checks again."""
-    run, scope = Run.objects.with_details().get(pk=writer.lease.run_id), installation.scope()
+    run = Run.objects.with_details().get(pk=writer.lease.run_id)
+    scope = projects.scope_of(run)
     try:
         planned = PlannedCall.all_planned(run.plan.steps, scope)
     except ValueError:
@@ -31,7 +32,7 @@ def preflight(writer: Writer) -> Turns:
     calls = [call for call in needy if call.step.id in pending]
     faults = [each.with_step for call in calls for each in model_faults(call)]
 
-    work = writer.launch(_faults(sorted({need for call in calls for need in call.needs}), scope.policy))
+    work = writer.launch(_faults(sorted({need for call in calls for need in call.needs}), run.project, scope.policy))
     try:
         yield from writer.work(lambda: writer.is_working(work, Run.objects.filter(status=run.status, is_paused=False)))
     finally:
@@ -41,15 +42,15 @@ def preflight(writer: Writer) -> Turns:
             pause_for(c, "\n".join(["Something that the plan needs is missing.", *faults, "Resume to check again."]))
 
 
-async def _faults(needs: Iterable[Need], policy: Policy) -> list[str]:
-    return list(filter(None, await asyncio.gather(*(_fault(need, policy) for need in needs))))
+async def _faults(needs: Iterable[Need], project: Project, policy: Policy) -> list[str]:
+    return list(filter(None, await asyncio.gather(*(_fault(need, project, policy) for need in needs))))
 
 
-async def _fault(need: Need, policy: Policy) -> str | None:
+async def _fault(need: Need, project: Project, policy: Policy) -> str | None:
     if need.kind == "endpoint":
         return await endpoint_fault(need.name, policy) if need.name in policy.endpoints else None
     try:
-        for server in installation.server_file().servers:
+        for server in projects.server_file(project).servers:
             if server.name == need.name:
                 await connect(server)
     except ToolError as error:

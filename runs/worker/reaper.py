@@ -4,12 +4,14 @@ import logging
 import time
 
 from django.db import Error, InterfaceError, OperationalError, connection
+from django.db.models import Q
 from django.utils import timezone
 
 from runs.actions.leases import wake_if_due
 from runs.actions.review import expire
 from runs.errors import Refusal
 from runs.models import Duty, Run, RunStatus
+from runs.state.workspaces import waits_for_its_workspace
 from runs.worker.heartbeat import start_beating
 
 logger = logging.getLogger("agentui")
@@ -20,8 +22,12 @@ _BROKEN_SECONDS = 300
 def reap(broken: set[int]) -> None:
     """`broken` collects the runs that cannot be changed, so that they neither fill the log nor hold up the rest."""
     now = timezone.now()
+    due = Run.objects.filter(due_at__lte=now, job=None)
+    if due.exists():
+        # A run whose worker has died is woken in any case, so that the steps which it left are settled.
+        due = due.exclude(waits_for_its_workspace() & Q(lease_until=None))
     for action, runs in (
-        (wake_if_due, Run.objects.filter(due_at__lte=now, job=None)),
+        (wake_if_due, due),
         (expire, Run.objects.filter(status=RunStatus.REVIEW, expires_at__lte=now)),
     ):
         for run_id in sorted(set(runs.values_list("pk", flat=True)) - broken):

@@ -116,7 +116,6 @@ def test_a_restore_that_is_told_to_stop_puts_everything_back(made, new_server):
 
 def test_no_backup_is_made_with_a_key_that_could_not_restore_it(made, new_server):
     server = new_server(DATABASE_URL=None).copy_from(made.server)
-    assert (server.data / "served-workspace").read_text() == str(made.server.workspace)
     (server.data / "keys/signing.pem").write_bytes(generate())
     assert "not the one that this database began with" in server.command("backup", "b.zip", check=False).stderr
 

@@ -1,12 +1,12 @@
 """What a run cannot reach, and what stays text."""
 
 import json
-from dataclasses import replace
 
 import pytest
 
 from tests.support.helpers import plan, step
 from tests.support.inline import codes, refusal, statuses, work
+from tests.support.projects import serve_with
 
 pytestmark = pytest.mark.usefixtures("sound_record")
 
@@ -44,8 +44,8 @@ def test_search_and_listing_pass_over_denied_files(operator, home):
 
 
 @pytest.mark.parametrize("name", ["agentui.sqlite3", "keys/signing.pem", "keys/secret", "policy.toml"])
-def test_the_data_folder_is_out_of_reach_inside_the_workspace(admin, home, policy, settings, name):
-    settings.AGENTUI = replace(home, workspace=home.data.parent)
+def test_the_data_folder_is_out_of_reach_inside_the_workspace(admin, home, policy, name):
+    serve_with(workspace=home.data.parent)
     policy(tools="[paths]\ndeny = []")
     (home.data / name).touch()
     run = admin.submit(plan(step(1, "read_file", path=f"data/{name}")))

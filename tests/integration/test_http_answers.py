@@ -6,7 +6,6 @@ import threading
 
 import pytest
 
-from runs import installation
 from runs.engine.retry_after import retry_after
 from runs.engine.toolkit.http import Http, OutgoingRequest
 from runs.engine.toolkit.targets import Target
@@ -14,6 +13,7 @@ from runs.engine.tools.http import HttpRequest
 from runs.worker import attempt
 from tests.support.helpers import plan, step
 from tests.support.inline import statuses
+from tests.support.projects import default_scope
 from tests.support.site import Page, Site, moved
 
 pytestmark = pytest.mark.usefixtures("sound_record")
@@ -159,7 +159,7 @@ def test_json_whose_beginning_parses_is_still_marked_as_cut(get):
 
 
 def test_an_answer_may_take_nearly_all_of_the_tools_time(site):
-    policy, may_answer = installation.policy_file().policy, threading.Event()
+    policy, may_answer = default_scope().policy_file.policy, threading.Event()
     site.pages["/"] = lambda _: may_answer.wait(60) and Page("At last")
 
     async def post_while_the_clock_jumps():

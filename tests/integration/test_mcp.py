@@ -6,12 +6,12 @@ from contextlib import suppress
 
 import pytest
 
-from runs import installation
 from runs.models import Content
 from runs.worker import attempt, mcp_servers
 from tests.support.helpers import from_npm, missing, plan, step, wait_for
 from tests.support.inline import codes, statuses, work
 from tests.support.messages import use
+from tests.support.projects import default_servers
 from tests.support.servers import PROBE, configure, connect, disconnect
 
 KEY = "probe-key-0123456789"
@@ -107,7 +107,7 @@ def test_agent_can_use_a_servers_reads(operator, claude, served):
     ],
 )
 def test_server_that_is_down_says_why_and_blocks_only_its_own_tools(operator, served, entry, cause):
-    configure(probe=installation.server_file().servers[0].entry, broken=entry)
+    configure(probe=default_servers()[0].entry, broken=entry)
     mcp_servers.list_servers()
     [finding] = operator.run(operator.submit(plan(step(1, "broken.tool"), step(2, "probe.echo"))))["findings"]
     assert (finding["step"], finding["code"]) == (1, "unknown_tool")
@@ -172,7 +172,7 @@ def test_file_is_read_as_people_save_it_and_a_disabled_server_is_left_out(home, 
     configure()
     entries = {"on": {"command": "a"}, "off": {"command": "b", "disabled": True}}
     (home.data / "mcp.json").write_text(json.dumps({"mcpServers": entries}, indent=2), encoding, newline="\r\n")
-    assert [server.name for server in installation.server_file().servers] == ["on"]
+    assert [server.name for server in default_servers()] == ["on"]
 
 
 @pytest.mark.parametrize(("text", "cause"), [('{\n"mcpServers": {,}}', "line 2"), ("{}", "must have the form")])

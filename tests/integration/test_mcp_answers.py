@@ -10,7 +10,6 @@ import tracemalloc
 import psutil
 import pytest
 
-from runs import installation
 from runs.engine.mcp.answers import AnswerTooLong
 from runs.engine.toolkit.errors import ToolError, Unanswered
 from runs.worker import mcp_servers
@@ -18,6 +17,7 @@ from runs.worker.loop import Work
 from tests.support import rough_server
 from tests.support.helpers import ROOT, plan, step, wait_for
 from tests.support.inline import statuses
+from tests.support.projects import default_scope, default_servers
 from tests.support.servers import ROUGH_PROGRAM, configure, connect, disconnect, on_loop
 from tests.support.site import HANG_UP, Page, Site
 
@@ -39,7 +39,7 @@ def site():
 
 
 def connection():
-    return on_loop(mcp_servers.connect(installation.server_file().servers[0]))[0]
+    return on_loop(mcp_servers.connect(default_servers()[0]))[0]
 
 
 def answer(*texts, **more):
@@ -113,7 +113,7 @@ def test_a_malformed_tool_costs_only_itself(operator, home):
 
 def test_tools_that_the_entry_turns_off_are_not_offered_and_unused_keys_are_shown(operator):
     connect(rough=ROUGH_PROGRAM | {"includeTools": ["fail", "slow"], "disabledTools": ["slow"], "autoApprove": []})
-    assert [name for name in installation.scope().catalog if name.startswith("rough.")] == ["rough.fail"]
+    assert [name for name in default_scope().catalog if name.startswith("rough.")] == ["rough.fail"]
     assert "does not use these keys of its entry: <code>autoApprove</code>" in operator.pages.get("/tools").text
 
 
@@ -196,7 +196,7 @@ def test_many_calls_at_once_share_one_server_and_one_listing_and_get_their_own_a
     connect(rough=ROUGH_PROGRAM | {"env": {"ROUGH_TALLY": "tally"}})
     disconnect()
     (home.workspace / "tally").unlink()
-    tool = installation.scope().catalog["rough.say it.v2"]
+    tool = default_scope().catalog["rough.say it.v2"]
 
     async def all_at_once():
         calls = [asyncio.create_task(mcp_servers.call_tool(tool, {"padding": n}, lambda: True)) for n in range(201)]

@@ -1,14 +1,14 @@
 from agentui.cli import doctor
-from runs import installation
 from runs.state.policy_history import policy_changes
 from runs.worker.policy_watch import note_policy
 from tests.support.helpers import plan, step
 from tests.support.inline import codes
+from tests.support.projects import default_scope
 from tests.support.servers import PROBE, configure
 
 
 def faults_of(group, home):
-    return [check.fault for check in group(home, installation.scope()) if check.fault]
+    return [check.fault for check in group(home, default_scope()) if check.fault]
 
 
 def test_a_misspelt_tool_blocks_plans_and_the_doctor_and_the_history_say_the_same(operator, policy, home):
@@ -16,7 +16,7 @@ def test_a_misspelt_tool_blocks_plans_and_the_doctor_and_the_history_say_the_sam
     run = operator.run(operator.submit(plan(step(1, "write_file", path="reports/a.md", content=""))))
     message = run["findings"][0]["message"]
     assert (codes(run), "did you mean `write_file`?" in message) == (["policy_error"], True)
-    assert message in faults_of(doctor._places, home)
+    assert message in faults_of(doctor._check_folders_and_policy, home)
     note_policy()
     assert message.startswith(policy_changes()[0].error + " Nothing runs")
 
@@ -24,6 +24,6 @@ def test_a_misspelt_tool_blocks_plans_and_the_doctor_and_the_history_say_the_sam
 def test_the_doctor_finds_a_misspelt_tool_of_a_server_that_no_worker_has_asked_yet(policy, home):
     policy(tools='deny = ["probe.Echo"]')
     configure(probe=PROBE)
-    assert installation.policy_file().error is None
+    assert default_scope().policy_file.error is None
     [fault] = faults_of(doctor._servers, home)
     assert "did you mean `probe.echo`?" in fault

@@ -18,6 +18,7 @@ from runs.worker.jobs import execute
 from runs.worker.reaper import reap
 from tests.support.helpers import plan, step
 from tests.support.inline import refusal, statuses, work, working
+from tests.support.projects import serve_with
 from tests.support.record import printed
 
 pytestmark = pytest.mark.usefixtures("sound_record")
@@ -136,8 +137,9 @@ def test_a_backup_is_not_written_where_it_would_do_harm(home, name, said):
         printed("backup", home.data / name)
 
 
-def test_a_backup_is_not_written_into_a_workspace_that_only_serve_was_told_of(home, tmp_path):
-    home.workspace_file.write_text(str(tmp_path / "project"))
+def test_a_backup_is_not_written_into_a_workspace_that_only_serve_was_told_of(home, settings, tmp_path):
+    serve_with(workspace=tmp_path / "project")
+    settings.AGENTUI = home
     with pytest.raises(CommandError, match="in the workspace"):
         printed("backup", tmp_path / "project/b.zip")
 

@@ -3,13 +3,13 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from runs import installation
 from runs.access import Rights
 from runs.models import Run
 from runs.web.presenters.lists import waiting_for
 from runs.worker.reaper import reap
 from tests.support.helpers import plan, step
 from tests.support.inline import Member, codes, refusal, statuses, work
+from tests.support.projects import default_scope
 
 pytestmark = pytest.mark.usefixtures("sound_record")
 
@@ -69,9 +69,9 @@ def test_saving_a_plan_as_it_was_read_makes_no_version(operator):
 
 def test_a_cancelled_review_leaves_the_inbox_and_refuses_approval(requester, operator):
     run = requester.submit(READ)
-    assert waiting_for(operator.user, installation.policy_file().policy).count() == 1
+    assert waiting_for(operator.user, default_scope().policy_file.policy).count() == 1
     assert statuses(requester.act(run, "cancel")) == ["cancelled", "cancelled"]
-    assert waiting_for(operator.user, installation.policy_file().policy).count() == 0
+    assert waiting_for(operator.user, default_scope().policy_file.policy).count() == 0
     assert refusal(operator.post(run, "approve", version=1)) == (409, "wrong_state")
 
 
@@ -132,9 +132,9 @@ def test_an_approver_is_not_barred_once_there_are_enough_approvals(operator, adm
     run = operator.submit(READ)
     for member in (operator, admin):
         member.act(run, "approve", version=1)
-    assert Rights.of(admin.user, Run.objects.get(), installation.scope().policy).barred
+    assert Rights.of(admin.user, Run.objects.get(), default_scope().policy).barred
     policy("approvals = 2")
-    assert Rights.of(admin.user, Run.objects.get(), installation.scope().policy).barred is None
+    assert Rights.of(admin.user, Run.objects.get(), default_scope().policy).barred is None
 
 
 def test_an_admin_who_has_approved_can_add_an_override_that_is_needed_later(operator, admin, policy):

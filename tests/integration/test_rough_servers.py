@@ -14,6 +14,7 @@ from tests.support import rough_server
 from tests.support.helpers import plan, step, wait_for
 from tests.support.inline import codes
 from tests.support.messages import use
+from tests.support.projects import default_scope, default_servers
 from tests.support.servers import ROUGH_PROGRAM, configure, connect, disconnect, on_loop
 from tests.support.site import Page, Site
 
@@ -53,7 +54,7 @@ def test_secret_in_an_error_is_masked_before_the_cut_and_before_a_model_reads_it
 
 def test_promise_4_a_failed_listing_does_not_break_off_another_steps_call(home):
     connect(rough=ROUGH)
-    connection, _ = on_loop(mcp_servers.connect(installation.server_file().servers[0]))
+    connection, _ = on_loop(mcp_servers.connect(default_servers()[0]))
     call = Work(connection.call("slow", {}), lambda: None)
     wait_for((home.workspace / "begun").exists)
     (home.workspace / "unwell").touch()
@@ -69,20 +70,20 @@ def test_server_that_hangs_at_start_does_not_hold_up_planning_and_is_ended(opera
     before = set(psutil.Process().children())
     assert operator.run(operator.submit(task="Read README.md"))["status"] == "review"
     assert set(psutil.Process().children()) <= before
-    assert "has not listed" in installation.scope().outages["mute"]
+    assert "has not listed" in default_scope().outages["mute"]
 
 
 def test_server_that_hangs_does_not_keep_others_from_being_asked(home, monkeypatch):
     monkeypatch.setattr(mcp_servers, "_LOOK_SECONDS", 0.02)
     configure(mute={"command": "sh", "args": ["-c", "until [ -e gate ]; do sleep 0.02; done"]}, rough=ROUGH)
-    listings, rough = installation.listings(), installation.server_file().servers[1]
+    listings, rough = installation.listings(), default_servers()[1]
     with ThreadPoolExecutor(1) as pool:
         pool.submit(mcp_servers.list_servers)
         try:
             wait_for(lambda: listings.checked_at(rough))
             listings.expire(rough)
             wait_for(lambda: listings.checked_at(rough))
-            assert "has not listed" in installation.scope().outages["mute"]
+            assert "has not listed" in default_scope().outages["mute"]
         finally:
             (home.workspace / "gate").touch()
 
@@ -108,15 +109,15 @@ def test_remote_answer_over_the_limit_is_cut_not_lost(operator, remote):
 def test_remote_refusal_says_what_to_check(remote, status, said):
     remote.pages["/mcp"] = Page("No", status)
     mcp_servers.list_servers()
-    assert said in installation.scope().outages["remote"]
+    assert said in default_scope().outages["remote"]
 
 
 def test_doctor_in_a_shell_without_the_variables_leaves_the_servers_listing_alone(home, monkeypatch):
     monkeypatch.setenv("ONLY_FOR_SERVE", KEY)
     connect(rough=ROUGH | {"env": {"ROUGH_KEY": "${ONLY_FOR_SERVE}"}})
     monkeypatch.delenv("ONLY_FOR_SERVE")
-    [check] = doctor._servers(home, installation.scope())
-    assert ("ONLY_FOR_SERVE" in check.fault, installation.scope().outages) == (True, {})
+    [check] = doctor._servers(home, default_scope())
+    assert ("ONLY_FOR_SERVE" in check.fault, default_scope().outages) == (True, {})
 
 
 @pytest.mark.parametrize(

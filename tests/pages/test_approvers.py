@@ -6,6 +6,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from runs import projects
 from runs.actions.forgetting import Removal, forget
 from runs.actions.policy_history import record_policy
 from runs.actions.users import set_enabled, set_role
@@ -107,7 +108,7 @@ def test_who_counted_stays_the_same_whatever_changes_later(either_record, team, 
         "demoted": lambda: set_role(SYSTEM, ann.user, Role.REQUESTER),
         "own work": lambda: home.policy.write_text("approvals = 2\nself_approval = false\n[tools]\n"),
     }[lapse]()
-    record_policy()
+    record_policy(projects.default_project())
     assert [member.approve(run)["status"] for member in (bob, cyd)] == ["review", "succeeded"]
 
     set_enabled(SYSTEM, ann.user, enabled=True)

@@ -7,7 +7,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils.html import strip_tags
 
-from runs import installation
+from runs import projects
 from runs.actions.forgetting import Removal, forget
 from runs.actions.policy_history import record_policy
 from runs.audit.ledger import SYSTEM
@@ -20,6 +20,7 @@ from runs.worker.policy_watch import note_policy
 from tests.support.diffs import diff_lines
 from tests.support.helpers import plan, step
 from tests.support.postgres import only_read
+from tests.support.projects import default_scope
 
 EVERYTHING = """
 approvals = 2
@@ -102,7 +103,7 @@ def test_hosts_that_notice_a_change_together_record_it_once(home):
 
     def host(_):
         together.wait()
-        record_policy()
+        record_policy(projects.default_project())
         connection.close()
 
     with ThreadPoolExecutor(4) as pool:
@@ -114,9 +115,9 @@ def test_a_host_does_not_answer_another_whose_file_differs(home, django_assert_n
     note_policy()
     own = home.policy.read_text()
     home.policy.write_text("[tools]\n")
-    record_policy()
+    record_policy(projects.default_project())
     home.policy.write_text(own)
-    with django_assert_num_queries(0):
+    with django_assert_num_queries(1):  # the project
         note_policy()
 
 
@@ -192,10 +193,10 @@ def test_a_draft_is_tried_only_on_runs_that_the_person_may_see(requester, operat
 
 def test_a_draft_cannot_name_the_servers_files_or_variables(requester, home, monkeypatch):
     home.policy.write_text('[tools]\n[endpoints]\nteam = { url_env = "TEAM_HOOK" }\n')
-    scope, used = installation.scope, []
-    monkeypatch.setattr(installation, "scope", lambda file=None: used.append(file) or scope(file))
+    new_scope, used = projects.new_scope, []
+    monkeypatch.setattr(projects, "new_scope", lambda *given: used.append(given[1]) or new_scope(*given))
     tried(requester, '[tools]\nexternal = "keys/secret"\n[endpoints]\nteam.url_env = "OTHER"\nnew.url_env = "OTHER"')
-    assert used[-1].policy == scope().policy
+    assert used[-1].policy == default_scope().policy
 
 
 def test_a_draft_does_not_show_which_denied_files_exist(requester, home):

@@ -2,14 +2,13 @@
 
 import json
 import sys
-from dataclasses import replace
 
 from django.conf import settings
 
-from runs import installation
 from runs.worker import mcp_servers
 from runs.worker.loop import Work
 from tests.support.helpers import ROOT
+from tests.support.projects import default_servers, serve_with
 
 PROBE = {"command": sys.executable, "args": [str(ROOT / "tests/support/mcp_server.py")]}
 ROUGH_PROGRAM = {"command": sys.executable, "args": ["-S", str(ROOT / "tests/support/rough_server.py")]}
@@ -23,13 +22,13 @@ def configure(**servers):
     """The test must use the `home` fixture, which puts the settings back."""
     file = settings.AGENTUI.data / "mcp.json"
     file.write_text(json.dumps({"mcpServers": servers}))
-    settings.AGENTUI = replace(settings.AGENTUI, mcp=file)
+    serve_with(mcp=file)
 
 
 def connect(**servers):
     """Listed over the worker's own connections, so that each is started once and stays for later tests."""
     configure(**servers)
-    for server in installation.server_file().servers:
+    for server in default_servers():
         on_loop(mcp_servers.connect(server))
 
 

@@ -45,13 +45,13 @@ def _member(model: type[Model]) -> str:
     return f"tables/{model._meta.label_lower}.jsonl"
 
 
-def write_backup(file: Path) -> int:
+def write_backup(file: Path, policy: Path) -> int:
     """The file appears whole or not at all, and only its owner can read it. Returns how many runs it holds."""
     descriptor, draft = tempfile.mkstemp(dir=file.parent, prefix=".agentui-backup-")
     try:
         with os.fdopen(descriptor, "wb") as stream:
             with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-                runs = _fill(archive)
+                runs = _fill(archive, policy)
             stream.flush()
             os.fsync(descriptor)
         Path(draft).replace(file)
@@ -60,10 +60,10 @@ def write_backup(file: Path) -> int:
     return runs
 
 
-def _fill(archive: zipfile.ZipFile) -> int:
+def _fill(archive: zipfile.ZipFile, policy: Path) -> int:
     config = settings.AGENTUI
     files = {f"keys/{path.name}": path for path in sorted(config.keys.iterdir())}
-    for name, path in (files | {"policy.toml": config.policy, "prices.toml": config.data / "prices.toml"}).items():
+    for name, path in (files | {"policy.toml": policy, "prices.toml": config.data / "prices.toml"}).items():
         if _FILE_NAME.fullmatch(name) and path.is_file():
             archive.writestr(name, path.read_bytes())
     with tables.snapshot():

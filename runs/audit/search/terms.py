@@ -17,10 +17,9 @@ from urllib.parse import unquote
 import regex
 from anyascii import anyascii
 
-from runs.audit.workspaces import workspaces
 from runs.engine.tools import BUILT_IN
 from runs.engine.values import Json
-from runs.models import EventKind
+from runs.models import EventKind, Project
 
 
 class Facet(StrEnum):
@@ -95,7 +94,9 @@ def _normal(path: str) -> str:
     """The path as it is indexed: relative if it is in the workspace, and otherwise without its first slash."""
     path = _folded(unquote(path.removeprefix("file://")) if path.startswith("file://") else path)
     if path.startswith("/") or path[1:3] == ":/":
-        roots = (f"{_folded(str(root))}/" for root in workspaces())
+        roots = (
+            f"{_folded(str(root))}/" for each in Project.objects.all() for root in (each.workspace, each.real_workspace)
+        )
         path = next((path.removeprefix(root) for root in roots if path.startswith(root)), path)
     return path.lstrip("/")
 

@@ -27,6 +27,7 @@ class Server:
     name: str
     entry: Json = field(repr=False)
     folder: Path = Path()  # what `${workspaceFolder}` stands for
+    workspace: Path = Path()  # where a local server is started
 
     @cached_property
     def key(self) -> str:
@@ -104,7 +105,9 @@ def _from_bytes(data: bytes, path: Path, workspace: Path) -> ServerFile:
     except Unreadable as error:
         return ServerFile(error=f"The MCP file {path.name} cannot be read. {error}")
     folder = _project_of(path.absolute()) or workspace.absolute()
-    return ServerFile(tuple(Server(name, entry, folder) for name, entry in entries.items() if not _is_off(entry)))
+    return ServerFile(
+        tuple(Server(name, entry, folder, workspace) for name, entry in entries.items() if not _is_off(entry))
+    )
 
 
 def _project_of(path: Path) -> Path | None:

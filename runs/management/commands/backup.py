@@ -4,8 +4,8 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
+from runs import projects
 from runs.audit.backup.archive import is_backup, is_of_this_record, write_backup
-from runs.audit.workspaces import workspaces
 from runs.management.base import ProductCommand
 
 
@@ -21,7 +21,7 @@ class Command(ProductCommand):
         try:
             target = file.resolve()
             _check(target)
-            runs = write_backup(target)
+            runs = write_backup(target, projects.default_project().policy)
         except OSError as error:
             raise CommandError(f"No backup was written to {file}: {error.strerror}.") from None
         self.stdout.write(f"Backed up to {file}. Runs: {runs:,}.")
@@ -29,7 +29,7 @@ class Command(ProductCommand):
 
 
 def _check(file: Path) -> None:
-    if any(file.is_relative_to(workspace) for workspace in workspaces()):
+    if any(project.has_workspace(folder) for project in projects.every_project() for folder in file.parents):
         raise CommandError(f"{file} is in the workspace, where a plan could read the keys. Choose another folder.")
     if file.is_dir():
         raise CommandError(f"{file} is a folder. Name a file, such as {file / 'agentui.zip'}.")

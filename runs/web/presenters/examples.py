@@ -6,6 +6,7 @@ from django.conf import settings
 
 from runs.engine.planners.modes import Mode
 from runs.engine.values import JsonObject
+from runs.models import Project
 
 
 @dataclass(frozen=True)
@@ -60,9 +61,9 @@ _ANYWHERE = (
 )
 
 
-def on_sample() -> bool:
-    return settings.AGENTUI.workspace == settings.AGENTUI.sample_workspace
+def on_sample(project: Project) -> bool:
+    return project.has_workspace(settings.AGENTUI.sample_workspace)
 
 
-def offered() -> tuple[Example, ...]:
-    return (*(_ON_SAMPLE if on_sample() else _ANYWHERE), *_SEARCHES)
+def offered(project: Project) -> tuple[Example, ...]:
+    return (*(_ON_SAMPLE if on_sample(project) else _ANYWHERE), *_SEARCHES)

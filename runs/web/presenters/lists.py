@@ -13,6 +13,7 @@ from runs.models import Event, EventKind, Origin, Run, RunStatus, Step, User, Ve
 from runs.models.runs import RunQuerySet
 from runs.state.approvals import Approvals, approvals_of, without_effect
 from runs.state.run_state import title_of
+from runs.state.workspaces import waits_for_its_workspace, why_it_waits
 from runs.web.presenters.paging import PAGE_SIZE
 
 _TO_REVIEW: dict[str, str] = {Origin.REPLAN: "Review a replan", Origin.DRIFT: "Stale: review again"}
@@ -45,7 +46,8 @@ def waiting_for(user: User, policy: Policy) -> QuerySet[Run]:
     if not may(user, Right.SUBMIT):
         return Run.objects.none()
     asking = Step.objects.filter(status__in=[StepStatus.WAITING, StepStatus.UNKNOWN]).values("run")
-    waiting = visible_runs(user).filter(Q(status__in=[RunStatus.REVIEW, RunStatus.WAITING]) | Q(pk__in=asking))
+    needs_person = Q(status__in=[RunStatus.REVIEW, RunStatus.WAITING]) | Q(pk__in=asking)
+    waiting = visible_runs(user).filter(needs_person | waits_for_its_workspace())
     if may(user, Right.DECIDE) and policy.approvals > 1:
         waiting = waiting.exclude(status=RunStatus.REVIEW, version__approvals__user=user)
     if may(user, Right.DECIDE) and not policy.self_approval:
@@ -72,9 +74,9 @@ def find_runs(user: User, status: str = "", requester: str = "") -> RunQuerySet:
 
 
 def rows(runs: QuerySet[Run], size: int = PAGE_SIZE) -> list[Row]:
-    own = ("status", "status_since", "created_at", "expires_at", "replans", "is_paused")
-    joined = ("task__body", "requester__username", "version__origin", "version__blocked")
-    runs = runs.select_related("task", "requester", "version").only(*own, *joined)
+    own = ("status", "status_since", "created_at", "expires_at", "replans", "is_paused", "stored_workspace")
+    joined = ("task__body", "requester__username", "version__origin", "version__blocked", "project")
+    runs = runs.select_related("project", "task", "requester", "version").only(*own, *joined)
     runs = runs.annotate(asks=_has_step(StepStatus.WAITING), in_doubt=_has_step(StepStatus.UNKNOWN))
     return [
         Row(
@@ -104,6 +106,8 @@ def _with_approvals(row: Row, by_version: dict[int, Approvals]) -> Row:
 
 
 def _why(run: Run, *, asks: bool, in_doubt: bool) -> tuple[str, str]:
+    if why_it_waits(run):
+        return "Waits for its workspace", "grey"
     if in_doubt:
         return "Outcome unknown", "amber"
     if asks:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-from runs import installation
+from runs import installation, projects
 from runs.engine.mcp.launch import unused_keys
 from runs.engine.mcp.listed_tools import ListedTool
 from runs.engine.mcp.server_tools import ServedTool
@@ -14,6 +14,7 @@ from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.scope import Scope
 from runs.engine.toolkit.targets import Target
 from runs.engine.toolkit.tool import Tool
+from runs.models import Project
 from runs.web.forms.fields import Field, fields_of
 from runs.web.presenters.cards import Badge
 
@@ -74,9 +75,10 @@ def _notes(tool: Tool, policy: Policy) -> Iterator[str]:
         yield f"The path rules apply to {' and '.join(f'`{name}`' for name in names)}."
 
 
-def groups(scope: Scope) -> list[Group]:
+def groups(project: Project) -> list[Group]:
+    scope = projects.scope(project)
     own = [ToolRow.of(tool, scope.policy) for tool in scope.catalog.values() if not isinstance(tool, ServedTool)]
-    found = [Group("Built in", "", own), *(_served(server, scope) for server in installation.server_file().servers)]
+    found = [Group("Built in", "", own), *(_served(server, scope) for server in projects.server_file(project).servers)]
     if scope.policy.tools.external:
         rows = [ToolRow.of(tool, scope.policy) for tool in scope.external.values()]
         faults = tuple(filter(None, [scope.external_error]))

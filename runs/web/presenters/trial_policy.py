@@ -4,11 +4,10 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import NoReturn
 
 from django.db.models import Exists, OuterRef, QuerySet
 
-from runs import installation
+from runs import projects
 from runs.access import visible_runs
 from runs.engine.checks.calls import check_call
 from runs.engine.checks.findings import Code, Finding
@@ -19,8 +18,8 @@ from runs.engine.plans.schema import Step
 from runs.engine.policy.file import PolicyFile, parse_policy
 from runs.engine.policy.schema import Effect, Policy
 from runs.engine.text import repair, unix_lines
+from runs.engine.toolkit.empty_workspace import EmptyWorkspace
 from runs.engine.toolkit.scope import Scope
-from runs.engine.toolkit.workspace import Workspace
 from runs.errors import Refusal, TooLarge
 from runs.models import Attempt, Event, EventKind, Run, User
 from runs.state.history import BY_POLICY
@@ -128,18 +127,9 @@ def _require_usable(draft: PolicyFile) -> None:
         raise Refusal("invalid_draft", fault_alone(draft.error).replace("policy file draft", "draft", 1))
 
 
-class _EmptyWorkspace(Workspace):
-    """Judges paths, and has no files. Otherwise a draft that denies nothing could show what denied files hold."""
-
-    def kind(self, path: str) -> None:
-        return None
-
-    def parent(self, path: str, *, create: bool = False) -> NoReturn:
-        raise FileNotFoundError(path)
-
-
 def _without_files(scope: Scope) -> Scope:
-    return replace(scope, workspace=_EmptyWorkspace(scope.workspace.rules))
+    """Otherwise a trial policy that denies nothing could show what denied files hold."""
+    return replace(scope, workspace=EmptyWorkspace(scope.workspace.rules))
 
 
 def _confined(draft: Policy, in_force: Policy) -> Policy:
@@ -151,11 +141,15 @@ def _confined(draft: Policy, in_force: Policy) -> Policy:
 
 def try_draft(user: User, draft: PolicyFile, before: int | None = None) -> Trial:
     """Over the newest runs that this person may see, or those older than run `before`."""
-    in_force = _without_files(installation.scope())
+    project = projects.default_project()
+    in_force = _without_files(projects.scope(project))
     with _briefly():
-        drafted = _without_files(installation.scope(replace(draft, policy=_confined(draft.policy, in_force.policy))))
+        drafted = _without_files(
+            projects.new_scope(project, replace(draft, policy=_confined(draft.policy, in_force.policy)))
+        )
     _require_usable(drafted.policy_file)
-    planned = _with_plans(user).filter(pk__lt=before) if before else _with_plans(user)
+    planned = _with_plans(user).filter(project=project)
+    planned = planned.filter(pk__lt=before) if before else planned
     trial, end = Trial(list(drafted.policy_notices)), time.monotonic() + SECONDS
     newest = planned.select_related("task", "version__source")[: MOST_RUNS + 1]
     for count, run in enumerate(newest.iterator(chunk_size=20)):

@@ -11,7 +11,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
 from django_htmx.middleware import HtmxDetails
 
-from runs import installation
+from runs import installation, projects
 from runs.access import Right, may
 from runs.audit.ledger import Person
 from runs.engine.values import JsonObject
@@ -39,6 +39,7 @@ def signed_in(*methods: str) -> Callable[[View], View]:
             if not request.user.is_authenticated:
                 return _signed_out(request)
             request.person = Person(request.user, "page")
+            projects.every_project()  # so that their secrets are masked
             try:
                 return view(request, **arguments)
             except Refusal as refusal:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from runs import installation
+from runs import projects
 from runs.access import Right, require
 from runs.actions.guards import editable
 from runs.actions.review import edit_plan
@@ -52,7 +52,7 @@ def _opened(request: PageRequest, run: Run, current: Version, number: int | None
 def step_form(request: PageRequest, run_id: int, number: int | None = None) -> HttpResponse:
     """With no number, for a new step. Choosing another tool posts the form, and gets it back with other fields."""
     run, current = run_to_edit(request, run_id)
-    opened, past = _opened(request, run, current, number), RunHistory(run, installation.scope())
+    opened, past = _opened(request, run, current, number), RunHistory(run, projects.scope_of(run))
     if number is None:
         step = standing = Step(id=past.next_id(), tool="read_file")
     else:

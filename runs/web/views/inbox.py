@@ -7,6 +7,7 @@ from django.shortcuts import redirect
 from django.urls import reverse
 from django_htmx.http import HttpResponseClientRedirect
 
+from runs import projects
 from runs.access import Right, require, visible_runs
 from runs.actions.submitting import submit
 from runs.engine.planners.modes import Mode
@@ -25,7 +26,8 @@ _FIRST_RUNS = 3
 
 
 def _task_box() -> JsonObject:
-    return {"examples": examples.offered(), "is_sample": examples.on_sample()}
+    project = projects.default_project()
+    return {"examples": examples.offered(project), "is_sample": examples.on_sample(project)}
 
 
 @signed_in("GET")
@@ -43,9 +45,8 @@ def new_run(request: PageRequest) -> HttpResponse:
         return show(
             request, "new_run.html", _task_box() | (_as_submitted(request, earlier) if earlier else {"is_new": True})
         )
-    if example := {str(index): each for index, each in enumerate(examples.offered())}.get(
-        request.POST.get("example", "")
-    ):
+    offered = {str(index): each for index, each in enumerate(examples.offered(projects.default_project()))}
+    if example := offered.get(request.POST.get("example", "")):
         return redirect("run", submit(request.person, example.task, example.plan, mode=example.mode).pk)
     mode = Mode(request.POST["mode"]) if request.POST.get("mode") in set(Mode) else Mode.PLAN
     task, pasted = request.POST.get("task", ""), request.POST.get("plan", "")

@@ -6,7 +6,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
 
-from runs import installation
+from runs import projects
 from runs.access import Right, require
 from runs.actions.guards import editable
 from runs.actions.review import edit_plan
@@ -30,7 +30,7 @@ def as_json(request: PageRequest, run_id: int) -> HttpResponse:
     if "check" not in request.GET:
         return _save(request, run_id)
     run, _ = run_to_edit(request, run_id)
-    checked = check_typed(RunHistory(run, installation.scope()), lambda: request.POST.get("plan", ""))
+    checked = check_typed(RunHistory(run, projects.scope_of(run)), lambda: request.POST.get("plan", ""))
     return render(request, "run/checked.html", checked)
 
 

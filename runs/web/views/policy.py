@@ -1,10 +1,9 @@
 """The Policy page: the rules in force, their history, and a draft tried on past runs. It saves nothing."""
 
-from django.conf import settings
 from django.http import HttpResponse
 from django.shortcuts import render
 
-from runs import installation
+from runs import projects
 from runs.access import Right, require
 from runs.engine.policy.credentials import CREDENTIAL_FILES, HARMLESS_NAMES
 from runs.engine.schemas import demands
@@ -15,13 +14,14 @@ from runs.web.views.base import PageRequest, number_in, posted_number, show, sig
 
 
 def _tab(request: PageRequest, name: str, context: JsonObject) -> HttpResponse:
-    places = {"path": settings.AGENTUI.policy, "workspace": settings.AGENTUI.workspace}
-    return show(request, f"policy/{name}.html", {"tab": name, "file": installation.policy_file()} | places | context)
+    project = projects.default_project()
+    places = {"path": project.policy, "workspace": project.workspace}
+    return show(request, f"policy/{name}.html", {"tab": name, "file": projects.policy_file(project)} | places | context)
 
 
 @signed_in("GET")
 def policy(request: PageRequest) -> HttpResponse:
-    scope = installation.scope()
+    scope = projects.scope(projects.default_project())
     file = scope.policy_file
     rules = [(rule, demands(rule.require), as_text(rule.require, indent=2)) for rule in file.policy.rules]
     # In a template, `sources.items` would be the source of that name.
@@ -48,7 +48,7 @@ def history(request: PageRequest) -> HttpResponse:
 def draft(request: PageRequest) -> HttpResponse:
     if request.method != "POST":
         return _tab(request, "draft", {})
-    drafted, in_force = read_draft(request.POST.get("draft", "")), installation.policy_file()
+    drafted, in_force = read_draft(request.POST.get("draft", "")), projects.policy_file(projects.default_project())
     before = posted_number(request, "before") if "before" in request.POST else None
     context = {
         "trial": try_draft(request.user, drafted, before),

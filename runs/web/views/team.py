@@ -6,7 +6,7 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django_htmx.http import reswap, retarget
 
-from runs import installation
+from runs import projects
 from runs.access import Right, may, require
 from runs.actions import tokens, users
 from runs.engine.values import JsonObject
@@ -53,7 +53,7 @@ def team(request: PageRequest) -> HttpResponse:
 
 
 def _team_page(request: PageRequest, form: JsonObject, status: int = 200) -> HttpResponse:
-    everyone, policy_file = list(members()), installation.policy_file()
+    everyone, policy_file = list(members()), projects.policy_file(projects.default_project())
     context = {
         "members": everyone,
         "roles": _ROLES.items(),

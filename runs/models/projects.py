@@ -1,0 +1,63 @@
+import os
+from pathlib import Path
+from urllib.parse import quote, unquote_to_bytes
+
+from django.conf import settings
+from django.db import models
+
+
+def stored_path(path: Path) -> str:
+    """A path as the database keeps it.
+
+    A path inside the data folder is kept relative to that folder, so that it stays right when the data folder is moved
+    or restored elsewhere. It is percent-encoded because a file's name need not be valid Unicode.
+    """
+    data = settings.AGENTUI.data
+    for folder in (data, Path(os.path.realpath(data))):
+        if path.is_relative_to(folder):
+            return quote(bytes(path.relative_to(folder)))
+    return quote(bytes(path))
+
+
+def path_from(stored: str) -> Path:
+    return settings.AGENTUI.data / os.fsdecode(unquote_to_bytes(stored))
+
+
+def is_same_folder(one: Path, other: Path) -> bool:
+    """Whether two paths lead to one folder, whatever their spelling and the links on the way. It need not exist."""
+    try:
+        return one.samefile(other)
+    except OSError:
+        return os.path.realpath(one) == os.path.realpath(other)
+
+
+class Project(models.Model):
+    """What gives a run its workspace, its policy and its MCP servers."""
+
+    name = models.CharField(max_length=64, unique=True)
+    # Each of these is in the form that `stored_path` gives.
+    stored_workspace = models.TextField()
+    stored_policy = models.TextField()
+    stored_mcp = models.TextField(blank=True)
+
+    DEFAULT = "default"
+
+    @property
+    def workspace(self) -> Path:
+        return path_from(self.stored_workspace)
+
+    @property
+    def policy(self) -> Path:
+        return path_from(self.stored_policy)
+
+    @property
+    def mcp(self) -> Path | None:
+        return path_from(self.stored_mcp) if self.stored_mcp else None
+
+    @property
+    def real_workspace(self) -> Path:
+        """The folder that the workspace's path leads to now, with links resolved."""
+        return Path(os.path.realpath(self.workspace))
+
+    def has_workspace(self, folder: Path) -> bool:
+        return is_same_folder(folder, self.workspace)

@@ -1,0 +1,98 @@
+"""What a project gives its runs, in the forms that the engine takes: the policy, the MCP servers and the scope.
+
+Only `every_project` and `default_project` use the database. The rest read files, so any thread may call them.
+"""
+
+from dataclasses import replace
+
+from django.conf import settings
+
+from runs import installation, masking
+from runs.engine.mcp.listed_tools import external_file
+from runs.engine.mcp.servers import ServerFile, load_servers
+from runs.engine.policy.file import PolicyFile, load_policy
+from runs.engine.toolkit.empty_workspace import EmptyWorkspace
+from runs.engine.toolkit.paths import PathRules
+from runs.engine.toolkit.scope import Scope
+from runs.engine.tools.assemble import ServerListings, assemble_scope
+from runs.models import Project, Run
+from runs.models.projects import is_same_folder, stored_path
+
+# By the project's name: its latest scope, and all that it was made from.
+_scopes: dict[str, tuple[object, Scope]] = {}
+
+
+def every_project() -> list[Project]:
+    """Read the projects, and have their secrets masked from now on.
+
+    Masking cannot look the projects up, because it also runs where the database may not be used. So each request, job
+    and command calls this before it stores or shows anything.
+    """
+    found = list(Project.objects.order_by("name"))
+    masking.cover(found)
+    return found
+
+
+def default_project() -> Project:
+    return {project.name: project for project in every_project()}[Project.DEFAULT]
+
+
+def described_by_settings() -> Project:
+    """The default project as it would be if `serve` were started with this process's settings. It is not saved."""
+    config = settings.AGENTUI
+    return Project(
+        name=Project.DEFAULT,
+        stored_workspace=stored_path(config.workspace),
+        stored_policy=stored_path(config.policy),
+        stored_mcp=stored_path(config.mcp) if config.mcp else "",
+    )
+
+
+def policy_file(project: Project) -> PolicyFile:
+    """The policy as it stands now. Whether it has an error also depends on which tools there are."""
+    return scope(project).policy_file
+
+
+def server_file(project: Project) -> ServerFile:
+    return load_servers(project.mcp, project.real_workspace)
+
+
+def scope_of(run: Run) -> Scope:
+    """The scope of the run's project. While the project has another workspace than the run, it has no files at all."""
+    of_project = scope(run.project)
+    if is_same_folder(run.workspace, of_project.workspace.rules.root):
+        return of_project
+    return replace(of_project, workspace=EmptyWorkspace(PathRules(run.workspace, of_project.policy.paths)))
+
+
+def scope(project: Project) -> Scope:
+    """The project's files are read for each call, and the same scope is returned for as long as they are unchanged."""
+    policy, listed = load_policy(project.policy), _listings_of(project)
+    made_from = (
+        (settings.AGENTUI, tuple(settings.AGENTUI_EXTRA_TOOLS)),
+        (project.real_workspace, project.policy, project.mcp),
+        (policy, listed, masking.stamp_of(external_file(policy.policy, project.policy))),
+    )
+    latest = _scopes.get(project.name)
+    if latest is None or latest[0] != made_from:
+        latest = _scopes[project.name] = made_from, new_scope(project, policy, listed)
+    return latest[1]
+
+
+def new_scope(project: Project, policy: PolicyFile, listed: ServerListings | None = None) -> Scope:
+    """The project's scope as it would be with this policy, and with these listings of its servers if any are given."""
+    own_files = [project.policy, *filter(None, [project.mcp]), *server_file(project).env_files]
+    assembled = assemble_scope(
+        policy,
+        project.workspace,
+        _listings_of(project) if listed is None else listed,
+        external_file(policy.policy, project.policy),
+        protected=[*settings.AGENTUI.protected, installation.listings().folder, *own_files],
+        has_model=installation.has_model(),
+        more_tools=installation.extra_tools(),
+    )
+    return replace(assembled, mask=masking.mask)
+
+
+def _listings_of(project: Project) -> ServerListings:
+    return [(server, installation.listings().read(server)) for server in server_file(project).servers]
