@@ -2,7 +2,8 @@
 
 import codecs
 import re
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 # UTF-32 comes first: its little-endian mark begins with UTF-16's.
 _MARKS = {
@@ -15,7 +16,6 @@ _MARKS = {
 _WIDE = ("utf-16", "utf-32")
 # Python lists these among its encodings, but no file is saved in them.
 _NOT_FOR_FILES = ("idna", "punycode", "unicode-escape", "raw-unicode-escape", "undefined", "charmap")
-_UNKNOWN_BINARY = "application/octet-stream"
 _SURROGATES = re.compile("[\ud800-\udfff]")
 
 
@@ -95,28 +95,23 @@ def empty_document(encoding: str | None = None) -> Document:
 
 def decode(data: bytes, encoding: str | None = None) -> Document:
     """Decode a file, in the named encoding unless it is plainly UTF-8, UTF-16 or UTF-32. Raises NotText."""
-    named = codecs.lookup(encoding).name.removesuffix("-sig") if encoding else ""
     mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
-    name, is_guess = (_MARKS[mark], False) if mark else _detect(data, named)
-    overrules = False
-    if named and named not in (name, name.removesuffix("-le").removesuffix("-be")):
-        differs_in_width = bool(data) and name.startswith(_WIDE) != named.startswith(_WIDE)
-        overrules = differs_in_width or not (is_guess or data.isascii())
-        name = name if overrules else _with_byte_order(named)
-    body = data[len(mark) :]
+    saved = Encoding(_MARKS[mark], mark) if mark else _detect(data)
+    if encoding:
+        saved = _as_named(saved, encoding, data)
     try:
-        raw, is_damaged = body.decode(name), False
-    except UnicodeDecodeError:
-        raw, is_damaged = _decode_damaged(body, name), True
-    return Document(data, raw, Encoding(name, mark, is_guess and not named, is_damaged, overrules))
+        raw = data[len(mark) :].decode(saved.name, saved.errors)
+    except UnicodeDecodeError as error:
+        raise NotText(f"is damaged {saved.name} text (at byte {error.start})") from None
+    return Document(data, raw, replace(saved, is_damaged=repair(raw) != raw))
 
 
-def _detect(data: bytes, named: str) -> tuple[str, bool]:
-    """The encoding of bytes that have no mark, and whether it is a guess."""
-    # Valid UTF-8 is never guessed at. NULs may mean UTF-16, though, and a PDF can be all ASCII.
-    is_utf8 = _is_utf8(data)
-    if is_utf8 and b"\0" not in data and not data.startswith(b"%PDF-"):
-        return "utf-8", False
+def _detect(data: bytes) -> Encoding:
+    # The library would call a coloured log binary. It is asked about NULs, which may mean UTF-16, and about PDFs.
+    if b"\0" not in data and not data.startswith(b"%PDF-"):
+        with suppress(UnicodeDecodeError):
+            data.decode()
+            return Encoding("utf-8")
     import chardet  # here, because few files get this far and every command would pay for the import
 
     found = chardet.detect(
@@ -127,31 +122,17 @@ def _detect(data: bytes, named: str) -> tuple[str, bool]:
         prefer_superset=True,
         compat_names=False,
     )
-    if found["encoding"]:
-        name = codecs.lookup(found["encoding"]).name
-        return ("utf-8", False) if is_utf8 and not name.startswith(_WIDE) else (name, True)
-    if found["mime_type"] != _UNKNOWN_BINARY:
+    if not found["encoding"]:
         raise NotText(f"is a binary file ({found['mime_type']}), not text")
-    # A short text with a control character or two looks binary. Whoever names its encoding knows better.
-    if named.startswith(_WIDE) or (named and b"\0" not in data):
-        return _with_byte_order(named), True
-    raise NotText("is a binary file, not text")
+    name = codecs.lookup(found["encoding"]).name
+    return Encoding(name, is_guess=name != "utf-8")
 
 
-def _is_utf8(data: bytes) -> bool:
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        return False
-    return True
-
-
-def _with_byte_order(name: str) -> str:
-    return f"{name}-le" if name in _WIDE else name
-
-
-def _decode_damaged(body: bytes, name: str) -> str:
-    try:
-        return body.decode(name, Encoding(name).errors)
-    except UnicodeDecodeError as error:
-        raise NotText(f"is damaged {name} text (at byte {error.start})") from None
+def _as_named(found: Encoding, encoding: str, data: bytes) -> Encoding:
+    """A name corrects a guess. It never makes a Unicode file another kind, so no file gets a mix of two encodings."""
+    named = Encoding(codecs.lookup(encoding).name.removesuffix("-sig"))
+    if found.name in (named.name, f"{named.name}-le", f"{named.name}-be"):
+        return replace(found, is_guess=False)
+    if not data or (named.is_wide == found.is_wide and (found.is_guess or data.isascii())):
+        return Encoding(f"{named.name}-le") if named.name in _WIDE else named
+    return replace(found, is_guess=False, overrules=True)

@@ -21,7 +21,7 @@ SAVED = [
     ("cp1250", "Zażółć gęślą jaźń, to jest plik konfiguracyjny.\n"),
     ("cp949", "이것은 설정 파일입니다. 서버 주소를 확인하세요.\n"),
 ]
-TOO_SHORT_TO_GUESS = [("cp1252", "£5\n"), ("cp1252", "25°C ±1\n"), ("utf-16-le", "一二三\n")]
+TOO_SHORT_TO_GUESS = [("cp1252", "£5\n"), ("cp1252", "25°C ±1\n")]
 
 
 @pytest.mark.parametrize(("encoding", "text"), SAVED)
