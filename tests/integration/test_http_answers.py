@@ -98,6 +98,7 @@ def test_a_page_is_read_as_a_browser_reads_it(get, label, codec, text, content_t
         ("text/html; charset=ISO-8859-1", "café".encode("utf-8-sig"), "café"),
         ("text/csv", "a,é\r\n".encode("utf-16"), "a,é\r\n"),
         ("application/xml", '<?xml version="1.0" encoding="koi8-r"?><a>да</a>'.encode("koi8-r"), "<a>да</a>"),
+        ("text/markdown", "Add `<meta charset=euc-kr>` to the café".encode(), "to the café"),
         ("application/json", '["<meta charset=euc-kr>é"]'.encode(), ["<meta charset=euc-kr>é"]),
     ],
 )

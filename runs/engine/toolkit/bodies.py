@@ -28,7 +28,10 @@ def _text(response: Response) -> str:
         found = decode(response.body, response.charset and codec_name(response.charset)).encoding  # may raise NotText
         if found.is_wide and found.is_guess:
             raise NotText("is a binary file, not text")  # no browser takes unmarked, unlabelled bytes for UTF-16
-    # JSON is UTF-8 unless it is labelled. A `<meta>` tag in one of its strings says nothing about it.
+    # Outside a page or XML, a `<meta>` tag is only quoted, and says nothing about the encoding.
+    if not (response.charset or response.is_web_page or response.media_type.endswith("xml")):
+        with suppress(UnicodeDecodeError):
+            return response.body.decode("utf-8-sig")
     is_plain_json = response.is_json and not response.charset
     content_type = "application/json; charset=utf-8" if is_plain_json else response.headers.get("content-type")
     return html_to_unicode(content_type, response.body)[1]
