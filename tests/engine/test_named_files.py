@@ -64,3 +64,17 @@ def test_a_default_that_the_server_would_use_is_judged(root):
 def test_a_policy_that_names_the_path_arguments_is_believed_about_text(root, names, fields):
     scope = scope_of(root, f"{ALLOWED}path_args = {{ any = {names} }}", [TOOL])
     assert denied(check(scope, step(1, "any", message=".env", files=[".env"])).findings) == fields
+
+
+@pytest.mark.parametrize(
+    "args",
+    [
+        {"path": ".", "excludePatterns": [".git", "**/.env*"]},
+        {"path": ".gitignore", "content": ".env\n"},
+        {"path": ".gitignore", "edits": [{"oldText": ".env", "newText": ".env*"}]},
+        {"query": ".npmrc", "labels": ["area/kubeconfig"], "selector": ".key"},
+    ],
+)
+def test_text_and_what_a_tool_is_to_leave_alone_may_look_like_a_denied_path(scope, args):
+    assert denied(check(scope, step(1, "any", **args)).findings) == []
+    assert denied(check(scope, step(1, "any", **args, ignore_file=".env")).findings) == ["args.ignore_file"]

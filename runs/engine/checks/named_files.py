@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from runs.engine.checks.findings import Code, Finding, finding
-from runs.engine.checks.planned import PlannedCall
+from runs.engine.checks.planned import FILE_TEXT, PlannedCall
 from runs.engine.deadline import check_time
 from runs.engine.mcp.listed_tools import ListedTool
 from runs.engine.plans import references
@@ -16,6 +16,12 @@ from runs.engine.values import Json, shorten
 
 _PATH_NAME = re.compile(
     r"(?:path|file|file_?name|dir|directory|folder|source|src|destination|dest|target|attachment)s?$", re.IGNORECASE
+)
+# These hold text, or name what a tool is to leave alone, as in `excludePatterns: [".git"]`.
+_NOT_A_PATH_NAME = re.compile(
+    r"title|body|message|comment|description|query|selector|labels?|branch"
+    r"|(?:exclude|ignore)[ds]?_?(?:patterns?|globs?|paths|dirs|directories|folders|files)?",
+    re.IGNORECASE,
 )
 _FILE_URL = re.compile(r"file:(?://[^/]*)?([^?#]*)", re.IGNORECASE)
 _OTHER_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://")
@@ -31,7 +37,8 @@ def denied_files(call: PlannedCall) -> Iterator[Finding]:
         return  # the policy says that it takes no path
     not_yet_known = {use.where for use in call.unresolved}
     others = {name: value for name, value in call.args.items() if name not in declared}
-    for where, text in (*references.strings(others), *_keys(others)):
+    values = [(where, text) for where, text in references.strings(others) if _may_be_path(where)]
+    for where, text in (*values, *_keys(others)):
         check_time()
         is_named_path = _PATH_NAME.search(references.argument_name(where)) is not None
         # Where the policy names some path arguments, only a name such as `files` suggests that it has missed one.
@@ -40,6 +47,11 @@ def denied_files(call: PlannedCall) -> Iterator[Finding]:
         if reason := _denial(text.strip(), call.scope.workspace.rules, is_named_path=is_named_path):
             message = f"`{shorten(text, 120)}` is the path of a file that no tool may use. {reason}"
             yield finding(call.step.id, f"args.{where[0]}", Code.PATH_DENIED, message)
+
+
+def _may_be_path(where: references.Path) -> bool:
+    name = references.argument_name(where)
+    return name not in FILE_TEXT and not _NOT_A_PATH_NAME.fullmatch(name)
 
 
 def _keys(value: Json, where: references.Path = ()) -> Iterator[tuple[references.Path, str]]:
