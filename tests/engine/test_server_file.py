@@ -160,6 +160,12 @@ def places(name, value, monkeypatch):
         ("KEYCLOAK_REALM", "internal-staff"),
         ("TOKENIZER", "bert-base-uncased"),
         ("AUTH_TYPE", "service_account"),
+        ("OAUTH_CLIENT_ID", "billing-service"),
+        ("OAUTH_REDIRECT_URI", "http://localhost:3000"),
+        ("TOKEN_URL", "https://login.example.com/oauth2/token"),
+        ("AUTH0_DOMAIN", "acme.eu.auth0.com"),
+        ("AUTH_EMAIL", "jane@example.com"),
+        ("KEYSPACE", "billing_service_prod_eu"),
         ("SECRET_NAME", "billing-service"),
     ],
 )
@@ -183,6 +189,9 @@ def test_plain_words_are_no_secret_because_of_a_word_in_their_name(monkeypatch, 
         ("DB_PASSWORD", "purple elephant dances"),
         ("DB_PASSWORD_PROD", "purple-elephant"),
         ("GPG_PASSPHRASE", "purple elephant dances"),
+        ("AUTH_URL", "https://example.com/in/4fT9xQ2mZ7pL1vB8"),
+        ("SECRET_URL", "https://example.com/purple-elephant"),
+        ("SLACK_WEBHOOK_URL", "https://chat.example.com/services/T0/4fT9xQ2mZ7pL1vB8"),
         ("SMTP_PASS", "purple-elephant"),
         ("MYSQL_PWD", "purple-elephant"),
         ("GITHUB_PAT", "ghp_4fT9xQ2mZ7pL1vB8"),
@@ -192,3 +201,9 @@ def test_plain_words_are_no_secret_because_of_a_word_in_their_name(monkeypatch, 
 def test_keys_passwords_and_passphrases_stay_secret(monkeypatch, name, value):
     for entry in places(name, value, monkeypatch):
         assert value in Server("a", entry).secrets
+
+
+@pytest.mark.parametrize("name", ["Password", "Pwd", "AccountKey"])
+def test_the_password_in_a_connection_string_is_a_secret_by_itself(name):
+    entry = {"command": "a", "env": {"CONNECTION": f"Server=db;{name}=4fT9xQ2mZ7pL1vB8;Database=shop"}}
+    assert "4fT9xQ2mZ7pL1vB8" in Server("a", entry).secrets
