@@ -15,7 +15,7 @@ from runs.engine.policy.schema import Effect, Policy, matching
 from runs.engine.schemas import Breach, hint
 from runs.engine.toolkit.scope import Scope
 from runs.engine.toolkit.tool import Tool
-from runs.engine.values import JsonObject, place, shorten
+from runs.engine.values import JsonObject, place, shorten, storable
 
 _PATH_CODES = {"invalid": Code.INVALID_ARGUMENT, "outside": Code.PATH_TRAVERSAL}
 _EARLIER_OUTCOMES = {
@@ -105,10 +105,10 @@ def _hosts(call: PlannedCall) -> Iterator[Finding]:
 
 def _rules(call: PlannedCall) -> Iterator[Finding]:
     rules = [rule for rule in call.scope.policy.rules if matching([rule.tool], call.tool.name)]
-    # A rule about a path must hold however the path is spelt.
-    judged = replace(call, args=normalised_arguments(call)) if rules else call
+    # A rule must hold however a path is spelt, and however the rule or an argument composes its accents.
+    judged = replace(call, args=storable(normalised_arguments(call), composed)) if rules else call
     for rule in rules:
-        for breach in judged.breaches(rule.require):
+        for breach in judged.breaches(storable(rule.require, composed)):
             message = f"{(breach.keyword and rule.message) or _sentence(breach)} (rule `{rule.name}`)"
             yield finding(call.step.id, argument_field(breach.path), Code.RULE, message, rule.effect)
 
