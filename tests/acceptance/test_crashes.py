@@ -55,7 +55,7 @@ def test_killing_a_process_that_holds_no_run_disturbs_none(server, api, gate, vi
     wait_until_gone(worker)
 
 
-def test_promise_4_e2_a_side_effect_cut_off_by_a_crash_is_not_repeated_until_a_person_says_retry(server, api, gate):
+def test_promise_4_a_side_effect_cut_off_by_a_crash_is_not_repeated_until_a_person_says_retry(server, api, gate):
     run = api.start(plan(gate.step(1, "count"), gate.step(2, "count", 1, held=False)))
     gate.until_called(1)
     server.worker().kill()

@@ -83,7 +83,7 @@ def test_the_same_journey_works_offline_from_an_example(new_server, visit):
     assert "sample-value-not-a-real-token" not in report.read_text()
 
 
-def test_r8_an_old_tab_approves_after_everything_was_restarted(new_server, visit):
+def test_an_old_tab_approves_after_everything_was_restarted(new_server, visit):
     server = new_server().start()
     run = server.api().submit(plan(step(1, "read_file", path="README.md")))
     page = visit(server.admin_link)

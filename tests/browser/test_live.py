@@ -22,7 +22,7 @@ def markup(page):
     return [re.sub(r" (data-htmx-powered=true|class=(?= |$))", "", line) for line in html]
 
 
-def test_promise_7_l1_after_going_offline_the_page_equals_a_fresh_load(site, look_at, tmp_path):
+def test_promise_7_after_going_offline_the_page_equals_a_fresh_load(site, look_at, tmp_path):
     run = site.admin.start(plan(hold(1, tmp_path), hold(2, tmp_path, 1), step(3, "write_file", 2, **WRITE)))
     page = look_at(f"/runs/{run}")
     line = Line(page)
@@ -85,7 +85,7 @@ def test_the_inbox_and_the_run_list_follow_a_run(site, look_at):
     expect(runs.locator(f"#row-{run}")).to_contain_text("Cancelled")
 
 
-def test_promise_9_e12_markup_in_a_task_a_file_or_a_result_stays_text(site, look_at):
+def test_promise_9_markup_in_a_task_a_file_or_a_result_stays_text(site, look_at):
     hostile = '<script>window.ran=1</script><img src=x onerror="window.ran=1"></hx-partial></template> ${steps.1}'
     (site.workspace / "notes.md").write_text(f"{hostile}\n\n[link](javascript:window.ran=1) ![image](/healthz)\n")
     steps = [step(1, "read_file", path="notes.md") | {"description": hostile}, step(2, "write_file", **WRITE)]
