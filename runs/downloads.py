@@ -15,7 +15,7 @@ class Download(StreamingHttpResponse):
         self._at_once = at_once
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        """Django's own would read a plain iterator to its end before it sent any of it."""
+        """Send the pieces as they are made. Django would read a plain iterator to its end before sending any."""
         pieces = iter(self)
         while chunk := await sync_to_async(lambda: list(islice(pieces, self._at_once)))():
             yield b"".join(chunk)

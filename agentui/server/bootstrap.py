@@ -35,14 +35,14 @@ def preparing() -> Iterator[None]:
     try:
         if not config.data.is_dir():
             config.data.mkdir(mode=0o700, parents=True, exist_ok=True)
-            share(config.data)  # there was none to share when the command began
+            share(config.data)  # the folder did not exist when the command began
         with (config.data / "lock").open("w") as lock:
-            # Two commands may meet on a new folder, and switching SQLite to WAL races.
+            # Two commands may start on a new folder at once, and only one at a time can switch SQLite to WAL.
             fcntl.flock(lock, fcntl.LOCK_EX)
             _files(config)
             with database_faults():
                 set_up_django()
-                with _only_machine():
+                with _database_lock():
                     yield
     except OSError as error:
         cause = f"{error.strerror}: {error.filename}" if error.filename else str(error)
@@ -61,8 +61,8 @@ def database_faults() -> Iterator[None]:
 
 
 @contextmanager
-def _only_machine() -> Iterator[None]:
-    """A lock on a file may not reach other machines. This one ends with its connection, however the process does."""
+def _database_lock() -> Iterator[None]:
+    """Hold a lock in PostgreSQL, since a file lock may not reach other machines. It ends with its connection."""
     if connection.vendor != "postgresql":
         yield
         return
@@ -95,21 +95,21 @@ def _files(config: Config) -> None:
     if not config.database_url:
         _create(config.sqlite_file, b"")  # SQLite would let every user read it
     if config.workspace == config.sample_workspace and not config.workspace.exists():
-        draft = config.data / "workspace.new"
+        temporary = config.data / "workspace.new"
         ignore = shutil.ignore_patterns("__pycache__")
-        shutil.copytree(Path(__file__).parents[1] / "sample", draft, ignore=ignore, dirs_exist_ok=True)
-        draft.rename(config.workspace)
+        shutil.copytree(Path(__file__).parents[1] / "sample", temporary, ignore=ignore, dirs_exist_ok=True)
+        temporary.rename(config.workspace)
 
 
 def _create(path: Path, data: bytes) -> None:
     if path.exists():
         return
-    draft = path.with_name(path.name + ".new")
-    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+    temporary = path.with_name(path.name + ".new")
+    with os.fdopen(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
         file.write(data)
         file.flush()
         os.fsync(file.fileno())
-    draft.rename(path)
+    temporary.rename(path)
 
 
 def _database() -> None:
@@ -139,7 +139,7 @@ def _database() -> None:
 
 
 def require_own_key() -> None:
-    """Runs that were signed with another installation's key would never verify."""
+    """Refuse a signing key that this database did not begin with, because what it signed would never verify."""
     from runs.audit import keys
     from runs.models import Chain, Event, EventKind
 

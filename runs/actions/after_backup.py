@@ -32,7 +32,7 @@ class Replaced:
 
     @classmethod
     def read(cls) -> "Replaced":
-        """It may be damaged, have no tables, or be of another version, so only a few columns are asked for."""
+        """Read only a few columns, since the database may be damaged, have no tables, or be of another version."""
         last_run, events = None, []
         with suppress(DatabaseError):
             events = list(Event.objects.filter(chain=Chain.SYSTEM).order_by("seq").values_list("hash", "body"))
@@ -41,7 +41,7 @@ class Replaced:
         return cls(last_run, tuple(events))
 
     def events_since_backup(self) -> list[JsonObject] | None:
-        """Those that the restored system chain lacks. None if this is another installation's, or an older copy."""
+        """The system events that the backup lacks. None if the replaced database is unrelated, or older."""
         restored = set(Event.objects.filter(chain=Chain.SYSTEM).values_list("hash", flat=True))
         own = {hash for hash, _ in self.system_events}
         if not own & restored or own < restored:
@@ -49,14 +49,14 @@ class Replaced:
         return _readable(body for hash, body in self.system_events if hash not in restored)
 
     def knows_last_run(self) -> bool:
-        """Whether it went on from the restored backup, and so has seen every run since."""
+        """Whether the replaced database continued from the restored backup, and so has seen every run since."""
         if self.last_run is None or self.last_run < _last_run():
             return False
         return self.events_since_backup() is not None
 
 
 def _readable(bodies: Iterable[str]) -> list[JsonObject]:
-    """A damaged event must not stand in the way of the restore that is to mend it."""
+    """The fields of the events that can be read. A damaged one must not prevent the restore."""
     return [fields for fields in map(read_event, bodies) if fields and isinstance(fields.get("data"), dict)]
 
 
@@ -69,10 +69,10 @@ def _last_run() -> int:
 
 
 def skip_lost_run_numbers(made_at: datetime, replaced: Replaced) -> int:
-    """So that a program which waits for a lost run is never given another's approval. Returns the next run's number.
+    """Skip the numbers of the runs that a restore loses, and return the next run's number.
 
-    Where the replaced database cannot tell the last number, the count goes past all that could have been used in the
-    time since the backup.
+    Otherwise a program that waits for a lost run could be given another run's approval. Where the replaced database
+    cannot tell the last number, the count goes past all that could have been used since the backup.
     """
     last = replaced.last_run or 0
     if not replaced.knows_last_run():

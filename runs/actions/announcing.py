@@ -16,7 +16,7 @@ from django.db import transaction
 logger = logging.getLogger("agentui")
 
 GROUP = "runs"
-_PATIENCE = 2
+_TIMEOUT_SECONDS = 2
 
 
 def layer() -> Any:
@@ -29,30 +29,30 @@ def announce(run_id: int) -> None:
 
 
 def _hand_over(run_id: int) -> None:
-    # Any announcement makes a hub look at all its pages, so one that is waiting speaks for this one too.
+    # Any announcement makes a web process look at all its pages, so this one is dropped if another is already waiting.
     with suppress(Full):
         _queue_of(os.getpid()).put_nowait(run_id)
 
 
 @cache
 def _queue_of(pid: int) -> Queue[int]:
-    """Keyed by process, because a thread does not survive a fork."""
+    """The queue of this process's publishing thread. Each process needs its own: threads do not survive a fork."""
     waiting: Queue[int] = Queue(1)
     threading.Thread(target=_publish, args=(waiting,), name="announcer", daemon=True).start()
     return waiting
 
 
 def _publish(waiting: Queue[int]) -> None:
-    is_away = False
+    is_down = False
     with asyncio.Runner() as runner:
         while True:
             message = {"type": "run.changed", "run": waiting.get()}
             try:
-                runner.run(asyncio.wait_for(layer().group_send(GROUP, message), _PATIENCE))
-                is_away = False
+                runner.run(asyncio.wait_for(layer().group_send(GROUP, message), _TIMEOUT_SECONDS))
+                is_down = False
             except Exception as error:
-                if not is_away:
+                if not is_down:
                     logger.warning(
                         "Redis cannot be reached (%s). Pages lag until it is back.", str(error) or "no answer"
                     )
-                is_away = True
+                is_down = True

@@ -29,7 +29,7 @@ class Change(Ledger):
 
     @property
     def is_leased(self) -> bool:
-        """A worker, alive or not, holds the run. It is then due when the lease ends."""
+        """Whether a worker holds the run's lease, even if that worker has died."""
         return self.run.lease_until is not None and self.run.lease_until > self.now
 
     def move(self, status: RunStatus) -> None:
@@ -37,7 +37,7 @@ class Change(Ledger):
         self.run.expires_at = None
 
     def end(self, status: RunStatus, error: str | None = None) -> None:
-        """Steps that have not started never will. Those under way are left to their worker."""
+        """End the run, and cancel the steps that have not started. Those under way are left to their worker."""
         for step in self.run.steps.unfinished():
             if step.status != StepStatus.RUNNING or (step.sleeps_until and self.run.lease_until is None):
                 self.cancel(step)
@@ -76,9 +76,9 @@ def _values_of(run: Run) -> list[object]:
 
 @contextmanager
 def writing() -> Iterator[None]:
-    """A transaction. SQLite's waiters sleep ever longer and so lose to newcomers; here a process's threads queue."""
+    """A write transaction. On SQLite a process's threads queue for it, or newcomers would overtake waiters."""
     queues = connection.vendor == "sqlite" and not connection.in_atomic_block
-    # Only for fairness: past its patience a thread goes on, and the database's own lock decides.
+    # The queue is only for fairness: a thread that waits too long goes on, and the database's own lock decides.
     has_turn = queues and _queue.acquire(timeout=_LONGEST_QUEUE)
     try:
         with transaction.atomic():

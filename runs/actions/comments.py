@@ -7,7 +7,7 @@ from runs.models import EventKind
 
 
 def comment_on(person: Person, run_id: int, number: int, text: str) -> int:
-    """Returns the number of its event. A comment makes no version, so approvals stand."""
+    """Add a comment to a step, and return its event's number. It makes no version, so approvals still count."""
     with change(run_id, person) as c:
         require(person.user, Right.EDIT, c.run)
         if c.run.has_ended:

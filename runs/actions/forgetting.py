@@ -1,4 +1,4 @@
-"""Retention. Content gives way to a stand-in, which a `content.removed` event vouches for."""
+"""Removes content from the record. Each piece gets a replacement, which a `content.removed` event lists."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -23,7 +23,7 @@ from runs.models import Attempt, Chain, Content, Event, EventKind, Run, Step
 
 @dataclass(frozen=True)
 class Removal:
-    """What is to go: from which chains, what takes its place, and what the event says of it."""
+    """What to remove: from which chains, what replaces it, and the reason that the event gives."""
 
     chains: list[Chain]
     stand_in: Callable[[str, Json], Json]
@@ -31,7 +31,7 @@ class Removal:
 
     @classmethod
     def by_age(cls, days: int) -> "Removal":
-        """A run with a step in doubt keeps its content, for the person who has to settle it."""
+        """The content of old runs. A run with an unknown step keeps it, for the person who has to settle that."""
         in_doubt = Step.objects.filter(run=OuterRef("run"), status=StepStatus.UNKNOWN)
         last = Event.objects.filter(chain=OuterRef("pk"), seq=OuterRef("seq"))
         is_done = last.filter(kind=EventKind.CONTENT_REMOVED, body__contains='"reason":"age"')
@@ -59,12 +59,12 @@ def _is_at_rest(run: Run) -> bool:
 
 
 def forget(actor: Actor, chain: Chain, removal: Removal, *, dry_run: bool = False) -> int:
-    """Returns how many pieces of content it replaces."""
+    """Remove content from one chain, and return how many pieces were replaced."""
     with _locked(actor, chain) as ledger:
-        # A worker would store the value again, and a masked plan is not the one that was approved.
+        # A worker on a live run would store the value again, and a masked plan is not the one that was approved.
         if isinstance(ledger, Change) and not _is_at_rest(ledger.run):
             raise Conflict("wrong_state", "The run is not over. Cancel it or let it end, then do this again.")
-        # A stand-in made of forged content would have the event vouch for the forgery.
+        # If forged content were replaced, the signed event would make the forgery verify.
         if fault := verify_chain(ledger.chain):
             raise Conflict("broken_record", f"Its record does not verify. Event {fault.seq}: {fault.reason}.")
         replaced = {}
@@ -85,7 +85,7 @@ def _locked(actor: Actor, chain: Chain) -> AbstractContextManager[Ledger]:
 def _stand_ins(chain: Chain, removal: Removal) -> Iterator[tuple[str, Content]]:
     events = chain.events.only("chain", "body").iterator()
     names = {digest: name for event in events for name, digest in named_content(event.fields)}
-    # No event names the call of an attempt that a restore supposed.
+    # A restore can add an attempt whose call no event names.
     names |= dict.fromkeys(Attempt.objects.filter(step__run__chain=chain).values_list("call", flat=True), "call")
     # One at a time: they can be large, and SQLite may show a row again that changed under an open cursor.
     for digest in list(chain.contents.values_list("digest", flat=True)):

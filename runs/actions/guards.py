@@ -47,7 +47,7 @@ def under_review(run: Run, number: int, wanted: str) -> Version:
 
 
 def editable(run: Run, number: int | None = None, wanted: str = "edited") -> Version:
-    """The version to change: under review, or paused with no step under way or in doubt."""
+    """The version that may be edited: one under review, or paused with no step running or unknown."""
     if run.is_paused and (busy := run.steps.filter(status__in=[StepStatus.RUNNING, StepStatus.UNKNOWN]).first()):
         raise Conflict("wrong_state", f"Step {busy.number} is {busy.status}. The plan can change once it is settled.")
     if run.status in (RunStatus.RUNNING, RunStatus.WAITING) and not run.is_editable:
@@ -59,7 +59,7 @@ def editable(run: Run, number: int | None = None, wanted: str = "edited") -> Ver
 
 
 def require_seen(run: Run, number: int | None, wanted: str) -> None:
-    """Refuse a decision on a run under way if the person names the version that they saw, and another stands."""
+    """Refuse a decision on a run under way if the person saw a version other than the current one."""
     if number is not None and run.version is not None:
         _as_seen(run, run.version, number, wanted)
 

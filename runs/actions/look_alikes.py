@@ -10,7 +10,7 @@ _INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
 
 
 def look_alike(one: str, other: str) -> bool:
-    """Both comparisons are needed: `I` looks like `l` as it stands, and is `i` in lower case."""
+    """Whether two names can be confused. They are compared in both cases, since `I` looks like `l` but `i` does not."""
     return _skeleton(one) == _skeleton(other) or _skeleton(one.casefold()) == _skeleton(other.casefold())
 
 
@@ -21,7 +21,10 @@ def _skeleton(name: str) -> str:
 
 @cache
 def _prototype(character: str) -> str:
-    """The library lists one homoglyph for a character, its prototype, and for a prototype all that look like it."""
+    """The one character that stands for all that look like this one.
+
+    The library lists one homoglyph for most characters, their prototype, and for a prototype all that look like it.
+    """
     match _homoglyphs(character):
         case [other] if len(other) == 1 and _homoglyphs(other) == [character]:
             return min(character, other)

@@ -5,7 +5,7 @@ from runs.models import EventKind, RunStatus
 
 
 def pause_for(c: Change, reason: str) -> None:
-    """The worker that holds the run then lets it go, as after a person's pause."""
+    """Pause a running run, and record why. Its worker then releases it, as after a person's pause."""
     if c.run.status == RunStatus.RUNNING and not c.run.is_paused:
         c.run.is_paused = True
         c.record(EventKind.RUN_PAUSED, error=reason)

@@ -1,4 +1,4 @@
-"""What the planner's worker writes."""
+"""Records the outcome of planning: a new version, an unchanged plan, or a failure."""
 
 from runs.actions.change import Change
 from runs.actions.versions import CheckedPlan, add_version, to_review
@@ -6,17 +6,17 @@ from runs.engine.plans.diff import diff_plans
 from runs.models import EventKind, Origin, RunStatus
 
 
-def propose(c: Change, draft: CheckedPlan, planner: str) -> None:
+def propose(c: Change, checked: CheckedPlan, planner: str) -> None:
     previous = c.run.version
-    if previous and not diff_plans(previous.plan, draft.plan):
-        c.record(EventKind.PLAN_UNCHANGED, {"version": previous.number}, explanation=draft.plan.explanation)
+    if previous and not diff_plans(previous.plan, checked.plan):
+        c.record(EventKind.PLAN_UNCHANGED, {"version": previous.number}, explanation=checked.plan.explanation)
     else:
-        add_version(c, draft, Origin.REVISION if previous else Origin.PLANNER, planner)
+        add_version(c, checked, Origin.REVISION if previous else Origin.PLANNER, planner)
     to_review(c)
 
 
 def give_up(c: Change, error: str) -> None:
-    """A failed revision leaves the plan that there was; a failed first plan leaves nothing to review."""
+    """Record that planning failed. After a revision the old plan returns to review; with no plan the run fails."""
     if c.run.version:
         c.record(EventKind.REVISION_FAILED, {"version": c.run.version.number}, error=error)
         to_review(c)

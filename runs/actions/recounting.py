@@ -1,7 +1,7 @@
-"""Keeping true the number of blocked steps that lists show for a run under review.
+"""Keeps up to date the number of blocked steps that lists show for a run under review.
 
-Checking each plan whenever a list is drawn would make lists slow, so the number is stored and a chore renews it. It is
-no part of the record, and approving never goes by it.
+Checking each plan whenever a list is drawn would make lists slow, so the number is stored and renewed in the
+background. It is no part of the record, and approval never depends on it.
 """
 
 import time
@@ -23,10 +23,10 @@ _next_look = 0.0
 
 
 def recount_blocked() -> None:
-    """The chore. It checks every plan under review when the policy or the tools have changed.
+    """Check every plan under review if the policy or the tools have changed.
 
-    In between it checks only those that are blocked or overridden, since a missing file can appear, and an override
-    can lapse.
+    Otherwise check only the plans that are blocked or overridden, since a missing file can appear, and an override can
+    lapse.
     """
     global _counted_for, _next_look
     scopes, began = {each.pk: projects.scope(each) for each in projects.every_project()}, time.monotonic()
@@ -54,6 +54,9 @@ def _recount(runs: QuerySet[Run]) -> None:
 
 def _blocked_steps(run: Run) -> int:
     scope = projects.scope_of(run)
-    past = RunHistory(run, scope.for_one_look())
-    report, overridden = check_plan(run.plan, past.scope, past.history()), standing_overrides(run, scope.policy)
+    run_history = RunHistory(run, scope.for_one_look())
+    report, overridden = (
+        check_plan(run.plan, run_history.scope, run_history.history()),
+        standing_overrides(run, scope.policy),
+    )
     return len({finding.step for finding in report.all if finding.blocks and finding not in overridden})

@@ -1,4 +1,4 @@
-"""After a restore. A run that was live may have gone on after the backup, and the record cannot know how far."""
+"""Halts the runs that were live in a restored backup. They may have gone on since, and nobody knows how far."""
 
 from contextlib import suppress
 from datetime import datetime
@@ -26,7 +26,7 @@ _IN_DOUBT = "The run was restored from a backup, and this step may have run afte
 
 
 def take_back(made_at: datetime, next_run: int) -> list[Run]:
-    """Returns the runs that were live, as they now stand."""
+    """Halt the runs that were live, record the restore, and return those runs."""
     live = Run.objects.filter(Q(status__in=LIVE) | Q(lease_until__isnull=False)).order_by("pk")
     data, runs = {"made_at": timestamp(made_at)}, []
     # Nothing can be added to a chain whose head is forged, so its run cannot start either.
@@ -48,7 +48,7 @@ def _halt(c: Change) -> None:
     if run.status == RunStatus.PLANNING:
         run.due_at = c.now  # planning changes nothing, and ends in review
     elif run.status == RunStatus.REVIEW:
-        to_review(c)  # its time starts again
+        to_review(c)  # this restarts the time until the review expires
     else:
         _doubt_steps(c)
         if not run.has_ended:
@@ -62,7 +62,7 @@ def _doubt_steps(c: Change) -> None:
         if row.status == StepStatus.RUNNING:
             is_effect = row.attempt is not None and row.attempt.side_effect
             finish(c, row, Outcome(StepStatus.UNKNOWN, _IN_DOUBT) if is_effect else Outcome(StepStatus.PENDING))
-        # A tool that is not set up here yet could be anything.
+        # A tool that is not set up here yet might have a side effect.
         elif (step := planned.get(row.number)) and (step.tool not in scope.catalog or scope.has_side_effect(step.tool)):
             row.attempt = _supposed_attempt(c, row, step, scope)
             row.save(update_fields=["attempt"])
@@ -70,18 +70,18 @@ def _doubt_steps(c: Change) -> None:
 
 
 def _supposed_attempt(c: Change, row: Step, step: schema.Step, scope: Scope) -> Attempt:
-    """Nobody has confirmed it, so a step that needs a confirmation asks again before it is retried."""
+    """An attempt for a step that may have run since the backup. It is unconfirmed, so a retry asks again."""
     last = row.attempt
     if last and row.status == StepStatus.WAITING:
-        shown = last.shown
+        resolved = last.shown
     else:
         targets = PlannedCall.planned(step, scope).files(Access.WRITE) if step.tool in scope.catalog else []
-        shown = ResolvedCall(args=step.args, files={path: scope.workspace.state(path) for path in targets})
+        resolved = ResolvedCall(args=step.args, files={path: scope.workspace.state(path) for path in targets})
     return Attempt.objects.create(
         step=row,
         number=last.number + 1 if last else 1,
         version=c.run.version.number if c.run.version else 0,
         tool=step.tool,
         side_effect=True,
-        call=c.keep(shown.model_dump()),
+        call=c.keep(resolved.model_dump()),
     )

@@ -11,7 +11,7 @@ MAX_LABEL = 80
 
 
 def create_token(actor: Actor, user: User, label: str = "") -> str:
-    """Only its hash is stored, so this is the one time that it can be seen."""
+    """Create a token and return it. Only its hash is stored, so this is the one time that it can be seen."""
     secret, label = "aui_" + secrets.token_urlsafe(32), " ".join(label.split())
     with managing(actor, user) as ledger:
         require_enabled(user)

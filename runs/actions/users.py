@@ -32,7 +32,7 @@ def managing(actor: Actor, owner: User | None = None) -> Iterator[Ledger]:
 
 
 def _refuse_own(actor: Actor, user: User, what: str) -> None:
-    """Whoever takes an admin's rights away keeps their own, so there is always one left who can sign in."""
+    """Refuse to let admins take away their own rights, so that one who can sign in is always left."""
     if actor.user == user:
         raise Conflict("own_account", f"You cannot {what}: the team could be left with no admin. Ask another admin.")
 
@@ -151,7 +151,7 @@ def first_admin() -> User | None:
 
 
 def sign_in_path(user: User, actor: Actor = SYSTEM) -> str:
-    """Whoever holds it can sign in as the user once, so making it is an event. It ends their older links."""
+    """Make a link with which anyone can sign in as the user once. It is recorded, and ends their older links."""
     with managing(actor) as ledger:
         user.refresh_from_db()
         require_enabled(user)

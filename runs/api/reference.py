@@ -20,7 +20,7 @@ _PLACES = {"path": "in the path", "query": "in the query", "header": "a header"}
 
 
 @dataclass(frozen=True)
-class Field:
+class FieldRow:
     name: str
     type: SafeString
     notes: list[str]
@@ -34,7 +34,7 @@ class Operation:
     path: str
     summary: str
     description: str
-    fields: list[Field]
+    fields: list[FieldRow]
     answers: list[tuple[int, SafeString]]
     errors: list[int]
     example: str
@@ -44,7 +44,7 @@ class Operation:
 class Shape:
     name: str
     description: str
-    fields: list[Field]
+    fields: list[FieldRow]
 
 
 class Reference(DocsBase):
@@ -73,7 +73,7 @@ def _body(call: JsonObject) -> JsonObject:
 
 
 def _name(schema: JsonObject) -> str:
-    """Of the component that it refers to, if any."""
+    """The name of the component that the schema refers to, if any."""
     return str(schema.get("allOf", [schema])[0].get("$ref", "")).rpartition("/")[2]
 
 
@@ -106,7 +106,7 @@ class _Reader:
         shapes = []
         for name in self._linked:  # grows as their fields link to more
             schema = self._components[name]
-            fields = [Field(n, self.type(f), [], f.get("description", "")) for n, f in schema["properties"].items()]
+            fields = [FieldRow(n, self.type(f), [], f.get("description", "")) for n, f in schema["properties"].items()]
             shapes.append(Shape(name, schema.get("description", ""), fields))
         return sorted(shapes, key=lambda shape: shape.name)
 
@@ -133,16 +133,16 @@ class _Reader:
             return self.type(content["application/json"]["schema"])
         return format_html("{}", ", ".join(content) or answer["description"])
 
-    def _inputs(self, body: JsonObject) -> list[Field]:
+    def _inputs(self, body: JsonObject) -> list[FieldRow]:
         required = body.get("required", ())
         fields = sorted(body.get("properties", {}).items(), key=lambda item: item[0] not in required)
         return [self._field(name, field, "in the body", is_required=name in required) for name, field in fields]
 
-    def _field(self, name: str, schema: JsonObject, place: str, *, is_required: bool) -> Field:
+    def _field(self, name: str, schema: JsonObject, place: str, *, is_required: bool) -> FieldRow:
         notes = [place, *["required"] * is_required]
         if schema.get("default") not in (None, ""):
             notes.append(f"default {json.dumps(schema['default'])}")
-        return Field(name, self.type(schema), notes, schema.get("description", ""))
+        return FieldRow(name, self.type(schema), notes, schema.get("description", ""))
 
     def _example(self, method: str, path: str, body: JsonObject) -> str:
         address = self._origin + "/".join("1" if part.startswith("{") else part for part in path.split("/"))

@@ -26,7 +26,7 @@ class PageConsumer(AsyncWebsocketConsumer):
     _sending: asyncio.Task[None] | None = None
 
     async def connect(self) -> None:
-        # Not the middleware's lazy user, which is slow to read, and every viewer's is read after each commit.
+        # The user is loaded once, here. The middleware's lazy user is slow to read, and is read after each commit.
         self._viewer = await database_sync_to_async(_admit)(self.scope, await get_user(self.scope))
         if self._viewer is None:
             await self.close()
@@ -60,7 +60,7 @@ def _admit(scope: Any, user: Any) -> Viewer | None:
 
 
 def _is_same_origin(headers: dict[bytes, bytes]) -> bool:
-    """Channels' own check ignores the port, and so would admit any other program on localhost."""
+    """Whether the socket comes from our own pages. Channels' check ignores the port, so it is not enough."""
     host, origin = (headers.get(name, b"").decode("latin-1").lower() for name in (b"host", b"origin"))
     if origin in settings.CSRF_TRUSTED_ORIGINS:  # a proxy may have put its own name in the Host header
         return True

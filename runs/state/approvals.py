@@ -1,4 +1,4 @@
-"""Whose approvals set each version running, and what became of the others. Every page, sheet and API answer asks here.
+"""Which approvals set each version running, and what became of the others. Pages, CSV files and the API all use this.
 
 The answer is read from the record, so it stays the same when a role or the policy changes later. Only for a version
 that is still open to review does it depend on today's roles and policy.
@@ -69,7 +69,7 @@ class Approvals:
 
     @property
     def summary(self) -> str:
-        """Empty if nobody has approved."""
+        """The approvals in words, or an empty string if nobody has approved."""
         approved = f"approved by {_joined(self.approved_by)}" if self.approved_by else ""
         return "; ".join(filter(None, (approved, self.without_effect)))
 
@@ -99,7 +99,7 @@ def _joined(names: list[str]) -> str:
 
 
 def approvals_of(run_ids: Collection[int]) -> dict[int, dict[int, Approvals]]:
-    """By run, and then by version number. A version that nobody has approved has an empty entry when asked for."""
+    """The approvals by run and then by version number. A version that nobody has approved gives an empty entry."""
     given: dict[tuple[int, int], list[Event]] = defaultdict(list)
     found: dict[int, dict[int, Approvals]] = {run: defaultdict(Approvals) for run in run_ids}
     chains = {f"run-{run}": run for run in run_ids}
@@ -121,7 +121,7 @@ def approvals_of(run_ids: Collection[int]) -> dict[int, dict[int, Approvals]]:
 
 
 def _unfinished(given: dict[tuple[int, int], list[Event]]) -> dict[tuple[int, int], Approvals]:
-    """Those of a run's newest version may still count, unless the run has ended. The others never will."""
+    """The approvals of versions that have not run. Only those of a live run's newest version can still count."""
     found = {key: Approvals(tuple(events)) for key, events in given.items()}
     live = Run.objects.filter(pk__in={run for run, _ in given}, status__in=LIVE).select_related("project", "version")
     users = User.objects.filter(username__in={event.actor for events in given.values() for event in events})

@@ -1,7 +1,7 @@
 """The plan that "Run again" submits.
 
-A plan that changed while it ran also holds its past: the steps that had finished or been skipped by then. The check
-leaves those out. In a new run they are all to come again, and can clash with the steps that were added after them.
+A plan that changed while it ran still holds the steps that had finished or been skipped by then, which its check leaves
+out. In a new run those steps run again, and can clash with the steps that were added after them.
 """
 
 from runs.engine.checks.findings import Code, Finding

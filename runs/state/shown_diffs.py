@@ -19,27 +19,25 @@ class ShownDiff(BaseModel):
 
 
 def diffs_under_review(state: RunState) -> list[ShownDiff]:
-    """Those on the review page. It reads files, so it is called before the run is locked.
+    """The diffs on the review page. This reads files, so it is called before the run is locked.
 
-    A page shows a diff against the file as it was when the page was drawn. That is sure to be the diff which is worked
-    out now only if the file is still as the version recorded it.
+    A page shows a diff against the file as it was when the page was drawn. That is sure to equal the diff that is
+    worked out now only if the file is still as the version recorded it.
     """
     if len(state.plan.steps) > state.scope.policy.max_steps:
         return []
-    past, shown = RunHistory(state.run, state.scope), []
+    run_history, shown = RunHistory(state.run, state.scope), []
     for number, call in state.planned.items():
-        if (
-            call.files(Access.WRITE)
-            and state.step(number).status is StepStatus.PENDING
-            and (preview := call.file_diff())
-        ):
+        if call.files(Access.WRITE) and state.step(number).status is StepStatus.PENDING and (diff := call.file_diff()):
             # Compared after the diff is made, so that a change in between is noticed too.
-            is_sure = all(past.baseline.get(path) == call.workspace.state(path) for path in call.files(Access.WRITE))
-            shown.append(ShownDiff(step=number, preview=preview if is_sure else None))
+            is_sure = all(
+                run_history.baseline.get(path) == call.workspace.state(path) for path in call.files(Access.WRITE)
+            )
+            shown.append(ShownDiff(step=number, preview=diff if is_sure else None))
     return shown
 
 
 def diffs_shown_with(approval: Event) -> dict[int, ShownDiff]:
-    """By step. They hold the text of files, so they are only for people who may see all runs."""
+    """The diffs recorded with an approval, by step. They hold files' text, so requesters must not see them."""
     kept = Content.objects.filter(pk=approval.fields.get("restricted", {}).get("diffs", "")).first()
     return {each.step: each for each in if_kept(list[ShownDiff], kept and kept.value) or ()}

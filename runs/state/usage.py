@@ -55,7 +55,7 @@ class Forecast:
         estimate, policy = call.tool.estimate(call.known), call.scope.policy
         if estimate is None or not estimate.most_calls:
             return None
-        # Priced call by call, because a long prompt is dearer than several short ones.
+        # The price is worked out for each call, because a long prompt costs more than several short ones.
         each = Usage(**{name: tokens // estimate.most_calls for name, tokens in estimate.likely})
         calls, model = estimate.most_calls, installation.model_name(estimate.role)
         has_too_many = calls > policy.max_model_calls
@@ -64,8 +64,8 @@ class Forecast:
         except ValueError:
             return cls(calls, None, has_too_many)  # a broken price table is reported by the first call
         cost = prices.cost(model, each)
-        is_too_dear = prices.budgeted(model, each) * calls / 1_000_000 > policy.max_cost_usd
-        return cls(calls, None if cost is None else cost * calls / 1_000_000, has_too_many or is_too_dear)
+        costs_too_much = prices.budgeted(model, each) * calls / 1_000_000 > policy.max_cost_usd
+        return cls(calls, None if cost is None else cost * calls / 1_000_000, has_too_many or costs_too_much)
 
 
 def dollars(amount: float | None) -> str:

@@ -46,7 +46,7 @@ class FairBroker(ORM):  # type: ignore[misc]
         return []
 
     def _has_job(self) -> bool:
-        """In SQL, because building the query with the ORM at each poll is most of what an idle server would do."""
+        """Whether a job waits. This is plain SQL, because an idle server would spend most of its time in the ORM."""
         now = connection.ops.adapt_datetimefield_value(timezone.now())
         with connection.cursor() as cursor:
             cursor.execute(
@@ -75,6 +75,6 @@ class FairBroker(ORM):  # type: ignore[misc]
             super().acknowledge(task_id)
 
     def fail(self, task_id: int) -> None:
-        """Called for a job that was signed with another key. It never reaches the worker."""
+        """Drop a job that was signed with another key, and so never reaches the worker."""
         self._places.release()
         self.acknowledge(task_id)

@@ -42,7 +42,7 @@ _OPEN_FILES = 10_240  # the most that macOS accepts
 
 class _Sentinel(Sentinel):  # type: ignore[misc]
     def reincarnate(self, process: object) -> None:
-        """django-q2 would replace just the member that died. Ending here has the supervisor replace them all."""
+        """End the cluster when a member dies, so that the supervisor replaces all of it and not just that member."""
         _flush_log()
         os._exit(1)
 
@@ -57,7 +57,7 @@ def _drain(number: int, frame: object) -> None:
 
 
 def _become_host(places: Semaphore) -> None:
-    """Runs in the worker, before its first job."""
+    """Make this worker process the host of the cluster's runs. It is called before the first job."""
     process = jobs.this_process = jobs.WorkerProcess(RunHost(on_leave=places.release), places.release)
     is_replaced = threading.Event()
     # The supervisor sends this signal to what is left of a broken cluster. It ends every member but the worker.
@@ -91,7 +91,7 @@ def _load_before_fork() -> None:
 
 
 def _allow_many_connections() -> None:
-    """Each call under way is an open file, and by default a process may have as few as 256."""
+    """Raise the limit on open files. Each call under way needs one, and the default can be as low as 256."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(_OPEN_FILES, hard)
     if 0 <= soft < wanted:

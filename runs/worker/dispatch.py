@@ -57,7 +57,7 @@ def dispatch(
     try:
         return _checked(step, scope, results, overridden, last)
     except Exception as error:
-        # Left to kill the worker, it would kill each of its successors too.
+        # If this error killed the worker, it would kill every worker that took the run over too.
         logger.exception("The check of step %s broke.", step.id)
         return _refused(f"Its check broke unexpectedly ({type(error).__name__}). The server's log has the details.")
 

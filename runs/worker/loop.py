@@ -15,7 +15,7 @@ _BLOCKING_THREADS = 64
 
 @cache
 def _loop_of(pid: int) -> asyncio.AbstractEventLoop:
-    """Keyed by process, because a loop's thread does not survive a fork."""
+    """This process's event loop. Each process needs its own, because the loop's thread does not survive a fork."""
     loop = asyncio.new_event_loop()
     loop.set_default_executor(ThreadPoolExecutor(_BLOCKING_THREADS, "blocking"))
     threading.Thread(target=loop.run_forever, name="tools", daemon=True).start()
@@ -46,12 +46,12 @@ class Work(Generic[T]):
         return self._done.is_set()
 
     def cancel(self) -> None:
-        # Once only: a second would break into the recording of the first.
+        # The task is cancelled only once, because a second cancellation would interrupt the recording of the first.
         if not self._cancelling:
             self._cancelling = True
             self._loop.call_soon_threadsafe(lambda: self._task.cancel())
 
     def result(self) -> T | None:
-        """Waits for the end. None if it was cancelled."""
+        """Wait for the coroutine to end, and return its result, or None if it was cancelled."""
         self._done.wait()
         return None if self._task.cancelled() else self._task.result()

@@ -22,10 +22,10 @@ if TYPE_CHECKING:
     from runs.engine.mcp.connection import Connection
 
 _FRESH, _FRESH_IF_DOWN = timedelta(minutes=10), timedelta(seconds=30)
-_LOOK_SECONDS, _PLANNERS_PATIENCE = 1.0, 15.0
+_LOOK_SECONDS, _PLANNER_WAIT_SECONDS = 1.0, 15.0
 # The process's id, because connections do not survive a fork; the server's key; and the folder that it is started in.
 _Key = tuple[int, str, str]
-_Reached = tuple["Connection", Listing]
+_Connected = tuple["Connection", Listing]
 _warm: dict[_Key, "Connection"] = {}
 
 
@@ -34,7 +34,7 @@ class _Queue:
     """The listings of one server. One at a time is asked for, and all who come meanwhile share the next."""
 
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
-    next: asyncio.Task[_Reached | ToolError] | None = None
+    next: asyncio.Task[_Connected | ToolError] | None = None
 
 
 _queues: defaultdict[_Key, _Queue] = defaultdict(_Queue)
@@ -64,19 +64,19 @@ async def _store(server: Server, listing: Listing) -> Listing:
     return listing
 
 
-async def connect(server: Server) -> _Reached:
-    """A connection that has just answered, so that a dead one is found before a side effect is sent down it.
+async def connect(server: Server) -> _Connected:
+    """A connection that has just answered, so that a dead one is found before a side effect is sent over it.
 
-    Only for the worker's own event loop, where any number of tasks may call it at once. Raises ToolError.
+    Call it only on the worker's event loop, where any number of tasks may do so at once. Raises ToolError.
     """
     key = (os.getpid(), server.key, str(server.workspace))
     queue = _queues[key]
 
-    async def in_turn() -> _Reached | ToolError:
+    async def in_turn() -> _Connected | ToolError:
         async with queue.turn:
             queue.next = None  # for whoever comes from now on, this listing would be too old
             try:
-                return await _reach_alone(server, key)
+                return await _connect_and_list(server, key)
             except ToolError as error:
                 await _store(server, await asyncio.to_thread(_down, server, error))
                 return error
@@ -84,15 +84,15 @@ async def connect(server: Server) -> _Reached:
     queue.next = queue.next or asyncio.create_task(in_turn())
     try:
         # Shielded, so that a run which is cancelled does not take the listing from the others.
-        reached = await asyncio.wait_for(asyncio.shield(queue.next), seconds_to_reach(server))
+        connected = await asyncio.wait_for(asyncio.shield(queue.next), seconds_to_reach(server))
     except TimeoutError:
-        reached = ToolError("It did not answer in time.", retryable=True)
-    if isinstance(reached, ToolError):
-        raise ToolError(f"The MCP server `{server.name}` is down. {reached}", retryable=reached.retryable)
-    return reached
+        connected = ToolError("It did not answer in time.", retryable=True)
+    if isinstance(connected, ToolError):
+        raise ToolError(f"The MCP server `{server.name}` is down. {connected}", retryable=connected.retryable)
+    return connected
 
 
-async def _reach_alone(server: Server, key: _Key) -> _Reached:
+async def _connect_and_list(server: Server, key: _Key) -> _Connected:
     if (connection := _warm.get(key)) and connection.is_open:
         with suppress(ToolError):
             return connection, await _store(server, await _listed(connection))
@@ -111,7 +111,7 @@ async def call_tool(tool: ServedTool, args: JsonObject, may_act: Callable[[], bo
 
 
 async def list_once(server: Server) -> Listing:
-    """On a connection of its own, which is closed again. Nothing is stored."""
+    """List a server's tools on a connection that is then closed. Nothing is stored."""
     try:
         async with aclosing(await _connect(server)) as connection:
             return await _listed(connection)
@@ -124,7 +124,7 @@ async def _refresh(server: Server) -> None:
 
 
 def list_servers() -> None:
-    """Those whose listing is missing or old. While one hangs, others that fall due are still asked."""
+    """List the tools of the servers whose list is missing or old. One that hangs does not hold up the others."""
 
     async def until_all_have_answered(servers: list[Server]) -> None:
         asking: dict[str, asyncio.Task[None]] = {}
@@ -143,10 +143,10 @@ def list_servers() -> None:
 
 
 def list_new_servers() -> None:
-    """So that the first plan after a start is not made without their tools. One that hangs must not hold it up."""
+    """List the servers that have no list yet, so that the first plan can use their tools. The wait is limited."""
 
     async def briefly(servers: list[Server]) -> None:
-        waits = (asyncio.wait_for(_refresh(server), _PLANNERS_PATIENCE) for server in servers)
+        waits = (asyncio.wait_for(_refresh(server), _PLANNER_WAIT_SECONDS) for server in servers)
         await asyncio.gather(*waits, return_exceptions=True)  # `list_servers` waits longer, and reports faults
 
     if new := [server for server in _every_server() if not installation.listings().read(server)]:

@@ -24,7 +24,7 @@ class PlanningJob(ABC, Generic[A]):
 
     @abstractmethod
     async def _answer(self) -> A:
-        """Runs on the event loop, so it must not use the database."""
+        """Work out the answer. This runs on the event loop, so it must not use the database."""
 
     @abstractmethod
     def _write(self, c: Change, answer: A) -> None: ...

@@ -3,7 +3,8 @@ from pathlib import Path
 from runs import projects
 from runs.actions.policy_history import record_policy
 
-# What this process last saw. Going by the record alone, two hosts whose files differ would take turns for ever.
+# The hash that this process last saw. If it compared with the record alone, two hosts whose files differ would record
+# changes in turn for ever.
 _seen: dict[Path, str] = {}
 
 

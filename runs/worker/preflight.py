@@ -19,7 +19,7 @@ from runs.worker.writer import Turns, Writer
 
 
 def preflight(writer: Writer) -> Turns:
-    """Pauses the run if something is missing. Resuming it checks again."""
+    """Pause the run if a model, a server or an endpoint that it needs is missing. Resuming it checks again."""
     run = Run.objects.with_details().get(pk=writer.lease.run_id)
     scope = projects.scope_of(run)
     try:
@@ -59,7 +59,7 @@ async def _fault(need: Need, project: Project, policy: Policy) -> str | None:
 
 
 async def endpoint_fault(name: str, policy: Policy) -> str | None:
-    """It only connects: a request could have an effect."""
+    """Why the endpoint cannot be reached, if it cannot. This only connects, since a request could have an effect."""
     try:
         target = Target.of_endpoint(name, policy)
     except ToolError as error:

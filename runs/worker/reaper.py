@@ -20,7 +20,7 @@ _BROKEN_SECONDS = 300
 
 
 def reap(broken: set[int]) -> None:
-    """`broken` collects the runs that cannot be changed, so that they neither fill the log nor hold up the rest."""
+    """Wake and expire the runs that are due. Those that fail are added to `broken`, and skipped from then on."""
     now = timezone.now()
     due = Run.objects.filter(due_at__lte=now, job=None)
     if due.exists():

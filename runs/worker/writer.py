@@ -1,7 +1,7 @@
 """The link between one run's tools, which are on the event loop, and the database.
 
 A run is worked on in turns, one at a time, and only a turn may use the database. A tool that needs it submits an
-errand, which the next turn carries out.
+operation, which the next turn carries out.
 """
 
 import asyncio
@@ -32,7 +32,7 @@ T = TypeVar("T")
 Turns: TypeAlias = Iterator[None]
 
 _PAUSE_AFTER_ERROR = 0.2
-_PATIENCE = timedelta(hours=1)
+_LONGEST_OUTAGE = timedelta(hours=1)
 _WARNING_SECONDS = 30
 # Set when the server is stopping. It is in shared memory, so the processes that are forked later see it.
 draining = RawValue(ctypes.c_bool, False)
@@ -46,18 +46,18 @@ class Writer:
         self._seq = 0  # the last event that we wrote or read
         self._reported_seq = 0  # the last event that the host has seen in the database
         self._is_replaced = False
-        self._errands: deque[tuple[Callable[[Change], Any], Future[Any]]] = deque()
+        self._operations: deque[tuple[Callable[[Change], Any], Future[Any]]] = deque()
         self._progress: dict[int, str] = {}
         self._next_warning = 0.0
         self._closed = False
 
     # Called from the event loop.
 
-    async def submit(self, errand: Callable[[Change], T]) -> T:
+    async def submit(self, operation: Callable[[Change], T]) -> T:
         """Have the next turn run this in a transaction. It is run even if the caller is cancelled meanwhile."""
         future: Future[T] = Future()
         future.set_running_or_notify_cancel()
-        self._errands.append((errand, future))
+        self._operations.append((operation, future))
         self.request_turn()
         if self._closed:
             raise LeaseLost
@@ -83,10 +83,10 @@ class Writer:
         return {step: self._progress.pop(step) for step in list(self._progress)}
 
     def close(self) -> None:
-        """No more turns will come, so no errand may wait for one."""
+        """Fail the waiting operations, because no more turns will come."""
         self._closed = True
-        while self._errands:
-            self._errands.popleft()[1].set_exception(LeaseLost())
+        while self._operations:
+            self._operations.popleft()[1].set_exception(LeaseLost())
 
     # Called in a turn.
 
@@ -119,7 +119,7 @@ class Writer:
             yield
 
     def is_working(self, work: Work[Any], wanted: QuerySet[Run]) -> bool:
-        """A turn that only waits. It cancels the work if the server stops, or the run leaves `wanted`."""
+        """Whether the work still goes on. It is cancelled if the server stops, or the run leaves `wanted`."""
         if self.behind:
             self.catch_up()
             if not wanted.filter(pk=self.lease.run_id).exists():
@@ -133,11 +133,11 @@ class Writer:
             raise LeaseLost
         self.behind |= self._reported_seq > self._seq
         try:
-            self._run_errands()
+            self._run_operations()
             return turn()
         except (OperationalError, InterfaceError) as error:
             # Results stay in memory until the database is back. That is safe past the lease, as writes check the fence.
-            if timezone.now() > self.lease.until + (timedelta() if draining.value else _PATIENCE):
+            if timezone.now() > self.lease.until + (timedelta() if draining.value else _LONGEST_OUTAGE):
                 raise LeaseLost from error
             if time.monotonic() >= self._next_warning:
                 self._next_warning = time.monotonic() + _WARNING_SECONDS
@@ -147,18 +147,18 @@ class Writer:
             time.sleep(_PAUSE_AFTER_ERROR)
             return True
 
-    def _run_errands(self) -> None:
-        if not (batch := list(self._errands)):
+    def _run_operations(self) -> None:
+        if not (batch := list(self._operations)):
             return
         answers: list[object] = []
         with self.change() as c:
-            for errand, _ in batch:
+            for operation, _ in batch:
                 try:
-                    answers.append(errand(c))
+                    answers.append(operation(c))
                 except ModelError as refusal:
                     answers.append(refusal)
         for answer in answers:
-            future = self._errands.popleft()[1]
+            future = self._operations.popleft()[1]
             if isinstance(answer, ModelError):
                 future.set_exception(answer)
             else:

@@ -46,17 +46,19 @@ def _member(model: type[Model]) -> str:
 
 
 def write_backup(file: Path, policy: Path) -> int:
-    """The file appears whole or not at all, and only its owner can read it. Returns how many runs it holds."""
-    descriptor, draft = tempfile.mkstemp(dir=file.parent, prefix=".agentui-backup-")
+    """Write a backup, and return how many runs it holds. It appears whole or not at all, readable by its
+    owner alone.
+    """
+    descriptor, temporary = tempfile.mkstemp(dir=file.parent, prefix=".agentui-backup-")
     try:
         with os.fdopen(descriptor, "wb") as stream:
             with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
                 runs = _fill(archive, policy)
             stream.flush()
             os.fsync(descriptor)
-        Path(draft).replace(file)
+        Path(temporary).replace(file)
     finally:
-        Path(draft).unlink(missing_ok=True)
+        Path(temporary).unlink(missing_ok=True)
     return runs
 
 
@@ -104,7 +106,7 @@ class Backup:
         self.files = {name: archive.read(name) for name in sorted(names)}
 
     def load(self) -> None:
-        """Into a database with no tables. They are made as they were at the backup, filled, and then migrated."""
+        """Load the backup into an empty database. Its tables are made as they were then, filled, and migrated."""
         executor, made = MigrationExecutor(connection), set(self.manifest.migrations)
         graph = executor.loader.graph
         replaced = {old for migration in executor.loader.replacements.values() for old in migration.replaces}

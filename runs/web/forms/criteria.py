@@ -35,7 +35,7 @@ class Criteria:
 
     @property
     def content_terms(self) -> set[str]:
-        """Those that only the index can answer."""
+        """The search terms that only the index can answer."""
         found = terms.words(self.q)
         found |= {terms.tool(self.tool)} if self.tool else set()
         return found | ({terms.file(self.file)} if self.file else set())
@@ -46,13 +46,13 @@ class Criteria:
         return self.content_terms | {term(facet, value) for facet, value in named.items() if value}
 
     def dates(self, column: str) -> Q:
-        """Whole days in UTC, with both ends in."""
+        """A condition on the column for the period, in whole days of UTC with both ends included."""
         bounds = {"gte": self.since, "lt": self.until and self.until + timedelta(days=1)}
         return Q(**{f"{column}__{how}": datetime.combine(day, time(), UTC) for how, day in bounds.items() if day})
 
     @property
     def query(self) -> str:
-        """For a URL that shows the same from its first page. Empty if nothing is filtered."""
+        """The query string that shows the same search from its first page. Empty if nothing is filtered."""
         return urlencode({name: value for name, value in vars(self).items() if value and name != "page"})
 
 
@@ -115,11 +115,11 @@ class PeriodForm(forms.Form):
 
     @property
     def criteria(self) -> Criteria | None:
-        """None if something is wrong, and then the form's errors say what."""
+        """The criteria, or None if the form has errors."""
         return Criteria(**{n: value for n, value in self.cleaned_data.items() if value}) if self.is_valid() else None
 
     def valid_criteria(self) -> Criteria:
-        """For a download, which has no form to show its errors in."""
+        """The criteria, or a Refusal. This is for a download, which has no form to show errors in."""
         if criteria := self.criteria:
             return criteria
         raise Refusal("invalid_filter", " ".join(f"{field.label}: {error}" for field in self for error in field.errors))
@@ -143,7 +143,7 @@ class RunForm(PeriodForm):
         return text
 
     def clean_person(self) -> str:
-        """As the user spells it, unless two users differ only in case."""
+        """The name as its user spells it, unless two users differ only in letter case."""
         name = User.normalize_username(self.cleaned_data["person"])
         alike = list(User.objects.filter(username__iexact=name).values_list("username", flat=True)) if name else []
         return alike[0] if len(alike) == 1 else name

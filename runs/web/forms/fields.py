@@ -36,7 +36,7 @@ def as_browser_sends(text: str) -> str:
 
 
 def fields_of(tool: Tool | None, args: JsonObject) -> list[Field]:
-    """One for each argument that the tool takes, and for each that the step has besides."""
+    """A field for each argument that the tool takes, and for any other that the step has."""
     root = tool.input_schema if tool else {}
     whole = _flat(root, root)
     schemas, required = _arguments(whole, root)
@@ -58,7 +58,7 @@ def _arguments(schema: JsonObject, root: JsonObject, depth: int = 2) -> tuple[Js
 
 
 def _flat(schema: Json, root: JsonObject, depth: int = 3) -> JsonObject:
-    """With what generators wrap it in taken off: a `$ref`, an `allOf` of one, or an `anyOf` that only adds null."""
+    """The schema without the wrappers that generators add: `$ref`, an `allOf` of one, or an `anyOf` with null."""
     if not isinstance(schema, dict):
         return {}
     flat: JsonObject = follow(schema, root) | schema
@@ -72,12 +72,12 @@ def _field(name: str, schema: JsonObject, required: bool, args: JsonObject) -> F
     # An argument that has no type may be anything, so what is typed for it is read as JSON.
     is_text = types <= {"string", "null"} if types else all(isinstance(o, str) for o in schema.get("enum", [None]))
     is_json = not (is_text and isinstance(args.get(name, ""), str))
-    text = _shown(args[name], is_json) if name in args else ""
+    text = _as_field_text(args[name], is_json) if name in args else ""
     options = schema.get("enum") or ([True, False] if types == {"boolean"} else [])
     forms = (schema, *schema.get("anyOf", ()), *schema.get("oneOf", ()))
     takes_null = None in options or any(isinstance(form, dict) and "null" in types_of(form) for form in forms)
     null = ["null"] if takes_null else []
-    choices = ["", *(_shown(option, is_json) for option in options), *null, text] if options else []
+    choices = ["", *(_as_field_text(option, is_json) for option in options), *null, text] if options else []
     # Where null is the default, leaving the field empty does the same.
     about_null = (
         " Type null for no value." if takes_null and not options and schema.get("default", "") is not None else ""
@@ -98,7 +98,7 @@ def _field(name: str, schema: JsonObject, required: bool, args: JsonObject) -> F
     )
 
 
-def _shown(value: Json, is_json: bool) -> str:
+def _as_field_text(value: Json, is_json: bool) -> str:
     if isinstance(value, str) and is_json and not any(isinstance(piece, Reference) for piece in split(value)):
         return dumps(value)
     return as_browser_sends(as_text(value, indent=2))

@@ -90,7 +90,7 @@ class StepForm:
         return {name: value for name, value in expect.items() if value is not None}
 
     def forecast(self) -> Forecast | None:
-        """For the step as it is typed. None while that is unreadable."""
+        """The forecast for the step as it is typed, or None while that is unreadable."""
         try:
             [step] = read_plan([self.apply(self.step)]).steps
         except (Refusal, Unreadable):

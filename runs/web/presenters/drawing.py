@@ -10,12 +10,12 @@ from runs.engine.values import shorten
 from runs.web.presenters.cards import Card
 
 _WIDTH, _BOX, _GAP, _BETWEEN_LEVELS, _WIDEST, _ACROSS, _LETTER = 320, 30, 6, 26, 150, 8, 7
-# A step that waits for more than this many gets a line from each, without a look at which of them say nothing new.
+# A step that waits for more steps than this gets a line from each, because finding the redundant ones would be slow.
 _MOST_COMPARED = 50
 
 
 @dataclass(frozen=True)
-class Node:
+class StepBox:
     key: str
     label: str
     title: str
@@ -45,13 +45,13 @@ class Level:
     def is_framed(self) -> bool:
         return self.height > _BOX
 
-    def port(self, node: Node) -> int:
+    def port(self, node: StepBox) -> int:
         return _WIDTH // 2 if self.is_framed else node.middle
 
 
 @dataclass(frozen=True)
 class Drawing:
-    nodes: tuple[Node, ...]
+    nodes: tuple[StepBox, ...]
     frames: tuple[Level, ...]
     lines: str
     height: int
@@ -61,7 +61,7 @@ def draw(graph: Graph, cards: list[Card]) -> Drawing | None:
     if len(cards) < 2:
         return None
     by_id = {card.step.id: card for card in cards}
-    nodes: dict[int, Node] = {}
+    nodes: dict[int, StepBox] = {}
     levels: dict[int, Level] = {}
     top = 1
     for steps in graph.levels():
@@ -79,7 +79,7 @@ def draw(graph: Graph, cards: list[Card]) -> Drawing | None:
     return Drawing(tuple(nodes.values()), frames, "".join(dict.fromkeys(lines)), top - _BETWEEN_LEVELS + 1)
 
 
-def _place(cards: list[Card], top: int) -> tuple[Level, list[Node]]:
+def _place(cards: list[Card], top: int) -> tuple[Level, list[StepBox]]:
     across = min(len(cards), _ACROSS)
     padding = _GAP if len(cards) > across else 0
     width = min((_WIDTH - 2 - 2 * padding + _GAP) // across - _GAP, _WIDEST)
@@ -91,18 +91,18 @@ def _place(cards: list[Card], top: int) -> tuple[Level, list[Node]]:
     return Level(top, nodes[-1].y + _BOX + padding), nodes
 
 
-def _node(card: Card, x: int, y: int, width: int) -> Node:
+def _node(card: Card, x: int, y: int, width: int) -> StepBox:
     step, room = card.step, (width - 8) // _LETTER
     path = step.args.get("path")
     name = PurePosixPath(path).name if isinstance(path, str) and "${" not in path else ""
     mark = "✓" if card.state.status == "succeeded" else str(step.id)
     label = shorten(f"{mark} {name or step.tool}", room) if room > 7 else str(step.id)
     title = " · ".join([f"Step {step.id}: {shorten(step.description or step.tool)}", *(b[0] for b in card.badges)])
-    return Node(card.key, label, title, card.tone, " ".join(map(str, step.depends_on)), x, y, width)
+    return StepBox(card.key, label, title, card.tone, " ".join(map(str, step.depends_on)), x, y, width)
 
 
 def _direct_needs(graph: Graph) -> Iterator[tuple[int, int]]:
-    """Without those that follow from the others, whose lines would only run behind the steps between."""
+    """The dependencies to draw. Those that follow from others are left out, as they would run behind other steps."""
     ordered = set(graph.order)
     for step, needs in graph.needs.items():
         others = needs if step in ordered and len(needs) <= _MOST_COMPARED else ()

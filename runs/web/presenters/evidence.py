@@ -1,4 +1,4 @@
-"""For one event: who allowed it, and what they had before them. All of it is read from the run's chain."""
+"""For one event: who allowed it, and what they were shown. All of it is read from the run's chain."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from runs.state.shown_diffs import ShownDiff, diffs_shown_with
 
 _CALLS = (EventKind.STEP_WAITING, EventKind.STEP_STARTED)
 _CONSENTS = (EventKind.STEP_CONFIRMED, EventKind.STEP_SETTLED)
-# About a step, but nothing that an approval let happen.
+# These events are about a step, but no approval was needed for them.
 _NOT_ACTS = (
     EventKind.STEP_COMMENTED,
     EventKind.STEP_REJECTED,
@@ -55,7 +55,7 @@ class Evidence:
 
 
 def evidence(event: Event, entry: Entry) -> Evidence:
-    """About a step, it is that step of the version which was running. Otherwise it is the whole version."""
+    """The evidence for an event. It covers one step if the event is about one, and otherwise the whole version."""
     kinds = (*NEW_VERSION, *_CALLS, *_CONSENTS, EventKind.STEP_WITHDRAWN, EventKind.RUN_STARTED)
     before = list(Event.objects.filter(chain=event.chain_id, seq__lte=event.seq, kind__in=kinds).order_by("seq"))
     step, run = entry.data.get("step"), event.chain.run_id
@@ -66,7 +66,7 @@ def evidence(event: Event, entry: Entry) -> Evidence:
         step is not None and entry.kind not in _NOT_ACTS
     )
     allowing = [each for each in approvals.counting if each.seq < event.seq] if is_act and approvals.took_effect else []
-    consents = [each for each in _standing(before, step) if is_act and each != event]
+    consents = [each for each in _valid_consents(before, step) if is_act and each != event]
     asked = _having(before, _CALLS, step=step, attempt=entry.data.get("attempt"))
     made, approved, called = (
         entries(found[-1:], only=("plan", "findings", "call"))
@@ -80,7 +80,7 @@ def evidence(event: Event, entry: Entry) -> Evidence:
         allowed_by=[each.pk for each in allowing + consents],
         version=version,
         approvals=approvals,
-        overrides=overrides_in(_standing_with(event, approvals) if entry.kind == EventKind.PLAN_APPROVED else allowing),
+        overrides=overrides_in(_counted_with(event, approvals) if entry.kind == EventKind.PLAN_APPROVED else allowing),
         steps=None if plan is None else _steps_seen(plan, step, findings, diffs_shown_with(event)),
         findings=[finding for finding in findings if finding.step is None],
         call=if_kept(ResolvedCall, called[0].data["call"]) if called else None,
@@ -88,14 +88,14 @@ def evidence(event: Event, entry: Entry) -> Evidence:
     )
 
 
-def _standing_with(approval: Event, approvals: Approvals) -> list[Event]:
+def _counted_with(approval: Event, approvals: Approvals) -> list[Event]:
     """This approval, and the earlier ones of its version that counted when it was given."""
     counted = _data(approval, "approvers") or {*approvals.counted, approval.actor}
     return [each for each in approvals.events if each.seq <= approval.seq and each.actor in counted]
 
 
-def _standing(events: list[Event], step: int | None) -> list[Event]:
-    """A confirmation counts no more once it is withdrawn, or the step has asked again."""
+def _valid_consents(events: list[Event], step: int | None) -> list[Event]:
+    """The step's confirmations that still count. One ends when it is withdrawn, or the step asks again."""
     latest = _having(events, (*_CONSENTS, EventKind.STEP_WAITING, EventKind.STEP_WITHDRAWN), step=step)[::-1]
     return list(takewhile(lambda event: event.kind in _CONSENTS, latest))
 

@@ -1,4 +1,4 @@
-"""The files that a person can choose from, where a step names one that will not do."""
+"""The files that a person can choose from when a step names one that cannot be used."""
 
 from dataclasses import dataclass
 from difflib import SequenceMatcher
@@ -47,7 +47,7 @@ class Choices:
 
 
 def allowed_files(workspace: Workspace, named: NamedFile, query: str) -> Choices:
-    """Those with all the query's words in their path; first those most like the one that the step names."""
+    """The allowed files whose path has all the query's words, those most like the step's own file first."""
     try:
         paths = [entry.path for entry in islice(walk(workspace), _MOST_SEARCHED)]
     except ToolError:

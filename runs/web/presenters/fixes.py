@@ -31,7 +31,7 @@ class Fix:
 
     @property
     def key(self) -> str:
-        """A click names its fix by what the button said, so it can never do something else."""
+        """Identifies the fix by its label, so that a click can never do something other than what the button said."""
         return f"{self.field}: {self.label}"
 
 
@@ -131,7 +131,7 @@ class Fixer:
         yield f"Use the encoding `{guess}`", step.model_copy(update={"args": step.args | {"encoding": guess}})
 
     def _droppable(self, step: Step) -> list[int]:
-        """A reference would bring its dependency back."""
+        """The dependencies that can be dropped. One that a reference implies would come straight back."""
         used = {use.reference.step for use in uses(step.args)} & self._steps.keys()
         return [need for need in step.depends_on if need not in used]
 

@@ -42,7 +42,7 @@ def _has_step(status: StepStatus) -> Exists:
 
 
 def waiting_for(user: User, policy: Policy) -> QuerySet[Run]:
-    """Oldest first. A requester decides nothing, and sees which of their own runs wait for someone."""
+    """The runs that wait for this person, oldest first. A requester sees their own that wait for someone else."""
     if not may(user, Right.SUBMIT):
         return Run.objects.none()
     asking = Step.objects.filter(status__in=[StepStatus.WAITING, StepStatus.UNKNOWN]).values("run")
@@ -58,7 +58,7 @@ def waiting_for(user: User, policy: Policy) -> QuerySet[Run]:
 
 
 def _edited_by(user: User) -> Exists:
-    """As `own_work` judges one run: since the last version that ran, other than the one that stands."""
+    """The condition of `access.own_work` as a query: this person has edited the plan since a version last ran."""
     between = {"at__gte": OuterRef("created_at"), "at__lt": OuterRef("run__version__created_at")}
     ran_since = Event.objects.filter(chain__run=OuterRef("run"), kind=EventKind.RUN_STARTED, **between)
     return Exists(Version.objects.filter(~Exists(ran_since), run=OuterRef("pk"), origin=Origin.HUMAN, author=user))

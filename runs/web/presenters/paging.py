@@ -34,7 +34,7 @@ class Paged:
 
 
 def batches(found: QuerySet[Any]) -> Iterator[list[int]]:
-    """No cursor stays open in between, so a slow download holds nothing in the database."""
+    """The ids in batches. No cursor stays open between them, so a slow download holds nothing in the database."""
     rest = found = found.order_by("-pk")
     while ids := list(_ids(rest)[:_IDS_AT_ONCE]):
         yield from (ids[start : start + _BATCH] for start in range(0, len(ids), _BATCH))

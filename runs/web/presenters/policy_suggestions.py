@@ -11,7 +11,7 @@ from runs.engine.toolkit.paths import Access
 
 
 def allowing_line(finding: Finding, call: PlannedCall) -> str:
-    """With its table's header. Empty where no entry in a list would help, as for what a deny list names."""
+    """The line with its table's header, or nothing if no entry would help, as for what a deny list names."""
     policy = call.scope.policy
     match finding.code:
         case Code.TOOL_NOT_ALLOWED:
@@ -31,7 +31,7 @@ def allowing_line(finding: Finding, call: PlannedCall) -> str:
 
 
 def _unlisted_paths(field: str, call: PlannedCall, access: Access) -> list[str]:
-    """Each as a pattern that matches it alone."""
+    """The unlisted paths of a field, each as a pattern that matches it alone."""
     return [
         "/" + re.sub(r"[*?\[\]]| $", r"\\\g<0>", verdict.path)
         for touch, verdict in call.paths

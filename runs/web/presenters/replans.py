@@ -33,7 +33,7 @@ class Replan:
 
 
 def search_replans(user: User, criteria: Criteria) -> QuerySet[Version]:
-    """Kind and date are the replan's own. The other filters choose runs."""
+    """The replans that match. Kind and date apply to the replan, and the other filters to its run."""
     runs = search_runs(user, replace(criteria, kind="", since=None, until=None))
     origins = _ORIGINS.get(criteria.kind, [Origin.REPLAN, Origin.DRIFT])
     return Version.objects.filter(criteria.dates("created_at"), origin__in=origins, run__in=runs)

@@ -15,8 +15,8 @@ def answer(state: RunState) -> JsonObject:
         return {"run": state.run.pk}
     read = state.planned[step.id].files(Access.READ) if step.id in state.planned else []
     if step.id in state.planned and state.planned[step.id].tool.thinks and isinstance(state.result, dict):
-        shown = state.step(step.id).shown
-        problem = shown.args.get("problem") if shown else None
+        resolved = state.step(step.id).shown
+        problem = resolved.args.get("problem") if resolved else None
         drawn = (
             schedules.calendar(problem, state.result["answer"]) if schedules.is_schedule(problem) and problem else None
         )

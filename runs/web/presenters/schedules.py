@@ -16,7 +16,7 @@ def is_schedule(problem: Json) -> bool:
 
 
 def _as_searched(problem: JsonObject) -> ScheduleSpec | None:
-    """None if the problem is malformed, as it is once some of its content has been removed."""
+    """The problem as the search saw it, or None if it is malformed, as after some of its content was removed."""
     try:
         return ScheduleSpec.model_validate(problem).tidied()
     except ValidationError:

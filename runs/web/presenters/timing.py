@@ -23,7 +23,7 @@ class Bar:
 
 
 def time_chart(state: RunState) -> JsonObject:
-    """Of a run that has ended with steps to compare: each step's last attempt, in the order of starting."""
+    """The chart of a run that has ended with two steps or more: each step's last attempt, in starting order."""
     spans = _spans(state) if state.run.has_ended else []
     if len(spans) < 2:
         return {}

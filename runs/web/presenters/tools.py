@@ -30,12 +30,12 @@ class ToolRow:
     @classmethod
     def of(cls, tool: Tool, policy: Policy) -> "ToolRow":
         effect = [("Has a side effect", "amber")] if tool.side_effect else []
-        badges = [*effect, _standing(tool, policy)]
+        badges = [*effect, _policy_badge(tool, policy)]
         return cls(tool.name, tool.description, badges, list(_notes(tool, policy)), fields_of(tool, {}))
 
 
 @dataclass(frozen=True)
-class Group:
+class ToolGroup:
     title: str
     about: str
     tools: list[ToolRow]
@@ -49,7 +49,7 @@ class Group:
         return self.state is not None and self.checked_at is None
 
 
-def _standing(tool: Tool, policy: Policy) -> Badge:
+def _policy_badge(tool: Tool, policy: Policy) -> Badge:
     if policy.allows_tool(tool.name):
         return ("Always pauses", "amber") if matching(policy.tools.confirm, tool.name) else ("Allowed", "green")
     if matching(policy.tools.deny, tool.name) or policy.unlisted == "deny":
@@ -59,34 +59,37 @@ def _standing(tool: Tool, policy: Policy) -> Badge:
 
 def _notes(tool: Tool, policy: Policy) -> Iterator[str]:
     if glob := matching(policy.tools.deny, tool.name):
-        yield f"tools.deny lists `{glob}`."
+        yield f"The policy denies `{glob}` (tools.deny)."
     elif not policy.allows_tool(tool.name):
-        yield f'To allow it, add `"{tool.name}"` to tools.allow.'
+        yield f'The policy does not list it. To allow it, add `"{tool.name}"` to tools.allow.'
     if matching(policy.tools.no_confirm, tool.name):
         yield "It does not pause when its arguments come from earlier steps (tools.no_confirm)."
     yield from (f"The rule `{rule.name}` applies." for rule in policy.rules if matching([rule.tool], tool.name))
     if not isinstance(tool, ListedTool):
         return
     if tool.claims_read_only and tool.side_effect:
-        yield "Its server says that it only reads. That counts once tools.read_only lists it."
+        yield "Its server says that it only reads. That is believed only if the policy agrees (tools.read_only)."
     if not tool.declares_its_paths(policy):
-        yield "The path rules do not apply to it until tools.path_args names its arguments."
+        yield "The path rules do not apply until the policy says which of its arguments are paths (tools.path_args)."
     elif names := [name for name in tool.path_arguments(policy) if name in tool.input_schema.get("properties", ())]:
         yield f"The path rules apply to {' and '.join(f'`{name}`' for name in names)}."
 
 
-def groups(project: Project) -> list[Group]:
+def groups(project: Project) -> list[ToolGroup]:
     scope = projects.scope(project)
     own = [ToolRow.of(tool, scope.policy) for tool in scope.catalog.values() if not isinstance(tool, ServedTool)]
-    found = [Group("Built in", "", own), *(_served(server, scope) for server in projects.server_file(project).servers)]
+    found = [
+        ToolGroup("Built in", "", own),
+        *(_served(server, scope) for server in projects.server_file(project).servers),
+    ]
     if scope.policy.tools.external:
         rows = [ToolRow.of(tool, scope.policy) for tool in scope.external.values()]
         faults = tuple(filter(None, [scope.external_error]))
-        found.append(Group("External", "for plans that are approved here and run elsewhere", rows, faults=faults))
+        found.append(ToolGroup("External", "for plans that are approved here and run elsewhere", rows, faults=faults))
     return found
 
 
-def _served(server: Server, scope: Scope) -> Group:
+def _served(server: Server, scope: Scope) -> ToolGroup:
     listing, checked_at = installation.listings().read(server), installation.listings().checked_at(server)
     tools, faults = listing.offered(server, scope.policy) if listing else ([], [])
     error = listing.error if listing else None
@@ -95,11 +98,11 @@ def _served(server: Server, scope: Scope) -> Group:
     rows = [ToolRow.of(tool, scope.policy) for tool in tools]
     unused = ", ".join(f"`{key}`" for key in unused_keys(server.entry))
     note = unused and f"agentui does not use these keys of its entry: {unused}."
-    return Group(server.name, about, rows, state, (*filter(None, [error]), *faults), checked_at, note)
+    return ToolGroup(server.name, about, rows, state, (*filter(None, [error]), *faults), checked_at, note)
 
 
 def endpoints(policy: Policy) -> list[tuple[str, str, str]]:
-    """(name, host, fault). The rest of an endpoint's address is secret."""
+    """Each endpoint's name, host and fault. The rest of its address is secret."""
     found = []
     for name in policy.endpoints:
         try:

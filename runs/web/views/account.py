@@ -27,7 +27,7 @@ class SignIn(LoginView):
 
 @method_decorator(never_cache, name="dispatch")
 class SignInLink(View):
-    """Chat previews and mail scanners open every link, so opening it only shows a button."""
+    """Signs in by link. Chat programs and mail scanners open every link, so a GET only shows a button."""
 
     def get(self, request: HttpRequest) -> HttpResponse:
         user = links.owner_of(request.GET.get("token", ""))
@@ -59,7 +59,7 @@ class _ChangePasswordForm(PasswordChangeForm):
 
 
 def _password_form(request: PageRequest) -> "SetPasswordForm[User]":
-    """A sign-in link is the way back for someone who has forgotten their password."""
+    """The password form. Someone who signed in by link may have forgotten the current one, so is not asked."""
     needs_current = request.user.has_usable_password() and _BY_LINK not in request.session
     form_class = _ChangePasswordForm if needs_current else SetPasswordForm
     return form_class(request.user, request.POST if request.method == "POST" else None)

@@ -31,7 +31,7 @@ _USUAL_DAYS = 30
 
 
 def _for_auditors(view: View) -> View:
-    """And for everyone else who sees all runs."""
+    """Limit a view to the people who may see all runs."""
 
     @signed_in("GET")
     @wraps(view)

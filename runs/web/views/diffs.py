@@ -29,7 +29,7 @@ def step_diff(request: PageRequest, run_id: int, number: int) -> HttpResponse:
 
 
 def diff_page(request: PageRequest, preview: FileDiff, back_url: str, back_label: str) -> HttpResponse:
-    """The caller has made sure that this person may see the diff."""
+    """One page of a diff. The caller must have checked that this person may see it."""
     page = Paginator(range(count_rows(preview)), _ROWS_ON_A_PAGE).get_page(request.GET.get("page"))
     query = request.GET.copy()
     query.pop("page", None)

@@ -8,7 +8,7 @@ from runs.models import Duty, Heartbeat
 
 @never_cache
 def health(request: HttpRequest) -> HttpResponse:
-    """With `?only=web`, missing workers are no fault: restarting this process would not bring them back."""
+    """Report on the database and the workers. `?only=web` ignores the workers, which a restart would not fix."""
     try:
         alive = set(Heartbeat.objects.filter(until__gt=timezone.now()).values_list("duty", flat=True))
     except Error:

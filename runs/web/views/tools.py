@@ -9,7 +9,7 @@ from runs.web.views.base import PageRequest, show, signed_in
 
 @signed_in("GET", "POST")
 def tools(request: PageRequest) -> HttpResponse:
-    """Posting has a worker ask the MCP servers again."""
+    """The Tools page. A POST has a worker ask the MCP servers for their tools again."""
     project = projects.default_project()
     server_file = projects.server_file(project)
     if request.method == "POST":
