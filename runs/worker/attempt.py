@@ -70,7 +70,7 @@ async def run_attempt(call: PlannedCall, context: Context, writer: Writer, retri
 
     # What it wrote itself comes last: someone else may have changed the file since.
     files = context.read | files | await _states(call, Access.WRITE) | context.workspace.written
-    outcome = replace(_with_output(result, context), files=files)
+    outcome = replace(await asyncio.to_thread(_with_output, result, context), files=files)
     context.has_acted = True
     try:
         shortfall = await unmet(expect, outcome.output, context.ask) if expect else None

@@ -42,7 +42,7 @@ class Planner(PlanningJob[_Answer]):
 
     async def _answer(self) -> _Answer:
         try:
-            plan = with_masks_withheld(await self._plan(self._run), self._brief)
+            plan = await asyncio.to_thread(with_masks_withheld, await self._plan(self._run), self._brief)
             return _Answer(await asyncio.to_thread(CheckedPlan.of, plan, self._scope, self._brief.history))
         except PlanningFailed as error:
             return _Answer(failure=str(error), over_budget=error.over_budget)
@@ -62,7 +62,7 @@ class Planner(PlanningJob[_Answer]):
         if self._ask:
             return await plan_with_model(self._brief, self._scope, self._ask)
         if self._cause:
-            return self._copies(_FIX_THE_COPY)
+            return await asyncio.to_thread(self._copies, _FIX_THE_COPY)
         return await asyncio.to_thread(plan_offline, self._brief, self._scope)
 
     def _copies(self, explanation: str) -> Plan:

@@ -28,14 +28,16 @@ async def plan_with_model(brief: Brief, scope: Scope, ask: Ask) -> Plan:
     for attempt in range(1 + MAX_REPAIRS):
         try:
             reply = await ask(f"draft-{attempt}", request, show=True)
-            plan, ids = as_whole_plan(_read(reply), brief, scope)
+            read = await asyncio.to_thread(_read, reply)
+            plan, ids = await asyncio.to_thread(as_whole_plan, read, brief, scope)
         except ModelError as error:
             failure = PlanningFailed(str(error), over_budget=isinstance(error, OverBudget))
             break
         except Unreadable as error:
             failure, faults = PlanningFailed(f"The model's plan could not be read. {error}"), [str(error)]
         else:
-            faults = _form_faults(check_plan(plan, scope, brief.history).findings)
+            report = await asyncio.to_thread(check_plan, plan, scope, brief.history)
+            faults = _form_faults(report.findings)
             if not faults:
                 break
             faults += [f"(Your step {old} is called step {new} above.)" for old, new in ids.items() if old != new]

@@ -1,5 +1,6 @@
 """Scoring a search's examples, to show whether its judge can tell good from bad."""
 
+import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -31,7 +32,7 @@ async def try_judge(args: Mapping[str, Json], ask: Ask | None) -> list[JudgedExa
         arguments = TreeSearchArguments.model_validate(args)
     except ValidationError:
         raise ToolError("Correct the step's arguments before testing its judge.") from None
-    problem, settings = prepared(arguments, ask)
+    problem, settings = await asyncio.to_thread(prepared, arguments, ask)
     tree, examples = Tree(problem), arguments.examples or []
     nodes = [tree.add(tree.root, candidate_from(problem, tree.root, example.text)) for example in examples]
     unjudged = [node for node in nodes if node.judgement.score is None]

@@ -1,3 +1,4 @@
+import asyncio
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Annotated, Any
@@ -163,7 +164,7 @@ class TreeSearch(BuiltIn[TreeSearchArguments]):
         return None if any(_mismatches(args)) else cost.estimate(Settings.of(args, problem), problem)
 
     async def run(self, args: TreeSearchArguments, context: ToolContext) -> Result:
-        problem, settings = prepared(args, context.ask)
+        problem, settings = await asyncio.to_thread(prepared, args, context.ask)
         prompter = None
         if context.ask and settings.uses_model:
             material = await step_material(context.ask, context, problem.statement(), MATERIAL_CHARACTERS)
