@@ -91,15 +91,17 @@ class NestedCall:
     args: Json
     status: str
     error: str | None
+    warning: str | None
 
 
 def nested_calls_of(run: Run) -> dict[int, list[NestedCall]]:
     by_step = {}
-    for step, events in inside_steps(run, *NESTED, only=("asked", "error")).items():
+    for step, events in inside_steps(run, *NESTED, only=("asked", "error", "warning")).items():
         calls = {}
         for entry in events:
             asked, status = entry.data["asked"], entry.kind.removeprefix("tool.")
-            calls[entry.data["key"]] = NestedCall(asked["tool"], asked["args"], status, entry.data.get("error"))
+            error, warning = entry.data.get("error"), entry.data.get("warning")
+            calls[entry.data["key"]] = NestedCall(asked["tool"], asked["args"], status, error, warning)
         by_step[step] = list(calls.values())
     return by_step
 

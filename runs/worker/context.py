@@ -13,18 +13,19 @@ from runs import masking, projects
 from runs.actions import steering
 from runs.actions.change import Change
 from runs.engine.checks.calls import nested_refusal
+from runs.engine.checks.files import file_findings
 from runs.engine.checks.planned import PlannedCall
 from runs.engine.llm.model import Ask, ModelError, ModelRequest, OverBudget, Reply, Unavailable
 from runs.engine.llm.waiting import tool_timeout
 from runs.engine.marks import WITHHELD, holds_mark
 from runs.engine.mcp.server_tools import ServedTool
 from runs.engine.plans.schema import Step
-from runs.engine.policy.schema import Policy
+from runs.engine.policy.schema import Effect, Policy
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.http import Http
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.thoughts import Steer, Thought
-from runs.engine.toolkit.tool import Input, OutputFile, Tool
+from runs.engine.toolkit.tool import Input, NestedResult, OutputFile, Tool
 from runs.engine.toolkit.workspace import Workspace
 from runs.engine.values import MASK, Json, JsonObject, as_text, bounded, dumps, storable
 from runs.models import EventKind, Run
@@ -147,7 +148,7 @@ class Context:
                 await self._record(EventKind.CALL_GIVEN_UP, {"key": name}, error=str(error))
             raise
 
-    async def call(self, key: str, tool: str, args: JsonObject) -> Json:
+    async def call(self, key: str, tool: str, args: JsonObject) -> NestedResult:
         asked = storable({"tool": tool, "args": args}, self.mask)
         named = {"key": _digest(key, asked)}
         earlier = await self._recall()
@@ -157,7 +158,7 @@ class Context:
         if stored := earlier.outputs.get(named["key"]):
             self.has_hidden |= holds_mark(stored.get("output"))
             self.read = stored["files"] | self.read
-            return stored.get("output")
+            return NestedResult(stored.get("output"), stored.get("warning", ""))
         try:
             nested = await asyncio.to_thread(self._checked, asked["tool"], asked["args"])
         except ToolError as refusal:
@@ -171,8 +172,10 @@ class Context:
             self.has_hidden |= holds_mark(str(error))
             raise ToolError(self.mask(str(error)), retryable=error.retryable) from None  # a model will read it
         self.read = files | self.read
-        await self._record(EventKind.TOOL_SUCCEEDED, named, asked=asked, output=output, files=files)
-        return output
+        warning = await asyncio.to_thread(_warning_about, nested)
+        warned = {"warning": warning} if warning else {}
+        await self._record(EventKind.TOOL_SUCCEEDED, named, asked=asked, output=output, files=files, **warned)
+        return NestedResult(output, warning)
 
     def _checked(self, name: str, args: Json) -> PlannedCall:
         scope, parent = projects.scope_of(self._its_run), self._call
@@ -203,7 +206,7 @@ class Context:
                 result = await nested.tool.call(nested.sent, context)
         except TimeoutError:
             raise ToolError(f"`{nested.tool.name}` did not finish within {nested.tool.timeout:g} seconds.") from None
-        output, is_cut = bounded(storable(result, context.mask))
+        output, is_cut = await asyncio.to_thread(lambda: bounded(storable(result, context.mask)))
         self.has_hidden |= is_cut or (context.has_hidden and holds_mark(output))
         return output, files
 
@@ -236,6 +239,10 @@ class Context:
         """Someone has written to the run, perhaps to release the search. It keeps its worker until it has looked."""
         if self._is_held:
             self.sleeps_until = None
+
+
+def _warning_about(call: PlannedCall) -> str:
+    return masking.mask(" ".join(each.message for each in file_findings(call) if each.effect is Effect.WARN))
 
 
 async def _ask_under(outer: str, ask: Ask, key: str, request: ModelRequest, *, show: bool = False) -> Reply:

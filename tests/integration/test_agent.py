@@ -93,3 +93,31 @@ def test_a_file_that_an_agent_read_is_watched_for_drift(operator, claude, home):
     (home.workspace / "src/config.py").write_text("changed")
     run = operator.decide(run["id"], 2, "confirm")
     assert (run["status"], "drift" in codes(run)) == ("review", True)
+
+
+def test_the_model_and_the_page_are_told_that_an_encoding_was_guessed(operator, claude, home):
+    (home.workspace / "menu.txt").write_bytes("Le café est très bon.\n".encode("cp1252"))
+    claude.will(use(("read_file", {"path": "menu.txt"}), READ), "Coffee.")
+    run = operator.execute(plan(step(1, "agent", goal="Look")))
+    assert ["which is a guess" in result["content"] for result in results(claude.requests[1])] == [True, False]
+    assert "which is a guess" in operator.pages.get(f"/runs/{run['id']}").text
+
+
+def test_the_same_call_again_gives_the_next_part_of_a_long_result(operator, claude, home):
+    text = "".join(f"line {number}\n" for number in range(5_000))
+    (home.workspace / "long.txt").write_text(text)
+    claude.will(*[use(("read_file", {"path": "long.txt"}))] * 3, "Read.")
+    run = operator.execute(plan(step(1, "agent", goal="Look")))
+    parts = [results(request)[0]["content"].partition("\n[cut: ")[0] for request in claude.requests[1:]]
+    assert ("".join(parts), operator.kinds(run["id"], "tool.started")) == (text, ["tool.started"])
+
+
+@pytest.mark.parametrize(("reads", "status"), [(1, "failed"), (2, "succeeded")])
+def test_a_file_is_not_rewritten_from_its_beginning_alone(operator, claude, home, policy, reads, status):
+    policy("max_replans = 0")
+    (home.workspace / "reports").mkdir()
+    (home.workspace / "reports/a.txt").write_text("line\n" * 5_000)
+    claude.will(*[use(("read_file", {"path": "./reports/a.txt"}))] * reads, "LINE\n" * 4_000)
+    write = step(2, "write_file", 1, path="reports/a.txt", content="${steps.1}")
+    rewriting = operator.execute(plan(step(1, "agent", goal="Use capitals"), write))["steps"][0]
+    assert (rewriting["status"], "read only a part" in (rewriting["error"] or "")) == (status, status == "failed")

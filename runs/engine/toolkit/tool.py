@@ -66,6 +66,14 @@ class OutputFile:
     is_rewrite: bool  # it replaces a file that this step is given to read
 
 
+@dataclass(frozen=True)
+class NestedResult:
+    """What a tool gets from a call of another."""
+
+    output: Json
+    warning: str = ""  # why the output may be wrong, as when a file's encoding was guessed
+
+
 class ToolContext(Protocol):
     """All that a running tool can see and do."""
 
@@ -88,7 +96,7 @@ class ToolContext(Protocol):
     async def call_server(self, args: JsonObject) -> Json:
         """Make this step's own call on its MCP server. Raises ToolError."""
 
-    async def call(self, key: str, tool: str, args: JsonObject) -> Json:
+    async def call(self, key: str, tool: str, args: JsonObject) -> NestedResult:
         """Check, make and record a read-only call. A repeated key returns the stored output. Raises ToolError."""
 
     async def think(self, thoughts: Sequence[Thought]) -> None:

@@ -140,7 +140,8 @@ class Write:
         if tool not in self.settings.tools or not isinstance(args, dict):
             return {"tool": tool, "error": "Only the listed tools can be used, with an object of arguments."}
         try:
-            output = await self.context.call(key, tool, args)
+            result = await self.context.call(key, tool, args)
         except ToolError as error:
             return {"tool": tool, "args": args, "error": str(error)}
-        return {"tool": tool, "args": args, "output": clipped(output, _RESULT_CHARACTERS)}
+        warned = {"warning": result.warning} if result.warning else {}
+        return {"tool": tool, "args": args, "output": clipped(result.output, _RESULT_CHARACTERS), **warned}

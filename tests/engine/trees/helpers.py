@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from runs.engine.llm.model import Reply
 from runs.engine.toolkit.thoughts import Steer
+from runs.engine.toolkit.tool import NestedResult
 from runs.engine.tools import BUILT_IN
 from runs.engine.tools.tree_search import TreeSearch
 
@@ -90,7 +91,7 @@ class Context:
 
     async def call(self, key, tool, args):
         self.calls.append((tool, args))
-        return "The capital is Lima."
+        return NestedResult("The capital is Lima.")
 
     def search(self, problem, **args):
         return asyncio.run(TOOL.call({"problem": problem, **args}, self))
