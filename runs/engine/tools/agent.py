@@ -1,6 +1,7 @@
 """A ReAct loop, for a step that cannot be planned ahead. It can only read."""
 
 import asyncio
+import json
 import posixpath
 import re
 from collections.abc import Mapping
@@ -13,7 +14,7 @@ from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.tool import MULTILINE, Arguments, BuiltIn, Estimate, ToolContext
 from runs.engine.tools.material import Material, as_file_content, as_json, note_on_cut_inputs, step_material
 from runs.engine.tools.offering import offered
-from runs.engine.values import Json, JsonObject, as_text, dumps
+from runs.engine.values import Json, JsonObject, as_text
 
 _MAX_TOKENS = 8_000
 _MAX_FILE_TOKENS = 24_000
@@ -130,8 +131,8 @@ class _Calls:
         except ToolError as error:
             return answer | {"content": str(error), "is_error": True}
 
-    async def _next_part(self, key: str, name: str, args: JsonObject) -> str:
-        call = dumps([name, sorted(args.items())])
+    async def _next_part(self, key: str, name: str, args: Json) -> str:
+        call = json.dumps([name, args], sort_keys=True)
         if not (text := self._rests.pop(call, "")):
             result = await self._context.call(key, self._names.get(name, name), args)
             text = (f"(Warning: {result.warning})\n\n" if result.warning else "") + as_text(result.output)
