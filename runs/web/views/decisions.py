@@ -3,14 +3,10 @@
 from django.http import HttpResponse
 
 from runs.actions import decisions, review
-from runs.errors import Refusal
 from runs.state.run_state import get_run
 from runs.state.seen import own_request
-from runs.web.views.base import PageRequest, done, number_in, posted_number, signed_in
-
-
-def _comment(request: PageRequest) -> str:
-    return request.POST.get("comment", "")
+from runs.web.forms.runs import CommentForm, ResumeForm, ReviewForm, StepDecisionForm
+from runs.web.views.base import PageRequest, done, signed_in
 
 
 def _awaiting_answer(request: PageRequest, run_id: int, version: int) -> HttpResponse:
@@ -23,22 +19,23 @@ def _awaiting_answer(request: PageRequest, run_id: int, version: int) -> HttpRes
 
 @signed_in("POST")
 def approve(request: PageRequest, run_id: int) -> HttpResponse:
-    version = posted_number(request, "version")
-    review.approve(request.person, run_id, version, _comment(request), request.POST.get("override"))
-    return _awaiting_answer(request, run_id, version)
+    form = ReviewForm.read(request)
+    review.approve(request.person, run_id, form["version"], form["comment"], form["override"])
+    return _awaiting_answer(request, run_id, form["version"])
 
 
 @signed_in("POST")
 def reject(request: PageRequest, run_id: int) -> HttpResponse:
-    review.reject(request.person, run_id, posted_number(request, "version"), _comment(request))
+    form = ReviewForm.read(request)
+    review.reject(request.person, run_id, form["version"], form["comment"])
     return done(request, run_id)
 
 
 @signed_in("POST")
 def revise(request: PageRequest, run_id: int) -> HttpResponse:
-    version = posted_number(request, "version")
-    review.revise(request.person, run_id, version, _comment(request))
-    return _awaiting_answer(request, run_id, version)
+    form = ReviewForm.read(request)
+    review.revise(request.person, run_id, form["version"], form["comment"])
+    return _awaiting_answer(request, run_id, form["version"])
 
 
 @signed_in("POST")
@@ -49,22 +46,18 @@ def pause(request: PageRequest, run_id: int) -> HttpResponse:
 
 @signed_in("POST")
 def resume(request: PageRequest, run_id: int) -> HttpResponse:
-    decisions.resume(request.person, run_id, seen=number_in(request.POST, "version"))
+    decisions.resume(request.person, run_id, seen=ResumeForm.read(request)["version"])
     return done(request, run_id)
 
 
 @signed_in("POST")
 def cancel(request: PageRequest, run_id: int) -> HttpResponse:
-    decisions.cancel(request.person, run_id, _comment(request))
+    decisions.cancel(request.person, run_id, CommentForm.read(request)["comment"])
     return done(request, run_id)
 
 
 @signed_in("POST")
 def decide(request: PageRequest, run_id: int, number: int) -> HttpResponse:
-    try:
-        decision = decisions.Decision(request.POST.get("decision", ""))
-    except ValueError:
-        raise Refusal("invalid_request", "Choose what is to happen with the step.") from None
-    attempt, seen = posted_number(request, "attempt"), number_in(request.POST, "version")
-    decisions.decide(request.person, run_id, number, attempt, decision, _comment(request), seen)
+    form = StepDecisionForm.read(request)
+    decisions.decide(request.person, run_id, number, seen=form.pop("version"), **form)
     return done(request, run_id)

@@ -18,8 +18,9 @@ from runs.errors import Conflict, Refusal
 from runs.models import Run, Version
 from runs.state.history import RunHistory
 from runs.state.run_state import get_run
+from runs.web.forms.runs import OpenedStepForm, VersionForm
 from runs.web.forms.step import StepForm
-from runs.web.views.base import PageRequest, posted_number, signed_in
+from runs.web.views.base import PageRequest, signed_in
 
 
 def run_to_edit(request: PageRequest, run_id: int) -> tuple[Run, Version]:
@@ -37,14 +38,14 @@ def step_of(plan: Plan, number: int) -> Step:
 
 
 def save(request: PageRequest, run: Run, plan: JsonObject) -> HttpResponse:
-    version = edit_plan(request.person, run.pk, posted_number(request, "version"), plan)
+    version = edit_plan(request.person, run.pk, VersionForm.read(request)["version"], plan)
     return HttpResponse(headers={"X-Saved-Version": version}) if request.htmx else redirect("run", run.pk)
 
 
 def _opened(request: PageRequest, run: Run, current: Version, number: int | None) -> Version:
     """The version whose values the form was filled with. A form on a card has those that its page has seen."""
-    name = next((name for name in ("opened", "version") if name in request.POST), None)
-    found = run.versions.filter(number=posted_number(request, name)).first() if name else None
+    form = OpenedStepForm.read(request)
+    found = run.versions.filter(number=form["opened"] or form["version"]).first()
     return found if found and (number is None or number in found.plan.by_id) else current
 
 
@@ -69,9 +70,9 @@ def step_form(request: PageRequest, run_id: int, number: int | None = None) -> H
         return render(request, "run/step_form.html", shown | {"estimate": form.forecast()})
     changed, mine = form.apply(standing), form.apply(step)
     collided = collisions(step.data(), standing.data(), mine)
-    if collided and request.POST.get("despite") != str(current.number):
+    if collided and OpenedStepForm.read(request)["despite"] != current.number:
         # Either choice counts as having seen this version, so all since the one that the page had seen is shown.
-        seen = run.versions.filter(number=min(posted_number(request, "version"), opened.number)).first() or opened
+        seen = run.versions.filter(number=min(VersionForm.read(request)["version"], opened.number)).first() or opened
         diff = diff_plans(seen.plan, current.plan)
         in_table = {(step.id, each.theirs.field) for each in collided}
         has_more = diff.fields or any((each.step, f.field) not in in_table for each in diff.steps for f in each.fields)
@@ -99,5 +100,5 @@ def check_typed(past: RunHistory, typed: Callable[[], Json], step: int | None = 
 @signed_in("POST")
 def remove_step(request: PageRequest, run_id: int, number: int) -> HttpResponse:
     run, _ = run_to_edit(request, run_id)
-    plan = editable(run, posted_number(request, "version"), "removed").plan
+    plan = editable(run, VersionForm.read(request)["version"], "removed").plan
     return save(request, run, without_step(plan, step_of(plan, number)))

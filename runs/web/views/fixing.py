@@ -8,10 +8,11 @@ from runs.actions.guards import editable
 from runs.engine.plans.edits import with_step
 from runs.errors import Conflict
 from runs.state.run_state import RunState
+from runs.web.forms.runs import VersionForm
 from runs.web.forms.step import StepForm
 from runs.web.presenters.file_choices import allowed_files, named_file
 from runs.web.presenters.fixes import Fixer
-from runs.web.views.base import PageRequest, posted_number, signed_in
+from runs.web.views.base import PageRequest, signed_in
 from runs.web.views.editing import run_to_edit, save, step_of
 
 
@@ -22,7 +23,7 @@ def _gone(number: int) -> Conflict:
 @signed_in("POST")
 def fix(request: PageRequest, run_id: int, number: int) -> HttpResponse:
     run, _ = run_to_edit(request, run_id)
-    plan = editable(run, posted_number(request, "version"), "saved").plan
+    plan = editable(run, VersionForm.read(request)["version"], "saved").plan
     step, state = step_of(plan, number), RunState(run)
     fixer = Fixer(state)
     offered = {each.key: each for f in state.report.findings if f.step == step.id for each in fixer.fixes(f)}

@@ -19,7 +19,8 @@ from runs.models import Run
 from runs.state.history import RunHistory
 from runs.state.run_state import get_run
 from runs.state.seen import changes_since
-from runs.web.views.base import PageRequest, number_in, posted_number, show, signed_in
+from runs.web.forms.runs import PlanTextForm, SavePlanTextForm
+from runs.web.views.base import PageRequest, show, signed_in
 from runs.web.views.editing import check_typed, run_to_edit
 
 
@@ -30,7 +31,7 @@ def as_json(request: PageRequest, run_id: int) -> HttpResponse:
     if "check" not in request.GET:
         return _save(request, run_id)
     run, _ = run_to_edit(request, run_id)
-    checked = check_typed(RunHistory(run, projects.scope_of(run)), lambda: request.POST.get("plan", ""))
+    checked = check_typed(RunHistory(run, projects.scope_of(run)), lambda: PlanTextForm.read(request)["plan"])
     return render(request, "run/checked.html", checked)
 
 
@@ -48,10 +49,10 @@ def _open(request: PageRequest, run_id: int) -> HttpResponse:
 
 
 def _save(request: PageRequest, run_id: int) -> HttpResponse:
-    """`version` is always the one that the text began as. `replace` is a later one that the person has been shown."""
-    text, opened = request.POST.get("plan", ""), posted_number(request, "version")
+    form = SavePlanTextForm.read(request)
+    text, opened = form["plan"], form["version"]
     try:
-        saved = edit_plan(request.person, run_id, number_in(request.POST, "replace") or opened, text)
+        saved = edit_plan(request.person, run_id, form["replace"] or opened, text)
     except Refusal as refusal:
         typed = {"run": run_id, "version": opened, "text": text, "message": refusal.message}
         return show(request, "run/json.html", typed | _conflict(request, run_id, opened, text), status=refusal.status)

@@ -10,7 +10,8 @@ from runs.live.pages import Tab
 from runs.state.events import entries, events_of
 from runs.state.run_state import RunState, get_run
 from runs.state.seen import changes_since
-from runs.web.views.base import PageRequest, number_in, show, signed_in
+from runs.web.forms.base import number_in_url
+from runs.web.views.base import PageRequest, show, signed_in
 
 
 @signed_in("GET")
@@ -21,7 +22,7 @@ def tab(request: PageRequest, run_id: int, name: Tab) -> HttpResponse:
 @signed_in("GET")
 def missed(request: PageRequest, run_id: int) -> HttpResponse:
     """What has changed since the version that the page's person has seen."""
-    run, since = get_run(request.user, run_id), number_in(request.GET, "version") or 0
+    run, since = get_run(request.user, run_id), number_in_url(request, "version") or 0
     if run.version is None:
         raise NotFound("not_found", f"Run {run_id} has no plan yet.")
     reasons, diff = changes_since(run, since)

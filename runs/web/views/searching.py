@@ -6,20 +6,17 @@ from django.shortcuts import render
 from runs.access import Right, may
 from runs.actions import steering
 from runs.engine.plans.status import StepStatus
-from runs.engine.toolkit.thoughts import Action
-from runs.errors import NotFound, Refusal
+from runs.errors import NotFound
 from runs.state.run_state import get_run
 from runs.state.searches import RecordedSearch, may_accept, searches_of
-from runs.web.views.base import PageRequest, posted_number, signed_in
+from runs.web.forms.runs import HoldForm, SteerForm, VersionForm
+from runs.web.views.base import PageRequest, signed_in
 
 
 @signed_in("GET", "POST")
 def thought(request: PageRequest, run_id: int, number: int, thought_id: int) -> HttpResponse:
     if request.method == "POST":
-        if request.POST.get("action") not in set(Action):
-            raise Refusal("invalid_request", "Choose what is to happen with the thought.")
-        action, text = Action(request.POST["action"]), request.POST.get("text", "")
-        steering.steer(request.person, run_id, number, thought_id, action, text)
+        steering.steer(request.person, run_id, number, thought_id, **SteerForm.read(request))
         return HttpResponse()
     run = get_run(request.user, run_id)
     thoughts = {each.id: each for each in searches_of(run).get(number, RecordedSearch()).as_shown()}
@@ -37,12 +34,11 @@ def thought(request: PageRequest, run_id: int, number: int, thought_id: int) -> 
 
 @signed_in("POST")
 def hold(request: PageRequest, run_id: int, number: int) -> HttpResponse:
-    wishes = {name: request.POST[name] == "true" for name in ("held", "each_level") if name in request.POST}
-    steering.hold(request.person, run_id, number, **wishes)
+    steering.hold(request.person, run_id, number, **HoldForm.read(request))
     return HttpResponse()
 
 
 @signed_in("POST")
 def try_judge(request: PageRequest, run_id: int, number: int) -> HttpResponse:
-    steering.try_judge(request.person, run_id, posted_number(request, "version"), number)
+    steering.try_judge(request.person, run_id, VersionForm.read(request)["version"], number)
     return HttpResponse()

@@ -12,6 +12,7 @@ from runs.actions import tokens, users
 from runs.engine.values import JsonObject
 from runs.errors import Refusal
 from runs.models import Role, User
+from runs.web.forms.team import MemberForm, RoleForm, TokenForm
 from runs.web.presenters.team import get_user, members, tokens_of
 from runs.web.views.base import PageRequest, show, signed_in
 
@@ -32,22 +33,15 @@ def _token_owner(request: PageRequest, user_id: int) -> User:
     return request.user if user_id == request.user.pk else _managed(request, user_id)
 
 
-def _posted_role(request: PageRequest) -> Role:
-    if request.POST.get("role") not in Role.values:
-        raise Refusal("invalid_role", f"Choose one of the roles: {', '.join(Role.values)}.")
-    return Role(request.POST["role"])
-
-
 @signed_in("GET", "POST")
 def team(request: PageRequest) -> HttpResponse:
     require(request.user, Right.MANAGE)
     if request.method != "POST":
         return _team_page(request, {"chosen": Role.OPERATOR})
-    name = request.POST.get("name", "").strip()
     try:
-        user = users.add_user(request.person, name, _posted_role(request))
+        user = users.add_user(request.person, **MemberForm.read(request))
     except Refusal as refusal:
-        typed = {"name": name, "chosen": request.POST.get("role"), "error": refusal.message}
+        typed = {"name": request.POST.get("name", ""), "chosen": request.POST.get("role"), "error": refusal.message}
         return _team_page(request, typed, refusal.status)
     return redirect("member", user.pk)
 
@@ -72,7 +66,7 @@ def member(request: PageRequest, user_id: int) -> HttpResponse:
 
 @signed_in("POST")
 def change_role(request: PageRequest, user_id: int) -> HttpResponse:
-    users.set_role(request.person, _managed(request, user_id), _posted_role(request))
+    users.set_role(request.person, _managed(request, user_id), RoleForm.read(request)["role"])
     return redirect(reverse("member", args=[user_id]) + "?saved")
 
 
@@ -93,7 +87,7 @@ def make_link(request: PageRequest, user_id: int) -> HttpResponse:
 @signed_in("POST")
 def make_token(request: PageRequest, user_id: int) -> HttpResponse:
     user = _token_owner(request, user_id)
-    return _tokens(request, user, tokens.create_token(request.person, user, request.POST.get("label", "")))
+    return _tokens(request, user, tokens.create_token(request.person, user, TokenForm.read(request)["label"]))
 
 
 @signed_in("POST")

@@ -1,0 +1,56 @@
+"""The forms of a run's page: decisions, comments, edits and steering."""
+
+from django import forms
+
+from runs.actions.decisions import Decision
+from runs.engine.toolkit.thoughts import Action
+from runs.web.forms.base import ActionForm, NumberField, NumberIfSentField, TextField, one_of
+
+
+class CommentForm(ActionForm):
+    comment = TextField()
+
+
+class VersionForm(ActionForm):
+    version = NumberField()  # the one that the person has seen
+
+
+class ReviewForm(VersionForm, CommentForm):
+    override = forms.Field(required=False)  # None if no override is asked for, and empty if it lacks its reason
+
+
+class ResumeForm(ActionForm):
+    version = NumberField(required=False)
+
+
+class StepDecisionForm(ResumeForm, CommentForm):
+    decision = one_of(Decision, "Choose what is to happen with the step.")
+    attempt = NumberField()
+
+
+class OpenedStepForm(ActionForm):
+    """The versions that a step's form knows of. `StepForm` reads its other fields, which depend on the tool."""
+
+    opened = NumberIfSentField()
+    version = NumberIfSentField()
+    despite = NumberField(required=False)  # the version whose conflicting changes the person has been shown
+
+
+class PlanTextForm(ActionForm):
+    plan = TextField()
+
+
+class SavePlanTextForm(VersionForm, PlanTextForm):
+    """`version` is always the one that the text began as. `replace` is a later one that the person has been shown."""
+
+    replace = NumberField(required=False)
+
+
+class SteerForm(ActionForm):
+    action = one_of(Action, "Choose what is to happen with the thought.")
+    text = TextField()
+
+
+class HoldForm(ActionForm):
+    held = forms.NullBooleanField()
+    each_level = forms.NullBooleanField()

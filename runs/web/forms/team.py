@@ -1,0 +1,17 @@
+from runs.models import Role
+from runs.web.forms.base import ActionForm, TextField, one_of
+
+
+class RoleForm(ActionForm):
+    role = one_of(Role, f"Choose one of the roles: {', '.join(Role.values)}.")
+
+
+class MemberForm(RoleForm):
+    name = TextField()
+
+    def clean_name(self) -> str:
+        return str(self.cleaned_data["name"]).strip()
+
+
+class TokenForm(ActionForm):
+    label = TextField()
