@@ -7,6 +7,7 @@ from runs.engine.checks.findings import Finding
 from runs.engine.policy.schema import Policy
 from runs.errors import Forbidden, NotFound
 from runs.models import Approval, Event, EventKind, Origin, Role, Run, RunStatus, User
+from runs.models.payloads import VersionData
 from runs.models.runs import RunQuerySet
 
 
@@ -65,7 +66,7 @@ def _approved_before(run: Run) -> int:
     """The number of the last version that ran before the current one. Edits since then bar their author."""
     # This is read from the record, because counting approvals would depend on how many the policy asks for today.
     starts = Event.objects.filter(chain__run=run, kind=EventKind.RUN_STARTED).order_by("-seq")[:2]
-    started = {event.fields["data"]["version"] for event in starts}
+    started = {event.payload(VersionData).version for event in starts}
     return max(started - {run.version.number if run.version else 0}, default=0)
 
 

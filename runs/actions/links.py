@@ -11,6 +11,7 @@ from sesame.backends import ModelBackend
 from sesame.utils import get_token
 
 from runs.models import Chain, Event, EventKind, User
+from runs.models.payloads import UserData
 
 # A restore counts, because the backup does not know which links have been used or ended since it was made.
 _ENDING_KINDS = (EventKind.LINK_CREATED, EventKind.USER_DISABLED, EventKind.RECORD_RESTORED)
@@ -18,7 +19,7 @@ _ENDING_KINDS = (EventKind.LINK_CREATED, EventKind.USER_DISABLED, EventKind.RECO
 
 def _scope(user: User) -> str:
     for event in Event.objects.filter(chain_id=Chain.SYSTEM, kind__in=_ENDING_KINDS).order_by("-seq"):
-        if event.kind == EventKind.RECORD_RESTORED or event.fields["data"]["user"] == user.username:
+        if event.kind == EventKind.RECORD_RESTORED or event.payload(UserData).user == user.username:
             return event.hash
     return ""
 

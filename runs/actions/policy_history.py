@@ -5,6 +5,7 @@ from runs.actions.change import system_change
 from runs.audit.ledger import SYSTEM
 from runs.engine.policy.file import PolicyFile
 from runs.models import EventKind, Project
+from runs.models.payloads import PolicyData
 from runs.state.policy_history import policy_events
 
 
@@ -13,7 +14,7 @@ def record_policy(project: Project) -> PolicyFile:
     with system_change(SYSTEM) as ledger:
         # Read under the lock, or a slow host could record an older text after a newer one.
         file, last = projects.policy_file(project), policy_events().first()
-        if last is None or last.fields["data"]["policy_hash"] != file.hash:
+        if last is None or last.payload(PolicyData).policy_hash != file.hash:
             data = {"policy_hash": file.hash, "usable": not file.error}
             ledger.record(EventKind.POLICY_CHANGED, data, policy=file.text, error=file.error)
         return file

@@ -14,7 +14,7 @@ from runs.audit.proof import SALT_LENGTH
 from runs.engine.values import Json, JsonObject, dumps, storable
 from runs.errors import Conflict
 from runs.masking import mask
-from runs.models import Chain, Content, Event, EventKind, User
+from runs.models import Chain, Content, Event, EventKind, User, payloads
 
 FORMAT = 1
 _Head = tuple[Ed25519PublicKey, str, int, str, str]
@@ -89,6 +89,7 @@ class Ledger:
 
         `restricted` is content that the run's requester may not see. Only Audit and full exports give it out.
         """
+        payloads.check(kind, data or {})
         chain = self.chain
         body = dumps(
             {

@@ -1,10 +1,14 @@
 import hashlib
 import json
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from django.db import models
 
 from runs.engine.values import Json, JsonObject
+
+if TYPE_CHECKING:
+    from runs.models.payloads import Shape
 
 
 class Chain(models.Model):
@@ -42,6 +46,10 @@ class Event(models.Model):
     def fields(self) -> JsonObject:
         fields: JsonObject = json.loads(self.body)
         return fields
+
+    def payload(self, shape: "type[Shape]") -> "Shape":
+        """Its data, as the shape of its kind or as any shape which that one extends."""
+        return shape.model_validate(self.fields["data"])
 
 
 class Content(models.Model):

@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from runs.models import Event, EventKind, Run, RunStatus
 from runs.models.notices import Notice, Occasion
+from runs.models.payloads import StepData
 
 LIFETIME = timedelta(days=3)
 # Longer than any try, so a notice is taken again only if its sender died.
@@ -48,7 +49,7 @@ def queue_notices(run: Run, events: list[Event]) -> None:
 
 def _occasions(run: Run, events: list[Event]) -> Iterator[tuple[Occasion, list[int]]]:
     for kind, occasion in _ASKING.items():
-        if steps := [event.fields["data"]["step"] for event in events if event.kind == kind]:
+        if steps := [event.payload(StepData).step for event in events if event.kind == kind]:
             yield occasion, steps
     if run.is_paused and any(map(_is_pause_by_system, events)):
         yield Occasion.PAUSED, []

@@ -6,6 +6,7 @@ from runs.engine.plans.diff import PlanDiff
 from runs.engine.toolkit.scope import Scope
 from runs.engine.values import dumps
 from runs.models import EventKind, Run
+from runs.models.payloads import SubmissionData
 from runs.state.events import Entry, entries, events_of, latest
 from runs.state.history import RunHistory
 from runs.state.sentences import CONTENT_IN_SENTENCES, remark, sentence
@@ -24,7 +25,7 @@ _TOLD_IF_COMMENTED = (
 def brief_of(run: Run, scope: Scope, *, is_replan: bool) -> Brief:
     if run.version is None:
         submitted = latest(run, EventKind.RUN_SUBMITTED)
-        return Brief(run.task.value, mode=Mode(submitted.data["mode"]) if submitted else Mode.PLAN)
+        return Brief(run.task.value, mode=submitted.payload(SubmissionData).mode if submitted else Mode.PLAN)
     events = entries(events_of(run, *_ALWAYS_TOLD, *_TOLD_IF_COMMENTED), only=CONTENT_IN_SENTENCES)
     # A comment can come between a request for a revision and the planner's turn.
     asked = [index for index, entry in enumerate(events) if entry.kind == EventKind.REVISION_REQUESTED]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from runs.models import EventKind, Run
+from runs.models.payloads import StepData
 from runs.state.events import entries, events_of
 
 
@@ -17,5 +18,6 @@ class Comment:
 def comments_of(run: Run) -> dict[int, list[Comment]]:
     by_step: dict[int, list[Comment]] = {}
     for entry in entries(events_of(run, EventKind.STEP_COMMENTED)):
-        by_step.setdefault(entry.data["step"], []).append(Comment(entry.actor, entry.at, entry.data["comment"]))
+        comment = Comment(entry.actor, entry.at, entry.data["comment"])
+        by_step.setdefault(entry.payload(StepData).step, []).append(comment)
     return by_step

@@ -11,6 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from runs.engine.values import Json, JsonObject
 from runs.models import Content, Event, EventKind, Run
+from runs.models.payloads import Shape
 
 NEW_VERSION = (EventKind.PLAN_PROPOSED, EventKind.PLAN_EDITED, EventKind.PLAN_REPLANNED, EventKind.PLAN_DRIFTED)
 SAME_VERSION = (
@@ -31,6 +32,9 @@ class Entry:
     kind: str
     data: JsonObject
     hash: str
+
+    def payload(self, shape: type[Shape]) -> Shape:
+        return shape.model_validate(self.data)
 
 
 def entries(events: Iterable[Event], *, only: Iterable[str] | None = None) -> list[Entry]:

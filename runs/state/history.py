@@ -18,6 +18,7 @@ from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
 from runs.models import Approval, Attempt, Cause, EventKind, Origin, Run, Step, Version
+from runs.models.payloads import StepData, VersionData
 from runs.state.events import entries, events_of, latest
 
 _FINISHED = (StepStatus.SUCCEEDED, StepStatus.SKIPPED)
@@ -41,7 +42,7 @@ def overrides_of(version: Version) -> set[Finding]:
 def verbatim_steps(run: Run) -> set[int]:
     """The steps whose output holds text such as `[secret]` that is its own, and hides nothing."""
     ended = events_of(run, EventKind.STEP_SUCCEEDED).filter(body__contains='"verbatim":true')
-    return {event.fields["data"]["step"] for event in ended}
+    return {event.payload(StepData).step for event in ended}
 
 
 class RunHistory:
@@ -61,7 +62,7 @@ class RunHistory:
         """Each file as the version saw it, or as the run itself has since left it."""
         files = dict(self._version.files.value)
         for approval in entries(events_of(self._run, EventKind.PLAN_APPROVED), only=["files"]):
-            if approval.data["version"] == self._version.number:
+            if approval.payload(VersionData).version == self._version.number:
                 files = (approval.data.get("files") or {}) | files
         attempts = Attempt.objects.filter(step__run=self._run, version=self._version.number).exclude(file_hashes=None)
         for attempt in attempts.select_related("file_hashes").order_by("started_at", "pk") if self._rows else ():
@@ -133,7 +134,7 @@ class RunHistory:
     @cached_property
     def _once_unknown(self) -> set[int]:
         """The steps whose outcome a person had to settle."""
-        return {event.fields["data"]["step"] for event in events_of(self._run, EventKind.STEP_UNKNOWN)}
+        return {event.payload(StepData).step for event in events_of(self._run, EventKind.STEP_UNKNOWN)}
 
     def _effects(self, row: Step) -> list[PastEffect]:
         if (fate := self._fate(row)) is None:
@@ -179,7 +180,7 @@ class RunHistory:
             return changes
         started = events_of(self._run, EventKind.RUN_STARTED).last()
         between = self._run.versions.filter(
-            number__gt=started.fields["data"]["version"] if started else 0, number__lt=self._version.number
+            number__gt=started.payload(VersionData).version if started else 0, number__lt=self._version.number
         )
         finished = {row.number for row in self._rows if row.status in _FINISHED}
         for earlier in filter(None, map(cause_of, between.select_related("cause").order_by("number"))):

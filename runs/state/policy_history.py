@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 from runs.engine.text import unix_lines
 from runs.engine.toolkit.file_diff import FileDiff, text_diff
 from runs.models import Chain, Event, EventKind
+from runs.models.payloads import PolicyData
 from runs.state.events import Entry, entries
 
 PAGE_SIZE = 20
@@ -47,6 +48,5 @@ def fault_alone(error: str) -> str:
 def _change(entry: Entry, previous: Entry | None) -> PolicyChange:
     data = entry.data
     diff = policy_diff(previous.data["policy"] if previous else "", data["policy"])
-    return PolicyChange(
-        entry.seq, entry.at, data["policy_hash"], not previous, fault_alone(data.get("error", "")), diff
-    )
+    error = fault_alone(data.get("error", ""))
+    return PolicyChange(entry.seq, entry.at, entry.payload(PolicyData).policy_hash, not previous, error, diff)

@@ -8,6 +8,7 @@ from runs.engine.plans.diff import PlanDiff, diff_plans
 from runs.engine.plans.schema import Plan
 from runs.engine.values import JsonObject
 from runs.models import Event, EventKind, Origin, Run, User
+from runs.models.payloads import VersionData
 from runs.state.events import events_of
 from runs.state.history import cause_of
 
@@ -17,7 +18,7 @@ def _last_request(run: Run) -> Event | None:
 
 
 def _version_of(request: Event) -> int:
-    return int(request.fields["data"].get("version", 0))
+    return 0 if request.kind == EventKind.RUN_SUBMITTED else request.payload(VersionData).version
 
 
 def standing(run: Run) -> JsonObject:

@@ -7,6 +7,7 @@ from django.db.models import Q
 
 from runs.access import Right, may
 from runs.models import Chain, Event, EventKind, Origin, Role, Run, User, Version
+from runs.models.payloads import ApprovalData, RoleData, UserData, VersionData
 from runs.state.events import entries
 
 _ABOUT_RIGHTS = (EventKind.USER_CREATED, EventKind.ROLE_CHANGED, EventKind.USER_DISABLED, EventKind.USER_ENABLED)
@@ -28,11 +29,10 @@ def _without_the_right(names: set[str], moment: datetime) -> set[str]:
     users = {name: User(username=name, role=Role.OPERATOR) for name in names}
     changes = Event.objects.filter(chain=Chain.SYSTEM, kind__in=_ABOUT_RIGHTS, at__lte=moment).order_by("seq")
     for change in changes:
-        data = change.fields["data"]
-        if (user := users.get(data["user"])) is None:
+        if (user := users.get(change.payload(UserData).user)) is None:
             continue
-        if "role" in data:
-            user.role = data["role"]
+        if change.kind in (EventKind.USER_CREATED, EventKind.ROLE_CHANGED):
+            user.role = change.payload(RoleData).role
         else:
             user.is_active = change.kind == EventKind.USER_ENABLED
     return {name for name, user in users.items() if not may(user, Right.DECIDE)}
@@ -41,7 +41,7 @@ def _without_the_right(names: set[str], moment: datetime) -> set[str]:
 def _makers(run_id: int, version: int, approval: Event) -> set[str]:
     """Whoever asked for the run, or edited its plan since a version last ran."""
     started = Event.objects.filter(chain=approval.chain_id, kind=EventKind.RUN_STARTED, seq__lt=approval.seq)
-    since = max((event.fields["data"]["version"] for event in started), default=0)
+    since = max((event.payload(VersionData).version for event in started), default=0)
     edits = Version.objects.filter(run=run_id, origin=Origin.HUMAN, number__gt=since, number__lte=version)
     requester = Run.objects.filter(pk=run_id).values("requester")
     makers = User.objects.filter(Q(pk__in=edits.values("author")) | Q(pk__in=requester))
@@ -50,7 +50,8 @@ def _makers(run_id: int, version: int, approval: Event) -> set[str]:
 
 def _allowed_self_approval(approval: Event) -> bool:
     """By the policy of that moment. Retention removes the approval's copy of it, but not the system chain's."""
-    changes = Event.objects.filter(kind=EventKind.POLICY_CHANGED, body__contains=approval.fields["data"]["policy_hash"])
+    policy_hash = approval.payload(ApprovalData).policy_hash
+    changes = Event.objects.filter(kind=EventKind.POLICY_CHANGED, body__contains=policy_hash)
     for entry in entries([approval, *changes[:1]], only=["policy"]):
         try:
             # Not as a Policy, since today's rules may refuse a file that was valid then.

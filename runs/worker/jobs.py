@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from runs import projects
 from runs.actions.leases import claim
 from runs.models import EventKind, Run
+from runs.models.payloads import JudgeData
 from runs.state.events import latest
 from runs.worker.executor import Executor
 from runs.worker.host import RunHost
@@ -67,7 +68,7 @@ def _plan(writer: Writer) -> Turns:
     run = Run.objects.get(pk=writer.lease.run_id)
     asked = latest(run, EventKind.RUN_REPLANNING, EventKind.REVISION_REQUESTED, EventKind.JUDGE_REQUESTED)
     if asked and asked.kind == EventKind.JUDGE_REQUESTED:
-        yield from JudgeTrial(writer, run, asked.data).run()
+        yield from JudgeTrial(writer, run, asked.payload(JudgeData)).run()
     else:
         yield from Planner(writer, run, is_replan=asked is not None and asked.kind == EventKind.RUN_REPLANNING).run()
 

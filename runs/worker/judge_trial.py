@@ -11,6 +11,7 @@ from runs.engine.toolkit.errors import ToolError
 from runs.engine.tools.judge_trial import JudgedExample, try_judge
 from runs.engine.values import JsonObject, shorten
 from runs.models import EventKind, Run
+from runs.models.payloads import JudgeData
 from runs.worker.planning_job import PlanningJob
 from runs.worker.writer import Writer
 
@@ -18,10 +19,10 @@ logger = logging.getLogger("agentui")
 
 
 class JudgeTrial(PlanningJob[JsonObject]):
-    def __init__(self, writer: Writer, run: Run, asked: JsonObject) -> None:
+    def __init__(self, writer: Writer, run: Run, asked: JudgeData) -> None:
         super().__init__(writer, run)
         self._asked = asked
-        self._call = PlannedCall.planned(run.plan.by_id[asked["step"]], self._scope)
+        self._call = PlannedCall.planned(run.plan.by_id[asked.step], self._scope)
 
     async def _answer(self) -> JsonObject:
         try:
@@ -34,7 +35,7 @@ class JudgeTrial(PlanningJob[JsonObject]):
         return {"passed": False, "summary": f"The judge could not be tested. {reason}", "lines": []}
 
     def _write(self, c: Change, answer: JsonObject) -> None:
-        c.record(EventKind.JUDGE_TESTED, self._asked, trial=answer)
+        c.record(EventKind.JUDGE_TESTED, self._asked.model_dump(), trial=answer)
         to_review(c)
 
 

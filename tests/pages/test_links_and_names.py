@@ -46,7 +46,7 @@ def test_disabling_ends_a_link_for_good(operator):
 def test_a_restore_ends_every_link(operator):
     link = sign_in_path(operator.user)
     with system_change(SYSTEM) as ledger:
-        ledger.record(EventKind.RECORD_RESTORED, {"runs": []})
+        ledger.record(EventKind.RECORD_RESTORED, {"made_at": "2026-01-31T12:00:00+00:00", "runs": []})
     assert not signs_in(link)
     assert signs_in(sign_in_path(operator.user))
 

@@ -8,6 +8,7 @@ from itertools import takewhile
 from runs.engine.plans.diff import PlanDiff, diff_plans
 from runs.engine.values import JsonObject
 from runs.models import Cause, EventKind, Version
+from runs.models.payloads import VersionData
 from runs.state.approvals import Approvals, without_effect
 from runs.state.events import entries, events_of
 from runs.state.run_state import RunState
@@ -100,7 +101,9 @@ def _causes(state: RunState, every: dict[int, Version]) -> list[JsonObject]:
             "at": entry.at,
             "cause": Cause.model_validate(entry.data["cause"]),
             "diff": PlanDiff.model_validate(entry.data["diff"]),
-            "outcome": ReplanOutcome.of(entry.data["version"], [*every.values()], state.approvals_by_version),
+            "outcome": ReplanOutcome.of(
+                entry.payload(VersionData).version, [*every.values()], state.approvals_by_version
+            ),
         }
         for entry in entries(events, only=("cause", "diff", "told", "explanation"))
     ]

@@ -1,0 +1,245 @@
+"""The shape of each kind of event's `data`. It is checked when an event is recorded, and gives readers typed fields.
+
+Events are never rewritten, so a field that is added to a shape needs a default, and no field changes its meaning.
+"""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from runs.engine.planners.modes import Mode
+from runs.engine.toolkit.thoughts import Action
+from runs.engine.values import JsonObject, dumps
+from runs.models.kinds import EventKind as Kind
+from runs.models.users import Role
+
+
+class Payload(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+Shape = TypeVar("Shape", bound=Payload)
+SHAPES: dict[Kind, type[Payload]] = {}
+
+
+def check(kind: Kind, data: JsonObject) -> None:
+    """Raise an error for a field that is missing, undeclared or of the wrong type: that is a fault in the code."""
+    if kind not in SHAPES:
+        raise TypeError(f"The data of {kind} has no shape. Declare one in {__name__}.")
+    SHAPES[kind].model_validate_json(dumps(data), strict=True, extra="forbid")
+
+
+def _of(*kinds: Kind) -> Callable[[type[Shape]], type[Shape]]:
+    def declare(shape: type[Shape]) -> type[Shape]:
+        SHAPES.update(dict.fromkeys(kinds, shape))
+        return shape
+
+    return declare
+
+
+@_of(Kind.RECORD_OPENED)
+class OpeningData(Payload):
+    public_key: str
+
+
+@_of(Kind.RECORD_RESTORED, Kind.RUN_RESTORED)
+class RestoreData(Payload):
+    made_at: datetime
+    runs: list[int] = []
+    next_run: int = 1
+
+
+@_of(Kind.CONTENT_REMOVED)
+class RemovalData(Payload):
+    reason: Literal["age", "value"]
+    days: int = 0
+    count: int
+    stand_ins: dict[str, str]
+
+
+@_of(Kind.POLICY_CHANGED)
+class PolicyData(Payload):
+    policy_hash: str
+    usable: bool
+
+
+@_of(Kind.PROJECT_CHANGED)
+class ProjectData(Payload):
+    project: str
+    before: dict[str, str | None]
+    after: dict[str, str | None]
+
+
+@_of(Kind.USER_DISABLED, Kind.USER_ENABLED, Kind.LINK_CREATED)
+class UserData(Payload):
+    user: str
+
+
+@_of(Kind.USER_CREATED, Kind.ROLE_CHANGED)
+class RoleData(UserData):
+    role: Role
+    before: Role | None = None
+
+
+@_of(Kind.PASSWORD_SET)
+class PasswordData(UserData):
+    removed: bool = False
+
+
+@_of(Kind.TOKEN_CREATED, Kind.TOKEN_REVOKED)
+class TokenData(UserData):
+    token: int
+
+
+@_of(Kind.RUN_WAITING, Kind.RUN_PAUSED, Kind.RUN_RESUMED, Kind.DRIFT_NOTICED)
+@_of(Kind.RUN_SUCCEEDED, Kind.RUN_FAILED, Kind.RUN_CANCELLED, Kind.RUN_EXPIRED)
+class NoData(Payload):
+    pass
+
+
+@_of(Kind.RUN_SUBMITTED)
+class SubmissionData(Payload):
+    execute: bool
+    mode: Mode
+    copy_of: int | None = None
+
+
+@_of(Kind.RUN_REPLANNING)
+class ReplanningData(Payload):
+    trigger: str
+    steps: list[int]
+
+
+@_of(Kind.RUN_OVER_BUDGET)
+class BudgetData(Payload):
+    step: int | None  # None for the planner
+    limit: str
+
+
+@_of(Kind.RUN_RECOVERED)
+class RecoveryData(Payload):
+    crashes: int
+
+
+@_of(Kind.PLAN_REJECTED, Kind.REVISION_REQUESTED, Kind.REVISION_FAILED, Kind.PLAN_UNCHANGED)
+class VersionData(Payload):
+    version: int
+
+
+@_of(Kind.RUN_STARTED, Kind.RUN_APPROVED)
+class PlanData(VersionData):
+    plan_hash: str
+
+
+@_of(Kind.PLAN_PROPOSED, Kind.PLAN_EDITED, Kind.PLAN_DRIFTED)
+class NewVersionData(PlanData):
+    origin: str
+    planner: str | None
+    trigger: str | None = None
+
+
+@_of(Kind.PLAN_REPLANNED)
+class ReplanData(NewVersionData):
+    replan: int
+    failed: list[int]
+    finished: list[int]
+    usage: dict[str, float | None]
+
+
+@_of(Kind.PLAN_APPROVED)
+class ApprovalData(PlanData):
+    policy_hash: str
+    approvers: list[str] = []
+    needed: int = 1
+    by_policy: str | None = None
+
+
+@_of(Kind.STEP_COMMENTED)
+class StepData(Payload):
+    step: int
+
+
+@_of(Kind.STEP_CONFIRMED, Kind.STEP_REJECTED, Kind.STEP_WITHDRAWN)
+class AttemptData(StepData):
+    attempt: int
+
+
+@_of(Kind.STEP_WAITING, Kind.STEP_STARTED)
+class ToolCallData(AttemptData):
+    tool: str
+    side_effect: bool | None = None
+
+
+@_of(Kind.STEP_SUCCEEDED, Kind.STEP_FAILED, Kind.STEP_UNKNOWN, Kind.STEP_INTERRUPTED, Kind.STEP_RETRYING)
+@_of(Kind.STEP_CANCELLED, Kind.STEP_SKIPPED)
+class StepEndData(StepData):
+    attempt: int | None = None
+    verbatim: bool = False
+    because: int | None = None  # the skipped step that this one depends on
+
+
+@_of(Kind.STEP_SETTLED)
+class SettlementData(AttemptData):
+    decision: Literal["done", "retry"]
+
+
+@_of(Kind.STEP_LATE)
+class LateOutcomeData(AttemptData):
+    outcome: str
+
+
+@_of(Kind.TOOL_STARTED, Kind.TOOL_SUCCEEDED, Kind.TOOL_FAILED, Kind.TOOL_REFUSED, Kind.CALL_GIVEN_UP)
+class NestedCallData(StepData):
+    key: str
+
+
+@_of(Kind.THOUGHTS_RECORDED)
+class ThoughtsData(StepData):
+    batch: int
+    count: int
+
+
+@_of(Kind.THOUGHT_STEERED)
+class SteerData(StepData):
+    thought: int
+    action: Action
+
+
+@_of(Kind.SEARCH_HELD, Kind.SEARCH_RELEASED)
+class HoldData(StepData):
+    point: int | None = None  # where the search stood, if it held itself at the end of a level
+
+
+@_of(Kind.SEARCH_STEPPING)
+class SteppingData(StepData):
+    each_level: bool
+
+
+@_of(Kind.SEARCH_STEERED)
+class SteeredData(StepData):
+    point: int
+    count: int
+
+
+@_of(Kind.JUDGE_REQUESTED, Kind.JUDGE_TESTED)
+class JudgeData(StepData):
+    version: int
+
+
+@_of(Kind.CALL_STARTED)
+class ModelCallData(Payload):
+    call: int
+    step: int | None  # None for the planner
+    model: str
+
+
+@_of(Kind.CALL_SUCCEEDED, Kind.CALL_FAILED, Kind.CALL_LOST)
+class ModelUsageData(ModelCallData):
+    input_tokens: int
+    cache_read_tokens: int
+    cache_write_tokens: int
+    output_tokens: int
+    cost_micro_usd: int | None
+    turned_away: int = 0
