@@ -2,6 +2,7 @@ import hashlib
 
 from django.utils import timezone
 
+from runs.engine.text import repair
 from runs import projects
 from runs.access import Right, require
 from runs.actions.change import Change, writing
@@ -54,8 +55,9 @@ def submit(
         )
         run.save()
         change = Change(run, Chain.objects.create(name=f"run-{run.pk}", run=run), person)
+        place = {"project": {"name": project.name, "workspace": repair(str(run.workspace))}}
         copied = {"copy_of": copy_of} if copy_of else {}
-        change.record(EventKind.RUN_SUBMITTED, {"execute": execute, "mode": mode} | copied, task=content)
+        change.record(EventKind.RUN_SUBMITTED, {"execute": execute, "mode": mode} | place | copied, task=content)
         if draft:
             add_version(change, draft, Origin.HUMAN)
             to_review(change)

@@ -2,6 +2,7 @@
 
 from django.utils import timezone
 
+from runs.engine.text import repair
 from runs.access import Rights
 from runs.engine.plans.status import StepStatus
 from runs.engine.policy.schema import Effect
@@ -28,6 +29,7 @@ def heading(state: RunState, rights: Rights) -> JsonObject:
         "approval": state.approval,
         "overrides": state.overrides_to_review,
         "is_paused": run.is_paused,
+        "workspace_notice": state.workspace_notice,
         "content_removed": state.content_removed,
         "can_run_again": rights.edit and run.has_ended and state.has_whole_plan,
         "replans": run.replans,
@@ -77,6 +79,7 @@ def targets(state: RunState) -> JsonObject:
         "earlier_effects": [(step.id, list(now.shown.files) or [step.tool]) for step, now in gone if now.shown],
         "has_model": state.scope.has_model,
         "other_effects": [call.step.id for call in calls if call.tool.side_effect and not call.paths],
+        "workspace": repair(str(state.run.workspace)),
         "spend": state.spend,
         "policy": state.scope.policy,
     }
@@ -86,6 +89,8 @@ def decision_bar(state: RunState, rights: Rights) -> JsonObject:
     run = state.run
     bar: JsonObject = {"run": run.pk, "status": run.status, "has_ended": run.has_ended, "rights": rights}
     bar |= {"standing": standing(run), "is_editable": state.is_editable}
+    if state.workspace_notice:
+        return bar | {"waits_for_workspace": True, "in_review": state.in_review}
     if not state.in_review or run.version is None:
         is_held = bool(run.lease_until and run.lease_until > timezone.now())
         running = _having(state, StepStatus.RUNNING)
