@@ -2,7 +2,6 @@ import hashlib
 
 from django.utils import timezone
 
-from runs.engine.text import repair
 from runs import projects
 from runs.access import Right, require
 from runs.actions.change import Change, writing
@@ -10,6 +9,7 @@ from runs.actions.guards import typed_text
 from runs.actions.versions import CheckedPlan, add_version, to_review
 from runs.audit.ledger import Person, new_content
 from runs.engine.planners.modes import Mode, exploring
+from runs.engine.text import repair
 from runs.engine.values import Json, dumps
 from runs.errors import Conflict
 from runs.models import Chain, EventKind, Origin, Run, RunStatus, User

@@ -99,11 +99,17 @@ class NoData(Payload):
     pass
 
 
+class ProjectAtSubmission(Payload):
+    name: str
+    workspace: str
+
+
 @_of(Kind.RUN_SUBMITTED)
 class SubmissionData(Payload):
     execute: bool
     mode: Mode
     copy_of: int | None = None
+    project: ProjectAtSubmission | None = None
 
 
 @_of(Kind.RUN_REPLANNING)

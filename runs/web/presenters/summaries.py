@@ -2,10 +2,10 @@
 
 from django.utils import timezone
 
-from runs.engine.text import repair
 from runs.access import Rights
 from runs.engine.plans.status import StepStatus
 from runs.engine.policy.schema import Effect
+from runs.engine.text import repair
 from runs.engine.toolkit.paths import Access
 from runs.engine.values import JsonObject
 from runs.models import RunStatus
