@@ -71,9 +71,7 @@ def _approved_before(run: Run) -> int:
 
 
 def could_approve(user: User, run: Run, policy: Policy) -> bool:
-    """Whether this person may approve the run. Until a version is approved, their approval counts only
-    while they may.
-    """
+    """Whether this person may approve the run. An approval under review counts only while this is true."""
     return may(user, Right.DECIDE) and not own_work(user, run, policy)
 
 

@@ -1,4 +1,4 @@
-"""The tokens of sign-in links. A person has one live link at most, and it works once.
+"""The tokens of sign-in links. A person has at most one valid link, and it works once.
 
 django-sesame signs a token, and ends it after a day, a sign-in or a new password. Its scope is the hash of the last
 event that ends the person's older links, so no table of links is needed.
@@ -25,7 +25,7 @@ def _scope(user: User) -> str:
 
 
 def token_for(user: User) -> str:
-    """It begins with the user's id, because the scope must be known before the signature can be checked."""
+    """A token that begins with the user's id, because the scope must be known to check the signature."""
     return f"{user.pk}.{get_token(user, _scope(user))}"
 
 
@@ -41,7 +41,7 @@ def owner_of(token: str) -> User | None:
 
 
 def spend(token: str) -> User | None:
-    """The person to sign in. Of two requests with one token, only one gets them."""
+    """Use up the token, and return its owner. Of two requests with one token, only one succeeds."""
     user = owner_of(token)
     if user and User.objects.filter(pk=user.pk, last_login=user.last_login).update(last_login=timezone.now()):
         return user

@@ -10,7 +10,7 @@ from runs.state.policy_history import policy_events
 
 
 def record_policy(project: Project) -> PolicyFile:
-    """Record the file as it stands, unless that has been done. Returns it."""
+    """Record the policy file if it has changed, and return it."""
     with system_change(SYSTEM) as ledger:
         # Read under the lock, or a slow host could record an older text after a newer one.
         file, last = projects.policy_file(project), policy_events().first()

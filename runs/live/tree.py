@@ -28,7 +28,7 @@ def tree_html(thoughts: list[Thought], step: int) -> SafeString:
 
 
 def _leading_path(thoughts: list[Thought]) -> set[int]:
-    """Until there is an answer: the line to the deepest thought that is kept, and of those the best scored."""
+    """The path to highlight until there is an answer: that to the deepest kept thought with the best score."""
     kept = [thought for thought in thoughts if thought.status is ThoughtStatus.KEPT and thought.score is not None]
     if not kept or any(thought.status is ThoughtStatus.BEST for thought in thoughts):
         return set()
@@ -40,7 +40,7 @@ def _leading_path(thoughts: list[Thought]) -> set[int]:
 
 
 def _is_unscored(thought: Thought) -> bool:
-    """The judge was asked, and gave no score."""
+    """Whether the judge was asked about the thought, and gave no score."""
     return thought.score is None and bool(thought.why) and not thought.verdict and thought.parent is not None
 
 

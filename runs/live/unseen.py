@@ -16,7 +16,7 @@ def visible(value: Json) -> SafeString:
 
 
 def spelled(text: str) -> str:
-    """For places that take no markup, such as a title."""
+    """The text with its invisible characters spelt out, for places that take no markup, such as a title."""
     return _UNSEEN.sub(lambda m: f"[U+{ord(m[0]):04X}]", text)
 
 

@@ -38,7 +38,7 @@ class Entry:
 
 
 def entries(events: Iterable[Event], *, only: Iterable[str] | None = None) -> list[Entry]:
-    """`only` names the content that is wanted: outputs and prompts can be large."""
+    """The events with their content. `only` names the content to load, since outputs and prompts can be large."""
     events, names = list(events), None if only is None else set(only)
     wanted = [{n: d for n, d in e.fields["content"].items() if names is None or n in names} for e in events]
     contents = Content.objects.in_bulk([digest for each in wanted for digest in each.values()])
@@ -66,7 +66,7 @@ def latest(run: Run, *kinds: EventKind) -> Entry | None:
 
 
 def if_kept(shape: type[_T], value: Json) -> _T | None:
-    """None where the content has been removed."""
+    """The content as that type, or None if it has been removed."""
     try:
         kept: _T = _adapter(shape).validate_python(value)
     except ValidationError:

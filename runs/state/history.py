@@ -1,4 +1,4 @@
-"""What a run has done so far, and whether the world still fits the rest of its plan."""
+"""What a run has done so far, and whether files, tools and the policy still fit the rest of its plan."""
 
 from collections import Counter
 
@@ -46,7 +46,7 @@ def verbatim_steps(run: Run) -> set[int]:
 
 
 class RunHistory:
-    """Of a run that has a version. Each part is loaded when it is first asked for."""
+    """What a run that has a plan has done so far. Each part is loaded when it is first asked for."""
 
     def __init__(self, run: Run, scope: Scope) -> None:
         assert run.version is not None
@@ -59,30 +59,34 @@ class RunHistory:
 
     @cached_property
     def baseline(self) -> dict[str, str]:
-        """Each file as the version saw it, or as the run itself has since left it."""
+        """The fingerprint that each file should have: as the version recorded it, or as the run has since left it."""
         files = dict(self._version.files.value)
         for approval in entries(events_of(self._run, EventKind.PLAN_APPROVED), only=["files"]):
             if approval.payload(VersionData).version == self._version.number:
                 files = (approval.data.get("files") or {}) | files
         attempts = Attempt.objects.filter(step__run=self._run, version=self._version.number).exclude(file_hashes=None)
         for attempt in attempts.select_related("file_hashes").order_by("started_at", "pk") if self._rows else ():
-            left = attempt.file_hashes.value if attempt.file_hashes else {}
-            files = files | left if attempt.side_effect else left | files
+            hashes = attempt.file_hashes.value if attempt.file_hashes else {}
+            files = files | hashes if attempt.side_effect else hashes | files
         return files
 
     @property
     def files_read(self) -> set[str]:
-        """Those that steps have read without the plan naming them."""
-        return {path for row in self._rows for path in _standing(row).reads}
+        """The files that steps have read without the plan naming them."""
+        return {path for row in self._rows for path in _progress_of(row).reads}
 
     def unseen_files(self) -> dict[str, str]:
-        """Those that the policy hid when the version was made and allows now, as they stand."""
+        """The fingerprints of the files that the policy denied when the version was made, and allows now."""
         calls = PlannedCall.all_planned(self._plan.by_id.values(), self.scope)
         paths = {path for call in calls for path in call.files(Access.READ, Access.WRITE)} - self.baseline.keys()
         return {path: self.scope.workspace.state(path) for path in sorted(paths)}
 
     def history(self, *, for_next_version: bool = False) -> History:
-        """Within one approved version, equal side effects were meant. Only a later version repeats them."""
+        """What the check of a plan must know of the run's finished steps and their side effects.
+
+        Equal side effects within one approved version were intended, so only those of earlier versions are listed,
+        unless the history is `for_next_version`.
+        """
         steps = self._plan.by_id
         finished = [row for row in self._rows if row.status in _FINISHED and row.number in steps]
         earlier = [
@@ -106,7 +110,7 @@ class RunHistory:
         )
 
     def next_id(self) -> int:
-        """Never one that any version has used, so that versions compare truly."""
+        """An id for a new step. No version has used it, so versions can be compared step by step."""
         versions = self._run.versions.select_related("source")
         return max((number for version in versions for number in version.plan.by_id), default=0) + 1
 
@@ -114,8 +118,8 @@ class RunHistory:
         step = (plan or self._plan).by_id.get(number)
         return PlannedCall.planned(step, self.scope) if step and step.tool in self.scope.catalog else None
 
-    def _fate(self, row: Step) -> EffectOutcome | None:
-        """None if the step has certainly changed nothing."""
+    def _effect_outcome(self, row: Step) -> EffectOutcome | None:
+        """What became of the step's side effect, or None if it has certainly changed nothing."""
         if row.status == StepStatus.SKIPPED:
             return EffectOutcome.SKIPPED
         # A failed step has an output only if it ran and then missed its `expect`.
@@ -124,7 +128,7 @@ class RunHistory:
         attempt = row.attempt
         if attempt is None or not attempt.side_effect:
             return None
-        # Our own tools know that a failure has changed nothing. Of a server's error, nobody here does.
+        # A built-in file tool that fails has changed nothing. A remote server that fails may have.
         tool = self.scope.catalog.get(attempt.tool)
         is_remote = tool is None or isinstance(tool, ListedTool) or tool.uses_network({}, self.scope.policy)
         if is_remote and row.attempts.filter(started_at__isnull=False).exists():
@@ -137,7 +141,7 @@ class RunHistory:
         return {event.payload(StepData).step for event in events_of(self._run, EventKind.STEP_UNKNOWN)}
 
     def _effects(self, row: Step) -> list[PastEffect]:
-        if (fate := self._fate(row)) is None:
+        if (outcome := self._effect_outcome(row)) is None:
             return []
         calls = [(row.attempt.tool, row.attempt.shown.args)] if row.attempt and row.attempt.side_effect else []
         plan = self._plan
@@ -145,16 +149,17 @@ class RunHistory:
             plan = self._run.versions.get(number=row.attempt.version).plan
         if (planned := self._planned(row.number, plan)) and planned.tool.side_effect:
             calls.append((planned.tool.name, planned.args))
-        return [PastEffect(row.number, tool, args, fate) for tool, args in calls]
+        return [PastEffect(row.number, tool, args, outcome) for tool, args in calls]
 
     def _files_of(self, rows: list[Step]) -> dict[str, str]:
         calls = filter(None, (self._planned(row.number) for row in rows))
-        # Whatever the policy says of them now: it may be loosened again.
+        # Files count even if the policy denies them now, because it may be loosened again.
         named = {verdict.path for call in calls for touch, verdict in call.paths if touch.access is Access.READ}
-        named.update(path for row in rows for path in _standing(row).reads)
-        # A write whose diff has been shown must still ask, though its target changed before the new version.
-        to_come = filter(None, map(self._planned, self._plan.by_id.keys() - {row.number for row in rows}))
-        named.update(path for call in to_come if not call.unresolved for path in call.files(Access.WRITE))
+        named.update(path for row in rows for path in _progress_of(row).reads)
+        # A write whose diff was shown keeps its old fingerprint, so that it still asks if its file changed before the
+        # new version.
+        remaining = filter(None, map(self._planned, self._plan.by_id.keys() - {row.number for row in rows}))
+        named.update(path for call in remaining if not call.unresolved for path in call.files(Access.WRITE))
         return {path: state for path, state in self.baseline.items() if path in named}
 
     @cached_property
@@ -162,18 +167,18 @@ class RunHistory:
         drifted = self._run.versions.filter(origin=Origin.DRIFT).select_related("cause")
         causes = map(cause_of, drifted if self._version.number > 1 else ())
         stops = Counter(change.path for cause in causes if cause for change in cause.files)
-        standings = {row.number: _standing(row) for row in self._rows}
-        return find_drift(self._plan, self.scope, self.baseline, standings, stops)
+        progress = {row.number: _progress_of(row) for row in self._rows}
+        return find_drift(self._plan, self.scope, self.baseline, progress, stops)
 
     @cached_property
     def report(self) -> Report:
-        """What stands against the remaining steps now, and what changed to make this version."""
+        """The findings about the remaining steps now, and about the file changes that caused this version."""
         checked = check_plan(self._plan, self.scope, self.history())
         changes = () if self.scope.policy_file.error else (*self.drift.changes, *self._reported())
         return Report.of([*checked.all, *(change.finding for change in changes)])
 
     def _reported(self) -> list[FileChange]:
-        """A finished step's stale reading is shown until a version that shows it has been approved."""
+        """The file changes to show. One that a finished step read before stays until a version is approved."""
         cause = cause_of(self._version)
         changes = list(cause.files if cause else ())
         if not self._rows:
@@ -191,7 +196,7 @@ class RunHistory:
         return changes
 
     @property
-    def _to_come(self) -> list[schema.Step]:
+    def _remaining_steps(self) -> list[schema.Step]:
         waiting = {row.number for row in self._rows if row.status in (StepStatus.PENDING, StepStatus.WAITING)}
         return [step for step in self._plan.steps if step.id in waiting]
 
@@ -203,7 +208,7 @@ class RunHistory:
 
     def staleness(self) -> Cause | None:
         """Why the run must go back to review before another step starts, if it must."""
-        if changed := changed_tools(self._to_come, self.scope, self.approved_tools):
+        if changed := changed_tools(self._remaining_steps, self.scope, self.approved_tools):
             return Cause(trigger="tools", detail=changed, files=self.drift.changes)
         if not self._version.approvals.filter(policy_hash=self.scope.policy_file.hash).exists():
             allowed = overrides_of(self._version)
@@ -214,7 +219,7 @@ class RunHistory:
         return Cause(trigger="files", files=self.drift.changes) if self.drift.needs_approval else None
 
 
-def _standing(row: Step) -> StepProgress:
+def _progress_of(row: Step) -> StepProgress:
     attempt = row.attempt
     if attempt is None:
         return StepProgress(StepStatus(row.status))

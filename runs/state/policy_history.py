@@ -26,7 +26,7 @@ class PolicyChange:
 
 
 def policy_events() -> QuerySet[Event]:
-    """Newest first."""
+    """The events that record changes to the policy, newest first."""
     return Event.objects.filter(chain=Chain.SYSTEM, kind=EventKind.POLICY_CHANGED).order_by("-seq")
 
 
@@ -41,7 +41,7 @@ def policy_diff(before: str, after: str, note: str = "") -> FileDiff:
 
 
 def fault_alone(error: str) -> str:
-    """For a policy that is not the one in force."""
+    """The error without its warning that nothing runs, for a policy that is not the one in force."""
     return error.removesuffix(" Nothing runs until it is fixed.")
 
 

@@ -63,7 +63,7 @@ class RecordedSearch:
                 self.holds_each_level = data["each_level"]
 
     def as_shown(self) -> list[Thought]:
-        """With what people have asked for, so that a held search answers their clicks at once."""
+        """The thoughts with people's waiting commands applied, so that a held search answers their clicks at once."""
         thoughts = dict(self.thoughts)
         for steer in self.waiting:
             if thought := thoughts.get(steer.thought):
@@ -115,7 +115,7 @@ def trials_of(run: Run) -> dict[int, JsonObject]:
 
 
 def may_accept(run: Run, number: int, thought: Thought) -> bool:
-    """Where the problem has a checker, only an answer that it has confirmed can be accepted."""
+    """Whether the thought can be accepted. Where the problem has a checker, that must have confirmed it."""
     row = run.steps.select_related("attempt__call").filter(number=number).first()
     problem = row.attempt.shown.args.get("problem", {}) if row and row.attempt else {}
     is_exact = problem.get("kind") in PROBLEMS and PROBLEMS[problem["kind"]].exact

@@ -22,7 +22,7 @@ def _version_of(request: Event) -> int:
 
 
 def standing(run: Run) -> JsonObject:
-    """The number of the newest version, and the last request: as `answers` once that version answers it."""
+    """The newest version's number, with the last request: as `answers` if that version answers it, or `awaits`."""
     version, request = run.version, _last_request(run)
     number = version.number if version else 0
     if request is None:

@@ -1,4 +1,4 @@
-"""Whose approvals counted, where the last approval does not list them. Those that version 0.1.0 stored do not."""
+"""Works out whose approvals counted for the events that version 0.1.0 stored, which do not list them."""
 
 import tomllib
 from datetime import datetime
@@ -49,7 +49,7 @@ def _makers(run_id: int, version: int, approval: Event) -> set[str]:
 
 
 def _allowed_self_approval(approval: Event) -> bool:
-    """By the policy of that moment. Retention removes the approval's copy of it, but not the system chain's."""
+    """Whether the policy of that moment did. Retention removes the approval's copy, but not the system chain's."""
     policy_hash = approval.payload(ApprovalData).policy_hash
     changes = Event.objects.filter(kind=EventKind.POLICY_CHANGED, body__contains=policy_hash)
     for entry in entries([approval, *changes[:1]], only=["policy"]):

@@ -30,7 +30,7 @@ _FIRST_PAUSE = 0.25
 
 
 async def run_attempt(call: PlannedCall, context: Context, writer: Writer, retries: int) -> Outcome:
-    """`retries` counts the earlier attempts that ended in a temporary error."""
+    """Run the tool and judge its output. `retries` counts earlier attempts that ended in a temporary error."""
     tool, expect = call.tool, call.step.expect
     # A worker that froze after committing the start may have been replaced by now.
     if tool.side_effect and not writer.lease.is_valid:
@@ -68,7 +68,7 @@ async def run_attempt(call: PlannedCall, context: Context, writer: Writer, retri
         logger.exception("Step %s of run %s broke.", call.step.id, writer.lease.run_id)
         return Outcome(in_doubt, f"`{tool.name}` broke unexpectedly: {type(error).__name__}: {error}")
 
-    # What it wrote itself comes last: someone else may have changed the file since.
+    # The tool's own fingerprints come last and so win, because someone else may have changed the file since.
     files = context.read | files | await _states(call, Access.WRITE) | context.workspace.written
     outcome = replace(await asyncio.to_thread(_with_output, result, context), files=files)
     context.has_acted = True
@@ -107,7 +107,7 @@ def _was_told_to_stop() -> bool:
 
 
 def _with_output(result: object, context: Context) -> Outcome:
-    """Later steps get the output as it is stored, so that a restart changes nothing."""
+    """The outcome with its output as it is stored, so that later steps get the same with or without a restart."""
     try:
         value = storable(result, context.mask)
         output, is_cut = bounded(dumps(value) if _is_deeper(value, _MAX_DEPTH) else value)

@@ -97,7 +97,7 @@ class Context:
         return Http(self.policy, [each.host for each in self._call.destinations])
 
     async def idempotency_key(self) -> str:
-        # A task's digest is salted, so unlike the run's number it comes in no other installation.
+        # The task's digest is salted, so unlike the run's number it occurs in no other installation.
         task = await self._writer.submit(lambda c: c.run.task_id)
         return hashlib.sha256(dumps(storable([task, self._step, self._call.args])).encode()).hexdigest()[:32]
 
@@ -137,7 +137,7 @@ class Context:
         await self._writer.submit(lambda c: c.record(kind, {"step": self._step} | data, **content))
 
     async def _ask_once(self, ask: Ask, key: str, request: ModelRequest, *, show: bool = False) -> Reply:
-        """A search goes on past a failed call. Were it to work on replay, people's steering would miss."""
+        """Ask the model, and on replay fail again if it failed before. Otherwise recorded steering would not fit."""
         name = _digest(key, request.model_dump())
         if failure := (await self._recall()).failures.get(name):
             raise ModelError(failure)
@@ -221,22 +221,22 @@ class Context:
 
     async def steering(self, point: int, *, level_end: bool) -> list[Steer]:
         is_replay = self._batches in (await self._recall()).batches
-        errand = partial(self._take_up, point=point, level_end=level_end, is_replay=is_replay)
-        while (steers := await self._writer.submit(errand)) is None:
+        take_up = partial(self._take_up, point=point, level_end=level_end, is_replay=is_replay)
+        while (steers := await self._writer.submit(take_up)) is None:
             await asyncio.sleep(_HELD_POLL)
             while self.sleeps_until:  # noqa: ASYNC110  (until `doubt_hold`, which another thread calls)
                 await asyncio.sleep(_HELD_POLL)
         return steers
 
     def _take_up(self, c: Change, point: int, level_end: bool, is_replay: bool) -> list[Steer] | None:
-        """On the writing thread, so that it never takes the search for held on older news than its own."""
+        """Read the steering on the writing thread, so that `_is_held` is never set from an out-of-date read."""
         steers = steering.take_up(c, self._step, point, level_end=level_end, is_replay=is_replay)
         self._is_held = steers is None
         self.sleeps_until = c.now + _UNTIL_RELEASED if self._is_held else None
         return steers
 
     def doubt_hold(self) -> None:
-        """Someone has written to the run, perhaps to release the search. It keeps its worker until it has looked."""
+        """Keep a held search on its worker until it has looked again, since someone may just have released it."""
         if self._is_held:
             self.sleeps_until = None
 
@@ -246,7 +246,7 @@ def _warning_about(call: PlannedCall) -> str:
 
 
 async def _ask_under(outer: str, ask: Ask, key: str, request: ModelRequest, *, show: bool = False) -> Reply:
-    """Two equal nested calls can be under way at once, and each key has one reply."""
+    """Ask with the nested call's key as a prefix, so that two equal calls at once each get their own reply."""
     return await ask(f"{outer} {key}", request, show=show)
 
 

@@ -41,7 +41,7 @@ class JudgeTrial(PlanningJob[JsonObject]):
 
 def _verdict(trials: list[JudgedExample]) -> JsonObject:
     wrong, unscored = sum(each.misranked for each in trials), sum(each.score is None for each in trials)
-    summary = f"The judge ranks all {len(trials)} examples rightly."
+    summary = f"The judge ranks all {len(trials)} examples correctly."
     if wrong:
         summary = f"The judge ranks {wrong} of {len(trials)} examples wrongly, so the search may cut its good branches."
     elif unscored:

@@ -29,7 +29,7 @@ _FIX_THE_COPY = "Finished steps are kept, and what failed has been copied. Fix t
 
 @dataclass(frozen=True)
 class _Answer:
-    draft: CheckedPlan | None = None
+    checked: CheckedPlan | None = None
     failure: str = ""
     over_budget: bool = False
 
@@ -74,8 +74,8 @@ class Planner(PlanningJob[_Answer]):
         planner = self._model.name("planner") if self._model else Version.OFFLINE
         if self._cause:
             self._write_replan(c, answer, self._cause, planner)
-        elif answer.draft:
-            planning.propose(c, answer.draft, planner)
+        elif answer.checked:
+            planning.propose(c, answer.checked, planner)
         else:
             planning.give_up(c, answer.failure)
 
@@ -83,14 +83,15 @@ class Planner(PlanningJob[_Answer]):
         told = assignment(self._brief) if self._model else None
         if answer.over_budget:
             planning.fail_run(c, f"{cause.detail} It cannot be replanned. {answer.failure}")
-        elif answer.draft:
-            replanning.replan(c, answer.draft, cause, planner, told)
+        elif answer.checked:
+            replanning.replan(c, answer.checked, cause, planner, told)
         else:
-            # The finished work is worth more than the planner's answer, so a person gets to go on from it.
+            # The finished steps must not be wasted because the planner failed, so a person gets a copy of the plan to
+            # go on from.
             try:
                 copies = self._copies(f"The planner gave no new plan. {answer.failure} {_FIX_THE_COPY}")
-                draft = CheckedPlan.of(copies.data(), self._scope, self._brief.history)
+                checked = CheckedPlan.of(copies.data(), self._scope, self._brief.history)
             except (Refusal, ValueError):
                 planning.fail_run(c, f"{cause.detail} It cannot be replanned: that would pass a plan's limits.")
             else:
-                replanning.replan(c, draft, cause, "", told)
+                replanning.replan(c, checked, cause, "", told)

@@ -15,14 +15,14 @@ from runs.state.run_state import RunState
 
 
 @dataclass(frozen=True)
-class Listed:
+class VersionRow:
     number: int
     by: str
     at: datetime
     approvals: Approvals
 
     @classmethod
-    def of(cls, version: Version, state: RunState) -> "Listed":
+    def of(cls, version: Version, state: RunState) -> "VersionRow":
         by = version.origin if version.cause_id else version.by
         return cls(version.number, by, version.created_at, state.approvals_by_version[version.number])
 
@@ -48,7 +48,7 @@ class ReplanOutcome:
 
 
 def diff_of(version: Version | None) -> PlanDiff:
-    """Against the version before, with what undoes a person's edit marked."""
+    """The version's changes from the one before, with those that undo a person's edit marked."""
     return PlanDiff.model_validate(version.diff.value) if version and version.diff else PlanDiff()
 
 
@@ -57,16 +57,16 @@ def _every(state: RunState) -> dict[int, Version]:
     return {version.number: version for version in found}
 
 
-def _listed(state: RunState, every: dict[int, Version]) -> list[Listed]:
-    return [Listed.of(version, state) for version in every.values()]
+def _listed(state: RunState, every: dict[int, Version]) -> list[VersionRow]:
+    return [VersionRow.of(version, state) for version in every.values()]
 
 
-def newest_first(state: RunState) -> list[Listed]:
+def newest_first(state: RunState) -> list[VersionRow]:
     return _listed(state, _every(state))[::-1]
 
 
 def comparison(state: RunState, older: int | None, newer: int | None) -> JsonObject:
-    """By default, all that has changed since a version was last approved, or else since the first."""
+    """Two versions compared. By default, the newest with the last approved one, or else with the first."""
     every = _every(state)
     approved = [number for number in every if state.approvals_by_version[number].took_effect]
     last = max(every, default=0)
@@ -74,26 +74,26 @@ def comparison(state: RunState, older: int | None, newer: int | None) -> JsonObj
     if older not in every:
         older = newer - 1 if newer in every else since
     newer = newer if newer in every else last
-    shown: JsonObject = {"run": state.run.pk, "choices": _listed(state, every), "causes": _causes(state, every)}
+    context: JsonObject = {"run": state.run.pk, "choices": _listed(state, every), "causes": _causes(state, every)}
     if older in every:
         diff = diff_of(every[newer]) if older == newer - 1 else diff_plans(every[older].plan, every[newer].plan)
-        shown |= {"older": older, "newer": newer, "diff": diff, "is_default": (older, newer) == (since, last)}
-    return shown | {"since": since, "was_approved": since in approved, "is_approved": last in approved, "last": last}
+        context |= {"older": older, "newer": newer, "diff": diff, "is_default": (older, newer) == (since, last)}
+    return context | {"since": since, "was_approved": since in approved, "is_approved": last in approved, "last": last}
 
 
 def raw(state: RunState, number: int | None) -> JsonObject:
     """One version, as the API gives it."""
     every = _every(state)
     version = every.get(number or 0, state.run.version)
-    shown: JsonObject = {"run": state.run.pk, "choices": _listed(state, every)}
+    context: JsonObject = {"run": state.run.pk, "choices": _listed(state, every)}
     if version:
-        shown |= {"number": version.number, "hash": version.plan_hash, "plan": version.plan.data()}
-        shown["is_whole"] = version.plan.hash == version.plan_hash
-    return shown
+        context |= {"number": version.number, "hash": version.plan_hash, "plan": version.plan.data()}
+        context["is_whole"] = version.plan.hash == version.plan_hash
+    return context
 
 
 def _causes(state: RunState, every: dict[int, Version]) -> list[JsonObject]:
-    # One that was made after the versions were read is left for the next look.
+    # A version that was made after `every` was read is left for the next update.
     events = events_of(state.run, EventKind.PLAN_REPLANNED, EventKind.PLAN_DRIFTED).filter(seq__lte=state.run.chain.seq)
     return [
         entry.data

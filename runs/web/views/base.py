@@ -81,7 +81,7 @@ def show(
 
 
 def done(request: PageRequest, run_id: int) -> HttpResponse:
-    """Nothing to show: the socket brings the new state."""
+    """The answer to a successful action. It is empty for htmx, because the socket brings the new state."""
     return HttpResponse() if request.htmx else redirect("run", run_id)
 
 

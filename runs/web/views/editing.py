@@ -51,27 +51,30 @@ def _opened(request: PageRequest, run: Run, current: Version, number: int | None
 
 @signed_in("GET", "POST")
 def step_form(request: PageRequest, run_id: int, number: int | None = None) -> HttpResponse:
-    """With no number, for a new step. Choosing another tool posts the form, and gets it back with other fields."""
+    """The form for a step, or for a new one if there is no number. Choosing another tool redraws its fields."""
     run, current = run_to_edit(request, run_id)
-    opened, past = _opened(request, run, current, number), RunHistory(run, projects.scope_of(run))
+    opened, run_history = _opened(request, run, current, number), RunHistory(run, projects.scope_of(run))
     if number is None:
-        step = standing = Step(id=past.next_id(), tool="read_file")
+        step = current_step = Step(id=run_history.next_id(), tool="read_file")
     else:
-        step, standing = step_of(opened.plan, number), step_of(current.plan, number)
-    form = StepForm(step, current.plan, past.scope, request.POST)
+        step, current_step = step_of(opened.plan, number), step_of(current.plan, number)
+    form = StepForm(step, current.plan, run_history.scope, request.POST)
     if "estimate" in request.GET:
         return render(request, "search/estimate.html", {"estimate": form.forecast()})
     if "check" in request.GET:
-        checked = check_typed(past, lambda: with_step(current.plan, form.apply(standing)), step.id)
+        checked = check_typed(run_history, lambda: with_step(current.plan, form.apply(current_step)), step.id)
         return render(request, "run/checked.html", checked)
     if request.method != "POST" or "redraw" in request.GET:
-        findings = [f for f in past.report.findings if f.step == step.id and f.blocks and form.tool_name == step.tool]
-        shown = {"form": form, "opened": opened.number, "is_new": number is None, "findings": findings}
-        return render(request, "run/step_form.html", shown | {"estimate": form.forecast()})
-    changed, mine = form.apply(standing), form.apply(step)
-    collided = collisions(step.data(), standing.data(), mine)
+        findings = [
+            f for f in run_history.report.findings if f.step == step.id and f.blocks and form.tool_name == step.tool
+        ]
+        context = {"form": form, "opened": opened.number, "is_new": number is None, "findings": findings}
+        return render(request, "run/step_form.html", context | {"estimate": form.forecast()})
+    changed, mine = form.apply(current_step), form.apply(step)
+    collided = collisions(step.data(), current_step.data(), mine)
     if collided and OpenedStepForm.read(request)["despite"] != current.number:
-        # Either choice counts as having seen this version, so all since the one that the page had seen is shown.
+        # Either choice counts as having seen this version, so every change since the last version that was seen is
+        # shown.
         seen = run.versions.filter(number=min(VersionForm.read(request)["version"], opened.number)).first() or opened
         diff = diff_plans(seen.plan, current.plan)
         in_table = {(step.id, each.theirs.field) for each in collided}
@@ -79,14 +82,15 @@ def step_form(request: PageRequest, run_id: int, number: int | None = None) -> H
         met = {"collisions": collided, "version": current, "diff": diff if has_more else None}
         return render(request, "run/collision.html", met | {"step": step.id}, status=Conflict.status)
     if any(each.mine.field == "description" for each in collided):
-        changed["description"] = mine["description"]  # it may only have followed an argument, and was shown as mine
+        # the description may have changed only with an argument, but was shown as this person's
+        changed["description"] = mine["description"]
     return save(request, run, with_step(current.plan, changed))
 
 
-def check_typed(past: RunHistory, typed: Callable[[], Json], step: int | None = None) -> JsonObject:
+def check_typed(run_history: RunHistory, typed: Callable[[], Json], step: int | None = None) -> JsonObject:
     """What saving would find. With a step, the findings of the others are only counted."""
     try:
-        findings = CheckedPlan.of(typed(), past.scope, past.history(for_next_version=True)).findings
+        findings = CheckedPlan.of(typed(), run_history.scope, run_history.history(for_next_version=True)).findings
     except Refusal as refusal:
         return {"fault": refusal.message}
     return {

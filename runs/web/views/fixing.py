@@ -34,7 +34,7 @@ def fix(request: PageRequest, run_id: int, number: int) -> HttpResponse:
 
 @signed_in("GET", "POST")
 def files(request: PageRequest, run_id: int, number: int) -> HttpResponse:
-    """The files that could stand in a field, and the choice of one."""
+    """List the files that a field could name, or save the choice of one."""
     run, version = run_to_edit(request, run_id)
     # Even the names of files are more than a requester may learn without an approval.
     require(request.user, Right.SEE_ALL)
@@ -46,5 +46,5 @@ def files(request: PageRequest, run_id: int, number: int) -> HttpResponse:
     if named is None:
         raise _gone(number)
     choices = allowed_files(state.scope.workspace, named, request.GET.get("query", ""))
-    shown = {"step": number, "named": named, "choices": choices}
-    return render(request, "run/picks.html" if "query" in request.GET else "run/picker.html", shown)
+    context = {"step": number, "named": named, "choices": choices}
+    return render(request, "run/picks.html" if "query" in request.GET else "run/picker.html", context)

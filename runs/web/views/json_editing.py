@@ -39,13 +39,13 @@ def _open(request: PageRequest, run_id: int) -> HttpResponse:
     run = get_run(request.user, run_id)
     require(request.user, Right.EDIT, run)
     text = json.dumps(run.plan.data(), indent=2, ensure_ascii=False)
-    shown = {"run": run_id, "version": run.version.number if run.version else 0, "text": text}
+    context = {"run": run_id, "version": run.version.number if run.version else 0, "text": text}
     try:
         editable(run)
     except Conflict as conflict:
-        # The browser may hold a draft, and this page is the only way to it.
-        return show(request, "run/json.html", shown | {"closed": conflict.message}, status=conflict.status)
-    return show(request, "run/json.html", shown)
+        # The page is still shown, because the browser may hold unsaved text that can be reached only here.
+        return show(request, "run/json.html", context | {"closed": conflict.message}, status=conflict.status)
+    return show(request, "run/json.html", context)
 
 
 def _save(request: PageRequest, run_id: int) -> HttpResponse:

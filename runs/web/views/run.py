@@ -26,8 +26,8 @@ def missed(request: PageRequest, run_id: int) -> HttpResponse:
     if run.version is None:
         raise NotFound("not_found", f"Run {run_id} has no plan yet.")
     reasons, diff = changes_since(run, since)
-    shown = {"since": since, "version": run.version.number, "reasons": reasons, "diff": diff}
-    return render(request, "run/missed.html", shown)
+    context = {"since": since, "version": run.version.number, "reasons": reasons, "diff": diff}
+    return render(request, "run/missed.html", context)
 
 
 @signed_in("GET")

@@ -26,9 +26,9 @@ def thought(request: PageRequest, run_id: int, number: int, thought_id: int) -> 
     while path[0].parent in thoughts:
         path.insert(0, thoughts[path[0].parent])
     is_running = not run.has_ended and run.steps.filter(number=number, status=StepStatus.RUNNING).exists()
-    shown = {"thought": path[-1], "path": path, "can_steer": is_running and may(request.user, Right.DECIDE)}
+    context = {"thought": path[-1], "path": path, "can_steer": is_running and may(request.user, Right.DECIDE)}
     return render(
-        request, "search/thought.html", shown | {"step": number, "can_accept": may_accept(run, number, path[-1])}
+        request, "search/thought.html", context | {"step": number, "can_accept": may_accept(run, number, path[-1])}
     )
 
 

@@ -98,6 +98,6 @@ def revoke_token(request: PageRequest, user_id: int, token_id: int) -> HttpRespo
 
 
 def _tokens(request: PageRequest, user: User, secret: str = "") -> HttpResponse:
-    """Only this answer holds a new token, so a reload neither shows it again nor makes another."""
+    """The tokens panel. Only this answer holds a new token, so a reload neither shows it again nor makes another."""
     panel = render(request, "team/tokens.html", {"member": user, "tokens": tokens_of(user), "secret": secret})
     return reswap(retarget(panel, "#tokens"), "outerHTML")
