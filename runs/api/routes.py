@@ -15,6 +15,7 @@ from runs.api.schemas import (
     RunFilters,
     RunList,
     RunOut,
+    RunSummary,
     Steering,
     StepDecision,
     Submission,
@@ -53,10 +54,10 @@ def submit(request: ApiRequest, body: Submission, key: str | None = _KEY) -> Sta
 
 @api.get("/runs", response={200: RunList, **_READ_PROBLEMS}, summary="List runs", tags=["Runs"])
 def list_runs(request: ApiRequest, filters: Query[RunFilters]) -> RunList:
-    """Newest first."""
+    """Newest first, and without results or outputs. Read a run for those."""
     runs = find_runs(request.auth.user, filters.status or "", filters.requester)
     page = runs.with_details()[filters.offset : filters.offset + filters.limit]
-    return RunList(items=[RunOut.of(RunState(run)) for run in page], count=runs.count())
+    return RunList(items=[RunSummary.of(RunState(run, with_outputs=False)) for run in page], count=runs.count())
 
 
 @api.get("/runs/{int:run_id}", response={200: RunOut, **_READ_PROBLEMS}, summary="Read a run", tags=["Runs"])

@@ -1,7 +1,8 @@
 """What the API takes and gives."""
 
+from collections.abc import Sequence
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, StrictBool, WithJsonSchema
 
@@ -99,7 +100,9 @@ class RunFilters(BaseModel):
     offset: int = Field(0, ge=0, le=2**31)
 
 
-class StepOut(BaseModel):
+class StepSummary(BaseModel):
+    """A step without its output and its real arguments, which can be large."""
+
     id: int
     description: str
     tool: str
@@ -108,19 +111,22 @@ class StepOut(BaseModel):
     expect: JsonObject | None
     status: StepStatus
     attempt: int = Field(description="0 until it is first started or asked about.")
-    resolved_args: JsonObject | None = Field(description="The real values of this attempt: what a confirmation is for.")
-    output: Json
     error: str | None
     started_at: Moment | None
     finished_at: Moment | None
     usage: Spend
 
     @classmethod
-    def of(cls, step: Step, state: RunState) -> "StepOut":
+    def of(cls, step: Step, state: RunState) -> Self:
         now = state.step(step.id)
         progress = {name: getattr(now, name) for name in _PROGRESS_FIELDS}
         extras = {"resolved_args": now.shown and now.shown.args, "usage": state.spend_of(step.id)}
         return cls.model_validate({"expect": None} | step.data() | progress | extras)
+
+
+class StepOut(StepSummary):
+    resolved_args: JsonObject | None = Field(description="The real values of this attempt: what a confirmation is for.")
+    output: Json
 
 
 class ApprovalsOut(BaseModel):
@@ -131,7 +137,13 @@ class ApprovalsOut(BaseModel):
     not_counted: list[str] = Field(description="Who approved it to no effect, such as someone who was then disabled.")
 
 
-class RunOut(BaseModel):
+_STEPS = "The plan's steps, with how far each has come."
+_REPLACED_STEPS = "Steps that ran and then left the plan in a replan."
+
+
+class RunSummary(BaseModel):
+    """A run in a list. Read the run itself for its result, and for its steps' outputs and real arguments."""
+
     id: int
     task: str
     requester: str
@@ -139,20 +151,19 @@ class RunOut(BaseModel):
     version: int | None = Field(description="The newest, counted from 1. Null until there is a plan.")
     plan: JsonObject | None = Field(description="That version's plan, normalised, in the form that an edit takes.")
     plan_hash: str | None = Field(description="The SHA-256 of the plan's RFC 8785 form, in hex.")
-    steps: list[StepOut] = Field(description="The plan's steps, with how far each has come.")
-    replaced_steps: list[StepOut] = Field(description="Steps that ran and then left the plan in a replan.")
+    steps: Sequence[StepSummary] = Field(description=_STEPS)
+    replaced_steps: Sequence[StepSummary] = Field(description=_REPLACED_STEPS)
     findings: list[Finding] = Field(description="What the policy says now or, after review, what it said then.")
     approvals: ApprovalsOut = Field(description="Those of the newest version.")
     replans: int
     paused: bool = Field(description="True from a pause until the run is resumed or edited.")
     content_removed: bool = Field(description="True if retention has taken some or all of its text out.")
     usage: Spend = Field(description="Model calls. `cost_usd` is null if a price is unknown.")
-    result: Json = Field(description="The output of the plan's result step.")
     error: str | None = Field(description="Why the run failed.")
     created_at: Moment
 
     @classmethod
-    def of(cls, state: RunState) -> "RunOut":
+    def of(cls, state: RunState) -> Self:
         run, version = state.run, state.run.version
         return cls(
             id=run.pk,
@@ -162,25 +173,44 @@ class RunOut(BaseModel):
             version=version.number if version else None,
             plan=state.plan.data() if version else None,
             plan_hash=version.plan_hash if version else None,
-            steps=[StepOut.of(step, state) for step in state.plan.steps],
-            replaced_steps=[StepOut.of(step, state) for step in state.replaced],
             findings=state.report.findings,
             approvals=ApprovalsOut.model_validate(state.approval, from_attributes=True),
             replans=run.replans,
             paused=run.is_paused,
             content_removed=state.content_removed,
             usage=state.spend,
-            result=state.result,
             error=value_of(run.error),
             created_at=run.created_at,
+            **cls._about_steps(state),
         )
+
+    @staticmethod
+    def _about_steps(state: RunState) -> dict[str, Any]:
+        return _steps_as(StepSummary, state)
+
+
+class RunOut(RunSummary):
+    steps: Sequence[StepOut] = Field(description=_STEPS)
+    replaced_steps: Sequence[StepOut] = Field(description=_REPLACED_STEPS)
+    result: Json = Field(description="The output of the plan's result step.")
+
+    @staticmethod
+    def _about_steps(state: RunState) -> dict[str, Any]:
+        return _steps_as(StepOut, state) | {"result": state.result}
+
+
+def _steps_as(shape: type[StepSummary], state: RunState) -> dict[str, Any]:
+    return {
+        "steps": [shape.of(step, state) for step in state.plan.steps],
+        "replaced_steps": [shape.of(step, state) for step in state.replaced],
+    }
 
 
 _PROGRESS_FIELDS = ("status", "attempt", "output", "error", "started_at", "finished_at")
 
 
 class RunList(BaseModel):
-    items: list[RunOut]
+    items: list[RunSummary]
     count: int = Field(description="How many match, on all pages.")
 
 

@@ -60,16 +60,16 @@ class StepState:
     finished_at: datetime | None = None
 
     @classmethod
-    def of(cls, step: Step) -> "StepState":
+    def of(cls, step: Step, *, with_outputs: bool) -> "StepState":
         attempt = step.attempt
         confirmer = attempt.confirmed_by if attempt and not attempt.is_withdrawn else None
         return cls(
             status=StepStatus(step.status),
             attempt=attempt.number if attempt else 0,
-            shown=attempt.shown if attempt and not attempt.is_withdrawn else None,
+            shown=attempt.shown if with_outputs and attempt and not attempt.is_withdrawn else None,
             confirmed_by=confirmer.username if confirmer else None,
-            output=value_of(step.output),
-            has_output=step.output is not None,
+            output=value_of(step.output) if with_outputs else None,
+            has_output=step.output_id is not None,
             error=value_of(step.error),
             started_at=attempt.started_at if attempt else None,
             finished_at=step.finished_at,
@@ -83,8 +83,9 @@ class StepState:
 class RunState:
     """Each part is loaded when it is first asked for."""
 
-    def __init__(self, run: Run, *, just_checked: bool = False) -> None:
-        self.run, self._just_checked = run, just_checked
+    def __init__(self, run: Run, *, just_checked: bool = False, with_outputs: bool = True) -> None:
+        """Without outputs, the steps also lack their real arguments, which can hold the outputs of other steps."""
+        self.run, self._just_checked, self._with_outputs = run, just_checked, with_outputs
         self.scope = projects.scope_of(run).for_run(execute=run.execute).for_one_look()
         self.plan = run.plan
         self.in_review = run.status == RunStatus.REVIEW
@@ -178,7 +179,9 @@ class RunState:
 
     @cached_property
     def _steps(self) -> dict[int, StepState]:
-        return {row.number: StepState.of(row) for row in self.run.steps.with_results()}
+        steps = self.run.steps
+        rows = steps.with_results() if self._with_outputs else steps.select_related("error", "attempt__confirmed_by")
+        return {row.number: StepState.of(row, with_outputs=self._with_outputs) for row in rows}
 
     def step(self, number: int) -> StepState:
         return self._steps.get(number, self._unstarted)
@@ -205,7 +208,11 @@ class RunState:
 
     @cached_property
     def progress(self) -> dict[int, str]:
-        return dict(self.run.progress.values_list("step", "text"))
+        """By step: the text that has been streamed so far."""
+        pieces = defaultdict(list)
+        for step, piece in self.run.progress.order_by("pk").values_list("step", "text"):
+            pieces[step].append(piece)
+        return {step: "".join(texts) for step, texts in pieces.items()}
 
     @property
     def result_step(self) -> int | None:
