@@ -11,7 +11,8 @@ from runs.engine.plans.graph import Graph
 from runs.engine.plans.status import StepStatus
 from runs.engine.values import JsonObject
 from runs.errors import Conflict, Forbidden, NotFound
-from runs.models import Attempt, EventKind, RunStatus, Step
+from runs.models import Attempt, EventKind, Run, RunStatus, Step
+from runs.state.run_state import get_run
 
 
 class Decision(StrEnum):
@@ -74,20 +75,26 @@ def decide(
     comment: str = "",
     seen: int | None = None,
 ) -> None:
+    run = get_run(person.user, run_id)
+    require(person.user, Right.DECIDE, run)
+    require_seen(run, seen, "decided")
+    as_found, asked = _open_question(run, number, attempt, decision)
+    # Whatever the step did or did not write, the person has now seen it, so it is no drift.
+    is_in_doubt = as_found.status == StepStatus.UNKNOWN and run.is_workspace_served
+    file_hashes = projects.scope_of(run).workspace.states(asked.shown.files) if is_in_doubt else {}
     with change(run_id, person) as c:
-        require(person.user, Right.DECIDE, c.run)
         require_seen(c.run, seen, "decided")
-        step, asked = _open_question(c, number, attempt, decision)
+        step, asked = _open_question(c.run, number, attempt, decision)
+        if step.status != as_found.status:
+            raise Conflict("stale_attempt", f"Step {number} has run since you looked. See how it stands now.")
         if decision is not Decision.REJECT:
             require_workspace(c.run, "continued")
         data: JsonObject = {"step": number, "attempt": attempt}
         note = typed_text(comment, "comment") or None
         if decision in (Decision.CONFIRM, Decision.RETRY):
             _may_let_run(c, person)
-        if step.status == StepStatus.UNKNOWN and asked.shown.files and c.run.is_workspace_served:
-            # Whatever the step did or did not write, the person has now seen it, so it is no drift.
-            workspace = projects.scope_of(c.run).workspace
-            asked.file_hashes = c.keep({path: workspace.state(path) for path in asked.shown.files})
+        if file_hashes:
+            asked.file_hashes = c.keep(file_hashes)
             asked.save(update_fields=["file_hashes"])
         match decision:
             case Decision.CONFIRM:
@@ -112,10 +119,10 @@ def decide(
             c.wake()
 
 
-def _open_question(c: Change, number: int, attempt: int, decision: Decision) -> tuple[Step, Attempt]:
-    if number not in c.run.plan.by_id:
-        raise NotFound("not_found", f"Run {c.run.pk} has no step {number}.")
-    step = c.run.steps.select_related("attempt").filter(number=number).first()
+def _open_question(run: Run, number: int, attempt: int, decision: Decision) -> tuple[Step, Attempt]:
+    if number not in run.plan.by_id:
+        raise NotFound("not_found", f"Run {run.pk} has no step {number}.")
+    step = run.steps.select_related("attempt").filter(number=number).first()
     status = StepStatus(step.status) if step else StepStatus.PENDING
     if step is None or step.attempt is None or status not in _CHOICES:
         raise Conflict("wrong_state", f"Step {number} needs no decision: its status is {status}.")

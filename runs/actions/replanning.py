@@ -1,6 +1,6 @@
 """New versions for a run that had been approved: after a failure, or when its plan has gone stale."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from runs import projects
 from runs.actions.change import Change
@@ -17,6 +17,25 @@ from runs.state.history import RunHistory
 from runs.state.usage import Spend
 
 
+@dataclass(frozen=True)
+class Recheck:
+    """A run's plan, checked again with the files as they are now. It is made before the run is locked."""
+
+    checked: CheckedPlan
+    cause: Cause
+
+    @classmethod
+    def of(cls, run: Run, scope: Scope, cause: Cause) -> "Recheck":
+        past = RunHistory(run, scope)
+        history = past.history(for_next_version=True)
+        changed = {change.path for change in cause.files}
+        files = {path: scope.workspace.state(path) if path in changed else was for path, was in history.files.items()}
+        checked = CheckedPlan.of(run.plan.data(), past.scope, replace(history, files=files))
+        if scope.policy_file.error:  # it allows no file, so none was looked at
+            checked = replace(checked, files=past.baseline)
+        return cls(checked, cause)
+
+
 def failure_of(run: Run) -> Cause | None:
     """Why the plan as it stands cannot go on, if a step in it has failed."""
     rows = run.steps.filter(status=StepStatus.FAILED).select_related("error").order_by("finished_at", "number")
@@ -30,13 +49,16 @@ def failure_of(run: Run) -> Cause | None:
     )
 
 
-def after_failure(c: Change, cause: Cause) -> None:
+def after_failure(c: Change, cause: Cause, recheck: Recheck | None) -> None:
+    """`recheck` is needed only if the policy cannot be read."""
     policy_file = projects.policy_file(c.run.project)
     most = policy_file.policy.max_replans
     if c.run.is_over_budget:
         fail_run(c, cause.detail)
+    elif policy_file.error and recheck:
+        back_to_review(c, recheck)
     elif policy_file.error:
-        back_to_review(c, projects.scope_of(c.run), Cause(trigger="policy", detail=policy_file.error))
+        c.wake()  # it has broken only just now, so the next job checks the plan again
     elif c.run.replans >= most:
         fail_run(c, cause.detail + (f" The policy allows no more replans than {most} (max_replans)." if most else ""))
     else:
@@ -51,41 +73,39 @@ def replan(c: Change, draft: CheckedPlan, cause: Cause, planner: str, told: str 
     """`planner` is empty where the model gave no plan, and the failed steps were only copied."""
     began = latest(c.run, EventKind.RUN_REPLANNING)
     spend = Spend.of(c.run.calls.filter(step=None, started_at__gte=began.at if began else c.now))
-    finished = c.run.steps.filter(status__in=[StepStatus.SUCCEEDED, StepStatus.SKIPPED]).order_by("number")
+    done = c.run.steps.filter(status__in=[StepStatus.SUCCEEDED, StepStatus.SKIPPED]).order_by("number")
+    finished = list(done.values_list("number", flat=True))
     c.run.replans += 1
     data = {
         "replan": c.run.replans,
         "trigger": cause.trigger,
         "failed": cause.steps,
-        "finished": list(finished.values_list("number", flat=True)),
+        "finished": finished,
         "usage": spend.model_dump(),
     }
     content = {"error": cause.detail, "told": told, "explanation": draft.plan.explanation}
     version = add_version(c, draft, Origin.REPLAN, planner, cause, data, **content)
     to_review(c)
-    scope = projects.scope_of(c.run)
     # The first version after a restore is for a person, who is warned that the run may have gone on since.
     last = latest(c.run, EventKind.RUN_REPLANNING, EventKind.RUN_RESTORED)
     is_restored = last is not None and last.kind == EventKind.RUN_RESTORED
-    if (
-        planner not in ("", Version.OFFLINE)
-        and not is_restored
-        and _may_go_on(version, RunHistory(c.run, scope), scope)
-    ):
-        _approve_by_policy(c, version, scope)
+    if planner not in ("", Version.OFFLINE) and not is_restored and _may_go_on(version, draft, set(finished)):
+        _approve_by_policy(c, version, draft.scope)
 
 
-def _may_go_on(version: Version, past: RunHistory, scope: Scope) -> bool:
-    finished = past.history().finished
-    remaining = [step for step in version.plan.steps if step.id not in finished]
+def _may_go_on(version: Version, checked: CheckedPlan, finished: set[int]) -> bool:
+    scope = checked.scope
+    remaining = [step for step in checked.plan.steps if step.id not in finished]
     diff = PlanDiff.model_validate(version.diff.value if version.diff else {})
     return (
         scope.policy.replans == "auto_if_read_only"
+        # If the policy has changed while the planner was at work, the findings are out of date.
+        and scope.policy_file.hash == projects.policy_file(version.run.project).hash
         and not any(scope.has_side_effect(step.tool) for step in remaining)
         and not any(call.uses_network for call in PlannedCall.all_planned(remaining, scope))
         # Giving up a change that was approved would end as a success that nobody agreed to.
         and not any(scope.has_side_effect(step.tool) for step in diff.steps if step.kind == "removed")
-        and all(finding.effect in (Effect.WARN, Effect.CONFIRM) for finding in past.report.all)
+        and all(finding.effect in (Effect.WARN, Effect.CONFIRM) for finding in checked.findings)
         and not any(step.undoes for step in diff.steps)
     )
 
@@ -100,18 +120,12 @@ def _approve_by_policy(c: Change, version: Version, scope: Scope) -> None:
         findings=version.findings,
         policy=policy.text,
     )
-    set_running(c, version)
+    set_running(c, version, scope)
 
 
-def back_to_review(c: Change, scope: Scope, cause: Cause) -> Version:
-    """The same plan, as a new version that sees the files as they are now."""
-    past = RunHistory(c.run, scope)
-    history = past.history(for_next_version=True)
-    reported = {change.path for change in cause.files}
-    files = {path: scope.workspace.state(path) if path in reported else state for path, state in history.files.items()}
-    draft = CheckedPlan.of(c.run.plan.data(), past.scope, replace(history, files=files))
-    if scope.policy_file.error:  # it allows no file, so none was looked at
-        draft = replace(draft, files=past.baseline)
-    version = add_version(c, draft, Origin.DRIFT, cause=cause, data={"trigger": cause.trigger})
+def back_to_review(c: Change, recheck: Recheck) -> Version:
+    """Put the same plan up for review, as a new version."""
+    cause = recheck.cause
+    version = add_version(c, recheck.checked, Origin.DRIFT, cause=cause, data={"trigger": cause.trigger})
     to_review(c)
     return version

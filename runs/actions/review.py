@@ -1,89 +1,95 @@
 """What people do with a plan that is under review."""
 
+from dataclasses import dataclass
+
 from runs import projects
 from runs.access import Right, already_approved, own_work, require, standing_approvals, standing_overrides
 from runs.actions.change import Change, change
 from runs.actions.guards import editable, require_workspace, typed_text, under_review
-from runs.actions.replanning import back_to_review
+from runs.actions.preparing import prepared_change
+from runs.actions.replanning import Recheck, back_to_review
 from runs.actions.versions import CheckedPlan, add_version, set_running, to_review
 from runs.audit.ledger import SYSTEM, Person, new_content
-from runs.engine.checks.findings import Finding
+from runs.engine.checks.findings import Finding, Report
 from runs.engine.plans.diff import PlanDiff
 from runs.engine.policy.schema import Effect
+from runs.engine.toolkit.scope import Scope
 from runs.engine.values import Json
 from runs.errors import Blocked, Conflict, Forbidden, Stale
 from runs.models import Approval, Cause, Content, EventKind, Origin, Run, RunStatus, Version
 from runs.state.history import RunHistory
-from runs.state.run_state import RunState, get_run
+from runs.state.run_state import RunState
 from runs.state.shown_diffs import diffs_under_review
 
 
 def edit_plan(person: Person, run_id: int, number: int, plan: Json) -> int:
     """Returns the number of the version that now stands."""
-    run = get_run(person.user, run_id)
-    scope = projects.scope_of(run).for_run(execute=run.execute)
-    require(person.user, Right.EDIT, run)
-    editable(run, number, "saved")
-    history = RunHistory(run, scope).history(for_next_version=True)
-    draft = CheckedPlan.of(plan, scope, history)
-    with change(run_id, person) as c:
-        if editable(c.run, number, "saved").plan_hash == draft.plan.hash:
+
+    def check(run: Run) -> CheckedPlan:
+        require(person.user, Right.EDIT, run)
+        editable(run, number, "saved")
+        past = RunHistory(run, projects.scope_of(run))
+        return CheckedPlan.of(plan, past.scope, past.history(for_next_version=True))
+
+    with prepared_change(run_id, person, check) as (c, draft):
+        if editable(c.run).plan_hash == draft.plan.hash:
             return number
-        if c.run.is_paused and (now := RunHistory(c.run, scope).history(for_next_version=True)) != history:
-            draft = CheckedPlan.of(plan, scope, now)  # someone has decided a step meanwhile
         add_version(c, draft, Origin.HUMAN)
         if c.run.is_paused:
             to_review(c)
         return number + 1
 
 
+@dataclass(frozen=True)
+class _Review:
+    """All that an approval needs from the disk."""
+
+    version: Version
+    scope: Scope
+    report: Report
+    diffs: Content | None
+    unseen_files: dict[str, str]
+    recheck: Recheck | None  # set if files have changed so that this version cannot be approved
+
+    @classmethod
+    def of(cls, run: Run, person: Person, number: int) -> "_Review":
+        require(person.user, Right.DECIDE, run)
+        version = under_review(run, number, "approved")
+        require_workspace(run, "approved")
+        state = RunState(run)
+        if reason := own_work(person.user, run, state.scope.policy):
+            raise Forbidden("self_approval", reason)
+        shown = diffs_under_review(state)
+        diffs = new_content([each.model_dump() for each in shown]) if shown else None
+        past = RunHistory(run, state.scope)
+        drifted = Cause(trigger="files", files=past.drift.changes) if past.drift.needs_approval else None
+        recheck = Recheck.of(run, past.scope, drifted) if drifted else None
+        return cls(version, past.scope, past.report, diffs, past.unseen_files(), recheck)
+
+
 def approve(person: Person, run_id: int, number: int, comment: str = "", override: str | None = None) -> None:
-    diffs = _diffs_to_record(person, run_id, number)
-    with change(run_id, person) as c:
-        require(person.user, Right.DECIDE, c.run)
-        version = under_review(c.run, number, "approved")
-        require_workspace(c.run, "approved")
+    with prepared_change(run_id, person, lambda run: _Review.of(run, person, number)) as (c, review):
         if c.run.expires_at and c.run.expires_at <= c.now:
             raise Conflict("wrong_state", f"The review of run {run_id} has expired, so it cannot be approved.")
-        scope = projects.scope_of(c.run)
-        if reason := own_work(person.user, c.run, scope.policy):
-            raise Forbidden("self_approval", reason)
-        past = RunHistory(c.run, scope.for_one_look())
         override = typed_text(override or "", "reason")
-        overridden = _to_override(person, c.run, past, override)
+        overridden = _to_override(person, c.run, review, override)
         # A policy that has changed since the person approved may need their override now.
-        if not overridden and (reason := already_approved(person.user, c.run, scope.policy)):
+        if not overridden and (reason := already_approved(person.user, c.run, review.scope.policy)):
             raise Conflict("already_approved", reason)
-        if not past.drift.needs_approval:
-            _add_approval(c, version, past, overridden, comment, override, diffs)
+        if (recheck := review.recheck) is None:
+            _add_approval(c, review, overridden, comment, override)
             return
-        newer = back_to_review(c, scope, Cause(trigger="files", files=past.drift.changes))
+        newer = back_to_review(c, recheck)
     # Raised after the commit, so that the new version stays.
-    changes = " ".join(change.message for change in past.drift.changes)
+    changes = " ".join(change.message for change in recheck.cause.files)
     raise Stale(
         f"Nothing was approved. {changes} This is now version {newer.number}.", newer.number, PlanDiff(), "drift"
     )
 
 
-def _diffs_to_record(person: Person, run_id: int, number: int) -> Content | None:
-    run = get_run(person.user, run_id)
-    require(person.user, Right.DECIDE, run)
-    under_review(run, number, "approved")
-    diffs = diffs_under_review(RunState(run))
-    return new_content([each.model_dump() for each in diffs]) if diffs else None
-
-
-def _add_approval(
-    c: Change,
-    version: Version,
-    past: RunHistory,
-    overridden: list[Finding],
-    comment: str,
-    reason: str,
-    diffs: Content | None,
-) -> None:
-    scope = past.scope
-    findings = c.keep([finding.model_dump() for finding in past.report.findings])
+def _add_approval(c: Change, review: _Review, overridden: list[Finding], comment: str, reason: str) -> None:
+    version, scope = review.version, review.scope
+    findings = c.keep([finding.model_dump() for finding in review.report.findings])
     waived = c.keep([finding.model_dump() for finding in overridden]) if overridden else None
     fields = {"findings": findings, "policy_hash": scope.policy_file.hash, "created_at": c.now}
     fields |= {"overridden": waived} if waived else {}
@@ -104,26 +110,26 @@ def _add_approval(
             "needed": scope.policy.approvals,
         },
         # A diff shows a file's text, which a requester may see only once its step is about to run.
-        {"diffs": diffs} if diffs else None,
+        {"diffs": review.diffs} if review.diffs else None,
         findings=findings,
         policy=scope.policy_file.text,
         comment=typed_text(comment, "comment") or None,
         override=reason if overridden else None,
         overridden=waived,
-        files=past.unseen_files() or None,
+        files=review.unseen_files or None,
     )
     if len(approvers) >= scope.policy.approvals:
-        set_running(c, version)
+        set_running(c, version, scope)
 
 
-def _to_override(person: Person, run: Run, past: RunHistory, reason: str) -> list[Finding]:
+def _to_override(person: Person, run: Run, review: _Review, reason: str) -> list[Finding]:
     """What this approval adds to the overrides that the version already has."""
-    report = past.report
+    report = review.report
     if reason:
         require(person.user, Right.OVERRIDE)
     if denied := report.having(Effect.DENY):
         raise Blocked(f"The plan is blocked. {denied[0].with_step}", report.findings)
-    allowed = standing_overrides(run, past.scope.policy) if report.blocked else set()
+    allowed = standing_overrides(run, review.scope.policy) if report.blocked else set()
     wanted = [finding for finding in report.having(Effect.OVERRIDE) if finding not in allowed]
     if wanted and not reason:
         raise Blocked(f"The plan needs an admin's override, with a reason. {wanted[0].with_step}", report.findings)

@@ -8,11 +8,11 @@ from django.utils import timezone
 
 from runs import projects
 from runs.actions.change import Change
-from runs.actions.replanning import after_failure, back_to_review, failure_of
+from runs.actions.replanning import Recheck, after_failure, back_to_review, failure_of
 from runs.engine.plans.status import StepStatus
 from runs.engine.schedule import Outlook
 from runs.engine.values import Json, JsonObject
-from runs.models import Attempt, EventKind, ResolvedCall, RunStatus, Step
+from runs.models import Attempt, Cause, EventKind, ResolvedCall, Run, RunStatus, Step
 from runs.state.history import RunHistory
 
 MAX_CRASHES = 3
@@ -140,9 +140,26 @@ def recover(c: Change) -> None:
         c.record(EventKind.RUN_PAUSED, error=reason)
 
 
-def conclude(c: Change, outlook: Outlook) -> None:
+def may_go_back_to_review(run: Run, outlook: Outlook) -> bool:
+    """Whether `conclude` needs the answer of `recheck_if_stale`."""
+    if run.is_paused:
+        return False
+    return outlook is Outlook.HELD or (outlook is Outlook.FAILED and bool(projects.policy_file(run.project).error))
+
+
+def recheck_if_stale(run: Run, outlook: Outlook) -> Recheck | None:
+    """It reads files, so it is called outside the lock, once the results of all steps are committed."""
+    scope = projects.scope_of(run)
+    if outlook is Outlook.FAILED:
+        cause = Cause(trigger="policy", detail=scope.policy_file.error) if scope.policy_file.error else None
+    else:
+        # Judged again: the last step may have been what changed the file, or the last side effect.
+        cause = RunHistory(run, scope).staleness()
+    return Recheck.of(run, scope, cause) if cause else None
+
+
+def conclude(c: Change, outlook: Outlook, recheck: Recheck | None) -> None:
     """Nothing is under way, and nothing can start."""
-    scope = projects.scope_of(c.run)
     if outlook is Outlook.DONE:
         c.end(RunStatus.SUCCEEDED)
         c.record(EventKind.RUN_SUCCEEDED)
@@ -150,9 +167,8 @@ def conclude(c: Change, outlook: Outlook) -> None:
         c.move(RunStatus.WAITING)
         c.record(EventKind.RUN_WAITING)
     elif outlook is Outlook.FAILED and (failure := failure_of(c.run)):
-        after_failure(c, failure)
-    # Judged again: the last step may have been what changed the file, or the last side effect.
-    elif staleness := RunHistory(c.run, scope).staleness():
-        back_to_review(c, scope, staleness)
+        after_failure(c, failure, recheck)
+    elif recheck:
+        back_to_review(c, recheck)
     else:
         c.wake()

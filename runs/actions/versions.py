@@ -31,11 +31,12 @@ _KINDS = {
 
 @dataclass(frozen=True)
 class CheckedPlan:
-    """A plan that is read and checked. That touches the disk, so it is best done before the run is locked."""
+    """A plan that is read and checked. That touches the disk, so it is done before the run is locked."""
 
     plan: Plan
     findings: list[Finding]
     files: dict[str, str]
+    scope: Scope  # the one in which it was checked
 
     @classmethod
     def of(cls, source: Json, scope: Scope, history: History | None = None) -> "CheckedPlan":
@@ -55,7 +56,7 @@ class CheckedPlan:
         paths = {path for call in calls for path in call.files(Access.READ, Access.WRITE)}
         # What a finished step read keeps its old fingerprint, or a new version would hide that it has changed.
         files = {path: scope.workspace.state(path) for path in sorted(paths)} | dict(history.files)
-        return cls(plan, check_plan(plan, scope, history).findings, files)
+        return cls(plan, check_plan(plan, scope, history).findings, files, scope)
 
 
 def add_version(
@@ -125,8 +126,8 @@ def to_review(c: Change) -> None:
     c.run.expires_at = c.now + timedelta(hours=projects.policy_file(c.run.project).policy.review_expires_hours)
 
 
-def set_running(c: Change, version: Version) -> None:
-    """The version has all the approvals that it needs."""
+def set_running(c: Change, version: Version, scope: Scope) -> None:
+    """The version has all the approvals that it needs. `scope` is the one in which it was checked for the last."""
     approved = {"version": version.number, "plan_hash": version.plan_hash}
     if not c.run.execute:
         c.end(RunStatus.APPROVED)
@@ -135,7 +136,7 @@ def set_running(c: Change, version: Version) -> None:
     _line_up(c, version.plan)
     c.move(RunStatus.RUNNING)
     c.run.is_over_budget, c.run.crashes = False, 0
-    c.record(EventKind.RUN_STARTED, approved, tools=fingerprints(version.plan.steps, projects.scope_of(c.run)) or None)
+    c.record(EventKind.RUN_STARTED, approved, tools=fingerprints(version.plan.steps, scope) or None)
     c.wake()
 
 

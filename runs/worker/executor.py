@@ -11,6 +11,7 @@ from runs.actions.calls import charge_lost
 from runs.actions.change import Change, change
 from runs.actions.leases import LeaseLost, release
 from runs.actions.planning import fail_run
+from runs.actions.replanning import Recheck
 from runs.actions.steps import Outcome
 from runs.audit.ledger import SYSTEM
 from runs.audit.verify import is_sealed
@@ -118,6 +119,13 @@ class Executor:
         lets_go = not starts and (not busy or wake_at is not None)
         if not (ended or moves or lets_go):
             return True
+        recheck, outlook = None, self._schedule.outlook
+        if lets_go and self._is_running and steps.may_go_back_to_review(self._run, outlook):
+            if ended or moves:
+                lets_go = False  # the plan is checked against the database, so these are committed first
+                self._writer.request_turn()
+            else:
+                recheck = steps.recheck_if_stale(self._run, outlook)
 
         with self._writer.change() as c:
             for number, outcome in ended.items():
@@ -129,7 +137,7 @@ class Executor:
                 for number, move in moves.items():
                     self._write(c, self._rows[number], move)
                 if lets_go:
-                    self._let_go(c, wake_at)
+                    self._let_go(c, wake_at, recheck)
         for number in ended:
             self._flights.pop(number, None)
         if self._writer.behind:
@@ -219,7 +227,7 @@ class Executor:
         self._launch(move, row)
         return True
 
-    def _let_go(self, c: Change, wake_at: datetime | None) -> None:
+    def _let_go(self, c: Change, wake_at: datetime | None, recheck: Recheck | None) -> None:
         charge_lost(c)
         for number, flight in self._flights.items():
             if wake_at and self._rows[number].status == StepStatus.RUNNING:
@@ -228,7 +236,7 @@ class Executor:
         due_at = wake_at - _HEAD_START if wake_at and not draining.value else c.now
         release(c, due_at=due_at)
         if self._is_running and (outlook := self._schedule.outlook) is not Outlook.BUSY:
-            steps.conclude(c, outlook)
+            steps.conclude(c, outlook, recheck)
 
     def _stop_reads(self, *, spare_sleepers: bool = False) -> None:
         """A side effect is never broken off: it ends with its true outcome."""
