@@ -9,6 +9,7 @@ from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 from django.conf import settings
+from rapidfuzz.distance import Prefix
 
 from runs.engine.mcp.servers import load_servers
 from runs.engine.policy.file import load_policy
@@ -23,6 +24,7 @@ _SHORTEST = 6
 _ORDINARY = re.compile(r"[^\W\d_]+|[\d.]+[a-z]{0,2}|[^\W_]+([-_./: ][^\W_]+)+")  # postgres, 3600s, us-east-1
 # Only their hashes are kept, so API tokens are known by their form.
 _TOKEN = re.compile(r"aui_[A-Za-z0-9_-]{43}")
+_TOKEN_BEGUN, _TOKEN_LENGTH = re.compile(r"(a|au|aui|aui_[A-Za-z0-9_-]*)\Z"), 47
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,27 @@ def mask(text: str, mark: str = MASK) -> str:
         elif secret in text:
             text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(secret)}(?![A-Za-z0-9])", mark, text)
     return repair(_TOKEN.sub(mark, text))
+
+
+def mask_unfinished(text: str) -> str:
+    """Mask a text that is still being written, and leave out an end that could turn out to be part of a secret."""
+    token = _TOKEN_BEGUN.search(text, max(len(text) - _TOKEN_LENGTH, 0))
+    end = min([token.start() if token else len(text), *(_where_begun(each, text) for each in _secrets().spellings)])
+    if end == len(text):
+        return mask(text)
+    # The cut can fall inside another secret, which is masked only in the whole text.
+    whole, cut = mask(text), mask(text[:end])
+    return cut[: Prefix.similarity(whole, cut)]
+
+
+def _where_begun(secret: str, text: str) -> int:
+    """The start of the longest end of the text with which the secret begins. Without one, the text's length."""
+    start = max(len(text) - len(secret), 0)
+    while (start := text.find(secret[0], start)) >= 0:
+        if secret.startswith(text[start:]):
+            return start
+        start += 1
+    return len(text)
 
 
 def _is_ordinary(value: str) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from django.conf import settings
@@ -10,12 +10,10 @@ from django.utils import timezone
 
 from runs.actions.calls import charge_lost
 from runs.actions.change import Change, change, writing
+from runs.actions.progress import ProgressUpdate, store_progress
 from runs.actions.steps import recover
 from runs.audit.ledger import SYSTEM
-from runs.masking import mask
-from runs.models import EventKind, Job, Progress, Queue, Run, RunStatus
-
-_PROGRESS_CHARACTERS = 50_000
+from runs.models import EventKind, Job, Queue, Run, RunStatus
 
 
 class LeaseLost(Exception):
@@ -35,6 +33,7 @@ class Lease:
     run_id: int
     fence: int
     until: datetime
+    stored_texts: dict[int, str] = field(default_factory=dict)  # by step: the streamed text that is in the database
 
     @property
     def is_valid(self) -> bool:
@@ -59,30 +58,19 @@ def keep_alive(held: Sequence[tuple[Lease, Mapping[int, str]]]) -> None:
     wanted = [(lease, texts) for lease, texts in held if texts or _is_due(lease.until, now)]
     if not wanted:
         return
-    rows = [
-        (lease, Progress(run_id=lease.run_id, step=step, text=_showable(text), updated_at=now))
-        for lease, texts in wanted
-        for step, text in texts.items()
-    ]
+    # Masking takes time, so it is done before the lock.
+    updates = [(lease, ProgressUpdate.of(lease.run_id, texts, lease.stored_texts)) for lease, texts in wanted]
     with writing():
         # A run that someone else has locked waits for the next call, so that it holds up none of the others.
         runs = Run.objects.select_for_update(skip_locked=True, no_key=True).filter(lease_until__isnull=False)
         fences = dict(runs.filter(pk__in=[lease.run_id for lease, _ in wanted]).values_list("pk", "fence"))
-        ours = [lease for lease, _ in wanted if fences.get(lease.run_id) == lease.fence]
+        ours = [(lease, update) for lease, update in updates if fences.get(lease.run_id) == lease.fence]
         until = timezone.now() + _term()
-        Run.objects.filter(pk__in=[lease.run_id for lease in ours]).update(lease_until=until, due_at=until)
-        Progress.objects.bulk_create(
-            [row for lease, row in rows if fences.get(lease.run_id) == lease.fence],
-            update_conflicts=True,
-            unique_fields=["run", "step"],
-            update_fields=["text", "updated_at"],
-        )
-    for lease in ours:
+        Run.objects.filter(pk__in=[lease.run_id for lease, _ in ours]).update(lease_until=until, due_at=until)
+        store_progress([update for _, update in ours])
+    for lease, update in ours:
         lease.until = until
-
-
-def _showable(text: str) -> str:
-    return mask(text)[-_PROGRESS_CHARACTERS:].replace("\0", "\ufffd")
+        lease.stored_texts |= update.texts
 
 
 def claim(run_id: int, *, to_plan: bool) -> Lease | None:

@@ -1,23 +1,27 @@
 """Which parts each live page has."""
 
-from collections.abc import Callable, Hashable, Mapping
+import time
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal, get_args
 from urllib.parse import urlencode
 
+from django.db.models import Max
+
 from runs import projects
 from runs.access import Right, Rights, may
 from runs.audit.verify import verify_chain
+from runs.engine.plans.status import StepStatus
 from runs.engine.policy.schema import Policy
-from runs.live.parts import Part, reusing
+from runs.live.parts import Part, StreamedText, reusing
 from runs.live.run_list import PARAMETERS, run_list
-from runs.models import RunStatus, User
+from runs.models import User
 from runs.state.events import entries, events_of
 from runs.state.run_state import RunState, get_run
 from runs.state.sentences import CONTENT_IN_SENTENCES, remark, sentence
 from runs.state.workspaces import why_it_waits
 from runs.web.presenters import lists, results, summaries, versions
-from runs.web.presenters.cards import cards
+from runs.web.presenters.cards import Card, cards
 from runs.web.presenters.drawing import draw
 from runs.web.presenters.story import story
 from runs.web.presenters.timing import time_chart
@@ -27,6 +31,7 @@ TABS = get_args(Tab)
 _PARAMETERS = (*PARAMETERS, "from", "to", "version")
 _LONGEST_PARAMETER = 300
 _EVENTS_ON_A_PAGE = 300
+_SECONDS_BETWEEN_LOOKS = 2
 
 
 @dataclass(frozen=True)
@@ -56,15 +61,23 @@ class Feed:
     key: Hashable
     stamp: Hashable | None
     parts: Callable[[], list[Part]]
-    reads_files: bool = False  # findings and diffs depend on the workspace, which has no stamp
+
+
+def clock_stamp() -> int:
+    """A value that changes every few seconds, for what can change without the database knowing, such as files."""
+    return int(time.monotonic() // _SECONDS_BETWEEN_LOOKS)
+
+
+def audiences(users: Iterable[User]) -> dict[User, Hashable]:
+    """For each of them, a value that is equal only among people who are sure to be shown the same pages."""
+    policies = [projects.policy_file(project).policy for project in projects.every_project()]
+    roles_decide = all(policy.approvals == 1 and policy.self_approval for policy in policies)
+    return {user: user.role if roles_decide and may(user, Right.SEE_ALL) else user.pk for user in users}
 
 
 def feeds(page: Page, user: User) -> list[Feed]:
     """Raises NotFound for a run that this user may not see."""
-    policy_file = projects.policy_file(projects.default_project())
-    policy = policy_file.policy
-    is_shared = may(user, Right.SEE_ALL) and policy.approvals == 1 and policy.self_approval
-    audience = user.role if is_shared else user.pk
+    policy, audience = projects.policy_file(projects.default_project()).policy, audiences([user])[user]
     found = [Feed(("count", audience), None, lambda: [_inbox_count(user, policy)])]
     if page.name == "inbox":
         found.append(Feed((page, audience), None, lambda: _inbox(user, policy)))
@@ -74,11 +87,11 @@ def feeds(page: Page, user: User) -> list[Feed]:
         run = get_run(user, page.run)
         policy_file = projects.policy_file(run.project)
         rights = Rights.of(user, run, policy_file.policy)
-        written = tuple(run.progress.values_list("updated_at", flat=True)) if page.name == "plan" else ()
-        stamp = (run.chain.seq, run.lease_until is None, written, policy_file.text, why_it_waits(run))
-        found.append(
-            Feed((page, rights), stamp, lambda: _run(page, RunState(run), rights), run.status == RunStatus.REVIEW)
-        )
+        last_piece = run.progress.aggregate(last=Max("pk"))["last"] if page.name == "plan" else None
+        # Until a plan runs, its findings and diffs follow the workspace.
+        files = clock_stamp() if run.is_editable else None
+        stamp = (run.chain.seq, run.lease_until is None, last_piece, policy_file.text, why_it_waits(run), files)
+        found.append(Feed((page, rights), stamp, lambda: _run(page, RunState(run), rights)))
     return found
 
 
@@ -120,7 +133,7 @@ def _plan(state: RunState, rights: Rights) -> list[Part]:
     version = state.run.version
     diff = versions.diff_of(version)
     shown = cards(state, rights, diff)
-    steps = [Part(f"step-{card.key}", "run/step.html", {"card": card}) for card in shown]
+    steps = [_step(state, card) for card in shown]
     side = summaries.targets(state) | {"versions": versions.newest_first(state)}
     return [
         Part("story", "run/story.html", story(state, rights, diff) | {"version": version and version.number}),
@@ -131,6 +144,12 @@ def _plan(state: RunState, rights: Rights) -> list[Part]:
         Part("graph", "run/graph.html", {"drawing": draw(state.graph, shown)}),
         Part("side", "run/side.html", side | {"run": state.run.pk}),
     ]
+
+
+def _step(state: RunState, card: Card) -> Part:
+    text = state.progress.get(card.step.id) if card.state.status is StepStatus.RUNNING else None
+    streamed: list[Part] = [StreamedText(f"stream-{card.key}", text)] if text else []
+    return Part(f"step-{card.key}", "run/step.html", {"card": card}, streamed)
 
 
 def _times(state: RunState) -> Part:

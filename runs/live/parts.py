@@ -9,6 +9,7 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from runs.engine.values import JsonObject
+from runs.live.unseen import visible
 
 
 @dataclass
@@ -29,18 +30,46 @@ class Part:
         return self._html
 
 
-def changed(old: list[Part], new: list[Part]) -> Iterator[Part]:
+class StreamedText(Part):
+    """A part that holds nothing but a text which is still being written. Viewers are sent only what is added to it."""
+
+    def __init__(self, id: str, text: str) -> None:
+        # A carriage return is shown only if no line feed follows, which is not known yet at the end of the text.
+        super().__init__(id, "run/stream.html", {"text": text.rstrip("\r")})
+
+    @property
+    def text(self) -> str:
+        return str(self.context["text"])
+
+
+@dataclass(frozen=True)
+class Addition:
+    """Text for the end of the part with this id."""
+
+    id: str
+    text: str
+
+
+def changed(old: list[Part], new: list[Part]) -> Iterator[Part | Addition]:
     """The smallest parts that differ. The others take over their old HTML, and are not rendered again."""
     before = {part.id: part for part in old}
     for part in new:
         was = before.get(part.id)
         inner = list(changed(was.children, part.children)) if was else []
-        if was is None or was.context != part.context or _ids(was) != _ids(part):
+        if addition := _added_to(was, part):
+            yield Addition(part.id, addition)
+        elif was is None or was.context != part.context or _ids(was) != _ids(part):
             yield part
         elif inner:
             yield from inner
         else:
             part._html = part._html or was._html
+
+
+def _added_to(was: Part | None, part: Part) -> str:
+    if isinstance(was, StreamedText) and isinstance(part, StreamedText) and part.text.startswith(was.text):
+        return part.text[len(was.text) :]
+    return ""
 
 
 def reusing(key: Hashable, parts: list[Part]) -> list[Part]:
@@ -63,6 +92,11 @@ def _ids(part: Part) -> list[str]:
     return [child.id for child in part.children]
 
 
-def message(parts: Iterable[Part]) -> str:
-    swap = '<hx-partial hx-target="#{}" hx-swap="outerMorph">{}</hx-partial>'
-    return "".join(format_html(swap, part.id, SafeString(part.html.strip())) for part in parts)
+def message(changes: Iterable[Part | Addition]) -> str:
+    swap = '<hx-partial hx-target="#{}" hx-swap="{}">{}</hx-partial>'
+    return "".join(
+        format_html(swap, each.id, "beforeend", visible(each.text))
+        if isinstance(each, Addition)
+        else format_html(swap, each.id, "outerMorph", SafeString(each.html.strip()))
+        for each in changes
+    )

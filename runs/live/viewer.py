@@ -22,8 +22,6 @@ class Viewer:
     session: str
     outbox: asyncio.Queue[str | None] = field(default_factory=lambda: asyncio.Queue(_QUEUE))  # None: close
     has: set[Hashable] = field(default_factory=set)  # the feeds whose whole state it has been sent
-    peers: Hashable = None  # equal for viewers who were last found to be shown the same page
-    round: int = 0  # in which its own feeds were last looked up
 
     async def next_message(self) -> str | None:
         try:

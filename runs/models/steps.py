@@ -108,14 +108,13 @@ class Call(models.Model):
 
 
 class Progress(models.Model):
-    """Text that a model is still writing. It is in no chain."""
+    """A piece of the text that a model is still writing. It is in no chain.
+
+    A step's text is its pieces in the order of their ids. A piece is never changed, and an id is never used again.
+    """
 
     PLANNER = -1
 
-    run = models.ForeignKey(Run, models.CASCADE, related_name="progress", db_index=False)
+    run = models.ForeignKey(Run, models.CASCADE, related_name="progress")
     step = models.IntegerField()
     text = models.TextField()
-    updated_at = models.DateTimeField()
-
-    class Meta:
-        constraints = [models.UniqueConstraint(fields=["run", "step"], name="one_progress_for_each_step")]

@@ -28,6 +28,7 @@ def test_a_commit_wakes_a_hub_that_is_not_polling_even_after_redis_has_restarted
     layer = {"BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer", "CONFIG": {"hosts": [redis.url]}}
     settings.CHANNEL_LAYERS = {"announcements": layer}
     monkeypatch.setattr(hub, "_POLL_BEHIND_REDIS", 3_600)
+    monkeypatch.setattr(hub, "_RENDERING_THREADS", 1)
     live = hub.Hub()
 
     async def watch():
@@ -45,4 +46,5 @@ def test_a_commit_wakes_a_hub_that_is_not_polling_even_after_redis_has_restarted
     try:
         asyncio.run(asyncio.wait_for(watch(), 60))
     finally:
-        live._thread.submit(connections.close_all).result()
+        for pool in (live._polling, live._rendering):
+            pool.submit(connections.close_all).result()

@@ -72,6 +72,12 @@ class Workspace:
         except ToolError:
             return "unreadable"
 
+    def identity(self, path: str) -> tuple[int, ...] | None:
+        """For a resolved path: a value that stays while the file is untouched. None if it is fresh or is not there."""
+        with suppress(ToolError), self.open(path) as file:
+            return lasting_identity(file)
+        return None
+
     def states(self, paths: Collection[str]) -> dict[str, str]:
         """The `state` of each path. This is much faster than calling `state` for files that are untouched."""
         by_folder, known = defaultdict(list), {}

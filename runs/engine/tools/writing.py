@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 
 from runs.engine.policy.schema import Policy
 from runs.engine.text import Document, empty_document
+from runs.engine.toolkit.diff_cache import remembered_diff
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.file_diff import FileDiff, text_diff
 from runs.engine.toolkit.paths import Access
@@ -25,7 +26,7 @@ from runs.engine.toolkit.text_files import TextUse, encoding_faults
 from runs.engine.toolkit.tool import MULTILINE, Arguments, BuiltIn, PathUse, ToolContext, path_touch, schema_of
 from runs.engine.toolkit.workspace import MissingFile, UnreadableFile, Workspace
 from runs.engine.toolkit.write_warnings import write_warnings
-from runs.engine.values import Json
+from runs.engine.values import Json, dumps
 
 _ENCODING = "Usually left out. Needed only to put text outside ASCII into a file that is not Unicode, as in `cp1252`."
 
@@ -76,14 +77,18 @@ class _FileChange(BuiltIn[F]):
         return encoding_faults(args)
 
     def file_diff(self, args: Mapping[str, Json], workspace: Workspace) -> FileDiff:
-        parsed = self.arguments.model_validate(args)
-        path = workspace.resolve(parsed.path, Access.WRITE)
+        path = workspace.resolve(self.arguments.model_validate(args).path, Access.WRITE)
         try:
             workspace.resolve(path, Access.READ)
         except ToolError as error:
             return FileDiff(path=path, note=f"Changes a file whose text cannot be shown. {error}")
+        return remembered_diff(
+            dumps([self.name, dict(args)]), path, workspace, lambda: self._diff(args, path, workspace)
+        )
+
+    def _diff(self, args: Mapping[str, Json], path: str, workspace: Workspace) -> FileDiff:
         with _explained(path):
-            change = self.change(parsed, workspace)
+            change = self.change(self.arguments.model_validate(args), workspace)
             change.encode()  # if the text cannot be saved, that is said in place of the diff
         before, after = change.before.raw, change.text
         warnings = [*change.warnings, *write_warnings(path, before, after, self.text_use(args).text or "")]

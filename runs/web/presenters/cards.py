@@ -102,7 +102,6 @@ class Card:
     preview: FileDiff | None
     state: StepState  # its output is text, cut to what the page shows
     output_is_longer: bool
-    progress: str
     waiting: str  # why it waits for the model's service
     spend: Spend
     is_open: bool
@@ -209,7 +208,6 @@ class _CardBuilder:
             preview=self._preview(),
             state=replace(now, output=output[:_OUTPUT_SHOWN]),
             output_is_longer=len(output) > _OUTPUT_SHOWN,
-            progress=state.progress.get(step.id, "") if now.status is StepStatus.RUNNING else "",
             waiting=waiting_notice(state.progress, step.id) if now.status is StepStatus.RUNNING else "",
             spend=state.spend_of(step.id),
             is_open=self._is_open(),
