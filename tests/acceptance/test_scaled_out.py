@@ -130,7 +130,7 @@ def test_more_requests_at_once_than_postgresql_has_connections_are_all_answered(
             database.execute("LOCK TABLE runs_token")  # so that they pile up
             answers = [pool.submit(client.get, f"{fleet.acting.url}/api/v1/runs?limit=1") for _ in range(150)]
             web = fleet.acting.leader("web")
-            wait_for(lambda: web.num_threads() > 150 or any(answer.done() for answer in answers))
+            wait_for(lambda: len(web.net_connections("tcp")) > 150, "every request to arrive")
         assert {answer.result().status_code for answer in answers} == {200}
 
 
