@@ -10,6 +10,7 @@ from runs.engine.plans.syntax import parse_json
 from runs.engine.plans.unreadable import Unreadable
 from runs.engine.values import JsonObject, shorten
 from runs.models import EventKind, Origin, Progress, Run, RunStatus, Version
+from runs.models.payloads import StepData, VersionData
 from runs.state.events import NEW_VERSION, SAME_VERSION, Entry, entries, events_of, latest
 from runs.state.history import cause_of
 from runs.state.run_state import RunState, value_of
@@ -56,7 +57,8 @@ def _restored(state: RunState) -> JsonObject:
 def _planning(state: RunState) -> JsonObject:
     asked = latest(state.run, EventKind.REVISION_REQUESTED, EventKind.RUN_REPLANNING, EventKind.JUDGE_REQUESTED)
     if asked and asked.kind == EventKind.JUDGE_REQUESTED:
-        return {"planning": f"testing the judge of step {asked.data['step']}", "is_offline": not state.scope.has_model}
+        step = asked.payload(StepData).step
+        return {"planning": f"testing the judge of step {step}", "is_offline": not state.scope.has_model}
     is_replan = asked is not None and asked.kind == EventKind.RUN_REPLANNING
     return {
         "planning": "planning the rest again" if is_replan else "revising the plan" if asked else "writing a plan",
@@ -70,7 +72,7 @@ def _planning(state: RunState) -> JsonObject:
 def _cause(state: RunState) -> JsonObject:
     """It stays on the page through people's edits, until a version runs again."""
     started = latest(state.run, EventKind.RUN_STARTED)
-    since = state.run.versions.filter(number__gt=started.data["version"] if started else 0)
+    since = state.run.versions.filter(number__gt=started.payload(VersionData).version if started else 0)
     return {
         "causes": [
             {
