@@ -26,7 +26,7 @@ class Removal:
     """What to remove: from which chains, what replaces it, and the reason that the event gives."""
 
     chains: list[Chain]
-    stand_in: Callable[[str, Json], Json]
+    replacement: Callable[[str, Json], Json]
     why: JsonObject
 
     @classmethod
@@ -68,11 +68,11 @@ def forget(actor: Actor, chain: Chain, removal: Removal, *, dry_run: bool = Fals
         if fault := verify_chain(ledger.chain):
             raise Conflict("broken_record", f"Its record does not verify. Event {fault.seq}: {fault.reason}.")
         replaced = {}
-        for digest, stand_in in _stand_ins(ledger.chain, removal):
-            replaced[digest] = stand_in.digest
+        for digest, replacement in _replacements(ledger.chain, removal):
+            replaced[digest] = replacement.digest
             if not dry_run:
                 # The old salt goes too: with it, a guess at the value could be tested against the digest.
-                Content.objects.filter(pk=digest).update(salt=stand_in.salt, body=stand_in.body)
+                Content.objects.filter(pk=digest).update(salt=replacement.salt, body=replacement.body)
         if replaced and not dry_run:
             ledger.record(EventKind.CONTENT_REMOVED, removal.why | {"count": len(replaced), "stand_ins": replaced})
         return len(replaced)
@@ -82,7 +82,7 @@ def _locked(actor: Actor, chain: Chain) -> AbstractContextManager[Ledger]:
     return change(chain.run_id, actor) if chain.run_id else system_change(actor)
 
 
-def _stand_ins(chain: Chain, removal: Removal) -> Iterator[tuple[str, Content]]:
+def _replacements(chain: Chain, removal: Removal) -> Iterator[tuple[str, Content]]:
     events = chain.events.only("chain", "body").iterator()
     names = {digest: name for event in events for name, digest in named_content(event.fields)}
     # A restore can add an attempt whose call no event names.
@@ -90,6 +90,6 @@ def _stand_ins(chain: Chain, removal: Removal) -> Iterator[tuple[str, Content]]:
     # One at a time: they can be large, and SQLite may show a row again that changed under an open cursor.
     for digest in list(chain.contents.values_list("digest", flat=True)):
         content = Content.objects.get(pk=digest)
-        value = removal.stand_in(names.get(digest, ""), content.value)
+        value = removal.replacement(names.get(digest, ""), content.value)
         if dumps(value) != content.body:
             yield digest, new_content(value)

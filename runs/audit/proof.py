@@ -83,7 +83,7 @@ class Proof:
         # Content that differs from its digest. That is a fault unless a `content.removed` event names it as the
         # replacement.
         self._doubts: dict[tuple[str, str], Break] = {}
-        self._stand_ins: set[tuple[str, str]] = set()
+        self._replacements: set[tuple[str, str]] = set()
 
     def add(self, link: Link) -> None:
         """Check the next event. Those after a break are still read, since one may explain content that
@@ -98,14 +98,14 @@ class Proof:
         elif self._break == Break(self.chain, link.seq, _MISSING):
             self._break = Break(self.chain, link.seq, "it is out of order")
         if fields and fields["kind"] == _REMOVAL:
-            self._stand_ins.update(fields["data"]["stand_ins"].items())
+            self._replacements.update(fields["data"]["stand_ins"].items())
 
     @property
     def has_removals(self) -> bool:
-        return bool(self._stand_ins)
+        return bool(self._replacements)
 
     def first_break(self, head: Head | None) -> Break | None:
-        unexplained = [fault for pair, fault in self._doubts.items() if pair not in self._stand_ins]
+        unexplained = [fault for pair, fault in self._doubts.items() if pair not in self._replacements]
         breaks = [*unexplained, self._break or self._at_head(head)]
         return min(filter(None, breaks), key=lambda each: each.seq, default=None)
 

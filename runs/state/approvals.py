@@ -20,7 +20,7 @@ from runs.engine.values import JsonObject
 from runs.models import Event, EventKind, Run, User
 from runs.models.runs import LIVE
 from runs.state.events import entries, if_kept
-from runs.state.unlisted_approvers import who_counted
+from runs.state.legacy_approvals import who_counted
 
 _TAKES_EFFECT = (EventKind.RUN_STARTED, EventKind.RUN_APPROVED)
 
