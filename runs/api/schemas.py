@@ -13,6 +13,7 @@ from runs.engine.planners.modes import Mode
 from runs.engine.plans.diff import PlanDiff
 from runs.engine.plans.schema import Step
 from runs.engine.plans.status import StepStatus
+from runs.engine.text import repair
 from runs.engine.toolkit.thoughts import Action, Thought
 from runs.engine.values import Json, JsonObject
 from runs.models import RunStatus
@@ -147,6 +148,9 @@ class RunSummary(BaseModel):
     id: int
     task: str
     requester: str
+    project: str
+    workspace: str = Field(description="The folder on the server that the run was submitted in.")
+    workspace_notice: str | None = Field(description="Why the run waits, while its project has another workspace.")
     status: RunStatus
     version: int | None = Field(description="The newest, counted from 1. Null until there is a plan.")
     plan: JsonObject | None = Field(description="That version's plan, normalised, in the form that an edit takes.")
@@ -169,6 +173,9 @@ class RunSummary(BaseModel):
             id=run.pk,
             task=run.task.value,
             requester=run.requester.username,
+            project=run.project.name,
+            workspace=repair(str(run.workspace)),
+            workspace_notice=state.workspace_notice,
             status=RunStatus(run.status),
             version=version.number if version else None,
             plan=state.plan.data() if version else None,

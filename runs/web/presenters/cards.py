@@ -114,6 +114,7 @@ class Card:
     also_skipped: tuple[int, ...]
     rights: Rights
     run_has_ended: bool
+    waits_for_workspace: bool
     estimate: Forecast | None
     search: Tree | None
     nested: list[NestedCall]
@@ -220,6 +221,7 @@ class _CardBuilder:
             also_skipped=self._also_skipped(),
             rights=self._rights,
             run_has_ended=state.run.has_ended,
+            waits_for_workspace=state.workspace_notice is not None,
             estimate=Forecast.of(self._call) if self._call else None,
             search=self._tree(),
             nested=shared.nested.get(step.id, []),
