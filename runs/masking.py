@@ -34,7 +34,7 @@ class _Secrets:
 
     @cached_property
     def spellings(self) -> list[str]:
-        """Longest first, since one can hold another."""
+        """Every spelling of the secrets, the longest first, since one can hold another."""
         worth_masking = (v for v in self.values if len(v) >= _LONG or (len(v) >= _SHORTEST and not _is_ordinary(v)))
         return sorted({each for value in worth_masking for each in _spellings(value)}, key=len, reverse=True)
 

@@ -39,7 +39,7 @@ def cancel(person: Person, run_id: int, comment: str = "") -> None:
 
 
 def pause(person: Person, run_id: int, comment: str = "") -> None:
-    """No more steps start. Those under way go on to their end, and then the run waits."""
+    """Stop new steps from starting. Those under way finish, and then the run waits."""
     with change(run_id, person) as c:
         require(person.user, Right.DECIDE, c.run)
         if c.run.is_paused:
@@ -53,7 +53,7 @@ def pause(person: Person, run_id: int, comment: str = "") -> None:
 
 
 def resume(person: Person, run_id: int, comment: str = "", seen: int | None = None) -> None:
-    """The version is unchanged since the pause, or the run would be under review, so its approval still holds."""
+    """Let a paused run go on. Its approval still holds, because any edit would have sent it back to review."""
     with change(run_id, person) as c:
         require(person.user, Right.DECIDE, c.run)
         if not c.run.is_paused:

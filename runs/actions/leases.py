@@ -41,7 +41,7 @@ class Lease:
 
     @contextmanager
     def change(self) -> Iterator[Change]:
-        """Every write checks the fence, and renews the lease if that is due."""
+        """A change to the run, which raises LeaseLost if another worker has taken it, and renews the lease if due."""
         with change(self.run_id, SYSTEM) as c:
             if c.run.fence != self.fence:
                 raise LeaseLost
@@ -74,7 +74,7 @@ def keep_alive(held: Sequence[tuple[Lease, Mapping[int, str]]]) -> None:
 
 
 def claim(run_id: int, *, to_plan: bool) -> Lease | None:
-    """None if another worker holds the run, or it has no work of this kind."""
+    """Take the run's lease. None if another worker holds it, or the run has no work of this kind."""
     with change(run_id, SYSTEM) as c:
         run = c.run
         Job.objects.filter(run=run, message__key=Queue.PLANNING if to_plan else Queue.EXECUTION).delete()

@@ -1,4 +1,4 @@
-"""What the executing worker writes."""
+"""Records the progress of a run's steps, for the worker that executes it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -105,19 +105,19 @@ def finish(c: Change, step: Step, outcome: Outcome) -> None:
     step.error = c.keep(outcome.error) if outcome.error else None
     step.finished_at = None if status in (StepStatus.PENDING, StepStatus.UNKNOWN) else outcome.at
     step.save(update_fields=["status", "retries", "output", "output_is_cut", "error", "finished_at", "sleeps_until"])
-    left = c.keep(dict(outcome.files)) if outcome.files else None
-    if step.attempt and left:
-        step.attempt.file_hashes = left
+    file_hashes = c.keep(dict(outcome.files)) if outcome.files else None
+    if step.attempt and file_hashes:
+        step.attempt.file_hashes = file_hashes
         step.attempt.save(update_fields=["file_hashes"])
     kind = EventKind.STEP_RETRYING if is_retry else _KINDS[status]
     data = _named(step) | ({"verbatim": True} if outcome.is_verbatim else {})
-    c.record(kind, data, output=step.output, error=step.error, files=left)
+    c.record(kind, data, output=step.output, error=step.error, files=file_hashes)
     if status is StepStatus.SUCCEEDED:
         c.run.crashes = 0
 
 
 def record_late(c: Change, step: Step, outcome: Outcome) -> None:
-    """A side effect ended after its worker had lost the run. It informs the person who settles it, no more."""
+    """Record a side effect that ended after its worker lost the run. This only informs whoever settles it."""
     c.record(
         EventKind.STEP_LATE, _named(step) | {"outcome": outcome.status}, output=outcome.output, error=outcome.error
     )
@@ -159,7 +159,7 @@ def recheck_if_stale(run: Run, outlook: Outlook) -> Recheck | None:
 
 
 def conclude(c: Change, outlook: Outlook, recheck: Recheck | None) -> None:
-    """Nothing is under way, and nothing can start."""
+    """Decide what becomes of a run in which no step is running and none can start."""
     if outlook is Outlook.DONE:
         c.end(RunStatus.SUCCEEDED)
         c.record(EventKind.RUN_SUCCEEDED)

@@ -97,7 +97,7 @@ class Hub:
         self._bell.set()  # something may have been committed meanwhile
 
     async def _listen(self) -> None:
-        """Once it has subscribed, the layer connects again by itself."""
+        """Wake the hub at each announcement from Redis. Once subscribed, the layer reconnects by itself."""
         while True:
             try:
                 channel = await layer().new_channel()
@@ -105,7 +105,7 @@ class Hub:
                 while True:
                     await layer().receive(channel)
                     self._bell.set()
-            except Exception:  # those who announce say in the log that Redis is away
+            except Exception:  # the announcing processes already log that Redis is down
                 with suppress(Exception):
                     await layer().flush()
                 await asyncio.sleep(_PAUSE_AFTER_FAULT)

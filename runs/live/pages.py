@@ -56,7 +56,7 @@ class Page:
 
 @dataclass(frozen=True)
 class Feed:
-    """Parts that are the same for everyone with this key. While the stamp stays, so do they."""
+    """Parts that are the same for everyone with this key. They are made again only when the stamp changes."""
 
     key: Hashable
     stamp: Hashable | None
@@ -132,8 +132,8 @@ def _run(page: Page, state: RunState, rights: Rights) -> list[Part]:
 def _plan(state: RunState, rights: Rights) -> list[Part]:
     version = state.run.version
     diff = versions.diff_of(version)
-    shown = cards(state, rights, diff)
-    steps = [_step(state, card) for card in shown]
+    step_cards = cards(state, rights, diff)
+    steps = [_step(state, card) for card in step_cards]
     side = summaries.targets(state) | {"versions": versions.newest_first(state)}
     return [
         Part("story", "run/story.html", story(state, rights, diff) | {"version": version and version.number}),
@@ -141,7 +141,7 @@ def _plan(state: RunState, rights: Rights) -> list[Part]:
         Part("steps", "run/steps.html", {}, reusing((state.run.pk, rights), steps)),
         Part("answer", "run/answer.html", results.answer(state)),
         _times(state),
-        Part("graph", "run/graph.html", {"drawing": draw(state.graph, shown)}),
+        Part("graph", "run/graph.html", {"drawing": draw(state.graph, step_cards)}),
         Part("side", "run/side.html", side | {"run": state.run.pk}),
     ]
 

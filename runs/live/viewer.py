@@ -1,4 +1,4 @@
-"""One socket's watcher: who it is, what it has been sent, and what waits to be."""
+"""One person watching one page over a socket: what they have been sent, and what is still queued."""
 
 import asyncio
 from collections.abc import Hashable
@@ -42,7 +42,7 @@ class Viewer:
 
 
 def still_signed_in(viewers: list[Viewer]) -> set[Viewer]:
-    """Those whose session lives, and whose role and password are as they were when the socket opened."""
+    """The viewers whose session is valid, and whose role and password are as they were when the socket opened."""
     sessions = Session.objects.filter(pk__in={viewer.session for viewer in viewers}, expire_date__gt=timezone.now())
     alive = set(sessions.values_list("pk", flat=True))
     users = User.objects.filter(pk__in={viewer.user.pk for viewer in viewers}, is_active=True)

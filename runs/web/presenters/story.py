@@ -46,7 +46,7 @@ def story(state: RunState, rights: Rights, diff: PlanDiff) -> JsonObject:
 
 
 def _restored(state: RunState) -> JsonObject:
-    """The warning stays until the run next starts."""
+    """The warning that the run was restored from a backup, which stays until the run next starts."""
     last = latest(state.run, EventKind.RUN_RESTORED, EventKind.RUN_STARTED, EventKind.RUN_RESUMED)
     if last is None or last.kind != EventKind.RUN_RESTORED:
         return {}
@@ -70,7 +70,7 @@ def _planning(state: RunState) -> JsonObject:
 
 
 def _cause(state: RunState) -> JsonObject:
-    """It stays on the page through people's edits, until a version runs again."""
+    """Why the plan came back to review. This stays on the page through edits, until a version runs again."""
     started = latest(state.run, EventKind.RUN_STARTED)
     since = state.run.versions.filter(number__gt=started.payload(VersionData).version if started else 0)
     return {
@@ -88,7 +88,7 @@ def _cause(state: RunState) -> JsonObject:
 
 
 def _origin(state: RunState, version: Version, diff: PlanDiff) -> JsonObject:
-    """The version keeps the label of what made it. A later request that made no version has a note of its own."""
+    """What made this version. A later request that made no version gets a note of its own."""
     run = state.run
     made = latest(run, *NEW_VERSION)
     told: JsonObject = {"undone": [step for step in diff.steps if step.undoes]}
