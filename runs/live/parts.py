@@ -9,7 +9,7 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from runs.engine.values import JsonObject
-from runs.live.unseen import visible
+from runs.templatetags.unseen import visible
 
 
 @dataclass

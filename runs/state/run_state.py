@@ -16,6 +16,7 @@ from runs.engine.plans.graph import Graph
 from runs.engine.plans.status import StepStatus
 from runs.engine.values import Json, as_text, shorten
 from runs.models import Approval, Call, CallStatus, Content, EventKind, ResolvedCall, Run, RunStatus, Step, User
+from runs.models.payloads import SubmissionData
 from runs.state.approvals import Approvals, Override, approvals_of, overrides_in
 from runs.state.events import events_of
 from runs.state.history import RunHistory, overrides_of
@@ -117,7 +118,7 @@ class RunState:
     @cached_property
     def copy_of(self) -> int | None:
         submitted = events_of(self.run).first()
-        return submitted.fields["data"].get("copy_of") if submitted else None
+        return submitted.payload(SubmissionData).copy_of if submitted else None
 
     @cached_property
     def graph(self) -> Graph:

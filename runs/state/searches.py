@@ -9,6 +9,7 @@ from runs.engine.trees.problems import PROBLEMS
 from runs.engine.trees.tree import CONFIRMED
 from runs.engine.values import Json, JsonObject
 from runs.models import EventKind, Run
+from runs.models.payloads import HoldData, JudgeData, NestedCallData, SteerData, SteeredData, StepData, SteppingData
 from runs.state.events import Entry, entries, events_of
 
 STEERING = (
@@ -24,7 +25,7 @@ NESTED = (EventKind.TOOL_STARTED, EventKind.TOOL_SUCCEEDED, EventKind.TOOL_FAILE
 def inside_steps(run: Run, *kinds: EventKind, only: Iterable[str] | None = None) -> dict[int, list[Entry]]:
     by_step = defaultdict(list)
     for entry in entries(events_of(run, *kinds), only=only):
-        by_step[entry.data["step"]].append(entry)
+        by_step[entry.payload(StepData).step].append(entry)
     return by_step
 
 
@@ -45,22 +46,22 @@ class RecordedSearch:
         return search
 
     def _take(self, entry: Entry) -> None:
-        data = entry.data
         match entry.kind:
             case EventKind.THOUGHTS_RECORDED:
-                self.thoughts |= {each["id"]: Thought.model_validate(each) for each in data["thoughts"]}
+                self.thoughts |= {each["id"]: Thought.model_validate(each) for each in entry.data["thoughts"]}
             case EventKind.THOUGHT_STEERED:
-                steer = Steer(action=data["action"], thought=data["thought"], text=data.get("text", ""), by=entry.actor)
-                self.waiting.append(steer)
+                asked, text = entry.payload(SteerData), entry.data.get("text", "")
+                self.waiting.append(Steer(action=asked.action, thought=asked.thought, text=text, by=entry.actor))
             case EventKind.SEARCH_STEERED:
-                self.taken[data["point"]], self.waiting = self.waiting, []
+                self.taken[entry.payload(SteeredData).point], self.waiting = self.waiting, []
             case EventKind.SEARCH_HELD:
                 self.is_held = True
-                self.held_at |= {data["point"]} if "point" in data else set()
+                if (point := entry.payload(HoldData).point) is not None:
+                    self.held_at.add(point)
             case EventKind.SEARCH_RELEASED:
                 self.is_held = False
             case EventKind.SEARCH_STEPPING:
-                self.holds_each_level = data["each_level"]
+                self.holds_each_level = entry.payload(SteppingData).each_level
 
     def as_shown(self) -> list[Thought]:
         """The thoughts with people's waiting commands applied, so that a held search answers their clicks at once."""
@@ -101,17 +102,16 @@ def nested_calls_of(run: Run) -> dict[int, list[NestedCall]]:
         for entry in events:
             asked, status = entry.data["asked"], entry.kind.removeprefix("tool.")
             error, warning = entry.data.get("error"), entry.data.get("warning")
-            calls[entry.data["key"]] = NestedCall(asked["tool"], asked["args"], status, error, warning)
+            calls[entry.payload(NestedCallData).key] = NestedCall(asked["tool"], asked["args"], status, error, warning)
         by_step[step] = list(calls.values())
     return by_step
 
 
 def trials_of(run: Run) -> dict[int, JsonObject]:
     """The latest test of each step's judge, if it was of this version."""
-    tested = {step: events[-1].data for step, events in inside_steps(run, EventKind.JUDGE_TESTED).items()}
-    return {
-        step: data["trial"] for step, data in tested.items() if run.version and data["version"] == run.version.number
-    }
+    tested = {step: events[-1] for step, events in inside_steps(run, EventKind.JUDGE_TESTED).items()}
+    version = run.version and run.version.number
+    return {step: each.data["trial"] for step, each in tested.items() if each.payload(JudgeData).version == version}
 
 
 def may_accept(run: Run, number: int, thought: Thought) -> bool:

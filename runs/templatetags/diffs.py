@@ -11,7 +11,7 @@ from django.utils.safestring import SafeString
 
 from runs.engine.toolkit.alignment import align
 from runs.engine.toolkit.file_diff import FileDiff, Lines
-from runs.live.unseen import visible
+from runs.templatetags.unseen import visible
 
 register = Library()
 

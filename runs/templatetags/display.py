@@ -12,9 +12,9 @@ from markdown_it import MarkdownIt
 
 from runs.engine.plans.references import Reference
 from runs.engine.values import Json, as_text, place
-from runs.live.tree import tree_html
-from runs.live.unseen import has_unseen, spelled, visible
 from runs.state.usage import dollars
+from runs.templatetags.tree import tree_html
+from runs.templatetags.unseen import has_unseen, spelled, visible
 
 register = Library()
 register.filter("tree", tree_html)

@@ -11,7 +11,6 @@ from runs.actions.forgetting import Removal, forget
 from runs.actions.policy_history import record_policy
 from runs.actions.users import set_enabled, set_role
 from runs.audit.ledger import SYSTEM, Ledger
-from runs.audit.search import inverted
 from runs.models import Chain, Role
 from runs.state.approvals import approvals_of
 from tests.support.audit import FAILING, READ, UNLISTED, sheet, text_of
@@ -23,7 +22,6 @@ MENDED = plan(step(3, "read_file", path="README.md"))
 
 @pytest.fixture
 def team(home):
-    inverted.install()
     home.policy.write_text("approvals = 2\n[tools]\n")
     return [Member(name, "operator") for name in ("ann", "bob", "cyd")]
 

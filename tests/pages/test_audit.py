@@ -23,11 +23,6 @@ PAGES = ("/audit", "/audit/replans", "/audit/overview", "/audit/events/system/1"
 SHEETS = ("/audit/events.csv", "/audit/replans.csv", "/audit/overview.csv")
 
 
-@pytest.fixture(autouse=True)
-def _index(db):
-    inverted.install()
-
-
 @pytest.fixture
 def written(requester, operator, admin):
     """A run that one person asked for, another approved, and a third confirmed."""

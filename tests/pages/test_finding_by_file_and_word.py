@@ -4,20 +4,14 @@ import unicodedata
 import pytest
 from django.db import connection
 
-from runs.audit.search import index, inverted
+from runs.audit.search import index
 from runs.models.mentions import EventMentions, RunMentions
 from tests.support.audit import READ, found, listed
 from tests.support.helpers import ALL_TOOLS, plan, step
 from tests.support.messages import use
 from tests.support.servers import PROBE, connect, disconnect
 
-pytestmark = pytest.mark.usefixtures("search_tables")
 BOTH = ["plan.approved", "step.confirmed"]
-
-
-@pytest.fixture
-def search_tables(db):
-    inverted.install()
 
 
 def decisions(auditor, file):

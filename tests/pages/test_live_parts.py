@@ -2,11 +2,11 @@ import pytest
 
 from runs.live.pages import Page, feeds
 from runs.live.parts import changed
-from runs.live.unseen import visible
 from runs.live.viewer import Viewer
 from runs.models import EventKind
 from runs.state import sentences
 from runs.templatetags.display import markdown, prose
+from runs.templatetags.unseen import visible
 from tests.support.helpers import plan, step
 
 

@@ -10,7 +10,7 @@ from runs.audit import keys
 from runs.audit.files import BadFile, Reader, verify_export
 from runs.audit.leaks import Leak
 from runs.audit.ledger import SYSTEM
-from runs.audit.search import index, inverted
+from runs.audit.search import index
 from runs.audit.verify import verify_chain
 from runs.models import Chain, Content
 from tests.support import other_verifier
@@ -76,7 +76,6 @@ def test_an_approval_by_the_api_is_not_said_to_have_been_shown_its_diff(run, ope
 
 
 def test_a_requester_cannot_read_a_file_through_an_approvals_diff(run, operator, requester, auditor):
-    inverted.install()
     address = approve(operator, run)
     operator.act(run, "reject", version=1)
     index.catch_up()

@@ -6,7 +6,7 @@ from django.utils.safestring import SafeString
 
 from runs.engine.toolkit.thoughts import Thought, ThoughtStatus
 from runs.engine.values import shorten
-from runs.live.unseen import visible
+from runs.templatetags.unseen import visible
 
 
 def tree_html(thoughts: list[Thought], step: int) -> SafeString:

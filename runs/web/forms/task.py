@@ -1,0 +1,46 @@
+"""The task box."""
+
+from contextlib import suppress
+
+from django import forms
+
+from runs.engine.planners.modes import Mode
+from runs.engine.plans.schema import MAX_PLAN_BYTES
+from runs.engine.text import NotText, decode
+from runs.engine.values import JsonObject
+from runs.errors import Refusal
+from runs.web.forms.base import NumberField, TextField
+
+
+class TaskForm(forms.Form):
+    """It is always valid. What is wrong with a task or a plan is found when it is submitted."""
+
+    example = NumberField(required=False)
+    task = TextField()
+    mode = TextField()
+    plan = TextField()
+    file = forms.Field(required=False, widget=forms.FileInput)  # An empty file gets the plan reader's message.
+    empty = forms.BooleanField(required=False)
+
+    def clean_mode(self) -> Mode:
+        return Mode(self.cleaned_data["mode"]) if self.cleaned_data["mode"] in set(Mode) else Mode.PLAN
+
+    def clean_file(self) -> bytes | None:
+        """Enough to hold the largest plan in any encoding, and to tell that a larger one is too large."""
+        return self.cleaned_data["file"].read(4 * MAX_PLAN_BYTES + 1) if self.cleaned_data["file"] else None
+
+    def given_plan(self) -> str | bytes | None:
+        """None if the planner is to write it."""
+        pasted, upload, is_empty = (self.cleaned_data[name] for name in ("plan", "file", "empty"))
+        offered = (pasted if pasted.strip() else None, upload, '{"steps": []}' if is_empty else None)
+        given = [each for each in offered if each is not None]
+        if len(given) > 1:
+            raise Refusal("two_plans", "Paste a plan, upload one, or start from an empty one, but only one of these.")
+        return given[0] if given else None
+
+    def as_typed(self) -> JsonObject:
+        """What to fill the box with again. A browser cannot be handed a file back, so its text stands in for it."""
+        typed = {name: self.cleaned_data[name] for name in ("task", "mode", "plan")}
+        with suppress(NotText):
+            typed["plan"] = typed["plan"] or decode(self.cleaned_data["file"] or b"").text
+        return typed
