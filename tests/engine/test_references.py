@@ -40,3 +40,8 @@ def test_missing_part_is_an_error_at_its_argument(text, cause):
 @pytest.mark.parametrize("text", ["${step.1}", "${steps.one}", "${ steps.1 }", "${steps.1", "${steps[1]}", "${step1}"])
 def test_near_miss_is_a_malformed_reference_not_text(text):
     assert [use.reference.step for use in uses(text)] == [None]
+
+
+@pytest.mark.parametrize(("written", "path"), [("${steps.1}", "q4"), ("reports/${steps.1}.md", "reports/q4.md")])
+def test_the_final_line_end_of_an_output_is_no_part_of_a_path(written, path):
+    assert fill({"path": written, "content": "${steps.1}"}, {1: "q4\n"}) == {"path": path, "content": "q4\n"}

@@ -150,6 +150,9 @@ def fill(args: Json, outputs: Mapping[int, Json], may_be_url: Callable[[Path], b
 
     def filled(text: str, where: Path) -> Json:
         parts = [(p, False) if isinstance(p, str) else (look_up(p, where, outputs), True) for p in split(text)]
+        if argument_name(where) == "path":
+            # The line end of a one-line file or reply would become a part of the file's name.
+            parts = [(v.rstrip("\r\n") if is_output and isinstance(v, str) else v, is_output) for v, is_output in parts]
         if len(parts) == 1:
             return parts[0][0]
         pieces = [(as_text(value), is_output) for value, is_output in parts]
