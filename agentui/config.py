@@ -29,6 +29,8 @@ class Config:
     fast_model: str
     database_url: str = field(repr=False)
     redis_url: str = field(repr=False)
+    max_unfinished_runs: int  # of one person
+    daily_budget_usd: float  # for the model calls of all runs together
     lease_seconds: float
     hosts: list[str]
     url: str  # where people reach the server, if it is not the address served
@@ -110,6 +112,8 @@ def read_config(environ: Mapping[str, str] = os.environ) -> Config:
         fast_model=text("AGENTUI_FAST_MODEL", "claude-haiku-5-5"),
         database_url=text("DATABASE_URL"),
         redis_url=_redis_url(text("REDIS_URL")),
+        max_unfinished_runs=_max_unfinished_runs(text("AGENTUI_MAX_UNFINISHED_RUNS", "250")),
+        daily_budget_usd=_daily_budget(text("AGENTUI_DAILY_BUDGET_USD", "100")),
         lease_seconds=_lease_seconds(text("AGENTUI_LEASE_SECONDS", "15")),
         hosts=text("AGENTUI_HOSTS").replace(",", " ").split(),
         url=_origin(text("AGENTUI_URL")),
@@ -118,6 +122,27 @@ def read_config(environ: Mapping[str, str] = os.environ) -> Config:
         notify_urls=text("AGENTUI_NOTIFY").split(),
         webhook_url=text("AGENTUI_WEBHOOK_URL"),
         webhook_secret=text("AGENTUI_WEBHOOK_SECRET"),
+    )
+
+
+def _max_unfinished_runs(text: str) -> int:
+    try:
+        if int(text) >= 1:
+            return int(text)
+    except ValueError:
+        pass
+    raise ConfigError(f"AGENTUI_MAX_UNFINISHED_RUNS must be a whole number from 1 up, such as 250, but it is {text!r}.")
+
+
+def _daily_budget(text: str) -> float:
+    try:
+        if 0 <= float(text) <= 1e9:
+            return float(text)
+    except ValueError:
+        pass
+    raise ConfigError(
+        f"AGENTUI_DAILY_BUDGET_USD must be a plain number of dollars from 0 to a billion, such as 100 or 2.50, "
+        f"but it is {text!r}."
     )
 
 

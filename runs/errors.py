@@ -1,5 +1,7 @@
 """Why a request was refused. Pages and the API show the same message."""
 
+from datetime import datetime
+
 from runs.engine.checks.findings import Finding
 from runs.engine.plans.diff import PlanDiff
 
@@ -27,6 +29,16 @@ class Conflict(Refusal):
 
 class TooLarge(Refusal):
     status = 413
+
+
+class LimitReached(Refusal):
+    """The request is sound, and can be made again later: at `ends_at`, if that moment is known."""
+
+    status = 429
+
+    def __init__(self, code: str, message: str, ends_at: datetime | None = None) -> None:
+        super().__init__(code, message)
+        self.ends_at = ends_at
 
 
 class Stale(Conflict):

@@ -39,7 +39,7 @@ def main(argv: list[str]) -> int:
     project = projects.described_by_settings()
     masking.cover([*projects.every_project(), project])
     config, scope, faults = read_config(), projects.scope(project), 0
-    for group in (_check_folders_and_policy, _models, _servers, _endpoints, _notifications):
+    for group in (_check_folders_and_policy, _models, _limits, _servers, _endpoints, _notifications):
         for check in group(config, scope):
             faults += check.fault is not None
             line = f"{'FAIL' if check.fault else 'ok':<6}{check.subject}: {check.fault or check.detail}"
@@ -95,6 +95,14 @@ def _models(config: Config, scope: Scope) -> Iterator[Check]:
         return [await look_up(role) for role in _ROLES]
 
     yield from dict.fromkeys(asyncio.run(look_up_all()))
+
+
+def _limits(config: Config, scope: Scope) -> Iterator[Check]:
+    from runs.state.limits import DailyBudget
+
+    budget = DailyBudget.today()
+    yield Check("daily budget", budget.summary, budget.why_used_up())
+    yield Check("unfinished runs", f"at most {config.max_unfinished_runs:,} for each person")
 
 
 def _servers(config: Config, scope: Scope) -> Iterator[Check]:

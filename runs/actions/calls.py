@@ -1,6 +1,9 @@
-"""Model calls: reserved against the budget before they are made, and recorded however they end."""
+"""Model calls: reserved against the budgets of their run and their day, and recorded however they end."""
+
+from enum import Enum, auto
 
 from runs import installation, projects
+from runs.actions import daily_budget
 from runs.actions.change import Change
 from runs.engine.llm.model import ModelError, ModelRequest, OverBudget, Reply, Usage
 from runs.engine.llm.prices import Prices
@@ -8,6 +11,13 @@ from runs.engine.policy.schema import Policy
 from runs.engine.values import JsonObject
 from runs.models import Call, CallStatus, EventKind
 from runs.state.usage import Spend
+
+
+class HeldUp(Enum):
+    """The budget in which other calls' reservations leave no room for now."""
+
+    BY_RUN = auto()
+    BY_DAY = auto()
 
 
 def current_prices() -> Prices:
@@ -18,9 +28,12 @@ def current_prices() -> Prices:
 
 
 def reserve(
-    c: Change, step: int | None, key: str, model: str, request: ModelRequest, cost: int | None
-) -> Call | Reply | None:
-    """The stored reply for this key, or a new call, or None while only other calls' reservations are in the way."""
+    c: Change, step: int | None, key: str, model: str, request: ModelRequest, prices: Prices
+) -> Call | Reply | HeldUp:
+    """Return the stored reply for this key, or a new call, or why the call has to wait.
+
+    Raises OverBudget if the run's own budget does not cover the call, and Unavailable if today's does not.
+    """
     if c.run.has_ended:
         raise ModelError("The run has ended.")
     stored = c.run.calls.filter(key=key, status=CallStatus.SUCCEEDED).first()
@@ -36,13 +49,14 @@ def reserve(
         model=model,
         status=CallStatus.STARTED,
         started_at=c.now,
-        cost=cost,
+        cost=prices.cost(model, request.worst_case, request.web_searches),
+        reserved=prices.budgeted(model, request.worst_case, request.web_searches),
         **request.worst_case.model_dump(),
     )
-    policy, prices = policy_file.policy, current_prices()
+    policy = policy_file.policy
     others = {each: _budgeted(each, prices, policy) for each in c.run.calls.all()}
     ended = [(each, amount) for each, amount in others.items() if each.status != CallStatus.STARTED]
-    own = (call, prices.budgeted(model, request.worst_case, request.web_searches) if cost is None else cost)
+    own = (call, call.reserved)
     if limit := _passed_limit([*ended, own], policy):
         c.run.is_over_budget = True
         c.record(EventKind.RUN_OVER_BUDGET, {"step": step, "limit": limit})
@@ -55,7 +69,9 @@ def reserve(
             )
         raise OverBudget(message)
     if _passed_limit([*others.items(), own], policy):
-        return None
+        return HeldUp.BY_RUN
+    if not daily_budget.reserve(call):
+        return HeldUp.BY_DAY
     call.save()
     c.record(EventKind.CALL_STARTED, _named(call), request=request.model_dump())
     return call
@@ -91,17 +107,19 @@ def _spent(call: Call) -> JsonObject:
     return _named(call) | {name: getattr(call, name) for name in Usage.model_fields} | {"cost_micro_usd": call.cost}
 
 
-def settle(
-    c: Change, call: Call, reply: Reply | None, cost: int | None, error: str | None, turned_away: int = 0
-) -> None:
+def settle(c: Change, call: Call, reply: Reply | None, prices: Prices, error: str | None, turned_away: int = 0) -> None:
     """`reply` is None if the service never took the call. `turned_away` counts the tries that met it busy."""
-    call.status, call.cost = CallStatus.FAILED if error else CallStatus.SUCCEEDED, cost
+    if not c.run.calls.filter(pk=call.pk, status=CallStatus.STARTED).exists():
+        return  # A write whose answer was lost is repeated, and the day must not be charged twice.
+    call.status = CallStatus.FAILED if error else CallStatus.SUCCEEDED
+    call.cost = prices.cost(call.model, reply.usage, reply.web_searches) if reply else 0
     call.reply = c.keep(reply.model_dump()) if reply else None
     for name, tokens in reply.usage if reply else Usage():
         setattr(call, name, tokens)
     call.save()
     data = _spent(call) | ({"turned_away": turned_away} if turned_away else {})
     c.record(EventKind.CALL_FAILED if error else EventKind.CALL_SUCCEEDED, data, reply=call.reply, error=error or None)
+    daily_budget.charge(call, prices.budgeted(call.model, reply.usage, reply.web_searches) if reply else 0)
 
 
 def charge_lost(c: Change) -> None:
@@ -110,3 +128,4 @@ def charge_lost(c: Change) -> None:
         call.status = CallStatus.LOST
         call.save(update_fields=["status"])
         c.record(EventKind.CALL_LOST, _spent(call))
+        daily_budget.charge(call, call.reserved)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from runs import projects
 from runs.actions.change import Change
+from runs.actions.pausing import pause_for
 from runs.actions.planning import fail_run
 from runs.actions.versions import CheckedPlan, add_version, set_running, to_review, withdraw_confirmations
 from runs.engine.checks.planned import PlannedCall
@@ -67,6 +68,14 @@ def after_failure(c: Change, cause: Cause, recheck: Recheck | None) -> None:
         c.move(RunStatus.PLANNING)
         c.record(EventKind.RUN_REPLANNING, {"trigger": cause.trigger, "steps": cause.steps}, error=cause.detail)
         c.wake()
+
+
+def put_off(c: Change, reason: str) -> None:
+    """Pause a run whose replan cannot reach the model. The failed step stands, so resuming starts the replan again."""
+    c.move(RunStatus.RUNNING)
+    pause_for(c, f"{reason}\nResume the run to try again.")
+    c.move(RunStatus.WAITING)
+    c.record(EventKind.RUN_WAITING)
 
 
 def replan(c: Change, draft: CheckedPlan, cause: Cause, planner: str, told: str | None) -> None:

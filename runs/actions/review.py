@@ -18,6 +18,7 @@ from runs.engine.values import Json
 from runs.errors import Blocked, Conflict, Forbidden, Stale
 from runs.models import Approval, Cause, Content, EventKind, Origin, Run, RunStatus, Version
 from runs.state.history import RunHistory
+from runs.state.limits import require_daily_budget
 from runs.state.run_state import RunState
 from runs.state.shown_diffs import diffs_under_review
 
@@ -148,6 +149,7 @@ def revise(person: Person, run_id: int, number: int, comment: str) -> None:
     with change(run_id, person) as c:
         require(person.user, Right.DECIDE, c.run)
         under_review(c.run, number, "revised")
+        require_daily_budget()
         require_workspace(c.run, "revised")
         c.record(
             EventKind.REVISION_REQUESTED, {"version": number}, comment=typed_text(comment, "comment", required=True)

@@ -9,6 +9,7 @@ from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.thoughts import Action, Steer, ThoughtStatus
 from runs.errors import Conflict, NotFound, Refusal
 from runs.models import EventKind, RunStatus
+from runs.state.limits import require_daily_budget
 from runs.state.searches import STEERING, RecordedSearch, inside_steps, may_accept, searches_of
 
 _OUT = (ThoughtStatus.CUT, ThoughtStatus.PRUNED)
@@ -88,6 +89,7 @@ def try_judge(person: Person, run_id: int, version: int, number: int) -> None:
         if not under_review(c.run, version, "tested").plan.by_id[number].args.get("examples"):
             raise Refusal("no_examples", f"Step {number} has no `examples`. Give it some good and some bad ones.")
         require_workspace(c.run, "tested")
+        require_daily_budget()
         c.record(EventKind.JUDGE_REQUESTED, {"step": number, "version": version})
         c.move(RunStatus.PLANNING)
         c.wake()

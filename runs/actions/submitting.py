@@ -14,6 +14,7 @@ from runs.engine.values import Json, dumps
 from runs.errors import Conflict
 from runs.models import Chain, EventKind, Origin, Run, RunStatus, User
 from runs.models.projects import stored_path
+from runs.state.limits import require_daily_budget, require_room_for_run
 
 
 def submit(
@@ -37,10 +38,15 @@ def submit(
     draft = None if plan is None else CheckedPlan.of(plan, projects.scope(project).for_run(execute=execute))
     digest = hashlib.sha256(key.encode(errors="replace")).hexdigest() if key else None
     with writing():
-        if digest and (earlier := _earlier_run(person.user, digest)):
+        # One person's submissions take turns, so that they can neither share a key nor pass the limit together.
+        User.objects.select_for_update(no_key=True).get(pk=person.user.pk)
+        if digest and (earlier := person.user.runs.filter(idempotency_key=digest).first()):
             if _request_of(earlier) != dumps([content.value, draft and draft.plan.hash, execute]):
                 raise Conflict("key_reused", f"This Idempotency-Key was used for run {earlier.pk}, with another body.")
             return earlier
+        require_room_for_run(person.user)
+        if draft is None or (execute and draft.uses_model):
+            require_daily_budget()
         now = timezone.now()
         run = Run(
             project=project,
@@ -65,12 +71,6 @@ def submit(
             change.wake()
         change.seal()
     return run
-
-
-def _earlier_run(user: User, digest: str) -> Run | None:
-    # The user's row stands in for the run that does not exist yet, so that two equal requests take turns.
-    User.objects.select_for_update(no_key=True).get(pk=user.pk)
-    return user.runs.filter(idempotency_key=digest).first()
 
 
 def _request_of(run: Run) -> str:

@@ -7,7 +7,7 @@ from functools import partial
 from runs import errors, masking, projects
 from runs.actions.change import Change
 from runs.engine.checks.findings import Finding
-from runs.engine.checks.plan import check_plan
+from runs.engine.checks.plan import check_plan, fewest_model_calls
 from runs.engine.checks.planned import PlannedCall
 from runs.engine.checks.tools import fingerprints
 from runs.engine.marks import WITHHELD
@@ -36,6 +36,7 @@ class CheckedPlan:
     plan: Plan
     findings: list[Finding]
     files: dict[str, str]
+    uses_model: bool
     scope: Scope  # the one in which it was checked
 
     @classmethod
@@ -56,7 +57,7 @@ class CheckedPlan:
         paths = {path for call in calls for path in call.files(Access.READ, Access.WRITE)}
         # What a finished step read keeps its old fingerprint, or a new version would hide that it has changed.
         files = {path: scope.workspace.state(path) for path in sorted(paths)} | dict(history.files)
-        return cls(plan, check_plan(plan, scope, history).findings, files, scope)
+        return cls(plan, check_plan(plan, scope, history).findings, files, fewest_model_calls(calls) > 0, scope)
 
 
 def add_version(

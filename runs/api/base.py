@@ -1,5 +1,6 @@
 """The API's tokens, bodies and errors."""
 
+import math
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from django.core.exceptions import RequestDataTooBig
 from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern, URLResolver
+from django.utils import timezone
 from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 from ninja.openapi.schema import OpenAPISchema
@@ -22,7 +24,7 @@ from runs.audit.ledger import Person
 from runs.engine.plans import syntax, unreadable
 from runs.engine.text import NotText, decode, repair
 from runs.engine.values import Json, place
-from runs.errors import Blocked, Refusal, Stale, TooLarge
+from runs.errors import Blocked, LimitReached, Refusal, Stale, TooLarge
 from runs.models import Token, User
 from runs.notifications.text import Notification
 
@@ -111,7 +113,10 @@ def _refused(request: HttpRequest, refusal: Refusal) -> HttpResponse:
         problem.findings = refusal.findings
     if isinstance(refusal, Stale):
         problem.version, problem.diff = refusal.version, refusal.diff
-    return _problem(request, refusal.status, problem)
+    response = _problem(request, refusal.status, problem)
+    if isinstance(refusal, LimitReached) and refusal.ends_at:
+        response["Retry-After"] = max(math.ceil((refusal.ends_at - timezone.now()).total_seconds()), 0)
+    return response
 
 
 @api.exception_handler(RequestDataTooBig)

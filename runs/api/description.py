@@ -27,6 +27,9 @@ ERRORS = {
     "made, or an `Idempotency-Key` was used with another body.",
     413: "Past a limit: 20,000 characters for a task or comment; 1 MB, 1,000 steps and 32 levels for a plan.",
     422: "The body or plan cannot be read, or the plan to approve is blocked.",
+    429: "A limit is reached, and nothing was changed. With `too_many_runs`, you have as many unfinished runs as one "
+    "person may. With `daily_budget_spent`, the work needs the model and today's budget for all runs is used up; "
+    "`Retry-After` gives the seconds until the next day (UTC).",
     507: "The database has no room.",
 }
 

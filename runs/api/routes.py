@@ -32,6 +32,7 @@ _Answers = dict[int | frozenset[int], type[BaseModel]]
 _PROBLEMS: _Answers = {frozenset({401, 403, 404, 409, 413, 422, 507}): Problem}
 _READ_PROBLEMS: _Answers = {frozenset({401, 404, 422}): Problem}
 _RUN: _Answers = {200: RunOut, **_PROBLEMS}
+_LIMITED: _Answers = {429: Problem}
 _KEY = param.Header(
     None,
     alias="Idempotency-Key",
@@ -45,7 +46,7 @@ def _run(request: ApiRequest, run_id: int) -> RunOut:
     return RunOut.of(RunState(get_run(request.auth.user, run_id)))
 
 
-@api.post("/runs", response={201: RunOut, **_PROBLEMS}, summary="Submit a task", tags=["Runs"])
+@api.post("/runs", response={201: RunOut, **_PROBLEMS, **_LIMITED}, summary="Submit a task", tags=["Runs"])
 def submit(request: ApiRequest, body: Submission, key: str | None = _KEY) -> Status[RunOut]:
     """With a plan, the run goes straight to `review`, even if the policy blocks it. Without one it is `planning`."""
     run = submitting.submit(request.auth, body.task, body.plan, execute=body.execute, key=key, mode=body.mode)
@@ -85,7 +86,7 @@ def reject(request: ApiRequest, run_id: int, body: Verdict) -> RunOut:
     return _run(request, run_id)
 
 
-@api.post("/runs/{int:run_id}/revise", response=_RUN, summary="Ask for a revision", tags=["Review"])
+@api.post("/runs/{int:run_id}/revise", response=_RUN | _LIMITED, summary="Ask for a revision", tags=["Review"])
 def revise(request: ApiRequest, run_id: int, body: Verdict) -> RunOut:
     """Ask the planner for a revision. The comment says what to change."""
     review.revise(request.auth, run_id, body.version, body.comment or "")
@@ -162,7 +163,12 @@ def hold(request: ApiRequest, run_id: int, step: int, body: Holding) -> ThoughtL
     return list_thoughts(request, run_id, step)
 
 
-@api.post("/runs/{int:run_id}/steps/{int:step}/judge", response=_RUN, summary="Test the judge", tags=["Tree search"])
+@api.post(
+    "/runs/{int:run_id}/steps/{int:step}/judge",
+    response=_RUN | _LIMITED,
+    summary="Test the judge",
+    tags=["Tree search"],
+)
 def try_judge(request: ApiRequest, run_id: int, step: int, body: Verdict) -> RunOut:
     """Test a search's judge on its `examples`. The run comes back to review with a `judge.tested` event."""
     steering.try_judge(request.auth, run_id, body.version, step)

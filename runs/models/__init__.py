@@ -5,6 +5,7 @@ from runs.models.kinds import EventKind
 from runs.models.projects import Project
 from runs.models.record import Chain, Content, Event
 from runs.models.runs import Approval, Cause, Origin, Run, RunStatus, Version
+from runs.models.spending import DailySpend
 from runs.models.steps import Attempt, Call, CallStatus, Progress, ResolvedCall, Step
 from runs.models.users import Role, Token, User
 
@@ -16,6 +17,7 @@ __all__ = [
     "Cause",
     "Chain",
     "Content",
+    "DailySpend",
     "Duty",
     "Event",
     "EventKind",

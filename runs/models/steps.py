@@ -98,6 +98,7 @@ class Call(models.Model):
     cache_write_tokens = models.PositiveBigIntegerField()
     output_tokens = models.PositiveBigIntegerField()
     cost = models.PositiveBigIntegerField(null=True)  # micro-dollars; none if the price is unknown
+    reserved = models.PositiveBigIntegerField(default=0)  # micro-dollars set aside from the day's budget
 
     class Meta:
         constraints = [

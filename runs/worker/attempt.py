@@ -79,7 +79,10 @@ async def run_attempt(call: PlannedCall, context: Context, writer: Writer, retri
             raise
         shortfall = "The expectation was not judged, because the run was stopped."
     except (ModelError, LeaseLost) as error:
-        if isinstance(error, Unavailable) and not tool.side_effect:
+        if isinstance(error, Unavailable):
+            if tool.side_effect:
+                # It cannot be run again, and nothing says that it failed, so a person judges it instead of the model.
+                return replace(outcome, status=StepStatus.UNKNOWN, error=f"The model could not be asked. {error}")
             await pause_run(writer, error)
             return Outcome(StepStatus.PENDING)
         shortfall = f"The expectation could not be judged. {error}"

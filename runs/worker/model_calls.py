@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import logging
 import os
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -13,10 +13,12 @@ from weakref import WeakKeyDictionary
 from django.conf import settings
 
 from runs.actions import calls
+from runs.actions.calls import HeldUp
 from runs.actions.change import Change
 from runs.actions.leases import LeaseLost
 from runs.actions.pausing import pause_for
 from runs.engine.llm.model import Busy, Model, ModelError, ModelRequest, Reply, Role, Service, Unavailable, check_stop
+from runs.engine.llm.prices import Prices
 from runs.engine.llm.waiting import PATIENCE_MINUTES, Backoff, tool_clocks_stopped
 from runs.engine.values import counted, shorten
 from runs.models import Call, Progress
@@ -32,6 +34,10 @@ _STALL_SECONDS = 300
 _STOPPED = "The call was stopped before its end."
 # For each run, by its writer: set when the next of its calls ends, which frees that call's reservation.
 _next_ends: WeakKeyDictionary[Writer, asyncio.Event] = WeakKeyDictionary()
+# The calls that wait for room in the day's budget stand in this line, and only the first one asks the database.
+_line_for_daily_budget = asyncio.Lock()
+_DAILY_BUDGET_POLL = 0.5
+_WAITING_FOR_BUDGET = "What is left of today's budget is reserved for other calls. Waiting for some of them to end."
 
 
 def current_model() -> Model | None:
@@ -77,7 +83,7 @@ class _Unusable:
 
 
 async def pause_run(writer: Writer, error: Unavailable) -> None:
-    """An outage is no fault of the plan, so the run is paused for a person to resume, and is not replanned."""
+    """A model that cannot be asked is no fault of the plan, so the run is paused for a person, and not replanned."""
 
     def pause(c: Change) -> None:
         pause_for(c, f"{error}\nResume the run to try again.")
@@ -137,12 +143,8 @@ class Asker:
 
     async def _call(self, question: _Question) -> Reply:
         """Reserve, ask and record. Raises Busy only if the service broke off a reply that has to be paid for."""
-        request, name = question.request, self._model.name(question.request.role)
-        price = partial(calls.current_prices().cost, name)
-        most = price(request.worst_case, request.web_searches)
-        call = await self._reserve(
-            partial(calls.reserve, step=self._step, key=question.key, model=name, request=request, cost=most)
-        )
+        request, prices = question.request, calls.current_prices()
+        call = await self._reserve(question, prices)
         if isinstance(call, Reply):
             return call
 
@@ -157,30 +159,40 @@ class Asker:
             raise
         finally:
             used = question.reply.with_unreported_output() if question.reply else None
-            cost = price(used.usage, used.web_searches) if used else 0
-            await self._settle(call, used, cost, error, question.backoff.tries - earlier_tries)
+            await self._settle(call, used, prices, error, question.backoff.tries - earlier_tries)
 
-    async def _reserve(self, errand: Callable[[Change], Call | Reply | None]) -> Call | Reply:
-        """Waits for as long as only the reservations of the run's other calls are in the way."""
+    async def _reserve(self, question: _Question, prices: Prices) -> Call | Reply:
+        """Wait for as long as only the reservations of other calls are in the way."""
         while True:
             another_ended = _next_ends.setdefault(self._writer, asyncio.Event())
-            reserving = asyncio.ensure_future(self._writer.submit(errand))
-            try:
-                if (reserved := await asyncio.shield(reserving)) is not None:
-                    return reserved
-            except asyncio.CancelledError:
-                # The writer reserves all the same. Left standing, that would hold up other calls and then be charged.
-                with suppress(ModelError, LeaseLost):
-                    if isinstance(call := await reserving, Call):
-                        await self._settle(call, None, 0, _STOPPED)
-                raise
+            answer = await self._try_to_reserve(question, prices)
+            if answer is HeldUp.BY_DAY:
+                self._show_notice(question, _WAITING_FOR_BUDGET)
+                async with _line_for_daily_budget:
+                    # Other processes free reservations too, so there is no event to wait for.
+                    while (answer := await self._try_to_reserve(question, prices)) is HeldUp.BY_DAY:  # noqa: ASYNC110
+                        await asyncio.sleep(_DAILY_BUDGET_POLL)
+                self._end_notice(question)
+            if not isinstance(answer, HeldUp):
+                return answer
             await another_ended.wait()
 
-    async def _settle(
-        self, call: Call, reply: Reply | None, cost: int | None, error: str, turned_away: int = 0
-    ) -> None:
+    async def _try_to_reserve(self, question: _Question, prices: Prices) -> Call | Reply | HeldUp:
+        request, name = question.request, self._model.name(question.request.role)
+        errand = partial(calls.reserve, step=self._step, key=question.key, model=name, request=request, prices=prices)
+        reserving = asyncio.ensure_future(self._writer.submit(errand))
         try:
-            await self._writer.submit(lambda c: calls.settle(c, call, reply, cost, error, turned_away))
+            return await asyncio.shield(reserving)
+        except asyncio.CancelledError:
+            # The writer reserves all the same. Left standing, that would hold up other calls and then be charged.
+            with suppress(ModelError, LeaseLost):
+                if isinstance(call := await reserving, Call):
+                    await self._settle(call, None, prices, _STOPPED)
+            raise
+
+    async def _settle(self, call: Call, reply: Reply | None, prices: Prices, error: str, turned_away: int = 0) -> None:
+        try:
+            await self._writer.submit(lambda c: calls.settle(c, call, reply, prices, error, turned_away))
         finally:
             if ended := _next_ends.pop(self._writer, None):
                 ended.set()
@@ -226,9 +238,12 @@ class Asker:
             f"{error} Waiting to try again, for up to {counted(PATIENCE_MINUTES, 'minute')} in all "
             f"(tried {counted(question.backoff.tries, 'time')} so far)."
         )
+        self._show_notice(question, notice)
+        await asyncio.sleep(pause)
+
+    def _show_notice(self, question: _Question, notice: str) -> None:
         self._notices[question] = notice
         self._writer.show(waiting_key(self._step), notice)
-        await asyncio.sleep(pause)
 
     def _end_notice(self, question: _Question) -> None:
         """A step can have several calls under way. Its notice stays for as long as any of them waits."""

@@ -9,6 +9,7 @@ from runs.actions.change import Change
 from runs.actions.leases import LeaseLost
 from runs.actions.steps import MAX_CRASHES
 from runs.actions.versions import CheckedPlan
+from runs.engine.llm.model import OverBudget, Unavailable
 from runs.engine.planners.brief import PlanningFailed
 from runs.engine.planners.masks import with_masks_withheld
 from runs.engine.planners.model import plan_with_model
@@ -31,7 +32,7 @@ _FIX_THE_COPY = "Finished steps are kept, and what failed has been copied. Fix t
 class _Answer:
     checked: CheckedPlan | None = None
     failure: str = ""
-    over_budget: bool = False
+    model_error: BaseException | None = None
 
 
 class Planner(PlanningJob[_Answer]):
@@ -45,7 +46,7 @@ class Planner(PlanningJob[_Answer]):
             plan = await asyncio.to_thread(with_masks_withheld, await self._plan(self._run), self._brief)
             return _Answer(await asyncio.to_thread(CheckedPlan.of, plan, self._scope, self._brief.history))
         except PlanningFailed as error:
-            return _Answer(failure=str(error), over_budget=error.over_budget)
+            return _Answer(failure=str(error), model_error=error.__cause__)
         except (ToolError, Refusal, LeaseLost) as error:
             return _Answer(failure=str(error))
         except Exception as error:
@@ -81,7 +82,9 @@ class Planner(PlanningJob[_Answer]):
 
     def _write_replan(self, c: Change, answer: _Answer, cause: Cause, planner: str) -> None:
         told = assignment(self._brief) if self._model else None
-        if answer.over_budget:
+        if isinstance(answer.model_error, Unavailable):
+            replanning.put_off(c, f"{cause.detail} The rest has not been planned again yet. {answer.failure}")
+        elif isinstance(answer.model_error, OverBudget):
             planning.fail_run(c, f"{cause.detail} It cannot be replanned. {answer.failure}")
         elif answer.checked:
             replanning.replan(c, answer.checked, cause, planner, told)

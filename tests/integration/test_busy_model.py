@@ -157,7 +157,7 @@ def test_a_call_behind_a_waiting_one_does_not_keep_asking_the_database(operator,
     monkeypatch.setattr(calls, "reserve", noting)
     claude.will(asks_for(0.5), "one", "two")
     assert operator.execute(plan(step(1, "synthesize"), step(2, "synthesize")))["status"] == "succeeded"
-    assert answers.count(None) == 1
+    assert answers.count(calls.HeldUp.BY_RUN) == 1
 
 
 def test_a_stalled_stream_is_given_up_and_tried_again(operator, claude, monkeypatch):

@@ -10,6 +10,7 @@ from django.utils import timezone
 from runs.actions import calls
 from runs.actions.leases import claim
 from runs.engine.llm.model import ModelRequest, Reply, Usage
+from runs.engine.llm.prices import Prices
 from runs.models import Call, Run
 from runs.worker.host import RunHost
 from runs.worker.model_calls import Asker, current_model
@@ -75,19 +76,20 @@ def test_promise_8_a_call_waits_while_only_a_reservation_is_in_its_way(operator,
 def test_promise_8_a_dead_workers_call_is_charged_at_its_worst_case(operator):
     run = operator.start(READ)
     with claim(run, to_plan=False).change() as c:
-        calls.reserve(c, 1, "key", "model", REQUEST, 250_000)
+        calls.reserve(c, 1, "key", "claude-sonnet-5-6", REQUEST, Prices())
     Run.objects.update(lease_until=timezone.now())
     work()
     usage = operator.run(run)["usage"]
-    assert (usage["output_tokens"], usage["cost_usd"]) == (REQUEST.max_tokens, 0.25)
+    worst_case_usd = (2 * REQUEST.worst_case.input_tokens + 10 * REQUEST.max_tokens) / 1_000_000
+    assert (usage["output_tokens"], usage["cost_usd"]) == (REQUEST.max_tokens, worst_case_usd)
     assert operator.kinds(run, "call") == ["call.started", "call.lost"]
 
 
 def test_a_repeated_key_returns_the_stored_reply(operator):
     reply = Reply(text="paid for", usage=Usage(output_tokens=3), stop_reason="end_turn")
     with claim(operator.start(READ), to_plan=False).change() as c:
-        calls.settle(c, calls.reserve(c, 1, "key", "model", REQUEST, 9), reply, 1, None)
-        assert calls.reserve(c, 1, "key", "model", REQUEST, 9) == reply
+        calls.settle(c, calls.reserve(c, 1, "key", "model", REQUEST, Prices()), reply, Prices(), None)
+        assert calls.reserve(c, 1, "key", "model", REQUEST, Prices()) == reply
     assert Call.objects.count() == 1
 
 

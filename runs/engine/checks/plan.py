@@ -139,9 +139,13 @@ def _could_make(maker: PlannedCall, path: str) -> bool:
     return any(each == path or each.startswith(path + "/") for each in written)
 
 
-def _budget(calls: list[PlannedCall], scope: Scope) -> Iterator[Finding]:
+def fewest_model_calls(calls: list[PlannedCall]) -> int:
     judged = sum(1 for call in calls if call.step.expect and call.step.expect.judge)
-    needed = judged + sum(call.tool.model_calls(call.known) for call in calls)
+    return judged + sum(call.tool.model_calls(call.known) for call in calls)
+
+
+def _budget(calls: list[PlannedCall], scope: Scope) -> Iterator[Finding]:
+    needed = fewest_model_calls(calls)
     if scope.has_model and needed > (allowed := scope.policy.max_model_calls):
         message = f"The plan needs at least {needed} model calls; the policy allows {allowed} (max_model_calls)."
         yield finding(None, "steps", Code.OVER_BUDGET, message)

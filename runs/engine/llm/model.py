@@ -118,7 +118,10 @@ class Busy(ModelError):
 
 
 class Unavailable(ModelError):
-    """The service stayed busy for longer than a call waits. Nothing is wrong with the request."""
+    """No call can be made for now, though nothing is wrong with the request.
+
+    Either the service stayed busy for longer than a call waits, or the day's budget is used up.
+    """
 
 
 class Model(Protocol):

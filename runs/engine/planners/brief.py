@@ -22,6 +22,4 @@ class Brief:
 
 
 class PlanningFailed(Exception):
-    def __init__(self, message: str, *, over_budget: bool = False) -> None:
-        super().__init__(message)
-        self.over_budget = over_budget
+    """There is no plan. If a model call was the reason, its error is this exception's `__cause__`."""

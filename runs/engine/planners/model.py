@@ -4,7 +4,7 @@ import asyncio
 
 from runs.engine.checks.findings import Code, Finding
 from runs.engine.checks.plan import check_plan
-from runs.engine.llm.model import Ask, ModelError, OverBudget, Reply
+from runs.engine.llm.model import Ask, ModelError, Reply
 from runs.engine.planners.brief import Brief, PlanningFailed
 from runs.engine.planners.prompts import planning_request
 from runs.engine.planners.remaining import as_whole_plan
@@ -31,7 +31,8 @@ async def plan_with_model(brief: Brief, scope: Scope, ask: Ask) -> Plan:
             read = await asyncio.to_thread(_read, reply)
             plan, ids = await asyncio.to_thread(as_whole_plan, read, brief, scope)
         except ModelError as error:
-            failure = PlanningFailed(str(error), over_budget=isinstance(error, OverBudget))
+            if plan is None:
+                raise PlanningFailed(str(error)) from error
             break
         except Unreadable as error:
             failure, faults = PlanningFailed(f"The model's plan could not be read. {error}"), [str(error)]

@@ -18,6 +18,7 @@ from runs.errors import Conflict, Refusal
 from runs.models import EventKind
 from runs.state.copies import plan_to_repeat
 from runs.state.events import latest
+from runs.state.limits import DailyBudget
 from runs.state.run_state import RunState, get_run
 from runs.web.presenters import examples
 from runs.web.views.base import PageRequest, number_in, show, signed_in
@@ -27,7 +28,11 @@ _FIRST_RUNS = 3
 
 def _task_box() -> JsonObject:
     project = projects.default_project()
-    return {"examples": examples.offered(project), "is_sample": examples.on_sample(project)}
+    return {
+        "examples": examples.offered(project),
+        "is_sample": examples.on_sample(project),
+        "budget_notice": DailyBudget.today().why_used_up(),
+    }
 
 
 @signed_in("GET")

@@ -1,5 +1,6 @@
 """The Policy page: the rules in force, their history, and a draft tried on past runs. It saves nothing."""
 
+from django.conf import settings
 from django.http import HttpResponse
 from django.shortcuts import render
 
@@ -8,6 +9,7 @@ from runs.access import Right, require
 from runs.engine.policy.credentials import CREDENTIAL_FILES, HARMLESS_NAMES
 from runs.engine.schemas import demands
 from runs.engine.values import JsonObject, as_text
+from runs.state.limits import DailyBudget, unfinished_runs
 from runs.state.policy_history import policy_changes, policy_diff
 from runs.web.presenters.trial_policy import read_draft, try_draft
 from runs.web.views.base import PageRequest, number_in, posted_number, show, signed_in
@@ -31,6 +33,9 @@ def policy(request: PageRequest) -> HttpResponse:
         "notices": scope.policy_notices,
         "credential_files": CREDENTIAL_FILES.items(),
         "harmless_names": HARMLESS_NAMES,
+        "daily_budget": DailyBudget.today(),
+        "unfinished_runs": unfinished_runs(request.user),
+        "max_unfinished_runs": settings.AGENTUI.max_unfinished_runs,
     }
     return _tab(request, "rules", {"file": file, "policy": file.policy, "rules": rules} | named)
 
