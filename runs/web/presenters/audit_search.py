@@ -65,7 +65,7 @@ def search_events(criteria: Criteria) -> QuerySet[Event]:
         events = events.filter(actor=criteria.person)
     if criteria.kind not in ("", Group.SYSTEM):
         events = events.filter(kind__in=DECISIONS if criteria.kind == Group.DECISIONS else [criteria.kind])
-    return events.order_by("-pk")
+    return events.order_by("-at", "-pk")  # the indexes of these columns are in the order of time
 
 
 def lines(ids: list[int]) -> list[Line]:
