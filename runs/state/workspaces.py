@@ -15,8 +15,9 @@ def why_it_waits(run: Run) -> str | None:
     """What people are told about such a run. None for any other run."""
     if run.has_ended or run.is_workspace_served:
         return None
+    served = run.project.real_workspace
     return repair(
-        f"This run belongs to the workspace {run.workspace}, but the server now works in {run.project.workspace}. "
+        f"This run belongs to the workspace {run.workspace}, but the server now works in {served}. "
         "It goes on by itself when the server is started with its workspace again. "
         "If the folder has moved, leave a link to it at the old path. Otherwise, cancel the run and submit it again."
     )

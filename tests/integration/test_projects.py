@@ -6,11 +6,13 @@ import shutil
 from dataclasses import replace
 
 import pytest
+from django.utils import timezone
 from django_q.models import OrmQ
 
 from runs import projects
 from runs.actions.recounting import recount_blocked
 from runs.models import Event, EventKind, Project, Run
+from runs.worker.planner import Planner
 from runs.worker.reaper import reap
 from tests.support.helpers import plan, step
 from tests.support.inline import codes, refusal, statuses, work
@@ -124,6 +126,29 @@ def test_a_task_is_not_planned_until_its_workspace_is_back(operator, home, other
     serve_with(workspace=home.workspace)
     reap_and_work()
     assert (operator.run(run)["status"], codes(operator.run(run))) == ("review", [])
+
+
+def test_a_plan_that_arrives_after_the_workspace_has_changed_is_not_kept(operator, other, monkeypatch):
+    turn = Planner._turn
+
+    def turn_after_a_restart_elsewhere(self):
+        serve_with(workspace=other)
+        return turn(self)
+
+    monkeypatch.setattr(Planner, "_turn", turn_after_a_restart_elsewhere)
+    run = operator.submit(task="Explain src/llm.py")
+    assert_stays_still()
+    assert operator.kinds(run) == ["run.submitted"]
+
+
+def test_a_run_whose_worker_died_is_recovered_once_and_then_waits(operator, other):
+    run = operator.start(WRITING)
+    OrmQ.objects.all().delete()
+    Run.objects.update(lease_until=timezone.now(), due_at=timezone.now())
+    serve_with(workspace=other)
+    reap_and_work()
+    assert_stays_still()
+    assert operator.kinds(run)[-2:] == ["run.started", "run.recovered"]
 
 
 def test_a_step_is_not_confirmed_and_a_run_is_not_resumed_in_another_workspace(operator, home, other):

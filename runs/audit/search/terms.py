@@ -94,9 +94,8 @@ def _normal(path: str) -> str:
     """The path as it is indexed: relative if it is in the workspace, and otherwise without its first slash."""
     path = _folded(unquote(path.removeprefix("file://")) if path.startswith("file://") else path)
     if path.startswith("/") or path[1:3] == ":/":
-        roots = (
-            f"{_folded(str(root))}/" for each in Project.objects.all() for root in (each.workspace, each.real_workspace)
-        )
+        workspaces = (folder for each in Project.objects.all() for folder in (each.workspace, each.real_workspace))
+        roots = (f"{_folded(str(folder))}/" for folder in workspaces)
         path = next((path.removeprefix(root) for root in roots if path.startswith(root)), path)
     return path.lstrip("/")
 

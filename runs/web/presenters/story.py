@@ -32,7 +32,9 @@ def story(state: RunState, rights: Rights, diff: PlanDiff) -> JsonObject:
     run = state.run
     can_retry = rights.edit and run.has_ended and run.task.value != MARK
     told: JsonObject = {"run": run.pk, "error": value_of(run.error), "can_retry": can_retry}
-    if run.status == RunStatus.PLANNING and not state.workspace_notice:
+    if run.status == RunStatus.PLANNING and state.workspace_notice:
+        return told | {"halt": ("Planning waits for the workspace", "")}
+    if run.status == RunStatus.PLANNING:
         return told | _planning(state) | {"waiting": waiting_notice(state.progress, None)}
     if run.version and state.in_review:
         return told | _cause(state) | _origin(state, run.version, diff) | _restored(state)
