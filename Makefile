@@ -11,7 +11,7 @@ CANDIDATES := $(or $(PYTHON),python3 python3.14 python3.13 python3.12 python3.11
 # Each server is five processes, and with this set each would compile every module again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-postgres crash bench lint screenshots
+.PHONY: run test test-fast test-postgres crash bench lint screenshots
 
 run: $(VENV)/.installed
 	@exec $(BIN)/python manage.py serve $(ARGS)
@@ -23,7 +23,11 @@ SPREAD := --numprocesses 2 --dist loadfile --no-loadscope-reorder
 test: $(VENV)/.installed-dev $(VENV)/node/package.json
 	$(BIN)/python -m pytest $(SPREAD) $(ARGS)
 
-# The same suite, with every database in a throwaway PostgreSQL.
+# For everyday work: no real server, no browser, and nothing that is marked `slow`.
+test-fast: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest $(SPREAD) -m "not slow" --ignore tests/acceptance --ignore tests/browser $(ARGS)
+
+# The whole suite, with every database in a throwaway PostgreSQL.
 test-postgres: $(VENV)/.installed-dev $(VENV)/node/package.json
 	$(BIN)/python -m tests.support.on_postgres $(SPREAD) $(ARGS)
 

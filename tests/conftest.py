@@ -1,3 +1,4 @@
+import gc
 import shutil
 from dataclasses import replace
 
@@ -9,6 +10,11 @@ from runs.engine.policy.file import DEFAULT_TEXT
 from tests.support.helpers import ROOT
 from tests.support.messages import KEY, Messages
 from tests.support.server import Server
+
+
+def pytest_collection_finish():
+    """What is loaded by now stays to the end, so the garbage collector need not go through it again and again."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
