@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from runs.actions.steps import Outcome
 from runs.engine.checks.calls import check_call, repeated_effects, unknown_tool
-from runs.engine.checks.files import file_findings
+from runs.engine.checks.files import file_findings, replaces_files
 from runs.engine.checks.findings import Finding, Report
 from runs.engine.checks.marks import marks_in_outputs
 from runs.engine.checks.outputs import output_file, with_room_for_a_file
@@ -48,6 +48,7 @@ class Results:
     read: frozenset[str]  # the files that the plan reads
     plan: schema.Plan
     verbatim: Collection[int]  # the steps whose outputs hold text such as `[secret]` that hides nothing
+    to_confirm: Collection[tuple[int, str]]  # each side effect with a changed file that it rests on
 
 
 def dispatch(
@@ -86,8 +87,12 @@ def _checked(
         if finding.blocks and finding not in overridden:
             return _refused(f"{finding.message} ({finding.code}, at `{finding.field}`)")
     targets = {path: scope.workspace.state(path) for path in call.files(Access.WRITE)}
-    steady = {path: state for path, state in targets.items() if not scope.workspace.rules.is_volatile(path)}
-    reasons = [finding.message for finding in report.having(Effect.CONFIRM)]
+    # Appending to a busy file, or changing one passage of it, keeps what others have added. Replacing it does not.
+    is_volatile = scope.workspace.rules.is_volatile
+    steady = {path: state for path, state in targets.items() if replaces_files(call) or not is_volatile(path)}
+    changed = [path for number, path in results.to_confirm if number == step.id]
+    drift = [f"`{mask(path)}` has changed again, and this step rests on it." for path in changed]
+    reasons = [*drift, *(finding.message for finding in report.having(Effect.CONFIRM))]
     for path in (path for path, state in steady.items() if results.files.get(path, state) != state):
         if not planned.unresolved:
             reasons.append(f"`{path}` has changed since this step's diff was shown.")
@@ -100,7 +105,7 @@ def _checked(
         reasons=tuple(dict.fromkeys(reasons)),
         warnings=tuple(mask(finding.message) for finding in report.having(Effect.WARN)),
     )
-    needs_person = bool(reasons) and not _is_confirmed(step.tool, shown, last)
+    needs_person = bool(reasons) and not _is_confirmed(step.tool, shown, drift, last)
     inputs = tuple(
         Input(need.id, need.description or need.tool, results.outputs.get(need.id))
         for need in (results.plan.by_id[number] for number in step.depends_on)
@@ -121,7 +126,8 @@ def _refused(reason: str) -> Outcome:
     return Outcome(StepStatus.FAILED, f"It was refused before it could run. {reason}")
 
 
-def _is_confirmed(tool: str, shown: ResolvedCall, last: Attempt | None) -> bool:
+def _is_confirmed(tool: str, shown: ResolvedCall, drift: list[str], last: Attempt | None) -> bool:
     if last is None or last.confirmed_by_id is None or last.is_withdrawn or last.tool != tool:
         return False
-    return dumps([last.shown.args, last.shown.files]) == dumps([shown.args, shown.files])
+    is_same_call = dumps([last.shown.args, last.shown.files]) == dumps([shown.args, shown.files])
+    return is_same_call and set(drift) <= set(last.shown.reasons)

@@ -172,13 +172,22 @@ class Executor:
     @property
     def _results(self) -> Results:
         watch = self._watch
-        return Results(self._outputs, self._cut, watch.baseline, watch.effects, watch.read, self._plan, self._verbatim)
+        return Results(
+            self._outputs,
+            self._cut,
+            watch.baseline,
+            watch.effects,
+            watch.read,
+            self._plan,
+            self._verbatim,
+            watch.to_confirm,
+        )
 
     def _moves(self, *, has_news: bool) -> dict[int, Dispatch | Outcome]:
         moves: dict[int, Dispatch | Outcome] = {}
         if self._schedule.next_step(max_parallel=len(self._rows)) is None:
             return moves
-        scope, results = projects.scope_of(self._run), self._results
+        scope = projects.scope_of(self._run)
         if self._notice_other_workspace():
             return moves
         ready = self._schedule.ready
@@ -191,7 +200,7 @@ class Executor:
             self._schedule.is_held = self._watch.is_stale(scope)
         while (number := self._schedule.next_step(scope.policy.max_parallel)) is not None:
             step, last = self._plan.by_id[number], self._rows[number].attempt
-            move = moves[number] = dispatch(step, scope, results, self._overridden, last)
+            move = moves[number] = dispatch(step, scope, self._results, self._overridden, last)
             if isinstance(move, Outcome):
                 self._note(number, move)
             else:

@@ -35,6 +35,7 @@ class Watch:
         self._judged = self._approved
         self._changed: dict[str, str] = {}
         self._is_first_look = True
+        self.to_confirm: tuple[tuple[int, str], ...] = ()  # as `is_stale` last found it
 
     def note(self, files: Mapping[str, str], *, side_effect: bool) -> None:
         if side_effect:
@@ -70,7 +71,7 @@ class Watch:
         differences, run_history = self._differences(scope), RunHistory(self._run, scope)
         if run_history.staleness():
             return True
-        self._judged = differences
+        self._judged, self.to_confirm = differences, run_history.drift.to_confirm
         if run_history.drift.changes:
             known = {
                 each["path"] for e in entries(events_of(self._run, EventKind.DRIFT_NOTICED)) for each in e.data["files"]

@@ -132,7 +132,8 @@ def test_a_file_that_keeps_changing_does_not_loop(operator, notes, derived, mean
         assert refusal(operator.post(run, "approve", version=version)) == (409, "drift")
     assert "keeps changing" in messages_of(operator.run(run))
     notes.write_text("again\n")
-    assert operator.approve(run)["status"] == "succeeded"
+    assert operator.approve(run)["status"] == "waiting"
+    assert operator.decide(run, 3, "confirm")["status"] == "succeeded"
 
 
 @pytest.mark.parametrize(

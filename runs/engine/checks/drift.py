@@ -16,8 +16,8 @@ from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
 from runs.engine.toolkit.workspace import ABSENT, Workspace
 
-# After one file has caused this many new versions, its changes only warn. Otherwise a file that keeps changing would
-# stop the run for ever.
+# After one file has caused this many new versions, the side effects that rest on it ask for a confirmation instead.
+# Otherwise a file that keeps changing would stop the run for ever.
 MOST_STOPS = 2
 _NOT_STARTED = (StepStatus.PENDING, StepStatus.WAITING)
 
@@ -39,7 +39,7 @@ class FileChange(BaseModel):
             message += f" Step {self.read_by} read it before that, and does not run again."
         if self.earlier_stops >= MOST_STOPS - 1:
             message += (
-                " It keeps changing, so further changes only warn. "
+                " It keeps changing, so from now on a side effect that rests on a change asks for a confirmation. "
                 "An admin can have its changes ignored (paths.volatile)."
             )
         return message
@@ -53,6 +53,7 @@ class FileChange(BaseModel):
 class Drift:
     changes: tuple[FileChange, ...] = ()
     needs_approval: bool = False
+    to_confirm: tuple[tuple[int, str], ...] = ()  # each remaining side effect with a changed file that it rests on
 
 
 @dataclass(frozen=True)
@@ -90,9 +91,13 @@ def find_drift(
     # A write whose diff a person has seen asks for confirmation again when its file changes. That also protects the
     # steps that wait for the write. So the change counts as drift only if some other side effect depends on the file.
     effects = {call.step.id for call in remaining if call.tool.side_effect}
-    for path, writers in confirmed_writers.items():
+
+    def resting_on(path: str) -> set[int]:
         readers = [n for n, call in calls.items() if path in (*call.files(Access.READ), *progress[n].reads)]
-        if not effects.intersection([*readers, *graph.after(readers)]).difference(writers, graph.after(writers)):
+        return effects.intersection([*readers, *graph.after(readers)])
+
+    for path, writers in confirmed_writers.items():
+        if not resting_on(path).difference(writers, graph.after(writers)):
             changed.pop(path, None)
 
     found: dict[str, FileChange] = {}
@@ -103,7 +108,8 @@ def find_drift(
                 path=path, how=how, step=step, field=field, read_by=reader, earlier_stops=stops.get(path, 0)
             )
     is_new = any(change.earlier_stops < MOST_STOPS for change in found.values())
-    return Drift(tuple(found.values()), is_new and bool(effects))
+    to_confirm = () if is_new or not effects else tuple((step, path) for path in found for step in resting_on(path))
+    return Drift(tuple(found.values()), is_new and bool(effects), to_confirm)
 
 
 def _uses(

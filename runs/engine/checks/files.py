@@ -19,7 +19,7 @@ from runs.engine.toolkit.workspace import MissingFile, UnreadableFile
 
 def check_files(calls: list[PlannedCall], graph: Graph) -> Iterator[Finding]:
     """The findings about the calls' files. A file that an earlier step may replace is checked only at its own step."""
-    replacers = [call for call in calls if _replaces_files(call)]
+    replacers = [call for call in calls if replaces_files(call)]
     for call in calls:
         check_time()
         found = list(file_findings(call))
@@ -28,7 +28,7 @@ def check_files(calls: list[PlannedCall], graph: Graph) -> Iterator[Finding]:
             yield from found
 
 
-def _replaces_files(call: PlannedCall) -> bool:
+def replaces_files(call: PlannedCall) -> bool:
     if use := call.tool.text_use(call.known):
         return use.action == "replace"
     return call.tool.side_effect and not call.tool.strict_paths
