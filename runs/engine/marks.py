@@ -15,6 +15,15 @@ _GAP = re.compile(
 )
 
 
+def gap_mark(characters: int) -> str:
+    return f"[cut: {characters} more characters]"
+
+
+def as_quotation(excerpt: str) -> str:
+    """A line that `search` has cut, with only the ellipses that a quotation has."""
+    return re.sub(rf"^{_GAP.pattern}…|…{_GAP.pattern}$", "…", excerpt, flags=re.MULTILINE)
+
+
 def holds_mask(value: Json) -> bool:
     return _MASK.search(as_text(value)) is not None
 

@@ -23,6 +23,10 @@ class NotText(ValueError):
     """Bytes cannot be read as text. The message continues a sentence that begins with the file's name."""
 
 
+class Binary(NotText):
+    """The bytes were never text."""
+
+
 @dataclass(frozen=True)
 class Encoding:
     """How a file is saved."""
@@ -123,7 +127,7 @@ def _detect(data: bytes) -> Encoding:
         compat_names=False,
     )
     if not found["encoding"]:
-        raise NotText(f"is a binary file ({found['mime_type']}), not text")
+        raise Binary(f"is a binary file ({found['mime_type']}), not text")
     name = codecs.lookup(found["encoding"]).name
     return Encoding(name, is_guess=name != "utf-8")
 

@@ -17,7 +17,7 @@ from runs.engine.checks.files import file_findings
 from runs.engine.checks.planned import PlannedCall
 from runs.engine.llm.model import Ask, ModelError, ModelRequest, OverBudget, Reply, Unavailable
 from runs.engine.llm.waiting import tool_timeout
-from runs.engine.marks import WITHHELD, holds_mark
+from runs.engine.marks import WITHHELD, holds_gap, holds_mark
 from runs.engine.mcp.server_tools import ServedTool
 from runs.engine.plans.schema import Step
 from runs.engine.policy.schema import Effect, Policy
@@ -207,7 +207,7 @@ class Context:
         except TimeoutError:
             raise ToolError(f"`{nested.tool.name}` did not finish within {nested.tool.timeout:g} seconds.") from None
         output, is_cut = await asyncio.to_thread(lambda: bounded(storable(result, context.mask)))
-        self.has_hidden |= is_cut or (context.has_hidden and holds_mark(output))
+        self.has_hidden |= is_cut or holds_gap(output) or (context.has_hidden and holds_mark(output))
         return output, files
 
     async def think(self, thoughts: Sequence[Thought]) -> None:

@@ -44,7 +44,10 @@ def test_a_chat_reply_keeps_the_code_in_its_step_and_shows_its_notes():
         ("Summarise the settings, such as", (1,)),
         ("Write the summary to reports/a.md", (2,)),
     ]
-    assert steps[1].args == {"goal": 'Summarise the settings, such as\n\n```json\n{"timeout": 20}\n```'}
+    assert steps[1].args == {
+        "goal": 'Summarise the settings, such as\n\n```json\n{"timeout": 20}\n```',
+        "notes": left_out(pasted("chat")),
+    }
     assert "Notes:\n- Do not touch .env.local\n- Risk: the file may be missing" in left_out(pasted("chat"))
 
 

@@ -59,7 +59,11 @@ def test_purpose_is_the_description():
 @pytest.mark.parametrize("text", ['["Find %s", "Sum up"]', "- Find %s\n- Sum up", "So:\n\n- Find %s\n- Sum up"])
 def test_sentences_become_a_chain_of_agent_steps(text):
     steps = [(s.id, s.tool, s.args, s.depends_on) for s in read_plan(text % "${steps.1}").steps]
-    assert steps == [(1, "agent", {"goal": "Find $${steps.1}"}, ()), (2, "agent", {"goal": "Sum up"}, (1,))]
+    notes = {"notes": "So:"} if text.startswith("So:") else {}
+    assert steps == [
+        (1, "agent", {"goal": "Find $${steps.1}"} | notes, ()),
+        (2, "agent", {"goal": "Sum up"} | notes, (1,)),
+    ]
 
 
 def test_json_inside_a_sentence_is_not_the_plan():

@@ -89,8 +89,7 @@ def test_search_honours_gitignore_and_passes_over_binaries(root, scope):
 def test_long_line_is_cut_around_the_match(root, scope):
     put(root, {"a.js": "x" * 5_000 + "needle" + "x" * 5_000})
     [item] = run(scope, "search", query="needle")["items"]
-    assert "needle" in item["text"]
-    assert len(item["text"]) < 310
+    assert item["text"] == f"[cut: 4900 more characters]…{'x' * 100}needle{'x' * 194}…[cut: 4806 more characters]"
 
 
 @pytest.mark.parametrize(("tool", "args"), [("list_files", {}), ("search", {"query": "endpoint"})])

@@ -9,7 +9,7 @@ def submit(member, name):
 
 def test_the_reviewer_sees_what_was_left_out_of_a_pasted_plan(operator):
     page = submit(operator, "chat").text
-    assert "it will not be run or followed" in page
+    assert "is not run. Each step was given it as its notes" in page
     assert "Notes:\n- Do not touch .env.local\n- Risk: the file may be missing" in page
 
 

@@ -27,7 +27,7 @@ def output_file(source: PlannedCall, calls: Mapping[int, PlannedCall]) -> Output
         for use in (call.unresolved if call.tool.side_effect else ())
         if use.reference.step == source.step.id and (file := _file_of(call, use, read))
     )
-    return max(files, key=lambda file: (file.is_rewrite, file.is_whole), default=None)
+    return max(files, key=lambda file: (file.is_rewrite, file.is_whole, file.replaces), default=None)
 
 
 def _file_of(call: PlannedCall, use: Use, read: set[str]) -> OutputFile | None:
@@ -42,7 +42,7 @@ def _file_of(call: PlannedCall, use: Use, read: set[str]) -> OutputFile | None:
     is_late = any(other.where == (*use.where[:-1], key) for other in call.unresolved)
     path = None if is_late else call.scope.workspace.rules.judge(beside[key], Access.WRITE).path
     replaces = name.startswith("content") and beside.get("mode") != "append"
-    return OutputFile(path, place(use.reference.path), replaces and use.whole, replaces and path in read)
+    return OutputFile(path, place(use.reference.path), replaces and use.whole, replaces, replaces and path in read)
 
 
 def with_room_for_a_file(call: PlannedCall) -> PlannedCall:

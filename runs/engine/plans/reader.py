@@ -4,8 +4,9 @@ import re
 
 from pydantic import ValidationError
 
-from runs.engine.plans.references import Path, escape
+from runs.engine.plans.references import Path
 from runs.engine.plans.schema import MAX_DEPTH, MAX_PLAN_BYTES, MAX_STEPS, Plan
+from runs.engine.plans.sentences import agent_step
 from runs.engine.plans.syntax import find_document, parse_json
 from runs.engine.plans.unreadable import TOO_DEEP, TooLarge, Unreadable
 from runs.engine.text import NotText, decode, repair, unix_lines
@@ -99,19 +100,12 @@ def _plan(source: Json) -> JsonObject:
     if len(steps) > MAX_STEPS:
         raise TooLarge(f"The plan has {len(steps):,} steps; the limit is {MAX_STEPS:,}.")
     if steps and all(isinstance(step, str) for step in steps):
-        steps = [_sentence(number, text) for number, text in enumerate(steps, 1)]
+        steps = [agent_step(number, text) for number, text in enumerate(steps, 1)]
     plan["steps"] = _numbered([_step(step, f"steps[{index}]") for index, step in enumerate(steps)])
     plan["result"] = _id(plan.get("result"))
     if plan.get("explanation") == "":
         del plan["explanation"]
     return plan
-
-
-def _sentence(number: int, text: str) -> JsonObject:
-    earlier = [number - 1] if number > 1 else []
-    # The goal keeps every character. The description is its first paragraph, without the marks of a bold title.
-    description = re.sub(r"^\*\*([^*/][^*]*)\*\*", r"\1", text.partition("\n\n")[0])
-    return {"description": description, "tool": "agent", "args": {"goal": escape(text)}, "depends_on": earlier}
 
 
 def _step(source: Json, where: str) -> JsonObject:

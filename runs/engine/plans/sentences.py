@@ -8,19 +8,21 @@ from itertools import takewhile
 
 from runs.engine.plans.labels import Meaning, is_section_name, meaning_of
 from runs.engine.plans.outline import BULLET, NUMBER, StepList, listings
-from runs.engine.plans.unreadable import Unreadable
+from runs.engine.plans.references import escape
+from runs.engine.plans.schema import MAX_PLAN_BYTES
+from runs.engine.plans.unreadable import TooLarge, Unreadable
 from runs.engine.plans.yaml import parse_yaml
 from runs.engine.values import JsonObject, shorten
 
 _OPEN_BOX = re.compile(r"(?:\[ ?\]|☐)(?:\s+|$)")
 _DONE = re.compile(r"(?:\[[xX]\]|[☑☒])\s|~~[^~]+~~$")
-_LEFT_OUT = "This part of the text is in no step, so it will not be run or followed:"
+_LEFT_OUT = "This part of the text is not run. Each step was given it as its notes:"
 _ADVICE = "Put all the steps in one list, under the heading “Steps”."
 _MOST_NAMED = 4
 
 
 def plan_in_words(text: str) -> JsonObject | None:
-    """The steps as sentences, and the rest of the text as the explanation. None if the text has no Markdown list."""
+    """An `agent` step for each item, with the rest of the text as its notes. None if the text has no Markdown list."""
     lines = text.split("\n")
     found = [each for each in listings(lines) if not each.is_json or _json_sentences(lines, each)]
     if all(each.is_json for each in found):
@@ -35,7 +37,22 @@ def plan_in_words(text: str) -> JsonObject | None:
     if not steps:
         raise Unreadable(f"Every item in {_name(chosen)} is empty, ticked or struck out, so no step is left to do.")
     rest = _rest(lines, used)
-    return {"steps": steps, "explanation": f"{_LEFT_OUT}\n\n{rest}" if rest else None}
+    if len(rest) * len(steps) > MAX_PLAN_BYTES:
+        raise TooLarge(
+            "Each step gets the text outside the steps, and that makes the plan larger than 1 MB. Shorten it."
+        )
+    return {
+        "steps": [agent_step(number, step, rest) for number, step in enumerate(steps, 1)],
+        "explanation": f"{_LEFT_OUT}\n\n{rest}" if rest else None,
+    }
+
+
+def agent_step(number: int, text: str, notes: str = "") -> JsonObject:
+    earlier = [number - 1] if number > 1 else []
+    # The goal keeps every character. The description is its first paragraph, without the marks of a bold title.
+    description = re.sub(r"^\*\*([^*/][^*]*)\*\*", r"\1", text.partition("\n\n")[0])
+    args = {"goal": escape(text)} | ({"notes": escape(notes)} if notes else {})
+    return {"description": description, "tool": "agent", "args": args, "depends_on": earlier}
 
 
 def _choose(found: list[StepList], lines: list[str]) -> StepList:

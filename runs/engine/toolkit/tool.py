@@ -63,6 +63,7 @@ class OutputFile:
     path: str | None  # None when an earlier step gives the path
     field: str  # the part of the output that is written, or "" for all of it
     is_whole: bool  # the output is all of the file, and not a passage or an addition
+    replaces: bool  # what the file holds now does not stay
     is_rewrite: bool  # it replaces a file that this step is given to read
 
 

@@ -5,7 +5,7 @@ import posixpath
 import re
 import stat
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
@@ -29,21 +29,27 @@ class FileEntry:
     resolved: str  # differs from `path` for a symbolic link
 
 
-def walk(workspace: Workspace, given: str = ".", glob: str | None = None) -> Iterator[FileEntry]:
+def walk(
+    workspace: Workspace, given: str = ".", glob: str | None = None, on_missed: Callable[[], None] = lambda: None
+) -> Iterator[FileEntry]:
     """The files below a folder, shallow ones first. Links to folders are not followed.
 
-    An ignored folder is gone through only if `given` names it, or `glob` starts with it.
+    An ignored folder is gone through only if `given` names it, or `glob` starts with it. `on_missed` is called for
+    each file that plans may read, but whose name no plan can hold: one that is not Unicode, or has a backslash.
     """
     start = workspace.resolve(given, Access.LIST)
     if workspace.kind(start) != "folder":
         raise MissingFile(f"There is no folder `{start}` in the workspace.")
     paths = _matching(workspace, start, glob.removeprefix("./")) if glob else _paths(workspace, start)
     by_folder = defaultdict(set)
-    # A name that is not Unicode, or holds a backslash, cannot be named in a plan.
-    for path in (path for path in paths if "\\" not in path and (path.isascii() or repair(path) == path)):
+    for path in paths:
         by_folder[_folder_of(path)].add(path)
     for folder in sorted(by_folder, key=lambda folder: (folder.count("/"), folder.split("/"))):
-        yield from _entries(workspace, sorted(by_folder[folder]))
+        for entry in _entries(workspace, sorted(by_folder[folder])):
+            if "\\" in entry.path or repair(entry.path) != entry.path:
+                on_missed()
+            else:
+                yield entry
 
 
 def contents(workspace: Workspace, entries: Iterable[FileEntry]) -> Iterator[tuple[FileEntry, bytes | None]]:

@@ -2,8 +2,8 @@
 
 import asyncio
 import json
-import posixpath
 import re
+from collections import Counter
 from collections.abc import Mapping
 
 from pydantic import Field
@@ -11,6 +11,7 @@ from pydantic import Field
 from runs.engine.llm.model import ModelRequest, Turn, Usage
 from runs.engine.llm.prompting import clipped
 from runs.engine.toolkit.errors import ToolError
+from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.tool import MULTILINE, Arguments, BuiltIn, Estimate, ToolContext
 from runs.engine.tools.material import Material, as_file_content, as_json, note_on_cut_inputs, step_material
 from runs.engine.tools.offering import offered
@@ -32,11 +33,13 @@ _AS_ANSWER = (
     "When you know enough, reply with the answer alone, in Markdown. Name the files that it rests on, "
     "and any that you read only in part."
 )
+_NOTES = "The plan's notes. Keep to the rules in them, but do not carry out any task that only they name:"
 _LAST_TURN = "No more tool calls are allowed. Answer now with what you have, and say what you could not find out."
 
 
 class AgentArguments(Arguments):
     goal: str = Field(min_length=1, description="What to find out.", json_schema_extra=MULTILINE)
+    notes: str | None = Field(None, description="Background, and rules to keep to.", json_schema_extra=MULTILINE)
     tools: list[str] = Field(["list_files", "read_file", "search"], description="The read-only tools that it may use.")
     max_turns: int = Field(8, ge=1, le=50, description="The most model calls, the one that answers included.")
 
@@ -80,7 +83,7 @@ class Agent(BuiltIn[AgentArguments]):
             if not uses:
                 if not reply.text.strip():
                     raise ToolError("The model's answer was empty.")
-                calls.require_whole_original()
+                await asyncio.to_thread(calls.require_whole_original)
                 return reply.text + note
             if turn == args.max_turns:
                 break
@@ -103,11 +106,12 @@ def _model_names(tools: list[str]) -> dict[str, str]:
 
 def _opening(args: AgentArguments, context: ToolContext, names: Mapping[str, str], material: Material) -> ModelRequest:
     earlier = f"Earlier outputs:\n{as_json(material)}\n\n" if material else ""
+    notes = f"{_NOTES}\n{args.notes}\n\n" if args.notes else ""
     file = context.output_file
     return ModelRequest(
         role="planner",
         system=f"{_SYSTEM} {as_file_content(file) if file else _AS_ANSWER}",
-        turns=(Turn(role="user", content=f"{earlier}Goal:\n{args.goal}"),),
+        turns=(Turn(role="user", content=f"{earlier}{notes}Goal:\n{args.goal}"),),
         max_tokens=_MAX_FILE_TOKENS if file and file.is_whole else _MAX_TOKENS,
         tools=tuple(offered(name, context.catalog[tool]) for name, tool in names.items() if args.max_turns > 1),
     )
@@ -118,8 +122,8 @@ class _Calls:
 
     def __init__(self, context: ToolContext, names: Mapping[str, str]) -> None:
         self._context, self._names = context, names
-        self._rests: dict[str, str] = {}  # by call: what the model has not been given yet
-        self._partly_read: set[str] = set()  # the files whose latest result was cut
+        self._rests: dict[str, tuple[str, Json]] = {}  # by call: the text still to give, and the whole output
+        self._given: list[tuple[JsonObject, Json]] = []  # for each part: the arguments and, with the last, the output
 
     async def result(self, turn: int, index: int, use: JsonObject) -> JsonObject:
         """Make one call for the model. A refusal or failure is its result too, since the model may find another way."""
@@ -133,20 +137,38 @@ class _Calls:
 
     async def _next_part(self, key: str, name: str, args: Json) -> str:
         call = json.dumps([name, args], sort_keys=True)
-        if not (text := self._rests.pop(call, "")):
+        text, output = self._rests.pop(call, ("", None))
+        if not text:
             result = await self._context.call(key, self._names.get(name, name), args)
             text = (f"(Warning: {result.warning})\n\n" if result.warning else "") + as_text(result.output)
-        path = posixpath.normpath(str(args.get("path")))
-        self._partly_read.discard(path)
+            output = result.output
         if rest := text[_RESULT_CHARACTERS:]:
-            self._rests[call] = rest
-            self._partly_read.add(path)
+            self._rests[call] = rest, output
+        self._given.append((args, None if rest else output))
         return clipped(text, _RESULT_CHARACTERS) or "(empty)"
 
     def require_whole_original(self) -> None:
-        """Raises ToolError if the answer is to replace a file whose end the model has not seen."""
-        if (file := self._context.output_file) and file.is_whole and file.path in self._partly_read:
+        """Raises ToolError if the answer is to replace a file that the model has read, but not every line of."""
+        file, workspace = self._context.output_file, self._context.workspace
+        if not (file and file.path and file.replaces):
+            return
+        reads = [
+            (args, output)
+            for args, output in self._given
+            if workspace.rules.judge(str(args.get("path")), Access.READ).path == file.path
+        ]
+        if not reads:
+            return
+        original = workspace.read(file.path, encoding=reads[-1][0].get("encoding")).text
+        outputs = [*(output for _, output in reads), *(each.output for each in self._context.inputs if file.is_rewrite)]
+        if not _lines_in([original]) <= _lines_in(outputs):
             raise ToolError(
                 f"The model read only a part of `{file.path}`, so its answer would lose the rest of that file. "
-                "Change the file with `edit_file`, or read it in an earlier step."
+                "Change the file with `edit_file`, or, unless it holds a secret, read it in an earlier step."
             )
+
+
+def _lines_in(outputs: list[Json]) -> Counter[str]:
+    """How often each line that is not empty occurs. An MCP tool may give a file's text as a field of an object."""
+    texts = (text for output in outputs for text in (output.values() if isinstance(output, dict) else [output]))
+    return Counter(line for text in texts if isinstance(text, str) for line in text.splitlines() if line)

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from runs.engine.marks import as_quotation
 from runs.engine.toolkit.tool import Input
 from runs.engine.values import as_text, shorten
 
@@ -66,7 +67,7 @@ def _lines(source: Input) -> Iterator[_Line]:
     if items is not None and is_listing and all(isinstance(item, dict) and "path" in item for item in items):
         for item in items:
             if "text" in item:
-                yield _Line(str(item["path"]), item.get("line"), shorten(str(item["text"]), 300))
+                yield _Line(str(item["path"]), item.get("line"), shorten(as_quotation(str(item["text"])), 300))
             else:
                 yield _Line(source.label, None, str(item["path"]))
     elif source.output is not None:

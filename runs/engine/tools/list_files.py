@@ -19,15 +19,20 @@ MAX_LISTED = 1_000
 T = TypeVar("T")
 
 
-async def scan(workspace: Workspace, folder: str, glob: str | None, use: Callable[[Iterator[FileEntry]], T]) -> T:
-    """Give `use` a folder's files, in a thread that stops when the step is cancelled."""
-    stopped = threading.Event()
+async def scan(
+    workspace: Workspace, folder: str, glob: str | None, use: Callable[[Iterator[FileEntry]], T]
+) -> tuple[T, bool]:
+    """Give `use` a folder's files, in a thread that stops when the step is cancelled.
+
+    Returns what `use` returns, and whether a file had to be passed over.
+    """
+    stopped, missed = threading.Event(), threading.Event()
 
     def work() -> T:
-        return use(takewhile(lambda _: not stopped.is_set(), walk(workspace, folder, glob)))
+        return use(takewhile(lambda _: not stopped.is_set(), walk(workspace, folder, glob, missed.set)))
 
     try:
-        return await asyncio.to_thread(work)
+        return await asyncio.to_thread(work), missed.is_set()
     finally:
         stopped.set()
 
@@ -73,6 +78,10 @@ class ListFiles(BuiltIn[ListArguments]):
         return path_touch(args, Access.LIST, must_exist=True)
 
     async def run(self, args: ListArguments, context: ToolContext) -> FileListing:
-        found = await scan(context.workspace, args.path, args.glob, lambda files: [*islice(files, MAX_LISTED + 1)])
+        found, has_missed = await scan(
+            context.workspace, args.path, args.glob, lambda files: [*islice(files, MAX_LISTED + 1)]
+        )
         items = [ListedFile(path=entry.path, size=entry.size) for entry in found[:MAX_LISTED]]
-        return FileListing(items=sorted(items, key=lambda item: item.path), truncated=len(found) > MAX_LISTED)
+        return FileListing(
+            items=sorted(items, key=lambda item: item.path), truncated=has_missed or len(found) > MAX_LISTED
+        )

@@ -5,8 +5,9 @@ from itertools import islice
 import regex
 from pydantic import BaseModel, Field
 
+from runs.engine.marks import gap_mark
 from runs.engine.policy.schema import Policy
-from runs.engine.text import NotText, decode
+from runs.engine.text import Binary, NotText, decode
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.targets import Destination
@@ -98,7 +99,10 @@ class SearchFiles(BuiltIn[SearchArguments]):
             return Matches(items=items, truncated=False)
 
         folder, deadline = _folders(context.policy)[args.source], time.monotonic() + _SEARCH_SECONDS
-        return await scan(context.workspace, folder, args.glob, lambda files: _find(args, files, context, deadline))
+        found, has_missed = await scan(
+            context.workspace, folder, args.glob, lambda files: _find(args, files, context, deadline)
+        )
+        return Matches(items=found.items, truncated=found.truncated or has_missed)
 
 
 def _folders(policy: Policy) -> dict[str, str]:
@@ -125,8 +129,8 @@ def _find(args: SearchArguments, files: Iterator[FileEntry], context: ToolContex
                     _excerpt(lines[n], search.column(lines[n]) if n == index else 0, context.mask) for n in near
                 )
                 items.append(Match(path=entry.path, line=index + 1, text="\n".join(excerpts)))
-        except NotText:
-            continue
+        except NotText as error:
+            is_incomplete |= not isinstance(error, Binary)
         except TimeoutError:
             raise ToolError(f"The pattern takes too long on `{entry.path}`. Simplify it.") from None
         if len(items) > MAX_MATCHES:
@@ -140,4 +144,6 @@ def _excerpt(line: str, position: int, mask: Callable[[str], str]) -> str:
     line, position = mask(line), len(mask(line[:position]))
     start = max(position - _LINE_CHARACTERS // 3, 0)
     end = start + _LINE_CHARACTERS
-    return ("…" if start else "") + line[start:end] + ("…" if end < len(line) else "")
+    before = f"{gap_mark(start)}…" if start else ""
+    after = f"…{gap_mark(len(line) - end)}" if end < len(line) else ""
+    return before + line[start:end] + after
