@@ -2,8 +2,10 @@ import os
 from pathlib import Path
 
 import django.db.models.deletion
+from django.apps.registry import Apps
 from django.conf import settings
 from django.db import migrations, models
+from django.db.backends.base.schema import BaseDatabaseSchemaEditor
 
 from runs.models.projects import stored_path
 
@@ -22,7 +24,7 @@ def last_served() -> Path | None:
     return config.data / "workspace" if is_sample else served
 
 
-def add_default_project(apps, schema_editor):
+def add_default_project(apps: Apps, schema_editor: BaseDatabaseSchemaEditor) -> None:
     """A new database gets its project when its record is opened, or from the backup that is restored into it."""
     if not apps.get_model("runs", "Chain").objects.exists():
         return
