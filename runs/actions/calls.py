@@ -78,7 +78,7 @@ def reserve(
 
 
 def _budgeted(call: Call, prices: Prices, policy: Policy) -> int:
-    """What a call counts against the budget. The stand-in for an unknown cost is not stored, so no page shows it."""
+    """What a call counts against the budget. The price assumed for an unpriced model is never stored or shown."""
     if call.cost is not None:
         return call.cost
     searches = 0
@@ -108,7 +108,7 @@ def _spent(call: Call) -> JsonObject:
 
 
 def settle(c: Change, call: Call, reply: Reply | None, prices: Prices, error: str | None, turned_away: int = 0) -> None:
-    """`reply` is None if the service never took the call. `turned_away` counts the tries that met it busy."""
+    """Record how a call ended. `reply` is None if the service never took it. `turned_away` counts busy tries."""
     if not c.run.calls.filter(pk=call.pk, status=CallStatus.STARTED).exists():
         return  # A write whose answer was lost is repeated, and the day must not be charged twice.
     call.status = CallStatus.FAILED if error else CallStatus.SUCCEEDED
@@ -123,7 +123,7 @@ def settle(c: Change, call: Call, reply: Reply | None, prices: Prices, error: st
 
 
 def charge_lost(c: Change) -> None:
-    """Nobody knows what a dead worker's calls used, so their reservations stand."""
+    """Mark a dead worker's calls as lost. Nobody knows what they used, so their reservations are charged."""
     for call in c.run.calls.filter(status=CallStatus.STARTED):
         call.status = CallStatus.LOST
         call.save(update_fields=["status"])

@@ -81,7 +81,7 @@ def decide(
     as_found, asked = _open_question(run, number, attempt, decision)
     # Whatever the step did or did not write, the person has now seen it, so it is no drift.
     is_in_doubt = as_found.status == StepStatus.UNKNOWN and run.is_workspace_served
-    file_hashes = projects.scope_of(run).workspace.states(asked.shown.files) if is_in_doubt else {}
+    file_hashes = projects.scope_of(run).workspace.states(asked.resolved.files) if is_in_doubt else {}
     with change(run_id, person) as c:
         require_seen(c.run, seen, "decided")
         step, asked = _open_question(c.run, number, attempt, decision)

@@ -54,7 +54,7 @@ def _recount(runs: QuerySet[Run]) -> None:
 
 def _blocked_steps(run: Run) -> int:
     scope = projects.scope_of(run)
-    run_history = RunHistory(run, scope.for_one_look())
+    run_history = RunHistory(run, scope.with_paths_cached())
     report, overridden = (
         check_plan(run.plan, run_history.scope, run_history.history()),
         standing_overrides(run, scope.policy),

@@ -64,7 +64,7 @@ def after_failure(c: Change, cause: Cause, recheck: Recheck | None) -> None:
         fail_run(c, cause.detail + (f" The policy allows no more replans than {most} (max_replans)." if most else ""))
     else:
         withdraw_confirmations(c)
-        c.run.crashes = 0  # the planner answers only for its own
+        c.run.crashes = 0  # crashes during execution do not count against the planner
         c.move(RunStatus.PLANNING)
         c.record(EventKind.RUN_REPLANNING, {"trigger": cause.trigger, "steps": cause.steps}, error=cause.detail)
         c.wake()
@@ -79,7 +79,7 @@ def put_off(c: Change, reason: str) -> None:
 
 
 def replan(c: Change, draft: CheckedPlan, cause: Cause, planner: str, told: str | None) -> None:
-    """`planner` is empty where the model gave no plan, and the failed steps were only copied."""
+    """Save a replan as a new version. `planner` is empty if there was no new plan, and failed steps were copied."""
     began = latest(c.run, EventKind.RUN_REPLANNING)
     spend = Spend.of(c.run.calls.filter(step=None, started_at__gte=began.at if began else c.now))
     done = c.run.steps.filter(status__in=[StepStatus.SUCCEEDED, StepStatus.SKIPPED]).order_by("number")
@@ -112,7 +112,7 @@ def _may_go_on(version: Version, checked: CheckedPlan, finished: set[int]) -> bo
         and scope.policy_file.hash == projects.policy_file(version.run.project).hash
         and not any(scope.has_side_effect(step.tool) for step in remaining)
         and not any(call.uses_network for call in PlannedCall.all_planned(remaining, scope))
-        # Giving up a change that was approved would end as a success that nobody agreed to.
+        # If an approved side effect were dropped, the run would end in a success that nobody agreed to.
         and not any(scope.has_side_effect(step.tool) for step in diff.steps if step.kind == "removed")
         and all(finding.effect in (Effect.WARN, Effect.CONFIRM) for finding in checked.findings)
         and not any(step.undoes for step in diff.steps)

@@ -73,7 +73,7 @@ def _supposed_attempt(c: Change, row: Step, step: schema.Step, scope: Scope) -> 
     """An attempt for a step that may have run since the backup. It is unconfirmed, so a retry asks again."""
     last = row.attempt
     if last and row.status == StepStatus.WAITING:
-        resolved = last.shown
+        resolved = last.resolved
     else:
         targets = PlannedCall.planned(step, scope).files(Access.WRITE) if step.tool in scope.catalog else []
         resolved = ResolvedCall(args=step.args, files={path: scope.workspace.state(path) for path in targets})

@@ -24,18 +24,18 @@ from runs.state.shown_diffs import diffs_under_review
 
 
 def edit_plan(person: Person, run_id: int, number: int, plan: Json) -> int:
-    """Returns the number of the version that now stands."""
+    """Save a plan as a new version unless it is unchanged, and return the current version's number."""
 
     def check(run: Run) -> CheckedPlan:
         require(person.user, Right.EDIT, run)
         editable(run, number, "saved")
-        past = RunHistory(run, projects.scope_of(run))
-        return CheckedPlan.of(plan, past.scope, past.history(for_next_version=True))
+        run_history = RunHistory(run, projects.scope_of(run))
+        return CheckedPlan.of(plan, run_history.scope, run_history.history(for_next_version=True))
 
-    with prepared_change(run_id, person, check) as (c, draft):
-        if editable(c.run).plan_hash == draft.plan.hash:
+    with prepared_change(run_id, person, check) as (c, checked):
+        if editable(c.run).plan_hash == checked.plan.hash:
             return number
-        add_version(c, draft, Origin.HUMAN)
+        add_version(c, checked, Origin.HUMAN)
         if c.run.is_paused:
             to_review(c)
         return number + 1
@@ -62,10 +62,10 @@ class _Review:
             raise Forbidden("self_approval", reason)
         shown = diffs_under_review(state)
         diffs = new_content([each.model_dump() for each in shown]) if shown else None
-        past = RunHistory(run, state.scope)
-        drifted = Cause(trigger="files", files=past.drift.changes) if past.drift.needs_approval else None
-        recheck = Recheck.of(run, past.scope, drifted) if drifted else None
-        return cls(version, past.scope, past.report, diffs, past.unseen_files(), recheck)
+        run_history = RunHistory(run, state.scope)
+        drifted = Cause(trigger="files", files=run_history.drift.changes) if run_history.drift.needs_approval else None
+        recheck = Recheck.of(run, run_history.scope, drifted) if drifted else None
+        return cls(version, run_history.scope, run_history.report, diffs, run_history.unseen_files(), recheck)
 
 
 def approve(person: Person, run_id: int, number: int, comment: str = "", override: str | None = None) -> None:
@@ -124,7 +124,7 @@ def _add_approval(c: Change, review: _Review, overridden: list[Finding], comment
 
 
 def _to_override(person: Person, run: Run, review: _Review, reason: str) -> list[Finding]:
-    """What this approval adds to the overrides that the version already has."""
+    """The findings that this approval overrides. Empty if earlier overrides already cover them all."""
     report = review.report
     if reason:
         require(person.user, Right.OVERRIDE)

@@ -1,4 +1,4 @@
-"""What people do to a search, and how the search takes it up."""
+"""How people steer a tree search, and how the search receives their commands."""
 
 from runs import projects
 from runs.access import Right, require
@@ -29,21 +29,21 @@ def _require_search(c: Change, person: Person, number: int, *statuses: StepStatu
 
 
 def steer(person: Person, run_id: int, number: int, thought: int, action: Action, text: str = "") -> None:
-    """The search takes it up when it has judged the level that it is on."""
+    """Record a command for a search, which applies it once it has judged its current level."""
     with change(run_id, person) as c:
         _require_search(c, person, number, StepStatus.RUNNING)
         search = searches_of(c.run).get(number, RecordedSearch())
-        shown = {each.id: each for each in search.as_shown()}
-        if thought not in shown:
+        thoughts = {each.id: each for each in search.as_shown()}
+        if thought not in thoughts:
             raise NotFound("not_found", f"The search of step {number} has no thought {thought}.")
-        if shown[thought].parent is None and action is not Action.ADD:
+        if thoughts[thought].parent is None and action is not Action.ADD:
             raise Refusal("invalid_request", "That is the start of the search. A thought can only be added to it.")
-        is_out = shown[thought].status in _OUT
+        is_out = thoughts[thought].status in _OUT
         if (action is Action.REVIVE and not is_out) or (action is Action.PRUNE and is_out):
             raise Conflict(
-                "wrong_state", f"Thought {thought} is {shown[thought].status}: there is nothing to {action}."
+                "wrong_state", f"Thought {thought} is {thoughts[thought].status}: there is nothing to {action}."
             )
-        if action is Action.ACCEPT and not may_accept(c.run, number, shown[thought]):
+        if action is Action.ACCEPT and not may_accept(c.run, number, thoughts[thought]):
             raise Conflict("wrong_state", f"Thought {thought} is not an answer that the checker has confirmed.")
         added = typed_text(text, "thought", required=True) if action is Action.ADD else None
         c.record(EventKind.THOUGHT_STEERED, {"step": number, "thought": thought, "action": action}, text=added)
@@ -53,7 +53,7 @@ def steer(person: Person, run_id: int, number: int, thought: int, action: Action
 
 
 def hold(person: Person, run_id: int, number: int, *, held: bool | None = None, each_level: bool | None = None) -> None:
-    """Either can be set before the search has started, since one with no model is over at once."""
+    """Hold or release a search. This can be set before it starts, since one with no model is over at once."""
     with change(run_id, person) as c:
         _require_search(c, person, number, StepStatus.PENDING, StepStatus.WAITING, StepStatus.RUNNING)
         search = RecordedSearch.of(inside_steps(c.run, *STEERING)[number])
@@ -66,7 +66,7 @@ def hold(person: Person, run_id: int, number: int, *, held: bool | None = None, 
 
 
 def take_up(c: Change, number: int, point: int, *, level_end: bool, is_replay: bool) -> list[Steer] | None:
-    """For the worker: the steering that belongs to this point, or None while the search is held."""
+    """The commands that the search is to apply at this point, or None while it is held."""
     search = RecordedSearch.of(inside_steps(c.run, *STEERING)[number])
     # A replay must be told what the first pass was told, or it would make other calls and pay again.
     if is_replay or any(earlier >= point for earlier in search.taken) or any(later > point for later in search.held_at):

@@ -49,7 +49,7 @@ class Intent:
 
     version: int
     tool: str
-    shown: ResolvedCall
+    resolved: ResolvedCall
     side_effect: bool
 
 
@@ -62,7 +62,7 @@ def _new_attempt(c: Change, step: Step, intent: Intent) -> Attempt:
         tool=intent.tool,
         side_effect=intent.side_effect,
     )
-    attempt.call = c.keep(intent.shown.model_dump())
+    attempt.call = c.keep(intent.resolved.model_dump())
     return attempt
 
 
@@ -77,9 +77,9 @@ def ask_person(c: Change, step: Step, intent: Intent) -> None:
 def start(c: Change, step: Step, intent: Intent) -> None:
     attempt = last = step.attempt
     # A confirmed attempt starts as itself. A later one with the same values keeps its confirmation.
-    if attempt is None or attempt.started_at or not intent.shown.reasons:
+    if attempt is None or attempt.started_at or not intent.resolved.reasons:
         attempt = _new_attempt(c, step, intent)
-        attempt.confirmed_by_id = last.confirmed_by_id if last and intent.shown.reasons else None
+        attempt.confirmed_by_id = last.confirmed_by_id if last and intent.resolved.reasons else None
     attempt.started_at = c.now
     if attempt is last:
         attempt.save(update_fields=["started_at"])

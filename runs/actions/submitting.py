@@ -27,7 +27,7 @@ def submit(
     mode: Mode = Mode.PLAN,
     copy_of: int | None = None,
 ) -> Run:
-    """With no plan, the planner writes one. A key that this person has used before returns the earlier run."""
+    """Create a run. With no plan, the planner writes one. A key that was used before returns the earlier run."""
     require(person.user, Right.SUBMIT)
     project = projects.default_project()
     workspace = stored_path(project.real_workspace)
@@ -35,17 +35,17 @@ def submit(
     content = new_content(task)
     if plan is None and mode is Mode.EXPLORE:
         plan = exploring(task)
-    draft = None if plan is None else CheckedPlan.of(plan, projects.scope(project).for_run(execute=execute))
+    checked = None if plan is None else CheckedPlan.of(plan, projects.scope(project).for_run(execute=execute))
     digest = hashlib.sha256(key.encode(errors="replace")).hexdigest() if key else None
     with writing():
         # One person's submissions take turns, so that they can neither share a key nor pass the limit together.
         User.objects.select_for_update(no_key=True).get(pk=person.user.pk)
         if digest and (earlier := person.user.runs.filter(idempotency_key=digest).first()):
-            if _request_of(earlier) != dumps([content.value, draft and draft.plan.hash, execute]):
+            if _request_of(earlier) != dumps([content.value, checked and checked.plan.hash, execute]):
                 raise Conflict("key_reused", f"This Idempotency-Key was used for run {earlier.pk}, with another body.")
             return earlier
         require_room_for_run(person.user)
-        if draft is None or (execute and draft.uses_model):
+        if checked is None or (execute and checked.uses_model):
             require_daily_budget()
         now = timezone.now()
         run = Run(
@@ -64,8 +64,8 @@ def submit(
         place = {"project": {"name": project.name, "workspace": repair(str(run.workspace))}}
         copied = {"copy_of": copy_of} if copy_of else {}
         change.record(EventKind.RUN_SUBMITTED, {"execute": execute, "mode": mode} | place | copied, task=content)
-        if draft:
-            add_version(change, draft, Origin.HUMAN)
+        if checked:
+            add_version(change, checked, Origin.HUMAN)
             to_review(change)
         else:
             change.wake()

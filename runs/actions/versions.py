@@ -1,4 +1,4 @@
-"""Making a version of a run's plan, and setting the run to work on one."""
+"""Making a version of a run's plan, and starting the run on one."""
 
 from dataclasses import dataclass
 from datetime import timedelta
@@ -50,7 +50,7 @@ class CheckedPlan:
             raise errors.TooLarge("plan_too_large", str(error)) from None
         except unreadable.Unreadable as error:
             raise errors.Refusal("unreadable_plan", str(error)) from None
-        history, scope = history or History(), scope.for_one_look()
+        history, scope = history or History(), scope.with_paths_cached()
         if contradiction := history.contradiction(plan):
             raise errors.Conflict("locked_step", contradiction)
         calls = PlannedCall.all_planned(plan.steps, scope)
@@ -62,7 +62,7 @@ class CheckedPlan:
 
 def add_version(
     c: Change,
-    draft: CheckedPlan,
+    checked: CheckedPlan,
     origin: Origin,
     planner: str = "",
     cause: Cause | None = None,
@@ -75,15 +75,15 @@ def add_version(
     version = Version(
         run=run,
         number=previous.number + 1 if previous else 1,
-        source=c.keep(draft.plan.data()),
-        plan_hash=draft.plan.hash,
+        source=c.keep(checked.plan.data()),
+        plan_hash=checked.plan.hash,
         origin=origin,
         author=None if origin is Origin.DRIFT else c.actor.user,
         planner=planner,
-        findings=c.keep([finding.model_dump() for finding in draft.findings]),
-        blocked=len({finding.step for finding in draft.findings if finding.blocks}),
-        files=c.keep(draft.files),
-        diff=c.keep(_diff(previous, draft.plan, origin).model_dump()) if previous else None,
+        findings=c.keep([finding.model_dump() for finding in checked.findings]),
+        blocked=len({finding.step for finding in checked.findings if finding.blocks}),
+        files=c.keep(checked.files),
+        diff=c.keep(_diff(previous, checked.plan, origin).model_dump()) if previous else None,
         cause=c.keep(cause.model_dump()) if cause else None,
         created_at=c.now,
     )
@@ -112,7 +112,7 @@ def _diff(previous: Version, plan: Plan, origin: Origin) -> PlanDiff:
 
 
 def withdraw_confirmations(c: Change) -> None:
-    """A question, or an answer not yet acted on, was about the old plan."""
+    """Withdraw the open questions and unused confirmations, which were about the old plan."""
     for step in c.run.steps.filter(status__in=[StepStatus.WAITING, StepStatus.PENDING]).select_related("attempt"):
         if step.attempt and not step.attempt.started_at and not step.attempt.is_withdrawn:
             step.attempt.is_withdrawn, step.status = True, StepStatus.PENDING
@@ -134,15 +134,15 @@ def set_running(c: Change, version: Version, scope: Scope) -> None:
         c.end(RunStatus.APPROVED)
         c.record(EventKind.RUN_APPROVED, approved)
         return
-    _line_up(c, version.plan)
+    _prepare_step_rows(c, version.plan)
     c.move(RunStatus.RUNNING)
     c.run.is_over_budget, c.run.crashes = False, 0
     c.record(EventKind.RUN_STARTED, approved, tools=fingerprints(version.plan.steps, scope) or None)
     c.wake()
 
 
-def _line_up(c: Change, plan: Plan) -> None:
-    """A row for each of the plan's steps. Left pending, the others would be cancelled when the run succeeds."""
+def _prepare_step_rows(c: Change, plan: Plan) -> None:
+    """Give each step of the plan a row, and drop or cancel the pending rows of steps that have left it."""
     rows = {step.number: step for step in c.run.steps.order_by("number")}
     for step in (step for step in rows.values() if step.status == StepStatus.PENDING):
         if step.number in plan.by_id:

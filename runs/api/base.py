@@ -18,7 +18,7 @@ from ninja.security import HttpBearer
 
 from runs import projects
 from runs.api import description
-from runs.api.reference import Reference
+from runs.api.reference import ReferencePage
 from runs.api.schemas import Problem
 from runs.audit.ledger import Person
 from runs.engine.plans import syntax, unreadable
@@ -41,7 +41,7 @@ class BearerToken(HttpBearer):
 
 
 class _StrictParser(Parser):
-    """Python's own would keep the last of a repeated key, and so save a plan that nobody wrote."""
+    """Parses a JSON body strictly. Python's parser keeps the last of a repeated key, and so could change a plan."""
 
     def parse_body(self, request: HttpRequest) -> Json:
         try:
@@ -71,7 +71,7 @@ def _explaining_405(view: Callable[..., HttpResponse]) -> Callable[..., HttpResp
 
 class _Api(NinjaAPI):
     def get_openapi_operation_id(self, operation: Operation) -> str:
-        """Generated clients name their methods after it."""
+        """The view's name, after which generated clients name their methods."""
         return operation.view_func.__name__
 
     def get_openapi_schema(self, **options: Any) -> OpenAPISchema:
@@ -81,7 +81,7 @@ class _Api(NinjaAPI):
 
     @property
     def urls(self) -> tuple[list[URLResolver | URLPattern], str, str]:
-        """django-ninja answers a wrong method in plain text, past every exception handler."""
+        """The URLs, with a JSON answer for a wrong method. django-ninja's is plain text and skips the handlers."""
         patterns, app, namespace = super().urls
         for pattern in patterns:
             if isinstance(pattern, URLPattern):
@@ -95,7 +95,7 @@ api = _Api(
     description=description.INTRODUCTION,
     auth=BearerToken(),
     parser=_StrictParser(),
-    docs=Reference(),
+    docs=ReferencePage(),
 )
 api.webhook("notification", summary="A run needs a person, or has ended", description=description.WEBHOOK)(Notification)
 

@@ -35,7 +35,7 @@ ERRORS = {
 
 
 def complete(document: JsonObject) -> None:
-    """django-ninja knows only a status's name, and nothing of a token."""
+    """Add the descriptions of the token and of the error statuses, which django-ninja does not know."""
     for scheme in document["components"]["securitySchemes"].values():
         scheme["description"] = TOKENS
     for calls in document["paths"].values():

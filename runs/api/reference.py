@@ -47,7 +47,7 @@ class Shape:
     fields: list[FieldRow]
 
 
-class Reference(DocsBase):
+class ReferencePage(DocsBase):
     def render_page(self, request: HttpRequest, api: NinjaAPI, **kwargs: Any) -> HttpResponse:
         document = api.get_openapi_schema(path_params=kwargs)
         reader = _Reader(document["components"]["schemas"], request.build_absolute_uri("/").rstrip("/"))

@@ -121,7 +121,7 @@ class StepSummary(BaseModel):
     def of(cls, step: Step, state: RunState) -> Self:
         now = state.step(step.id)
         progress = {name: getattr(now, name) for name in _PROGRESS_FIELDS}
-        extras = {"resolved_args": now.shown and now.shown.args, "usage": state.spend_of(step.id)}
+        extras = {"resolved_args": now.resolved and now.resolved.args, "usage": state.spend_of(step.id)}
         return cls.model_validate({"expect": None} | step.data() | progress | extras)
 
 

@@ -14,7 +14,7 @@ from runs.templatetags.unseen import visible
 
 @dataclass
 class Part:
-    """Its template's root element must have this id."""
+    """A piece of a page that is updated by itself. Its template's root element must have this id."""
 
     id: str
     template: str

@@ -72,7 +72,7 @@ class Attempt(models.Model):
         constraints = [models.UniqueConstraint(fields=["step", "number"], name="one_attempt_for_each_number")]
 
     @cached_property
-    def shown(self) -> ResolvedCall:
+    def resolved(self) -> ResolvedCall:
         return ResolvedCall.model_validate(self.call.value)
 
 

@@ -7,7 +7,7 @@ from runs.engine.toolkit.scope import Scope
 from runs.engine.values import dumps
 from runs.models import EventKind, Run
 from runs.models.payloads import SubmissionData
-from runs.state.events import Entry, entries, events_of, latest
+from runs.state.events import LoadedEvent, entries, events_of, latest
 from runs.state.history import RunHistory
 from runs.state.sentences import CONTENT_IN_SENTENCES, remark, sentence
 
@@ -40,7 +40,7 @@ def brief_of(run: Run, scope: Scope, *, is_replan: bool) -> Brief:
     return Brief(run.task.value, run.plan, request, said, history, outputs, errors)
 
 
-def _told(entry: Entry) -> str:
+def _told(entry: LoadedEvent) -> str:
     if entry.kind == EventKind.PLAN_EDITED:
         # The sentence for people shortens values and lists only the first changes.
         diff = PlanDiff.model_validate(entry.data["diff"]).model_dump(exclude={"kept"}, exclude_defaults=True)

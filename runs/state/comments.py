@@ -9,15 +9,15 @@ from runs.state.events import entries, events_of
 
 
 @dataclass(frozen=True)
-class Comment:
+class StepComment:
     by: str
     at: datetime
     text: str
 
 
-def comments_of(run: Run) -> dict[int, list[Comment]]:
-    by_step: dict[int, list[Comment]] = {}
+def comments_of(run: Run) -> dict[int, list[StepComment]]:
+    by_step: dict[int, list[StepComment]] = {}
     for entry in entries(events_of(run, EventKind.STEP_COMMENTED)):
-        comment = Comment(entry.actor, entry.at, entry.data["comment"])
+        comment = StepComment(entry.actor, entry.at, entry.data["comment"])
         by_step.setdefault(entry.payload(StepData).step, []).append(comment)
     return by_step

@@ -24,7 +24,7 @@ _adapter: Callable[..., TypeAdapter[Json]] = cache(TypeAdapter)
 
 
 @dataclass(frozen=True)
-class Entry:
+class LoadedEvent:
     seq: int
     at: datetime
     actor: str
@@ -37,13 +37,13 @@ class Entry:
         return shape.model_validate(self.data)
 
 
-def entries(events: Iterable[Event], *, only: Iterable[str] | None = None) -> list[Entry]:
+def entries(events: Iterable[Event], *, only: Iterable[str] | None = None) -> list[LoadedEvent]:
     """The events with their content. `only` names the content to load, since outputs and prompts can be large."""
     events, names = list(events), None if only is None else set(only)
     wanted = [{n: d for n, d in e.fields["content"].items() if names is None or n in names} for e in events]
     contents = Content.objects.in_bulk([digest for each in wanted for digest in each.values()])
     return [
-        Entry(
+        LoadedEvent(
             seq=event.seq,
             at=event.at,
             actor=event.actor,
@@ -61,7 +61,7 @@ def events_of(run: Run, *kinds: EventKind) -> QuerySet[Event]:
     return events.filter(kind__in=kinds) if kinds else events
 
 
-def latest(run: Run, *kinds: EventKind) -> Entry | None:
+def latest(run: Run, *kinds: EventKind) -> LoadedEvent | None:
     return next(iter(entries(events_of(run, *kinds).reverse()[:1])), None)
 
 

@@ -143,7 +143,7 @@ class RunHistory:
     def _effects(self, row: Step) -> list[PastEffect]:
         if (outcome := self._effect_outcome(row)) is None:
             return []
-        calls = [(row.attempt.tool, row.attempt.shown.args)] if row.attempt and row.attempt.side_effect else []
+        calls = [(row.attempt.tool, row.attempt.resolved.args)] if row.attempt and row.attempt.side_effect else []
         plan = self._plan
         if row.attempt and row.attempt.side_effect and row.number not in plan.by_id:
             plan = self._run.versions.get(number=row.attempt.version).plan
@@ -224,7 +224,7 @@ def _progress_of(row: Step) -> StepProgress:
     if attempt is None:
         return StepProgress(StepStatus(row.status))
     reads = attempt.file_hashes.value if attempt.file_hashes and not attempt.side_effect else ()
-    was_shown = bool(attempt.shown.reasons) and not attempt.is_withdrawn
+    was_shown = bool(attempt.resolved.reasons) and not attempt.is_withdrawn
     return StepProgress(
-        StepStatus(row.status), reads, attempt.shown.files if was_shown or row.status in _UNDER_WAY else ()
+        StepStatus(row.status), reads, attempt.resolved.files if was_shown or row.status in _UNDER_WAY else ()
     )

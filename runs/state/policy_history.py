@@ -10,7 +10,7 @@ from runs.engine.text import unix_lines
 from runs.engine.toolkit.file_diff import FileDiff, text_diff
 from runs.models import Chain, Event, EventKind
 from runs.models.payloads import PolicyData
-from runs.state.events import Entry, entries
+from runs.state.events import LoadedEvent, entries
 
 PAGE_SIZE = 20
 
@@ -45,7 +45,7 @@ def fault_alone(error: str) -> str:
     return error.removesuffix(" Nothing runs until it is fixed.")
 
 
-def _change(entry: Entry, previous: Entry | None) -> PolicyChange:
+def _change(entry: LoadedEvent, previous: LoadedEvent | None) -> PolicyChange:
     data = entry.data
     diff = policy_diff(previous.data["policy"] if previous else "", data["policy"])
     error = fault_alone(data.get("error", ""))

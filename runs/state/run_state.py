@@ -52,7 +52,7 @@ def findings_in(content: Content | None) -> list[Finding]:
 class StepState:
     status: StepStatus = StepStatus.PENDING
     attempt: int = 0
-    shown: ResolvedCall | None = None
+    resolved: ResolvedCall | None = None
     confirmed_by: str | None = None
     output: Json = None
     has_output: bool = False
@@ -67,7 +67,7 @@ class StepState:
         return cls(
             status=StepStatus(step.status),
             attempt=attempt.number if attempt else 0,
-            shown=attempt.shown if with_outputs and attempt and not attempt.is_withdrawn else None,
+            resolved=attempt.resolved if with_outputs and attempt and not attempt.is_withdrawn else None,
             confirmed_by=confirmer.username if confirmer else None,
             output=value_of(step.output) if with_outputs else None,
             has_output=step.output_id is not None,
@@ -82,12 +82,12 @@ class StepState:
 
 
 class RunState:
-    """Each part is loaded when it is first asked for."""
+    """A run's current state, for pages and the API. Each part is loaded when it is first asked for."""
 
     def __init__(self, run: Run, *, just_checked: bool = False, with_outputs: bool = True) -> None:
         """Without outputs, the steps also lack their real arguments, which can hold the outputs of other steps."""
         self.run, self._just_checked, self._with_outputs = run, just_checked, with_outputs
-        self.scope = projects.scope_of(run).for_run(execute=run.execute).for_one_look()
+        self.scope = projects.scope_of(run).for_run(execute=run.execute).with_paths_cached()
         self.plan = run.plan
         self.in_review = run.status == RunStatus.REVIEW
 
@@ -153,7 +153,7 @@ class RunState:
 
     @cached_property
     def approvals(self) -> list[Approval]:
-        """For the findings that they were given on. To name approvers, use `approval`."""
+        """The approval rows, which hold the findings at the time. To name approvers, use `approval`."""
         if self.in_review:
             return standing_approvals(self.run, self.scope.policy)
         return list(Approval.objects.of_version(self.run.version_id))
@@ -174,7 +174,7 @@ class RunState:
 
     @property
     def overrides_to_review(self) -> list[Override]:
-        """Those that the next approver would agree to, with their reasons."""
+        """The overrides that the next approver would agree to, with their reasons."""
         given = overrides_in(self.approval.counting) if self.in_review else []
         return [override for override in given if self.overridden.intersection(override.findings)]
 
@@ -194,7 +194,7 @@ class RunState:
 
     @cached_property
     def calls(self) -> dict[int | None, list[Call]]:
-        """By step, with the planner's under None. A call that is under way has only a reservation."""
+        """The ended model calls by step, with the planner's under None."""
         by_step = defaultdict(list)
         for call in self.run.calls.exclude(status=CallStatus.STARTED).order_by("pk"):
             by_step[call.step].append(call)

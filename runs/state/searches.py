@@ -10,7 +10,7 @@ from runs.engine.trees.tree import CONFIRMED
 from runs.engine.values import Json, JsonObject
 from runs.models import EventKind, Run
 from runs.models.payloads import HoldData, JudgeData, NestedCallData, SteerData, SteeredData, StepData, SteppingData
-from runs.state.events import Entry, entries, events_of
+from runs.state.events import LoadedEvent, entries, events_of
 
 STEERING = (
     EventKind.THOUGHT_STEERED,
@@ -22,7 +22,7 @@ STEERING = (
 NESTED = (EventKind.TOOL_STARTED, EventKind.TOOL_SUCCEEDED, EventKind.TOOL_FAILED, EventKind.TOOL_REFUSED)
 
 
-def inside_steps(run: Run, *kinds: EventKind, only: Iterable[str] | None = None) -> dict[int, list[Entry]]:
+def inside_steps(run: Run, *kinds: EventKind, only: Iterable[str] | None = None) -> dict[int, list[LoadedEvent]]:
     by_step = defaultdict(list)
     for entry in entries(events_of(run, *kinds), only=only):
         by_step[entry.payload(StepData).step].append(entry)
@@ -39,13 +39,13 @@ class RecordedSearch:
     held_at: set[int] = field(default_factory=set)
 
     @classmethod
-    def of(cls, events: Iterable[Entry]) -> "RecordedSearch":
+    def of(cls, events: Iterable[LoadedEvent]) -> "RecordedSearch":
         search = cls()
         for entry in events:
             search._take(entry)
         return search
 
-    def _take(self, entry: Entry) -> None:
+    def _take(self, entry: LoadedEvent) -> None:
         match entry.kind:
             case EventKind.THOUGHTS_RECORDED:
                 self.thoughts |= {each["id"]: Thought.model_validate(each) for each in entry.data["thoughts"]}
@@ -117,6 +117,6 @@ def trials_of(run: Run) -> dict[int, JsonObject]:
 def may_accept(run: Run, number: int, thought: Thought) -> bool:
     """Whether the thought can be accepted. Where the problem has a checker, that must have confirmed it."""
     row = run.steps.select_related("attempt__call").filter(number=number).first()
-    problem = row.attempt.shown.args.get("problem", {}) if row and row.attempt else {}
+    problem = row.attempt.resolved.args.get("problem", {}) if row and row.attempt else {}
     is_exact = problem.get("kind") in PROBLEMS and PROBLEMS[problem["kind"]].exact
     return thought.parent is not None and (not is_exact or thought.verdict == CONFIRMED)

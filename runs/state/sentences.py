@@ -5,7 +5,7 @@ from datetime import datetime
 from runs.engine.plans.diff import FieldChange, PlanDiff, StepChange
 from runs.engine.values import Json, JsonObject, as_text, counted, shorten
 from runs.models import Cause, EventKind, Version
-from runs.state.events import Entry
+from runs.state.events import LoadedEvent
 
 CONTENT_IN_SENTENCES = ("comment", "override", "error", "diff", "cause", "asked", "text")
 _MOST_CHANGES = 6
@@ -79,7 +79,7 @@ _SENTENCES = {
 }
 
 
-def sentence(entry: Entry) -> str:
+def sentence(entry: LoadedEvent) -> str:
     try:
         return _sentence(entry)
     except (LookupError, TypeError, ValueError):
@@ -87,7 +87,7 @@ def sentence(entry: Entry) -> str:
         return f"An event of the kind `{entry.kind}`, which cannot be read"
 
 
-def _sentence(entry: Entry) -> str:
+def _sentence(entry: LoadedEvent) -> str:
     data, actor = entry.data, entry.actor
     match entry.kind:
         case EventKind.RUN_SUBMITTED if "copy_of" in data:
@@ -134,7 +134,7 @@ def _share(approval: JsonObject) -> str:
     return f" ({len(approval['approvers'])} of {needed})" if needed > 1 else ""
 
 
-def remark(entry: Entry) -> str:
+def remark(entry: LoadedEvent) -> str:
     """What a person wrote with the event, or its error."""
     return "\n".join(str(entry.data[name]) for name in ("override", "comment", "text", "error") if entry.data.get(name))
 

@@ -29,7 +29,7 @@ logger = logging.getLogger("agentui")
 @dataclass(frozen=True)
 class Dispatch:
     call: PlannedCall
-    shown: ResolvedCall
+    resolved: ResolvedCall
     needs_person: bool
     targets: dict[str, str]  # the files that it would change, as they are now
     inputs: tuple[Input, ...]
@@ -98,20 +98,20 @@ def _checked(
             reasons.append(f"`{path}` has changed since this step's diff was shown.")
         elif path in results.read:
             reasons.append(f"`{path}` has changed since this plan was made, and the text may rest on the old one.")
-    shown = ResolvedCall(
+    resolved = ResolvedCall(
         args=storable(call.sent, mask),
         files={mask(path): steady.get(path, "volatile") for path in targets},
         preview=call.file_diff(),
         reasons=tuple(dict.fromkeys(reasons)),
         warnings=tuple(mask(finding.message) for finding in report.having(Effect.WARN)),
     )
-    needs_person = bool(reasons) and not _is_confirmed(step.tool, shown, drift, last)
+    needs_person = bool(reasons) and not _is_confirmed(step.tool, resolved, drift, last)
     inputs = tuple(
         Input(need.id, need.description or need.tool, results.outputs.get(need.id))
         for need in (results.plan.by_id[number] for number in step.depends_on)
     )
     hide_something = any(each.step not in results.verbatim and holds_mark(each.output) for each in inputs)
-    return Dispatch(call, shown, needs_person, targets, inputs, hide_something, file)
+    return Dispatch(call, resolved, needs_person, targets, inputs, hide_something, file)
 
 
 def _output_file(call: PlannedCall, plan: schema.Plan) -> OutputFile | None:
@@ -126,8 +126,8 @@ def _refused(reason: str) -> Outcome:
     return Outcome(StepStatus.FAILED, f"It was refused before it could run. {reason}")
 
 
-def _is_confirmed(tool: str, shown: ResolvedCall, drift: list[str], last: Attempt | None) -> bool:
+def _is_confirmed(tool: str, resolved: ResolvedCall, drift: list[str], last: Attempt | None) -> bool:
     if last is None or last.confirmed_by_id is None or last.is_withdrawn or last.tool != tool:
         return False
-    is_same_call = dumps([last.shown.args, last.shown.files]) == dumps([shown.args, shown.files])
-    return is_same_call and set(drift) <= set(last.shown.reasons)
+    is_same_call = dumps([last.resolved.args, last.resolved.files]) == dumps([resolved.args, resolved.files])
+    return is_same_call and set(drift) <= set(last.resolved.reasons)

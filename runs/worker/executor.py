@@ -1,4 +1,4 @@
-"""Executing one run. Each turn commits the results that are in, together with the starts that they allow."""
+"""Executes one run. Each turn commits the results that have come in, and starts the steps that they allow."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -34,7 +34,7 @@ _HEAD_START = timedelta(seconds=1)
 
 
 @dataclass(frozen=True)
-class _Flight:
+class _RunningStep:
     side_effect: bool
     resumed: bool
     context: Context
@@ -52,7 +52,7 @@ class _Flight:
 class Executor:
     def __init__(self, writer: Writer) -> None:
         self._writer = writer
-        self._flights: dict[int, _Flight] = {}
+        self._running: dict[int, _RunningStep] = {}
         self._model = current_model()
         run = Run.objects.with_details().get(pk=writer.lease.run_id)
         self._is_approved = _is_approved(run)
@@ -90,10 +90,10 @@ class Executor:
         self._outputs: dict[int, Json] = {n: row.output.value for n, row in self._rows.items() if row.output}
         self._cut = {number for number, row in self._rows.items() if row.output_is_cut}
         self._verbatim = verbatim_steps(run) if self._outputs else set()
-        for flight in self._flights.values():
-            flight.context.doubt_hold()
+        for running in self._running.values():
+            running.context.doubt_hold()
         # Steps that are running though nothing runs them here: they sleep, or their start was never acted on.
-        self._orphaned_steps = [n for n in self._schedule.having(StepStatus.RUNNING) if n not in self._flights]
+        self._orphaned_steps = [n for n in self._schedule.having(StepStatus.RUNNING) if n not in self._running]
 
     def _turn(self) -> bool:
         if self._writer.behind:
@@ -101,7 +101,7 @@ class Executor:
         may_start = self._is_running and not draining.value
         if not may_start:
             self._stop_reads(spare_sleepers=self._is_running)
-        ended = {n: flight.outcome for n, flight in self._flights.items() if flight.work.is_done}
+        ended = {n: running.outcome for n, running in self._running.items() if running.work.is_done}
         while self._orphaned_steps:
             number = self._orphaned_steps.pop()
             if not (self._is_running and self._resume(number)):
@@ -110,7 +110,7 @@ class Executor:
             self._note(number, outcome)
         moves = self._moves(has_news=bool(ended)) if may_start else {}
         starts = {n: move for n, move in moves.items() if isinstance(move, Dispatch) and not move.needs_person}
-        busy = [flight for number, flight in self._flights.items() if number not in ended]
+        busy = [running for number, running in self._running.items() if number not in ended]
         wake_at = _end_of_long_sleep(busy) if self._is_running else None
         if wake_at and self._needs_new_version and not starts:
             # A new version waits until nothing runs, and a long sleep loses nothing by starting again.
@@ -139,7 +139,7 @@ class Executor:
                 if lets_go:
                     self._let_go(c, wake_at, recheck)
         for number in ended:
-            self._flights.pop(number, None)
+            self._running.pop(number, None)
         if self._writer.behind:
             return True
         for number, move in starts.items():
@@ -161,8 +161,8 @@ class Executor:
             self._cut.add(number)
         if outcome.is_verbatim:
             self._verbatim.add(number)
-        if flight := self._flights.get(number):
-            self._watch.note(outcome.files, side_effect=flight.side_effect)
+        if running := self._running.get(number):
+            self._watch.note(outcome.files, side_effect=running.side_effect)
 
     @property
     def _needs_new_version(self) -> bool:
@@ -213,7 +213,9 @@ class Executor:
         else:
             write = steps.ask_person if move.needs_person else steps.start
             write(
-                c, row, steps.Intent(self._version.number, move.call.tool.name, move.shown, move.call.tool.side_effect)
+                c,
+                row,
+                steps.Intent(self._version.number, move.call.tool.name, move.resolved, move.call.tool.side_effect),
             )
 
     def _launch(self, move: Dispatch, row: Step) -> None:
@@ -223,7 +225,7 @@ class Executor:
         ask = Asker(self._writer, self._model, number, f"step {number}") if self._model else None
         context = Context.of(move, row.attempt.started_at, ask, self._writer, self._run)
         work = self._writer.launch(run_attempt(call, context, self._writer, row.retries))
-        self._flights[number] = _Flight(call.tool.side_effect, row.sleeps_until is not None, context, work)
+        self._running[number] = _RunningStep(call.tool.side_effect, row.sleeps_until is not None, context, work)
 
     def _resume(self, number: int) -> bool:
         """Go on with a step that was left asleep, as the same attempt."""
@@ -238,9 +240,9 @@ class Executor:
 
     def _let_go(self, c: Change, wake_at: datetime | None, recheck: Recheck | None) -> None:
         charge_lost(c)
-        for number, flight in self._flights.items():
+        for number, running in self._running.items():
             if wake_at and self._rows[number].status == StepStatus.RUNNING:
-                c.run.steps.filter(number=number).update(sleeps_until=flight.context.sleeps_until or wake_at)
+                c.run.steps.filter(number=number).update(sleeps_until=running.context.sleeps_until or wake_at)
         # A stopping server may leave other steps ready, and they must not wait for the sleepers.
         due_at = wake_at - _HEAD_START if wake_at and not draining.value else c.now
         release(c, due_at=due_at)
@@ -248,29 +250,32 @@ class Executor:
             steps.conclude(c, outlook, recheck)
 
     def _stop_reads(self, *, spare_sleepers: bool = False) -> None:
-        """A side effect is never broken off: it ends with its true outcome."""
-        for flight in self._flights.values():
-            if flight.side_effect:
+        """Cancel the steps that only read. A side effect is never interrupted, so that its outcome is known."""
+        for running in self._running.values():
+            if running.side_effect:
                 # The judging of its `expect` is only a model call, but a run that goes on needs the verdict.
-                if flight.context.has_acted and not self._is_running:
-                    flight.work.cancel()
-            elif not (spare_sleepers and flight.is_sleeper):
-                flight.work.cancel()
+                if running.context.has_acted and not self._is_running:
+                    running.work.cancel()
+            elif not (spare_sleepers and running.is_sleeper):
+                running.work.cancel()
 
     def _report_late(self) -> Turns:
         self._writer.close()
         self._stop_reads()
-        for number, flight in self._flights.items():
-            if flight.side_effect:
-                while not flight.work.is_done:
+        for number, running in self._running.items():
+            if running.side_effect:
+                while not running.work.is_done:
                     yield
-                outcome = flight.outcome
+                outcome = running.outcome
                 with change(self._writer.lease.run_id, SYSTEM) as c:
                     steps.record_late(c, self._rows[number], outcome)
 
 
 def _is_approved(run: Run) -> bool:
-    """The hash comes from a signed event, because whoever can change the plan can change its row's hash too."""
+    """Whether the stored plan is the approved one.
+
+    The hash comes from a signed event, because whoever can change the plan in the database can change its row too.
+    """
     started = events_of(run, EventKind.RUN_STARTED).last()
     if started is None or not is_sealed(started):
         return False
@@ -282,10 +287,10 @@ def _is_approved(run: Run) -> bool:
         return False  # what is stored is no plan at all
 
 
-def _end_of_long_sleep(flights: list[_Flight]) -> datetime | None:
-    """When the first of them wakes, if all are reads that sleep long enough to free the worker for."""
-    moments = [flight.context.sleeps_until for flight in flights if not flight.side_effect]
-    if len(moments) < len(flights) or None in moments:
+def _end_of_long_sleep(steps_running: list[_RunningStep]) -> datetime | None:
+    """When the first step wakes, if all are reads that sleep long enough to release the run meanwhile."""
+    moments = [running.context.sleeps_until for running in steps_running if not running.side_effect]
+    if len(moments) < len(steps_running) or None in moments:
         return None
     first = min(filter(None, moments), default=None)
     return first if first and first - timezone.now() > _LONG_SLEEP else None

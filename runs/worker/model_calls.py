@@ -59,7 +59,7 @@ def current_model() -> Model | None:
 
 @cache
 def _claude(pid: int, service: Service, planner: str, fast: str) -> Model:
-    """Keyed by process, so that no connection is shared across a fork."""
+    """The client for the model. Each process gets its own, so that no connection is shared across a fork."""
     from runs.engine.llm.claude import Claude  # takes seconds, and offline installations never need it
 
     return Claude(service, {"planner": planner, "fast": fast})
@@ -67,7 +67,7 @@ def _claude(pid: int, service: Service, planner: str, fast: str) -> Model:
 
 @dataclass(frozen=True)
 class _Unusable:
-    """Stands in for a model whose client could not be set up."""
+    """Takes the place of a model whose client could not be set up, and fails every call."""
 
     names: dict[Role, str]
     reason: str
@@ -179,8 +179,10 @@ class Asker:
 
     async def _try_to_reserve(self, question: _Question, prices: Prices) -> Call | Reply | HeldUp:
         request, name = question.request, self._model.name(question.request.role)
-        errand = partial(calls.reserve, step=self._step, key=question.key, model=name, request=request, prices=prices)
-        reserving = asyncio.ensure_future(self._writer.submit(errand))
+        operation = partial(
+            calls.reserve, step=self._step, key=question.key, model=name, request=request, prices=prices
+        )
+        reserving = asyncio.ensure_future(self._writer.submit(operation))
         try:
             return await asyncio.shield(reserving)
         except asyncio.CancelledError:

@@ -49,7 +49,7 @@ def test_a_new_token_stays_on_a_page_that_has_no_socket(site, look_at):
     assert Api(site, page.locator(".secret code").inner_text()).request("GET", "/runs").status_code == 200
 
 
-def test_a_draft_is_tried_and_then_appears_in_the_history(site, look_at):
+def test_a_trial_policy_is_tried_and_then_appears_in_the_history(site, look_at):
     run = site.admin.submit(plan(step(1, "read_file", path="src/config.py")), "Find the endpoint")
     draft = ALL_TOOLS + '[paths]\ndeny = ["src/"]\n'
     page = look_at("/policy")

@@ -107,7 +107,7 @@ def test_a_restored_run_still_shows_after_retention(operator, monkeypatch):
     operator.decide(run, 2, "done")
     assert operator.act(run, "resume")["status"] == "succeeded"
     printed("forget", "--older-than", 0)
-    assert Attempt.objects.get(side_effect=True).shown.args == {}
+    assert Attempt.objects.get(side_effect=True).resolved.args == {}
     assert operator.pages.get(f"/runs/{run}").status_code == 200
 
 

@@ -86,6 +86,6 @@ def test_diff_stored_by_the_first_release_still_renders():
     lines = [{"kind": kind, "text": text} for kind, text in [("same", "a"), ("gap", ""), ("added", "b")]]
     stored = {"path": PATH, "note": "Changes the file", "lines": lines, "added": 9, "removed": 0, "hidden": 8}
     shown = ResolvedCall.model_validate({"args": {}, "preview": stored})
-    page = render_to_string("parts/file_diff.html", {"preview": shown.preview})
+    page = render_to_string("parts/file_diff.html", {"file_diff": shown.preview})
     assert diff_lines(page) == [" a", "+b"]
     assert "8 more lines were not recorded" in page

@@ -57,7 +57,7 @@ def words(answer):
 
 
 def tried(member, draft, **form):
-    return member.pages.post("/policy/draft", {"draft": draft, **form}, headers={"HX-Request": "true"})
+    return member.pages.post("/policy/draft", {"policy": draft, **form}, headers={"HX-Request": "true"})
 
 
 def listed(answer):
@@ -132,7 +132,7 @@ def test_the_history_goes_on_over_pages(auditor, home, monkeypatch):
     assert ("First recorded" in newest, "First recorded" in older, "?before" in older) == (False, True, False)
 
 
-def test_a_draft_lists_what_it_would_block_and_what_differs_and_writes_nothing(operator, home):
+def test_a_trial_policy_lists_what_it_would_block_and_what_differs_and_writes_nothing(operator, home):
     home.policy.write_text('[tools]\n[paths]\ndeny = ["docs/"]\n')
     source, hidden, _, unlisted = (
         operator.submit(each)
@@ -148,15 +148,15 @@ def test_a_draft_lists_what_it_would_block_and_what_differs_and_writes_nothing(o
     for said in (
         "blocked 2 of 4 runs",
         "blocks 1 more and lets 1 through",
-        "Draft: denied In force: allowed New Step 1: The policy denies src/",
-        "Draft: allowed In force: denied Lifted Step 1: The policy denies docs/",
-        "Draft: needs an override In force: the same Step 1: notes.md",
+        "Trial: denied In force: allowed New Step 1: The policy denies src/",
+        "Trial: allowed In force: denied Lifted Step 1: The policy denies docs/",
+        "Trial: needs an override In force: the same Step 1: notes.md",
     ):
         assert said in words(answer)
     assert (only_read(queries), home.policy.read_text()) == (True, before)
 
 
-def test_a_draft_is_not_blamed_for_a_plans_own_faults_or_for_files_that_have_gone(operator, home):
+def test_a_trial_policy_is_not_blamed_for_a_plans_own_faults_or_for_files_that_have_gone(operator, home):
     for each in (reading("README.md"), reading("src/llm.py"), reading(3), plan(step(1, "nothing"))):
         operator.submit(each)
     (home.workspace / "README.md").unlink()
@@ -165,14 +165,14 @@ def test_a_draft_is_not_blamed_for_a_plans_own_faults_or_for_files_that_have_gon
     assert "blocked 0 of 4 runs" in words(tried(operator, "[tools]"))
 
 
-def test_a_draft_sees_the_values_that_references_were_filled_with(operator, home):
+def test_a_trial_policy_sees_the_values_that_references_were_filled_with(operator, home):
     (home.workspace / "pointer").write_text("src/config.py")
     run = operator.execute(plan(step(1, "read_file", path="pointer"), step(2, "read_file", path="${steps.1}")))
     assert run["status"] == "succeeded"
     assert "Step 2: The policy denies src/" in words(tried(operator, NO_SOURCE))
 
 
-def test_a_draft_without_a_source_blocks_the_runs_that_searched_it(operator, home):
+def test_a_trial_policy_without_a_source_blocks_the_runs_that_searched_it(operator, home):
     home.policy.write_text('[tools]\n[sources]\ndocs = "docs/"\n')
     run = operator.submit(plan(step(1, "search", query="deploy", source="docs")))
     assert listed(tried(operator, "[tools]")) == [run]
@@ -185,13 +185,13 @@ def test_a_run_whose_content_is_removed_is_left_out(operator):
     assert "no past run" in words(tried(operator, NO_SOURCE))
 
 
-def test_a_draft_is_tried_only_on_runs_that_the_person_may_see(requester, operator):
+def test_a_trial_policy_is_tried_only_on_runs_that_the_person_may_see(requester, operator):
     own, _ = requester.submit(reading("src/llm.py")), operator.submit(reading("src/config.py"))
     answer = tried(requester, NO_SOURCE)
     assert (listed(answer), "1 of 1 run." in words(answer)) == ([own], True)
 
 
-def test_a_draft_cannot_name_the_servers_files_or_variables(requester, home, monkeypatch):
+def test_a_trial_policy_cannot_name_the_servers_files_or_variables(requester, home, monkeypatch):
     home.policy.write_text('[tools]\n[endpoints]\nteam = { url_env = "TEAM_HOOK" }\n')
     new_scope, used = projects.new_scope, []
     monkeypatch.setattr(projects, "new_scope", lambda *given: used.append(given[1]) or new_scope(*given))
@@ -199,7 +199,7 @@ def test_a_draft_cannot_name_the_servers_files_or_variables(requester, home, mon
     assert used[-1].policy == default_scope().policy
 
 
-def test_a_draft_does_not_show_which_denied_files_exist(requester, home):
+def test_a_trial_policy_does_not_show_which_denied_files_exist(requester, home):
     requester.submit(plan(step(1, "list_files", path=".env.production")))
     without = tried(requester, "[tools]\n[paths]\ndeny = []").text
     (home.workspace / ".env.production").touch()
@@ -225,7 +225,7 @@ def test_a_slow_draft_is_stopped_and_says_what_it_left(operator, monkeypatch):
 @pytest.mark.parametrize(
     ("draft", "status", "said"),
     [
-        ("[tools]\n\nalow = []", 422, "The draft cannot be used: tools.alow is not a known key (at line 3)."),
+        ("[tools]\n\nalow = []", 422, "The trial policy cannot be used: tools.alow is not a known key (at line 3)."),
         ("", 422, "no [tools] table"),
         ("\0", 422, "line 1"),
         ("#" * 50_001, 413, "the limit is 50,000"),
@@ -245,7 +245,7 @@ def test_a_mended_draft_can_be_tried_while_the_file_is_broken(operator, home):
     assert "lets 1 through" in words(tried(operator, "[tools]"))
 
 
-def test_a_draft_that_opens_a_credential_file_is_judged_without_reading_it(requester, home):
+def test_a_trial_policy_that_opens_a_credential_file_is_judged_without_reading_it(requester, home):
     requester.submit(
         plan(step(1, "edit_file", path=".npmrc", old="token=a", new=""), step(2, "list_files", path=".npmrc"))
     )
@@ -257,7 +257,7 @@ def test_a_draft_that_opens_a_credential_file_is_judged_without_reading_it(reque
         assert tried(requester, draft).text == without.text
 
 
-def test_a_draft_is_told_of_names_that_match_nothing(requester):
+def test_a_trial_policy_is_told_of_names_that_match_nothing(requester):
     wrong, idle = (tried(requester, f'[tools]\ndeny = ["{name}"]') for name in ("Write_File", "shell"))
     assert (wrong.status_code, "did you mean write_file?" in words(wrong)) == (422, True)
     assert (idle.status_code, "has shell, which matches no tool" in words(idle)) == (200, True)

@@ -71,7 +71,7 @@ FORMS = [
     ("/runs/{review}/steps/1/remove", V1, EDITORS),
     ("/runs/{missing}/steps/2/fix?key={fix}", V1, EDITORS),
     ("/runs/{missing}/steps/1/files", V1 | {"arg.path": "README.md"}, DECIDERS),
-    ("/policy/draft", {"draft": "[tools]"}, MEMBERS),
+    ("/policy/draft", {"policy": "[tools]"}, MEMBERS),
     ("/tools", {}, DECIDERS),
     ("/account", dict.fromkeys(("new_password1", "new_password2"), "a long new password"), MEMBERS),
     ("/team", {"name": "new", "role": "admin"}, ADMIN),

@@ -72,7 +72,7 @@ class Scope:
         policy_file = replace(self.policy_file, error=self.policy_file.error or self.external_error)
         return replace(self, policy_file=policy_file, catalog={**self.catalog, **self.external}, outages={})
 
-    def for_one_look(self) -> "Scope":
+    def with_paths_cached(self) -> "Scope":
         """A scope that judges each path only once, for one check or page. Never run a call in it: files may move."""
         rules = copy(self.workspace.rules)
         rules.judge = cache(self.workspace.rules.judge)  # type: ignore[method-assign]

@@ -18,7 +18,7 @@ from runs.engine.toolkit.file_diff import FileDiff
 from runs.engine.toolkit.thoughts import Thought
 from runs.engine.values import Json, JsonObject, as_text, shorten
 from runs.models import Origin
-from runs.state.comments import Comment, comments_of
+from runs.state.comments import StepComment, comments_of
 from runs.state.run_state import RunState, StepState
 from runs.state.searches import NestedCall, RecordedSearch, nested_calls_of, trials_of
 from runs.state.usage import Forecast, Spend, waiting_notice
@@ -75,7 +75,7 @@ class Argument:
 
 
 @dataclass(frozen=True)
-class Tree:
+class SearchTree:
     thoughts: list[Thought]
     is_held: bool
     holds_each_level: bool
@@ -99,7 +99,7 @@ class Card:
     flags: tuple[Flag, ...]  # those that belong to no one argument
     warnings: tuple[str, ...]  # what the check said of the real values, just before the call
     changes: tuple[FieldChange, ...]  # what the planner changed in it
-    preview: FileDiff | None
+    file_diff: FileDiff | None
     state: StepState  # its output is text, cut to what the page shows
     output_is_longer: bool
     waiting: str  # why it waits for the model's service
@@ -108,7 +108,7 @@ class Card:
     can_edit: bool
     needs_json: bool
     can_comment: bool
-    comments: list[Comment]
+    comments: list[StepComment]
     used_by: tuple[int, ...]  # the steps whose arguments hold its output
     awaited_by: tuple[int, ...]  # the others that come directly after it
     also_skipped: tuple[int, ...]
@@ -116,7 +116,7 @@ class Card:
     run_has_ended: bool
     waits_for_workspace: bool
     estimate: Forecast | None
-    search: Tree | None
+    search: SearchTree | None
     nested: list[NestedCall]
     trial: JsonObject | None
     can_try_judge: bool
@@ -136,8 +136,8 @@ class Card:
 
     @property
     def real_arguments(self) -> list[tuple[str, str]]:
-        shown = self.state.shown
-        return [(name, as_text(value, indent=2)) for name, value in shown.args.items()] if shown else []
+        resolved = self.state.resolved
+        return [(name, as_text(value, indent=2)) for name, value in resolved.args.items()] if resolved else []
 
 
 def cards(state: RunState, rights: Rights, diff: PlanDiff) -> list[Card]:
@@ -177,14 +177,14 @@ class _CardBuilder:
         self._call: PlannedCall | None = shared.state.planned.get(step.id)
         self._change: StepChange | None = shared.changes.get(step.id)
         self._is_pending = self._now.status is StepStatus.PENDING
-        self._changes_world = shared.state.scope.has_side_effect(step.tool)
+        self._has_side_effect = shared.state.scope.has_side_effect(step.tool)
         self._uses_network = self._call is not None and self._call.uses_network
-        shown = None if self._is_pending else self._now.shown
-        self._warnings = tuple(dict.fromkeys(shown.warnings)) if shown else ()
+        resolved = None if self._is_pending else self._now.resolved
+        self._warnings = tuple(dict.fromkeys(resolved.warnings)) if resolved else ()
         self._findings = [f for f in shared.findings.get(step.id, []) if not self._is_said_elsewhere(f)]
         self._blocking = [f for f in self._findings if f.blocks and f not in shared.state.overridden]
-        is_to_come = self._is_pending or self._now.status is StepStatus.WAITING
-        self._may_edit = shared.state.is_editable and shared.rights.edit and is_to_come
+        has_not_started = self._is_pending or self._now.status is StepStatus.WAITING
+        self._may_edit = shared.state.is_editable and shared.rights.edit and has_not_started
         self._is_unique = key == str(step.id)
         self._can_edit = self._may_edit and self._is_unique
 
@@ -206,7 +206,7 @@ class _CardBuilder:
             flags=tuple(self._flag(finding) for finding in self._findings if finding.field not in placed),
             warnings=self._warnings,
             changes=self._planners_changes(),
-            preview=self._preview(),
+            file_diff=self._file_diff(),
             state=replace(now, output=output[:_OUTPUT_SHOWN]),
             output_is_longer=len(output) > _OUTPUT_SHOWN,
             waiting=waiting_notice(state.progress, step.id) if now.status is StepStatus.RUNNING else "",
@@ -233,7 +233,7 @@ class _CardBuilder:
         )
 
     def _is_said_elsewhere(self, finding: Finding) -> bool:
-        """Once a step has its real values, its question and its warnings take over from the plan's findings."""
+        """Whether the step's question or its warnings already say this, as they do once it has its real values."""
         return not self._is_pending and (finding.effect is Effect.CONFIRM or finding.message in self._warnings)
 
     def _tone(self) -> str:
@@ -241,7 +241,7 @@ class _CardBuilder:
             return "red"
         if self._now.status in _STATUS_BADGES:
             return _STATUS_BADGES[self._now.status][1]
-        return "amber" if self._changes_world else "grey"
+        return "amber" if self._has_side_effect else "grey"
 
     def _is_replanned(self) -> bool:
         return self._change is not None and self._shared.origin == Origin.REPLAN
@@ -250,7 +250,7 @@ class _CardBuilder:
         if self._blocking or self._is_replanned():
             return True
         works_on_its_own = self._call is not None and not self._call.tool.nestable and not self._call.tool.repeatable
-        return self._is_pending and any((self._changes_world, self._uses_network, self._findings, works_on_its_own))
+        return self._is_pending and any((self._has_side_effect, self._uses_network, self._findings, works_on_its_own))
 
     def _planners_changes(self) -> tuple[FieldChange, ...]:
         change = self._change
@@ -293,12 +293,12 @@ class _CardBuilder:
         is_copy = is_added and self._is_replanned() and not self._state.scope.has_model
         return self._can_edit and (is_copy or any(finding in self._blocking for finding in findings))
 
-    def _tree(self) -> Tree | None:
+    def _tree(self) -> SearchTree | None:
         if self._call is None or not self._call.tool.thinks:
             return None
         search = self._state.searches.get(self._step.id, RecordedSearch())
         is_live = not self._state.run.has_ended and self._now.status in (StepStatus.PENDING, StepStatus.RUNNING)
-        return Tree(
+        return SearchTree(
             search.as_shown(), is_live and search.is_held, search.holds_each_level, is_live and self._rights.decide
         )
 
@@ -307,7 +307,7 @@ class _CardBuilder:
             yield change.kind.capitalize(), "green" if change.kind == "added" else "accent"
             if change.undoes:
                 yield "Undoes an edit", "amber"
-        if self._call and self._changes_world:
+        if self._call and self._has_side_effect:
             yield (
                 "Changes a file" if self._call.paths and self._call.tool.strict_paths else "Has a side effect",
                 "amber",
@@ -331,10 +331,10 @@ class _CardBuilder:
         elif status in _STATUS_BADGES:
             yield _STATUS_BADGES[status]
 
-    def _preview(self) -> FileDiff | None:
+    def _file_diff(self) -> FileDiff | None:
         state, call = self._state, self._call
         if not (state.is_editable and self._is_pending):
-            return self._now.shown.preview if self._now.shown else None
+            return self._now.resolved.preview if self._now.resolved else None
         # A diff shows the file's text, which a requester could otherwise read without any approval.
         may_see = self._rights.see_all and len(state.plan.steps) <= state.scope.policy.max_steps
         return call.file_diff() if may_see and call and call.step is self._step else None

@@ -3,12 +3,12 @@
 from runs.models import Cause
 from runs.web.presenters.audit_search import Line
 from runs.web.presenters.charts import OUTCOMES, REPLANS
-from runs.web.presenters.lists import Row
+from runs.web.presenters.lists import RunRow
 from runs.web.presenters.overview import Span
 from runs.web.presenters.replans import Replan
 from runs.web.presenters.sheets import Columns
 
-RUNS: Columns[Row] = {
+RUNS: Columns[RunRow] = {
     "run": lambda row: row.id,
     "task": lambda row: row.task,
     "status": lambda row: row.status.value,

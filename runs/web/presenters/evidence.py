@@ -10,7 +10,7 @@ from runs.engine.toolkit.file_diff import FileDiff
 from runs.engine.values import Json
 from runs.models import Event, EventKind, ResolvedCall
 from runs.state.approvals import Approvals, Override, approvals_of, overrides_in
-from runs.state.events import NEW_VERSION, Entry, entries, if_kept
+from runs.state.events import NEW_VERSION, LoadedEvent, entries, if_kept
 from runs.state.shown_diffs import ShownDiff, diffs_shown_with
 
 _CALLS = (EventKind.STEP_WAITING, EventKind.STEP_STARTED)
@@ -48,13 +48,13 @@ class Evidence:
         return {finding for override in self.overrides for finding in override.findings}
 
     @property
-    def previews(self) -> dict[str, FileDiff | None]:
+    def file_diffs(self) -> dict[str, FileDiff | None]:
         """The event's diffs: an approval's by step number, and that of its call under `call`."""
         of_steps = {str(each.step.id): each.diff.preview for each in self.steps or () if each.diff}
         return of_steps | {"call": self.call.preview if self.call else None}
 
 
-def evidence(event: Event, entry: Entry) -> Evidence:
+def evidence(event: Event, entry: LoadedEvent) -> Evidence:
     """The evidence for an event. It covers one step if the event is about one, and otherwise the whole version."""
     kinds = (*NEW_VERSION, *_CALLS, *_CONSENTS, EventKind.STEP_WITHDRAWN, EventKind.RUN_STARTED)
     before = list(Event.objects.filter(chain=event.chain_id, seq__lte=event.seq, kind__in=kinds).order_by("seq"))

@@ -10,7 +10,7 @@ from runs.models import Project
 
 
 @dataclass(frozen=True)
-class Example:
+class ExampleTask:
     task: str
     remark: str
     mode: Mode = Mode.PLAN
@@ -37,27 +37,27 @@ _MEETINGS = {
         {"name": "Review", "people": ["Design", "Support", "Finance"], "minutes": 90, "after": ["Budget"]},
     ],
 }
-_TODO = Example("Find every TODO and save a report to reports/todo.md", "Pauses to show its diff")
+_TODO = ExampleTask("Find every TODO and save a report to reports/todo.md", "Pauses to show its diff")
 _SEARCHES = (
-    Example("Make 24 from 4, 9, 10 and 13", "Tree of Thoughts", Mode.TREE),
-    Example(
+    ExampleTask("Make 24 from 4, 9, 10 and 13", "Tree of Thoughts", Mode.TREE),
+    ExampleTask(
         "Fit three meetings, in order, around three teams' calendars",
         "Tree of Thoughts, with a table to edit",
         plan={"steps": [{"description": "Find the times", "tool": "tree_search", "args": {"problem": _MEETINGS}}]},
     ),
 )
 _ON_SAMPLE = (
-    Example("Explain how the model endpoint is configured in src/config.py and src/llm.py", "Only reads"),
+    ExampleTask("Explain how the model endpoint is configured in src/config.py and src/llm.py", "Only reads"),
     _TODO,
-    Example(
+    ExampleTask(
         "Compare the endpoint in src/config.py with .env.local and save a report", "Blocked by the policy: you fix it"
     ),
-    Example('Make sure that "RETRY_LIMIT" is set, and explain src/llm.py', "Fails and replans: try MAX_RETRIES"),
+    ExampleTask('Make sure that "RETRY_LIMIT" is set, and explain src/llm.py', "Fails and replans: try MAX_RETRIES"),
 )
 _ANYWHERE = (
-    Example("Describe the layout of this project", "Only reads"),
+    ExampleTask("Describe the layout of this project", "Only reads"),
     _TODO,
-    Example("Explain the settings in .env", "Blocked by the default policy"),
+    ExampleTask("Explain the settings in .env", "Blocked by the default policy"),
 )
 
 
@@ -65,5 +65,5 @@ def on_sample(project: Project) -> bool:
     return project.has_workspace(settings.AGENTUI.sample_workspace)
 
 
-def offered(project: Project) -> tuple[Example, ...]:
+def offered(project: Project) -> tuple[ExampleTask, ...]:
     return (*(_ON_SAMPLE if on_sample(project) else _ANYWHERE), *_SEARCHES)

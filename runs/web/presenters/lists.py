@@ -20,7 +20,7 @@ _TO_REVIEW: dict[str, str] = {Origin.REPLAN: "Review a replan", Origin.DRIFT: "S
 
 
 @dataclass(frozen=True)
-class Row:
+class RunRow:
     id: int
     task: str
     title: str
@@ -73,13 +73,13 @@ def find_runs(user: User, status: str = "", requester: str = "") -> RunQuerySet:
     return runs
 
 
-def rows(runs: QuerySet[Run], size: int = PAGE_SIZE) -> list[Row]:
+def rows(runs: QuerySet[Run], size: int = PAGE_SIZE) -> list[RunRow]:
     own = ("status", "status_since", "created_at", "expires_at", "replans", "is_paused", "stored_workspace")
     joined = ("task__body", "requester__username", "version__origin", "version__blocked", "project")
     runs = runs.select_related("project", "task", "requester", "version").only(*own, *joined)
     runs = runs.annotate(asks=_has_step(StepStatus.WAITING), in_doubt=_has_step(StepStatus.UNKNOWN))
     return [
-        Row(
+        RunRow(
             run.pk,
             as_text(run.task.value),
             title_of(run),
@@ -95,12 +95,12 @@ def rows(runs: QuerySet[Run], size: int = PAGE_SIZE) -> list[Row]:
     ]
 
 
-def rows_of(ids: list[int]) -> list[Row]:
+def rows_of(ids: list[int]) -> list[RunRow]:
     found, approvals = rows(Run.objects.filter(pk__in=ids).order_by("-pk"), len(ids)), approvals_of(ids)
     return [_with_approvals(row, approvals[row.id]) for row in found]
 
 
-def _with_approvals(row: Row, by_version: dict[int, Approvals]) -> Row:
+def _with_approvals(row: RunRow, by_version: dict[int, Approvals]) -> RunRow:
     names = (name for approvals in by_version.values() for name in approvals.approved_by)
     return replace(row, approved_by=tuple(dict.fromkeys(names)), other_approvals=without_effect(by_version))
 

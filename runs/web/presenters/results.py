@@ -15,7 +15,7 @@ def answer(state: RunState) -> JsonObject:
         return {"run": state.run.pk}
     read = state.planned[step.id].files(Access.READ) if step.id in state.planned else []
     if step.id in state.planned and state.planned[step.id].tool.thinks and isinstance(state.result, dict):
-        resolved = state.step(step.id).shown
+        resolved = state.step(step.id).resolved
         problem = resolved.args.get("problem") if resolved else None
         drawn = (
             schedules.calendar(problem, state.result["answer"]) if schedules.is_schedule(problem) and problem else None
@@ -39,7 +39,7 @@ def accounts(state: RunState) -> JsonObject:
     steps = [
         (step, state.step(step.id)) for step in sorted([*state.replaced, *state.plan.steps], key=lambda step: step.id)
     ]
-    changed = [(step, now) for step, now in steps if now.shown and now.shown.files and now.has_output]
+    changed = [(step, now) for step, now in steps if now.resolved and now.resolved.files and now.has_output]
     lines = [
         {"step": step, "state": now.status, "seconds": now.seconds, "spend": state.spend_of(step.id)}
         | {"models": sorted({call.model for call in state.calls.get(step.id, ())})}
@@ -51,7 +51,10 @@ def accounts(state: RunState) -> JsonObject:
         "has_answer": state.result is not None,
         "error": value_of(state.run.error),
         "written": [
-            (step.id, path, now.shown.preview) for step, now in changed if now.shown for path in now.shown.files
+            (step.id, path, now.resolved.preview)
+            for step, now in changed
+            if now.resolved
+            for path in now.resolved.files
         ],
         "skipped": [step for step, now in steps if now.status is StepStatus.SKIPPED],
         "lines": lines,

@@ -11,7 +11,7 @@ from runs.engine.plans.unreadable import Unreadable
 from runs.engine.values import JsonObject, shorten
 from runs.models import EventKind, Origin, Progress, Run, RunStatus, Version
 from runs.models.payloads import StepData, VersionData
-from runs.state.events import NEW_VERSION, SAME_VERSION, Entry, entries, events_of, latest
+from runs.state.events import NEW_VERSION, SAME_VERSION, LoadedEvent, entries, events_of, latest
 from runs.state.history import cause_of
 from runs.state.run_state import RunState, value_of
 from runs.state.sentences import remark, sentence
@@ -112,7 +112,7 @@ def _origin(state: RunState, version: Version, diff: PlanDiff) -> JsonObject:
     }
 
 
-def _request_before(run: Run, answer: Entry) -> tuple[str, str] | None:
+def _request_before(run: Run, answer: LoadedEvent) -> tuple[str, str] | None:
     """Who asked for the revision that this event answers, and in what words."""
     asked = entries(events_of(run, EventKind.REVISION_REQUESTED).filter(seq__lt=answer.seq).reverse()[:1])
     return (asked[0].actor, remark(asked[0])) if asked else None

@@ -76,7 +76,7 @@ def targets(state: RunState) -> JsonObject:
         "hosts": sorted({host for call in calls for _, host in call.hosts}),
         "open_hosts": [call.step.id for call in calls if call.uses_network and not call.hosts],
         "roaming": [call.step.id for call in calls if call.tool.nested_tools(call.known)],
-        "earlier_effects": [(step.id, list(now.shown.files) or [step.tool]) for step, now in gone if now.shown],
+        "earlier_effects": [(step.id, list(now.resolved.files) or [step.tool]) for step, now in gone if now.resolved],
         "has_model": state.scope.has_model,
         "other_effects": [call.step.id for call in calls if call.tool.side_effect and not call.paths],
         "workspace": repair(str(state.run.workspace)),

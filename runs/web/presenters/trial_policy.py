@@ -1,4 +1,4 @@
-"""What a draft policy would have said of past runs. Nothing is saved."""
+"""What a trial policy would have said of past runs. Nothing is saved."""
 
 import time
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ from runs.state.history import BY_POLICY
 from runs.state.policy_history import fault_alone
 from runs.state.run_state import title_of
 
-MAX_DRAFT = 50_000
+MAX_CHARACTERS = 50_000
 MOST_RUNS = 200
 SECONDS = 3.0  # for one run, and after which no other is begun
 _MOST_DOTS = 200
@@ -35,10 +35,10 @@ _MOST_REASONS = 10
 
 @dataclass(frozen=True)
 class Judged:
-    """A run, with what the draft and the policy in force hold against it."""
+    """A run, with what the trial policy and the policy in force hold against it."""
 
     run: Run
-    by_draft: list[Finding]
+    by_trial: list[Finding]
     in_force: list[Finding]
 
     @property
@@ -47,7 +47,7 @@ class Judged:
 
     @property
     def effect(self) -> Effect | None:
-        return _strongest(self.by_draft)
+        return _strongest(self.by_trial)
 
     @property
     def effect_in_force(self) -> Effect | None:
@@ -55,21 +55,21 @@ class Judged:
 
     @property
     def differs(self) -> bool:
-        return set(self.by_draft) != set(self.in_force)
+        return set(self.by_trial) != set(self.in_force)
 
     @property
     def reasons(self) -> list[tuple[str, Finding]]:
         """The first few, those that differ before the rest."""
-        draft, in_force = set(self.by_draft), set(self.in_force)
+        proposed, in_force = set(self.by_trial), set(self.in_force)
         return [
-            *(("new", each) for each in self.by_draft if each not in in_force),
-            *(("lifted", each) for each in self.in_force if each not in draft),
-            *(("same", each) for each in self.by_draft if each in in_force),
+            *(("new", each) for each in self.by_trial if each not in in_force),
+            *(("lifted", each) for each in self.in_force if each not in proposed),
+            *(("same", each) for each in self.by_trial if each in in_force),
         ][:_MOST_REASONS]
 
     @property
     def more_reasons(self) -> int:
-        return max(len({*self.by_draft, *self.in_force}) - _MOST_REASONS, 0)
+        return max(len({*self.by_trial, *self.in_force}) - _MOST_REASONS, 0)
 
 
 def _strongest(findings: list[Finding]) -> Effect | None:
@@ -78,39 +78,41 @@ def _strongest(findings: list[Finding]) -> Effect | None:
 
 @dataclass
 class Trial:
-    notices: list[str]  # about the entries of the draft that have no effect
+    notices: list[str]  # about the entries of the trial policy that have no effect
     judged: list[Judged] = field(default_factory=list)
     too_slow: list[Run] = field(default_factory=list)
     goes_on_before: int | None = None  # set if older runs are left
 
     @property
     def listed(self) -> list[Judged]:
-        return sorted((each for each in self.judged if each.by_draft or each.in_force), key=lambda j: not j.differs)
+        return sorted((each for each in self.judged if each.by_trial or each.in_force), key=lambda j: not j.differs)
 
     @property
     def blocked(self) -> int:
-        return sum(bool(each.by_draft) for each in self.judged)
+        return sum(bool(each.by_trial) for each in self.judged)
 
     @property
     def newly_blocked(self) -> int:
-        return sum(bool(each.by_draft) and not each.in_force for each in self.judged)
+        return sum(bool(each.by_trial) and not each.in_force for each in self.judged)
 
     @property
     def newly_allowed(self) -> int:
-        return sum(bool(each.in_force) and not each.by_draft for each in self.judged)
+        return sum(bool(each.in_force) and not each.by_trial for each in self.judged)
 
 
-def read_draft(text: str) -> PolicyFile:
+def read_trial_policy(text: str) -> PolicyFile:
     text = repair(unix_lines(text))
-    if len(text) > MAX_DRAFT:
-        raise TooLarge("draft_too_long", f"The draft has {len(text):,} characters; the limit is {MAX_DRAFT:,}.")
+    if len(text) > MAX_CHARACTERS:
+        raise TooLarge(
+            "policy_too_long", f"The trial policy has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}."
+        )
     # tomllib needs memory by the square of a dotted key's length.
     if any(line.count(".") > _MOST_DOTS for line in text.split("\n")):
-        raise TooLarge("draft_too_deep", f"A line of the draft has more than {_MOST_DOTS} dots. Split it.")
+        raise TooLarge("policy_too_deep", f"A line of the trial policy has more than {_MOST_DOTS} dots. Split it.")
     with _briefly():
-        draft = parse_policy(text, "draft")
-    _require_usable(draft)
-    return draft
+        proposed = parse_policy(text, "on trial")
+    _require_usable(proposed)
+    return proposed
 
 
 @contextmanager
@@ -119,12 +121,14 @@ def _briefly() -> Iterator[None]:
         with time_limit(SECONDS):
             yield
     except OutOfTime:
-        raise TooLarge("draft_too_slow", "The draft's rules take too long to read. Make them simpler.") from None
+        raise TooLarge(
+            "policy_too_slow", "The trial policy's rules take too long to read. Make them simpler."
+        ) from None
 
 
-def _require_usable(draft: PolicyFile) -> None:
-    if draft.error:
-        raise Refusal("invalid_draft", fault_alone(draft.error).replace("policy file draft", "draft", 1))
+def _require_usable(proposed: PolicyFile) -> None:
+    if proposed.error:
+        raise Refusal("invalid_policy", fault_alone(proposed.error).replace("policy file on trial", "trial policy", 1))
 
 
 def _without_files(scope: Scope) -> Scope:
@@ -132,25 +136,25 @@ def _without_files(scope: Scope) -> Scope:
     return replace(scope, workspace=EmptyWorkspace(scope.workspace.rules))
 
 
-def _confined(draft: Policy, in_force: Policy) -> Policy:
-    """Anyone may try a draft, so it gets to read no file or environment variable of the server that it names."""
-    tools = draft.tools.model_copy(update={"external": in_force.tools.external})
-    endpoints = {name: endpoint for name, endpoint in in_force.endpoints.items() if name in draft.endpoints}
-    return draft.model_copy(update={"tools": tools, "endpoints": endpoints})
+def _confined(proposed: Policy, in_force: Policy) -> Policy:
+    """Anyone may try a trial policy, so it gets to read no file or environment variable of the server that it names."""
+    tools = proposed.tools.model_copy(update={"external": in_force.tools.external})
+    endpoints = {name: endpoint for name, endpoint in in_force.endpoints.items() if name in proposed.endpoints}
+    return proposed.model_copy(update={"tools": tools, "endpoints": endpoints})
 
 
-def try_draft(user: User, draft: PolicyFile, before: int | None = None) -> Trial:
+def try_policy(user: User, proposed: PolicyFile, before: int | None = None) -> Trial:
     """Over the newest runs that this person may see, or those older than run `before`."""
     project = projects.default_project()
     in_force = _without_files(projects.scope(project))
     with _briefly():
-        drafted = _without_files(
-            projects.new_scope(project, replace(draft, policy=_confined(draft.policy, in_force.policy)))
+        on_trial = _without_files(
+            projects.new_scope(project, replace(proposed, policy=_confined(proposed.policy, in_force.policy)))
         )
-    _require_usable(drafted.policy_file)
+    _require_usable(on_trial.policy_file)
     planned = _with_plans(user).filter(project=project)
     planned = planned.filter(pk__lt=before) if before else planned
-    trial, end = Trial(list(drafted.policy_notices)), time.monotonic() + SECONDS
+    trial, end = Trial(list(on_trial.policy_notices)), time.monotonic() + SECONDS
     newest = planned.select_related("task", "version__source")[: MOST_RUNS + 1]
     for count, run in enumerate(newest.iterator(chunk_size=20)):
         if count == MOST_RUNS or (count and time.monotonic() > end):
@@ -158,7 +162,7 @@ def try_draft(user: User, draft: PolicyFile, before: int | None = None) -> Trial
             break
         try:
             with time_limit(SECONDS):
-                trial.judged.append(_judge(run, drafted, in_force))
+                trial.judged.append(_judge(run, on_trial, in_force))
         except OutOfTime:
             trial.too_slow.append(run)
     return trial
@@ -171,10 +175,10 @@ def _with_plans(user: User) -> QuerySet[Run]:
     return visible_runs(user).exclude(is_blank).exclude(version=None).order_by("-pk")
 
 
-def _judge(run: Run, drafted: Scope, in_force: Scope) -> Judged:
+def _judge(run: Run, on_trial: Scope, in_force: Scope) -> Judged:
     attempts = Attempt.objects.filter(step__run=run).exclude(started_at=None).select_related("step", "call")
-    made = [Step(id=each.step.number, tool=each.tool, args=each.shown.args) for each in attempts.order_by("pk")]
-    ours, theirs = (_blocking(run, made, scope.for_run(execute=run.execute)) for scope in (drafted, in_force))
+    made = [Step(id=each.step.number, tool=each.tool, args=each.resolved.args) for each in attempts.order_by("pk")]
+    ours, theirs = (_blocking(run, made, scope.for_run(execute=run.execute)) for scope in (on_trial, in_force))
     # An argument that is invalid under both policies is the plan's own fault.
     faulty = _invalid(ours) & _invalid(theirs)
     return Judged(run, *([each for each in found if not _invalid([each]) & faulty] for found in (ours, theirs)))

@@ -69,9 +69,9 @@ def event(request: PageRequest, chain: str, seq: int) -> HttpResponse:
     [entry], [line] = entries([found]), audit_search.lines([found.pk])
     seen = evidence(found, entry)
     if "diff" in request.GET:
-        if (preview := seen.previews.get(request.GET["diff"])) is None:
+        if (file_diff := seen.file_diffs.get(request.GET["diff"])) is None:
             raise NotFound("not_found", f"Event {seq} of {chain} has no such diff.")
-        return diff_page(request, preview, request.path, "Back to the event")
+        return diff_page(request, file_diff, request.path, "Back to the event")
     context = {"entry": entry, "line": line, "seen": seen, "allowed_by": audit_search.lines(seen.allowed_by)[::-1]}
     return show(request, "audit/event.html", context | {"fault": verify_chain(found.chain)})
 

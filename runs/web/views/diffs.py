@@ -22,21 +22,21 @@ def step_diff(request: PageRequest, run_id: int, number: int) -> HttpResponse:
     state = RunState(get_run(request.user, run_id))
     rights = Rights.of(request.user, state.run, state.scope.policy)
     for card in cards(state, rights, diff_of(state.run.version)):
-        if card.step.id == number and card.preview:
+        if card.step.id == number and card.file_diff:
             back_url = f"{reverse('run', args=[run_id])}#step-{number}"
-            return diff_page(request, card.preview, back_url, f"Back to step {number} of run {run_id}")
+            return diff_page(request, card.file_diff, back_url, f"Back to step {number} of run {run_id}")
     raise NotFound("not_found", f"Step {number} of run {run_id} has no diff to show.")
 
 
-def diff_page(request: PageRequest, preview: FileDiff, back_url: str, back_label: str) -> HttpResponse:
+def diff_page(request: PageRequest, file_diff: FileDiff, back_url: str, back_label: str) -> HttpResponse:
     """One page of a diff. The caller must have checked that this person may see it."""
-    page = Paginator(range(count_rows(preview)), _ROWS_ON_A_PAGE).get_page(request.GET.get("page"))
+    page = Paginator(range(count_rows(file_diff)), _ROWS_ON_A_PAGE).get_page(request.GET.get("page"))
     query = request.GET.copy()
     query.pop("page", None)
     context = {
-        "preview": preview,
+        "file_diff": file_diff,
         "paged": page,
-        "page_rows": diff_rows(preview, (page.number - 1) * _ROWS_ON_A_PAGE, page.end_index()),
+        "page_rows": diff_rows(file_diff, (page.number - 1) * _ROWS_ON_A_PAGE, page.end_index()),
         "query": query.urlencode(),
         "back_url": back_url,
         "back_label": back_label,

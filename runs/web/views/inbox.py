@@ -37,7 +37,8 @@ def _task_box() -> JsonObject:
 
 @signed_in("GET")
 def inbox(request: PageRequest) -> HttpResponse:
-    # Not by their own runs: for someone who only reviews, the examples would push what waits off the screen for ever.
+    # This counts all visible runs, not the person's own. Otherwise someone who only reviews would see the examples for
+    # ever.
     is_new = visible_runs(request.user)[:_FIRST_RUNS].count() < _FIRST_RUNS
     return show(request, "inbox.html", _task_box() | {"is_new": is_new}, "inbox")
 
@@ -75,7 +76,7 @@ def _as_submitted(request: PageRequest, run_id: int) -> JsonObject:
 
 @signed_in("POST")
 def run_again(request: PageRequest, run_id: int) -> HttpResponse:
-    """The copy is checked afresh and waits for review: no approval or override comes with it."""
+    """Submit a copy of a run's plan. It is checked afresh, and no approval or override comes with it."""
     earlier = get_run(request.user, run_id)
     require(request.user, Right.SUBMIT)
     state = RunState(earlier)

@@ -1,4 +1,4 @@
-"""The Policy page: the rules in force, their history, and a draft tried on past runs. It saves nothing."""
+"""The Policy page: the rules in force, their history, and a trial policy tried on past runs. It saves nothing."""
 
 from django.conf import settings
 from django.http import HttpResponse
@@ -11,7 +11,7 @@ from runs.engine.schemas import demands
 from runs.engine.values import JsonObject, as_text
 from runs.state.limits import DailyBudget, unfinished_runs
 from runs.state.policy_history import policy_changes, policy_diff
-from runs.web.presenters.trial_policy import read_draft, try_draft
+from runs.web.presenters.trial_policy import read_trial_policy, try_policy
 from runs.web.views.base import PageRequest, number_in, posted_number, show, signed_in
 
 
@@ -50,14 +50,17 @@ def history(request: PageRequest) -> HttpResponse:
 
 
 @signed_in("GET", "POST")
-def draft(request: PageRequest) -> HttpResponse:
+def trial(request: PageRequest) -> HttpResponse:
     if request.method != "POST":
-        return _tab(request, "draft", {})
-    drafted, in_force = read_draft(request.POST.get("draft", "")), projects.policy_file(projects.default_project())
+        return _tab(request, "trial", {})
+    on_trial, in_force = (
+        read_trial_policy(request.POST.get("policy", "")),
+        projects.policy_file(projects.default_project()),
+    )
     before = posted_number(request, "before") if "before" in request.POST else None
     context = {
-        "trial": try_draft(request.user, drafted, before),
+        "trial": try_policy(request.user, on_trial, before),
         "before": before,
-        "diff": policy_diff(in_force.text, drafted.text, "what the draft changes"),
+        "diff": policy_diff(in_force.text, on_trial.text, "what the trial policy changes"),
     }
-    return render(request, "policy/trial.html", context)
+    return render(request, "policy/trial_result.html", context)
