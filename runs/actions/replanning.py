@@ -27,13 +27,13 @@ class Recheck:
 
     @classmethod
     def of(cls, run: Run, scope: Scope, cause: Cause) -> "Recheck":
-        past = RunHistory(run, scope)
-        history = past.history(for_next_version=True)
+        run_history = RunHistory(run, scope)
+        history = run_history.history(for_next_version=True)
         changed = {change.path for change in cause.files}
         files = {path: scope.workspace.state(path) if path in changed else was for path, was in history.files.items()}
-        checked = CheckedPlan.of(run.plan.data(), past.scope, replace(history, files=files))
+        checked = CheckedPlan.of(run.plan.data(), run_history.scope, replace(history, files=files))
         if scope.policy_file.error:  # it allows no file, so none was looked at
-            checked = replace(checked, files=past.baseline)
+            checked = replace(checked, files=run_history.baseline)
         return cls(checked, cause)
 
 
@@ -78,7 +78,7 @@ def put_off(c: Change, reason: str) -> None:
     c.record(EventKind.RUN_WAITING)
 
 
-def replan(c: Change, draft: CheckedPlan, cause: Cause, planner: str, told: str | None) -> None:
+def replan(c: Change, checked: CheckedPlan, cause: Cause, planner: str, told: str | None) -> None:
     """Save a replan as a new version. `planner` is empty if there was no new plan, and failed steps were copied."""
     began = latest(c.run, EventKind.RUN_REPLANNING)
     spend = Spend.of(c.run.calls.filter(step=None, started_at__gte=began.at if began else c.now))
@@ -92,17 +92,21 @@ def replan(c: Change, draft: CheckedPlan, cause: Cause, planner: str, told: str 
         "finished": finished,
         "usage": spend.model_dump(),
     }
-    content = {"error": cause.detail, "told": told, "explanation": draft.plan.explanation}
-    version = add_version(c, draft, Origin.REPLAN, planner, cause, data, **content)
+    content = {"error": cause.detail, "told": told, "explanation": checked.plan.explanation}
+    version = add_version(c, checked, Origin.REPLAN, planner, cause, data, **content)
     to_review(c)
     # The first version after a restore is for a person, who is warned that the run may have gone on since.
     last = latest(c.run, EventKind.RUN_REPLANNING, EventKind.RUN_RESTORED)
     is_restored = last is not None and last.kind == EventKind.RUN_RESTORED
-    if planner not in ("", Version.OFFLINE) and not is_restored and _may_go_on(version, draft, set(finished)):
-        _approve_by_policy(c, version, draft.scope)
+    if (
+        planner not in ("", Version.OFFLINE)
+        and not is_restored
+        and _may_approve_by_policy(version, checked, set(finished))
+    ):
+        _approve_by_policy(c, version, checked.scope)
 
 
-def _may_go_on(version: Version, checked: CheckedPlan, finished: set[int]) -> bool:
+def _may_approve_by_policy(version: Version, checked: CheckedPlan, finished: set[int]) -> bool:
     scope = checked.scope
     remaining = [step for step in checked.plan.steps if step.id not in finished]
     diff = PlanDiff.model_validate(version.diff.value if version.diff else {})
