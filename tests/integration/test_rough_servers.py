@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
+from django.db import connections
 
 from agentui.cli import doctor
 from runs import installation
@@ -65,7 +66,7 @@ def test_promise_4_a_failed_listing_does_not_break_off_another_steps_call(home):
 
 
 def test_server_that_hangs_at_start_does_not_hold_up_planning_and_is_ended(operator, monkeypatch):
-    monkeypatch.setattr(mcp_servers, "_PLANNERS_PATIENCE", 0.2)
+    monkeypatch.setattr(mcp_servers, "_PLANNER_WAIT_SECONDS", 0.2)
     configure(mute={"command": "sh", "args": ["-c", "cat >/dev/null"]})
     before = set(psutil.Process().children())
     assert operator.run(operator.submit(task="Read README.md"))["status"] == "review"
@@ -73,12 +74,14 @@ def test_server_that_hangs_at_start_does_not_hold_up_planning_and_is_ended(opera
     assert "has not listed" in default_scope().outages["mute"]
 
 
+@pytest.mark.django_db(transaction=True)
 def test_server_that_hangs_does_not_keep_others_from_being_asked(home, monkeypatch):
     monkeypatch.setattr(mcp_servers, "_LOOK_SECONDS", 0.02)
     configure(mute={"command": "sh", "args": ["-c", "until [ -e gate ]; do sleep 0.02; done"]}, rough=ROUGH)
     listings, rough = installation.listings(), default_servers()[1]
     with ThreadPoolExecutor(1) as pool:
         pool.submit(mcp_servers.list_servers)
+        pool.submit(connections.close_all)
         try:
             wait_for(lambda: listings.checked_at(rough))
             listings.expire(rough)
