@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from itertools import groupby, islice
 
 from django.template import Library
+from django.template.defaultfilters import pluralize
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
+from runs.engine.plans.diff import FieldChange
 from runs.engine.toolkit.alignment import align
-from runs.engine.toolkit.file_diff import FileDiff, Lines
+from runs.engine.toolkit.file_diff import FileDiff, Lines, text_diff
+from runs.engine.values import as_text
 from runs.templatetags.unseen import visible
 
 register = Library()
@@ -19,6 +22,7 @@ _ROWS_UNFOLDED = 100
 _ROWS_IN_PLACE = 500
 _CHARACTERS_IN_PLACE = 200_000
 _LONGEST_MARKED_LINE = 2_000
+_LINES_COMPARED_AT_A_GLANCE = 10
 _WORD = re.compile(r"\w+|\s+|.")
 _END_NAMES = {"\n": "LF", "\r\n": "CRLF", "\r": "CR"}
 
@@ -64,6 +68,15 @@ def diff_excerpt(diff: FileDiff, whole_url: str = "") -> Excerpt:
     return Excerpt(rows[:_ROWS_UNFOLDED], rows[_ROWS_UNFOLDED:], count_rows(diff) - len(rows))
 
 
+@register.filter
+def changed_rows(change: FieldChange) -> list[DiffRow]:
+    """The diff of a long value that has changed. There are no rows for a short one, which is shown whole."""
+    before, after = as_text(change.before, indent=2), as_text(change.after, indent=2)
+    if change.kind != "changed" or max(before.count("\n"), after.count("\n")) < _LINES_COMPARED_AT_A_GLANCE:
+        return []
+    return diff_rows(text_diff(change.field, "", before, after), 0, None)
+
+
 def count_rows(diff: FileDiff) -> int:
     return sum(lines.text.count("\n") + 1 for lines in diff.lines)
 
@@ -81,10 +94,22 @@ def diff_rows(diff: FileDiff, start: int, stop: int | None) -> list[DiffRow]:
 
 def _rows(diff: FileDiff) -> Iterator[DiffRow]:
     ends_differ = len({lines.end for lines in diff.lines if lines.kind in ("removed", "added")} - {""}) > 1
-    for lines in diff.lines:
+    for index, lines in enumerate(diff.lines):
+        if lines.kind == "gap":
+            yield DiffRow(lines.kind, _gap_label(diff, index), None, None, "")
+            continue
         end = _end_name(lines, ends_differ)
         for offset, text in enumerate(lines.text.split("\n")):
             yield DiffRow(lines.kind, text, lines.old and lines.old + offset, lines.new and lines.new + offset, end)
+
+
+def _gap_label(diff: FileDiff, index: int) -> str:
+    """How many lines the gap at this index stands for. Diffs stored by 0.1.0 have no numbers to tell it from."""
+    around = diff.lines[index - 1 : index + 2 : 2]
+    if len(around) < 2 or around[0].old is None or around[1].old is None:
+        return ""
+    count = around[1].old - around[0].old - around[0].text.count("\n") - 1
+    return f"{count:,} unchanged line{pluralize(count)}"
 
 
 def _end_name(lines: Lines, ends_differ: bool) -> str:

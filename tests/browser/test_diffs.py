@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import button, live
+from tests.support.browser import barriers, button, live
 from tests.support.diffs import diff_lines
 from tests.support.helpers import plan, step
 
@@ -25,6 +25,31 @@ def test_two_changes_in_a_long_file_are_both_shown_with_their_numbers(site, look
     expect(diff.locator(".added")).to_have_text(["line three", "line late"])
     expect(diff.locator(".added mark")).to_have_text(["three", "late"])
     assert diff.locator(".added").last.evaluate("row => getComputedStyle(row, '::after').content") == '"2091"'
+    expect(diff.locator(".gap")).to_have_text("2,081 unchanged lines")
+
+
+def test_an_unseen_edit_of_a_long_argument_is_shown_as_its_changed_lines(site, look_at, bea, long_file):
+    def writing(lines):
+        return plan(step(1, "write_file", path=long_file, content="\n".join(lines) + "\n"))
+
+    run = site.admin.submit(writing([*LONG, "one more"]))
+    page = look_at(f"/runs/{run}")
+    edited = writing([*LONG[:999], "line slipped in", *LONG[1000:], "one more"])
+    bea.call("PUT", f"/runs/{run}/plan", {"version": 1, "plan": edited})
+    button(page, "See what changed").click()
+    expect(page.locator("#notice .removed")).to_have_text(["line 1000"])
+    expect(page.locator("#notice .added")).to_have_text(["line slipped in"])
+    expect(button(page, "I have seen version 2")).to_be_in_viewport()
+
+
+def test_a_long_argument_does_not_push_an_approvals_diff_out_of_sight(site, look_at, long_file):
+    content = "\n".join(["line one", *LONG[1:]]) + "\n"
+    run = site.admin.start(plan(step(1, "write_file", path=long_file, content=content)))
+    site.admin.until(run, "succeeded")
+    [approval] = [event for event in site.admin.events(run) if event["kind"] == "plan.approved"]
+    page = look_at(f"/audit/events/run-{run}/{approval['seq']}")
+    expect(page.locator("#plan .added")).to_be_in_viewport()
+    assert barriers(page) == []
 
 
 def whole_diff(page):

@@ -144,7 +144,7 @@ def _late_arguments(call: PlannedCall) -> Iterator[Finding]:
 def model_faults(call: PlannedCall) -> Iterator[Finding]:
     if call.scope.has_model:
         return
-    message = "This needs a model, and there is none. Set ANTHROPIC_API_KEY, or leave it out."
+    message = "This needs a model, and there is none. Set ANTHROPIC_API_KEY and restart, or take this out of the plan."
     if name := call.tool.needs_model(call.args):
         yield finding(call.step.id, f"args.{name}", Code.NEEDS_MODEL, message)
     if call.step.expect and call.step.expect.judge:
