@@ -2,13 +2,12 @@
 
 from runs.actions.change import Change
 from runs.actions.versions import CheckedPlan, add_version, to_review
-from runs.engine.plans.diff import diff_plans
 from runs.models import EventKind, Origin, RunStatus
 
 
 def propose(c: Change, checked: CheckedPlan, planner: str) -> None:
     previous = c.run.version
-    if previous and not diff_plans(previous.plan, checked.plan):
+    if previous and not checked.diff:
         c.record(EventKind.PLAN_UNCHANGED, {"version": previous.number}, explanation=checked.plan.explanation)
     else:
         add_version(c, checked, Origin.REVISION if previous else Origin.PLANNER, planner)

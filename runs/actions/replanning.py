@@ -31,7 +31,7 @@ class Recheck:
         history = run_history.history(for_next_version=True)
         changed = {change.path for change in cause.files}
         files = {path: scope.workspace.state(path) if path in changed else was for path, was in history.files.items()}
-        checked = CheckedPlan.of(run.plan.data(), run_history.scope, replace(history, files=files))
+        checked = CheckedPlan.of(run.plan.data(), run_history.scope, replace(history, files=files), run.plan)
         if scope.policy_file.error:  # it allows no file, so none was looked at
             checked = replace(checked, files=run_history.baseline)
         return cls(checked, cause)

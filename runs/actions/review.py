@@ -30,7 +30,7 @@ def edit_plan(person: Person, run_id: int, number: int, plan: Json) -> int:
         require(person.user, Right.EDIT, run)
         editable(run, number, "saved")
         run_history = RunHistory(run, projects.scope_of(run))
-        return CheckedPlan.of(plan, run_history.scope, run_history.history(for_next_version=True))
+        return CheckedPlan.of(plan, run_history.scope, run_history.history(for_next_version=True), run.plan)
 
     with prepared_change(run_id, person, check) as (c, checked):
         if editable(c.run).plan_hash == checked.plan.hash:

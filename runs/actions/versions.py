@@ -20,7 +20,7 @@ from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
 from runs.engine.values import Json, JsonObject, storable
-from runs.models import Cause, EventKind, Origin, RunStatus, Step, Version
+from runs.models import Cause, EventKind, Origin, Run, RunStatus, Step, Version
 
 _KINDS = {
     Origin.HUMAN: EventKind.PLAN_EDITED,
@@ -34,13 +34,17 @@ class CheckedPlan:
     """A plan that is read and checked. That touches the disk, so it is done before the run is locked."""
 
     plan: Plan
+    plan_hash: str
+    diff: PlanDiff | None  # from the version that it is to follow, if there is one
     findings: list[Finding]
     files: dict[str, str]
     uses_model: bool
     scope: Scope  # the one in which it was checked
 
     @classmethod
-    def of(cls, source: Json, scope: Scope, history: History | None = None) -> "CheckedPlan":
+    def of(
+        cls, source: Json, scope: Scope, history: History | None = None, previous: Plan | None = None
+    ) -> "CheckedPlan":
         try:
             # Masked first, so that the hash is that of the plan which is stored.
             plan = read_plan(source)
@@ -57,7 +61,9 @@ class CheckedPlan:
         paths = {path for call in calls for path in call.files(Access.READ, Access.WRITE)}
         # What a finished step read keeps its old fingerprint, or a new version would hide that it has changed.
         files = {path: scope.workspace.state(path) for path in sorted(paths)} | dict(history.files)
-        return cls(plan, check_plan(plan, scope, history).findings, files, fewest_model_calls(calls) > 0, scope)
+        diff = None if previous is None else diff_plans(previous, plan)
+        findings = check_plan(plan, scope, history).findings
+        return cls(plan, plan.hash, diff, findings, files, fewest_model_calls(calls) > 0, scope)
 
 
 def add_version(
@@ -76,14 +82,14 @@ def add_version(
         run=run,
         number=previous.number + 1 if previous else 1,
         source=c.keep(checked.plan.data()),
-        plan_hash=checked.plan.hash,
+        plan_hash=checked.plan_hash,
         origin=origin,
         author=None if origin is Origin.DRIFT else c.actor.user,
         planner=planner,
         findings=c.keep([finding.model_dump() for finding in checked.findings]),
         blocked=len({finding.step for finding in checked.findings if finding.blocks}),
         files=c.keep(checked.files),
-        diff=c.keep(_diff(previous, checked.plan, origin).model_dump()) if previous else None,
+        diff=c.keep(_with_reversals(run, checked.diff, origin).model_dump()) if previous else None,
         cause=c.keep(cause.model_dump()) if cause else None,
         created_at=c.now,
     )
@@ -103,11 +109,11 @@ def add_version(
     return version
 
 
-def _diff(previous: Version, plan: Plan, origin: Origin) -> PlanDiff:
-    diff = diff_plans(previous.plan, plan)
+def _with_reversals(run: Run, diff: PlanDiff | None, origin: Origin) -> PlanDiff:
+    assert diff is not None, "a plan that follows a version must be checked with that version's plan"
     if origin is Origin.HUMAN:
         return diff
-    edited = previous.run.versions.filter(origin=Origin.HUMAN).select_related("diff", "author").order_by("number")
+    edited = run.versions.filter(origin=Origin.HUMAN).select_related("diff", "author").order_by("number")
     return mark_reversals(diff, [(each.by, PlanDiff.model_validate(each.diff.value)) for each in edited if each.diff])
 
 

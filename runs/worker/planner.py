@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from runs.actions import planning, replanning
 from runs.actions.change import Change
@@ -18,6 +18,7 @@ from runs.engine.planners.prompts import assignment
 from runs.engine.planners.remaining import with_failed_steps_copied
 from runs.engine.plans.schema import Plan
 from runs.engine.toolkit.errors import ToolError
+from runs.engine.values import Json
 from runs.errors import Refusal
 from runs.models import Cause, Run, Version
 from runs.state.briefs import brief_of
@@ -33,6 +34,7 @@ class _Answer:
     checked: CheckedPlan | None = None
     failure: str = ""
     model_error: BaseException | None = None
+    copies: CheckedPlan | None = None  # for a replan that failed: the plan with its failed steps copied
 
 
 class Planner(PlanningJob[_Answer]):
@@ -42,9 +44,15 @@ class Planner(PlanningJob[_Answer]):
         self._brief = brief_of(run, self._scope, is_replan=self._cause is not None)
 
     async def _answer(self) -> _Answer:
+        answer = await self._try_to_plan()
+        if answer.checked or not self._cause or isinstance(answer.model_error, Unavailable | OverBudget):
+            return answer
+        return replace(answer, copies=await asyncio.to_thread(self._checked_copies, answer.failure))
+
+    async def _try_to_plan(self) -> _Answer:
         try:
             plan = await asyncio.to_thread(with_masks_withheld, await self._plan(self._run), self._brief)
-            return _Answer(await asyncio.to_thread(CheckedPlan.of, plan, self._scope, self._brief.history))
+            return _Answer(await asyncio.to_thread(self._check, plan))
         except PlanningFailed as error:
             return _Answer(failure=str(error), model_error=error.__cause__)
         except (ToolError, Refusal, LeaseLost) as error:
@@ -71,6 +79,19 @@ class Planner(PlanningJob[_Answer]):
         assert self._brief.history is not None
         return with_failed_steps_copied(self._brief.previous, self._brief.history, self._scope, explanation)
 
+    def _check(self, plan: Json) -> CheckedPlan:
+        return CheckedPlan.of(plan, self._scope, self._brief.history, self._brief.previous)
+
+    def _checked_copies(self, failure: str) -> CheckedPlan | None:
+        """The finished steps must not be wasted because the planner failed, so a person gets a plan to go on from.
+
+        Returns None if that would pass a plan's limits.
+        """
+        try:
+            return self._check(self._copies(f"The planner gave no new plan. {failure} {_FIX_THE_COPY}").data())
+        except (Refusal, ValueError):
+            return None
+
     def _write(self, c: Change, answer: _Answer) -> None:
         planner = self._model.name("planner") if self._model else Version.OFFLINE
         if self._cause:
@@ -88,13 +109,7 @@ class Planner(PlanningJob[_Answer]):
             planning.fail_run(c, f"{cause.detail} It cannot be replanned. {answer.failure}")
         elif answer.checked:
             replanning.replan(c, answer.checked, cause, planner, told)
+        elif answer.copies:
+            replanning.replan(c, answer.copies, cause, "", told)
         else:
-            # The finished steps must not be wasted because the planner failed, so a person gets a copy of the plan to
-            # go on from.
-            try:
-                copies = self._copies(f"The planner gave no new plan. {answer.failure} {_FIX_THE_COPY}")
-                checked = CheckedPlan.of(copies.data(), self._scope, self._brief.history)
-            except (Refusal, ValueError):
-                planning.fail_run(c, f"{cause.detail} It cannot be replanned: that would pass a plan's limits.")
-            else:
-                replanning.replan(c, checked, cause, "", told)
+            planning.fail_run(c, f"{cause.detail} It cannot be replanned: that would pass a plan's limits.")
