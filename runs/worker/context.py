@@ -29,6 +29,7 @@ from runs.engine.toolkit.tool import Input, NestedResult, OutputFile, Tool
 from runs.engine.toolkit.workspace import Workspace
 from runs.engine.values import MASK, Json, JsonObject, as_text, bounded, dumps, storable
 from runs.models import EventKind, Run
+from runs.models.payloads import NestedCallData, ThoughtsData
 from runs.state.searches import inside_steps
 from runs.worker.dispatch import Dispatch
 from runs.worker.mcp_servers import call_tool
@@ -125,9 +126,13 @@ class Context:
         def load(c: Change) -> _Earlier:
             events = inside_steps(c.run, EventKind.TOOL_SUCCEEDED, EventKind.THOUGHTS_RECORDED, *_FAILURES)[self._step]
             return _Earlier(
-                {e.data["key"]: e.data for e in events if e.kind == EventKind.TOOL_SUCCEEDED},
-                {e.data["batch"]: e.data["thoughts"] for e in events if e.kind == EventKind.THOUGHTS_RECORDED},
-                {e.data["key"]: e.data["error"] for e in events if e.kind in _FAILURES},
+                {e.payload(NestedCallData).key: e.data for e in events if e.kind == EventKind.TOOL_SUCCEEDED},
+                {
+                    e.payload(ThoughtsData).batch: e.data["thoughts"]
+                    for e in events
+                    if e.kind == EventKind.THOUGHTS_RECORDED
+                },
+                {e.payload(NestedCallData).key: e.data["error"] for e in events if e.kind in _FAILURES},
             )
 
         self._earlier = self._earlier or await self._writer.submit(load)

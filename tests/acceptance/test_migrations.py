@@ -3,6 +3,7 @@
 import shutil
 import sqlite3
 import stat
+from contextlib import closing
 
 import httpx2
 import psycopg
@@ -38,6 +39,15 @@ def schema(server):
     return {name for (name,) in server.rows(names)}
 
 
+def pass_over_run_numbers(server, up_to):
+    """As a restore does where runs may have been lost. Those numbers must stay unused."""
+    if server.environ["DATABASE_URL"]:
+        server.rows("SELECT setval(pg_get_serial_sequence('runs_run', 'id'), ?)", up_to)
+    else:
+        with closing(sqlite3.connect(server.data / "agentui.sqlite3")) as database, database:
+            database.execute("UPDATE sqlite_sequence SET seq = ? WHERE name = 'runs_run'", [up_to])
+
+
 def assert_events_refuse_changes(server):
     for statement in ("UPDATE runs_event SET actor = 'x'", "DELETE FROM runs_event"):
         with pytest.raises((sqlite3.Error, psycopg.Error), match="events cannot be changed"):
@@ -64,7 +74,7 @@ def test_a_json_column_and_an_auto_now_column_can_be_added_to_every_model(server
     wait_for(lambda: server.rows("SELECT 1 FROM runs_runmentions"), "the index")
     server.stop()
     server.command("backup", "old.zip")
-    server.command("restore", "old.zip", "--replace")  # This passes over some run numbers, which must stay unused.
+    pass_over_run_numbers(server, up_to=500)
     before = schema(server)
 
     shutil.copytree(ROOT / "runs/migrations", server.folder / "added_migrations")
@@ -78,7 +88,7 @@ def test_a_json_column_and_an_auto_now_column_can_be_added_to_every_model(server
 
     server.start()
     later = api.submit(READ, task="Count the receipts")
-    assert later > earlier + 1
+    assert later == 501
     api.approve(later, 1)
     api.until(later, "succeeded")
     with httpx2.Client(base_url=server.url, follow_redirects=True, trust_env=False, timeout=60) as pages:

@@ -17,7 +17,6 @@ from runs.engine.deadline import OutOfTime, time_limit
 from runs.engine.plans.schema import Step
 from runs.engine.policy.file import PolicyFile, parse_policy
 from runs.engine.policy.schema import Effect, Policy
-from runs.engine.text import repair, unix_lines
 from runs.engine.toolkit.empty_workspace import EmptyWorkspace
 from runs.engine.toolkit.scope import Scope
 from runs.errors import Refusal, TooLarge
@@ -26,10 +25,8 @@ from runs.state.history import BY_POLICY
 from runs.state.policy_history import fault_alone
 from runs.state.run_state import title_of
 
-MAX_CHARACTERS = 50_000
 MOST_RUNS = 200
 SECONDS = 3.0  # for one run, and after which no other is begun
-_MOST_DOTS = 200
 _MOST_REASONS = 10
 
 
@@ -101,14 +98,6 @@ class Trial:
 
 
 def read_trial_policy(text: str) -> PolicyFile:
-    text = repair(unix_lines(text))
-    if len(text) > MAX_CHARACTERS:
-        raise TooLarge(
-            "policy_too_long", f"The trial policy has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}."
-        )
-    # tomllib needs memory by the square of a dotted key's length.
-    if any(line.count(".") > _MOST_DOTS for line in text.split("\n")):
-        raise TooLarge("policy_too_deep", f"A line of the trial policy has more than {_MOST_DOTS} dots. Split it.")
     with _briefly():
         proposed = parse_policy(text, "on trial")
     _require_usable(proposed)

@@ -5,7 +5,7 @@ from functools import wraps
 from typing import Any
 
 from django.contrib.auth.views import redirect_to_login
-from django.http import HttpRequest, HttpResponse, HttpResponseBase, QueryDict
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
@@ -83,14 +83,3 @@ def show(
 def done(request: PageRequest, run_id: int) -> HttpResponse:
     """The answer to a successful action. It is empty for htmx, because the socket brings the new state."""
     return HttpResponse() if request.htmx else redirect("run", run_id)
-
-
-def number_in(values: QueryDict, name: str) -> int | None:
-    text = values.get(name, "")
-    return int(text) if text.isdecimal() and len(text) < 10 else None
-
-
-def posted_number(request: PageRequest, name: str) -> int:
-    if (number := number_in(request.POST, name)) is None:
-        raise Refusal("invalid_request", "This page is out of date. Reload it to see where the run stands.")
-    return number

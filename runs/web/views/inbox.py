@@ -1,7 +1,5 @@
 """The inbox and the task box."""
 
-from contextlib import suppress
-
 from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
@@ -10,18 +8,18 @@ from django_htmx.http import HttpResponseClientRedirect
 from runs import projects
 from runs.access import Right, require, visible_runs
 from runs.actions.submitting import submit
-from runs.engine.planners.modes import Mode
-from runs.engine.plans.schema import MAX_PLAN_BYTES
-from runs.engine.text import NotText, decode
-from runs.engine.values import Json, JsonObject
+from runs.engine.values import JsonObject
 from runs.errors import Conflict, Refusal
 from runs.models import EventKind
+from runs.models.payloads import SubmissionData
 from runs.state.copies import plan_to_repeat
 from runs.state.events import latest
 from runs.state.limits import DailyBudget
 from runs.state.run_state import RunState, get_run
+from runs.web.forms.base import number_in_url
+from runs.web.forms.task import TaskForm
 from runs.web.presenters import examples
-from runs.web.views.base import PageRequest, number_in, show, signed_in
+from runs.web.views.base import PageRequest, show, signed_in
 
 _FIRST_RUNS = 3
 
@@ -47,31 +45,27 @@ def inbox(request: PageRequest) -> HttpResponse:
 def new_run(request: PageRequest) -> HttpResponse:
     require(request.user, Right.SUBMIT)
     if request.method != "POST":
-        earlier = number_in(request.GET, "from")
+        earlier = number_in_url(request, "from")
         return show(
             request, "new_run.html", _task_box() | (_as_submitted(request, earlier) if earlier else {"is_new": True})
         )
-    offered = {str(index): each for index, each in enumerate(examples.offered(projects.default_project()))}
-    if example := offered.get(request.POST.get("example", "")):
+    form = TaskForm(request.POST, request.FILES)
+    form.full_clean()
+    typed = form.cleaned_data
+    if example := dict(enumerate(examples.offered(projects.default_project()))).get(typed["example"]):
         return redirect("run", submit(request.person, example.task, example.plan, mode=example.mode).pk)
-    mode = Mode(request.POST["mode"]) if request.POST.get("mode") in set(Mode) else Mode.PLAN
-    task, pasted = request.POST.get("task", ""), request.POST.get("plan", "")
-    upload = request.FILES["file"].read(4 * MAX_PLAN_BYTES + 1) if "file" in request.FILES else None  # type: ignore[union-attr]
     try:
-        run = submit(request.person, task, _given_plan(pasted, upload, is_empty="empty" in request.POST), mode=mode)
+        run = submit(request.person, typed["task"], form.given_plan(), mode=typed["mode"])
     except Refusal as refusal:
-        # A browser cannot be handed a file back, so its text goes in the box.
-        with suppress(NotText):
-            pasted = pasted or decode(upload or b"").text
-        typed = {"task": task, "plan": pasted, "mode": mode, "error": refusal.message}
-        return show(request, "new_run.html", _task_box() | typed, status=refusal.status)
+        context = _task_box() | form.as_typed() | {"error": refusal.message}
+        return show(request, "new_run.html", context, status=refusal.status)
     return redirect("run", run.pk)
 
 
 def _as_submitted(request: PageRequest, run_id: int) -> JsonObject:
     run = get_run(request.user, run_id)
     submitted = latest(run, EventKind.RUN_SUBMITTED)
-    return {"task": run.task.value, "mode": submitted and submitted.data.get("mode")}
+    return {"task": run.task.value, "mode": submitted and submitted.payload(SubmissionData).mode}
 
 
 @signed_in("POST")
@@ -87,11 +81,3 @@ def run_again(request: PageRequest, run_id: int) -> HttpResponse:
     plan = plan_to_repeat(state).data()
     run = submit(request.person, earlier.task.value, plan, execute=earlier.execute, copy_of=run_id)
     return HttpResponseClientRedirect(reverse("run", args=[run.pk])) if request.htmx else redirect("run", run.pk)
-
-
-def _given_plan(pasted: str, upload: bytes | None, *, is_empty: bool) -> Json:
-    offered = (pasted if pasted.strip() else None, upload, '{"steps": []}' if is_empty else None)
-    given = [each for each in offered if each is not None]
-    if len(given) > 1:
-        raise Refusal("two_plans", "Paste a plan, upload one, or start from an empty one, but only one of these.")
-    return given[0] if given else None

@@ -11,8 +11,10 @@ from runs.engine.schemas import demands
 from runs.engine.values import JsonObject, as_text
 from runs.state.limits import DailyBudget, unfinished_runs
 from runs.state.policy_history import policy_changes, policy_diff
+from runs.web.forms.base import number_in_url
+from runs.web.forms.policy import TrialPolicyForm
 from runs.web.presenters.trial_policy import read_trial_policy, try_policy
-from runs.web.views.base import PageRequest, number_in, posted_number, show, signed_in
+from runs.web.views.base import PageRequest, show, signed_in
 
 
 def _tab(request: PageRequest, name: str, context: JsonObject) -> HttpResponse:
@@ -43,7 +45,7 @@ def policy(request: PageRequest) -> HttpResponse:
 @signed_in("GET")
 def history(request: PageRequest) -> HttpResponse:
     require(request.user, Right.SEE_ALL)
-    before = number_in(request.GET, "before")
+    before = number_in_url(request, "before")
     changes = policy_changes(before)
     has_older = changes and not changes[-1].is_first
     return _tab(request, "history", {"changes": changes, "before": before, "older": has_older and changes[-1].seq})
@@ -53,14 +55,11 @@ def history(request: PageRequest) -> HttpResponse:
 def trial(request: PageRequest) -> HttpResponse:
     if request.method != "POST":
         return _tab(request, "trial", {})
-    on_trial, in_force = (
-        read_trial_policy(request.POST.get("policy", "")),
-        projects.policy_file(projects.default_project()),
-    )
-    before = posted_number(request, "before") if "before" in request.POST else None
+    form = TrialPolicyForm.read(request)
+    on_trial, in_force = read_trial_policy(form["policy"]), projects.policy_file(projects.default_project())
     context = {
-        "trial": try_policy(request.user, on_trial, before),
-        "before": before,
+        "trial": try_policy(request.user, on_trial, form["before"]),
+        "before": form["before"],
         "diff": policy_diff(in_force.text, on_trial.text, "what the trial policy changes"),
     }
     return render(request, "policy/trial_result.html", context)
