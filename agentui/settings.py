@@ -11,6 +11,7 @@ import environ
 from django.http.request import split_domain_port
 
 from agentui.config import ConfigError, read_config
+from agentui.server.logs import log_settings
 
 AGENTUI = read_config()
 # Dotted paths of Tool classes to offer beside the built-in ones.
@@ -159,19 +160,4 @@ CONTENT_SECURITY_POLICY = {
     }
 }
 
-LOGGING = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "formatters": {
-        "text": {"format": "{asctime} {levelname} {name}: {message}", "style": "{"},
-        "json": {"()": "agentui.server.logs.JsonFormatter"},
-    },
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json" if AGENTUI.json_logs else "text"}},
-    "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {
-        "agentui.server.serve": {"level": "INFO"},
-        "django.request": {"level": "ERROR"},
-        "axes": {"level": "WARNING"},
-        "channels_redis": {"level": "CRITICAL"},  # or a traceback each second for as long as Redis is away
-    },
-}
+LOGGING = log_settings(as_json=AGENTUI.json_logs)

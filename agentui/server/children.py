@@ -61,7 +61,7 @@ def main(role: str, lifeline: int, ready: int, listener: int = -1) -> None:
         os.write(ready, f"{role}\n".encode())
 
     _die_with_supervisor(lifeline)
-    if role in ("planning", "execution"):
+    if role == "cluster":
         os.environ["Q_CLUSTER_NAME"] = role
     django.setup()
     logging.captureWarnings(True)
@@ -73,10 +73,9 @@ def main(role: str, lifeline: int, ready: int, listener: int = -1) -> None:
         on_ready()
         do_chores()
     else:
-        from runs.models import Queue
         from runs.worker.cluster import run_cluster
 
-        run_cluster(Queue(role), on_ready)
+        run_cluster(on_ready)
 
 
 if __name__ == "__main__":

@@ -2,17 +2,19 @@
 
 import argparse
 import errno
+import logging.config
+import multiprocessing
 import os
 import socket
+from concurrent.futures import ProcessPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
 
 import psutil
-from django.db import connections
 
-from agentui.config import Config, ConfigError, read_config
-from agentui.server.bootstrap import database_faults, prepare, require_own_key
-from agentui.server.logs import say
+from agentui.config import ConfigError, read_config
+from agentui.server.data_lock import share
+from agentui.server.logs import log_settings, say
 from agentui.server.supervisor import Supervisor
 
 _EVERYWHERE = ("", "0.0.0.0", "::")
@@ -32,15 +34,13 @@ def main(argv: list[str]) -> int:
         raise ConfigError("REDIS_URL needs the `scale` extra. Install it with: pip install '.[scale]'")
 
     listener = None if options.only == "worker" else _listen(options.host, options.port)
-    prepare()
-    with database_faults():
-        require_own_key()
-        _point_project_at_settings(config)
-        summary = _settings_summary(config)
-        invitation = _invitation(listener)
-    connections.close_all()
+    # In a child process, so that the supervisor does not carry Django in its memory for as long as it runs.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as child:
+        summary, invitation = child.submit(_start_up, _address(listener) if listener else None).result()
+    share(config.data)  # on first use, there was no folder to share when the command began
+    logging.config.dictConfig(log_settings(as_json=config.json_logs))
     say(summary)
-    roles = ["web"] * (options.only != "worker") + ["planning", "execution", "reaper"] * (options.only != "web")
+    roles = ["web"] * (options.only != "worker") + ["cluster", "reaper"] * (options.only != "web")
     return Supervisor(roles, listener, config.lease_seconds).run(on_ready=lambda: say(invitation))
 
 
@@ -96,52 +96,12 @@ def _listen(host: str, port: int) -> socket.socket:
         raise ConfigError(f"Cannot listen on {host}, port {port}: {error.strerror}.") from None
 
 
-def _point_project_at_settings(config: Config) -> None:
-    from runs.actions.projects import follow_settings  # needs the apps to be loaded
-
-    follow_settings()
-    (config.data / "served-workspace").unlink(missing_ok=True)  # version 0.1.0's note, which a migration has read
-
-
-def _settings_summary(config: Config) -> str:
-    # These need the apps to be loaded.
-    from runs import installation, projects
-    from runs.notifications.sending import notification_faults
-    from runs.state.workspaces import awaited_workspaces
-
-    try:
-        installation.prices()
-    except ValueError as error:
-        raise ConfigError(str(error)) from None
-    project = projects.default_project()
-    sample = " (the sample project; use --workspace for your own)" * (config.workspace == config.sample_workspace)
-    model = config.model if config.api_key else "none, so plans come from the offline planner (set ANTHROPIC_API_KEY)"
-    lines = [
-        f"  Data       {config.data}",
-        f"  Workspace  {config.workspace}{sample}",
-        f"  Policy     {config.policy}",
-        f"  Model      {model}",
-        "",
-    ]
-    for fault in filter(
-        None, [projects.policy_file(project).error, projects.server_file(project).error, *notification_faults()]
-    ):
-        lines += [fault, ""]
-    for folder, count in awaited_workspaces().items():
-        lines += [f"Runs that wait until the server is started with the workspace {folder} again: {count:,}.", ""]
-    return "\n".join(lines)
-
-
-def _invitation(listener: socket.socket | None) -> str:
-    from runs.actions.users import first_admin, sign_in_path  # needs the apps to be loaded
-
-    if listener is None:
-        return "agentui's workers are running. Ctrl-C stops them."
+def _address(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
-    url = f"http://{'127.0.0.1' if host in _EVERYWHERE else _in_url(host)}:{port}"
-    config = read_config()
-    config.url_file.write_text(url)
-    lines = [f"agentui is running at {url}/ (Ctrl-C stops it)"]
-    if admin := first_admin():
-        lines.append(f"Sign in as {admin.username}, once, with {config.url or url}{sign_in_path(admin)}")
-    return "\n".join(lines)
+    return f"http://{'127.0.0.1' if host in _EVERYWHERE else _in_url(host)}:{port}"
+
+
+def _start_up(address: str | None) -> tuple[str, str]:
+    from agentui.server.startup import start_up  # only the child process may load Django
+
+    return start_up(address)

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import timedelta
 from multiprocessing.synchronize import Semaphore
@@ -23,51 +24,39 @@ _Message = tuple[int, str]  # its id and its signed payload
 
 
 class FairBroker(ORM):  # type: ignore[misc]
-    """Takes one of the cluster's `places` for each job. The worker gives it back when it is done with the run."""
+    """Takes one of a queue's `places` for each job. The worker gives it back when it is done with the run."""
 
-    def __init__(self, queue: Queue, places: Semaphore) -> None:
-        super().__init__(queue.value)
+    def __init__(self, places: Mapping[Queue, Semaphore]) -> None:
+        super().__init__()
         self._places = places
-        self._status = RunStatus.PLANNING if queue is Queue.PLANNING else RunStatus.RUNNING
+        self._last_taken: dict[int, Queue] = {}
 
     def dequeue(self) -> list[_Message]:
-        if not self._places.acquire(timeout=1):
-            return []
+        self._last_taken, messages = {}, []
         try:
-            if not draining.value and self._has_job() and (message := self._take_next()):
-                return [message]
-            time.sleep(_POLL_SECONDS)
+            for queue in () if draining.value else _queues_with_jobs():
+                if message := self._take_if_room(queue):
+                    self._last_taken[message[0]] = queue
+                    messages.append(message)
         except Error as error:
             # django-q2 would end this process, though the database may be away only for a moment.
-            logger.warning("The %s queue cannot be read (%s); trying again.", self.list_key, str(error).strip())
+            logger.warning("The queue of jobs cannot be read (%s); trying again.", str(error).strip())
             connection.close()
             time.sleep(1)
-        self._places.release()
-        return []
+        if not messages:
+            time.sleep(_POLL_SECONDS)
+        return messages
 
-    def _has_job(self) -> bool:
-        """Whether a job waits. This is plain SQL, because an idle server would spend most of its time in the ORM."""
-        now = connection.ops.adapt_datetimefield_value(timezone.now())
-        with connection.cursor() as cursor:
-            cursor.execute(
-                'SELECT 1 FROM django_q_ormq WHERE "key" = %s AND "lock" <= %s LIMIT 1', [self.list_key, now]
-            )
-            return cursor.fetchone() is not None
-
-    def _take_next(self) -> _Message | None:
-        """The oldest job of the person who has the fewest runs being worked on."""
-        now = timezone.now()
-        waiting = OrmQ.objects.filter(key=self.list_key, lock__lte=now)
-        oldest = dict(waiting.values_list("job__run__requester").annotate(Min("pk")))
-        if not oldest:
+    def _take_if_room(self, queue: Queue) -> _Message | None:
+        if not self._places[queue].acquire(block=False):
             return None
-        at_work = Run.objects.filter(status=self._status, lease_until__gt=now)
-        counts = dict(at_work.values_list("requester").annotate(Count("pk"))) if len(oldest) > 1 else {}
-        chosen = oldest[min(oldest, key=lambda person: (counts.get(person, 0), oldest[person]))]
-        payload = waiting.filter(pk=chosen).values_list("payload", flat=True).first()
-        # If this cluster dies before it has claimed the run, the job comes again when a lease would have ended.
-        is_ours = waiting.filter(pk=chosen).update(lock=now + timedelta(seconds=settings.AGENTUI.lease_seconds))
-        return (chosen, payload) if is_ours else None
+        message = None
+        try:
+            message = _take_next(queue)
+        finally:
+            if message is None:
+                self._places[queue].release()
+        return message
 
     def acknowledge(self, task_id: int) -> None:
         # A job that stays comes again, which does no harm.
@@ -76,5 +65,30 @@ class FairBroker(ORM):  # type: ignore[misc]
 
     def fail(self, task_id: int) -> None:
         """Drop a job that was signed with another key, and so never reaches the worker."""
-        self._places.release()
+        self._places[self._last_taken[task_id]].release()
         self.acknowledge(task_id)
+
+
+def _queues_with_jobs() -> list[Queue]:
+    """In SQL, because building the query with the ORM at each poll is most of what an idle server would do."""
+    now = connection.ops.adapt_datetimefield_value(timezone.now())
+    with connection.cursor() as cursor:
+        cursor.execute('SELECT DISTINCT "key" FROM django_q_ormq WHERE "lock" <= %s', [now])
+        return [Queue(key) for (key,) in cursor.fetchall() if key in Queue.values]
+
+
+def _take_next(queue: Queue) -> _Message | None:
+    """The oldest job of the person who has the fewest runs being worked on."""
+    now = timezone.now()
+    waiting = OrmQ.objects.filter(key=queue, lock__lte=now)
+    oldest = dict(waiting.values_list("job__run__requester").annotate(Min("pk")))
+    if not oldest:
+        return None
+    status = RunStatus.PLANNING if queue is Queue.PLANNING else RunStatus.RUNNING
+    at_work = Run.objects.filter(status=status, lease_until__gt=now)
+    counts = dict(at_work.values_list("requester").annotate(Count("pk"))) if len(oldest) > 1 else {}
+    chosen = oldest[min(oldest, key=lambda person: (counts.get(person, 0), oldest[person]))]
+    payload = waiting.filter(pk=chosen).values_list("payload", flat=True).first()
+    # If this cluster dies before it has claimed the run, the job comes again when a lease would have ended.
+    is_ours = waiting.filter(pk=chosen).update(lock=now + timedelta(seconds=settings.AGENTUI.lease_seconds))
+    return (chosen, payload) if is_ours else None

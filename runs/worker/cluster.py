@@ -1,4 +1,4 @@
-"""A django-q2 cluster for one queue: a sentinel, two processes that move its jobs, and one worker.
+"""The django-q2 cluster: a sentinel, two processes that move its jobs, and one worker.
 
 Only the worker holds runs. A process that is killed can take a lock of django-q2's queues with it, so the supervisor
 starts a new cluster whenever any member dies. If the old worker is still alive, it first finishes the runs it holds.
@@ -14,7 +14,7 @@ import sys
 import threading
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from importlib import import_module
 from multiprocessing.synchronize import Semaphore
@@ -56,9 +56,9 @@ def _drain(number: int, frame: object) -> None:
     draining.value = True
 
 
-def _become_host(places: Semaphore) -> None:
+def _become_host(places: Mapping[Queue, Semaphore]) -> None:
     """Make this worker process the host of the cluster's runs. It is called before the first job."""
-    process = jobs.this_process = jobs.WorkerProcess(RunHost(on_leave=places.release), places.release)
+    process = jobs.this_process = jobs.WorkerProcess(RunHost(), places)
     is_replaced = threading.Event()
     # The supervisor sends this signal to what is left of a broken cluster. It ends every member but the worker.
     signal.signal(signal.SIGUSR1, lambda number, frame: is_replaced.set())
@@ -98,25 +98,25 @@ def _allow_many_connections() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
-def run_cluster(queue: Queue, on_ready: Callable[[], None]) -> None:
+def run_cluster(on_ready: Callable[[], None]) -> None:
     _allow_many_connections()
     _load_before_fork()
     # Jobs that a dead cluster had taken. If a live one has them, they come twice, which does no harm.
-    OrmQ.objects.filter(key=queue).update(lock=timezone.now())
+    OrmQ.objects.update(lock=timezone.now())
     # Under another default, django-q2's locks would have names, and outlive a killed cluster.
     multiprocessing.set_start_method("fork", force=True)
-    places = multiprocessing.Semaphore(settings.AGENTUI_RUNS_AT_ONCE[queue])
+    places = {queue: multiprocessing.Semaphore(settings.AGENTUI_RUNS_AT_ONCE[queue]) for queue in Queue}
     post_spawn.connect(lambda **details: _become_host(places), weak=False)
-    broker = FairBroker(queue, places)
+    broker = FairBroker(places)
     sentinel = _Sentinel(multiprocessing.Event(), multiprocessing.Event(), uuid.uuid4(), broker, start=False)
     # Before the fork: a service manager sends SIGTERM to every process, and none of them may die of it.
     signal.signal(signal.SIGTERM, _drain)
     try:
         sentinel.spawn_cluster()
-        start_beating(Duty(queue))  # a thread, so not before the forks
+        start_beating(Duty.PLANNING, Duty.EXECUTION)  # a thread, so not before the forks
         on_ready()
         sentinel.guard()
     except Exception:
         # An ordinary exit would wait for ever for the members.
-        logger.exception("The %s cluster broke.", queue)
+        logger.exception("The cluster broke.")
         sentinel.reincarnate(None)

@@ -14,22 +14,20 @@ from runs.models import Duty, Heartbeat
 logger = logging.getLogger("agentui")
 
 
-def start_beating(duty: Duty) -> None:
-    threading.Thread(target=_beat_for_ever, args=(duty,), name="heartbeat", daemon=True).start()
+def start_beating(*duties: Duty) -> None:
+    threading.Thread(target=_beat_for_ever, args=duties, name="heartbeat", daemon=True).start()
 
 
-def _beat_for_ever(duty: Duty) -> None:
+def _beat_for_ever(*duties: Duty) -> None:
     term, is_failing = timedelta(seconds=settings.AGENTUI.lease_seconds), False
     while True:
         try:
-            beat = Heartbeat(duty=duty, until=timezone.now() + term)
-            Heartbeat.objects.bulk_create(
-                [beat], update_conflicts=True, unique_fields=["duty"], update_fields=["until"]
-            )
+            beats = [Heartbeat(duty=duty, until=timezone.now() + term) for duty in duties]
+            Heartbeat.objects.bulk_create(beats, update_conflicts=True, unique_fields=["duty"], update_fields=["until"])
             is_failing = False
         except Error as error:
             if not is_failing:
-                logger.warning("The %s heartbeat cannot be stored (%s); trying again.", duty, str(error).strip())
+                logger.warning("The heartbeat cannot be stored (%s); trying again.", str(error).strip())
             is_failing = True
             connection.close()
         time.sleep(term.total_seconds() / 3)

@@ -28,11 +28,10 @@ _ROUND_SECONDS = 0.5
 
 
 class RunHost:
-    def __init__(self, on_leave: Callable[[], None] = lambda: None) -> None:
-        """`on_leave` is called each time that a run leaves."""
-        self._on_leave = on_leave
+    def __init__(self) -> None:
         self._lock = threading.Lock()
         self._runs: dict[Writer, Turns] = {}
+        self._on_leave: dict[Writer, Callable[[], None]] = {}
         self._ready: SimpleQueue[Writer] = SimpleQueue()
         self._scheduled: set[Writer] = set()  # these are in `_ready`, or in a turn
         self._requested: set[Writer] = set()  # these have asked for a turn since their last one began
@@ -42,10 +41,10 @@ class RunHost:
     def __len__(self) -> int:
         return len(self._runs)
 
-    def add(self, lease: Lease, work: Callable[[Writer], Turns]) -> None:
+    def add(self, lease: Lease, work: Callable[[Writer], Turns], on_leave: Callable[[], None] = lambda: None) -> None:
         writer = Writer(lease, self._request_turn)
         with self._lock:
-            self._runs[writer] = work(writer)
+            self._runs[writer], self._on_leave[writer] = work(writer), on_leave
         self._request_turn(writer)
 
     def start(self) -> None:
@@ -102,7 +101,7 @@ class RunHost:
                 self._schedule(writer)
             if not stays:
                 writer.close()
-                self._on_leave()
+                self._on_leave.pop(writer)()
 
     def _keep_ticking(self) -> None:
         while True:

@@ -4,18 +4,19 @@ A job claims the run and hands it to its process's host, so that the process is 
 """
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from multiprocessing.synchronize import Semaphore
 
 from runs import projects
 from runs.actions.leases import claim
-from runs.models import EventKind, Run
+from runs.models import EventKind, Queue, Run, RunStatus
 from runs.models.payloads import JudgeData
 from runs.state.events import latest
 from runs.worker.executor import Executor
 from runs.worker.host import RunHost
 from runs.worker.judge_trial import JudgeTrial
-from runs.worker.mcp_servers import list_new_servers
+from runs.worker.mcp_servers import list_briefly, unlisted_servers
 from runs.worker.planner import Planner
 from runs.worker.preflight import preflight
 from runs.worker.writer import Turns, Writer, draining
@@ -26,7 +27,7 @@ class WorkerProcess:
     """What a job needs from a worker process that `serve` has started."""
 
     host: RunHost
-    free_place: Callable[[], None]  # each job comes with one of the cluster's places, and must give it back
+    places: Mapping[Queue, Semaphore]  # each job comes with one of its queue's places, and must give it back
     admitting: threading.Lock = field(default_factory=threading.Lock)  # the process does not end while this is held
 
 
@@ -34,38 +35,40 @@ this_process: WorkerProcess | None = None
 
 
 def plan(run_id: int) -> None:
-    list_new_servers()
-    _take(run_id, _plan, to_plan=True)
+    _take(run_id, _plan, Queue.PLANNING)
 
 
 def execute(run_id: int) -> None:
-    _take(run_id, _execute, to_plan=False)
+    _take(run_id, _execute, Queue.EXECUTION)
 
 
-def _take(run_id: int, work: Callable[[Writer], Turns], *, to_plan: bool) -> None:
-    projects.every_project()  # so that their secrets are masked
-
-    def hand_to(host: RunHost) -> bool:
-        lease = None if draining.value else claim(run_id, to_plan=to_plan)
+def _take(run_id: int, work: Callable[[Writer], Turns], queue: Queue) -> None:
+    def hand_to(host: RunHost, on_leave: Callable[[], None] = lambda: None) -> bool:
+        projects.every_project()  # so that their secrets are masked
+        lease = None if draining.value else claim(run_id, to_plan=queue is Queue.PLANNING)
         if lease:
-            host.add(lease, work)
+            host.add(lease, work, on_leave)
         return lease is not None
 
     if this_process is None:  # under any other runner, the job lasts as long as the work does
         hand_to(host := RunHost())
         host.run_until_empty()
         return
-    is_hosted = False
+    is_hosted, free_place = False, this_process.places[queue].release
     try:
         with this_process.admitting:
-            is_hosted = hand_to(this_process.host)
+            is_hosted = hand_to(this_process.host, free_place)
     finally:
         if not is_hosted:
-            this_process.free_place()
+            free_place()
 
 
 def _plan(writer: Writer) -> Turns:
     run = Run.objects.get(pk=writer.lease.run_id)
+    if servers := unlisted_servers(run.project):
+        listing = writer.launch(list_briefly(servers))
+        yield from writer.work(lambda: writer.is_working(listing, Run.objects.filter(status=RunStatus.PLANNING)))
+        writer.behind = True  # so that the planner, too, looks whether the run is still wanted
     asked = latest(run, EventKind.RUN_REPLANNING, EventKind.REVISION_REQUESTED, EventKind.JUDGE_REQUESTED)
     if asked and asked.kind == EventKind.JUDGE_REQUESTED:
         yield from JudgeTrial(writer, run, asked.payload(JudgeData)).run()

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,7 @@ from runs.engine.mcp.server_tools import Listing, ServedTool, fingerprint_of, se
 from runs.engine.mcp.servers import Server
 from runs.engine.toolkit.errors import Outdated, ToolError
 from runs.engine.values import Json, JsonObject, storable
+from runs.models import Project
 
 if TYPE_CHECKING:
     from runs.engine.mcp.connection import Connection
@@ -27,6 +29,7 @@ _LOOK_SECONDS, _PLANNER_WAIT_SECONDS = 1.0, 15.0
 _Key = tuple[int, str, str]
 _Connected = tuple["Connection", Listing]
 _warm: dict[_Key, "Connection"] = {}
+_first_listings: dict[str, asyncio.Task[None]] = {}
 
 
 @dataclass
@@ -142,15 +145,18 @@ def list_servers() -> None:
         asyncio.run(until_all_have_answered(servers))
 
 
-def list_new_servers() -> None:
-    """List the servers that have no list yet, so that the first plan can use their tools. The wait is limited."""
+def unlisted_servers(project: Project) -> list[Server]:
+    """The project's servers that have never been asked for their tools."""
+    return [server for server in projects.server_file(project).servers if not installation.listings().read(server)]
 
-    async def briefly(servers: list[Server]) -> None:
-        waits = (asyncio.wait_for(_refresh(server), _PLANNER_WAIT_SECONDS) for server in servers)
-        await asyncio.gather(*waits, return_exceptions=True)  # `list_servers` waits longer, and reports faults
 
-    if new := [server for server in _every_server() if not installation.listings().read(server)]:
-        asyncio.run(briefly(new))
+async def list_briefly(servers: list[Server]) -> None:
+    """List these servers, so that the first plan can use their tools. One that hangs is not waited for long."""
+    for server in servers:
+        if server.key not in _first_listings:  # planners that start together share one attempt
+            task = _first_listings[server.key] = asyncio.create_task(_refresh(server))
+            task.add_done_callback(partial(_first_listings.pop, server.key))
+    await asyncio.wait([_first_listings[server.key] for server in servers], timeout=_PLANNER_WAIT_SECONDS)
 
 
 def _every_server() -> list[Server]:

@@ -22,7 +22,7 @@ def statuses(run):
     return [each["status"] for each in run["steps"]]
 
 
-@pytest.mark.parametrize("victim", ["worker", "execution", "planning", "web", "reaper"])
+@pytest.mark.parametrize("victim", ["worker", "cluster", "web", "reaper"])
 def test_a_killed_process_is_replaced_and_work_goes_on(server, api, victim):
     process = server.worker() if victim == "worker" else server.leader(victim)
     family = [process, *process.children()]
@@ -37,15 +37,14 @@ def test_a_killed_process_is_replaced_and_work_goes_on(server, api, victim):
     assert statuses(api.until(run, "succeeded")) == ["succeeded"]
 
 
-@pytest.mark.parametrize("victim", ["sentinel", "monitor", "pusher", "planner"])
+@pytest.mark.parametrize("victim", ["sentinel", "monitor", "pusher"])
 def test_killing_a_process_that_holds_no_run_disturbs_none(server, api, gate, victim):
-    api.until(api.submit(task="What is in src/config.py?"), "review")  # both clusters are up
     run = api.start(plan(gate.step(1, "count"), gate.step(2, "hold"), gate.step(3, "count", 1, 2, held=False)))
     gate.until_called(1)
     gate.until_called(2)
-    sentinel = server.leader("planning" if victim == "planner" else "execution")
+    sentinel = server.leader("cluster")
     worker, monitor, pusher = sorted(sentinel.children(), key=lambda process: (process.create_time(), process.pid))
-    {"sentinel": sentinel, "monitor": monitor, "pusher": pusher, "planner": worker}[victim].kill()
+    {"sentinel": sentinel, "monitor": monitor, "pusher": pusher}[victim].kill()
     wait_until_gone(sentinel, monitor, pusher)
     api.until(api.start(plan(step(1, "wait", seconds=0))), "succeeded")  # while the old worker is still busy
     gate.open()

@@ -101,7 +101,7 @@ def test_a_worker_that_dies_while_the_disk_is_full_is_replaced(server, api, gate
     run = api.start(plan(gate.step(1, "hold"), gate.step(2, "count", 1, held=False)))
     gate.until_called(1)
     with full_disk(server):
-        sentinel = server.leader("execution")
+        sentinel = server.leader("cluster")
         family = [sentinel, *sentinel.children()]
         server.worker().kill()
         wait_until_gone(*family)

@@ -7,7 +7,7 @@ SEED = 1
 
 def test_promises_4_and_5_hold_while_processes_are_killed_and_stopped(tmp_path):
     """The short form of `make crash`."""
-    kills = ["busy worker", "queue process", "execution sentinel", "reaper", "web process", "supervisor"]
+    kills = ["busy worker", "queue process", "sentinel", "reaper", "web process", "supervisor"]
     faults = [*(("kill", victim) for victim in kills), ("stop with the supervisor", "busy worker")]
     random.Random(SEED).shuffle(faults)
     trial = Trial(tmp_path, SEED)

@@ -39,7 +39,7 @@ def sigterm_to_every_process(server):
 @pytest.mark.parametrize("stop", [ctrl_c, sigterm, sigterm_to_every_process])
 def test_a_stop_ends_every_process_but_lets_a_side_effect_finish(busy, gate, stop):
     server, api, run = busy
-    family, idle = server.descendants(), [server.leader(role) for role in ("web", "planning", "reaper")]
+    family, idle = server.descendants(), [server.leader(role) for role in ("web", "reaper")]
     stop(server)
     wait_until_gone(*idle)
     wait_for(lambda: server.rows("SELECT 1 FROM runs_event WHERE kind = 'step.interrupted'"), "the read to stop")

@@ -17,7 +17,7 @@ WAIT = plan(step(1, "wait", seconds=0))
 
 
 def broker_with(places):
-    return FairBroker(Queue.EXECUTION, multiprocessing.Semaphore(places))
+    return FairBroker({queue: multiprocessing.Semaphore(places) for queue in Queue})
 
 
 def take(broker):

@@ -156,7 +156,7 @@ class Server:
         return psutil.Process(self.process.pid).children(recursive=True)
 
     def leader(self, role):
-        """The web process, the reaper, or the sentinel of `planning` or `execution`. Waits for it to exist."""
+        """The web process, the reaper, or the sentinel of the `cluster`. Waits for it to exist."""
 
         def find():
             with suppress(psutil.Error):
@@ -165,8 +165,8 @@ class Server:
         return wait_for(find, f"the {role} process")
 
     def worker(self):
-        """The worker that executes runs. A sentinel forks it before its two other processes."""
-        sentinel = self.leader("execution")
+        """The worker that holds the runs. A sentinel forks it before its two other processes."""
+        sentinel = self.leader("cluster")
         return min(wait_for(sentinel.children, "a worker"), key=lambda process: (process.create_time(), process.pid))
 
     def interrupt(self):

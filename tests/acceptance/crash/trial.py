@@ -20,11 +20,9 @@ _WORKERS = RUNS_AT_ONCE + 1
 _OVERLAP = 0.2  # the share of faults that fall before the server has recovered from the last
 # Each victim, and the part of the server that has to work again afterwards.
 VICTIMS = {
-    "busy worker": "execution",
-    "queue process": "execution",
-    "execution sentinel": "execution",
-    "planning worker": "planning",
-    "planning sentinel": "planning",
+    "busy worker": "cluster",
+    "queue process": "cluster",
+    "sentinel": "cluster",
     "reaper": "reaper",
     "web process": "web",
     "supervisor": "supervisor",
@@ -127,7 +125,7 @@ class Trial:
             # Not from the seeded stream, which would then depend on how often there was no victim.
             return random.choice(members[1:])
         busy = {pid for pid, _ in calls_begun(self.server.folder)}
-        return members[0] if victim == "planning worker" or members[0].pid in busy else None
+        return members[0] if members[0].pid in busy else None
 
     def _group_of(self, process):
         leader = process if process.ppid() == self.server.process.pid else psutil.Process(process.ppid())
@@ -169,9 +167,9 @@ class Trial:
         """Each part that was hurt does new work, and each run that was at work is taken again or moves on."""
         hurt, self._hurt, at_work = self._hurt, set(), self._at_work()
         probes = []
-        if hurt & {"planning", "supervisor"}:
+        if hurt & {"cluster", "supervisor"}:
             probes.append((self._api.submit(task="What is in src/config.py?"), "review"))
-        if hurt - {"planning"}:
+        if hurt:
             # A long wait holds no worker, so it ends only if the reaper wakes it.
             probes.append((self._api.start(plan(step(1, "wait", seconds=3.2 * ("reaper" in hurt)))), "succeeded"))
         for run, status in probes:

@@ -1,0 +1,62 @@
+"""What `serve` does with the data folder and the database before it starts its processes."""
+
+from agentui.config import Config, ConfigError, read_config
+from agentui.server.bootstrap import database_faults, prepare, require_own_key
+
+
+def start_up(address: str | None) -> tuple[str, str]:
+    """Returns what to print at once, and what to print when the server is ready. Workers alone have no address."""
+    config = read_config()
+    prepare()
+    with database_faults():
+        require_own_key()
+        _point_project_at_settings(config)
+        return _settings_summary(config), _invitation(config, address)
+
+
+def _point_project_at_settings(config: Config) -> None:
+    from runs.actions.projects import follow_settings  # needs the apps to be loaded
+
+    follow_settings()
+    (config.data / "served-workspace").unlink(missing_ok=True)  # version 0.1.0's note, which a migration has read
+
+
+def _settings_summary(config: Config) -> str:
+    # These need the apps to be loaded.
+    from runs import installation, projects
+    from runs.notifications.sending import notification_faults
+    from runs.state.workspaces import awaited_workspaces
+
+    try:
+        installation.prices()
+    except ValueError as error:
+        raise ConfigError(str(error)) from None
+    project = projects.default_project()
+    sample = " (the sample project; use --workspace for your own)" * (config.workspace == config.sample_workspace)
+    model = config.model if config.api_key else "none, so plans come from the offline planner (set ANTHROPIC_API_KEY)"
+    lines = [
+        f"  Data       {config.data}",
+        f"  Workspace  {config.workspace}{sample}",
+        f"  Policy     {config.policy}",
+        f"  Model      {model}",
+        "",
+    ]
+    for fault in filter(
+        None, [projects.policy_file(project).error, projects.server_file(project).error, *notification_faults()]
+    ):
+        lines += [fault, ""]
+    for folder, count in awaited_workspaces().items():
+        lines += [f"Runs that wait until the server is started with the workspace {folder} again: {count:,}.", ""]
+    return "\n".join(lines)
+
+
+def _invitation(config: Config, url: str | None) -> str:
+    from runs.actions.users import first_admin, sign_in_path  # needs the apps to be loaded
+
+    if url is None:
+        return "agentui's workers are running. Ctrl-C stops them."
+    config.url_file.write_text(url)
+    lines = [f"agentui is running at {url}/ (Ctrl-C stops it)"]
+    if admin := first_admin():
+        lines.append(f"Sign in as {admin.username}, once, with {config.url or url}{sign_in_path(admin)}")
+    return "\n".join(lines)
