@@ -6,6 +6,7 @@ from runs.engine.checks.plan import check_plan
 from runs.engine.plans.reader import read_plan
 from tests.engine.helpers import REPO, check_command, put, read, scope_of, step
 
+pytestmark = pytest.mark.slow
 FILES = {path.name: path for path in [*REPO.glob("tests/cases/plans/*"), *REPO.glob("benchmarks/plans/bench-*")]}
 SOURCES = '[tools]\n[sources]\ndocs = "docs/"\n'
 BENCH = "max_steps = 200\nmax_parallel = 16\n[tools]\n"

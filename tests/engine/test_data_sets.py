@@ -15,6 +15,7 @@ from runs.engine.policy.file import parse_policy
 from runs.engine.toolkit.scope import Scope
 from tests.engine.helpers import data_set
 
+pytestmark = pytest.mark.slow
 OPEN = parse_policy('max_steps = 1000\n[tools]\nallow = ["*"]\nread_only = ["*"]\n')
 # A label, and the code and words of the finding that answers it.
 ANSWERS = {

@@ -150,6 +150,7 @@ ALPHABETS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoding", ALPHABETS)
 def test_edit_changes_no_byte_outside_its_passage_or_is_refused(root, changed, encoding):
     chance, codec, done = random.Random(encoding), encoding.removesuffix("-sig"), 0

@@ -49,6 +49,7 @@ def seen(root, **args):
     return [path for path in listed(root, **args) if not path.endswith(".gitignore")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(40))
 def test_both_tools_agree_with_git_on_generated_repositories(tmp_path, seed):
     chance, top = random.Random(seed), tmp_path / "repository"
@@ -93,6 +94,7 @@ def test_ignored_files_take_no_places_in_a_listing(tmp_path):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ignore", ["vendor/", "vendor/**", "*\n!a.py"])
 def test_an_ignored_folder_is_gone_through_when_it_is_named(tmp_path, ignore):
     repository(tmp_path, ignore, ["a.py", "vendor/lib/b.js", "vendor/lib/.npmrc"])

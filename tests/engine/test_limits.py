@@ -19,6 +19,8 @@ from runs.engine.values import CUT_MARK, bounded, storable
 from tests.engine.helpers import check, found, put, read, run, scope_of, seeded, step
 from tests.support.capped import capped
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def impatient(monkeypatch):

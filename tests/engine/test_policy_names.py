@@ -125,6 +125,7 @@ def test_external_tools_count_and_while_they_cannot_be_read_no_name_is_wrong(sco
     assert scope_with('allow = ["Search"]', external=file).policy_file.error is None
 
 
+@pytest.mark.slow
 def test_the_check_command_knows_the_tools_that_the_server_knows(root, server, scope_with):
     (root.parent / "data").mkdir()
     Listings(root.parent / "data/mcp").write(server, UP)

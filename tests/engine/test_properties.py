@@ -14,6 +14,8 @@ from runs.engine.toolkit.paths import Access
 from runs.engine.tools import BUILT_IN
 from tests.engine.helpers import put, scope_of, seeded, step
 
+pytestmark = pytest.mark.slow
+
 
 def made_of(*pieces, most=12):
     return st.lists(st.sampled_from(pieces), max_size=most).map("".join)

@@ -35,6 +35,7 @@ def test_a_pattern_finds_the_lines_that_it_would_find_one_by_one(pieces, texts):
         assert list(LineSearch(pattern, is_regex=True).hits(text)) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 def test_text_is_found_however_its_file_was_saved(tmp_path, encoding, line_end):

@@ -36,6 +36,7 @@ def works(member):
     return member.request("GET", "/runs").status_code == 200
 
 
+@pytest.mark.slow
 def test_revoked_tokens_disabled_people_lost_roles_and_old_passwords_do_not_come_back(admin, operator, auditor):
     leaver, forgetful = Member("leaver", "operator"), Member("forgetful", "operator")
     set_password(SYSTEM, forgetful.user, "the one that leaked")

@@ -34,6 +34,7 @@ def stored_text():
         return str([cursor.execute(f"SELECT * FROM {table}").fetchall() for table in tables])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("call", CALLS)
 def test_each_role_may_do_just_its_share(requester, auditor, operator, admin, policy, call):
     policy(tools='confirm = ["read_file"]')

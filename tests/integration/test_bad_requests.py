@@ -72,6 +72,7 @@ def assert_answered(response, sent):
 FULL_PLAN = plan(step(1, "read_file", 1, path="README.md") | {"expect": {"contains": "a"}}, result=1, explanation="e")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "path", "body"),
     [

@@ -34,6 +34,7 @@ def _short_pauses(monkeypatch):
     monkeypatch.setattr(waiting, "_LONGEST_PAUSE", 0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "busy",
     [OVERLOADED, asks_for(0), Fail(500), Fail(503), say(error="overloaded_error")],
@@ -91,6 +92,7 @@ def test_planning_fails_with_the_cause_when_the_wait_would_be_too_long(operator,
 JUDGED = step(1, "read_file", path="README.md") | {"expect": {"judge": "It describes a project"}}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("asking_step", "reply"),
     [
@@ -124,6 +126,7 @@ def test_a_wait_is_shown_and_cancel_ends_it_at_no_cost(operator, claude, waiter)
     assert (ended["status"], ended["usage"]["calls"], ended["usage"]["cost_usd"]) == ("cancelled", 0, 0)
 
 
+@pytest.mark.slow
 def test_a_wait_longer_than_the_tools_time_limit_does_not_end_the_step(operator, claude, policy, monkeypatch):
     policy("max_replans = 0", "[network]\nweb_search = true")
     monkeypatch.setattr(next(type(tool) for tool in BUILT_IN if tool.name == "search"), "timeout", 1)
@@ -183,6 +186,7 @@ def test_a_lost_connection_is_waited_for_only_if_the_service_has_answered_before
     assert [type(error) for error in asyncio.run(fail_both())] == [Busy, ModelError]
 
 
+@pytest.mark.slow
 def test_more_calls_than_a_usual_connection_pool_holds_are_under_way_at_once(messages):
     count, all_are_here = 150, threading.Event()
 

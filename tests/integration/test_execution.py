@@ -68,6 +68,7 @@ def test_a_cut_output_is_never_written(operator, home):
     assert not (home.workspace / "reports/a.md").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("does", "stored"),
     [

@@ -67,6 +67,7 @@ def test_the_databases_work_grows_only_with_the_number_of_events(operator):
     assert work(800) < 5 * work(200)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_async", [False, True], ids=["wsgi", "asgi"])
 def test_an_export_is_never_all_in_memory(operator, is_async):
     sent = download(long_chain(operator, 600, "x" * 20_000))

@@ -53,6 +53,7 @@ def test_a_step_whose_output_is_a_files_content_is_told_so(operator, claude, hom
     assert (home.workspace / "reports/config.py").read_text() == "RETRIES = 4\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("writer", "words"),
     [
@@ -125,6 +126,7 @@ def test_an_expectation_is_not_judged_on_a_cut_output(operator, claude, long_fil
     assert "only the first 1 MB" in run["error"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tool", ["synthesize", "agent"])
 def test_an_answer_that_rests_on_a_cut_output_says_so_or_fails(operator, claude, long_file, tool):
     long_file(1_000_000)

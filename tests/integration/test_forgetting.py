@@ -108,6 +108,7 @@ def everything_shown(member, run):
     return "".join(answer.text for answer in answers)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("forget", [forget_all, forget_value])
 def test_runs_still_show_and_verify_and_say_that_content_was_removed(every_kind, admin, forget):
     before = [admin.run(run) for run in every_kind]

@@ -81,6 +81,7 @@ def test_a_secret_that_only_the_run_meets_refuses_the_step(operator, reports):
     assert not (reports / "copy").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("copied", ["TOKEN=[secret]", r"TOKEN=\[secret\]"])
 @pytest.mark.parametrize("tool", ["synthesize", "agent"])
 def test_a_mask_that_a_model_copies_is_not_written(operator, reports, claude, tool, copied):

@@ -68,6 +68,7 @@ def test_a_get_that_ends_on_another_page_says_where(get, site):
 
 
 # Each text has characters that the label's namesake in Python lacks, and that a browser reads all the same.
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("label", "codec", "text"),
     [
@@ -111,6 +112,7 @@ def test_a_binary_file_is_not_text_because_it_has_a_charset(get):
     assert "binary file" in get(image)["error"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("written", "read"),
     [

@@ -138,6 +138,7 @@ def test_a_result_that_comes_after_the_lease_is_lost_is_recorded_as_late(operato
     assert late["data"] == {"step": 1, "attempt": 1, "outcome": "succeeded", "output": "1"}
 
 
+@pytest.mark.slow
 @threaded
 @pytest.mark.parametrize("failing", [1, 2, 3])
 def test_a_write_that_the_database_refuses_once_loses_and_repeats_nothing(operator, probe, monkeypatch, failing):

@@ -6,6 +6,7 @@ from django.db import connection
 from tests.support.capped import capped
 from tests.support.inline import refusal
 
+pytestmark = pytest.mark.slow
 BODIES = {
     "task": (lambda: json.dumps({"task": "x" * 7_000_000}), "task_too_long"),
     "plan": (lambda: json.dumps({"task": "t", "plan": [{"args": {"a": "x" * 7_000_000}}]}), "plan_too_large"),

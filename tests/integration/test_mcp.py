@@ -17,7 +17,7 @@ from tests.support.servers import PROBE, configure, connect, disconnect
 KEY = "probe-key-0123456789"
 READS = 'read_only = ["*.look", "*.echo"]\npath_args = { "*.echo" = ["path"], "*" = [] }'
 
-pytestmark = pytest.mark.usefixtures("sound_record")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("sound_record")]
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -21,6 +21,8 @@ from tests.support.projects import default_scope, default_servers
 from tests.support.servers import ROUGH_PROGRAM, configure, connect, disconnect, on_loop
 from tests.support.site import HANG_UP, Page, Site
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def _allowed(policy):

@@ -1,3 +1,5 @@
+import pytest
+
 from agentui.cli import doctor
 from runs.state.policy_history import policy_changes
 from runs.worker.policy_watch import note_policy
@@ -21,6 +23,7 @@ def test_a_misspelt_tool_blocks_plans_and_the_doctor_and_the_history_say_the_sam
     assert message.startswith(policy_changes()[0].error + " Nothing runs")
 
 
+@pytest.mark.slow
 def test_the_doctor_finds_a_misspelt_tool_of_a_server_that_no_worker_has_asked_yet(policy, home):
     policy(tools='deny = ["probe.Echo"]')
     configure(probe=PROBE)

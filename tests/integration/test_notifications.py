@@ -68,6 +68,7 @@ def make_due():
     Notice.objects.update(due_at=timezone.now())
 
 
+@pytest.mark.slow
 def test_mail_arrives_when_a_run_needs_review_and_when_it_ends(operator, mailbox):
     run = operator.submit(READ, task="Résumé of a < b for me@example.com")
     send_to("1")
@@ -147,6 +148,7 @@ def test_a_webhook_is_retried_with_one_id_and_longer_pauses_until_it_is_taken(op
     assert (len(set(hooks.ids)), sorted(pauses), Notice.objects.count()) == (1, pauses, 0)
 
 
+@pytest.mark.slow
 def test_each_end_is_told_once(operator, hooks, no_replans, probe):
     operator.act(operator.submit(READ), "reject", version=1)
     operator.act(operator.submit(READ), "cancel")
@@ -231,6 +233,7 @@ def test_a_target_that_never_answers_is_tried_again(operator, configure, monkeyp
     assert (Notice.objects.get().tries, "Timeout" in log()) == (1, True)
 
 
+@pytest.mark.slow
 @threaded
 def test_several_hosts_send_each_notice_once(operator, hooks):
     runs = [operator.submit(READ) for _ in range(8)]

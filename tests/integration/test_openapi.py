@@ -43,6 +43,7 @@ def runs(admin, policy, probe):
     return [admin.submit(plan(SEARCH)), waiting, admin.start(plan(SEARCH)), ended]
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_500_and_no_answer_that_is_not_described(admin, runs, described):
     checks = [
         schemathesis.checks.not_a_server_error,

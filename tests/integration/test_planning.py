@@ -133,6 +133,7 @@ PASSING = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", PASSING)
 def test_a_passing_fault_is_sent_again_and_counted(operator, claude, case):
     claude.will(PASSING[case], OTHER)

@@ -12,7 +12,7 @@ from tests.support.messages import KEY, use
 from tests.support.servers import connect, disconnect
 from tests.support.site import HANG_UP, Page, Site
 
-pytestmark = pytest.mark.usefixtures("sound_record")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("sound_record")]
 TEXT, NUMBER = {"type": "string"}, {"type": "integer"}
 UPDATE = {"issue": NUMBER, "title": TEXT, "private": {"default": False}, "labels": {"type": "array", "default": []}}
 BY_ISSUE, BY_NAME = (

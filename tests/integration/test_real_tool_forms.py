@@ -13,6 +13,8 @@ from tests.engine.helpers import data_set
 from tests.support.helpers import ROOT, plan, step
 from tests.support.servers import connect, disconnect
 
+pytestmark = pytest.mark.slow
+
 
 class Form(HTMLParser):
     """What a browser would send for a form that nobody has touched, and the choices that it offers."""

@@ -79,6 +79,7 @@ def test_an_id_that_leads_nowhere_is_never_given_to_a_new_step(operator, probe, 
     assert "Your step 7 is called step" in last_said(claude)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("named", "result"), [({}, "answer"), ({"result": 4}, "found"), ({"result": 1}, "1")])
 def test_the_result_stays_with_its_step_unless_the_replan_names_another(operator, probe, claude, named, result):
     answer = probe.step(3, "hold", note="answer")

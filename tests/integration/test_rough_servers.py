@@ -19,6 +19,7 @@ from tests.support.projects import default_scope, default_servers
 from tests.support.servers import ROUGH_PROGRAM, configure, connect, disconnect, on_loop
 from tests.support.site import Page, Site
 
+pytestmark = pytest.mark.slow
 KEY = "rough-key-0123456789"
 ROUGH = ROUGH_PROGRAM | {"env": {"ROUGH_KEY": KEY}}
 

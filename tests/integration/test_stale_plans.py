@@ -136,6 +136,7 @@ def test_a_file_that_keeps_changing_does_not_loop(operator, notes, derived, mean
     assert operator.decide(run, 3, "confirm")["status"] == "succeeded"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("top", "tools", "code"),
     [

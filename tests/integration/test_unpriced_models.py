@@ -48,6 +48,7 @@ def test_the_cost_limit_binds_until_the_price_is_given(operator, unpriced, polic
     assert operator.run(operator.submit())["plan"] == READ
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("network", ["", "[network]\nweb_search = true"])
 @pytest.mark.parametrize(("tokens", "status"), [(100_000, "succeeded"), (200_000, "failed")])
 def test_calls_that_have_ended_count_at_the_highest_price(operator, unpriced, policy, network, tokens, status):

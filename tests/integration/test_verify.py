@@ -87,6 +87,7 @@ TAMPERING = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TAMPERING)
 def test_the_first_bad_event_is_named_in_the_database_and_in_its_export(run, name):
     tamper, fault = TAMPERING[name]
@@ -201,6 +202,7 @@ def test_files_are_read_as_people_save_them(run, encoding):
     assert verdict.status == 0, verdict.said
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("data", [b"", b"\0\1\2\3" * 50, b"\xff\xfe{", b"[]", b"[" * 9999, b'{"type":"export"}'])
 def test_what_is_not_such_a_file_is_named(run, data):
     export, odd = exported(run), saved("odd", data)

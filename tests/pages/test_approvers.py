@@ -59,6 +59,7 @@ def allowed_by(auditor, run):
     return re.findall(r">(\w+) approved version", page)
 
 
+@pytest.mark.slow
 def test_one_approval_of_two_shows_as_that(either_record, replanned, auditor):
     so_far = "version 2: 1 of 2 approvals, from cyd"
     assert columns(auditor, "/audit/replans.csv") == ("", so_far)
@@ -66,6 +67,7 @@ def test_one_approval_of_two_shows_as_that(either_record, replanned, auditor):
     assert auditor.run(replanned)["approvals"] == {"approved_by": [], "so_far": ["cyd"], "not_counted": []}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fate", ["rejected", "cancelled", "edited", "approver disabled", "approver demoted"])
 def test_an_approval_that_set_nothing_running_did_not_count(either_record, replanned, team, auditor, fate):
     ann, _, cyd = team
@@ -86,6 +88,7 @@ def test_an_approval_that_set_nothing_running_did_not_count(either_record, repla
         assert ("the approval of cyd did not count" in page, "approved by cyd" in page) == (True, False), path
 
 
+@pytest.mark.slow
 def test_an_edit_of_a_replan_is_credited_to_those_who_approved_the_edit(either_record, replanned, team, auditor):
     ann, bob, _ = team
     ann.edit(replanned, MENDED)
@@ -96,6 +99,7 @@ def test_an_edit_of_a_replan_is_credited_to_those_who_approved_the_edit(either_r
     assert allowed_by(auditor, replanned) == ["bob", "ann"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lapse", ["disabled", "demoted", "own work"])
 def test_who_counted_stays_the_same_whatever_changes_later(either_record, team, auditor, home, lapse):
     ann, bob, cyd = team

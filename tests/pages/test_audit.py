@@ -128,6 +128,7 @@ def test_a_withdrawn_confirmation_allowed_nothing(operator, admin):
     assert ("operator approved version 2" in page, "version 1" in page, "confirmed" in page) == (True, False, False)
 
 
+@pytest.mark.slow
 def test_each_kind_of_event_has_a_page_also_after_retention(written, operator, auditor):
     operator.act(operator.execute(FAILING)["id"], "cancel")
     for _ in ("with its content", "without"):
@@ -165,6 +166,7 @@ def test_a_requester_searches_only_their_own_runs(written, requester, operator):
     assert {requester.pages.get(path).status_code for path in PAGES + SHEETS} == {403}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("query", "message"),
     [
@@ -313,6 +315,7 @@ def test_a_search_says_when_the_index_is_behind(operator):
     assert ["not caught up" in operator.pages.get(path).text for path in ("/audit?q=task", "/audit")] == [True, False]
 
 
+@pytest.mark.slow
 def test_no_page_needs_more_queries_for_more_runs_or_writes_anything(written, operator):
     def counts(run):
         index.catch_up()

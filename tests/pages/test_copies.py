@@ -1,5 +1,7 @@
 """The plan that "Run again" submits."""
 
+import pytest
+
 from tests.support.helpers import plan, step
 
 READ = step(1, "read_file", path="README.md")
@@ -10,6 +12,7 @@ def again(member, run):
     return member.run(member.pages.post(f"/runs/{run}/again").url.rsplit("/", 1)[1])
 
 
+@pytest.mark.slow
 def test_a_skipped_step_that_still_fits_is_copied(operator):
     run = operator.execute(plan(READ, WRITE))["id"]
     operator.decide(run, 2, "skip")

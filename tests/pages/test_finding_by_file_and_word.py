@@ -65,6 +65,7 @@ def test_an_outside_tools_argument_finds_its_approval_whatever_its_name(operator
     assert decisions(auditor, "Tidy it up") == []
 
 
+@pytest.mark.slow
 def test_an_mcp_tools_argument_from_an_earlier_step_finds_its_decisions(operator, auditor, home):
     home.policy.write_text(ALL_TOOLS)
     (home.workspace / "where.txt").write_text("docs/runbook.md")
@@ -98,6 +99,7 @@ def test_an_index_that_another_version_filled_is_made_again_by_itself(written, a
         index.catch_up()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "finding", "not_finding"),
     [

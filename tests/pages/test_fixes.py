@@ -43,6 +43,7 @@ def files(member, run, **query):
     return re.findall(r'name="arg.path" value="([^"]*)"', answer.text)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("steps", "label", "number", "field", "value"),
     [

@@ -34,6 +34,7 @@ def test_signed_out_a_page_leads_to_sign_in_and_a_button_keeps_the_page(operator
     assert (answer.status_code, "signed out" in answer.text) == (401, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("action", ACTIONS)
 def test_no_action_is_open_to_an_auditor_a_stranger_or_another_site(action, operator, auditor, requester):
     run = operator.submit(READ)

@@ -145,11 +145,13 @@ def browser_of(member):
     return client
 
 
+@pytest.mark.slow
 def test_each_page(cast, names):
     wanted = {path: who for who, paths in PAGES.items() for path in paths}
     assert {p: allowed(cast, lambda m, p=p: browser_of(m).get(p.format(**names))) for p in wanted} == wanted
 
 
+@pytest.mark.slow
 def test_each_form(cast, names):
     def sent(path, form):
         return allowed(cast, lambda member: browser_of(member).post(path.format(**names), form))
@@ -157,6 +159,7 @@ def test_each_form(cast, names):
     assert {path: sent(path, form) for path, form, _ in FORMS} == {path: who for path, _, who in FORMS}
 
 
+@pytest.mark.slow
 def test_each_api_call(cast, names):
     def sent(method, path, body):
         path = path.format(**names)
@@ -167,6 +170,7 @@ def test_each_api_call(cast, names):
     assert {(m, path): sent(m, path, body) for m, path, body, _ in CALLS} == {(m, p): who for m, p, _, who in CALLS}
 
 
+@pytest.mark.slow
 def test_each_socket(cast, names):
     def is_admitted(member, page):
         scope = {

@@ -3,6 +3,7 @@ import json
 import re
 from datetime import timedelta
 
+import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
@@ -84,6 +85,7 @@ def test_the_time_chart_comes_at_the_end_and_leaves_out_waiting(operator):
     assert "60 min in which no step ran" in page
 
 
+@pytest.mark.slow
 def test_a_large_plan_is_drawn_whole_with_the_queries_of_a_small_one(operator, home):
     home.policy.write_text("max_steps = 1000\n[tools]\n")
     counts = []

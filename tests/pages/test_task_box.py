@@ -43,6 +43,7 @@ def test_an_unreadable_upload_comes_back_as_text_to_fix(operator):
     assert "binary" in operator.pages.post("/runs/new", {"task": "Read", "file": upload(bytes(range(256)))}).text
 
 
+@pytest.mark.slow
 def test_each_example_does_what_it_says(operator):
     outcomes = []
     for index in range(len(operator.pages.get("/").context["examples"])):

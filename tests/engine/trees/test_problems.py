@@ -51,6 +51,7 @@ def test_a_large_search_records_a_bounded_part_and_the_answer():
     assert Counter(level_end for _, level_end in context.points)[True] == 4
 
 
+@pytest.mark.slow
 def test_a_search_without_a_model_can_be_cancelled():
     async def cancelled():
         args = {"problem": schedule(*(meeting(name) for name in "abcdefg")), "strategy": "bfs"}
@@ -142,6 +143,7 @@ def brute_force(problem):
     return [[x for _, x in c] for c in choices if all(agree(*a, *b) for a, b in combinations(c, 2))]
 
 
+@pytest.mark.slow
 def test_schedules_agree_with_brute_force():
     outcomes = Counter()
     for seed in range(300):

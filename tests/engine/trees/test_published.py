@@ -3,6 +3,8 @@ import csv
 import json
 import random
 
+import pytest
+
 from runs.engine.trees.generators import Offspring
 from runs.engine.trees.problems.game24 import mistake
 from runs.engine.trees.problems.text import Said, Text, TextSpec
@@ -12,6 +14,8 @@ from runs.engine.trees.strategies import bfs
 from runs.engine.trees.tree import Candidate, Judgement
 from tests.engine.helpers import data_set
 from tests.engine.trees.helpers import TEXT, Context, game
+
+pytestmark = pytest.mark.slow
 
 
 def rows(name):

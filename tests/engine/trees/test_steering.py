@@ -85,6 +85,7 @@ def test_a_replay_pays_nothing_and_makes_the_same_tree(strategy):
     assert (again.batches, again.points, len(again.ask.prompts)) == (first.batches, first.points, paid)
 
 
+@pytest.mark.slow
 @both
 def test_no_mix_of_steers_verifies_a_wrong_answer_or_calls_a_solvable_puzzle_impossible(strategy):
     actions, texts = ["prune", "revive", "pin", "add", "accept"], ["", "4 + 9 = 13", "13 - 9 = 4", "4 * 6", "1 / 0"]
