@@ -129,20 +129,20 @@ async def _refresh(server: Server) -> None:
 def list_servers() -> None:
     """List the tools of the servers whose list is missing or old. One that hangs does not hold up the others."""
 
-    async def until_all_have_answered(servers: list[Server]) -> None:
+    every = projects.every_project()  # read here, because the event loop may not use the database
+
+    async def until_all_have_answered() -> None:
         asking: dict[str, asyncio.Task[None]] = {}
         while True:
-            asking |= {
-                each.key: asyncio.create_task(_refresh(each)) for each in _due(servers) if each.key not in asking
-            }
+            asking |= {each.key: asyncio.create_task(_refresh(each)) for each in _due(every) if each.key not in asking}
             done, pending = await asyncio.wait(asking.values(), timeout=_LOOK_SECONDS) if asking else ((), ())
             await asyncio.gather(*done)
             if not pending:
                 return
             asking = {key: task for key, task in asking.items() if task in pending}
 
-    if _due(servers := _every_server()):
-        asyncio.run(until_all_have_answered(servers))
+    if _due(every):
+        asyncio.run(until_all_have_answered())
 
 
 def unlisted_servers(project: Project) -> list[Server]:
@@ -159,12 +159,8 @@ async def list_briefly(servers: list[Server]) -> None:
     await asyncio.wait([_first_listings[server.key] for server in servers], timeout=_PLANNER_WAIT_SECONDS)
 
 
-def _every_server() -> list[Server]:
-    return [server for project in projects.every_project() for server in projects.server_file(project).servers]
-
-
-def _due(servers: list[Server]) -> list[Server]:
-    return list(filter(_is_due, servers))
+def _due(every: list[Project]) -> list[Server]:
+    return [server for project in every for server in projects.server_file(project).servers if _is_due(server)]
 
 
 def _is_due(server: Server) -> bool:
