@@ -43,13 +43,16 @@ class Child:
     def is_alive(self) -> bool:
         return self._process is not None and self._process.poll() is None
 
-    @property
-    def has_processes(self) -> bool:
-        return self.is_alive or any(map(_is_running, self._survivors))
+    def has_stopped(self) -> bool:
+        """Whether all its processes have ended. A worker may still be finishing a side effect after its leader."""
+        if self._process and not self.is_alive:
+            self._dismiss_members()
+        return not (self._process or any(map(_is_running, self._survivors)))
 
     def mark_ready(self) -> None:
-        self.has_been_ready, self._is_ready, self._pause = True, True, 0
         self._list_members()
+        # If the leader has died meanwhile, the list may lack its members.
+        self.has_been_ready, self._is_ready, self._pause = True, self.is_alive, 0
 
     def _list_members(self) -> None:
         # This is not done on each tick, because it reads the whole process table, and a cluster never replaces a
@@ -109,9 +112,7 @@ class Child:
             _signal([*stuck, *leader], signal.SIGKILL)
 
     def ask_to_stop(self) -> None:
-        if self._process:
-            self._process.terminate()
-        _signal(self._survivors, signal.SIGTERM)
+        _signal([*self._members, *self._survivors], signal.SIGTERM)
 
     def kill(self) -> None:
         _signal(self._survivors, signal.SIGKILL)
@@ -202,7 +203,7 @@ class Supervisor:
         with suppress(OSError):  # the terminal may be gone
             say("\nStopping once any side effect under way has ended. Ctrl-C stops at once.", file=sys.stderr)
         deadline = time.monotonic() + _DRAIN_SECONDS
-        while any(child.has_processes for child in self._children):
+        while not all(child.has_stopped() for child in self._children):
             if self._hurried or time.monotonic() > deadline:
                 logger.warning("Stopped without waiting. A side effect that was under way will show as unknown.")
                 return

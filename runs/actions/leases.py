@@ -52,12 +52,15 @@ class Lease:
         self.until = until
 
 
-def keep_alive(held: Sequence[tuple[Lease, Mapping[int, str]]]) -> None:
-    """Renew the leases that are due, and store the text that each run's steps have streamed, in one transaction."""
+def keep_alive(held: Sequence[tuple[Lease, Mapping[int, str]]]) -> list[Lease]:
+    """Renew the leases that are due, and store the text that each run's steps have streamed, in one transaction.
+
+    Returns the leases for which that was done.
+    """
     now = timezone.now()
     wanted = [(lease, texts) for lease, texts in held if texts or _is_due(lease.until, now)]
     if not wanted:
-        return
+        return []
     # Masking takes time, so it is done before the lock.
     updates = [(lease, ProgressUpdate.of(lease.run_id, texts, lease.stored_texts)) for lease, texts in wanted]
     with writing():
@@ -71,6 +74,7 @@ def keep_alive(held: Sequence[tuple[Lease, Mapping[int, str]]]) -> None:
     for lease, update in ours:
         lease.until = until
         lease.stored_texts |= update.texts
+    return [lease for lease, _ in ours]
 
 
 def claim(run_id: int, *, to_plan: bool) -> Lease | None:

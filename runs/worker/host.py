@@ -77,7 +77,8 @@ class RunHost:
     def _take_turns(self) -> None:
         while True:
             writer = self._ready.get()
-            close_old_connections()
+            with suppress(Error):  # the turn meets the same error, and deals with it
+                close_old_connections()
             try:
                 self._take_turn(writer)
             except Exception:
@@ -121,7 +122,7 @@ class RunHost:
         if not writers:
             return
         try:
-            keep_alive([(writer.lease, writer.take_progress()) for writer in writers])
+            _keep_alive(writers)
             _report_changes(writers)
             self._is_failing = False
         except Error as error:
@@ -129,6 +130,15 @@ class RunHost:
                 logger.warning("The runs' leases cannot be renewed (%s); trying again.", str(error).strip())
             self._is_failing = True
             connection.close_if_unusable_or_obsolete()
+
+
+def _keep_alive(writers: list[Writer]) -> None:
+    progress = {writer: writer.unstored_progress() for writer in writers}
+    kept = keep_alive([(writer.lease, texts) for writer, texts in progress.items()])
+    fences = {lease.run_id: lease.fence for lease in kept}
+    for writer, texts in progress.items():
+        if fences.get(writer.lease.run_id) == writer.lease.fence:
+            writer.note_stored(texts)
 
 
 def _report_changes(writers: list[Writer]) -> None:

@@ -5,12 +5,14 @@ import os
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 # For files and name look-ups. With asyncio's default of a few, some long searches would hold up every other run.
 _BLOCKING_THREADS = 64
+_making_loop = threading.Lock()
 
 
 @cache
@@ -18,15 +20,23 @@ def _loop_of(pid: int) -> asyncio.AbstractEventLoop:
     """This process's event loop. Each process needs its own, because the loop's thread does not survive a fork."""
     loop = asyncio.new_event_loop()
     loop.set_default_executor(ThreadPoolExecutor(_BLOCKING_THREADS, "blocking"))
-    threading.Thread(target=loop.run_forever, name="tools", daemon=True).start()
+    threading.Thread(target=_run_for_ever, args=(loop,), name="tools", daemon=True).start()
     return loop
+
+
+def _run_for_ever(loop: asyncio.AbstractEventLoop) -> None:
+    while True:
+        # asyncio lets these out of the loop when any task raises one. Every run in the process would hang.
+        with suppress(SystemExit, KeyboardInterrupt):
+            loop.run_forever()
 
 
 class Work(Generic[T]):
     """A coroutine on the loop, seen from a run's turn. It is done only once it has really stopped."""
 
     def __init__(self, coroutine: Coroutine[Any, Any, T], on_done: Callable[[], None]) -> None:
-        self._loop = _loop_of(os.getpid())
+        with _making_loop:  # or two turns that begin together would each make one
+            self._loop = _loop_of(os.getpid())
         self._task: asyncio.Task[T]
         self._done = threading.Event()
         self._cancelling = False

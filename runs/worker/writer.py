@@ -48,6 +48,7 @@ class Writer:
         self._is_replaced = False
         self._operations: deque[tuple[Callable[[Change], Any], Future[Any]]] = deque()
         self._progress: dict[int, str] = {}
+        self._stored_progress: dict[int, str] = {}
         self._next_warning = 0.0
         self._closed = False
 
@@ -78,9 +79,12 @@ class Writer:
         if self._is_replaced or seq > self._seq:
             self.request_turn()
 
-    def take_progress(self) -> dict[int, str]:
-        """The streamed text of each step whose text has grown since the last call."""
-        return {step: self._progress.pop(step) for step in list(self._progress)}
+    def unstored_progress(self) -> dict[int, str]:
+        """The streamed text of each step whose text has changed since it was last stored."""
+        return {step: text for step, text in self._progress.copy().items() if self._stored_progress.get(step) != text}
+
+    def note_stored(self, progress: dict[int, str]) -> None:
+        self._stored_progress |= progress
 
     def close(self) -> None:
         """Fail the waiting operations, because no more turns will come."""

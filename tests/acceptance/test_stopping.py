@@ -27,16 +27,19 @@ def ctrl_c(server):
     server.interrupt()
 
 
-def sigterm(server):
-    server.process.terminate()
-
-
 def sigterm_to_every_process(server):
     for process in (*server.descendants(), server.process):
         process.terminate()
 
 
-@pytest.mark.parametrize("stop", [ctrl_c, sigterm, sigterm_to_every_process])
+def sigterm_and_a_dying_sentinel(server):
+    sentinel = server.leader("cluster")
+    server.process.terminate()
+    wait_for(lambda: "Stopping" in server.log)
+    sentinel.kill()
+
+
+@pytest.mark.parametrize("stop", [ctrl_c, sigterm_and_a_dying_sentinel, sigterm_to_every_process])
 def test_a_stop_ends_every_process_but_lets_a_side_effect_finish(busy, gate, stop):
     server, api, run = busy
     family, idle = server.descendants(), [server.leader(role) for role in ("web", "reaper")]
