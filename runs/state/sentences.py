@@ -9,6 +9,7 @@ from runs.state.events import LoadedEvent
 
 CONTENT_IN_SENTENCES = ("comment", "override", "error", "diff", "cause", "asked", "text")
 _MOST_CHANGES = 6
+_LONGEST_QUOTE = 80
 _SENTENCES = {
     EventKind.RECORD_OPENED: "The record was opened",
     EventKind.RECORD_RESTORED: "The database was restored from a backup",
@@ -156,9 +157,12 @@ def _step_changes(step: StepChange) -> list[str]:
 def _field_change(owner: str, change: FieldChange) -> str:
     field = f"{owner}'s {shorten(change.field.removeprefix('args.').replace('depends_on', 'dependencies'))}"
     if change.kind == "changed":
+        # The beginnings of two long values are often the same, so quoting them would say nothing.
+        if min(len(as_text(change.before)), len(as_text(change.after))) > _LONGEST_QUOTE:
+            return f"changed {field}"
         return f"changed {field} from {_quoted(change.before)} to {_quoted(change.after)}"
     return f"set {field} to {_quoted(change.after)}" if change.kind == "added" else f"removed {field}"
 
 
 def _quoted(value: Json) -> str:
-    return f"`{shorten(as_text(value), 80).replace('`', chr(39)) or ' '}`"
+    return f"`{shorten(as_text(value), _LONGEST_QUOTE).replace('`', chr(39)) or ' '}`"

@@ -40,6 +40,7 @@ def test_an_unseen_edit_of_a_long_argument_is_shown_as_its_changed_lines(site, l
     expect(page.locator("#notice .removed")).to_have_text(["line 1000"])
     expect(page.locator("#notice .added")).to_have_text(["line slipped in"])
     expect(button(page, "I have seen version 2")).to_be_in_viewport()
+    expect(page.locator("#story")).to_contain_text("bea saved version 2: changed step 1's content.")
 
 
 def test_a_long_argument_does_not_push_an_approvals_diff_out_of_sight(site, look_at, long_file):
