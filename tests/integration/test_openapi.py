@@ -89,7 +89,7 @@ def test_the_description_is_valid_and_covers_the_key_the_token_and_the_errors(db
 
 
 def test_the_reference_needs_no_token_shows_every_call_and_links_only_to_what_is_there(db):
-    page = Client().get("/api/v1/docs").text
+    page = " ".join(Client().get("/api/v1/docs").text.split())
     assert [call for call in CALLS if f">{call[0]}</span> <code>{escape(call[1])}<" not in page] == []
     links = re.findall(r'(?:href|src)="([^"]*)"', page)
     assert [link for link in links if not re.match(r"#|/(?!/)", link)] == []
