@@ -3,7 +3,7 @@
 import html
 import re
 
-_ROW = re.compile(r'<div class="(added|removed|same)" data-old="\d*" data-new="\d*">(.*?)</div>')
+_ROW = re.compile(r'<div class="(added|removed|same)" data-old="\d*" data-new="\d*">\s*(.*?)\s*</div>')
 _SIGNS = {"added": "+", "removed": "-", "same": " "}
 
 
