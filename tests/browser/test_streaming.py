@@ -32,7 +32,7 @@ def test_a_reply_that_comes_in_pieces_equals_a_fresh_load_also_after_a_reconnect
 
     def until_shown(count):
         shown = "".join(added for _, added in pieces[:count])
-        wait_for(lambda: page.locator("#step-1 .stream").text_content() == shown, repr(shown))
+        wait_for(lambda: page.locator("#step-1 .stream > span").text_content() == shown, repr(shown))
 
     for number in range(5):
         until_shown(number + 1)

@@ -74,7 +74,7 @@ def test_changed_words_line_ends_and_a_missing_final_newline_are_shown(home, ope
     saved(home, b"<b> is 3 now\nlast\n")
     run = operator.submit(write("<b> is 4 now\r\nlast"))
     page = operator.pages.get(f"/runs/{run}").text
-    assert re.findall(r'data-new="\d*"><span>(.*?)</span>', page) == [
+    assert re.findall(r'data-new="\d*">\s*<span>(.*?)</span>', page) == [
         "&lt;b&gt; is <mark>3</mark> now<small>LF</small>",
         "last<small>LF</small>",
         "&lt;b&gt; is <mark>4</mark> now<small>CRLF</small>",

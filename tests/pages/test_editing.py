@@ -130,6 +130,6 @@ def test_a_collision_shows_all_that_its_page_has_not_seen(operator, admin):
 def test_what_is_typed_is_checked_and_not_saved(path, form, said, operator, auditor):
     run = operator.submit(plan(step(1, "read_file", path=".env")))
     before = operator.events(run)
-    assert said in operator.pages.post(f"/runs/{run}/{path}?check", form).text
+    assert said in " ".join(operator.pages.post(f"/runs/{run}/{path}?check", form).text.split())
     assert auditor.pages.post(f"/runs/{run}/{path}?check", form).status_code == 403
     assert operator.events(run) == before

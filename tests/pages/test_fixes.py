@@ -33,7 +33,7 @@ def click(member, run, label):
 
 def allowing(member, run):
     found = re.findall(
-        r'would allow it:</small><pre class="text">(.*?)</pre>', member.pages.get(f"/runs/{run}").text, re.S
+        r'would allow it:</small>\s*<pre class="text">(.*?)</pre>', member.pages.get(f"/runs/{run}").text, re.S
     )
     return [html.unescape(line) for line in found]
 

@@ -119,5 +119,5 @@ def test_the_page_names_the_hosts_that_a_plan_would_reach(operator, home):
     home.policy.write_text(ALL_TOOLS + '[network]\nhosts = ["*.example"]\n')
     steps = [step(1, "http_get", url="https://a.example/x"), step(2, "http_get", url="${steps.1.body}")]
     page = operator.pages.get(f"/runs/{operator.submit(plan(*steps))}").text
-    assert '"hosts"><code>a.example</code><p>in step 2, hosts that are not known yet' in page
+    assert '"hosts"> <code>a.example</code> <p>in step 2, hosts that are not known yet' in " ".join(page.split())
     assert "Steps 1 and 2 will use the network." in page
