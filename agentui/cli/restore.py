@@ -8,14 +8,14 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from django.apps import apps
 from django.core.exceptions import ValidationError
-from django.db import DataError, IntegrityError, connection, transaction
+from django.db import DataError, IntegrityError, OperationalError, connection, transaction
 
 from agentui.config import Config, ConfigError, read_config
 from agentui.server.bootstrap import database_faults, prepare, set_up_django
@@ -83,6 +83,8 @@ def _restore(config: Config, file: Path, *, replace: bool, verify: bool) -> list
             replaced = _read_replaced()
             with _replacing(files, aside):
                 report = _load(backup, replaced, verify=verify)
+            if replaced.removals.events:
+                report += _scrub()
     if aside.exists():
         report.append(f"The files that were replaced are in {aside}. Delete it once all is well.")
     if config.policy != config.data / "policy.toml" and "policy.toml" in backup.files:
@@ -90,6 +92,16 @@ def _restore(config: Config, file: Path, *, replace: bool, verify: bool) -> list
             f"AGENTUI_POLICY names {config.policy}, which is unchanged. The backup's policy is in {config.data}."
         )
     return report
+
+
+def _scrub() -> list[str]:
+    """Clear the old bytes of what was removed again. The restore has succeeded by now, even if this fails."""
+    from runs.audit.traces import scrub  # This needs the apps to be loaded.
+
+    with suppress(OperationalError):
+        if scrub():
+            return []
+    return ["The database's files may still hold the old bytes of removed content. Any `forget --value` cleans them."]
 
 
 def _sqlite_files() -> list[Path]:
@@ -165,6 +177,7 @@ def _load(backup: Backup, replaced: "Replaced", *, verify: bool) -> list[str]:
         if verify and (breaks := verify_all(key, {})):
             raise ConfigError(f"The backup does not verify. {breaks[0]}. Use another, or add --no-verify.")
         next_run = skip_lost_run_numbers(backup.manifest.at, replaced)
+        cancelled = replaced.removals.end_their_runs()
         live = Counter(run.status for run in take_back(backup.manifest.at, next_run))
         return [
             f"Restored the backup of {backup.manifest.at:%d %b %Y, %H:%M} UTC. Runs: {Run.objects.count():,}.",
@@ -172,4 +185,6 @@ def _load(backup: Backup, replaced: "Replaced", *, verify: bool) -> list[str]:
             *(f"{fate}: {live[status]:,}." for status, fate in _RESTORED_AS.items() if live[status]),
             f"The next run is number {next_run}, so that no lost run's number is used again.",
             *withdraw_access_again(replaced),
+            *cancelled,
+            *replaced.removals.repeat(),
         ]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from django.db import DatabaseError, connection
@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from runs.access import rights_of
 from runs.actions.change import system_change
+from runs.actions.lost_removals import LostRemovals
 from runs.actions.tokens import revoke_token
 from runs.actions.users import set_enabled, set_role
 from runs.audit.ledger import SYSTEM
@@ -29,6 +30,7 @@ class Replaced:
 
     last_run: int | None = None
     system_events: tuple[tuple[str, str], ...] = ()  # the hash and text of each, oldest first
+    removals: LostRemovals = field(default_factory=LostRemovals)
 
     @classmethod
     def read(cls) -> "Replaced":
@@ -38,7 +40,7 @@ class Replaced:
             events = list(Event.objects.filter(chain=Chain.SYSTEM).order_by("seq").values_list("hash", "body"))
         with suppress(DatabaseError):
             last_run = _last_run()
-        return cls(last_run, tuple(events))
+        return cls(last_run, tuple(events), LostRemovals.read())
 
     def events_since_backup(self) -> list[JsonObject] | None:
         """The system events that the backup lacks. None if the replaced database is unrelated, or older."""
@@ -99,7 +101,8 @@ def withdraw_access_again(replaced: Replaced) -> list[str]:
             return [sentence for user in User.objects.order_by("username") for sentence in _withdraw(user, events)]
     return [
         "What changed after the backup cannot be taken from a database here, so people, roles, passwords and tokens "
-        "are as they were then. On the Team page, withdraw again whatever was withdrawn since."
+        "are as they were then. On the Team page, withdraw again whatever was withdrawn since. "
+        "Repeat any `agentui forget` that was run since."
     ]
 
 

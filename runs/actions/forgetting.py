@@ -26,7 +26,7 @@ class Removal:
     """What to remove: from which chains, what replaces it, and the reason that the event gives."""
 
     chains: list[Chain]
-    replacement: Callable[[str, Json], Json]
+    replacement: Callable[[str, Content], Json]  # given also the name that the content has in its event
     why: JsonObject
 
     @classmethod
@@ -37,13 +37,15 @@ class Removal:
         is_done = last.filter(kind=EventKind.CONTENT_REMOVED, body__contains='"reason":"age"')
         old = Chain.objects.filter(run__status_since__lte=timezone.now() - timedelta(days=days))
         chains = old.filter(~Exists(in_doubt), ~Exists(is_done)).select_related("run").order_by("run")
-        return cls([c for c in chains if c.run and _is_at_rest(c.run)], blank, {"reason": "age", "days": days})
+        at_rest = [c for c in chains if c.run and _is_at_rest(c.run)]
+        return cls(at_rest, lambda name, content: blank(name, content.value), {"reason": "age", "days": days})
 
     @classmethod
     def of_value(cls, leak: Leak) -> "Removal":
         stored = Content.objects.values_list("chain", "body").iterator(chunk_size=50)
         names = {chain for chain, body in stored if leak.may_be_in(body) and _holds(leak, body)}
-        return cls([c for c in Chain.objects.order_by("run") if c.name in names], leak.masked, {"reason": "value"})
+        chains = [c for c in Chain.objects.order_by("run") if c.name in names]
+        return cls(chains, lambda name, content: leak.masked(name, content.value), {"reason": "value"})
 
 
 def _holds(leak: Leak, body: str) -> bool:
@@ -90,6 +92,6 @@ def _replacements(chain: Chain, removal: Removal) -> Iterator[tuple[str, Content
     # One at a time: they can be large, and SQLite may show a row again that changed under an open cursor.
     for digest in list(chain.contents.values_list("digest", flat=True)):
         content = Content.objects.get(pk=digest)
-        value = removal.replacement(names.get(digest, ""), content.value)
+        value = removal.replacement(names.get(digest, ""), content)
         if dumps(value) != content.body:
             yield digest, new_content(value)

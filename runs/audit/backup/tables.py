@@ -17,7 +17,16 @@ from django.db.models import Model
 from runs.engine.values import dumps
 
 # These would be stale after a restore: jobs, notifications, half-written text, sessions and heartbeats.
-_LEFT_OUT = ("django_q.", "sessions.", "runs.Job", "runs.Notice", "runs.Progress", "runs.Heartbeat")
+# Failed sign-ins are left out as well, since one may hold a mistyped password that has since been removed.
+_LEFT_OUT = (
+    "django_q.",
+    "sessions.",
+    "axes.AccessAttempt",
+    "runs.Job",
+    "runs.Notice",
+    "runs.Progress",
+    "runs.Heartbeat",
+)
 _ROWS_AT_ONCE = 100
 
 
