@@ -55,10 +55,7 @@ TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
         "DIRS": [_ASSETS / "templates"],
-        "OPTIONS": {
-            "context_processors": ["django.template.context_processors.request"],
-            "builtins": ["django.templatetags.static", "runs.templatetags.display"],
-        },
+        "OPTIONS": {"context_processors": ["django.template.context_processors.request"]},
     }
 ]
 STATIC_URL = "/static/"
