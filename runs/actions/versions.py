@@ -50,7 +50,7 @@ class CheckedPlan:
             plan = read_plan(source)
             if (masked := storable(data := plan.data(), partial(masking.mask, mark=WITHHELD))) != data:
                 plan = read_plan(masked)
-        except unreadable.TooLarge as error:
+        except unreadable.PlanTooLarge as error:
             raise errors.TooLarge("plan_too_large", str(error)) from None
         except unreadable.Unreadable as error:
             raise errors.Refusal("unreadable_plan", str(error)) from None

@@ -46,7 +46,7 @@ class _StrictParser(Parser):
     def parse_body(self, request: HttpRequest) -> Json:
         try:
             body = syntax.parse_json(decode(request.body).text)
-        except (RequestDataTooBig, unreadable.TooLarge):
+        except (RequestDataTooBig, unreadable.PlanTooLarge):
             raise TooLarge("too_large", "The body is too large or too deeply nested.") from None
         except (NotText, unreadable.Unreadable) as error:
             raise Refusal("unreadable_body", f"The body cannot be read. {error}") from None

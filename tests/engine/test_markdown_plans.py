@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runs.engine.plans.reader import read_plan
-from runs.engine.plans.unreadable import TooLarge, Unreadable
+from runs.engine.plans.unreadable import PlanTooLarge, Unreadable
 from tests.engine.helpers import seeded
 
 PLANS = Path(__file__).parents[1] / "cases" / "plans"
@@ -193,7 +193,7 @@ def test_text_that_yaml_takes_for_a_comment_is_shown_as_left_out():
 
 def test_a_list_nested_too_deeply_is_refused_and_not_cut():
     nested = "".join(f"{'  ' * level}- Read it\n" for level in range(40))
-    with pytest.raises(TooLarge, match="32 levels"):
+    with pytest.raises(PlanTooLarge, match="32 levels"):
         read_plan(f"{nested}- Sum up")
 
 

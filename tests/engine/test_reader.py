@@ -4,7 +4,7 @@ import json
 import pytest
 
 from runs.engine.plans.reader import read_plan
-from runs.engine.plans.unreadable import TooLarge, Unreadable
+from runs.engine.plans.unreadable import PlanTooLarge, Unreadable
 from tests.engine.helpers import read, step, write
 
 STEP = '{"id": 1, "tool": "read_file", "args": {"path": "café.md"}}'
@@ -181,5 +181,5 @@ PAST_A_LIMIT = {
 @pytest.mark.parametrize("name", PAST_A_LIMIT)
 def test_plans_past_a_limit_are_too_large(name):
     source, cause = PAST_A_LIMIT[name]
-    with pytest.raises(TooLarge, match=cause):
+    with pytest.raises(PlanTooLarge, match=cause):
         read_plan(source)

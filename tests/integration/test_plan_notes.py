@@ -3,7 +3,7 @@
 import pytest
 
 from runs.engine.plans.reader import read_plan
-from runs.engine.plans.unreadable import TooLarge
+from runs.engine.plans.unreadable import PlanTooLarge
 
 RULES = "## Do not\n- Open the folder ${steps.1}\n\n## Notes\n- Answer in French"
 
@@ -16,5 +16,5 @@ def test_each_agent_step_is_told_the_plans_notes(operator, claude, sound_record)
 
 
 def test_notes_that_are_too_long_to_give_to_every_step_are_named_as_the_cause():
-    with pytest.raises(TooLarge, match="text outside the steps"):
+    with pytest.raises(PlanTooLarge, match="text outside the steps"):
         read_plan("## Steps\n" + "- Look\n" * 900 + "\n## Notes\n" + "word " * 100_000)

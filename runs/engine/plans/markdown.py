@@ -8,7 +8,7 @@ from markdown_it.tree import SyntaxTreeNode
 
 from runs.engine.deadline import check_time
 from runs.engine.plans.schema import MAX_DEPTH, MAX_STEPS
-from runs.engine.plans.unreadable import TOO_DEEP, TooLarge
+from runs.engine.plans.unreadable import TOO_DEEP, PlanTooLarge
 
 _MAX_TOKENS = 50 * MAX_STEPS  # a list item takes five
 _MAX_LEVEL = 2 * MAX_DEPTH  # a list and its item take one level each
@@ -30,9 +30,9 @@ def _check_limits(state: StateBlock, start: int, end: int, silent: bool) -> bool
     """A parser rule that matches nothing. It is tried before each block, and so can stop the parser."""
     check_time()
     if state.level > _MAX_LEVEL:
-        raise TooLarge(TOO_DEEP)
+        raise PlanTooLarge(TOO_DEEP)
     if len(state.tokens) > state.env.get("max_tokens", len(state.tokens)):
-        raise TooLarge(f"The text has more than {MAX_STEPS:,} steps, or too many other items and paragraphs.")
+        raise PlanTooLarge(f"The text has more than {MAX_STEPS:,} steps, or too many other items and paragraphs.")
     return False
 
 

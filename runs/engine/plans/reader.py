@@ -8,7 +8,7 @@ from runs.engine.plans.references import Path
 from runs.engine.plans.schema import MAX_DEPTH, MAX_PLAN_BYTES, MAX_STEPS, Plan
 from runs.engine.plans.sentences import agent_step
 from runs.engine.plans.syntax import find_document, parse_json
-from runs.engine.plans.unreadable import TOO_DEEP, TooLarge, Unreadable
+from runs.engine.plans.unreadable import TOO_DEEP, PlanTooLarge, Unreadable
 from runs.engine.text import NotText, decode, repair, unix_lines
 from runs.engine.values import Json, JsonObject, dumps, place, shorten
 
@@ -43,20 +43,20 @@ def read_plan(source: Json) -> Plan:
         first = error.errors()[0]
         raise Unreadable(f"`{place(first['loc'])}` {_EXPECTED.get(first['type'], first['msg'])}.") from None
     if len(dumps(plan.data()).encode()) > MAX_PLAN_BYTES:
-        raise TooLarge(_TOO_LARGE)
+        raise PlanTooLarge(_TOO_LARGE)
     return plan
 
 
 def _text(source: bytes | str) -> str:
     if isinstance(source, bytes):
         if len(source) > 4 * MAX_PLAN_BYTES:
-            raise TooLarge(_TOO_LARGE)
+            raise PlanTooLarge(_TOO_LARGE)
         try:
             source = decode(source).text
         except NotText as error:
             raise Unreadable(f"The plan {error}.") from None
     if len(repair(source).encode()) > MAX_PLAN_BYTES:
-        raise TooLarge(_TOO_LARGE)
+        raise PlanTooLarge(_TOO_LARGE)
     if not source.strip():
         raise Unreadable("The plan is empty.")
     return unix_lines(source.removeprefix("\ufeff"))
@@ -69,14 +69,14 @@ def _check_count(source: Json) -> None:
         if isinstance(value, dict | list):
             values += value.values() if isinstance(value, dict) else value
             if len(values) > MAX_PLAN_BYTES // 2:
-                raise TooLarge(_TOO_LARGE)
+                raise PlanTooLarge(_TOO_LARGE)
 
 
 def _check_hashable(value: Json, path: Path) -> None:
     """Refuse the values that canonical JSON (RFC 8785) cannot hold, because the plan's hash is made from it."""
     if isinstance(value, dict | list):
         if len(path) >= MAX_DEPTH:
-            raise TooLarge(TOO_DEEP)
+            raise PlanTooLarge(TOO_DEEP)
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             _check_hashable(key, path)
             _check_hashable(item, (*path, key))
@@ -98,7 +98,7 @@ def _plan(source: Json) -> JsonObject:
     if not isinstance(steps, list):
         raise Unreadable("`steps` must be a list.")
     if len(steps) > MAX_STEPS:
-        raise TooLarge(f"The plan has {len(steps):,} steps; the limit is {MAX_STEPS:,}.")
+        raise PlanTooLarge(f"The plan has {len(steps):,} steps; the limit is {MAX_STEPS:,}.")
     if steps and all(isinstance(step, str) for step in steps):
         steps = [agent_step(number, text) for number, text in enumerate(steps, 1)]
     plan["steps"] = _numbered([_step(step, f"steps[{index}]") for index, step in enumerate(steps)])

@@ -10,7 +10,7 @@ from runs.engine.plans.labels import Meaning, is_section_name, meaning_of
 from runs.engine.plans.outline import BULLET, NUMBER, StepList, listings
 from runs.engine.plans.references import escape
 from runs.engine.plans.schema import MAX_PLAN_BYTES
-from runs.engine.plans.unreadable import TooLarge, Unreadable
+from runs.engine.plans.unreadable import PlanTooLarge, Unreadable
 from runs.engine.plans.yaml import parse_yaml
 from runs.engine.values import JsonObject, shorten
 
@@ -38,7 +38,7 @@ def plan_in_words(text: str) -> JsonObject | None:
         raise Unreadable(f"Every item in {_name(chosen)} is empty, ticked or struck out, so no step is left to do.")
     rest = _rest(lines, used)
     if len(rest) * len(steps) > MAX_PLAN_BYTES:
-        raise TooLarge(
+        raise PlanTooLarge(
             "Each step gets the text outside the steps, and that makes the plan larger than 1 MB. Shorten it."
         )
     return {

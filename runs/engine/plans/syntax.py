@@ -10,7 +10,7 @@ from runs.engine.deadline import OutOfTime, time_limit
 from runs.engine.plans.markdown import CodeBlock, code_blocks
 from runs.engine.plans.schema import MAX_DEPTH
 from runs.engine.plans.sentences import plan_in_words
-from runs.engine.plans.unreadable import TOO_DEEP, TooLarge, Unreadable
+from runs.engine.plans.unreadable import TOO_DEEP, PlanTooLarge, Unreadable
 from runs.engine.plans.yaml import parse_yaml
 from runs.engine.text import odd_space_hint
 from runs.engine.values import Json, JsonObject, shorten
@@ -43,9 +43,9 @@ def find_document(text: str) -> Json:
         with time_limit(READ_SECONDS):
             found = _documents(text)
     except OutOfTime:
-        raise TooLarge("The text takes too long to read. Send the plan alone, as JSON.") from None
+        raise PlanTooLarge("The text takes too long to read. Send the plan alone, as JSON.") from None
     except RecursionError:
-        raise TooLarge(TOO_DEEP) from None
+        raise PlanTooLarge(TOO_DEEP) from None
     plans = [value for value in found if _looks_like_plan(value)] or found
     if not plans:
         raise Unreadable(
@@ -174,7 +174,7 @@ def _json_values(text: str, start: int) -> Iterator[Json]:
     while text[:start].rstrip().endswith("["):
         start = text.rindex("[", 0, start)
         if text.count("[", start, start + 4 * MAX_DEPTH) > MAX_DEPTH:
-            raise TooLarge(TOO_DEEP)
+            raise PlanTooLarge(TOO_DEEP)
     while True:
         try:
             value, end = decoder.raw_decode(text, start)
@@ -203,7 +203,7 @@ def _json_fault(error: Exception, text: str) -> Unreadable:
     if isinstance(error, Unreadable):
         return error
     if isinstance(error, RecursionError):
-        return TooLarge(TOO_DEEP)
+        return PlanTooLarge(TOO_DEEP)
     if not isinstance(error, json.JSONDecodeError):
         return Unreadable("The JSON holds a number with too many digits.")
     if not text.strip():

@@ -7,7 +7,7 @@ class Unreadable(ValueError):
     """A text is not a usable plan. The message says why, and where."""
 
 
-class TooLarge(Unreadable):
+class PlanTooLarge(Unreadable):
     pass
 
 

@@ -11,7 +11,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from runs.engine.deadline import check_time
 from runs.engine.plans.schema import MAX_DEPTH, MAX_PLAN_BYTES, MAX_STEPS
-from runs.engine.plans.unreadable import TOO_DEEP, TooLarge, Unreadable
+from runs.engine.plans.unreadable import TOO_DEEP, PlanTooLarge, Unreadable
 from runs.engine.text import odd_space_hint
 from runs.engine.values import Json, JsonObject, shorten
 
@@ -32,7 +32,7 @@ def parse_yaml(text: str) -> Json:
         where = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
         fault = error.problem or error.context
         raise Unreadable(f"The YAML cannot be read{where}: {fault}.{odd_space_hint(text)}") from None
-    except TooLarge:
+    except PlanTooLarge:
         raise
     except (YAMLError, ValueError, KeyError, AssertionError, OverflowError) as error:
         raise Unreadable(f"The YAML cannot be read: {shorten(str(error), 120)}") from None
@@ -67,11 +67,11 @@ class _BoundedComposer(Composer):
                 1 if isinstance(index, int) else 2 if index and index.value in ("steps", "plan") else None
             )
         if self.depth > MAX_DEPTH:
-            raise TooLarge(TOO_DEEP)
+            raise PlanTooLarge(TOO_DEEP)
         if index == MAX_STEPS and self.depth == self.steps_depth:
-            raise TooLarge(f"The plan has more than {MAX_STEPS:,} steps, which is the limit.")
+            raise PlanTooLarge(f"The plan has more than {MAX_STEPS:,} steps, which is the limit.")
         if self.values > MAX_YAML_VALUES:
-            raise TooLarge(f"The YAML holds more than {MAX_YAML_VALUES:,} keys and values. Send the plan as JSON.")
+            raise PlanTooLarge(f"The YAML holds more than {MAX_YAML_VALUES:,} keys and values. Send the plan as JSON.")
         return super().compose_node(parent, index)
 
 
@@ -87,7 +87,7 @@ class _YamlValues:
         line = node.start_mark.line + 1
         self.room -= 2 + (len(node.value) if isinstance(node.value, str) else 0)
         if self.room < 0:
-            raise TooLarge("The plan is larger than 1 MB once its aliases are expanded.")
+            raise PlanTooLarge("The plan is larger than 1 MB once its aliases are expanded.")
         if not re.fullmatch(r"tag:yaml.org,2002:(?!binary|set)\w+", str(node.tag)):
             raise Unreadable(f"The YAML tag `{shorten(str(node.tag))}` at line {line} is not supported.")
         if isinstance(node, SequenceNode):

@@ -13,7 +13,7 @@ from runs.engine.tools.material import as_json, step_material
 from runs.engine.trees import cost
 from runs.engine.trees.generators import Enumerate, Generator, Write
 from runs.engine.trees.judges import judge_for
-from runs.engine.trees.problem import Problem
+from runs.engine.trees.problem import SearchProblem
 from runs.engine.trees.problems import PROBLEMS
 from runs.engine.trees.problems.text import Text, TextSpec
 from runs.engine.trees.prompting import MATERIAL_CHARACTERS, ThoughtPrompter
@@ -55,12 +55,12 @@ class TreeSearchArguments(Arguments):
     tools: list[str] | None = Field(None, max_length=20, description="Read-only tools that a thought may use.")
 
 
-def _kind(args: Mapping[str, Json]) -> type[Problem[Any, Any]] | None:
+def _kind(args: Mapping[str, Json]) -> type[SearchProblem[Any, Any]] | None:
     problem = args.get("problem")
     return PROBLEMS.get(str(problem.get("kind"))) if isinstance(problem, dict) else None
 
 
-def _problem(args: Mapping[str, Json]) -> Problem[Any, Any]:
+def _problem(args: Mapping[str, Json]) -> SearchProblem[Any, Any]:
     """The problem that the arguments state. Raises ToolError."""
     if (kind := _kind(args)) is None:
         raise ToolError(f"`problem.kind` must be one of {', '.join(PROBLEMS)}.")
@@ -180,7 +180,7 @@ class TreeSearch(BuiltIn[TreeSearchArguments]):
         return result
 
 
-def prepared(args: TreeSearchArguments, ask: Ask | None) -> tuple[Problem[Any, Any], Settings]:
+def prepared(args: TreeSearchArguments, ask: Ask | None) -> tuple[SearchProblem[Any, Any], Settings]:
     given = args.model_dump(exclude_none=True)
     problem = _problem(given)
     if mismatch := next(_mismatches(given), None):

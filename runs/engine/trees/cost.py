@@ -4,7 +4,7 @@ from typing import Any
 
 from runs.engine.llm.model import Usage
 from runs.engine.toolkit.tool import Estimate
-from runs.engine.trees.problem import Problem
+from runs.engine.trees.problem import SearchProblem
 from runs.engine.trees.settings import VOTES, Settings
 
 _PROMPT_TOKENS = 350
@@ -12,7 +12,7 @@ _THOUGHT_TOKENS = 90
 _REPLY_TOKENS = 150
 
 
-def estimate(settings: Settings, problem: Problem[Any, Any]) -> Estimate | None:
+def estimate(settings: Settings, problem: SearchProblem[Any, Any]) -> Estimate | None:
     if not settings.uses_model:
         return None
     widths, limit, bfs = problem.widths(), settings.max_thoughts, settings.strategy == "bfs"

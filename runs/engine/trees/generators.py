@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from runs.engine.llm.prompting import clipped, shape, together
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.tool import TEXT, ToolContext
-from runs.engine.trees.problem import IllegalMove, Problem
+from runs.engine.trees.problem import IllegalMove, SearchProblem
 from runs.engine.trees.prompting import NoReply, ThoughtPrompter, keyed
 from runs.engine.trees.settings import Settings
 from runs.engine.trees.tree import Candidate, Node
@@ -42,7 +42,7 @@ class Generator(Protocol):
     async def __call__(self, parent: Node, most: int) -> Offspring: ...
 
 
-def candidate_from(problem: Problem[Any, Any], parent: Node, text: str) -> Candidate:
+def candidate_from(problem: SearchProblem[Any, Any], parent: Node, text: str) -> Candidate:
     try:
         move = problem.read(parent.state, text)
     except IllegalMove as error:
@@ -53,7 +53,7 @@ def candidate_from(problem: Problem[Any, Any], parent: Node, text: str) -> Candi
 class Enumerate:
     """Lists the problem's own moves. With `remember`, it skips the states that another branch has reached."""
 
-    def __init__(self, problem: Problem[Any, Any], *, remember: bool) -> None:
+    def __init__(self, problem: SearchProblem[Any, Any], *, remember: bool) -> None:
         self.problem, self.remember = problem, remember
         self.seen: set[Hashable] = set()
 

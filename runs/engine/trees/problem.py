@@ -22,7 +22,7 @@ class IllegalMove(Exception):
     """A thought breaks a rule of the problem. The message says which."""
 
 
-class Problem(ABC, Generic[Spec, State]):
+class SearchProblem(ABC, Generic[Spec, State]):
     kind: ClassVar[str]
     arguments: type[Spec]
     exact: ClassVar[bool] = True  # it can list its moves and check an answer

@@ -5,7 +5,7 @@ from typing import Any
 
 from runs.engine.llm.model import Ask, ModelError, ModelRequest, OverBudget, Turn, Unavailable
 from runs.engine.llm.prompting import json_in
-from runs.engine.trees.problem import Problem
+from runs.engine.trees.problem import SearchProblem
 from runs.engine.trees.tree import Node
 from runs.engine.values import JsonObject, as_text, storable
 
@@ -30,7 +30,7 @@ def keyed(name: str, content: str) -> str:
 
 
 class ThoughtPrompter:
-    def __init__(self, ask: Ask, problem: Problem[Any, Any], material: str = "") -> None:
+    def __init__(self, ask: Ask, problem: SearchProblem[Any, Any], material: str = "") -> None:
         self.ask, self.problem = ask, problem
         self.opening = f"Problem:\n{problem.statement()}"
         if material:

@@ -11,9 +11,9 @@ from runs.engine.toolkit.thoughts import ThoughtStatus
 from runs.engine.toolkit.tool import ToolContext
 from runs.engine.trees.generators import Generator, Offspring
 from runs.engine.trees.judges import Judge
-from runs.engine.trees.problem import Problem
+from runs.engine.trees.problem import SearchProblem
 from runs.engine.trees.settings import Settings
-from runs.engine.trees.steering import Steering
+from runs.engine.trees.steering import TreeSteering
 from runs.engine.trees.tree import MOST_RECORDED, Node, Tree, ranked
 from runs.engine.values import Json
 
@@ -29,12 +29,17 @@ class Result(BaseModel):
 
 class Search:
     def __init__(
-        self, problem: Problem[Any, Any], settings: Settings, generate: Generator, judge: Judge, context: ToolContext
+        self,
+        problem: SearchProblem[Any, Any],
+        settings: Settings,
+        generate: Generator,
+        judge: Judge,
+        context: ToolContext,
     ) -> None:
         self.problem, self.settings, self.context = problem, settings, context
         self.generate, self.judge = generate, judge
         self.tree = Tree(problem)
-        self.steering = Steering(self.tree, settings.max_depth)
+        self.steering = TreeSteering(self.tree, settings.max_depth)
         self.room = settings.max_thoughts
         self.gaps: dict[str, None] = {}  # why part of the space was not covered
         self._point = self._reported = 0

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from runs.engine.trees.problem import Problem
+from runs.engine.trees.problem import SearchProblem
 from runs.engine.values import Json
 
 Strategy = Literal["bfs", "dfs"]
@@ -33,7 +33,7 @@ class Settings:
         return self.generate != "enumerate" or self.evaluate != "checker"
 
     @classmethod
-    def of(cls, args: Mapping[str, Json], problem: Problem[Any, Any]) -> "Settings":
+    def of(cls, args: Mapping[str, Json], problem: SearchProblem[Any, Any]) -> "Settings":
         generate, evaluate = methods(args, exact=problem.exact)
         free = (generate, evaluate) == ("enumerate", "checker")
         strategy = args.get("strategy", "dfs" if free and "beam" not in args else "bfs")

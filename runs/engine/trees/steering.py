@@ -9,7 +9,7 @@ class _Refused(Exception):
     pass
 
 
-class Steering:
+class TreeSteering:
     def __init__(self, tree: Tree, max_depth: int) -> None:
         self.tree, self.max_depth = tree, max_depth
         self.accepted: Node | None = None

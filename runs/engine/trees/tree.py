@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from runs.engine.toolkit.thoughts import Thought, ThoughtStatus
-from runs.engine.trees.problem import Problem
+from runs.engine.trees.problem import SearchProblem
 
 CONFIRMED = "correct"
 MOST_RECORDED = 2_000
@@ -75,7 +75,7 @@ def ranked(nodes: list[Node]) -> list[Node]:
 
 
 class Tree:
-    def __init__(self, problem: Problem[Any, Any]) -> None:
+    def __init__(self, problem: SearchProblem[Any, Any]) -> None:
         self.problem = problem
         self.nodes: list[Node] = []
         self._changed: dict[int, Node] = {}

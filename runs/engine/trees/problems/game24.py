@@ -11,7 +11,7 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import Field
 
 from runs.engine.toolkit.tool import Arguments
-from runs.engine.trees.problem import IllegalMove, Move, Problem
+from runs.engine.trees.problem import IllegalMove, Move, SearchProblem
 
 TARGET = 24
 _APPLY: dict[str, Callable[[Fraction, Fraction], Fraction]] = {
@@ -80,7 +80,7 @@ def _combine(terms: Terms, first: int, sign: str, second: int) -> Move[Terms]:
     return Move(f"{_as_operand(a.value)} {sign} {_as_operand(b.value)} = {made.value}", tuple(sorted([*rest, made])))
 
 
-class Game24(Problem[Game24Spec, Terms]):
+class Game24(SearchProblem[Game24Spec, Terms]):
     kind = "game24"
     arguments = Game24Spec
     move_format = (

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from graphlib import TopologicalSorter
 
-from runs.engine.trees.problem import IllegalMove, Move, Problem
+from runs.engine.trees.problem import IllegalMove, Move, SearchProblem
 from runs.engine.trees.problems.schedule_spec import Meeting, Period, ScheduleSpec
 from runs.engine.trees.problems.times import clock, minutes_of
 from runs.engine.values import JsonObject, dumps
@@ -34,7 +34,7 @@ def _listed(names: Iterable[str]) -> str:
     return ", ".join(dict.fromkeys(names))
 
 
-class Schedule(Problem[ScheduleSpec, Diary]):
+class Schedule(SearchProblem[ScheduleSpec, Diary]):
     kind = "schedule"
     arguments = ScheduleSpec
     move_format = "A thought places one meeting, and is written like `NAME: DAY HH:MM` (its start) and nothing else."

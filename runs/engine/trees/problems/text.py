@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import Field
 
 from runs.engine.toolkit.tool import MULTILINE, Arguments
-from runs.engine.trees.problem import IllegalMove, Move, Problem
+from runs.engine.trees.problem import IllegalMove, Move, SearchProblem
 
 _ANSWER = re.compile(
     r"(?:^|(?<=[.!?] ))[ \t#]*\**(?:(?:the |my )?final |the )?answer\**:(?:\*\*)?\s*(\S.*)", re.I | re.M | re.S
@@ -26,7 +26,7 @@ class Said:
     answer: str = ""
 
 
-class Text(Problem[TextSpec, Said]):
+class Text(SearchProblem[TextSpec, Said]):
     kind = "text"
     arguments = TextSpec
     exact = False
