@@ -103,10 +103,8 @@ def test_data_is_replaced_only_when_asked_and_only_by_a_backup_that_verifies(mad
 
 
 def test_a_restore_that_is_told_to_stop_puts_everything_back(made, new_server):
-    stopping = "backups.Backup.load = lambda _: signal.raise_signal(signal.SIGTERM)"
-    code = (
-        f"import signal, sys; from agentui import cli; from runs.audit import backups; {stopping}; sys.exit(cli.main())"
-    )
+    imports = "import signal, sys; from agentui.cli.main import main; from runs.audit.backup.archive import Backup"
+    code = f"{imports}; Backup.load = lambda _: signal.raise_signal(signal.SIGTERM); sys.exit(main())"
     server = new_server(program=(sys.executable, "-c", code), PYTHONPATH=ROOT, DATABASE_URL=None)
     server.data.mkdir()
     (server.data / "agentui.sqlite3").write_text("What was there.")

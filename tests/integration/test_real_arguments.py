@@ -76,7 +76,7 @@ def test_a_rule_still_judges_the_default_that_the_server_would_use(operator, rec
 
 def test_a_denied_file_that_an_earlier_step_names_never_reaches_the_server(operator, received, home):
     (home.workspace / "name").write_text(".env\n")
-    run = operator.execute(plan(step(1, "read_file", path="name"), step(2, "app.look", title="${steps.1}")))
+    run = operator.execute(plan(step(1, "read_file", path="name"), step(2, "app.look", item="${steps.1}")))
     assert "path_denied" in operator.events(run["id"], "step.failed")[0]["data"]["error"]
     assert received() == []
 

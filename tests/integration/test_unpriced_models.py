@@ -1,5 +1,6 @@
 """A model with no listed price is budgeted at the highest known one, which is never given as its cost."""
 
+import re
 from dataclasses import replace
 from typing import get_args
 
@@ -62,4 +63,4 @@ def test_the_highest_price_is_not_given_as_the_cost(operator, unpriced):
     run = operator.submit()
     assert operator.run(run)["usage"]["cost_usd"] is None
     assert operator.events(run, "call.succeeded")[0]["data"]["cost_micro_usd"] is None
-    assert 'id="spent">price unknown<' in operator.pages.get(f"/runs/{run}").text
+    assert re.search(r'id="spent">\s*price unknown\s*<', operator.pages.get(f"/runs/{run}").text)
