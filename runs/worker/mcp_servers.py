@@ -152,11 +152,16 @@ def unlisted_servers(project: Project) -> list[Server]:
 
 async def list_briefly(servers: list[Server]) -> None:
     """List these servers, so that the first plan can use their tools. One that hangs is not waited for long."""
+
+    async def attempt(server: Server) -> None:
+        with suppress(TimeoutError):  # `list_servers` waits longer, and reports the fault
+            await asyncio.wait_for(_refresh(server), _PLANNER_WAIT_SECONDS)
+
     for server in servers:
         if server.key not in _first_listings:  # planners that start together share one attempt
-            task = _first_listings[server.key] = asyncio.create_task(_refresh(server))
+            task = _first_listings[server.key] = asyncio.create_task(attempt(server))
             task.add_done_callback(partial(_first_listings.pop, server.key))
-    await asyncio.wait([_first_listings[server.key] for server in servers], timeout=_PLANNER_WAIT_SECONDS)
+    await asyncio.wait([_first_listings[server.key] for server in servers])
 
 
 def _due(every: list[Project]) -> list[Server]:

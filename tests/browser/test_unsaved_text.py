@@ -147,7 +147,7 @@ def test_the_task_box_keeps_its_mode(site, look_at):
     task.fill("Make 24 from 4 9 10 13")
     tree.check()
     page.get_by_role("link", name="Runs").click()
-    page.get_by_role("link", name="Inbox").click()
+    page.get_by_role("navigation").get_by_role("link", name="Inbox").click()
     expect(task).to_have_value("Make 24 from 4 9 10 13")
     expect(tree).to_be_checked()
     button(page, "Submit the task").click()
