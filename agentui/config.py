@@ -4,7 +4,6 @@ import ipaddress
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -50,7 +49,7 @@ class Config:
     def keys(self) -> Path:
         return self.data / "keys"
 
-    @cached_property
+    @property
     def signing_key(self) -> Path:
         return self.keys / "signing.pem"
 

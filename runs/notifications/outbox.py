@@ -84,9 +84,5 @@ def postpone(notice: Notice) -> int:
     return seconds
 
 
-def drop(notice: Notice) -> None:
-    notice.delete()
-
-
 def drop_old(target: str) -> int:
     return Notice.objects.filter(target=target, at__lte=timezone.now() - LIFETIME).delete()[0]

@@ -61,7 +61,7 @@ def send_to(name: str) -> None:
             seconds = outbox.postpone(notice)
             logger.warning("%s %s The notice of run %s waits %s s.", label(name), fault, notice.run_id, seconds)
             return
-        outbox.drop(notice)
+        notice.delete()
 
 
 def _send(notice: Notice, notification: Notification) -> None:

@@ -53,7 +53,7 @@ def _holds_secret(call: PlannedCall, path: str) -> bool:
         text = call.workspace.read(path, Access.WRITE).text
     except ToolError:
         return False
-    return call.scope.mask(text).count(MASK) > text.count(MASK)
+    return call.scope.holds_secret(text)
 
 
 def marks_in_outputs(call: PlannedCall, outputs: Mapping[int, Json], verbatim: Collection[int]) -> str | None:

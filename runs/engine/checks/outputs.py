@@ -95,6 +95,6 @@ def _losses(sources: Iterable[PlannedCall]) -> Iterator[tuple[int, str]]:
         if len(text.encode(errors="replace")) > MAX_OUTPUT_BYTES:
             advice = "Read fewer lines, or change the file with `edit_file`."
             yield call.step.id, f"{reads} more than 1 MB, so its output would be cut, and the rest lost. {advice}"
-        elif call.scope.mask(text).count(MASK) > text.count(MASK):
+        elif call.scope.holds_secret(text):
             loss = f"a secret, so its output would have `{MASK}` in that place, which is never written or sent."
             yield call.step.id, f"{reads} {loss} {EDIT_IN_PLACE}"

@@ -62,7 +62,7 @@ def policy_error(scope: Scope) -> Finding:
 
 def _outages(calls: list[PlannedCall], scope: Scope) -> Iterator[Finding]:
     """Findings for MCP servers that are down. `check_call` omits these, because a server may be back by the call."""
-    for call in calls if scope.outages else ():
+    for call in calls:
         for tool in (call.tool, *call.nested):
             if outage := scope.outage(tool.name):
                 yield finding(call.step.id, "tool" if tool is call.tool else "args.tools", Code.UNKNOWN_TOOL, outage)
@@ -73,7 +73,7 @@ def _uses_of_missing_outputs(pending: list[Step], history: History) -> Iterator[
         for need in history.skipped.intersection(step.depends_on):
             message = f"Step {need} was skipped, so a step that waits for it can never start."
             yield finding(step.id, "depends_on", Code.UNKNOWN_DEPENDENCY, message)
-        for use in uses(step.args) if history.silent else ():
+        for use in uses(step.args):
             if use.reference.step in history.silent:
                 message = f"Step {use.reference.step} was marked as done by a person, so it has no output to use."
                 yield finding(step.id, argument_field(use.where), Code.BAD_REFERENCE, message)

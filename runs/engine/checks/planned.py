@@ -1,6 +1,5 @@
 """A step as the call that it would make, and all that can be known of that beforehand."""
 
-import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -25,8 +24,6 @@ from runs.engine.values import Json, JsonObject, storable
 _SHAPE_KEYWORDS = ("type", "minItems", "maxItems", "minProperties", "maxProperties", "$ref")
 # The names under which tools take the text of a file, or of a passage in one.
 FILE_TEXT = ("content", "contents", "old", "new", "oldText", "newText", "old_string", "new_string")
-_MOST_REMEMBERED = 10_000
-_valid_arguments: set[tuple[Tool, bytes]] = set()
 
 
 @dataclass(frozen=True)
@@ -97,7 +94,7 @@ class PlannedCall:
     @cached_property
     def invalid(self) -> list[Breach]:
         # The defaults are left out: a server's default can break its own schema, and must not satisfy `required`.
-        return self._without_premature(_argument_breaches(self.tool, self.given))
+        return self._without_premature(breaches(self.tool.input_schema, self.given))
 
     @cached_property
     def known(self) -> JsonObject:
@@ -157,15 +154,3 @@ class PlannedCall:
             return self.tool.file_diff(self.args, self.scope.workspace.granting((p, Access.WRITE) for p in written))
         except ToolError as error:
             return FileDiff(path=written[0], note=f"As the file stands now, this would fail. {error}")
-
-
-def _argument_breaches(tool: Tool, args: JsonObject) -> list[Breach]:
-    """How the arguments break the tool's schema. Valid ones are remembered, since every page checks them again."""
-    key = (tool, hashlib.sha256(repr(args).encode(errors="surrogatepass")).digest())
-    if key in _valid_arguments:
-        return []
-    if not (found := breaches(tool.input_schema, args)):
-        if len(_valid_arguments) > _MOST_REMEMBERED:
-            _valid_arguments.clear()
-        _valid_arguments.add(key)
-    return found

@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
@@ -63,7 +63,7 @@ class Connection:
     async def _hold(self) -> None:
         with watching() as exchange:
             try:
-                async with asyncio.timeout(START_SECONDS) as starting, self._connected() as self._client:
+                async with asyncio.timeout(START_SECONDS) as starting, self._new_client() as self._client:
                     starting.reschedule(None)
                     self._start_ended.set()
                     await self._until_idle()
@@ -74,15 +74,13 @@ class Connection:
                 self._client = None
                 self._start_ended.set()
 
-    @asynccontextmanager
-    async def _connected(self) -> AsyncIterator[Client]:
+    def _new_client(self) -> Client:
         launch = self._launch
         transport = (
             local_transport(launch, self._workspace, self._last_words) if launch.command else remote_transport(launch)
         )
         # An output that breaks its schema is still the outcome of a call that was made.
-        async with Client(transport, cache=None, validate_tool_results=False, middleware=[_keep_entries]) as client:
-            yield client
+        return Client(transport, cache=None, validate_tool_results=False, middleware=[_keep_entries])
 
     async def _until_idle(self) -> None:
         while (self._users or self._was_used) and not self._closing.is_set():

@@ -8,7 +8,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
@@ -39,8 +38,7 @@ class PathRules:
         self.root = Path(os.path.realpath(root))
         self._deny = Patterns(paths.deny, ignore_case=True)
         self._allowed_secrets = Patterns(paths.allow_secrets)
-        # Asked of each of a plan's files whenever they are compared.
-        self._volatile = lru_cache(maxsize=10_000)(Patterns(paths.volatile).match)
+        self._volatile = Patterns(paths.volatile)
         self._allow = {Access.READ: Patterns(paths.read), Access.WRITE: Patterns(paths.write)}
         resolved = [Path(os.path.realpath(path)) for path in protected]
         # The sample workspace lies inside the data folder, which must not make all of it off limits.
@@ -93,7 +91,7 @@ class PathRules:
 
     def is_volatile(self, path: str) -> bool:
         """Whether a change to this resolved path is to be expected."""
-        return bool(self._volatile(path))
+        return bool(self._volatile.match(path))
 
     def _denial(self, path: str) -> str | None:
         """Why the path's name is denied, if it is."""

@@ -14,7 +14,7 @@ from runs.engine.toolkit.paths import PathRules
 from runs.engine.toolkit.policy_names import unmatched_names
 from runs.engine.toolkit.tool import Tool
 from runs.engine.toolkit.workspace import Workspace
-from runs.engine.values import place
+from runs.engine.values import MASK, place
 
 Catalog: TypeAlias = Mapping[str, Tool]
 
@@ -82,6 +82,9 @@ class Scope:
         if known := self.catalog.get(tool):  # by name, a server `git` would claim the tools of `git.work`
             return next((self.outages.get(need.name) for need in known.needs({}) if need.kind == "server"), None)
         return next((why for server, why in self.outages.items() if tool.startswith(f"{server}.")), None)
+
+    def holds_secret(self, text: str) -> bool:
+        return self.mask(text).count(MASK) > text.count(MASK)
 
     def has_side_effect(self, tool: str) -> bool:
         return tool in self.catalog and self.catalog[tool].side_effect
