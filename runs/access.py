@@ -83,8 +83,8 @@ def standing_approvals(run: Run, policy: Policy) -> list[Approval]:
 
 def standing_overrides(run: Run, policy: Policy) -> set[Finding]:
     """The findings of the version under review that were overridden, by people who could still do so."""
-    by_admins = (a.overridden for a in standing_approvals(run, policy) if a.user and may(a.user, Right.OVERRIDE))
-    return {Finding.model_validate(each) for overridden in by_admins if overridden for each in overridden.value}
+    by_admins = (a for a in standing_approvals(run, policy) if a.user and may(a.user, Right.OVERRIDE))
+    return {finding for approval in by_admins for finding in approval.overridden_findings}
 
 
 def already_approved(user: User, run: Run, policy: Policy) -> str | None:

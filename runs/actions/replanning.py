@@ -8,13 +8,12 @@ from runs.actions.pausing import pause_for
 from runs.actions.planning import fail_run
 from runs.actions.versions import CheckedPlan, add_version, set_running, to_review, withdraw_confirmations
 from runs.engine.checks.planned import PlannedCall
-from runs.engine.plans.diff import PlanDiff
 from runs.engine.plans.status import StepStatus
 from runs.engine.policy.schema import Effect
 from runs.engine.toolkit.scope import Scope
 from runs.models import Approval, Cause, EventKind, Origin, Run, RunStatus, Version
 from runs.state.events import latest
-from runs.state.history import RunHistory
+from runs.state.history import RunHistory, diff_of
 from runs.state.usage import Spend
 
 
@@ -109,7 +108,7 @@ def replan(c: Change, checked: CheckedPlan, cause: Cause, planner: str, told: st
 def _may_approve_by_policy(version: Version, checked: CheckedPlan, finished: set[int]) -> bool:
     scope = checked.scope
     remaining = [step for step in checked.plan.steps if step.id not in finished]
-    diff = PlanDiff.model_validate(version.diff.value if version.diff else {})
+    diff = diff_of(version)
     return (
         scope.policy.replans == "auto_if_read_only"
         # If the policy has changed while the planner was at work, the findings are out of date.

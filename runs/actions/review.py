@@ -62,7 +62,7 @@ class _Review:
             raise Forbidden("self_approval", reason)
         shown = diffs_under_review(state)
         diffs = new_content([each.model_dump() for each in shown]) if shown else None
-        run_history = RunHistory(run, state.scope)
+        run_history = state.run_history
         drifted = Cause(trigger="files", files=run_history.drift.changes) if run_history.drift.needs_approval else None
         recheck = Recheck.of(run, run_history.scope, drifted) if drifted else None
         return cls(version, run_history.scope, run_history.report, diffs, run_history.unseen_files(), recheck)
@@ -94,9 +94,7 @@ def _add_approval(c: Change, review: _Review, overridden: list[Finding], comment
     waived = c.keep([finding.model_dump() for finding in overridden]) if overridden else None
     fields = {"findings": findings, "policy_hash": scope.policy_file.hash, "created_at": c.now}
     fields |= {"overridden": waived} if waived else {}
-    if any(each.user == c.actor.user for each in Approval.objects.of_version(version.pk)):
-        version.approvals.filter(user=c.actor.user).update(**fields)
-    else:
+    if not version.approvals.filter(user=c.actor.user).update(**fields):
         Approval.objects.create(version=version, user=c.actor.user, **fields)
     if version.blocked:  # Whatever blocked it has been allowed or overridden, or this approval would have been refused.
         Version.objects.filter(pk=version.pk).update(blocked=0)

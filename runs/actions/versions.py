@@ -21,6 +21,7 @@ from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
 from runs.engine.values import Json, JsonObject, storable
 from runs.models import Cause, EventKind, Origin, Run, RunStatus, Step, Version
+from runs.state.history import diff_of
 
 _KINDS = {
     Origin.HUMAN: EventKind.PLAN_EDITED,
@@ -114,7 +115,7 @@ def _with_reversals(run: Run, diff: PlanDiff | None, origin: Origin) -> PlanDiff
     if origin is Origin.HUMAN:
         return diff
     edited = run.versions.filter(origin=Origin.HUMAN).select_related("diff", "author").order_by("number")
-    return mark_reversals(diff, [(each.by, PlanDiff.model_validate(each.diff.value)) for each in edited if each.diff])
+    return mark_reversals(diff, [(each.by, diff_of(each)) for each in edited if each.diff])
 
 
 def withdraw_confirmations(c: Change) -> None:

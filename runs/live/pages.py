@@ -17,6 +17,7 @@ from runs.live.parts import Part, StreamedText, reusing
 from runs.live.run_list import PARAMETERS, run_list
 from runs.models import User
 from runs.state.events import entries, events_of
+from runs.state.history import diff_of
 from runs.state.run_state import RunState, get_run
 from runs.state.sentences import CONTENT_IN_SENTENCES, remark, sentence
 from runs.state.workspaces import why_it_waits
@@ -131,7 +132,7 @@ def _run(page: Page, state: RunState, rights: Rights) -> list[Part]:
 
 def _plan(state: RunState, rights: Rights) -> list[Part]:
     version = state.run.version
-    diff = versions.diff_of(version)
+    diff = diff_of(version)
     step_cards = cards(state, rights, diff)
     steps = [_step(state, card) for card in step_cards]
     side = summaries.targets(state) | {"versions": versions.newest_first(state)}

@@ -6,6 +6,7 @@ from django.db import models
 from pydantic import BaseModel, ConfigDict
 
 from runs.engine.checks.drift import FileChange
+from runs.engine.checks.findings import Finding
 from runs.engine.plans.schema import Plan
 from runs.models.projects import Project, path_from
 from runs.models.record import Content
@@ -182,3 +183,7 @@ class Approval(models.Model):
     @property
     def by(self) -> str:
         return self.user.username if self.user else "the policy"
+
+    @property
+    def overridden_findings(self) -> list[Finding]:
+        return [Finding.model_validate(each) for each in self.overridden.value] if self.overridden else []

@@ -11,13 +11,14 @@ from pydantic import TypeAdapter, ValidationError
 
 from runs.engine.values import Json, JsonObject
 from runs.models import Content, Event, EventKind, Run
-from runs.models.payloads import Shape
+from runs.models.payloads import Shape, VersionData
 
 NEW_VERSION = (EventKind.PLAN_PROPOSED, EventKind.PLAN_EDITED, EventKind.PLAN_REPLANNED, EventKind.PLAN_DRIFTED)
 SAME_VERSION = (
     EventKind.PLAN_UNCHANGED,
     EventKind.REVISION_FAILED,
 )  # the planner was asked, and the old one is back in review
+PLANNING_REQUESTS = (EventKind.REVISION_REQUESTED, EventKind.RUN_REPLANNING, EventKind.JUDGE_REQUESTED)
 
 _T = TypeVar("_T")
 _adapter: Callable[..., TypeAdapter[Json]] = cache(TypeAdapter)
@@ -63,6 +64,12 @@ def events_of(run: Run, *kinds: EventKind) -> QuerySet[Event]:
 
 def latest(run: Run, *kinds: EventKind) -> LoadedEvent | None:
     return next(iter(entries(events_of(run, *kinds).reverse()[:1])), None)
+
+
+def last_started_version(run: Run) -> int:
+    """The number of the version that was last set running, or 0 if none has been."""
+    started = events_of(run, EventKind.RUN_STARTED).last()
+    return started.payload(VersionData).version if started else 0
 
 
 def if_kept(shape: type[_T], value: Json) -> _T | None:

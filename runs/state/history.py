@@ -11,6 +11,7 @@ from runs.engine.checks.planned import PlannedCall
 from runs.engine.checks.tools import changed_tools
 from runs.engine.mcp.listed_tools import ListedTool
 from runs.engine.plans import schema
+from runs.engine.plans.diff import PlanDiff
 from runs.engine.plans.graph import Graph
 from runs.engine.plans.history import EffectOutcome, History, PastEffect
 from runs.engine.plans.schema import Plan
@@ -19,7 +20,7 @@ from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
 from runs.models import Approval, Attempt, Cause, EventKind, Origin, Run, Step, Version
 from runs.models.payloads import StepData, VersionData
-from runs.state.events import entries, events_of, latest
+from runs.state.events import entries, events_of, last_started_version, latest
 
 _FINISHED = (StepStatus.SUCCEEDED, StepStatus.SKIPPED)
 _UNDER_WAY = (StepStatus.RUNNING, StepStatus.UNKNOWN)
@@ -34,9 +35,13 @@ def cause_of(version: Version) -> Cause | None:
     return Cause.model_validate(version.cause.value) if version.cause else None
 
 
+def diff_of(version: Version | None) -> PlanDiff:
+    """The version's changes from the one before, with those that undo a person's edit marked."""
+    return PlanDiff.model_validate(version.diff.value) if version and version.diff else PlanDiff()
+
+
 def overrides_of(version: Version) -> set[Finding]:
-    overridden = filter(None, (approval.overridden for approval in Approval.objects.of_version(version.pk)))
-    return {Finding.model_validate(each) for findings in overridden for each in findings.value}
+    return {finding for approval in Approval.objects.of_version(version.pk) for finding in approval.overridden_findings}
 
 
 def verbatim_steps(run: Run) -> set[int]:
@@ -183,10 +188,7 @@ class RunHistory:
         changes = list(cause.files if cause else ())
         if not self._rows:
             return changes
-        started = events_of(self._run, EventKind.RUN_STARTED).last()
-        between = self._run.versions.filter(
-            number__gt=started.payload(VersionData).version if started else 0, number__lt=self._version.number
-        )
+        between = self._run.versions.filter(number__gt=last_started_version(self._run), number__lt=self._version.number)
         finished = {row.number for row in self._rows if row.status in _FINISHED}
         for earlier in filter(None, map(cause_of, between.select_related("cause").order_by("number"))):
             for change in earlier.files:

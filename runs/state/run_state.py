@@ -159,10 +159,15 @@ class RunState:
         return list(Approval.objects.of_version(self.run.version_id))
 
     @cached_property
+    def run_history(self) -> RunHistory:
+        """Only a run that has a plan has a history."""
+        return RunHistory(self.run, self.scope)
+
+    @cached_property
     def report(self) -> Report:
         """Under review, what the policy says now. Later, what it said when the plan was decided on."""
         if self.in_review and not self._just_checked and not self.workspace_notice:
-            return RunHistory(self.run, self.scope).report
+            return self.run_history.report
         recorded = max(self.approvals, key=lambda each: each.created_at) if self.approvals else self.run.version
         return Report.of(findings_in(recorded.findings) if recorded else [])
 

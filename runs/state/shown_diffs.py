@@ -7,7 +7,6 @@ from runs.engine.toolkit.file_diff import FileDiff
 from runs.engine.toolkit.paths import Access
 from runs.models import Content, Event
 from runs.state.events import if_kept
-from runs.state.history import RunHistory
 from runs.state.run_state import RunState
 
 
@@ -26,13 +25,12 @@ def diffs_under_review(state: RunState) -> list[ShownDiff]:
     """
     if len(state.plan.steps) > state.scope.policy.max_steps:
         return []
-    run_history, shown = RunHistory(state.run, state.scope), []
+    shown = []
     for number, call in state.planned.items():
         if call.files(Access.WRITE) and state.step(number).status is StepStatus.PENDING and (diff := call.file_diff()):
             # Compared after the diff is made, so that a change in between is noticed too.
-            is_sure = all(
-                run_history.baseline.get(path) == call.workspace.state(path) for path in call.files(Access.WRITE)
-            )
+            baseline = state.run_history.baseline
+            is_sure = all(baseline.get(path) == call.workspace.state(path) for path in call.files(Access.WRITE))
             shown.append(ShownDiff(step=number, preview=diff if is_sure else None))
     return shown
 

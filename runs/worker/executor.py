@@ -50,11 +50,10 @@ class _RunningStep:
 
 
 class Executor:
-    def __init__(self, writer: Writer) -> None:
+    def __init__(self, writer: Writer, run: Run) -> None:
         self._writer = writer
         self._running: dict[int, _RunningStep] = {}
         self._model = current_model()
-        run = Run.objects.with_details().get(pk=writer.lease.run_id)
         self._is_approved = _is_approved(run)
         if self._is_approved and run.version:
             self._plan, self._version = run.version.plan, run.version

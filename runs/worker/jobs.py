@@ -12,7 +12,7 @@ from runs import projects
 from runs.actions.leases import claim
 from runs.models import EventKind, Queue, Run, RunStatus
 from runs.models.payloads import JudgeData
-from runs.state.events import latest
+from runs.state.events import PLANNING_REQUESTS, latest
 from runs.worker.executor import Executor
 from runs.worker.host import RunHost
 from runs.worker.judge_trial import JudgeTrial
@@ -69,7 +69,7 @@ def _plan(writer: Writer) -> Turns:
         listing = writer.launch(list_briefly(servers))
         yield from writer.work(lambda: writer.is_working(listing, Run.objects.filter(status=RunStatus.PLANNING)))
         writer.behind = True  # so that the planner, too, looks whether the run is still wanted
-    asked = latest(run, EventKind.RUN_REPLANNING, EventKind.REVISION_REQUESTED, EventKind.JUDGE_REQUESTED)
+    asked = latest(run, *PLANNING_REQUESTS)
     if asked and asked.kind == EventKind.JUDGE_REQUESTED:
         yield from JudgeTrial(writer, run, asked.payload(JudgeData)).run()
     else:
@@ -77,5 +77,6 @@ def _plan(writer: Writer) -> Turns:
 
 
 def _execute(writer: Writer) -> Turns:
-    yield from preflight(writer)
-    yield from Executor(writer).run()
+    run = Run.objects.with_details().get(pk=writer.lease.run_id)
+    yield from preflight(writer, run)
+    yield from Executor(writer, run).run()

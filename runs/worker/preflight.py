@@ -18,9 +18,8 @@ from runs.worker.mcp_servers import connect
 from runs.worker.writer import Turns, Writer
 
 
-def preflight(writer: Writer) -> Turns:
+def preflight(writer: Writer, run: Run) -> Turns:
     """Pause the run if a model, a server or an endpoint that it needs is missing. Resuming it checks again."""
-    run = Run.objects.with_details().get(pk=writer.lease.run_id)
     scope = projects.scope_of(run)
     try:
         planned = PlannedCall.all_planned(run.plan.steps, scope)

@@ -237,7 +237,7 @@ def test_a_server_that_stops_as_it_takes_a_sleeping_run_leaves_it_asleep(operato
     lease = claim(run, to_plan=False)
     stop_server()
     host = RunHost()
-    host.add(lease, lambda writer: Executor(writer).run())
+    host.add(lease, lambda writer: Executor(writer, Run.objects.get(pk=run)).run())
     host.run_until_empty()
     assert statuses(operator.run(run)) == ["running", "running"]
 

@@ -10,13 +10,21 @@ from runs.engine.plans.syntax import parse_json
 from runs.engine.plans.unreadable import Unreadable
 from runs.engine.values import JsonObject, shorten
 from runs.models import EventKind, Origin, Progress, Run, RunStatus, Version
-from runs.models.payloads import StepData, VersionData
-from runs.state.events import NEW_VERSION, SAME_VERSION, LoadedEvent, entries, events_of, latest
-from runs.state.history import cause_of
+from runs.models.payloads import StepData
+from runs.state.events import (
+    NEW_VERSION,
+    PLANNING_REQUESTS,
+    SAME_VERSION,
+    LoadedEvent,
+    entries,
+    events_of,
+    last_started_version,
+    latest,
+)
+from runs.state.history import cause_of, diff_of
 from runs.state.run_state import RunState, value_of
 from runs.state.sentences import remark, sentence
 from runs.state.usage import waiting_notice
-from runs.web.presenters.versions import diff_of
 
 _DESCRIPTION = re.compile(r'"description"\s*:\s*("(?:[^"\\]|\\.)*")')
 _ENDINGS = (
@@ -57,7 +65,7 @@ def _restored(state: RunState) -> JsonObject:
 
 
 def _planning(state: RunState) -> JsonObject:
-    asked = latest(state.run, EventKind.REVISION_REQUESTED, EventKind.RUN_REPLANNING, EventKind.JUDGE_REQUESTED)
+    asked = latest(state.run, *PLANNING_REQUESTS)
     if asked and asked.kind == EventKind.JUDGE_REQUESTED:
         step = asked.payload(StepData).step
         return {"planning": f"testing the judge of step {step}", "is_offline": not state.scope.has_model}
@@ -73,8 +81,7 @@ def _planning(state: RunState) -> JsonObject:
 
 def _cause(state: RunState) -> JsonObject:
     """Why the plan came back to review. This stays on the page through edits, until a version runs again."""
-    started = latest(state.run, EventKind.RUN_STARTED)
-    since = state.run.versions.filter(number__gt=started.payload(VersionData).version if started else 0)
+    since = state.run.versions.filter(number__gt=last_started_version(state.run))
     return {
         "causes": [
             {

@@ -11,6 +11,7 @@ from runs.models import Cause, EventKind, Version
 from runs.models.payloads import VersionData
 from runs.state.approvals import Approvals, without_effect
 from runs.state.events import entries, events_of
+from runs.state.history import diff_of
 from runs.state.run_state import RunState
 
 
@@ -45,11 +46,6 @@ class ReplanOutcome:
             if approvals[each].took_effect:
                 return cls(each, approvals[each].approved_by, without_effect(considered))
         return cls(None, [], without_effect(considered))
-
-
-def diff_of(version: Version | None) -> PlanDiff:
-    """The version's changes from the one before, with those that undo a person's edit marked."""
-    return PlanDiff.model_validate(version.diff.value) if version and version.diff else PlanDiff()
 
 
 def _every(state: RunState) -> dict[int, Version]:

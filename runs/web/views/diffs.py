@@ -7,10 +7,10 @@ from django.urls import reverse
 from runs.access import Rights
 from runs.engine.toolkit.file_diff import FileDiff
 from runs.errors import NotFound
+from runs.state.history import diff_of
 from runs.state.run_state import RunState, get_run
 from runs.templatetags.diffs import count_rows, diff_rows
 from runs.web.presenters.cards import cards
-from runs.web.presenters.versions import diff_of
 from runs.web.views.base import PageRequest, show, signed_in
 
 _ROWS_ON_A_PAGE = 2_000
