@@ -72,7 +72,7 @@ def test_a_side_effect_keeps_its_outcome_across_a_restart_of_the_database(server
     gate.until_called(1)
     postgres.stop()
     gate.open()
-    wait_for(lambda: "execution queue cannot be read" in server.log and "cannot be written" in server.log)
+    wait_for(lambda: "queue of jobs cannot be read" in server.log and "cannot be written" in server.log)
     postgres.start()
     api.until(run, "succeeded")
     api.until(api.start(plan(step(1, "wait", seconds=0))), "succeeded")

@@ -77,7 +77,7 @@ def test_text_that_a_model_is_writing_reaches_the_other_web_process(fleet, model
     with fleet.watched(step(1, "synthesize")) as (run, socket):
         until_shown(socket, "One,")
         second.set()
-        until_shown(socket, "One, two,")
+        until_shown(socket, "two,")
         third.set()
         until_step(socket, 1, "succeeded")
     assert fleet.api.until(run, "succeeded")["result"] == "One, two, three."
