@@ -69,7 +69,7 @@ async def run_attempt(call: PlannedCall, context: Context, writer: Writer, retri
         return Outcome(in_doubt, f"`{tool.name}` broke unexpectedly: {type(error).__name__}: {error}")
 
     # The tool's own fingerprints come last and so win, because someone else may have changed the file since.
-    files = context.read | files | await _states(call, Access.WRITE) | context.workspace.written
+    files = context.read | files | await _states(call, Access.WRITE)
     outcome = replace(await asyncio.to_thread(_with_output, result, context), files=files)
     context.has_acted = True
     try:

@@ -72,7 +72,7 @@ class Context:
     @classmethod
     def of(cls, move: Dispatch, started_at: datetime, ask: Ask | None, writer: Writer, run: Run) -> "Context":
         call = move.call
-        workspace = replace(call.workspace, expected=move.targets, written={})
+        workspace = replace(call.workspace, expected=move.targets)
         policy, file, has_hidden = call.scope.policy, move.output_file, move.inputs_hide_something
         return cls(workspace, policy, move.inputs, started_at, ask, writer, run, call, file, has_hidden)
 

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from runs.engine.checks.drift import changed_files
-from runs.engine.toolkit.workspace import ABSENT
+from runs.engine.toolkit.changes import ABSENT
 
 CONFIG = "src/config.py"
 

@@ -12,9 +12,10 @@ from runs.engine.plans.graph import Graph
 from runs.engine.plans.schema import Plan
 from runs.engine.plans.status import StepStatus
 from runs.engine.policy.schema import Effect
+from runs.engine.toolkit.changes import ABSENT
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
-from runs.engine.toolkit.workspace import ABSENT, Workspace
+from runs.engine.toolkit.workspace import Workspace
 
 # After one file has caused this many new versions, the side effects that rest on it ask for a confirmation instead.
 # Otherwise a file that keeps changing would stop the run for ever.

@@ -109,6 +109,8 @@ class Policy(_Table):
     max_steps: int = Field(ge=1)
     max_parallel: int = Field(ge=1)
     max_replans: int = Field(ge=0)
+    preview: Literal["approvers", "everyone", "off"]
+    max_look_calls: int = Field(ge=0)
     max_model_calls: int = Field(ge=0)
     max_tokens: int = Field(ge=0)
     max_cost_usd: float = Field(ge=0, le=1e9)

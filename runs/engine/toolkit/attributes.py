@@ -18,9 +18,8 @@ def obstacle(folder: int, name: str) -> str | None:
         return "is a folder, not a file."
     if not stat.S_ISREG(found.st_mode):
         return "is not an ordinary file. Choose another path."
-    # The system lets root write to any file, so the mode is looked at too.
-    if not found.st_mode & stat.S_IWUSR or not os.access(name, os.W_OK, dir_fd=folder, effective_ids=True):
-        return f"is read-only for agentui (mode {stat.S_IMODE(found.st_mode):04o}). Make it writable first."
+    if reason := read_only(found.st_mode, may_write=os.access(name, os.W_OK, dir_fd=folder, effective_ids=True)):
+        return reason
     if found.st_nlink > 1:
         return "has another hard link, which would be left with the old text. Replace it with a copy of itself first."
     groups = (os.getegid(), *os.getgroups(), os.fstat(folder).st_gid)
@@ -29,6 +28,13 @@ def obstacle(folder: int, name: str) -> str | None:
             "belongs to another user or group, and would lose its owner. Give it to the user that runs agentui first."
         )
     return None
+
+
+def read_only(mode: int, *, may_write: bool = True) -> str | None:
+    # The system lets root write to any file, so the mode is looked at too.
+    if mode & stat.S_IWUSR and may_write:
+        return None
+    return f"is read-only for agentui (mode {stat.S_IMODE(mode):04o}). Make it writable first."
 
 
 def copy_attributes(old: int, new: int) -> None:

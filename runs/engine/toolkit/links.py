@@ -1,4 +1,4 @@
-"""Finding the denied file that a hard link is a second name for."""
+"""Following symbolic links, and finding the denied file that a hard link is a second name for."""
 
 import os
 import time
@@ -8,6 +8,29 @@ from pathlib import Path
 
 # File systems keep time in steps of up to this many seconds.
 _CLOCK_TICK = 2
+_MOST_LINKS = 40  # as in Linux
+
+
+def followed(path: Path, target_of: Callable[[str], str | None]) -> Path | None:
+    """Where an absolute path leads, or None if its links form a loop.
+
+    This is `os.path.realpath`, except that the caller says where each link points, since a draft's are not on the disk.
+    """
+    real, remaining, links = "", str(path).split("/")[::-1], 0
+    while remaining:
+        name = remaining.pop()
+        if name == "..":
+            real = real.rpartition("/")[0]
+        elif name in ("", "."):
+            continue
+        elif (target := target_of(f"{real}/{name}")) is None:
+            real = f"{real}/{name}"
+        elif (links := links + 1) > _MOST_LINKS:
+            return None
+        else:
+            real = "" if target.startswith("/") else real
+            remaining += target.split("/")[::-1]
+    return Path(real or "/")
 
 
 def files_below(root: Path, folder: str = ".") -> Iterator[str]:

@@ -4,8 +4,9 @@ import os
 import posixpath
 import re
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -14,7 +15,8 @@ from typing import Literal
 from runs.engine.policy.credentials import credential_file
 from runs.engine.policy.patterns import Patterns, composed
 from runs.engine.policy.schema import Paths
-from runs.engine.toolkit.links import DeniedFiles
+from runs.engine.toolkit.changes import File, FileState
+from runs.engine.toolkit.links import DeniedFiles, followed
 from runs.engine.values import shorten
 
 _ADVICE = "Choose another file, or remove this step."
@@ -46,6 +48,14 @@ class PathRules:
         self._protected_prefixes = tuple(f"{path}/".casefold() for path in self._protected)
         self._root_prefix = str(self.root).removesuffix("/") + "/"
         self._denied_files = DeniedFiles(self.root, self._has_denied_name)
+        self._changed: Mapping[str, File | FileState | None] = {}
+
+    def over(self, changed: Mapping[str, File | FileState | None]) -> "PathRules":
+        """The rules for a workspace in which these paths have changed, so that links lead where they would then."""
+        rules = copy(self)
+        vars(rules).pop("judge", None)  # a scope may have cached it for the workspace as it is
+        rules._changed = changed
+        return rules
 
     def judge(self, given: str, access: Access) -> PathVerdict:
         short_name = shorten(given, 120)
@@ -53,9 +63,7 @@ class PathRules:
         if "\0" in name or len(name) > 4096:
             return PathVerdict(given, "invalid", "This is not a usable file name.")
         named = self.root / name if name.isascii() else _as_stored(self.root / name)
-        real = Path(os.path.realpath(named))
-        # At a loop, realpath gives up and leaves the links after it unresolved.
-        if real != named and os.path.realpath(real) != str(real):
+        if (real := followed(named, self._link_target)) is None:
             return PathVerdict(given, "invalid", f"`{short_name}` runs through a loop of links.")
         if re.match(r"[A-Za-z]:/", name) or not real.is_relative_to(self.root):
             return PathVerdict(given, "outside", f"`{short_name}` leads outside the workspace. Use a path inside it.")
@@ -66,6 +74,14 @@ class PathRules:
             denial = self._denial(posixpath.relpath(named, self.root))
             return PathVerdict(path, "denied", denial) if denial else verdict
         return verdict
+
+    def _link_target(self, absolute: str) -> str | None:
+        if (path := absolute.removeprefix(self._root_prefix)) in self._changed:
+            return file.target if (file := self._changed[path]) else None
+        try:
+            return os.readlink(absolute)  # noqa: PTH115  (a Path would drop parts of the target)
+        except OSError:
+            return None
 
     def judge_resolved(self, path: str, access: Access, found: os.stat_result | None) -> PathVerdict:
         """Like `judge`, for a normalised path with no symbolic link. `found` is its status, if it exists."""

@@ -10,6 +10,9 @@ from typing import TypeAlias
 from runs.engine.plans.schema import Plan
 from runs.engine.policy.file import PolicyFile
 from runs.engine.policy.schema import Policy
+from runs.engine.toolkit.changes import File
+from runs.engine.toolkit.draft import Draft, Resources
+from runs.engine.toolkit.empty_workspace import EmptyWorkspace
 from runs.engine.toolkit.paths import PathRules
 from runs.engine.toolkit.policy_names import unmatched_names
 from runs.engine.toolkit.tool import Tool
@@ -71,6 +74,12 @@ class Scope:
             return self
         policy_file = replace(self.policy_file, error=self.policy_file.error or self.external_error)
         return replace(self, policy_file=policy_file, catalog={**self.catalog, **self.external}, outages={})
+
+    def on_draft(self, earlier: Mapping[str, File | None], resources: Resources | None = None) -> "Scope":
+        """The scope of one step on a draft that has these changes so far."""
+        if isinstance(self.workspace, EmptyWorkspace):
+            return self
+        return replace(self, workspace=Draft.over(self.workspace, earlier, resources))
 
     def with_paths_cached(self) -> "Scope":
         """A scope that judges each path only once, for one check or page. Never run a call in it: files may move."""

@@ -130,6 +130,9 @@ class Tool(ABC):
     name: str
     description: str
     side_effect = False
+    # It touches only the workspace, the sandbox and the model. So it works on a draft, and can be previewed.
+    contained = False
+    changes_unseen = False  # nobody can tell from its arguments what it will change, as with a command
     repeatable = False  # two equal calls in a plan are no mistake
     strict_paths = True  # it reads and writes files and lists folders, never the other way round
     nestable = True  # another tool may call it
@@ -200,6 +203,13 @@ class Tool(ABC):
         Gets all the arguments; may raise ToolError.
         """
         return None
+
+    def matched_files(self, args: Mapping[str, Json], workspace: Workspace) -> list[str]:
+        """The files that the call would change now, if it picks them by their content.
+
+        Gets all the arguments; may raise ToolError.
+        """
+        return []
 
     def file_diff(self, args: Mapping[str, Json], workspace: Workspace) -> FileDiff | None:
         """What the call would change. Gets all the arguments; may raise ToolError."""

@@ -1,10 +1,7 @@
 """The only way from a tool to the disk. Every read and write is judged by the policy first."""
 
 import errno
-import fcntl
-import hashlib
 import os
-import secrets
 import stat
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -12,15 +9,18 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from io import BufferedReader
 from pathlib import PurePosixPath
+from typing import Self
 
 from runs.engine.text import Document, Encoding, NotText, decode
-from runs.engine.toolkit.attributes import copy_attributes, obstacle
+from runs.engine.toolkit.attributes import obstacle
+from runs.engine.toolkit.changes import ABSENT, LINK_MODE, File, FileState, fingerprint
+from runs.engine.toolkit.disk import NEW_FILE_MODE, replace_entry
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.fingerprints import TO_READ, fingerprint_of, lasting_identity, remembered
 from runs.engine.toolkit.paths import Access, PathRules
 
 MAX_FILE_BYTES = 32_000_000
-ABSENT = "absent"
+MAX_KEPT_BYTES = 100_000_000  # a larger file cannot be changed, because its bytes could not be kept for a revert
 _RETRYABLE = (errno.EAGAIN, errno.EBUSY, errno.EINTR, errno.EIO, errno.EMFILE, errno.ENFILE, errno.ESTALE)
 # By a file's identity and the encoding that was named: how it is saved, or why it is not text.
 _encodings: dict[tuple[tuple[int, ...] | None, str | None], Encoding | str] = {}
@@ -43,9 +43,13 @@ class Workspace:
     rules: PathRules
     granted: frozenset[tuple[str, Access]] = frozenset()
     expected: Mapping[str, str] = field(default_factory=dict)  # a file is written only if it has this fingerprint
-    written: dict[str, str] = field(default_factory=dict)  # the fingerprint of each file after it was written
 
-    def granting(self, paths: Iterable[tuple[str, Access]]) -> "Workspace":
+    @property
+    def files(self) -> Mapping[str, File | None]:
+        """The paths that are not as on the disk, with None for a deleted file. Only a draft has any."""
+        return {}
+
+    def granting(self, paths: Iterable[tuple[str, Access]]) -> Self:
         """The same workspace with unlisted paths opened, as an override does. Denied ones stay shut."""
         return replace(self, granted=frozenset(paths))
 
@@ -70,6 +74,9 @@ class Workspace:
         except MissingFile:
             return ABSENT
         except ToolError:
+            with suppress(ToolError):
+                if link := self.file_state(path):
+                    return fingerprint(link)
             return "unreadable"
 
     def identity(self, path: str) -> tuple[int, ...] | None:
@@ -88,23 +95,57 @@ class Workspace:
                 known.update({path: remembered(folder, path.rpartition("/")[2]) for path in siblings})
         return {path: known.get(path) or self.state(path) for path in paths}
 
+    def file_state(self, path: str) -> FileState | None:
+        """What is at a resolved path: a file, a link, or with None nothing or a folder. Raises ToolError."""
+        found = self._entry(path)
+        if isinstance(found, int):
+            with self.open(path) as file:
+                return FileState(hash=fingerprint_of(file), mode=found)
+        return found.state if found else None
+
+    def load(self, path: str) -> File | None:
+        """Like `file_state`, with the bytes. The caller judges the path."""
+        found = self._entry(path)
+        if not isinstance(found, int):
+            return found
+        with self.open(path) as file:
+            if (data := _content(file, MAX_KEPT_BYTES)) is None:
+                raise ToolError(
+                    f"`{path}` is larger than {MAX_KEPT_BYTES // 1_000_000} MB, too large to keep."
+                )
+        return File(data, found)
+
+    def _entry(self, path: str) -> File | int | None:
+        """The link at a resolved path, or the mode of the file there."""
+        name = PurePosixPath(path).name or "."
+        with _explained(path, "read"), suppress(FileNotFoundError, NotADirectoryError), self.parent(path) as folder:
+            mode = os.lstat(name, dir_fd=folder).st_mode
+            if stat.S_ISLNK(mode):
+                return File(os.fsencode(os.readlink(name, dir_fd=folder)), LINK_MODE, is_link=True)
+            return None if stat.S_ISDIR(mode) else stat.S_IMODE(mode)
+        return None
+
     def read(self, given: str, access: Access = Access.READ, encoding: str | None = None) -> Document:
         path = self.resolve(given, access)
+        try:
+            return decode(self._data(path), encoding)
+        except NotText as error:
+            raise UnreadableFile(f"`{path}` {error}.") from None
+
+    def _data(self, path: str) -> bytes:
         with self.open(path) as file:
-            try:
-                return _document(file, encoding)
-            except NotText as error:
-                raise UnreadableFile(f"`{path}` {error}.") from None
+            if (data := _content(file, MAX_FILE_BYTES)) is None:
+                raise NotText(f"is larger than {MAX_FILE_BYTES // 1_000_000} MB, too large to read")
+        return data
 
     def encoding_of(self, given: str, access: Access, encoding: str | None = None) -> Encoding:
         """The encoding that `read` would find, or its error. Pages ask often, so an untouched file is read once."""
         path = self.resolve(given, access)
-        with self.open(path) as file:
-            identity = lasting_identity(file)
-            try:
-                found = _encodings.get((identity, encoding)) or _document(file, encoding).encoding
-            except NotText as error:
-                found = str(error)
+        identity = self.identity(path)
+        try:
+            found = _encodings.get((identity, encoding)) or decode(self._data(path), encoding).encoding
+        except NotText as error:
+            found = str(error)
         if len(_encodings) > 10_000:
             _encodings.clear()
         if identity:
@@ -121,35 +162,33 @@ class Workspace:
         return None
 
     def write(self, given: str, data: bytes) -> str:
-        """Replace the file in one move: a crash leaves the old text or the new, never a part."""
+        """Give a file this content, keeping its mode. Returns its resolved path."""
         path = self.resolve(given, Access.WRITE)
         if refusal := self.obstacle_to_writing(path):
             raise ToolError(refusal)
-        name, temporary = PurePosixPath(path).name, f".agentui-{secrets.token_hex(8)}.tmp"
-        with _explained(path, "written"), self.parent(path, create=True) as folder:
-            try:
-                handle = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder)
-                with os.fdopen(handle, "wb") as file:
-                    with suppress(FileNotFoundError), os.fdopen(os.open(name, TO_READ, dir_fd=folder), "rb") as old:
-                        copy_attributes(old.fileno(), handle)
-                    file.write(data)
-                    file.flush()
-                    os.fsync(handle)
-                # Other runs write under the same lock, so neither overwrites what the other just wrote.
-                with suppress(OSError):  # not every file system has locks
-                    fcntl.flock(folder, fcntl.LOCK_EX)
-                if path in self.expected and self.expected[path] != self.state(path):
-                    raise TargetChanged(f"`{path}` changed just before it was to be written.")
-                os.replace(temporary, name, src_dir_fd=folder, dst_dir_fd=folder)
-                self.written[path] = hashlib.sha256(data).hexdigest()
-            except (OSError, TargetChanged):
-                with suppress(OSError):
-                    os.unlink(temporary, dir_fd=folder)
-                raise
-            # The file is written by now, so a failure here must not be reported as "changed nothing".
-            with suppress(OSError):
-                os.fsync(folder)
+        old = self.file_state(path)
+        self.put(path, File(data, old.mode if old and not old.is_link else NEW_FILE_MODE))
         return path
+
+    def put(self, path: str, file: File | None, *, source: str | None = None, folder: str | None = None) -> None:
+        """Put a file at a resolved path, or with None delete it. The caller judges the path.
+
+        `source` says where the file was moved from. A deletion also removes the folders up to `folder`, if empty.
+        """
+
+        def check() -> None:
+            if path in self.expected and self.expected[path] != self.state(path):
+                raise TargetChanged(f"`{path}` changed just before it was to be written.")
+
+        with _explained(path, "written" if file else "deleted"), self.parent(path, create=bool(file)) as opened:
+            replace_entry(opened, PurePosixPath(path).name, file, check)
+        if folder and not file:
+            self.remove_empty_folders(path, up_to=folder)
+
+    def remove_empty_folders(self, path: str, up_to: str) -> None:
+        for folder in (each for each in PurePosixPath(path).parents if each.is_relative_to(up_to)):
+            with suppress(OSError), self.parent(str(folder)) as above:
+                os.rmdir(folder.name, dir_fd=above)
 
     @contextmanager
     def open(self, path: str) -> Iterator[BufferedReader]:
@@ -178,11 +217,14 @@ class Workspace:
             os.close(folder)
 
 
-def _document(file: BufferedReader, encoding: str | None) -> Document:
-    is_too_large = os.fstat(file.fileno()).st_size > MAX_FILE_BYTES
-    if is_too_large or len(data := file.read(MAX_FILE_BYTES + 1)) > MAX_FILE_BYTES:
-        raise NotText(f"is larger than {MAX_FILE_BYTES // 1_000_000} MB, too large to read")
-    return decode(data, encoding)
+def no_such_file(path: str) -> MissingFile:
+    return MissingFile(f"There is no file `{path}` in the workspace.")
+
+
+def _content(file: BufferedReader, most: int) -> bytes | None:
+    """The file's bytes, or None if there are more than `most`."""
+    size = os.fstat(file.fileno()).st_size
+    return None if size > most or len(data := file.read()) > most else data
 
 
 @contextmanager
@@ -191,6 +233,6 @@ def _explained(path: str, verb: str) -> Iterator[None]:
         yield
     except OSError as error:
         if isinstance(error, FileNotFoundError) and verb == "read":
-            raise MissingFile(f"There is no file `{path}` in the workspace.") from None
+            raise no_such_file(path) from None
         message = f"`{path}` cannot be {verb}: {error.strerror}."
         raise ToolError(message, retryable=error.errno in _RETRYABLE) from None

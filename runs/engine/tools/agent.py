@@ -48,6 +48,7 @@ class Agent(BuiltIn[AgentArguments]):
     name = "agent"
     description = "Look around with read-only tools until a goal is met. For when the steps cannot be known ahead."
     arguments = AgentArguments
+    contained = True
     nestable = False
     timeout = 3_600
 

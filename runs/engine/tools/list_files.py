@@ -69,6 +69,7 @@ class ListFiles(BuiltIn[ListArguments]):
         "List the files in a folder of the workspace. What git ignores is left out, unless you name its folder."
     )
     arguments = ListArguments
+    contained = True
     output = schema_of(FileListing)
 
     def faults(self, args: Mapping[str, Json], policy: Policy) -> Iterator[tuple[str, str]]:

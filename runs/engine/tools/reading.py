@@ -23,6 +23,7 @@ class ReadFile(BuiltIn[ReadArguments]):
     name = "read_file"
     description = "Read a text file, or some of its lines."
     arguments = ReadArguments
+    contained = True
 
     def faults(self, args: Mapping[str, Json], policy: Policy) -> Iterator[tuple[str, str]]:
         if "end_line" in args and args["end_line"] < args.get("start_line", 1):

@@ -51,6 +51,7 @@ class SearchFiles(BuiltIn[SearchArguments]):
         "Find the lines that hold some text, in files that git does not ignore. With `source` web, find pages."
     )
     arguments = SearchArguments
+    contained = True
     output = schema_of(Matches)
 
     def faults(self, args: Mapping[str, Json], policy: Policy) -> Iterator[tuple[str, str]]:

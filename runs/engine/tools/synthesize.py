@@ -42,6 +42,7 @@ class SynthesizeArguments(Arguments):
 
 class Synthesize(BuiltIn[SynthesizeArguments]):
     name = "synthesize"
+    contained = True
     description = "Sum up, compare or answer from the outputs of the steps that it depends on."
     arguments = SynthesizeArguments
     needs_inputs = True

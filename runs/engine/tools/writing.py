@@ -65,6 +65,7 @@ class _FileChange(BuiltIn[F]):
     """A tool that changes a text file. The diff and the write both come from `change`, so they always agree."""
 
     side_effect = True
+    contained = True
     output = schema_of(Written)
 
     @abstractmethod
