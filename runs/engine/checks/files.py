@@ -31,7 +31,7 @@ def check_files(calls: list[PlannedCall], graph: Graph) -> Iterator[Finding]:
 def replaces_files(call: PlannedCall) -> bool:
     if use := call.tool.text_use(call.known):
         return use.action == "replace"
-    return call.tool.side_effect and not call.tool.strict_paths
+    return call.tool.side_effect and (not call.tool.strict_paths or bool(call.files(Access.WRITE)))
 
 
 def _may_write_file_of(writer: PlannedCall, call: PlannedCall) -> bool:
@@ -41,6 +41,13 @@ def _may_write_file_of(writer: PlannedCall, call: PlannedCall) -> bool:
 
 
 def file_findings(call: PlannedCall) -> Iterator[Finding]:
+    if all(verdict.refusal in (None, "unlisted") for _, verdict in call.paths):
+        for argument, obstacle in call.tool.obstacles(call.known, call.workspace):
+            yield finding(call.step.id, f"args.{argument}", Code.UNUSABLE_FILE, obstacle)
+    yield from _text_file_findings(call)
+
+
+def _text_file_findings(call: PlannedCall) -> Iterator[Finding]:
     use, paths = call.tool.text_use(call.known), call.files(Access.READ, Access.WRITE)
     if use is None or not paths or call.scope.workspace.kind(paths[0]) != "file":
         return

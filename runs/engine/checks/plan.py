@@ -1,6 +1,5 @@
 """The check of a whole plan, which reports all its findings at once."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 import rfc8785
@@ -8,6 +7,7 @@ import rfc8785
 from runs.engine.checks.calls import argument_field, check_call, normalised_arguments, repeated_effects, unknown_tool
 from runs.engine.checks.files import check_files
 from runs.engine.checks.findings import Code, Finding, Report, finding
+from runs.engine.checks.order import missing_files, write_conflicts
 from runs.engine.checks.outputs import check_outputs
 from runs.engine.checks.planned import PlannedCall
 from runs.engine.checks.structure import check_structure
@@ -16,7 +16,6 @@ from runs.engine.plans.graph import Graph
 from runs.engine.plans.history import History
 from runs.engine.plans.references import uses
 from runs.engine.plans.schema import Plan, Step
-from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
 
 PLAN_SECONDS = 10.0
@@ -47,8 +46,8 @@ def _check(plan: Plan, scope: Scope, history: History) -> Report:
         *_outages(calls, scope),
         *_uses_of_missing_outputs(pending, history),
         *_duplicates(calls),
-        *_write_conflicts(calls, graph),
-        *_missing_files(calls, graph, scope),
+        *write_conflicts(calls, graph),
+        *missing_files(calls, graph),
         *check_files(calls, graph),
         *check_outputs(calls, graph),
         *_budget(calls, scope),
@@ -92,51 +91,6 @@ def _duplicates(calls: list[PlannedCall]) -> Iterator[Finding]:
         if first.setdefault(key, step.id) != step.id:
             message = f"Step {first[key]} already does exactly this. Remove one of them."
             yield finding(step.id, "args", Code.DUPLICATE_STEP, message)
-
-
-def _write_conflicts(calls: list[PlannedCall], graph: Graph) -> Iterator[Finding]:
-    users: dict[str, list[tuple[int, bool]]] = defaultdict(list)
-    for call in calls:
-        step, written = call.step.id, call.files(Access.WRITE)
-        for touch, verdict in call.paths:
-            if verdict.path not in call.files(Access.READ, Access.WRITE):
-                continue
-            writes = verdict.path in written
-            for other, other_writes in users[verdict.path]:
-                ordered = other == step or graph.is_before(other, step) or graph.is_before(step, other)
-                if (writes or other_writes) and not ordered:
-                    message = (
-                        f"Step {other} also uses `{verdict.path}`, and one of the two changes it. "
-                        "Make one wait for the other."
-                    )
-                    yield finding(step, f"args.{touch.argument}", Code.WRITE_CONFLICT, message)
-                    break
-            users[verdict.path].append((step, writes))
-
-
-def _missing_files(calls: list[PlannedCall], graph: Graph, scope: Scope) -> Iterator[Finding]:
-    makers = [call for call in calls if call.tool.side_effect]
-    for call in calls:
-        for touch, verdict in call.paths:
-            if verdict.refusal not in (None, "unlisted"):
-                continue
-            field, path = f"args.{touch.argument}", verdict.path
-            wanted = "folder" if touch.access is Access.LIST else "file"
-            found = scope.workspace.kind(path)
-            if found and found != wanted and call.tool.strict_paths:
-                yield finding(call.step.id, field, Code.INVALID_ARGUMENT, f"`{path}` is a {found}, not a {wanted}.")
-            elif touch.must_exist and not found:
-                earlier = (m for m in makers if graph.is_before(m.step.id, call.step.id))
-                if not any(_could_make(maker, path) for maker in earlier):
-                    message = f"There is no {wanted} `{path}` in the workspace, and no earlier step makes it."
-                    yield finding(call.step.id, field, Code.MISSING_FILE, message)
-
-
-def _could_make(maker: PlannedCall, path: str) -> bool:
-    written = maker.files(Access.WRITE)
-    if not written or not maker.tool.strict_paths:
-        return True  # where it writes is not known yet
-    return any(each == path or each.startswith(path + "/") for each in written)
 
 
 def fewest_model_calls(calls: list[PlannedCall]) -> int:

@@ -105,7 +105,24 @@ class PlannedCall:
     @cached_property
     def paths(self) -> list[tuple[PathUse, PathVerdict]]:
         touches = self.tool.touches(self.known, self.scope.policy)
-        return [(touch, self.scope.workspace.rules.judge(touch.path, touch.access)) for touch in touches]
+        judge = self.scope.workspace.rules.judge
+        return [(touch, judge(touch.path, touch.access, follow_link=touch.follows_link)) for touch in touches]
+
+    @cached_property
+    def file_glob(self) -> str | None:
+        return self.tool.file_glob(self.known)
+
+    @cached_property
+    def removed_files(self) -> list[str]:
+        return [verdict.path for touch, verdict in self.paths if touch.removes]
+
+    @property
+    def may_write_anywhere(self) -> bool:
+        """Whether this side effect could make a file that the plan does not name."""
+        if self.file_glob is not None:
+            return False
+        has_late_path = bool(self.unresolved) and self.tool.text_use(self.known) is None
+        return has_late_path or not self.tool.strict_paths or not self.files(Access.WRITE)
 
     @cached_property
     def destinations(self) -> list[Destination]:
@@ -147,7 +164,7 @@ class PlannedCall:
 
     def _unmasked_diff(self) -> FileDiff | None:
         written = self.files(Access.WRITE)
-        if self.unresolved or self.invalid or not written:
+        if self.unresolved or self.invalid or not (written or self.file_glob):
             return None
         try:
             # Unlisted paths are not opened for reading, because the diff is shown before anyone has overridden them.

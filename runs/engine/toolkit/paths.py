@@ -57,14 +57,17 @@ class PathRules:
         rules._changed = changed
         return rules
 
-    def judge(self, given: str, access: Access) -> PathVerdict:
+    def judge(self, given: str, access: Access, *, follow_link: bool = True) -> PathVerdict:
+        """Without `follow_link`, a path that ends in a symbolic link means that link, and not its target."""
         short_name = shorten(given, 120)
         name = given.replace("\\", "/")
         if "\0" in name or len(name) > 4096:
             return PathVerdict(given, "invalid", "This is not a usable file name.")
         named = self.root / name if name.isascii() else _as_stored(self.root / name)
-        if (real := followed(named, self._link_target)) is None:
+        last = "" if follow_link or named.name == ".." else named.name
+        if (real := followed(named.parent if last else named, self._link_target)) is None:
             return PathVerdict(given, "invalid", f"`{short_name}` runs through a loop of links.")
+        real /= last
         if re.match(r"[A-Za-z]:/", name) or not real.is_relative_to(self.root):
             return PathVerdict(given, "outside", f"`{short_name}` leads outside the workspace. Use a path inside it.")
         path = real.relative_to(self.root).as_posix()
@@ -74,6 +77,10 @@ class PathRules:
             denial = self._denial(posixpath.relpath(named, self.root))
             return PathVerdict(path, "denied", denial) if denial else verdict
         return verdict
+
+    def is_link(self, path: str) -> bool:
+        """For a path whose folders are resolved."""
+        return self._link_target(self._root_prefix + path) is not None
 
     def _link_target(self, absolute: str) -> str | None:
         if (path := absolute.removeprefix(self._root_prefix)) in self._changed:

@@ -2,14 +2,17 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import regex
 
 from runs.engine.text import Document, repair, unix_lines
 from runs.engine.toolkit.alignment import align, line_end, split_lines
+from runs.engine.toolkit.workspace import MAX_FILE_BYTES
 
+MOST_REPLACEMENTS = 50_000  # in one file
+_PART_OF_A_WORD = regex.compile(r"\w")
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _LONE_CR = re.compile(r"\r(?!\n)")
 # What belongs to the letter before it: an accent, or the vowel or final consonant of a Korean syllable.
@@ -31,22 +34,33 @@ class Splice(NamedTuple):
 def find_passages(raw: str, wanted: str) -> Iterator[tuple[int, int]]:
     """Each place where the text reads like `wanted`, whatever its line ends and however its accents are composed."""
     text, wanted = _comparable(raw), _comparable(wanted)
-    found = -1
+    found, start, compared = -1, 0, 0  # `start` in the raw text is `compared` in the comparable one
     while (found := text.find(wanted, found + 1)) >= 0:
         if _PART_OF_A_LETTER.match(text, found + len(wanted)):
             continue
-        start = _place_in(raw, found)
-        if start is not None and (length := _place_in(raw[start:], len(wanted))) is not None:
-            yield start, start + length
+        if (place := _place_in(raw, start, found - compared)) is None:
+            continue
+        start, compared = place, found
+        if (end := _place_in(raw, start, len(wanted))) is not None:
+            yield start, end
+
+
+def separate_passages(raw: str, wanted: str, *, whole_words: bool = False) -> Iterator[tuple[int, int]]:
+    """Those of `find_passages` that do not overlap an earlier one."""
+    done = 0
+    for start, end in find_passages(raw, wanted):
+        if start >= done and not (whole_words and _PART_OF_A_WORD.search(raw[start - 1 : start] + raw[end : end + 1])):
+            done = end
+            yield start, end
 
 
 def _comparable(text: str) -> str:
     return unicodedata.normalize("NFD", repair(unix_lines(text)))
 
 
-def _place_in(raw: str, place: int) -> int | None:
-    """Where a place in the comparable text lies in the raw one, by bisection. None if it is inside a character."""
-    low, high = 0, len(raw)
+def _place_in(raw: str, low: int, place: int) -> int | None:
+    """Where in the raw text one is, `place` comparable characters after `low`. None if that is inside a character."""
+    high = min(len(raw), low + 2 * place)  # at most, each of them is a CRLF
     while low < high:
         middle = (low + high + 1) // 2
         # The CR of a CRLF has been counted already.
@@ -63,6 +77,32 @@ def line_splices(raw: str, start: int, end: int, text: str, *, own_line_ends: bo
 
     New lines end as the lines around them do, unless the text is to keep its own line ends.
     """
+    splices = _changed_lines(raw, start, end, text, own_line_ends)
+    _require_same_lines(raw, splices, [Splice(start, end, text)])
+    return splices
+
+
+def replacing(raw: str, passages: Iterable[Splice]) -> list[Splice]:
+    """As `line_splices`, for many passages at once. They are in order, and do not overlap."""
+    wanted, splices, size = [], [], 0
+    for passage in passages:
+        wanted.append(passage)
+        if len(wanted) > MOST_REPLACEMENTS:
+            raise CannotRewrite(f"has more than {MOST_REPLACEMENTS:,} places to change, too many for one step")
+        if (size := size + len(passage.text)) > MAX_FILE_BYTES:
+            raise grows_too_much()
+        old = raw[passage.start : passage.end]
+        is_plain = not _LINE_END.search(old + passage.text) and "\ufffd" not in passage.text
+        splices += [passage] if is_plain else _changed_lines(raw, *passage, own_line_ends=False)
+    _require_same_lines(raw, splices, wanted)
+    return splices
+
+
+def grows_too_much() -> CannotRewrite:
+    return CannotRewrite(f"would grow to more than {MAX_FILE_BYTES // 1_000_000} MB")
+
+
+def _changed_lines(raw: str, start: int, end: int, text: str, own_line_ends: bool) -> list[Splice]:
     old = split_lines(raw[start:end])
     if own_line_ends or not (usual := _line_end_near(raw, start)):
         own_line_ends, usual = True, ""
@@ -85,14 +125,17 @@ def line_splices(raw: str, start: int, end: int, text: str, *, own_line_ends: bo
                 new_lines[index] = line.replace("\n", usual)
             splices.append(Splice(place, place + len(replaced), "".join(new_lines)))
         place += len(replaced)
+    return splices
+
+
+def _require_same_lines(raw: str, splices: list[Splice], wanted: list[Splice]) -> None:
     if _LONE_CR.search(raw):
-        meant = "".join(map(unix_lines, (raw[:start], text, raw[end:])))
+        meant = "".join(map(unix_lines, _pieces(raw, wanted)))
         if repair(unix_lines(spliced_text(raw, splices))) != repair(meant):
             raise CannotRewrite(
                 "mixes CR and LF line ends, and this change would join two of them into one. "
                 "Give it one kind of line end first"
             )
-    return splices
 
 
 def _line_end_near(raw: str, place: int) -> str:
@@ -104,11 +147,15 @@ def _line_end_near(raw: str, place: int) -> str:
 
 
 def spliced_text(raw: str, splices: list[Splice]) -> str:
+    return "".join(_pieces(raw, splices))
+
+
+def _pieces(raw: str, splices: list[Splice]) -> list[str]:
     pieces, done = [], 0
     for start, end, text in splices:
         pieces += [raw[done:start], text]
         done = end
-    return "".join([*pieces, raw[done:]])
+    return [*pieces, raw[done:]]
 
 
 def spliced_bytes(document: Document, splices: list[Splice]) -> bytes:

@@ -30,6 +30,9 @@ class PathUse:
     path: str
     access: Access
     must_exist: bool = False
+    must_be_new: bool = False
+    removes: bool = False  # the file is gone afterwards
+    follows_link: bool = True  # otherwise a symbolic link at the path is itself what is used
 
 
 @dataclass(frozen=True, order=True)
@@ -162,6 +165,14 @@ class Tool(ABC):
 
     def touches(self, args: Mapping[str, Json], policy: Policy) -> list[PathUse]:
         return []
+
+    def file_glob(self, args: Mapping[str, Json]) -> str | None:
+        """The files among which the call picks those that it changes, if it does. It makes and deletes none."""
+        return None
+
+    def obstacles(self, args: Mapping[str, Json], workspace: Workspace) -> Iterator[tuple[str, str]]:
+        """What stands in the call's way, as (argument, message). It never depends on what a file's text says."""
+        return iter(())
 
     def text_use(self, args: Mapping[str, Json]) -> TextUse | None:
         """How the call uses the file in its `path` argument, if it reads or writes that file as text."""

@@ -32,7 +32,7 @@ class FileEntry:
 
 
 def walk(
-    workspace: Workspace, given: str = ".", glob: str | None = None, on_missed: Callable[[], None] = lambda: None
+    workspace: Workspace, given: str = ".", glob: str | None = None, on_missed: Callable[[str], None] = lambda _: None
 ) -> Iterator[FileEntry]:
     """The files below a folder, shallow ones first. Links to folders are not followed.
 
@@ -49,7 +49,7 @@ def walk(
     for folder in sorted(by_folder, key=lambda folder: (folder.count("/"), folder.split("/"))):
         for entry in _entries(workspace, sorted(by_folder[folder]), drafted):
             if "\\" in entry.path or repair(entry.path) != entry.path:
-                on_missed()
+                on_missed(entry.path)
             else:
                 yield entry
 

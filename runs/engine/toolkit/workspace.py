@@ -53,8 +53,8 @@ class Workspace:
         """The same workspace with unlisted paths opened, as an override does. Denied ones stay shut."""
         return replace(self, granted=frozenset(paths))
 
-    def resolve(self, given: str, access: Access) -> str:
-        verdict = self.rules.judge(given, access)
+    def resolve(self, given: str, access: Access, *, follow_link: bool = True) -> str:
+        verdict = self.rules.judge(given, access, follow_link=follow_link)
         if verdict.refusal and not (verdict.refusal == "unlisted" and (verdict.path, access) in self.granted):
             raise ToolError(verdict.message)
         return verdict.path
@@ -65,6 +65,10 @@ class Workspace:
             return "folder" if stat.S_ISDIR((self.rules.root / path).stat().st_mode) else "file"
         except OSError:
             return None
+
+    def entry_kind(self, path: str) -> str | None:
+        """Like `kind`, but a symbolic link is a file, whatever it points to."""
+        return "file" if self.rules.is_link(path) else self.kind(path)
 
     def state(self, path: str) -> str:
         """A fingerprint of a resolved path, to notice that it has changed."""
@@ -110,9 +114,7 @@ class Workspace:
             return found
         with self.open(path) as file:
             if (data := _content(file, MAX_KEPT_BYTES)) is None:
-                raise ToolError(
-                    f"`{path}` is larger than {MAX_KEPT_BYTES // 1_000_000} MB, too large to keep."
-                )
+                raise ToolError(f"`{path}` is larger than {MAX_KEPT_BYTES // 1_000_000} MB, too large to keep.")
         return File(data, found)
 
     def _entry(self, path: str) -> File | int | None:
@@ -219,6 +221,10 @@ class Workspace:
 
 def no_such_file(path: str) -> MissingFile:
     return MissingFile(f"There is no file `{path}` in the workspace.")
+
+
+def taken_path(path: str) -> str:
+    return f"There is already a file `{path}`. Choose another path, or set `overwrite` to replace it."
 
 
 def _content(file: BufferedReader, most: int) -> bytes | None:

@@ -3,10 +3,12 @@ from runs.engine.tools.agent import Agent
 from runs.engine.tools.http import HttpGet, HttpRequest
 from runs.engine.tools.list_files import ListFiles
 from runs.engine.tools.reading import ReadFile
+from runs.engine.tools.replace_in_files import ReplaceInFiles
 from runs.engine.tools.search import SearchFiles
 from runs.engine.tools.synthesize import Synthesize
 from runs.engine.tools.tree_search import TreeSearch
 from runs.engine.tools.wait import Wait
+from runs.engine.tools.whole_files import CopyFile, DeleteFile, MoveFile
 from runs.engine.tools.writing import EditFile, WriteFile
 
 BUILT_IN: tuple[Tool, ...] = (
@@ -16,6 +18,10 @@ BUILT_IN: tuple[Tool, ...] = (
     Synthesize(),
     WriteFile(),
     EditFile(),
+    ReplaceInFiles(),
+    MoveFile(),
+    CopyFile(),
+    DeleteFile(),
     Wait(),
     Agent(),
     TreeSearch(),

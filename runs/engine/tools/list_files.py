@@ -29,7 +29,8 @@ async def scan(
     stopped, missed = threading.Event(), threading.Event()
 
     def work() -> T:
-        return use(takewhile(lambda _: not stopped.is_set(), walk(workspace, folder, glob, missed.set)))
+        entries = walk(workspace, folder, glob, lambda _: missed.set())
+        return use(takewhile(lambda _: not stopped.is_set(), entries))
 
     try:
         return await asyncio.to_thread(work), missed.is_set()

@@ -19,6 +19,8 @@ from runs.engine.toolkit.rewriting import (
     Splice,
     find_passages,
     line_splices,
+    replacing,
+    separate_passages,
     spliced_bytes,
     spliced_text,
 )
@@ -88,7 +90,7 @@ class _FileChange(BuiltIn[F]):
         )
 
     def _diff(self, args: Mapping[str, Json], path: str, workspace: Workspace) -> FileDiff:
-        with _explained(path):
+        with explained(path):
             change = self.change(self.arguments.model_validate(args), workspace)
             change.encode()  # if the text cannot be saved, that is said in place of the diff
         before, after = change.before.raw, change.text
@@ -100,7 +102,7 @@ class _FileChange(BuiltIn[F]):
         return await asyncio.to_thread(self._write, args, context.workspace)
 
     def _write(self, args: F, workspace: Workspace) -> Written:
-        with _explained(args.path):
+        with explained(args.path):
             change = self.change(args, workspace)
             # The diff does not wait for `encoding`: it is how a person sees whether the guess is right.
             refusal = self.text_use(args.model_dump()).encoding_refusal(args.path, change.before.encoding)
@@ -111,7 +113,7 @@ class _FileChange(BuiltIn[F]):
 
 
 @contextmanager
-def _explained(path: str) -> Iterator[None]:
+def explained(path: str) -> Iterator[None]:
     try:
         yield
     except CannotRewrite as error:
@@ -171,14 +173,19 @@ def _without_second_mark(text: str, document: Document) -> str:
 
 
 class EditArguments(FileArguments):
-    old: str = Field(min_length=1, description="Text that is in the file exactly once.", json_schema_extra=MULTILINE)
+    old: str = Field(
+        min_length=1,
+        description="The text to find. It must be in the file exactly once, unless `all` is set.",
+        json_schema_extra=MULTILINE,
+    )
     new: str = Field(description="The text to put in its place.", json_schema_extra=MULTILINE)
+    all: bool = Field(False, description="Replace every occurrence.")
     encoding: str | None = Field(None, description=_ENCODING)
 
 
 class EditFile(_FileChange[EditArguments]):
     name = "edit_file"
-    description = "Replace one passage in a text file, keeping its encoding and line ends."
+    description = "Replace one passage in a text file, or each occurrence of it, keeping its encoding and line ends."
     arguments = EditArguments
 
     def touches(self, args: Mapping[str, Json], policy: Policy) -> list[PathUse]:
@@ -192,6 +199,10 @@ class EditFile(_FileChange[EditArguments]):
         found = list(islice(find_passages(document.raw, args.old), 2))
         if not found:
             raise ToolError(f"The text in `old` is not in `{args.path}`.")
+        if args.all:
+            passages = (Splice(*place, args.new) for place in separate_passages(document.raw, args.old))
+            return _Change(document, replacing(document.raw, passages))
         if len(found) > 1:
-            raise ToolError(f"The text in `old` is in `{args.path}` more than once. Add the lines around it.")
+            advice = "Add the lines around it, or set `all` to replace each."
+            raise ToolError(f"The text in `old` is in `{args.path}` more than once. {advice}")
         return _Change(document, line_splices(document.raw, *found[0], args.new))

@@ -1,0 +1,204 @@
+import asyncio
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
+
+from pydantic import BaseModel, Field
+
+from runs.engine.checks.marks import EDIT_IN_PLACE
+from runs.engine.marks import holds_mask
+from runs.engine.policy.schema import Policy
+from runs.engine.text import Binary, Document, NotText, decode, repair
+from runs.engine.toolkit.changes import File
+from runs.engine.toolkit.errors import ToolError
+from runs.engine.toolkit.file_diff import FileDiff
+from runs.engine.toolkit.paths import Access
+from runs.engine.toolkit.rewriting import MOST_REPLACEMENTS, Splice, replacing, spliced_bytes
+from runs.engine.toolkit.tool import MULTILINE, Arguments, BuiltIn, PathUse, ToolContext, schema_of
+from runs.engine.toolkit.walk import FileEntry, contents, walk
+from runs.engine.toolkit.workspace import MAX_FILE_BYTES, TargetChanged, Workspace
+from runs.engine.tools.list_files import glob_faults
+from runs.engine.tools.replacement import PatternReplacement, TextReplacement, pattern_faults
+from runs.engine.tools.writing import explained
+from runs.engine.values import MASK, Json, counted
+
+_MOST_SECONDS = 90  # within the step's own limit, whose message could not say what to do
+_MOST_NAMED = 5
+
+
+class ReplaceArguments(Arguments):
+    old: str = Field(
+        min_length=1,
+        max_length=20_000,
+        description="The text to find. Letter case counts.",
+        json_schema_extra=MULTILINE,
+    )
+    new: str = Field(description="The text to put in each place.", json_schema_extra=MULTILINE)
+    glob: str | None = Field(None, description="Only files that match, such as *.py or src/**.")
+    whole_words: bool = Field(False, description="Only where no letter, digit or _ is on either side, as for a name.")
+    regex: bool = Field(False, description=r"Read `old` as a Python regular expression. In `new`, \1 is a group.")
+
+
+class ChangedFile(BaseModel):
+    path: str
+    count: int
+
+
+class SkippedFile(BaseModel):
+    path: str
+    reason: str
+
+
+class Replaced(BaseModel):
+    files: list[ChangedFile]
+    count: int
+    skipped: list[SkippedFile]
+
+
+class ReplaceInFiles(BuiltIn[ReplaceArguments]):
+    name = "replace_in_files"
+    description = (
+        "Replace every occurrence of some text in the files that git does not ignore, keeping their encodings and "
+        "line ends. It fails if there is none."
+    )
+    arguments = ReplaceArguments
+    output = schema_of(Replaced)
+    side_effect = True
+    contained = True
+
+    def faults(self, args: Mapping[str, Json], policy: Policy) -> Iterator[tuple[str, str]]:
+        yield from glob_faults(args)
+        if args.get("regex") and args.get("whole_words"):
+            yield "whole_words", r"`whole_words` does not apply to a regular expression. Put `\b` around it."
+        if args.get("regex") and "old" in args:
+            yield from pattern_faults(args["old"], args.get("new", ""))
+        elif "old" in args and args["old"] == args.get("new"):
+            yield "new", "`new` is the same as `old`, so nothing would change."
+
+    def touches(self, args: Mapping[str, Json], policy: Policy) -> list[PathUse]:
+        return [PathUse("glob", ".", Access.LIST)]
+
+    def file_glob(self, args: Mapping[str, Json]) -> str:
+        return str(args.get("glob") or "**").removeprefix("./")
+
+    def file_diff(self, args: Mapping[str, Json], workspace: Workspace) -> FileDiff:
+        # No lines: pages ask for this every few seconds, and it would take a search of the whole workspace.
+        which = "every file that matches" if args.get("glob") else "every file"
+        note = f"Replaces the text in {which}, if it may be changed. Only a preview shows the lines beforehand."
+        return FileDiff(path=self.file_glob(args), note=note)
+
+    def matched_files(self, args: Mapping[str, Json], workspace: Workspace) -> list[str]:
+        return sorted(path for path, _, _ in _Search(self.arguments.model_validate(args), workspace).matches())
+
+    async def run(self, args: ReplaceArguments, context: ToolContext) -> Replaced:
+        search = _Search(args, context.workspace)
+        try:
+            return await asyncio.to_thread(_replace, args, search, context.workspace, context.mask)
+        finally:
+            search.stopped.set()
+
+
+class _Search:
+    """Finds the places to change, and notes each file that may hold more but cannot be changed."""
+
+    def __init__(self, args: ReplaceArguments, workspace: Workspace) -> None:
+        self._args, self._workspace = args, workspace
+        self._replacement = (
+            PatternReplacement(args.old, args.new)
+            if args.regex
+            else TextReplacement(args.old, args.new, whole_words=args.whole_words)
+        )
+        self._deadline = time.monotonic() + _MOST_SECONDS
+        self.stopped = threading.Event()
+        self.skipped: dict[str, str] = {}
+
+    def matches(self) -> Iterator[tuple[str, Document, list[Splice]]]:
+        entries = list(walk(self._workspace, ".", self._args.glob, self._cannot_name))
+        paths = {entry.path for entry in entries}
+        # A file is changed under its own name, and never through a link.
+        wanted = (entry for entry in entries if entry.resolved == entry.path or entry.resolved not in paths)
+        for entry, data in contents(self._workspace, wanted):
+            if self.stopped.is_set() or time.monotonic() > self._deadline:
+                raise ToolError(f"It takes more than {_MOST_SECONDS} seconds. Narrow `glob`, or simplify `old`.")
+            try:
+                with explained(entry.path):
+                    found = self._find(entry, data)
+            except TimeoutError:
+                raise ToolError(f"The pattern takes too long on `{entry.path}`. Simplify it.") from None
+            if found and entry.resolved != entry.path:
+                self.skipped[entry.path] = f"is a link to `{entry.resolved}`, which `glob` or git leaves out"
+            elif found:
+                yield entry.path, *found
+
+    def _cannot_name(self, path: str) -> None:
+        self.skipped[repair(path)] = "has a name that is not Unicode or holds a backslash, so it was not searched"
+
+    def _find(self, entry: FileEntry, data: bytes | None) -> tuple[Document, list[Splice]] | None:
+        if data is None:
+            why = f"is over {MAX_FILE_BYTES // 1_000_000} MB" if entry.size > MAX_FILE_BYTES else "cannot be opened"
+            self.skipped[entry.path] = f"{why}, so it was not searched"
+            return None
+        if not self._replacement.may_be_in(data):
+            return None
+        try:
+            document = decode(data)
+        except NotText as error:
+            if not isinstance(error, Binary) or self._replacement.is_in_bytes(data):
+                self.skipped[entry.path] = str(error)
+            return None
+        if places := _bounded(self._replacement.find(document)):
+            return document, places
+        if document.encoding.is_guess and not document.encoding.is_wide and not self._args.old.isascii():
+            self.skipped[entry.path] = f"has no match if it is saved as {document.encoding}, but that is a guess"
+        return None
+
+
+def _bounded(places: Iterator[Splice]) -> list[Splice]:
+    """The places, up to just past the limits at which `replacing` refuses them."""
+    found, size = [], 0
+    for place in islice(places, MOST_REPLACEMENTS + 1):
+        found.append(place)
+        if (size := size + len(place.text)) > MAX_FILE_BYTES:
+            break
+    return found
+
+
+def _replace(args: ReplaceArguments, search: _Search, workspace: Workspace, mask: Callable[[str], str]) -> Replaced:
+    files = []
+    for path, document, places in search.matches():
+        if holds_mask(args.new) and mask(document.raw) != document.raw:
+            raise ToolError(f"`{path}` holds a secret, and this would write `{MASK}` into it. {EDIT_IN_PLACE}")
+        _rewrite(path, document, places, args.new, workspace)
+        files.append(ChangedFile(path=path, count=len(places)))
+    skipped = [SkippedFile(path=path, reason=reason) for path, reason in sorted(search.skipped.items())]
+    if not files:
+        raise ToolError(_no_match(args, skipped))
+    files.sort(key=lambda file: file.path)
+    return Replaced(files=files, count=sum(file.count for file in files), skipped=skipped)
+
+
+def _rewrite(path: str, document: Document, places: list[Splice], new: str, workspace: Workspace) -> None:
+    if obstacle := workspace.obstacle_to_writing(path):
+        raise ToolError(obstacle)
+    if document.encoding.is_guess and not document.encoding.is_wide and not new.isascii():
+        raise ToolError(
+            f"`{path}` is not saved as Unicode, and the new text has characters outside ASCII. "
+            f"Change it first with `edit_file` and its `encoding`: it looks like {document.encoding}."
+        )
+    with explained(path):
+        data = spliced_bytes(document, replacing(document.raw, places))
+    file = workspace.load(path)
+    if file is None or file.data != document.data:
+        raise TargetChanged(f"`{path}` changed just before it was to be written.")
+    # Not `write`, which would stop at the first unlisted path. The executor judges them all, and names each.
+    workspace.put(path, File(data, file.mode))
+
+
+def _no_match(args: ReplaceArguments, skipped: list[SkippedFile]) -> str:
+    among = f" that matches `{args.glob}`" if args.glob else ""
+    said = [f"`old` is in no text file{among}. Letter case counts, and ignored or denied files are not searched."]
+    said += [f"`{file.path}` {file.reason}." for file in skipped[:_MOST_NAMED]]
+    if len(skipped) > _MOST_NAMED:
+        said.append(f"It also skipped {counted(len(skipped) - _MOST_NAMED, 'other file')}.")
+    return " ".join(said)
