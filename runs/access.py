@@ -6,7 +6,7 @@ from enum import StrEnum
 from runs.engine.checks.findings import Finding
 from runs.engine.policy.schema import Policy
 from runs.errors import Forbidden, NotFound
-from runs.models import Approval, Event, EventKind, Origin, Role, Run, RunStatus, User
+from runs.models import Approval, Event, EventKind, Origin, PreviewStatus, Role, Run, RunStatus, User
 from runs.models.payloads import VersionData
 from runs.models.runs import RunQuerySet
 
@@ -75,21 +75,42 @@ def could_approve(user: User, run: Run, policy: Policy) -> bool:
     return may(user, Right.DECIDE) and not own_work(user, run, policy)
 
 
-def standing_approvals(run: Run, policy: Policy) -> list[Approval]:
-    """The approvals of the version under review, by people who could still give them."""
-    given = list(Approval.objects.of_version(run.version_id))
-    return [a for a in given if a.user and could_approve(a.user, run, policy)]
+def why_not_start_preview(user: User, run: Run, policy: Policy) -> str | None:
+    """Why this person may not start looking and previewing, which read files and spend money before approval."""
+    if policy.preview == "off":
+        return "The policy has switched previews off."
+    if may(user, Right.EDIT) if policy.preview == "everyone" else could_approve(user, run, policy):
+        return None
+    return "Only someone who may approve this run can start a preview of it."
 
 
-def standing_overrides(run: Run, policy: Policy) -> set[Finding]:
+def may_start_preview(user: User, run: Run, policy: Policy) -> bool:
+    return run.execute and why_not_start_preview(user, run, policy) is None
+
+
+def standing_approvals(run: Run, policy: Policy, preview_hash: str | None = None) -> list[Approval]:
+    """The approvals of the version under review, by people who could still give them.
+
+    Only those for one preview's hash count together, or with "" those without a preview. By default that is whichever
+    the latest approval was for, unless its preview has been replaced.
+    """
+    given = [a for a in Approval.objects.of_version(run.version_id) if a.user and could_approve(a.user, run, policy)]
+    if preview_hash is None:
+        ready = run.preview.hash if run.preview and run.preview.status == PreviewStatus.READY else ""
+        usable = (a.preview_hash for a in sorted(given, key=lambda a: a.created_at, reverse=True))
+        preview_hash = next((each for each in usable if each in ("", ready)), ready)
+    return [approval for approval in given if approval.preview_hash == preview_hash]
+
+
+def standing_overrides(run: Run, policy: Policy, preview_hash: str | None = None) -> set[Finding]:
     """The findings of the version under review that were overridden, by people who could still do so."""
-    by_admins = (a for a in standing_approvals(run, policy) if a.user and may(a.user, Right.OVERRIDE))
+    by_admins = (a for a in standing_approvals(run, policy, preview_hash) if a.user and may(a.user, Right.OVERRIDE))
     return {finding for approval in by_admins for finding in approval.overridden_findings}
 
 
-def already_approved(user: User, run: Run, policy: Policy) -> str | None:
+def already_approved(user: User, run: Run, policy: Policy, preview_hash: str | None = None) -> str | None:
     """Why this person's approval would add nothing, if that is so."""
-    approvers = [approval.user for approval in standing_approvals(run, policy)] if policy.approvals > 1 else []
+    approvers = [each.user for each in standing_approvals(run, policy, preview_hash)] if policy.approvals > 1 else []
     if user in approvers and len(approvers) < policy.approvals:
         return "You have approved this version. It needs someone else too."
     return None
@@ -110,6 +131,7 @@ class Rights:
     def of(cls, user: User, run: Run, policy: Policy) -> "Rights":
         barred = own = own_work(user, run, policy)
         if run.status == RunStatus.REVIEW:
-            barred = already_approved(user, run, policy) or barred
+            ready = run.preview.hash if run.preview and run.preview.status == PreviewStatus.READY else ""
+            barred = already_approved(user, run, policy, ready) or barred
         edit, decide, override = (may(user, right) for right in (Right.EDIT, Right.DECIDE, Right.OVERRIDE))
         return cls(edit, decide, override, may(user, Right.SEE_ALL), barred, own is not None)

@@ -13,7 +13,7 @@ from runs.actions.announcing import announce
 from runs.actions.jobs import send_job
 from runs.audit.ledger import Actor, Ledger
 from runs.engine.plans.status import StepStatus
-from runs.models import Chain, EventKind, Run, RunStatus, Step
+from runs.models import Chain, EventKind, PreviewStatus, Run, RunStatus, Step
 from runs.notifications.outbox import queue_notices
 
 _LONGEST_BACK_OFF = 60
@@ -41,9 +41,18 @@ class Change(Ledger):
         for step in self.run.steps.unfinished():
             if step.status != StepStatus.RUNNING or (step.sleeps_until and self.run.lease_until is None):
                 self.cancel(step)
+        self.stop_preview()
         self.move(status)
         self.run.is_paused = False
         self.run.error = self.keep(error) if error else None
+
+    def stop_preview(self, *, even_if_ready: bool = False) -> None:
+        """Mark a running preview as stale. Its worker sees that, and stops its steps."""
+        preview = self.run.preview
+        if preview and (self.run.is_previewing or (even_if_ready and preview.status == PreviewStatus.READY)):
+            preview.status, preview.ended_at = PreviewStatus.STALE, preview.ended_at or self.now
+            preview.save(update_fields=["status", "ended_at"])
+            self.record(EventKind.PREVIEW_STALE, {"version": preview.version.number, "preview": preview.number})
 
     def cancel(self, step: Step) -> None:
         step.status, step.sleeps_until = StepStatus.CANCELLED, None
@@ -61,7 +70,7 @@ class Change(Ledger):
 
     def seal(self) -> None:
         super().seal()
-        if self.run.lease_until is None and self.run.status not in (RunStatus.PLANNING, RunStatus.RUNNING):
+        if self.run.lease_until is None and not self.run.needs_worker:
             self.run.due_at = None
         if _values_of(self.run) != self._as_found:
             self.run.save()

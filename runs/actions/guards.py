@@ -30,6 +30,10 @@ def wrong_state(run: Run, wanted: str) -> Conflict:
         RunStatus.FAILED: "has failed",
         RunStatus.EXPIRED: "has expired",
     }.get(RunStatus(run.status), f"was {run.status}")
+    if run.awaits_start:
+        state = "waits for someone to start it"
+    elif run.is_previewing and run.status == RunStatus.PLANNING:
+        state = "is being previewed"
     return Conflict("wrong_state", f"Run {run.pk} {state}, so it cannot be {wanted}.")
 
 
@@ -50,7 +54,9 @@ def editable(run: Run, number: int | None = None, wanted: str = "edited") -> Ver
     """The version that may be edited: one under review, or paused with no step running or unknown."""
     if run.is_paused and (busy := run.steps.filter(status__in=[StepStatus.RUNNING, StepStatus.UNKNOWN]).first()):
         raise Conflict("wrong_state", f"Step {busy.number} is {busy.status}. The plan can change once it is settled.")
-    if run.status in (RunStatus.RUNNING, RunStatus.WAITING) and not run.is_editable:
+    if run.applying_to:
+        raise Conflict("wrong_state", f"Run {run.pk} is applying its changes. The plan can change once it has.")
+    if run.status in (RunStatus.RUNNING, RunStatus.WAITING) and not (run.is_editable or run.awaits_start):
         raise Conflict("wrong_state", f"Run {run.pk} has started. It can be {wanted} only while it is paused.")
     if not run.is_editable or run.version is None:
         raise wrong_state(run, wanted)

@@ -3,7 +3,7 @@
 from django_q.brokers.orm import ORM
 from django_q.tasks import async_task
 
-from runs.models import Job, Queue, Run, RunStatus
+from runs.models import Job, Queue, Run
 
 _FUNCTIONS = {Queue.PLANNING: "runs.worker.jobs.plan", Queue.EXECUTION: "runs.worker.jobs.execute"}
 
@@ -23,7 +23,7 @@ class _JobSender(ORM):  # type: ignore[misc]
 
 def send_job(run: Run) -> None:
     """Make sure that exactly one job waits for the run, in the queue that its status calls for."""
-    queue = Queue.PLANNING if run.status == RunStatus.PLANNING else Queue.EXECUTION
+    queue = Queue.PLANNING if run.needs_planner else Queue.EXECUTION
     if waiting := Job.objects.filter(run=run).select_related("message").first():
         if waiting.message.key == queue:
             return

@@ -13,7 +13,7 @@ from runs.actions.change import Change, change, writing
 from runs.actions.progress import ProgressUpdate, store_progress
 from runs.actions.steps import recover
 from runs.audit.ledger import SYSTEM
-from runs.models import EventKind, Job, Queue, Run, RunStatus
+from runs.models import EventKind, Job, Queue, Run
 
 
 class LeaseLost(Exception):
@@ -82,7 +82,7 @@ def claim(run_id: int, *, to_plan: bool) -> Lease | None:
     with change(run_id, SYSTEM) as c:
         run = c.run
         Job.objects.filter(run=run, message__key=Queue.PLANNING if to_plan else Queue.EXECUTION).delete()
-        if c.is_leased or to_plan != (run.status == RunStatus.PLANNING):
+        if c.is_leased or to_plan != run.needs_planner:
             return None
         if run.lease_until:
             run.crashes += 1
@@ -91,7 +91,7 @@ def claim(run_id: int, *, to_plan: bool) -> Lease | None:
             recover(c)
             run.progress.all().delete()
         run.fence, run.wakes = run.fence + 1, 0
-        if run.status not in (RunStatus.PLANNING, RunStatus.RUNNING):
+        if not run.needs_worker:
             release(c)
             return None
         if not run.is_workspace_served:

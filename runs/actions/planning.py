@@ -1,8 +1,11 @@
 """Records the outcome of planning: a new version, an unchanged plan, or a failure."""
 
 from runs.actions.change import Change
-from runs.actions.versions import CheckedPlan, add_version, to_review
-from runs.models import EventKind, Origin, RunStatus
+from runs.actions.versions import CheckedPlan, add_version, preview_or_review, to_review
+from runs.engine.plans.status import StepStatus
+from runs.models import Cause, EventKind, Origin, RunStatus, Version
+from runs.state.events import latest
+from runs.state.usage import Spend
 
 
 def propose(c: Change, checked: CheckedPlan, planner: str) -> None:
@@ -11,7 +14,32 @@ def propose(c: Change, checked: CheckedPlan, planner: str) -> None:
         c.record(EventKind.PLAN_UNCHANGED, {"version": previous.number}, explanation=checked.plan.explanation)
     else:
         add_version(c, checked, Origin.REVISION if previous else Origin.PLANNER, planner)
-    to_review(c)
+    preview_or_review(c)
+
+
+def mend(c: Change, checked: CheckedPlan, cause: Cause, planner: str, told: str | None) -> None:
+    """Save the planner's new try at a plan that failed in its preview."""
+    if not checked.diff:
+        propose(c, checked, planner)
+        return
+    c.run.mends += 1
+    add_replan(c, checked, cause, planner, told, c.run.mends)
+    preview_or_review(c)
+
+
+def add_replan(c: Change, checked: CheckedPlan, cause: Cause, planner: str, told: str | None, number: int) -> Version:
+    began = latest(c.run, EventKind.RUN_REPLANNING)
+    spend = Spend.of(c.run.calls.filter(step=None, started_at__gte=began.at if began else c.now))
+    done = c.run.steps.filter(status__in=[StepStatus.SUCCEEDED, StepStatus.SKIPPED]).order_by("number")
+    data = {
+        "replan": number,
+        "trigger": cause.trigger,
+        "failed": cause.steps,
+        "finished": list(done.values_list("number", flat=True)),
+        "usage": spend.model_dump(),
+    }
+    content = {"error": cause.detail, "told": told, "explanation": checked.plan.explanation}
+    return add_version(c, checked, Origin.REPLAN, planner, cause, data, **content)
 
 
 def give_up(c: Change, error: str) -> None:

@@ -12,8 +12,9 @@ from runs import projects
 from runs.access import standing_overrides
 from runs.engine.checks.plan import check_plan
 from runs.engine.toolkit.scope import Scope
-from runs.models import Approval, Run, RunStatus, Version
+from runs.models import Approval, PreviewStatus, Run, RunStatus, Version
 from runs.state.history import RunHistory
+from runs.state.previews import PreviewState
 
 _SECONDS_BETWEEN_LOOKS = 5
 _REST_FOR_EACH_SECOND_OF_WORK = 20
@@ -59,4 +60,6 @@ def _blocked_steps(run: Run) -> int:
         check_plan(run.plan, run_history.scope, run_history.history()),
         standing_overrides(run, scope.policy),
     )
+    if run.preview and run.preview.status == PreviewStatus.READY:
+        report = PreviewState(run, run.preview, run_history).report
     return len({finding.step for finding in report.all if finding.blocks and finding not in overridden})

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from runs import projects
 from runs.actions.change import Change
 from runs.actions.pausing import pause_for
-from runs.actions.planning import fail_run
-from runs.actions.versions import CheckedPlan, add_version, set_running, to_review, withdraw_confirmations
+from runs.actions.planning import add_replan, fail_run
+from runs.actions.versions import CheckedPlan, add_version, preview_or_review, set_running, withdraw_confirmations
 from runs.engine.checks.planned import PlannedCall
 from runs.engine.plans.status import StepStatus
 from runs.engine.policy.schema import Effect
@@ -14,7 +14,6 @@ from runs.engine.toolkit.scope import Scope
 from runs.models import Approval, Cause, EventKind, Origin, Run, RunStatus, Version
 from runs.state.events import latest
 from runs.state.history import RunHistory, diff_of
-from runs.state.usage import Spend
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ def failure_of(run: Run) -> Cause | None:
     if not failed:
         return None
     return Cause(
-        trigger="unmet" if all(row.output_id for row in failed) else "failed",
+        trigger="unmet" if all(row.output_id and run.plan.by_id[row.number].expect for row in failed) else "failed",
         steps=tuple(row.number for row in failed),
         detail=" ".join(f"Step {row.number} failed. {row.error.value if row.error else ''}" for row in failed),
     )
@@ -79,21 +78,10 @@ def put_off(c: Change, reason: str) -> None:
 
 def replan(c: Change, checked: CheckedPlan, cause: Cause, planner: str, told: str | None) -> None:
     """Save a replan as a new version. `planner` is empty if there was no new plan, and failed steps were copied."""
-    began = latest(c.run, EventKind.RUN_REPLANNING)
-    spend = Spend.of(c.run.calls.filter(step=None, started_at__gte=began.at if began else c.now))
-    done = c.run.steps.filter(status__in=[StepStatus.SUCCEEDED, StepStatus.SKIPPED]).order_by("number")
-    finished = list(done.values_list("number", flat=True))
+    done = c.run.steps.filter(status__in=[StepStatus.SUCCEEDED, StepStatus.SKIPPED])
+    finished = done.values_list("number", flat=True)
     c.run.replans += 1
-    data = {
-        "replan": c.run.replans,
-        "trigger": cause.trigger,
-        "failed": cause.steps,
-        "finished": finished,
-        "usage": spend.model_dump(),
-    }
-    content = {"error": cause.detail, "told": told, "explanation": checked.plan.explanation}
-    version = add_version(c, checked, Origin.REPLAN, planner, cause, data, **content)
-    to_review(c)
+    version = add_replan(c, checked, cause, planner, told, c.run.replans)
     # The first version after a restore is for a person, who is warned that the run may have gone on since.
     last = latest(c.run, EventKind.RUN_REPLANNING, EventKind.RUN_RESTORED)
     is_restored = last is not None and last.kind == EventKind.RUN_RESTORED
@@ -103,6 +91,8 @@ def replan(c: Change, checked: CheckedPlan, cause: Cause, planner: str, told: st
         and _may_approve_by_policy(version, checked, set(finished))
     ):
         _approve_by_policy(c, version, checked.scope)
+    else:
+        preview_or_review(c)
 
 
 def _may_approve_by_policy(version: Version, checked: CheckedPlan, finished: set[int]) -> bool:
@@ -139,5 +129,5 @@ def back_to_review(c: Change, recheck: Recheck) -> Version:
     """Put the same plan up for review, as a new version."""
     cause = recheck.cause
     version = add_version(c, recheck.checked, Origin.DRIFT, cause=cause, data={"trigger": cause.trigger})
-    to_review(c)
+    preview_or_review(c)
     return version

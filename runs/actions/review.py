@@ -3,12 +3,21 @@
 from dataclasses import dataclass
 
 from runs import projects
-from runs.access import Right, already_approved, own_work, require, standing_approvals, standing_overrides
+from runs.access import (
+    Right,
+    already_approved,
+    may_start_preview,
+    own_work,
+    require,
+    standing_approvals,
+    standing_overrides,
+)
 from runs.actions.change import Change, change
+from runs.actions.drafting import begin_preview_if_started, record_start
 from runs.actions.guards import editable, require_workspace, typed_text, under_review
 from runs.actions.preparing import prepared_change
 from runs.actions.replanning import Recheck, back_to_review
-from runs.actions.versions import CheckedPlan, add_version, set_running, to_review
+from runs.actions.versions import CheckedPlan, add_version, approved_data, set_running, to_review
 from runs.audit.ledger import SYSTEM, Person, new_content
 from runs.engine.checks.findings import Finding, Report
 from runs.engine.plans.diff import PlanDiff
@@ -16,9 +25,10 @@ from runs.engine.policy.schema import Effect
 from runs.engine.toolkit.scope import Scope
 from runs.engine.values import Json
 from runs.errors import Blocked, Conflict, Forbidden, Stale
-from runs.models import Approval, Cause, Content, EventKind, Origin, Run, RunStatus, Version
+from runs.models import Approval, Cause, Content, EventKind, Origin, PreviewStatus, Run, RunStatus, Version
 from runs.state.history import RunHistory
 from runs.state.limits import require_daily_budget
+from runs.state.previews import PreviewState
 from runs.state.run_state import RunState
 from runs.state.shown_diffs import diffs_under_review
 
@@ -36,9 +46,21 @@ def edit_plan(person: Person, run_id: int, number: int, plan: Json) -> int:
         if editable(c.run).plan_hash == checked.plan.hash:
             return number
         add_version(c, checked, Origin.HUMAN)
+        _renew_start(c, person)
         if c.run.is_paused:
             to_review(c)
+        begin_preview_if_started(c)
         return number + 1
+
+
+def _renew_start(c: Change, person: Person) -> None:
+    """Whether a new version is previewed by itself depends on the person who causes it."""
+    policy = projects.policy_file(c.run.project).policy
+    if not (c.run.wants_preview and may_start_preview(person.user, c.run, policy)):
+        c.run.may_look = False
+    elif not c.run.may_look:
+        record_start(c)
+    c.run.mends = 0
 
 
 @dataclass(frozen=True)
@@ -51,38 +73,64 @@ class _Review:
     diffs: Content | None
     unseen_files: dict[str, str]
     recheck: Recheck | None  # set if files have changed so that this version cannot be approved
+    preview_hash: str
 
     @classmethod
-    def of(cls, run: Run, person: Person, number: int) -> "_Review":
+    def of(cls, run: Run, person: Person, number: int, preview_hash: str | None) -> "_Review":
         require(person.user, Right.DECIDE, run)
         version = under_review(run, number, "approved")
         require_workspace(run, "approved")
         state = RunState(run)
         if reason := own_work(person.user, run, state.scope.policy):
             raise Forbidden("self_approval", reason)
+        run_history = state.run_history
+        if preview_hash is not None:
+            preview = _ready_preview(state, preview_hash)
+            stale = preview.staleness()
+            recheck = Recheck.of(run, run_history.scope, stale) if stale else None
+            unseen = run_history.unseen_files()
+            return cls(version, run_history.scope, preview.report, None, unseen, recheck, preview_hash)
         shown = diffs_under_review(state)
         diffs = new_content([each.model_dump() for each in shown]) if shown else None
-        run_history = state.run_history
         drifted = Cause(trigger="files", files=run_history.drift.changes) if run_history.drift.needs_approval else None
         recheck = Recheck.of(run, run_history.scope, drifted) if drifted else None
-        return cls(version, run_history.scope, run_history.report, diffs, run_history.unseen_files(), recheck)
+        return cls(version, run_history.scope, run_history.report, diffs, run_history.unseen_files(), recheck, "")
 
 
-def approve(person: Person, run_id: int, number: int, comment: str = "", override: str | None = None) -> None:
-    with prepared_change(run_id, person, lambda run: _Review.of(run, person, number)) as (c, review):
+def _ready_preview(state: RunState, preview_hash: str) -> PreviewState:
+    preview = state.preview
+    if preview and preview.row.status == PreviewStatus.READY and preview.hash == preview_hash:
+        return preview
+    why = {
+        None: "This version has no preview.",
+        PreviewStatus.RUNNING: "Its preview is still running.",
+        PreviewStatus.READY: "The preview that you saw is not its latest one. Look at that one first.",
+        PreviewStatus.FAILED: "Its preview has failed. Change the plan, or approve it without a preview.",
+        PreviewStatus.STALE: "Its preview no longer holds. Ask for a new one.",
+    }[PreviewStatus(preview.row.status) if preview else None]
+    raise Conflict("stale_preview", f"Nothing was approved. {why}")
+
+
+def approve(
+    person: Person, run_id: int, number: int, comment: str = "", override: str | None = None, preview: str | None = None
+) -> None:
+    """Approve a version. With the hash of its `preview`, that preview is applied, and its steps do not run again."""
+    with prepared_change(run_id, person, lambda run: _Review.of(run, person, number, preview)) as (c, review):
         if c.run.expires_at and c.run.expires_at <= c.now:
             raise Conflict("wrong_state", f"The review of run {run_id} has expired, so it cannot be approved.")
         override = typed_text(override or "", "reason")
-        overridden = _to_override(person, c.run, review, override)
+        # What a stale preview is blocked by says nothing about the next one.
+        overridden = [] if review.recheck and preview else _to_override(person, c.run, review, override)
+        policy = review.scope.policy
         # A policy that has changed since the person approved may need their override now.
-        if not overridden and (reason := already_approved(person.user, c.run, review.scope.policy)):
+        if not overridden and (reason := already_approved(person.user, c.run, policy, review.preview_hash)):
             raise Conflict("already_approved", reason)
         if (recheck := review.recheck) is None:
             _add_approval(c, review, overridden, comment, override)
             return
         newer = back_to_review(c, recheck)
     # Raised after the commit, so that the new version stays.
-    changes = " ".join(change.message for change in recheck.cause.files)
+    changes = " ".join(change.message for change in recheck.cause.files) or recheck.cause.detail
     raise Stale(
         f"Nothing was approved. {changes} This is now version {newer.number}.", newer.number, PlanDiff(), "drift"
     )
@@ -93,17 +141,17 @@ def _add_approval(c: Change, review: _Review, overridden: list[Finding], comment
     findings = c.keep([finding.model_dump() for finding in review.report.findings])
     waived = c.keep([finding.model_dump() for finding in overridden]) if overridden else None
     fields = {"findings": findings, "policy_hash": scope.policy_file.hash, "created_at": c.now}
-    fields |= {"overridden": waived} if waived else {}
+    fields |= {"preview_hash": review.preview_hash} | ({"overridden": waived} if waived else {})
+    version.approvals.filter(user=c.actor.user).exclude(preview_hash=review.preview_hash).delete()
     if not version.approvals.filter(user=c.actor.user).update(**fields):
         Approval.objects.create(version=version, user=c.actor.user, **fields)
     if version.blocked:  # Whatever blocked it has been allowed or overridden, or this approval would have been refused.
         Version.objects.filter(pk=version.pk).update(blocked=0)
-    approvers = [approval.by for approval in standing_approvals(c.run, scope.policy)]
+    approvers = [approval.by for approval in standing_approvals(c.run, scope.policy, review.preview_hash)]
     c.record(
         EventKind.PLAN_APPROVED,
         {
-            "version": version.number,
-            "plan_hash": version.plan_hash,
+            **approved_data(version, review.preview_hash),
             "policy_hash": scope.policy_file.hash,
             "approvers": approvers,
             "needed": scope.policy.approvals,
@@ -118,7 +166,7 @@ def _add_approval(c: Change, review: _Review, overridden: list[Finding], comment
         files=review.unseen_files or None,
     )
     if len(approvers) >= scope.policy.approvals:
-        set_running(c, version, scope)
+        set_running(c, version, scope, review.preview_hash)
 
 
 def _to_override(person: Person, run: Run, review: _Review, reason: str) -> list[Finding]:
@@ -128,7 +176,7 @@ def _to_override(person: Person, run: Run, review: _Review, reason: str) -> list
         require(person.user, Right.OVERRIDE)
     if denied := report.having(Effect.DENY):
         raise Blocked(f"The plan is blocked. {denied[0].with_step}", report.findings)
-    allowed = standing_overrides(run, review.scope.policy) if report.blocked else set()
+    allowed = standing_overrides(run, review.scope.policy, review.preview_hash) if report.blocked else set()
     wanted = [finding for finding in report.having(Effect.OVERRIDE) if finding not in allowed]
     if wanted and not reason:
         raise Blocked(f"The plan needs an admin's override, with a reason. {wanted[0].with_step}", report.findings)
@@ -152,12 +200,14 @@ def revise(person: Person, run_id: int, number: int, comment: str) -> None:
         c.record(
             EventKind.REVISION_REQUESTED, {"version": number}, comment=typed_text(comment, "comment", required=True)
         )
+        _renew_start(c, person)
+        c.stop_preview()
         c.move(RunStatus.PLANNING)
         c.wake()
 
 
 def expire(run_id: int) -> None:
     with change(run_id, SYSTEM) as c:
-        if c.run.status == RunStatus.REVIEW and c.run.expires_at and c.run.expires_at <= c.now:
+        if c.run.expires_at and c.run.expires_at <= c.now:
             c.end(RunStatus.EXPIRED)
             c.record(EventKind.RUN_EXPIRED)

@@ -90,6 +90,7 @@ def try_judge(person: Person, run_id: int, version: int, number: int) -> None:
             raise Refusal("no_examples", f"Step {number} has no `examples`. Give it some good and some bad ones.")
         require_workspace(c.run, "tested")
         require_daily_budget()
+        c.stop_preview()
         c.record(EventKind.JUDGE_REQUESTED, {"step": number, "version": version})
         c.move(RunStatus.PLANNING)
         c.wake()

@@ -1,6 +1,6 @@
 """Records the progress of a run's steps, for the worker that executes it."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -11,11 +11,15 @@ from runs.actions.change import Change
 from runs.actions.replanning import Recheck, after_failure, back_to_review, failure_of
 from runs.engine.plans.status import StepStatus
 from runs.engine.schedule import Outlook
-from runs.engine.values import Json, JsonObject
-from runs.models import Attempt, Cause, EventKind, ResolvedCall, Run, RunStatus, Step
+from runs.engine.toolkit.changes import Drafted
+from runs.engine.values import Json, JsonObject, shorten
+from runs.models import Attempt, Cause, Content, EventKind, ResolvedCall, Run, RunStatus, Step, StoredFile
+from runs.models.previews import change_set_in
 from runs.state.history import RunHistory
 
 MAX_CRASHES = 3
+_CHANGED_FILES = "The command changed files. They reach the workspace only if you confirm them."
+_ENDED = ("status", "retries", "output", "output_is_cut", "error", "finished_at", "sleeps_until", "place")
 _KINDS = {
     StepStatus.SUCCEEDED: EventKind.STEP_SUCCEEDED,
     StepStatus.FAILED: EventKind.STEP_FAILED,
@@ -27,7 +31,10 @@ _KINDS = {
 
 @dataclass(frozen=True)
 class Outcome:
-    """How an attempt ended. PENDING means that it changed nothing and may run again."""
+    """How an attempt ended. PENDING means that it changed nothing and may run again.
+
+    WAITING means that its changes are on a draft, and wait for a person to confirm them.
+    """
 
     status: StepStatus
     error: str | None = None
@@ -36,11 +43,21 @@ class Outcome:
     is_cut: bool = False
     is_verbatim: bool = False  # the output holds text such as `[secret]` that is its own, and hides nothing
     files: Mapping[str, str] = field(default_factory=dict)  # see Attempt.file_hashes
+    drafted: Drafted = field(default_factory=Drafted)  # the changes to keep that have not been applied
     at: datetime = field(default_factory=timezone.now)
 
 
 def _named(step: Step) -> JsonObject:
-    return {"step": step.number, "attempt": step.attempt.number if step.attempt else 0}
+    named = {"step": step.number, "attempt": step.attempt.number if step.attempt else 0}
+    return named | {"preview": step.preview.number} if step.preview else named
+
+
+def _record(c: Change, step: Step, kind: EventKind, data: JsonObject, **content: Json) -> None:
+    """Nobody has approved what a preview's step reads and gives, so that content is restricted."""
+    if step.preview_id:
+        c.record(kind, _named(step) | data, content)
+    else:
+        c.record(kind, _named(step) | data, **content)
 
 
 @dataclass(frozen=True)
@@ -51,6 +68,7 @@ class Intent:
     tool: str
     resolved: ResolvedCall
     side_effect: bool
+    on_draft: bool
 
 
 def _new_attempt(c: Change, step: Step, intent: Intent) -> Attempt:
@@ -61,17 +79,32 @@ def _new_attempt(c: Change, step: Step, intent: Intent) -> Attempt:
         version=intent.version,
         tool=intent.tool,
         side_effect=intent.side_effect,
+        on_draft=intent.on_draft,
     )
     attempt.call = c.keep(intent.resolved.model_dump())
     return attempt
 
 
-def ask_person(c: Change, step: Step, intent: Intent) -> None:
+def keep_draft(c: Change, attempt: Attempt, drafted: Drafted, held_output: Json = None) -> Content:
+    """Store what the attempt has changed on its draft, with the bytes from before and after."""
+    files = (StoredFile(run=c.run, hash=digest, data=data) for digest, data in drafted.contents.items())
+    StoredFile.objects.bulk_create(files, ignore_conflicts=True, batch_size=50)
+    attempt.changes = changes = c.keep(drafted.changes.model_dump())
+    attempt.held_output = None if held_output is None else c.keep(held_output)
+    attempt.save(update_fields=["changes", "held_output"])
+    return changes
+
+
+def ask_person(c: Change, step: Step, intent: Intent, held: Outcome | None = None) -> None:
+    """`held` is the outcome of a step that has already run on a draft, if it is the changes that need confirming."""
     attempt = _new_attempt(c, step, intent)
     attempt.save()
+    if held:
+        keep_draft(c, attempt, held.drafted, held.output)
     step.status, step.attempt = StepStatus.WAITING, attempt
     step.save(update_fields=["status", "attempt"])
-    c.record(EventKind.STEP_WAITING, _named(step) | {"tool": intent.tool}, call=attempt.call)
+    content = {"call": attempt.call, "changes": attempt.changes, "output": attempt.held_output}
+    _record(c, step, EventKind.STEP_WAITING, {"tool": intent.tool}, **content)
 
 
 def start(c: Change, step: Step, intent: Intent) -> None:
@@ -87,31 +120,38 @@ def start(c: Change, step: Step, intent: Intent) -> None:
         attempt.save()
     step.status, step.attempt, step.error = StepStatus.RUNNING, attempt, None
     step.save(update_fields=["status", "attempt", "error"])
-    c.record(
-        EventKind.STEP_STARTED,
-        _named(step) | {"tool": intent.tool, "side_effect": intent.side_effect},
-        call=attempt.call,
+    _record(
+        c, step, EventKind.STEP_STARTED, {"tool": intent.tool, "side_effect": intent.side_effect}, call=attempt.call
     )
 
 
 def finish(c: Change, step: Step, outcome: Outcome) -> None:
-    status = outcome.status
-    if status is StepStatus.PENDING and c.run.has_ended:
+    status, attempt = outcome.status, step.attempt
+    if status in (StepStatus.PENDING, StepStatus.WAITING) and c.run.has_ended:
         status = StepStatus.CANCELLED
+    if status is StepStatus.WAITING and attempt:
+        resolved = attempt.resolved.model_copy(update={"reasons": (_CHANGED_FILES,)})
+        ask_person(c, step, Intent(attempt.version, attempt.tool, resolved, attempt.side_effect, True), outcome)
+        return
     is_retry = status is StepStatus.PENDING and outcome.error is not None
     step.retries += is_retry
     step.status, step.output_is_cut, step.sleeps_until = status, outcome.is_cut, None
     step.output = c.keep(outcome.output) if outcome.has_output else None
     step.error = c.keep(outcome.error) if outcome.error else None
     step.finished_at = None if status in (StepStatus.PENDING, StepStatus.UNKNOWN) else outcome.at
-    step.save(update_fields=["status", "retries", "output", "output_is_cut", "error", "finished_at", "sleeps_until"])
+    step.place = c.chain.seq
+    step.save(update_fields=_ENDED)
+    has_changes = outcome.drafted.changes.items or outcome.drafted.changes.dropped
+    changes = (
+        keep_draft(c, attempt, outcome.drafted) if attempt and has_changes and status is StepStatus.SUCCEEDED else None
+    )
     file_hashes = c.keep(dict(outcome.files)) if outcome.files else None
     if step.attempt and file_hashes:
         step.attempt.file_hashes = file_hashes
         step.attempt.save(update_fields=["file_hashes"])
     kind = EventKind.STEP_RETRYING if is_retry else _KINDS[status]
-    data = _named(step) | ({"verbatim": True} if outcome.is_verbatim else {})
-    c.record(kind, data, output=step.output, error=step.error, files=file_hashes)
+    data = {"verbatim": True} if outcome.is_verbatim else {}
+    _record(c, step, kind, data, output=step.output, error=step.error, files=file_hashes, changes=changes)
     if status is StepStatus.SUCCEEDED:
         c.run.crashes = 0
 
@@ -129,15 +169,39 @@ def recover(c: Change) -> None:
     for step in c.run.steps.filter(status=StepStatus.RUNNING).select_related("attempt").order_by("number"):
         if step.sleeps_until and not (keeps_dying or c.run.has_ended):
             continue
-        if step.attempt and step.attempt.side_effect:
-            finish(c, step, Outcome(StepStatus.UNKNOWN, "The worker stopped while this step was under way."))
-        else:
-            finish(c, step, Outcome(StepStatus.PENDING))
+        if outcome := _outcome_after_crash(c.run, step):
+            finish(c, step, outcome)
+    for step in Step.objects.filter(preview__run=c.run, status=StepStatus.RUNNING).select_related("attempt", "preview"):
+        finish(c, step, Outcome(StepStatus.PENDING))
     if keeps_dying:
         c.run.is_paused = True
         c.move(RunStatus.WAITING)
         reason = f"Its worker died {c.run.crashes} times in a row with no progress. The server's log may say why."
         c.record(EventKind.RUN_PAUSED, error=reason)
+
+
+def _outcome_after_crash(run: Run, step: Step) -> Outcome | None:
+    """None if the step's changes are half applied. They are completed first."""
+    attempt = step.attempt
+    if attempt and attempt.side_effect and not attempt.on_draft:
+        return Outcome(StepStatus.UNKNOWN, "The worker stopped while this step was under way.")
+    if attempt is None or (applied := run.applied.filter(attempt=attempt).first()) is None:
+        return Outcome(StepStatus.PENDING)
+    if applied.applied_at is None:
+        return None
+    made, doubt = change_set_in(applied.changes), None
+    if missing := set(change_set_in(attempt.changes).paths) - set(made.paths):
+        doubt = not_applied(missing)
+    elif run.plan.by_id[step.number].expect:
+        doubt = "Its changes were applied, but the worker stopped before its expectation was judged."
+    output = attempt.held_output and attempt.held_output.value
+    status = StepStatus.UNKNOWN if doubt else StepStatus.SUCCEEDED
+    return Outcome(status, doubt, output, has_output=True, files=made.fingerprints_after)
+
+
+def not_applied(paths: Collection[str]) -> str:
+    listed = shorten(", ".join(f"`{path}`" for path in sorted(paths)), 500)
+    return f"The other changes were applied, but not those to {listed}, which changed or became unwritable meanwhile."
 
 
 def may_go_back_to_review(run: Run, outlook: Outlook) -> bool:

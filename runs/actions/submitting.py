@@ -3,17 +3,20 @@ import hashlib
 from django.utils import timezone
 
 from runs import projects
-from runs.access import Right, require
+from runs.access import Right, may_start_preview, require
 from runs.actions.change import Change, writing
+from runs.actions.drafting import record_start
 from runs.actions.guards import typed_text
-from runs.actions.versions import CheckedPlan, add_version, to_review
+from runs.actions.versions import CheckedPlan, add_version, preview_or_review, set_expiry
 from runs.audit.ledger import Person, new_content
 from runs.engine.planners.modes import Mode, exploring
 from runs.engine.text import repair
 from runs.engine.values import Json, dumps
-from runs.errors import Conflict
+from runs.errors import Conflict, Refusal
 from runs.models import Chain, EventKind, Origin, Run, RunStatus, User
+from runs.models.payloads import SubmissionData
 from runs.models.projects import stored_path
+from runs.state.events import events_of
 from runs.state.limits import require_daily_budget, require_room_for_run
 
 
@@ -26,10 +29,14 @@ def submit(
     key: str | None = None,
     mode: Mode = Mode.PLAN,
     copy_of: int | None = None,
+    preview: bool = False,
 ) -> Run:
     """Create a run. With no plan, the planner writes one. A key that was used before returns the earlier run."""
     require(person.user, Right.SUBMIT)
+    if preview and not execute:
+        raise Refusal("no_previews", "A plan that runs elsewhere cannot be previewed. Leave out `preview`.")
     project = projects.default_project()
+    policy = projects.policy_file(project).policy
     workspace = stored_path(project.real_workspace)
     task = typed_text(task, "task", required=True)
     content = new_content(task)
@@ -41,7 +48,7 @@ def submit(
         # One person's submissions take turns, so that they can neither share a key nor pass the limit together.
         User.objects.select_for_update(no_key=True).get(pk=person.user.pk)
         if digest and (earlier := person.user.runs.filter(idempotency_key=digest).first()):
-            if _request_of(earlier) != dumps([content.value, checked and checked.plan.hash, execute]):
+            if _request_of(earlier) != dumps([content.value, checked and checked.plan.hash, execute, preview]):
                 raise Conflict("key_reused", f"This Idempotency-Key was used for run {earlier.pk}, with another body.")
             return earlier
         require_room_for_run(person.user)
@@ -54,6 +61,7 @@ def submit(
             requester=person.user,
             task=content,
             execute=execute,
+            wants_preview=preview and policy.preview != "off",
             idempotency_key=digest,
             created_at=now,
             status=RunStatus.PLANNING,
@@ -63,10 +71,17 @@ def submit(
         change = Change(run, Chain.objects.create(name=f"run-{run.pk}", run=run), person)
         place = {"project": {"name": project.name, "workspace": repair(str(run.workspace))}}
         copied = {"copy_of": copy_of} if copy_of else {}
-        change.record(EventKind.RUN_SUBMITTED, {"execute": execute, "mode": mode} | place | copied, task=content)
+        asked = {"execute": execute, "mode": mode} | ({"preview": True} if preview else {})
+        change.record(EventKind.RUN_SUBMITTED, asked | place | copied, task=content)
+        if run.wants_preview and may_start_preview(person.user, run, policy):
+            record_start(change)
         if checked:
             add_version(change, checked, Origin.HUMAN)
-            to_review(change)
+            preview_or_review(change)
+        elif run.wants_preview and not run.may_look:
+            change.move(RunStatus.WAITING)
+            set_expiry(change)
+            change.record(EventKind.RUN_WAITING)
         else:
             change.wake()
         change.seal()
@@ -75,4 +90,5 @@ def submit(
 
 def _request_of(run: Run) -> str:
     given = run.versions.filter(number=1, origin=Origin.HUMAN).first()
-    return dumps([run.task.value, given and given.plan_hash, run.execute])
+    preview = events_of(run)[0].payload(SubmissionData).preview
+    return dumps([run.task.value, given and given.plan_hash, run.execute, preview])

@@ -6,6 +6,7 @@ from functools import partial
 
 from runs import errors, masking, projects
 from runs.actions.change import Change
+from runs.actions.drafting import begin_preview_if_started
 from runs.engine.checks.findings import Finding
 from runs.engine.checks.plan import check_plan, fewest_model_calls
 from runs.engine.checks.planned import PlannedCall
@@ -20,7 +21,7 @@ from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
 from runs.engine.values import Json, JsonObject, storable
-from runs.models import Cause, EventKind, Origin, Run, RunStatus, Step, Version
+from runs.models import Cause, EventKind, Origin, PreviewStatus, Run, RunStatus, Step, Version
 from runs.state.history import diff_of
 
 _KINDS = {
@@ -79,6 +80,9 @@ def add_version(
     run, previous = c.run, c.run.version
     if previous:
         withdraw_confirmations(c)
+        is_unapplied = run.preview_id is not None and not run.applied.filter(preview=run.preview_id).exists()
+        c.stop_preview(even_if_ready=is_unapplied and origin is Origin.DRIFT)
+        run.preview = None
     version = Version(
         run=run,
         number=previous.number + 1 if previous else 1,
@@ -128,22 +132,44 @@ def withdraw_confirmations(c: Change) -> None:
             c.record(EventKind.STEP_WITHDRAWN, {"step": step.number, "attempt": step.attempt.number})
 
 
+def preview_or_review(c: Change) -> None:
+    """Put the newest version up for review. A run that is being planned gets there when its preview has ended."""
+    if c.run.preview is None or c.run.preview.status == PreviewStatus.STALE:
+        begin_preview_if_started(c)
+    if not (c.run.is_previewing and c.run.status == RunStatus.PLANNING):
+        to_review(c)
+
+
 def to_review(c: Change) -> None:
     c.move(RunStatus.REVIEW)
     c.run.is_paused = False
+    set_expiry(c)
+
+
+def set_expiry(c: Change) -> None:
     c.run.expires_at = c.now + timedelta(hours=projects.policy_file(c.run.project).policy.review_expires_hours)
 
 
-def set_running(c: Change, version: Version, scope: Scope) -> None:
+def approved_data(version: Version, preview_hash: str) -> JsonObject:
+    """How events name what is approved."""
+    named = {"version": version.number, "plan_hash": version.plan_hash}
+    return named | {"preview_hash": preview_hash} if preview_hash else named
+
+
+def set_running(c: Change, version: Version, scope: Scope, preview_hash: str = "") -> None:
     """The version has all the approvals that it needs. `scope` is the one in which it was checked for the last."""
-    approved = {"version": version.number, "plan_hash": version.plan_hash}
+    approved = approved_data(version, preview_hash)
+    version.approvals.exclude(preview_hash=preview_hash).delete()  # their overrides were for something else
+    if not preview_hash:
+        c.stop_preview()
+        c.run.preview = None
     if not c.run.execute:
         c.end(RunStatus.APPROVED)
         c.record(EventKind.RUN_APPROVED, approved)
         return
     _prepare_step_rows(c, version.plan)
     c.move(RunStatus.RUNNING)
-    c.run.is_over_budget, c.run.crashes = False, 0
+    c.run.is_over_budget, c.run.crashes, c.run.mends = False, 0, 0
     c.record(EventKind.RUN_STARTED, approved, tools=fingerprints(version.plan.steps, scope) or None)
     c.wake()
 

@@ -74,6 +74,7 @@ class Ledger:
         self.actor = actor
         self.now = timezone.now()
         self.events: list[Event] = []
+        self.restricts = False  # while this is set, all content is recorded as restricted
 
     def keep(self, value: Json) -> Content:
         content = value if isinstance(value, Content) else new_content(value)
@@ -87,9 +88,12 @@ class Ledger:
     ) -> None:
         """Add an event. `data` stays in the chain for ever, so free text goes in `content`, where None is left out.
 
-        `restricted` is content that the run's requester may not see. Only Audit and full exports give it out.
+        `restricted` is content that the run's requester may not see.
         """
         payloads.check(kind, data or {})
+        if self.restricts:
+            restricted, content = content | (restricted or {}), {}
+        hidden = self._digests(restricted or {})
         chain = self.chain
         body = dumps(
             {
@@ -103,7 +107,7 @@ class Ledger:
                 "kind": kind,
                 "data": data or {},
                 "content": self._digests(content),
-                **({"restricted": self._digests(restricted)} if restricted else {}),
+                **({"restricted": hidden} if hidden else {}),
             }
         )
         chain.seq, chain.hash = chain.seq + 1, event_hash(body)

@@ -1,6 +1,6 @@
 """Decides from the steps' statuses which may start and what a run does next. It stores and runs nothing itself."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from enum import Enum, auto
 
 from runs.engine.plans.graph import Graph
@@ -22,6 +22,7 @@ class Scheduler:
     def __init__(self, plan: Plan, statuses: Mapping[int, StepStatus]) -> None:
         self.is_held = False  # paused, or the plan has gone stale: nothing new starts
         self._graph = Graph(plan)
+        self._alone: Collection[int] = ()
         self._status = dict.fromkeys(plan.by_id, StepStatus.PENDING)
         self._having: dict[StepStatus, set[int]] = {status: set() for status in StepStatus}
         self._having[StepStatus.PENDING].update(plan.by_id)
@@ -29,6 +30,10 @@ class Scheduler:
         self._ready = {step for step, count in self._unmet.items() if not count}
         for step in statuses.keys() & plan.by_id.keys():
             self.mark(step, statuses[step])
+
+    def run_alone(self, steps: Collection[int]) -> None:
+        """Let no other step run beside any of these."""
+        self._alone = steps
 
     def having(self, status: StepStatus) -> list[int]:
         return sorted(self._having[status])
@@ -60,9 +65,11 @@ class Scheduler:
 
     def next_step(self, max_parallel: int) -> int | None:
         """A step that may start now. A failure stops new steps from starting."""
-        if self._is_stopped or len(self._having[StepStatus.RUNNING]) >= max_parallel:
+        running = self._having[StepStatus.RUNNING]
+        if self._is_stopped or len(running) >= max_parallel or not running.isdisjoint(self._alone):
             return None
-        return min(self._ready, default=None)
+        # Those that run alone go last, so that a test sees as many of the changes as it can.
+        return min(self._ready.difference(self._alone) or (() if running else self._ready), default=None)
 
     @property
     def _is_stopped(self) -> bool:

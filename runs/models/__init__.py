@@ -1,7 +1,9 @@
 from runs.models import mentions, notices  # noqa: F401  (Django finds a model by its import)
+from runs.models.changes import AppliedChanges, StoredFile
 from runs.models.heartbeats import Duty, Heartbeat
 from runs.models.jobs import Job, Queue
 from runs.models.kinds import EventKind
+from runs.models.previews import Preview, PreviewStatus
 from runs.models.projects import Project
 from runs.models.record import Chain, Content, Event
 from runs.models.runs import Approval, Cause, Origin, Run, RunStatus, Version
@@ -10,6 +12,7 @@ from runs.models.steps import Attempt, Call, CallStatus, Progress, ResolvedCall,
 from runs.models.users import Role, Token, User
 
 __all__ = [
+    "AppliedChanges",
     "Approval",
     "Attempt",
     "Call",
@@ -24,6 +27,8 @@ __all__ = [
     "Heartbeat",
     "Job",
     "Origin",
+    "Preview",
+    "PreviewStatus",
     "Progress",
     "Project",
     "Queue",
@@ -32,6 +37,7 @@ __all__ = [
     "Run",
     "RunStatus",
     "Step",
+    "StoredFile",
     "Token",
     "User",
     "Version",

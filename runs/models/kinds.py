@@ -42,6 +42,16 @@ class EventKind(StrEnum):
     REVISION_FAILED = "plan.revision_failed"
     PLAN_UNCHANGED = "plan.unchanged"
 
+    PREVIEW_REQUESTED = "preview.requested"
+    PREVIEW_STARTED = "preview.started"
+    PREVIEW_READY = "preview.ready"
+    PREVIEW_FAILED = "preview.failed"
+    PREVIEW_STALE = "preview.stale"
+
+    CHANGES_COMMITTED = "changes.committed"
+    CHANGES_APPLIED = "changes.applied"
+    CHANGES_ABANDONED = "changes.abandoned"
+
     STEP_COMMENTED = "step.commented"
     STEP_WAITING = "step.waiting"
     STEP_CONFIRMED = "step.confirmed"

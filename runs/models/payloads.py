@@ -109,6 +109,7 @@ class SubmissionData(Payload):
     execute: bool
     mode: Mode
     copy_of: int | None = None
+    preview: bool = False
     project: ProjectAtSubmission | None = None
 
 
@@ -137,6 +138,7 @@ class VersionData(Payload):
 @_of(Kind.RUN_STARTED, Kind.RUN_APPROVED)
 class PlanData(VersionData):
     plan_hash: str
+    preview_hash: str | None = None  # set if it was approved with a preview
 
 
 @_of(Kind.PLAN_PROPOSED, Kind.PLAN_EDITED, Kind.PLAN_DRIFTED)
@@ -162,9 +164,28 @@ class ApprovalData(PlanData):
     by_policy: str | None = None
 
 
+@_of(Kind.PREVIEW_REQUESTED)
+class PreviewRequestData(Payload):
+    version: int | None  # None if there is no plan yet
+
+
+@_of(Kind.PREVIEW_STARTED, Kind.PREVIEW_READY, Kind.PREVIEW_FAILED, Kind.PREVIEW_STALE)
+class PreviewData(VersionData):
+    preview: int
+    preview_hash: str | None = None
+
+
+@_of(Kind.CHANGES_COMMITTED, Kind.CHANGES_APPLIED, Kind.CHANGES_ABANDONED)
+class ChangesData(Payload):
+    count: int
+    step: int | None = None
+    from_preview: int | None = None
+
+
 @_of(Kind.STEP_COMMENTED)
 class StepData(Payload):
     step: int
+    preview: int | None = None  # the number of the preview in which this happened
 
 
 @_of(Kind.STEP_CONFIRMED, Kind.STEP_REJECTED, Kind.STEP_WITHDRAWN)
@@ -183,6 +204,7 @@ class ToolCallData(AttemptData):
 class StepEndData(StepData):
     attempt: int | None = None
     verbatim: bool = False
+    from_preview: int | None = None  # it did not run again: its result is that of this preview
     because: int | None = None  # the skipped step that this one depends on
 
 

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict
 from runs.engine.checks.drift import FileChange
 from runs.engine.checks.findings import Finding
 from runs.engine.plans.schema import Plan
+from runs.models.previews import Preview, PreviewStatus
 from runs.models.projects import Project, path_from
 from runs.models.record import Content
 from runs.models.users import User
@@ -38,11 +39,11 @@ class Origin(models.TextChoices):
 
 
 class Cause(BaseModel):
-    """Why a run that had been approved needed a new version."""
+    """Why a run needed a new version that no person asked for."""
 
     model_config = ConfigDict(frozen=True)
 
-    trigger: Literal["failed", "unmet", "files", "policy", "tools"]
+    trigger: Literal["failed", "unmet", "files", "policy", "tools", "preview", "apply"]
     steps: tuple[int, ...] = ()
     detail: str = ""
     files: tuple[FileChange, ...] = ()
@@ -56,6 +57,8 @@ class Cause(BaseModel):
             "files": f"{len(self.files)} files changed" if len(self.files) > 1 else "a file changed",
             "policy": "the policy changed",
             "tools": "a tool changed",
+            "preview": f"{steps} failed in the preview",
+            "apply": "the changes could not be applied",
         }[self.trigger]
 
 
@@ -63,7 +66,7 @@ class RunQuerySet(models.QuerySet["Run"]):
     def with_details(self) -> Self:
         """The runs with the related rows that a page, a worker and the API read."""
         version = ("version__source", "version__files", "version__author")
-        return self.select_related("project", "requester", "task", "error", "chain", *version)
+        return self.select_related("project", "requester", "task", "error", "chain", "preview", *version)
 
 
 class Run(models.Model):
@@ -73,6 +76,7 @@ class Run(models.Model):
     requester = models.ForeignKey(User, models.PROTECT, related_name="runs")
     task = models.ForeignKey(Content, models.PROTECT, related_name="+")
     execute = models.BooleanField(default=True)
+    reverts = models.ForeignKey("Run", models.PROTECT, null=True, related_name="reverted_by")
     idempotency_key = models.CharField(max_length=64, null=True)  # noqa: DJ001  (NULLs never collide)
     created_at = models.DateTimeField()
 
@@ -85,19 +89,33 @@ class Run(models.Model):
     is_over_budget = models.BooleanField(default=False)
     replans = models.PositiveIntegerField(default=0)
 
+    # The newest version's latest preview. Once the run is approved, it is the one that was approved, if any was.
+    preview = models.ForeignKey(Preview, models.PROTECT, null=True, related_name="+", db_index=False)
+    wants_preview = models.BooleanField(default=False)
+    # Someone who may has started looking and previewing. An edit by someone who may not ends that.
+    may_look = models.BooleanField(default=False)
+    mends = models.PositiveIntegerField(default=0)  # the replans after failed previews, since a person last asked
+
     # The lease. These columns say who works on the run, and are no part of the record.
     fence = models.PositiveIntegerField(default=0)
     lease_until = models.DateTimeField(null=True)
     due_at = models.DateTimeField(null=True, db_index=True)  # when the reaper sends a job, unless one has come
     wakes = models.PositiveIntegerField(default=0)
     crashes = models.PositiveIntegerField(default=0)
+    # The workspace, while a change set of this run is being applied to it. Only one run at a time can hold it.
+    applying_to = models.TextField(null=True)  # noqa: DJ001  (NULLs never collide)
 
     objects = RunQuerySet.as_manager()
 
     UNKNOWN_WORKSPACE = ""  # a run of version 0.1.0 can have this, until `serve` next starts
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["requester", "idempotency_key"], name="one_run_for_each_key")]
+        constraints = [
+            models.UniqueConstraint(fields=["requester", "idempotency_key"], name="one_run_for_each_key"),
+            models.UniqueConstraint(
+                fields=["applying_to"], condition=models.Q(applying_to__isnull=False), name="one_run_applies_at_a_time"
+            ),
+        ]
         indexes = [models.Index(fields=["status", "status_since"], name="runs_by_status")]
 
     @property
@@ -112,6 +130,23 @@ class Run(models.Model):
     @property
     def has_ended(self) -> bool:
         return self.status not in LIVE
+
+    @property
+    def is_previewing(self) -> bool:
+        return self.preview is not None and self.preview.status == PreviewStatus.RUNNING
+
+    @property
+    def awaits_start(self) -> bool:
+        """Whether it waits, with no plan yet, for someone to start looking and previewing."""
+        return self.status == RunStatus.WAITING and self.version_id is None
+
+    @property
+    def needs_planner(self) -> bool:
+        return self.status == RunStatus.PLANNING and not self.is_previewing
+
+    @property
+    def needs_worker(self) -> bool:
+        return self.status in (RunStatus.PLANNING, RunStatus.RUNNING) or self.is_previewing or bool(self.applying_to)
 
     @property
     def is_editable(self) -> bool:
@@ -171,6 +206,7 @@ class Approval(models.Model):
     version = models.ForeignKey(Version, models.PROTECT, related_name="approvals", db_index=False)
     user = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")  # none: the policy's own decision
     policy_hash = models.CharField(max_length=64)
+    preview_hash = models.CharField(max_length=64, blank=True, default="")  # empty: approved without a preview
     findings = models.ForeignKey(Content, models.PROTECT, related_name="+")
     overridden = models.ForeignKey(Content, models.PROTECT, null=True, related_name="+")
     created_at = models.DateTimeField()

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict
 from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.file_diff import FileDiff
 from runs.engine.values import JsonObject
+from runs.models.previews import Preview
 from runs.models.record import Content
 from runs.models.runs import Run
 from runs.models.users import User
@@ -32,13 +33,15 @@ class StepQuerySet(models.QuerySet["Step"]):
         return self.select_related("attempt__call", "attempt__file_hashes").order_by("number")
 
     def with_results(self) -> Self:
-        return self.select_related("output", "error", "attempt__call", "attempt__confirmed_by")
+        return self.select_related("output", "error", "attempt__call", "attempt__changes", "attempt__confirmed_by")
 
 
 class Step(models.Model):
-    """The progress of a step of an approved plan. Its tool and arguments are in the plan."""
+    """The progress of a step, in a run or else in a preview. Its tool and arguments are in the plan."""
 
-    run = models.ForeignKey(Run, models.PROTECT, related_name="steps", db_index=False)
+    run = models.ForeignKey(Run, models.PROTECT, null=True, related_name="steps", db_index=False)
+    preview = models.ForeignKey(Preview, models.PROTECT, null=True, related_name="steps", db_index=False)
+    place = models.PositiveIntegerField(default=0)  # in a preview: steps that ended later have a higher one
     number = models.PositiveIntegerField()
     status = models.CharField(max_length=16, default=StepStatus.PENDING.value, db_index=True)
     attempt = models.ForeignKey("Attempt", models.PROTECT, null=True, related_name="+", db_index=False)
@@ -52,7 +55,10 @@ class Step(models.Model):
     objects = StepQuerySet.as_manager()
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["run", "number"], name="one_step_for_each_number")]
+        constraints = [
+            models.UniqueConstraint(fields=["run", "number"], name="one_step_for_each_number"),
+            models.UniqueConstraint(fields=["preview", "number"], name="one_previewed_step_for_each_number"),
+        ]
 
 
 class Attempt(models.Model):
@@ -61,6 +67,10 @@ class Attempt(models.Model):
     version = models.PositiveIntegerField()
     tool = models.TextField()
     side_effect = models.BooleanField()
+    on_draft = models.BooleanField(default=False)  # its tool worked on a draft, and so changed nothing by itself
+    # What it changed on that draft. Outside a preview, its output is held too until those changes are applied.
+    changes = models.ForeignKey(Content, models.PROTECT, null=True, related_name="+", db_index=False)
+    held_output = models.ForeignKey(Content, models.PROTECT, null=True, related_name="+", db_index=False)
     call = models.ForeignKey(Content, models.PROTECT, related_name="+", db_index=False)
     confirmed_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+", db_index=False)
     is_withdrawn = models.BooleanField(default=False)

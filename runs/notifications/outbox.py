@@ -58,7 +58,9 @@ def _occasions(run: Run, events: list[Event]) -> Iterator[tuple[Occasion, list[i
     if run.has_ended:
         yield Occasion(f"run.{run.status}"), []
     # Whoever tests a judge is looking at the page, and the plan has not changed.
-    elif run.status == RunStatus.REVIEW and all(event.kind != EventKind.JUDGE_TESTED for event in events):
+    elif (run.status == RunStatus.REVIEW or run.awaits_start) and all(
+        event.kind != EventKind.JUDGE_TESTED for event in events
+    ):
         yield Occasion.REVIEW, []
 
 

@@ -12,12 +12,12 @@ from django.db.models import TextField
 from django.db.models.functions import Cast
 
 from runs import projects
-from runs.access import could_approve
+from runs.access import standing_approvals
 from runs.audit.ledger import Actor
 from runs.audit.proof import read_event
 from runs.engine.checks.findings import Finding
 from runs.engine.values import JsonObject
-from runs.models import Event, EventKind, Run, User
+from runs.models import Event, EventKind, Run
 from runs.models.runs import LIVE
 from runs.state.events import entries, if_kept
 from runs.state.legacy_approvals import who_counted
@@ -123,12 +123,13 @@ def approvals_of(run_ids: Collection[int]) -> dict[int, dict[int, Approvals]]:
 def _unfinished(given: dict[tuple[int, int], list[Event]]) -> dict[tuple[int, int], Approvals]:
     """The approvals of versions that have not run. Only those of a live run's newest version can still count."""
     found = {key: Approvals(tuple(events)) for key, events in given.items()}
-    live = Run.objects.filter(pk__in={run for run, _ in given}, status__in=LIVE).select_related("project", "version")
-    users = User.objects.filter(username__in={event.actor for events in given.values() for event in events})
+    live = Run.objects.filter(pk__in={run for run, _ in given}, status__in=LIVE).select_related(
+        "project", "version", "preview"
+    )
     for run in live:
         if run.version and (events := given.get(key := (run.pk, run.version.number))):
-            policy, actors = projects.policy_file(run.project).policy, {event.actor for event in events}
-            counted = {user.username for user in users if user.username in actors and could_approve(user, run, policy)}
+            policy = projects.policy_file(run.project).policy
+            counted = {approval.by for approval in standing_approvals(run, policy)}
             # Where the policy has come to ask for fewer, it still takes one more approval to start the run.
             found[key] = Approvals(tuple(events), counted, needed=max(policy.approvals, len(counted) + 1))
     return found

@@ -9,6 +9,7 @@ from typing import TypeVar
 from django.db.models import QuerySet
 from pydantic import TypeAdapter, ValidationError
 
+from runs.audit.proof import named_content
 from runs.engine.values import Json, JsonObject
 from runs.models import Content, Event, EventKind, Run
 from runs.models.payloads import Shape, VersionData
@@ -38,10 +39,16 @@ class LoadedEvent:
         return shape.model_validate(self.data)
 
 
-def entries(events: Iterable[Event], *, only: Iterable[str] | None = None) -> list[LoadedEvent]:
-    """The events with their content. `only` names the content to load, since outputs and prompts can be large."""
+def entries(
+    events: Iterable[Event], *, only: Iterable[str] | None = None, restricted: bool = False
+) -> list[LoadedEvent]:
+    """The events with their content. `only` names the content to load, since outputs and prompts can be large.
+
+    `restricted` adds the content that the run's requester may not see.
+    """
     events, names = list(events), None if only is None else set(only)
-    wanted = [{n: d for n, d in e.fields["content"].items() if names is None or n in names} for e in events]
+    named_by = (named_content(e.fields) if restricted else e.fields["content"].items() for e in events)
+    wanted = [{name: digest for name, digest in each if names is None or name in names} for each in named_by]
     contents = Content.objects.in_bulk([digest for each in wanted for digest in each.values()])
     return [
         LoadedEvent(

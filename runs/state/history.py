@@ -18,7 +18,7 @@ from runs.engine.plans.schema import Plan
 from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
-from runs.models import Approval, Attempt, Cause, EventKind, Origin, Run, Step, Version
+from runs.models import Approval, Attempt, Cause, EventKind, Origin, Preview, Run, Step, Version
 from runs.models.payloads import StepData, VersionData
 from runs.state.events import entries, events_of, last_started_version, latest
 
@@ -44,10 +44,11 @@ def overrides_of(version: Version) -> set[Finding]:
     return {finding for approval in Approval.objects.of_version(version.pk) for finding in approval.overridden_findings}
 
 
-def verbatim_steps(run: Run) -> set[int]:
+def verbatim_steps(run: Run, preview: Preview | None = None) -> set[int]:
     """The steps whose output holds text such as `[secret]` that is its own, and hides nothing."""
     ended = events_of(run, EventKind.STEP_SUCCEEDED).filter(body__contains='"verbatim":true')
-    return {event.payload(StepData).step for event in ended}
+    named = (event.payload(StepData) for event in ended)
+    return {each.step for each in named if each.preview == (preview and preview.number)}
 
 
 class RunHistory:
@@ -127,10 +128,11 @@ class RunHistory:
         """What became of the step's side effect, or None if it has certainly changed nothing."""
         if row.status == StepStatus.SKIPPED:
             return EffectOutcome.SKIPPED
-        # A failed step has an output only if it ran and then missed its `expect`.
-        if row.status == StepStatus.SUCCEEDED or row.output_id is not None:
-            return EffectOutcome.DONE
         attempt = row.attempt
+        # A failed step has an output if it ran and then missed its `expect`, or is a command that changed nothing.
+        has_acted = row.output_id is not None and not (attempt and attempt.on_draft and not attempt.changes_id)
+        if row.status == StepStatus.SUCCEEDED or has_acted:
+            return EffectOutcome.DONE
         if attempt is None or not attempt.side_effect:
             return None
         # A built-in file tool that fails has changed nothing. A remote server that fails may have.
@@ -196,6 +198,18 @@ class RunHistory:
                 if resting := set(Graph(self._plan).after(readers)) - finished:
                     changes.append(change.model_copy(update={"step": min(resting)}))
         return changes
+
+    def outdated_reads(self) -> set[int]:
+        """The finished steps that read a file which has changed since, and those that only worked on their outputs."""
+        changed = {change.path for change in self._reported()}
+        done = {row.number: row for row in self._rows if changed and row.status == StepStatus.SUCCEEDED}
+        reads = {
+            number: {*call.files(Access.READ), *_progress_of(done[number]).reads}
+            for number in done
+            if (call := self._planned(number)) and call.tool.contained and not call.tool.side_effect
+        }
+        outdated = {number for number, paths in reads.items() if paths & changed}
+        return outdated.union(Graph(self._plan).after(outdated)).intersection(reads)
 
     @property
     def _remaining_steps(self) -> list[schema.Step]:

@@ -1,8 +1,6 @@
 """One run as it stands, for pages and the API."""
 
 from collections import defaultdict
-from dataclasses import dataclass
-from datetime import datetime
 
 from django.utils.functional import cached_property  # Python 3.11's own holds one lock for all instances
 
@@ -14,13 +12,27 @@ from runs.engine.checks.planned import PlannedCall
 from runs.engine.plans import schema
 from runs.engine.plans.graph import Graph
 from runs.engine.plans.status import StepStatus
+from runs.engine.toolkit.changes import ChangeSet
 from runs.engine.values import Json, as_text, shorten
-from runs.models import Approval, Call, CallStatus, Content, EventKind, ResolvedCall, Run, RunStatus, Step, User
+from runs.models import (
+    Approval,
+    Call,
+    CallStatus,
+    Content,
+    EventKind,
+    PreviewStatus,
+    Run,
+    RunStatus,
+    User,
+)
 from runs.models.payloads import SubmissionData
 from runs.state.approvals import Approvals, Override, approvals_of, overrides_in
 from runs.state.events import events_of
 from runs.state.history import RunHistory, overrides_of
+from runs.state.previews import PreviewState
 from runs.state.searches import RecordedSearch, searches_of
+from runs.state.step_state import StepState
+from runs.state.stored_files import applied_changes
 from runs.state.usage import Spend
 from runs.state.workspaces import why_it_waits
 
@@ -48,39 +60,6 @@ def findings_in(content: Content | None) -> list[Finding]:
     return [Finding.model_validate(each) for each in value_of(content) or ()]
 
 
-@dataclass(frozen=True)
-class StepState:
-    status: StepStatus = StepStatus.PENDING
-    attempt: int = 0
-    resolved: ResolvedCall | None = None
-    confirmed_by: str | None = None
-    output: Json = None
-    has_output: bool = False
-    error: str | None = None
-    started_at: datetime | None = None
-    finished_at: datetime | None = None
-
-    @classmethod
-    def of(cls, step: Step, *, with_outputs: bool) -> "StepState":
-        attempt = step.attempt
-        confirmer = attempt.confirmed_by if attempt and not attempt.is_withdrawn else None
-        return cls(
-            status=StepStatus(step.status),
-            attempt=attempt.number if attempt else 0,
-            resolved=attempt.resolved if with_outputs and attempt and not attempt.is_withdrawn else None,
-            confirmed_by=confirmer.username if confirmer else None,
-            output=value_of(step.output) if with_outputs else None,
-            has_output=step.output_id is not None,
-            error=value_of(step.error),
-            started_at=attempt.started_at if attempt else None,
-            finished_at=step.finished_at,
-        )
-
-    @property
-    def seconds(self) -> float | None:
-        return (self.finished_at - self.started_at).total_seconds() if self.started_at and self.finished_at else None
-
-
 class RunState:
     """A run's current state, for pages and the API. Each part is loaded when it is first asked for."""
 
@@ -100,7 +79,8 @@ class RunState:
     def is_editable(self) -> bool:
         if self.workspace_notice:
             return False
-        return self.run.is_editable and not any(step.status in _UNSETTLED for step in self._steps.values())
+        is_busy = self.run.applying_to or any(step.status in _UNSETTLED for step in self._steps.values())
+        return self.run.is_editable and not is_busy
 
     @cached_property
     def planned(self) -> dict[int, PlannedCall]:
@@ -164,10 +144,22 @@ class RunState:
         return RunHistory(self.run, self.scope)
 
     @cached_property
+    def preview(self) -> PreviewState | None:
+        """The newest version's preview. Once the run is approved, there is one only if it was approved with it."""
+        row = self.run.preview
+        return PreviewState(self.run, row, self.run_history, with_outputs=self._with_outputs) if row else None
+
+    @cached_property
+    def changes(self) -> ChangeSet:
+        """What the run has changed in the workspace."""
+        return applied_changes(self.run)
+
+    @cached_property
     def report(self) -> Report:
         """Under review, what the policy says now. Later, what it said when the plan was decided on."""
         if self.in_review and not self._just_checked and not self.workspace_notice:
-            return self.run_history.report
+            is_ready = self.preview is not None and self.preview.row.status == PreviewStatus.READY
+            return self.preview.report if self.preview and is_ready else self.run_history.report
         recorded = max(self.approvals, key=lambda each: each.created_at) if self.approvals else self.run.version
         return Report.of(findings_in(recorded.findings) if recorded else [])
 

@@ -22,9 +22,13 @@ STEERING = (
 NESTED = (EventKind.TOOL_STARTED, EventKind.TOOL_SUCCEEDED, EventKind.TOOL_FAILED, EventKind.TOOL_REFUSED)
 
 
-def inside_steps(run: Run, *kinds: EventKind, only: Iterable[str] | None = None) -> dict[int, list[LoadedEvent]]:
+def inside_steps(
+    run: Run, *kinds: EventKind, only: Iterable[str] | None = None, preview: int | None = None
+) -> dict[int, list[LoadedEvent]]:
+    """The events of the run's own steps, or else those of the preview with that number, which are restricted."""
     by_step = defaultdict(list)
-    for entry in entries(events_of(run, *kinds), only=only):
+    events = (event for event in events_of(run, *kinds) if event.payload(StepData).preview == preview)
+    for entry in entries(events, only=only, restricted=preview is not None):
         by_step[entry.payload(StepData).step].append(entry)
     return by_step
 
@@ -95,9 +99,9 @@ class NestedCall:
     warning: str | None
 
 
-def nested_calls_of(run: Run) -> dict[int, list[NestedCall]]:
+def nested_calls_of(run: Run, preview: int | None = None) -> dict[int, list[NestedCall]]:
     by_step = {}
-    for step, events in inside_steps(run, *NESTED, only=("asked", "error", "warning")).items():
+    for step, events in inside_steps(run, *NESTED, only=("asked", "error", "warning"), preview=preview).items():
         calls = {}
         for entry in events:
             asked, status = entry.data["asked"], entry.kind.removeprefix("tool.")

@@ -44,11 +44,19 @@ _SENTENCES = {
     EventKind.RUN_CANCELLED: "{actor} cancelled the run",
     EventKind.RUN_EXPIRED: "The review expired with no decision",
     EventKind.RUN_APPROVED: "Version {version} is approved, to be run elsewhere",
-    EventKind.PLAN_APPROVED: "{actor}{overrode} approved version {version}{share}",
+    EventKind.PLAN_APPROVED: "{actor}{overrode} approved version {version}{with_preview}{share}",
     EventKind.PLAN_REJECTED: "{actor} rejected version {version}",
     EventKind.REVISION_REQUESTED: "{actor} asked for a revision of version {version}",
     EventKind.REVISION_FAILED: "The planner could not revise version {version}",
     EventKind.PLAN_UNCHANGED: "The planner returned the same plan",
+    EventKind.PREVIEW_REQUESTED: "{actor} asked for a preview",
+    EventKind.PREVIEW_STARTED: "Preview {preview} started, on version {version}",
+    EventKind.PREVIEW_READY: "Preview {preview} is ready",
+    EventKind.PREVIEW_FAILED: "Preview {preview} failed",
+    EventKind.PREVIEW_STALE: "Preview {preview} no longer holds",
+    EventKind.CHANGES_COMMITTED: "The changes to {changed} were recorded, to be applied next",
+    EventKind.CHANGES_APPLIED: "The changes to {changed} were applied",
+    EventKind.CHANGES_ABANDONED: "The changes to {changed} were not applied",
     EventKind.STEP_WAITING: "Step {step} paused for a person to confirm it",
     EventKind.STEP_CONFIRMED: "{actor} confirmed step {step}",
     EventKind.STEP_REJECTED: "{actor} rejected step {step}, which ended the run",
@@ -82,7 +90,9 @@ _SENTENCES = {
 
 def sentence(entry: LoadedEvent) -> str:
     try:
-        return _sentence(entry)
+        said = _sentence(entry)
+        is_in_preview = entry.data.get("preview") and "step" in entry.data
+        return f"In preview {entry.data['preview']}: {said[0].lower()}{said[1:]}" if is_in_preview else said
     except (LookupError, TypeError, ValueError):
         # An event that was tampered with must not take down the pages that would say so.
         return f"An event of the kind `{entry.kind}`, which cannot be read"
@@ -109,7 +119,12 @@ def _sentence(entry: LoadedEvent) -> str:
         case EventKind.PLAN_REPLANNED | EventKind.PLAN_DRIFTED:
             data = data | {"because": Cause.model_validate(data.get("cause") or data).headline}
         case EventKind.TOOL_STARTED | EventKind.TOOL_SUCCEEDED | EventKind.TOOL_FAILED | EventKind.TOOL_REFUSED:
-            data = data | {"nested": _quoted(f"{data['asked']['tool']} {as_text(data['asked']['args'])}")}
+            asked = data.get("asked")
+            data = data | {"nested": _quoted(f"{asked['tool']} {as_text(asked['args'])}") if asked else "a tool"}
+        case EventKind.CHANGES_COMMITTED | EventKind.CHANGES_APPLIED | EventKind.CHANGES_ABANDONED:
+            data = data | {"changed": counted(data["count"], "file")}
+        case EventKind.STEP_SUCCEEDED if data.get("from_preview"):
+            return f"Step {data['step']} took its result from preview {data['from_preview']}"
         case EventKind.THOUGHT_STEERED:
             data = data | {"steer": "add a thought after" if data["action"] == "add" else data["action"]}
         case EventKind.RUN_RESTORED:
@@ -121,6 +136,7 @@ def _sentence(entry: LoadedEvent) -> str:
         case EventKind.PLAN_APPROVED:
             overrode = " overrode the policy and" if data.get("override") else ""
             data = data | {"overrode": overrode, "share": _share(data)}
+            data["with_preview"] = " with its preview" if data.get("preview_hash") else ""
         case EventKind.STEP_SKIPPED if "because" in data:
             return f"Step {data['step']} was skipped, because it depends on step {data['because']}"
         case EventKind.STEP_SETTLED:

@@ -3,21 +3,29 @@
 import asyncio
 import logging
 from dataclasses import replace
+from functools import partial
 
+from runs.actions.applying import commit_step
 from runs.actions.leases import LeaseLost
-from runs.actions.steps import Outcome
+from runs.actions.steps import Outcome, not_applied
 from runs.engine.checks.planned import PlannedCall
+from runs.engine.checks.previews import changed_path_findings, rules_after
 from runs.engine.llm.model import ModelError, Unavailable
 from runs.engine.llm.waiting import tool_timeout
 from runs.engine.marks import holds_gap, holds_mark
 from runs.engine.plans.references import uses
 from runs.engine.plans.status import StepStatus
+from runs.engine.toolkit.changes import Drafted
+from runs.engine.toolkit.draft import Draft
 from runs.engine.toolkit.errors import Outdated, ToolError, Unanswered
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.workspace import TargetChanged
 from runs.engine.tools.expect import unmet
 from runs.engine.values import Json, bounded, dumps, storable
+from runs.models import Attempt
+from runs.worker.applying import apply_changes
 from runs.worker.context import Context
+from runs.worker.dispatch import Dispatch
 from runs.worker.model_calls import pause_run
 from runs.worker.writer import Writer
 
@@ -29,70 +37,119 @@ _LOST_RACES = 20
 _FIRST_PAUSE = 0.25
 
 
-async def run_attempt(call: PlannedCall, context: Context, writer: Writer, retries: int) -> Outcome:
-    """Run the tool and judge its output. `retries` counts earlier attempts that ended in a temporary error."""
+async def run_attempt(move: Dispatch, context: Context, writer: Writer, attempt: Attempt, retries: int) -> Outcome:
+    """Run the tool, apply its changes and judge its output. `retries` counts earlier temporary errors."""
+    call = move.call
     tool, expect = call.tool, call.step.expect
     # A worker that froze after committing the start may have been replaced by now.
     if tool.side_effect and not writer.lease.is_valid:
         return Outcome(StepStatus.PENDING)
-    in_doubt = StepStatus.UNKNOWN if tool.side_effect else StepStatus.FAILED
     may_retry = not tool.side_effect and retries < _RETRIES
+
+    def in_doubt(message: str) -> Outcome:
+        return Outcome(StepStatus.UNKNOWN if context.is_irrevocable else StepStatus.FAILED, message)
+
     try:
-        async with tool_timeout(tool.timeout):
-            # A file that the plan could not name is fingerprinted as it is read, so that a later change shows.
-            files = await _states(call, Access.READ) if any(uses(call.step.args)) and not tool.side_effect else {}
-            result = await tool.call(call.sent, context)
+        outcome = move.held or await _call(call, context)
+        if outcome.drafted.changes.items and not context.preview:
+            outcome = await _apply(move, outcome, context, writer, attempt)
     except (TargetChanged, Outdated) as error:
         # Nothing was done. The next attempt is checked anew, and asks a person if the diff was ever shown.
         return Outcome(StepStatus.PENDING if retries < _LOST_RACES else StepStatus.FAILED, str(error))
     except Unanswered as error:
-        return await _retry(str(error), retries) if may_retry else Outcome(in_doubt, str(error))
+        return await _retry(str(error), retries) if may_retry else in_doubt(str(error))
     except ToolError as error:
         if error.retryable and may_retry:
             return await _retry(str(error), retries, error.retry_after)
-        return Outcome(StepStatus.FAILED, str(error))
+        kept = Outcome(StepStatus.FAILED) if error.output is None else _with_output(error.output, context)
+        return replace(kept, status=StepStatus.FAILED, error=str(error))
     except Unavailable as error:
-        await pause_run(writer, error)
-        return Outcome(in_doubt, str(error)) if tool.side_effect else Outcome(StepStatus.PENDING)
+        paused = await _without_model(error, context, writer)
+        return in_doubt(str(error)) if context.is_irrevocable else paused
     except ModelError as error:  # `ask` has done its own retries
         return Outcome(StepStatus.FAILED, str(error))
     except TimeoutError:
         message = f"`{tool.name}` did not finish within {tool.timeout:g} seconds."
-        return await _retry(message, retries) if may_retry else Outcome(in_doubt, message)
+        return await _retry(message, retries) if may_retry else in_doubt(message)
     except LeaseLost:
-        return Outcome(in_doubt, "The worker lost the run.")
+        return in_doubt("The worker lost the run.")
     except BaseException as error:
         # A tool's own SystemExit would stop the loop, and its own CancelledError would have it run again.
         if isinstance(error, asyncio.CancelledError) and _was_told_to_stop():
             raise
         logger.exception("Step %s of run %s broke.", call.step.id, writer.lease.run_id)
-        return Outcome(in_doubt, f"`{tool.name}` broke unexpectedly: {type(error).__name__}: {error}")
+        return in_doubt(f"`{tool.name}` broke unexpectedly: {type(error).__name__}: {error}")
 
-    # The tool's own fingerprints come last and so win, because someone else may have changed the file since.
-    files = context.read | files | await _states(call, Access.WRITE)
-    outcome = replace(await asyncio.to_thread(_with_output, result, context), files=files)
+    if outcome.status is not StepStatus.SUCCEEDED:
+        return outcome
     context.has_acted = True
     try:
         shortfall = await unmet(expect, outcome.output, context.ask) if expect else None
     except asyncio.CancelledError:
-        if not tool.side_effect:
+        if not context.is_irrevocable:
             raise
         shortfall = "The expectation was not judged, because the run was stopped."
     except (ModelError, LeaseLost) as error:
         if isinstance(error, Unavailable):
-            if tool.side_effect:
+            if context.is_irrevocable:
                 # It cannot be run again, and nothing says that it failed, so a person judges it instead of the model.
                 return replace(outcome, status=StepStatus.UNKNOWN, error=f"The model could not be asked. {error}")
-            await pause_run(writer, error)
-            return Outcome(StepStatus.PENDING)
+            return await _without_model(error, context, writer)
         shortfall = f"The expectation could not be judged. {error}"
     except Exception as error:
         logger.exception("The expectation of step %s of run %s broke.", call.step.id, writer.lease.run_id)
         shortfall = f"The expectation could not be judged ({type(error).__name__})."
     if shortfall:
-        done = " What the step changed stays changed." if tool.side_effect else ""
+        done = " What the step changed stays changed." if context.is_irrevocable else ""
         return replace(outcome, status=StepStatus.FAILED, error=shortfall + done)
     return outcome
+
+
+async def _call(call: PlannedCall, context: Context) -> Outcome:
+    tool, workspace = call.tool, context.workspace
+    async with tool_timeout(tool.timeout):
+        # A file that the plan could not name is fingerprinted as it is read, so that a later change shows.
+        is_late_read = any(uses(call.step.args)) and not tool.side_effect
+        files = await _states(call, Access.READ) if is_late_read else {}
+        try:
+            result = await tool.call(call.sent, context)
+        finally:
+            if isinstance(workspace, Draft) and workspace.resources and not context.preview:
+                await asyncio.to_thread(workspace.resources.close)
+    drafted = workspace.drafted if isinstance(workspace, Draft) else Drafted()
+    for path in drafted.changes.paths:
+        if storable(path, context.mask) != path:
+            raise ToolError(
+                f"The name of `{context.mask(path)}` holds a secret or is not Unicode, so it cannot be kept."
+            )
+    written = await _states(call, Access.WRITE) | drafted.changes.fingerprints_after
+    outcome = await asyncio.to_thread(_with_output, result, context)
+    return replace(outcome, files=context.read | files | written, drafted=drafted)
+
+
+async def _apply(move: Dispatch, outcome: Outcome, context: Context, writer: Writer, attempt: Attempt) -> Outcome:
+    """Outside a preview, a step's changes go into the workspace as soon as it ends, if the policy allows them all."""
+    call, drafted = move.call, outcome.drafted
+    workspace = (await asyncio.to_thread(context.current_scope)).workspace
+    found = changed_path_findings(call, drafted.changes, rules_after(workspace.rules, drafted.changes))
+    if refused := await asyncio.to_thread(next, found, None):
+        raise ToolError(f"Its changes were refused, and nothing was changed. {refused.message}", output=outcome.output)
+    if call.tool.changes_unseen and not move.held:
+        return replace(outcome, status=StepStatus.WAITING, files={})
+    context.is_irrevocable = True
+    commit = partial(commit_step, attempt=attempt, drafted=drafted, output=outcome.output)
+    made = await apply_changes(writer, workspace, drafted, commit)
+    if missing := set(drafted.changes.paths) - set(made.paths):
+        return Outcome(StepStatus.UNKNOWN, not_applied(missing))
+    return replace(outcome, drafted=Drafted())
+
+
+async def _without_model(error: Unavailable, context: Context, writer: Writer) -> Outcome:
+    """A run is paused until the model can be asked again. A preview cannot be paused, and is simply asked for again."""
+    if context.preview:
+        return Outcome(StepStatus.FAILED, f"The model could not be asked. {error}")
+    await pause_run(writer, error)
+    return Outcome(StepStatus.PENDING)
 
 
 async def _retry(error: str, retries: int, asked_pause: float | None = None) -> Outcome:

@@ -9,12 +9,13 @@ from multiprocessing.synchronize import Semaphore
 
 from django.conf import settings
 from django.db import Error, connection
-from django.db.models import Count, Min
+from django.db.models import Count, Min, Q
 from django.utils import timezone
 from django_q.brokers.orm import ORM
 from django_q.models import OrmQ
 
-from runs.models import Queue, Run, RunStatus
+from runs.models import PreviewStatus, Queue, Run, RunStatus
+from runs.models.runs import LIVE
 from runs.worker.writer import draining
 
 logger = logging.getLogger("agentui")
@@ -84,8 +85,10 @@ def _take_next(queue: Queue) -> _Message | None:
     oldest = dict(waiting.values_list("job__run__requester").annotate(Min("pk")))
     if not oldest:
         return None
-    status = RunStatus.PLANNING if queue is Queue.PLANNING else RunStatus.RUNNING
-    at_work = Run.objects.filter(status=status, lease_until__gt=now)
+    planning = Q(status=RunStatus.PLANNING) & ~Q(preview__status=PreviewStatus.RUNNING)
+    at_work = Run.objects.filter(
+        planning if queue is Queue.PLANNING else ~planning, status__in=LIVE, lease_until__gt=now
+    )
     counts = dict(at_work.values_list("requester").annotate(Count("pk"))) if len(oldest) > 1 else {}
     chosen = oldest[min(oldest, key=lambda person: (counts.get(person, 0), oldest[person]))]
     payload = waiting.filter(pk=chosen).values_list("payload", flat=True).first()

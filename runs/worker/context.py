@@ -24,6 +24,7 @@ from runs.engine.policy.schema import Effect, Policy
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.http import Http
 from runs.engine.toolkit.paths import Access
+from runs.engine.toolkit.scope import Scope
 from runs.engine.toolkit.thoughts import Steer, Thought
 from runs.engine.toolkit.tool import Input, NestedResult, OutputFile, Tool
 from runs.engine.toolkit.workspace import Workspace
@@ -62,6 +63,9 @@ class Context:
     output_file: OutputFile | None
     # Whether the tool may have met a mask or a cut mark. If not, any that its output holds is ordinary text.
     has_hidden: bool
+    preview: int | None = None  # the number of the preview that it is part of
+    # Whether it may have changed something. Work on a draft has not, until its changes are being applied.
+    is_irrevocable: bool = False
     sleeps_until: datetime | None = field(default=None, init=False)
     has_acted: bool = field(default=False, init=False)  # the tool has returned, and only its `expect` is left
     read: dict[str, str] = field(default_factory=dict, init=False)  # the fingerprints of what nested calls read
@@ -74,7 +78,8 @@ class Context:
         call = move.call
         workspace = replace(call.workspace, expected=move.targets)
         policy, file, has_hidden = call.scope.policy, move.output_file, move.inputs_hide_something
-        return cls(workspace, policy, move.inputs, started_at, ask, writer, run, call, file, has_hidden)
+        stage = (move.preview, call.tool.side_effect and not move.on_draft)
+        return cls(workspace, policy, move.inputs, started_at, ask, writer, run, call, file, has_hidden, *stage)
 
     def __post_init__(self) -> None:
         # The parts of an endpoint's address, and the thoughts that people add to a search, are masked elsewhere.
@@ -124,7 +129,8 @@ class Context:
 
     async def _recall(self) -> _Earlier:
         def load(c: Change) -> _Earlier:
-            events = inside_steps(c.run, EventKind.TOOL_SUCCEEDED, EventKind.THOUGHTS_RECORDED, *_FAILURES)[self._step]
+            kinds = (EventKind.TOOL_SUCCEEDED, EventKind.THOUGHTS_RECORDED, *_FAILURES)
+            events = inside_steps(c.run, *kinds, preview=self.preview)[self._step]
             return _Earlier(
                 {e.payload(NestedCallData).key: e.data for e in events if e.kind == EventKind.TOOL_SUCCEEDED},
                 {
@@ -139,7 +145,8 @@ class Context:
         return self._earlier
 
     async def _record(self, kind: EventKind, data: JsonObject, **content: Json) -> None:
-        await self._writer.submit(lambda c: c.record(kind, {"step": self._step} | data, **content))
+        named = {"step": self._step} | ({"preview": self.preview} if self.preview else {})
+        await self._writer.submit(lambda c: c.record(kind, named | data, **content))
 
     async def _ask_once(self, ask: Ask, key: str, request: ModelRequest, *, show: bool = False) -> Reply:
         """Ask the model, and on replay fail again if it failed before. Otherwise recorded steering would not fit."""
@@ -182,8 +189,14 @@ class Context:
         await self._record(EventKind.TOOL_SUCCEEDED, named, asked=asked, output=output, files=files, **warned)
         return NestedResult(output, warning)
 
+    def current_scope(self) -> Scope:
+        """The run's scope with the policy as it is now, and with the real workspace."""
+        return projects.scope_of(self._its_run)
+
     def _checked(self, name: str, args: Json) -> PlannedCall:
-        scope, parent = projects.scope_of(self._its_run), self._call
+        scope, parent = self.current_scope(), self._call
+        if self.preview:
+            scope = scope.on_draft(parent.scope.workspace.files)
         if name not in parent.tool.nested_tools(parent.args) or name not in scope.catalog:
             raise ToolError(f"This step may not use `{name}`.")
         if not isinstance(args, dict):

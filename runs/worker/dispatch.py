@@ -7,15 +7,17 @@ from dataclasses import dataclass
 from runs.actions.steps import Outcome
 from runs.engine.checks.calls import check_call, repeated_effects, unknown_tool
 from runs.engine.checks.files import file_findings, replaces_files
-from runs.engine.checks.findings import Finding, Report
+from runs.engine.checks.findings import Code, Finding, Report
 from runs.engine.checks.marks import marks_in_outputs
 from runs.engine.checks.outputs import output_file, with_room_for_a_file
 from runs.engine.checks.planned import PlannedCall
+from runs.engine.checks.previews import is_shown, stops_in_preview
 from runs.engine.marks import holds_mark
 from runs.engine.plans import references, schema
 from runs.engine.plans.history import PastEffect
 from runs.engine.plans.status import StepStatus
 from runs.engine.policy.schema import Effect
+from runs.engine.toolkit.draft import Draft
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
 from runs.engine.toolkit.tool import Input, OutputFile
@@ -35,6 +37,12 @@ class Dispatch:
     inputs: tuple[Input, ...]
     inputs_hide_something: bool  # one of them holds a mask or a cut mark, which the step could copy
     output_file: OutputFile | None
+    preview: int | None = None  # the number of the preview that it is part of
+    held: Outcome | None = None  # set if it has run before, and only its confirmed changes are left to apply
+
+    @property
+    def on_draft(self) -> bool:
+        return isinstance(self.call.scope.workspace, Draft)
 
 
 @dataclass(frozen=True)
@@ -49,14 +57,20 @@ class Results:
     plan: schema.Plan
     verbatim: Collection[int]  # the steps whose outputs hold text such as `[secret]` that hides nothing
     to_confirm: Collection[tuple[int, str]]  # each side effect with a changed file that it rests on
+    previewed: Collection[int] | None  # the steps whose outputs were in the approved preview, if there was one
 
 
 def dispatch(
-    step: schema.Step, scope: Scope, results: Results, overridden: set[Finding], last: Attempt | None
+    step: schema.Step,
+    scope: Scope,
+    results: Results,
+    overridden: set[Finding],
+    last: Attempt | None,
+    preview: int | None = None,
 ) -> Dispatch | Outcome:
-    """The call to make or to ask about, or else the step's failure."""
+    """The call to make or to ask about, or else the step's failure. A step that a preview leaves out is SKIPPED."""
     try:
-        return _checked(step, scope, results, overridden, last)
+        return _checked(step, scope, results, overridden, last, preview)
     except Exception as error:
         # If this error killed the worker, it would kill every worker that took the run over too.
         logger.exception("The check of step %s broke.", step.id)
@@ -64,12 +78,19 @@ def dispatch(
 
 
 def _checked(
-    step: schema.Step, scope: Scope, results: Results, overridden: set[Finding], last: Attempt | None
+    step: schema.Step,
+    scope: Scope,
+    results: Results,
+    overridden: set[Finding],
+    last: Attempt | None,
+    preview: int | None,
 ) -> Dispatch | Outcome:
     if scope.policy_file.error:
         return _refused(scope.policy_file.error)
     if step.tool not in scope.catalog:
         return _refused(unknown_tool(step, scope).message)
+    if preview is None and scope.catalog[step.tool].contained:
+        scope = scope.on_draft({})
     planned = PlannedCall.planned(step, scope)
     for use in planned.unresolved:
         if planned.passes_data_on and (source := use.reference.step) in results.cut:
@@ -82,7 +103,13 @@ def _checked(
         return _refused(str(error))
     if file := _output_file(planned, results.plan):
         call = with_room_for_a_file(call)
-    report = Report.of([*check_call(call), *file_findings(call), *repeated_effects(call, results.effects)])
+    found = [*check_call(call), *file_findings(call), *repeated_effects(call, results.effects)]
+    is_settled = preview is not None or (results.previewed is not None and is_shown(call, results.previewed))
+    report = Report.of(each for each in found if not (is_settled and each.code is Code.LATE_ARGUMENTS))
+    if preview is not None:
+        is_left_out, overridden = stops_in_preview(call, report)
+        if is_left_out:
+            return Outcome(StepStatus.SKIPPED)
     for finding in report.all:
         if finding.blocks and finding not in overridden:
             return _refused(f"{finding.message} ({finding.code}, at `{finding.field}`)")
@@ -111,7 +138,7 @@ def _checked(
         for need in (results.plan.by_id[number] for number in step.depends_on)
     )
     hide_something = any(each.step not in results.verbatim and holds_mark(each.output) for each in inputs)
-    return Dispatch(call, resolved, needs_person, targets, inputs, hide_something, file)
+    return Dispatch(call, resolved, needs_person, targets, inputs, hide_something, file, preview)
 
 
 def _output_file(call: PlannedCall, plan: schema.Plan) -> OutputFile | None:

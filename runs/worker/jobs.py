@@ -9,16 +9,23 @@ from dataclasses import dataclass, field
 from multiprocessing.synchronize import Semaphore
 
 from runs import projects
-from runs.actions.leases import claim
+from runs.actions.leases import claim, release
+from runs.actions.planning import fail_run
+from runs.actions.steps import conclude
+from runs.actions.versions import approved_data
+from runs.audit.verify import is_sealed
+from runs.engine.schedule import Outlook
 from runs.models import EventKind, Queue, Run, RunStatus
-from runs.models.payloads import JudgeData
-from runs.state.events import PLANNING_REQUESTS, latest
+from runs.models.payloads import JudgeData, ReplanningData
+from runs.state.events import PLANNING_REQUESTS, events_of, latest
+from runs.worker.applying import apply_preview, awaits_applying, complete_changes
 from runs.worker.executor import Executor
 from runs.worker.host import RunHost
 from runs.worker.judge_trial import JudgeTrial
 from runs.worker.mcp_servers import list_briefly, unlisted_servers
 from runs.worker.planner import Planner
 from runs.worker.preflight import preflight
+from runs.worker.previewer import Previewer
 from runs.worker.writer import Turns, Writer, draining
 
 
@@ -73,10 +80,47 @@ def _plan(writer: Writer) -> Turns:
     if asked and asked.kind == EventKind.JUDGE_REQUESTED:
         yield from JudgeTrial(writer, run, asked.payload(JudgeData)).run()
     else:
-        yield from Planner(writer, run, is_replan=asked is not None and asked.kind == EventKind.RUN_REPLANNING).run()
+        trigger = asked.payload(ReplanningData).trigger if asked and asked.kind == EventKind.RUN_REPLANNING else None
+        yield from Planner(writer, run, trigger).run()
 
 
 def _execute(writer: Writer) -> Turns:
-    run = Run.objects.with_details().get(pk=writer.lease.run_id)
-    yield from preflight(writer, run)
-    yield from Executor(writer, run).run()
+    runs = Run.objects.with_details().filter(pk=writer.lease.run_id)
+    run = runs.get()
+    if run.applying_to:
+        yield from complete_changes(writer, run)
+        run = runs.get()
+    if run.preview and run.is_previewing:
+        yield from Previewer(writer, run, run.preview).run()
+        return
+    if _is_approved(run):
+        yield from preflight(writer, run)
+        if run.preview and awaits_applying(run) and not run.is_paused:
+            yield from apply_preview(writer, run, run.preview)
+        if not awaits_applying(run):
+            yield from Executor(writer, run).run()
+            return
+    with writer.change() as c:
+        release(c, due_at=c.now)
+        # It may only have been paused, edited or sent back to review since we claimed it.
+        if c.run.status == RunStatus.RUNNING and not _is_approved(c.run):
+            fail_run(c, "The stored plan is not the one that was approved, so nothing more was run.")
+        elif c.run.status == RunStatus.RUNNING and c.run.is_paused:
+            conclude(c, Outlook.HELD, None)
+        elif c.run.needs_worker and not draining.value:
+            c.wake()
+
+
+def _is_approved(run: Run) -> bool:
+    """Whether the stored plan, and the preview if there is one, are the approved ones.
+
+    The hashes come from a signed event, because whoever can change the plan in the database can change its row too.
+    """
+    started = events_of(run, EventKind.RUN_STARTED).last()
+    if run.version is None or started is None or not is_sealed(started):
+        return False
+    try:
+        stored = approved_data(run.version, run.preview.hash if run.preview else "") | {"plan_hash": run.plan.hash}
+    except ValueError:
+        return False  # what is stored is no plan at all
+    return bool(started.fields["data"] == stored)

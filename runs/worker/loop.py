@@ -55,11 +55,16 @@ class Work(Generic[T]):
     def is_done(self) -> bool:
         return self._done.is_set()
 
-    def cancel(self) -> None:
-        # The task is cancelled only once, because a second cancellation would interrupt the recording of the first.
-        if not self._cancelling:
-            self._cancelling = True
-            self._loop.call_soon_threadsafe(lambda: self._task.cancel())
+    def cancel(self, unless: Callable[[], bool] = lambda: False) -> None:
+        """`unless` is asked on the loop, so the coroutine cannot move on between the answer and the cancellation."""
+
+        def cancel() -> None:
+            # Only once, because a second cancellation would interrupt the recording of the first.
+            if not (self._cancelling or unless()):
+                self._cancelling = True
+                self._task.cancel()
+
+        self._loop.call_soon_threadsafe(cancel)
 
     def result(self) -> T | None:
         """Wait for the coroutine to end, and return its result, or None if it was cancelled."""

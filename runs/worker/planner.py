@@ -22,6 +22,7 @@ from runs.engine.values import Json
 from runs.errors import Refusal
 from runs.models import Cause, Run, Version
 from runs.state.briefs import brief_of
+from runs.state.previews import failure_in
 from runs.worker.planning_job import PlanningJob
 from runs.worker.writer import Writer
 
@@ -38,10 +39,12 @@ class _Answer:
 
 
 class Planner(PlanningJob[_Answer]):
-    def __init__(self, writer: Writer, run: Run, *, is_replan: bool) -> None:
+    def __init__(self, writer: Writer, run: Run, trigger: str | None) -> None:
+        """`trigger` says why the run came back to the planner. It is None for a first plan and for a revision."""
         super().__init__(writer, run)
-        self._cause = replanning.failure_of(run) if is_replan else None
-        self._brief = brief_of(run, self._scope, is_replan=self._cause is not None)
+        self._failed_preview = failure_in(run.preview) if trigger == "preview" and run.preview else None
+        self._cause = replanning.failure_of(run) if trigger and not self._failed_preview else None
+        self._brief = brief_of(run, self._scope, is_replan=trigger is not None)
 
     async def _answer(self) -> _Answer:
         answer = await self._try_to_plan()
@@ -96,6 +99,8 @@ class Planner(PlanningJob[_Answer]):
         planner = self._model.name("planner") if self._model else Version.OFFLINE
         if self._cause:
             self._write_replan(c, answer, self._cause, planner)
+        elif answer.checked and self._failed_preview:
+            planning.mend(c, answer.checked, self._failed_preview, planner, assignment(self._brief))
         elif answer.checked:
             planning.propose(c, answer.checked, planner)
         else:

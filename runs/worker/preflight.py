@@ -21,10 +21,7 @@ from runs.worker.writer import Turns, Writer
 def preflight(writer: Writer, run: Run) -> Turns:
     """Pause the run if a model, a server or an endpoint that it needs is missing. Resuming it checks again."""
     scope = projects.scope_of(run)
-    try:
-        planned = PlannedCall.all_planned(run.plan.steps, scope)
-    except ValueError:
-        return  # what is stored is no plan, which the executor reports
+    planned = PlannedCall.all_planned(run.plan.steps, scope)
     if run.is_paused or not (needy := [call for call in planned if call.needs or any(model_faults(call))]):
         return
     pending = set(run.steps.filter(status=StepStatus.PENDING).values_list("number", flat=True))

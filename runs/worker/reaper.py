@@ -28,7 +28,7 @@ def reap(broken: set[int]) -> None:
         due = due.exclude(waits_for_its_workspace() & Q(lease_until=None))
     for action, runs in (
         (wake_if_due, due),
-        (expire, Run.objects.filter(status=RunStatus.REVIEW, expires_at__lte=now)),
+        (expire, Run.objects.filter(status__in=(RunStatus.REVIEW, RunStatus.WAITING), expires_at__lte=now)),
     ):
         for run_id in sorted(set(runs.values_list("pk", flat=True)) - broken):
             try:

@@ -42,6 +42,7 @@ class Writer:
     def __init__(self, lease: Lease, request_turn: Callable[["Writer"], None]) -> None:
         self.lease = lease
         self.behind = True  # someone else has written to the run since we last read it
+        self.restricts = False  # whether the submitted operations record their content as restricted
         self._request_turn = request_turn
         self._seq = 0  # the last event that we wrote or read
         self._reported_seq = 0  # the last event that the host has seen in the database
@@ -156,6 +157,7 @@ class Writer:
             return
         answers: list[object] = []
         with self.change() as c:
+            c.restricts = self.restricts
             for operation, _ in batch:
                 try:
                     answers.append(operation(c))

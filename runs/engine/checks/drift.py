@@ -72,6 +72,11 @@ def changed_files(baseline: Mapping[str, str], workspace: Workspace) -> dict[str
     return {path: state for path, state in states.items() if state != baseline[path]}
 
 
+def how_changed(before: str, after: str) -> str:
+    """In a word, what happened to a file that had the one fingerprint and now has the other."""
+    return "deleted" if after == ABSENT else "created" if before == ABSENT else "changed"
+
+
 def find_drift(
     plan: Plan, scope: Scope, baseline: Mapping[str, str], steps: Mapping[int, StepProgress], stops: Mapping[str, int]
 ) -> Drift:
@@ -103,7 +108,7 @@ def find_drift(
 
     found: dict[str, FileChange] = {}
     for path, step, field, reader in _uses(graph, calls, progress, remaining, changed):
-        how = "deleted" if changed[path] == ABSENT else "created" if baseline[path] == ABSENT else "changed"
+        how = how_changed(baseline[path], changed[path])
         if path not in found or (reader is not None and found[path].read_by is None):
             found[path] = FileChange(
                 path=path, how=how, step=step, field=field, read_by=reader, earlier_stops=stops.get(path, 0)

@@ -118,7 +118,7 @@ class Drafted:
     contents: Mapping[str, bytes] = field(default_factory=dict)  # by hash
 
     def file(self, state: FileState | None) -> File | None:
-        return state and File(self.contents[state.hash], state.mode, state.is_link)
+        return File(self.contents[state.hash], state.mode, state.is_link) if state else None
 
     @property
     def files(self) -> dict[str, File | None]:

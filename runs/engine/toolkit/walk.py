@@ -139,7 +139,7 @@ def _entries(workspace: Workspace, siblings: list[str], drafted: Mapping[str, Fi
     with _opened_folder(workspace, siblings[0]) as folder:
         for path in siblings:
             if path in drafted:
-                entry = drafted[path] and _entry_by_name(workspace, path)
+                entry = _entry_by_name(workspace, path) if drafted[path] else None
             else:
                 entry = None if folder is None else _entry_on_disk(workspace, folder, path)
             if entry:
@@ -164,7 +164,7 @@ def _entry_by_name(workspace: Workspace, path: str) -> FileEntry | None:
         return None
     if verdict.path in workspace.files:
         file = workspace.files[verdict.path]
-        return file and FileEntry(path, len(file.data), verdict.path)
+        return FileEntry(path, len(file.data), verdict.path) if file else None
     with suppress(OSError):
         found = (workspace.rules.root / verdict.path).stat()
         return FileEntry(path, found.st_size, verdict.path) if stat.S_ISREG(found.st_mode) else None

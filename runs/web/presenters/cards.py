@@ -19,8 +19,9 @@ from runs.engine.toolkit.thoughts import Thought
 from runs.engine.values import Json, JsonObject, as_text, shorten
 from runs.models import Origin
 from runs.state.comments import StepComment, comments_of
-from runs.state.run_state import RunState, StepState
+from runs.state.run_state import RunState
 from runs.state.searches import NestedCall, RecordedSearch, nested_calls_of, trials_of
+from runs.state.step_state import StepState
 from runs.state.usage import Forecast, Spend, waiting_notice
 from runs.web.forms.fields import Field, fields_of
 from runs.web.presenters import schedules
