@@ -1,5 +1,6 @@
 """What people do with a run that has started."""
 
+from collections.abc import Mapping
 from enum import StrEnum
 
 from runs import projects
@@ -10,7 +11,7 @@ from runs.audit.ledger import Person
 from runs.engine.plans.graph import Graph
 from runs.engine.plans.status import StepStatus
 from runs.engine.values import JsonObject
-from runs.errors import Conflict, Forbidden, NotFound
+from runs.errors import Conflict, Forbidden, NotFound, Refusal
 from runs.models import Attempt, EventKind, Run, RunStatus, Step
 from runs.state.run_state import get_run
 
@@ -98,10 +99,7 @@ def decide(
             asked.save(update_fields=["file_hashes"])
         match decision:
             case Decision.CONFIRM:
-                asked.confirmed_by = person.user
-                asked.save(update_fields=["confirmed_by"])
-                c.record(EventKind.STEP_CONFIRMED, data, call=asked.call, comment=note)
-                _set(c, step, StepStatus.PENDING)
+                _confirm(c, person, step, asked, note)
             case Decision.REJECT:
                 c.record(EventKind.STEP_REJECTED, data, comment=note)
                 c.end(RunStatus.REJECTED)
@@ -112,11 +110,40 @@ def decide(
             case Decision.DONE | Decision.RETRY:
                 c.record(EventKind.STEP_SETTLED, data | {"decision": decision}, comment=note, files=asked.file_hashes)
                 _set(c, step, StepStatus.SUCCEEDED if decision is Decision.DONE else StepStatus.PENDING)
-        c.run.crashes = 0  # a person has looked, so the count starts again
-        if c.run.status == RunStatus.WAITING and not c.run.is_paused:
-            c.move(RunStatus.RUNNING)
-        if c.run.status == RunStatus.RUNNING:
-            c.wake()
+        _go_on(c)
+
+
+def confirm_together(
+    person: Person, run_id: int, attempts: Mapping[int, int], comment: str = "", seen: int | None = None
+) -> None:
+    """Confirm these waiting steps, each at the attempt that the person saw. If one cannot be, none is."""
+    with change(run_id, person) as c:
+        require(person.user, Right.DECIDE, c.run)
+        require_seen(c.run, seen, "confirmed")
+        if not attempts:
+            raise Refusal("invalid_request", "Name at least one step to confirm.")
+        questions = [_open_question(c.run, number, attempts[number], Decision.CONFIRM) for number in sorted(attempts)]
+        require_workspace(c.run, "continued")
+        note = typed_text(comment, "comment") or None
+        _may_let_run(c, person)
+        for step, asked in questions:
+            _confirm(c, person, step, asked, note)
+        _go_on(c)
+
+
+def _confirm(c: Change, person: Person, step: Step, asked: Attempt, note: str | None) -> None:
+    asked.confirmed_by = person.user
+    asked.save(update_fields=["confirmed_by"])
+    c.record(EventKind.STEP_CONFIRMED, {"step": step.number, "attempt": asked.number}, call=asked.call, comment=note)
+    _set(c, step, StepStatus.PENDING)
+
+
+def _go_on(c: Change) -> None:
+    c.run.crashes = 0  # a person has looked, so the count starts again
+    if c.run.status == RunStatus.WAITING and not c.run.is_paused:
+        c.move(RunStatus.RUNNING)
+    if c.run.status == RunStatus.RUNNING:
+        c.wake()
 
 
 def _open_question(run: Run, number: int, attempt: int, decision: Decision) -> tuple[Step, Attempt]:

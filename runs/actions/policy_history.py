@@ -2,7 +2,7 @@
 
 from runs import projects
 from runs.actions.change import system_change
-from runs.audit.ledger import SYSTEM
+from runs.audit.ledger import SYSTEM, Ledger
 from runs.engine.policy.file import PolicyFile
 from runs.models import EventKind, Project
 from runs.models.payloads import PolicyData
@@ -12,9 +12,13 @@ from runs.state.policy_history import policy_events
 def record_policy(project: Project) -> PolicyFile:
     """Record the policy file if it has changed, and return it."""
     with system_change(SYSTEM) as ledger:
-        # Read under the lock, or a slow host could record an older text after a newer one.
-        file, last = projects.policy_file(project), policy_events().first()
-        if last is None or last.payload(PolicyData).policy_hash != file.hash:
-            data = {"policy_hash": file.hash, "usable": not file.error}
-            ledger.record(EventKind.POLICY_CHANGED, data, policy=file.text, error=file.error)
-        return file
+        return record_policy_in(ledger, project)
+
+
+def record_policy_in(ledger: Ledger, project: Project) -> PolicyFile:
+    # Read under the lock, or a slow host could record an older text after a newer one.
+    file, last = projects.policy_file(project), policy_events().first()
+    if last is None or last.payload(PolicyData).policy_hash != file.hash:
+        data = {"policy_hash": file.hash, "usable": not file.error}
+        ledger.record(EventKind.POLICY_CHANGED, data, policy=file.text, error=file.error)
+    return file

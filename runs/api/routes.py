@@ -7,6 +7,7 @@ from runs.api.base import ApiRequest, api
 from runs.api.schemas import (
     Approving,
     Comment,
+    Confirming,
     Edit,
     EventList,
     EventOut,
@@ -118,6 +119,14 @@ def cancel(request: ApiRequest, run_id: int, body: Comment = Comment()) -> RunOu
 def decide(request: ApiRequest, run_id: int, step: int, body: StepDecision) -> RunOut:
     """Skipping a step skips all that depends on it. Rejecting one ends the run."""
     decisions.decide(request.auth, run_id, step, body.attempt, body.decision, body.comment or "")
+    return _run(request, run_id)
+
+
+@api.post("/runs/{int:run_id}/confirm", response=_RUN, summary="Confirm several steps", tags=["A run under way"])
+def confirm(request: ApiRequest, run_id: int, body: Confirming) -> RunOut:
+    """All of them are confirmed, or none: the answer is 409 if one no longer waits, or has been asked again."""
+    attempts = {each.step: each.attempt for each in body.steps}
+    decisions.confirm_together(request.auth, run_id, attempts, body.comment or "")
     return _run(request, run_id)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, StrictBool, WithJsonSchema
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, StrictBool, WithJsonSchema, field_validator
 
 from runs.actions.decisions import Decision
 from runs.audit.ledger import timestamp
@@ -76,6 +76,22 @@ class StepDecision(Comment):
         description="For a `waiting` step: confirm, skip or reject. For an `unknown` one: done, retry or skip.",
         examples=["confirm"],
     )
+
+
+class SeenStep(_Body):
+    step: Number = Field(description="The id of a `waiting` step.")
+    attempt: Number = Field(description="The step's `attempt` that you saw.")
+
+
+class Confirming(Comment):
+    steps: list[SeenStep] = Field(min_length=1, max_length=1_000, examples=[[{"step": 2, "attempt": 1}]])
+
+    @field_validator("steps")
+    @classmethod
+    def _each_once(cls, steps: list[SeenStep]) -> list[SeenStep]:
+        if len({each.step for each in steps}) < len(steps):
+            raise ValueError("names a step twice")
+        return steps
 
 
 class Steering(_Body):

@@ -23,6 +23,7 @@ class PolicyChange:
     is_first: bool
     error: str
     diff: FileDiff
+    by: str | None  # who added a line from a run's page; nobody is known for an edit of the file
 
 
 def policy_events() -> QuerySet[Event]:
@@ -49,4 +50,5 @@ def _change(entry: LoadedEvent, previous: LoadedEvent | None) -> PolicyChange:
     data = entry.data
     diff = policy_diff(previous.data["policy"] if previous else "", data["policy"])
     error = fault_alone(data.get("error", ""))
-    return PolicyChange(entry.seq, entry.at, entry.payload(PolicyData).policy_hash, not previous, error, diff)
+    by = None if entry.via == "system" else entry.actor
+    return PolicyChange(entry.seq, entry.at, entry.payload(PolicyData).policy_hash, not previous, error, diff, by)

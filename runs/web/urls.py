@@ -59,6 +59,7 @@ urlpatterns = [
     path("runs/<int:run_id>/record/<int:seq>", run.event, name="event"),
     path("runs/<int:run_id>/missed", run.missed, name="missed"),
     path("runs/<int:run_id>/approve", decisions.approve, name="approve"),
+    path("runs/<int:run_id>/allow", policy.allow, name="allow"),
     path("runs/<int:run_id>/reject", decisions.reject, name="reject"),
     path("runs/<int:run_id>/revise", decisions.revise, name="revise"),
     path("runs/<int:run_id>/pause", decisions.pause, name="pause"),

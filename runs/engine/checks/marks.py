@@ -4,14 +4,13 @@ from collections.abc import Collection, Iterator, Mapping
 
 from runs.engine.checks.findings import Code, Finding, finding
 from runs.engine.checks.planned import PlannedCall
-from runs.engine.marks import WITHHELD, holds_gap, holds_mark, holds_mask
+from runs.engine.marks import EDIT_IN_PLACE, WITHHELD, holds_gap, holds_mark, holds_mask
 from runs.engine.plans import references
 from runs.engine.policy.schema import Effect
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.paths import Access
 from runs.engine.values import CUT_MARK, MASK, Json, as_text
 
-EDIT_IN_PLACE = "To change a file that holds a secret, use `edit_file` on another passage, or append to it."
 _SHOWN_ON_PAGES = (MASK, CUT_MARK.strip(), "[content removed]")
 
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from runs.engine.checks.calls import argument_field, check_call
 from runs.engine.checks.findings import Code, Finding, finding
-from runs.engine.checks.marks import EDIT_IN_PLACE
 from runs.engine.checks.planned import FILE_TEXT, PlannedCall
+from runs.engine.marks import EDIT_IN_PLACE
 from runs.engine.plans.graph import Graph
 from runs.engine.plans.references import Use, argument_name
 from runs.engine.toolkit.errors import ToolError

@@ -6,8 +6,7 @@ from itertools import islice
 
 from pydantic import BaseModel, Field
 
-from runs.engine.checks.marks import EDIT_IN_PLACE
-from runs.engine.marks import holds_mask
+from runs.engine.marks import EDIT_IN_PLACE, holds_mask
 from runs.engine.policy.schema import Policy
 from runs.engine.text import Binary, Document, NotText, decode, repair
 from runs.engine.toolkit.changes import File

@@ -1,4 +1,4 @@
-"""The Policy page: the rules in force, their history, and a trial policy tried on past runs. It saves nothing."""
+"""The Policy page: the rules in force, their history, and a trial policy tried on past runs."""
 
 from django.conf import settings
 from django.http import HttpResponse
@@ -6,6 +6,7 @@ from django.shortcuts import render
 
 from runs import projects
 from runs.access import Right, require
+from runs.actions import allowing
 from runs.engine.policy.credentials import CREDENTIAL_FILES, HARMLESS_NAMES
 from runs.engine.schemas import demands
 from runs.engine.values import JsonObject, as_text
@@ -14,7 +15,7 @@ from runs.state.policy_history import policy_changes, policy_diff
 from runs.web.forms.base import number_in_url
 from runs.web.forms.policy import TrialPolicyForm
 from runs.web.presenters.trial_policy import read_trial_policy, try_policy
-from runs.web.views.base import PageRequest, show, signed_in
+from runs.web.views.base import PageRequest, done, show, signed_in
 
 
 def _tab(request: PageRequest, name: str, context: JsonObject) -> HttpResponse:
@@ -49,6 +50,12 @@ def history(request: PageRequest) -> HttpResponse:
     changes = policy_changes(before)
     has_older = changes and not changes[-1].is_first
     return _tab(request, "history", {"changes": changes, "before": before, "older": has_older and changes[-1].seq})
+
+
+@signed_in("POST")
+def allow(request: PageRequest, run_id: int) -> HttpResponse:
+    allowing.allow(request.person, run_id, request.GET.get("key", ""))
+    return done(request, run_id)
 
 
 @signed_in("GET", "POST")
