@@ -5,6 +5,7 @@ out. In a new run those steps run again, and can clash with the steps that were 
 """
 
 from runs.engine.checks.findings import Code, Finding
+from runs.engine.checks.order import clash_over_glob
 from runs.engine.checks.plan import check_plan
 from runs.engine.plans.edits import with_step
 from runs.engine.plans.graph import Graph
@@ -55,4 +56,5 @@ def _came_first(state: RunState, first: int, second: int) -> bool:
         return False
     finished, started = state.step(first).finished_at, state.step(second).started_at
     files, others = (set(state.planned[number].files(Access.READ, Access.WRITE)) for number in (first, second))
-    return first != second and bool(files & others) and (not started or bool(finished and finished <= started))
+    shares = bool(files & others or clash_over_glob(state.planned[first], state.planned[second]))
+    return first != second and shares and (not started or bool(finished and finished <= started))

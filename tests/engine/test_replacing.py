@@ -132,7 +132,8 @@ def test_bad_arguments_are_found_before_approval(scope, args, field):
 @pytest.mark.parametrize(
     ("steps", "expected"),
     [
-        ([swap(1), read(2)], [(1, "args.glob", "write_conflict")]),
+        ([swap(1), read(2)], [(2, "args.path", "write_conflict")]),
+        ([read(1), swap(2)], [(2, "args.glob", "write_conflict")]),
         ([swap(1), read(2, after=[1])], []),
         ([swap(1, glob="*.md"), read(2)], []),
         ([swap(1, glob="src/**"), swap(2, glob="*.py")], [(2, "args.glob", "write_conflict")]),

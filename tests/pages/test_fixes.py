@@ -50,6 +50,7 @@ def files(member, run, **query):
         ([READ, write(2, content="<output of step 1>")], "Use the output of step 1", 2, "depends_on", [1]),
         ([READ, write(2, 1, content="[insert summary here]")], "Use the output of step 1", 2, "depends_on", [1]),
         ([write(1), write(2)], "Run after step 1", 2, "depends_on", [1]),
+        ([READ, step(2, "replace_in_files", old="a", new="b")], "Run after step 1", 2, "depends_on", [1]),
         ([write(1), write(2)], "Run before step 1", 1, "depends_on", [2]),
         (
             [step(1, "read_file", path="reports/a.md"), write(2)],
@@ -141,6 +142,11 @@ def test_the_policy_line_allows_what_was_unlisted_and_no_more(policy, blocked, s
     [table] = tomllib.loads(line)
     home.policy.write_text(line if table == "tools" else f"{ALL_TOOLS}{line}")
     assert (codes(operator.run(run)), len(codes(operator.run(other)))) == ([], 1)
+
+
+def test_no_fix_takes_a_deletion_for_a_write(operator):
+    run = operator.submit(plan(step(1, "delete_file", path="README.md"), step(2, "read_file", 1, path="README.md")))
+    assert (codes(operator.run(run)), offered(operator, run)) == (["path_denied", "missing_file"], {})
 
 
 def test_no_policy_line_is_shown_for_what_is_denied(operator, home):

@@ -30,32 +30,41 @@ def write_conflicts(calls: list[PlannedCall], graph: Graph) -> Iterator[Finding]
                     yield finding(step, f"args.{touch.argument}", Code.WRITE_CONFLICT, message)
                     break
             users[verdict.path].append((step, writes))
-    for call in calls:
-        if (other := rival_for_glob(call, calls, graph)) is not None:
-            message = f"Step {other} also uses a file that this step may change. {_ADVICE}"
-            yield finding(call.step.id, "args.glob", Code.WRITE_CONFLICT, message)
+    yield from _conflicts_over_globs(calls, graph)
+
+
+def _conflicts_over_globs(calls: list[PlannedCall], graph: Graph) -> Iterator[Finding]:
+    with_glob: list[PlannedCall] = []
+    for place, call in enumerate(calls):
+        check_time()
+        for other in with_glob if call.file_glob is None else calls[:place]:
+            if not _are_ordered(graph, other.step.id, call.step.id) and (name := clash_over_glob(call, other)):
+                message = f"Step {other.step.id} may use the same files, and one of the two changes them. {_ADVICE}"
+                yield finding(call.step.id, f"args.{name}", Code.WRITE_CONFLICT, message)
+                break
+        if call.file_glob is not None:
+            with_glob.append(call)
+
+
+def clash_over_glob(call: PlannedCall, other: PlannedCall) -> str | None:
+    """The argument by which `call` may use one of the other's files, where either of them picks files by a glob.
+
+    Only names count, because a requester could otherwise learn from the finding what a file says.
+    """
+    if call.file_glob is not None and other.file_glob is not None:
+        return "glob" if _may_overlap(call.file_glob, other.file_glob) else None
+    if call.file_glob is not None:
+        return "glob" if _argument_within(other, call.file_glob) else None
+    return None if other.file_glob is None else _argument_within(call, other.file_glob)
+
+
+def _argument_within(call: PlannedCall, glob: str) -> str | None:
+    covered, files = _patterns(glob), call.files(Access.READ, Access.WRITE)
+    return next((use.argument for use, v in call.paths if covered and v.path in files and covered.match(v.path)), None)
 
 
 def _are_ordered(graph: Graph, one: int, other: int) -> bool:
     return one == other or graph.is_before(one, other) or graph.is_before(other, one)
-
-
-def rival_for_glob(call: PlannedCall, calls: list[PlannedCall], graph: Graph) -> int | None:
-    """A step that could run beside this one, and use a file within its glob.
-
-    Only names count, because a requester could otherwise learn from the finding what a file says.
-    """
-    if call.file_glob is None or (covered := _patterns(call.file_glob)) is None:
-        return None
-    for other in calls:
-        check_time()
-        if other.file_glob is None:
-            shares = any(map(covered.match, other.files(Access.READ, Access.WRITE)))
-        else:
-            shares = other.step.id < call.step.id and _may_overlap(call.file_glob, other.file_glob)
-        if shares and not _are_ordered(graph, call.step.id, other.step.id):
-            return other.step.id
-    return None
 
 
 @lru_cache(maxsize=64)

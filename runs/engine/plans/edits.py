@@ -21,6 +21,6 @@ def without_step(plan: Plan, removed: Step) -> JsonObject:
 
 def following(description: str, old: JsonObject, new: JsonObject) -> str:
     """The description with the old path or query replaced by the new one, so that it does not mislead."""
-    pairs = [(old.get(name), new.get(name)) for name in ("path", "query")]
+    pairs = [(old.get(name), new.get(name)) for name in ("path", "to", "query")]
     words = {before: after for before, after in pairs if before and isinstance(before, str) and isinstance(after, str)}
     return " ".join(words.get(word) or word for word in description.split(" "))

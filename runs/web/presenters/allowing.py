@@ -58,7 +58,7 @@ class Offers:
         if self._state.scope.policy.unlisted == "deny":
             return NO_OVERRIDES
         if self._rights.is_own_work:
-            return "This run is your own work, so another admin must add it."
+            return "This run is your own work, so someone else must add it."
         return obstacle_to_editing(self._state.run.project.policy)
 
     @property

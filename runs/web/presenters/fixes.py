@@ -11,6 +11,7 @@ from pathlib import PurePosixPath
 from runs.engine.checks.calls import argument_field
 from runs.engine.checks.files import saved_encoding
 from runs.engine.checks.findings import Code, Finding
+from runs.engine.checks.order import clash_over_glob
 from runs.engine.checks.structure import meant_step
 from runs.engine.plans.edits import following
 from runs.engine.plans.references import Path, escape, strings, uses
@@ -71,9 +72,12 @@ class Fixer:
             )
 
     def _orders(self, step: Step, field: str) -> _Offers:
-        if not (named := named_file(self._state.planned.get(step.id), field)):
+        calls = self._state.planned
+        if step.id not in calls:
             return
-        rivals = (self._users if Access.WRITE in named.accesses else self._writers)[named.path]
+        rivals = [n for n, other in calls.items() if f"args.{clash_over_glob(calls[step.id], other)}" == field]
+        if named := named_file(calls[step.id], field):
+            rivals = [*(self._users if Access.WRITE in named.accesses else self._writers)[named.path], *rivals]
         other = next((n for n in rivals if self._may_wait(step.id, n) and self._may_wait(n, step.id)), None)
         if other is not None:
             yield f"Run after step {other}", _waiting(step, add=other)
@@ -82,6 +86,8 @@ class Fixer:
     def _makers(self, step: Step, field: str) -> _Offers:
         named = named_file(self._state.planned.get(step.id), field)
         writers = self._writers[named.path] if named else []
+        if named and any(named.path in self._state.planned[n].removed_files for n in writers):
+            return
         if (maker := next((n for n in writers if self._may_wait(step.id, n)), None)) is not None:
             yield f"Run after step {maker}, which writes it", _waiting(step, add=maker)
 
@@ -108,7 +114,7 @@ class Fixer:
 
     def _allowed_folder(self, step: Step, field: str) -> _Offers:
         named, scope = named_file(self._state.planned.get(step.id), field), self._state.scope
-        if named is None or named.accesses != {Access.WRITE} or not named.is_unlisted:
+        if named is None or named.accesses != {Access.WRITE} or named.must_exist or not named.is_unlisted:
             return
         folders = (pattern.removesuffix("**").strip("/") for pattern in scope.policy.paths.write)
         paths = (f"{folder}/{PurePosixPath(named.path).name}" for folder in folders if not set(folder) & set("*?[!"))
