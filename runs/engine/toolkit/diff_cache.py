@@ -11,18 +11,18 @@ from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.file_diff import FileDiff
 from runs.engine.toolkit.workspace import Workspace
 
-_MOST_CHARACTERS = 80_000_000  # enough for a diff that replaces the whole of the largest file
+MOST_CHARACTERS = 80_000_000  # enough for a diff that replaces the whole of the largest file
 _OVERHEAD = 1_000  # what a diff, or a group of its lines, is taken to weigh beside its text
 
 
-def _size(found: FileDiff | str) -> int:
+def weight(found: FileDiff | str) -> int:
     return _OVERHEAD + (
         len(found) if isinstance(found, str) else sum(len(each.text) + _OVERHEAD for each in found.lines)
     )
 
 
 # Each value is a diff, or the reason why the change would fail.
-_diffs: LRUCache[Hashable, FileDiff | str] = LRUCache(_MOST_CHARACTERS, _size)
+_diffs: LRUCache[Hashable, FileDiff | str] = LRUCache(MOST_CHARACTERS, weight)
 _lock = threading.Lock()
 
 
