@@ -42,7 +42,7 @@ def _diffs_of(run: Run, changes: list[FileChange]) -> Iterator[tuple[FileChange,
     with _lock:
         known = {each: diff for each in changes if (diff := _diffs.get(each))}
     yield from known.items()
-    for change, contents in with_contents(run, [each for each in changes if each not in known]):
+    for change, contents in with_stored_bytes(run, [each for each in changes if each not in known]):
         if change.hashes <= contents.keys():  # `forget` may be at work
             diff = diff_of(change, contents)
             with _lock, suppress(ValueError):  # raised for a value that is larger than the whole cache
@@ -50,7 +50,7 @@ def _diffs_of(run: Run, changes: list[FileChange]) -> Iterator[tuple[FileChange,
             yield change, diff
 
 
-def with_contents(run: Run, changes: list[FileChange]) -> Iterator[tuple[FileChange, dict[str, bytes]]]:
+def with_stored_bytes(run: Run, changes: list[FileChange]) -> Iterator[tuple[FileChange, dict[str, bytes]]]:
     """Each change with the stored bytes that it needs, by hash. They are read a few files at a time."""
     for start in range(0, len(changes), _FILES_AT_ONCE):
         some = changes[start : start + _FILES_AT_ONCE]

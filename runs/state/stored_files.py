@@ -19,6 +19,10 @@ def contents_of(run_id: int, hashes: Collection[str]) -> dict[str, bytes]:
     return found
 
 
+def kept_hashes(run_id: int) -> set[str]:
+    return set(StoredFile.objects.filter(run=run_id).values_list("hash", flat=True))
+
+
 def with_contents(run_id: int, changes: ChangeSet) -> Drafted:
     return Drafted(changes, contents_of(run_id, changes.hashes))
 

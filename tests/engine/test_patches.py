@@ -17,7 +17,17 @@ from tests.support.helpers import missing
 from tests.support.trees import between, file, link, plant, tree
 
 PICTURE = b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 3
-ODD_NAMES = ["with space", "tab\there", "new\nline", 'quo"te', "back\\slash", "é/日本", os.fsdecode(b"\xff"), "-x", "e "]
+ODD_NAMES = [
+    "with space",
+    "tab\there",
+    "new\nline",
+    'quo"te',
+    "back\\slash",
+    "é/日本",
+    os.fsdecode(b"\xff"),
+    "-x",
+    "e ",
+]
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -97,13 +107,17 @@ def test_a_permission_that_git_does_not_know_gives_no_patch():
     assert patch({"a": file("1")}, {"a": file("1", 0o600)}) == b""
 
 
-LINES = st.lists(st.sampled_from([b"a\n", b"a\n", b"a\n", b"b\n", b"\n", b"a\r\n", b"\r", b"-- x\n", b"c"]), max_size=25)
+LINES = st.lists(
+    st.sampled_from([b"a\n", b"a\n", b"a\n", b"b\n", b"\n", b"a\r\n", b"\r", b"-- x\n", b"c"]), max_size=25
+)
 
 
 @pytest.mark.slow
 @settings(seeded, max_examples=60)
 @given(st.lists(st.tuples(LINES, LINES, LINES, LINES, LINES), min_size=1, max_size=5))
 def test_any_edit_of_repetitive_lines_applies(edits):
-    before = {str(n): file(b"".join(start + old + middle + end)) for n, (start, old, _, middle, end) in enumerate(edits)}
+    before = {
+        str(n): file(b"".join(start + old + middle + end)) for n, (start, old, _, middle, end) in enumerate(edits)
+    }
     after = {str(n): file(b"".join(start + middle + new + end)) for n, (start, _, new, middle, end) in enumerate(edits)}
     check(before, after | {"new": file("")})
