@@ -72,7 +72,9 @@ def take_over(run):
 
 
 @pytest.mark.parametrize("written", [0, 1, 3])
-def test_after_a_crash_the_changes_are_completed_with_no_person(operator, home, texts, approved, monkeypatch, written):
+def test_promise_4_after_a_crash_file_changes_are_completed_with_no_person(
+    operator, home, texts, approved, monkeypatch, written
+):
     die_after(written, approved, monkeypatch)
     assert texts().count("new") == written
     left_behind = home.workspace / "reports/.agentui-0123456789abcdef.tmp"

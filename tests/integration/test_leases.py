@@ -36,7 +36,11 @@ def die_during(run, number=None, *, side_effect=False):
     lease = claim(run, to_plan=False)
     if number:
         with lease.change() as c:
-            steps.start(c, c.run.steps.get(number=number), steps.Intent(1, "tool", ResolvedCall(args={}), side_effect))
+            steps.start(
+                c,
+                c.run.steps.get(number=number),
+                steps.Intent(1, "tool", ResolvedCall(args={}), side_effect, on_draft=False),
+            )
     lapse()
     OrmQ.objects.all().delete()
     return lease

@@ -63,7 +63,7 @@ def test_a_step_that_was_edited_out_can_come_back(operator, probe):
 def test_the_id_of_an_interrupted_step_never_means_another(operator, probe):
     run = operator.start(plan(probe.step(1, "hold")))
     with claim(run, to_plan=False).change() as c:
-        steps.start(c, row := c.run.steps.get(), steps.Intent(1, "hold", ResolvedCall(args={}), False))
+        steps.start(c, row := c.run.steps.get(), steps.Intent(1, "hold", ResolvedCall(args={}), False, on_draft=False))
         steps.finish(c, row, steps.Outcome(StepStatus.PENDING))
         release(c)
     operator.act(run, "pause")

@@ -30,7 +30,7 @@ def last_said(claude):
 
 
 def test_the_prompt_holds_the_allowed_tools_and_the_policy(operator, claude, home):
-    home.policy.write_text('max_steps = 7\n[tools]\nallow = ["*_file"]\ndeny = ["edit_file"]\n')
+    home.policy.write_text('max_steps = 7\n[tools]\nallow = ["read_*", "write_*", "edit_file"]\ndeny = ["edit_file"]\n')
     claude.will(GOOD)
     assert planned(operator, "Explain the project")["plan"] == GOOD
     [request] = claude.requests

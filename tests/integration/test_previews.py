@@ -32,7 +32,7 @@ def found(state):
     return [(each.step, each.field, each.code) for each in state.report.findings]
 
 
-def test_later_steps_see_earlier_changes_and_the_workspace_changes_only_on_approval(operator, home, notes):
+def test_promise_1_a_preview_leaves_the_workspace_untouched_until_it_is_approved(operator, home, notes):
     before = tree(home.workspace)
     run = submitting.submit(operator.person, "Copy", plan(EDIT, *COPY), preview=True)
     assert run.status == "planning"
@@ -184,7 +184,7 @@ def test_of_two_runs_that_change_one_file_the_second_goes_stale(operator, notes,
 
 
 @pytest.mark.parametrize("what", ["a read file", "a mode", "a new match", "the policy", "a new pause"])
-def test_nothing_is_applied_if_anything_has_moved_since_approval(operator, home, policy, notes, what):
+def test_promise_10_nothing_is_applied_if_anything_has_moved_since_approval(operator, home, policy, notes, what):
     steps = [
         step(1, "read_file", path="README.md"),
         step(2, "replace_in_files", old="first", new="x", glob="reports/*"),
@@ -206,7 +206,7 @@ def test_nothing_is_applied_if_anything_has_moved_since_approval(operator, home,
 
 
 @pytest.mark.parametrize("what", ["bytes", "output"])
-def test_a_preview_that_was_tampered_with_is_not_applied(operator, notes, what):
+def test_promise_10_a_preview_that_was_tampered_with_is_not_applied(operator, notes, what):
     run = previewed(operator, plan(EDIT))
     approve_preview(operator, run)
     output = state_of(operator, run).preview.rows[0].output

@@ -96,14 +96,13 @@ def test_the_runs_own_writes_are_no_drift(operator, probe, notes):
 
 
 def test_a_change_just_after_the_runs_own_write_is_not_taken_for_its_own(operator, notes, monkeypatch):
-    real = Workspace.write
+    real = Workspace.put
 
-    def write_and_be_overwritten(self, path, data):
-        written = real(self, path, data)
+    def write_and_be_overwritten(self, path, file, **options):
+        real(self, path, file, **options)
         notes.write_text("theirs\n")
-        return written
 
-    monkeypatch.setattr(Workspace, "write", write_and_be_overwritten)
+    monkeypatch.setattr(Workspace, "put", write_and_be_overwritten)
     run = operator.execute(plan(append(1), append(2, 1, content="more\n")))
     assert statuses(run) == ["waiting", "succeeded", "waiting"]
 
@@ -240,6 +239,7 @@ def test_settling_an_unknown_write_makes_its_target_the_runs_own(operator, probe
 
     with monkeypatch.context() as patch:
         patch.setattr(WriteFile, "run", write_and_break)
+        patch.setattr(WriteFile, "contained", False)  # it writes for itself, as an MCP server does
         run = operator.execute(plan(READ, append(2, 1), probe.step(3, "count", 2)))
     assert statuses(run) == ["waiting", "succeeded", "unknown", "pending"]
     ended = operator.decide(run["id"], 2, decision)

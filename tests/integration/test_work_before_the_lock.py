@@ -130,6 +130,7 @@ def test_settling_a_write_whose_outcome_is_unknown(operator, monkeypatch):
         raise ConnectionResetError
 
     monkeypatch.setattr(WriteFile, "run", break_off)
+    monkeypatch.setattr(WriteFile, "contained", False)  # it writes for itself, as an MCP server does
     run = operator.execute(plan(append(1)))
     assert statuses(run) == ["waiting", "unknown"]
     assert operator.decide(run["id"], 1, "done")["status"] == "succeeded"

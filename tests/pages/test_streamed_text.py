@@ -23,7 +23,7 @@ class Stream:
         self.member, self.run = member, member.start(plan(step(1, "wait", seconds=0)))
         self.lease = claim(self.run, to_plan=False)
         with self.lease.change() as c:
-            steps.start(c, c.run.steps.get(), steps.Intent(1, "wait", ResolvedCall(args={}), False))
+            steps.start(c, c.run.steps.get(), steps.Intent(1, "wait", ResolvedCall(args={}), False, on_draft=False))
         self.refresher, self.viewers = Refresher(), []
         self.join()
 
