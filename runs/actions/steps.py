@@ -9,6 +9,7 @@ from django.utils import timezone
 from runs import projects
 from runs.actions.change import Change
 from runs.actions.replanning import Recheck, after_failure, back_to_review, failure_of
+from runs.actions.versions import to_review
 from runs.engine.plans.status import StepStatus
 from runs.engine.schedule import Outlook
 from runs.engine.toolkit.changes import Drafted
@@ -127,7 +128,8 @@ def start(c: Change, step: Step, intent: Intent) -> None:
 
 def finish(c: Change, step: Step, outcome: Outcome) -> None:
     status, attempt = outcome.status, step.attempt
-    if status in (StepStatus.PENDING, StepStatus.WAITING) and c.run.has_ended:
+    is_given_up = step.preview_id is not None and not (c.run.is_previewing and c.run.preview_id == step.preview_id)
+    if status in (StepStatus.PENDING, StepStatus.WAITING) and (c.run.has_ended or is_given_up):
         status = StepStatus.CANCELLED
     if status is StepStatus.WAITING and attempt:
         resolved = attempt.resolved.model_copy(update={"reasons": (_CHANGED_FILES,)})
@@ -171,13 +173,26 @@ def recover(c: Change) -> None:
             continue
         if outcome := _outcome_after_crash(c.run, step):
             finish(c, step, outcome)
-    for step in Step.objects.filter(preview__run=c.run, status=StepStatus.RUNNING).select_related("attempt", "preview"):
-        finish(c, step, Outcome(StepStatus.PENDING))
+    _recover_preview(c)
     if keeps_dying:
         c.run.is_paused = True
         c.move(RunStatus.WAITING)
-        reason = f"Its worker died {c.run.crashes} times in a row with no progress. The server's log may say why."
-        c.record(EventKind.RUN_PAUSED, error=reason)
+        c.record(EventKind.RUN_PAUSED, error=_keeps_dying(c.run))
+
+
+def _keeps_dying(run: Run) -> str:
+    return f"Its worker died {run.crashes} times in a row with no progress. The server's log may say why."
+
+
+def _recover_preview(c: Change) -> None:
+    """A preview's steps have changed nothing, so they run again, unless they seem to be what kills the worker."""
+    gives_up = c.run.is_previewing and c.run.crashes >= MAX_CRASHES
+    outcome = Outcome(StepStatus.FAILED, _keeps_dying(c.run)) if gives_up else Outcome(StepStatus.PENDING)
+    for step in Step.objects.filter(preview__run=c.run, status=StepStatus.RUNNING).select_related("attempt", "preview"):
+        finish(c, step, outcome)
+    if gives_up:
+        c.stop_preview()
+        to_review(c)
 
 
 def _outcome_after_crash(run: Run, step: Step) -> Outcome | None:

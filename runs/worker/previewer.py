@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 from runs import projects
 from runs.actions.change import Change
 from runs.actions.previews import Ending, end_preview
-from runs.actions.steps import MAX_CRASHES, Outcome
+from runs.actions.steps import Outcome
 from runs.engine.checks.planned import PlannedCall
 from runs.engine.checks.previews import why_not_previewed
 from runs.engine.plans.status import StepStatus
@@ -32,7 +32,7 @@ class Previewer(Executor):
 
     def __init__(self, writer: Writer, run: Run, preview: Preview) -> None:
         super().__init__(writer, run)
-        self._preview, self._crashes = preview, run.crashes
+        self._preview = preview
         self._resources = Resources()
         self._draft: dict[str, File | None] = {}  # it is replaced and never changed, since running steps read it
         writer.restricts = True
@@ -72,8 +72,6 @@ class Previewer(Executor):
         return False  # whether the files still fit is judged when it has ended, at approval, and before applying
 
     def _dispatch(self, number: int, scope: Scope) -> Dispatch | Outcome:
-        if self._crashes >= MAX_CRASHES:
-            return Outcome(StepStatus.FAILED, f"The worker died {self._crashes} times in a row. The log may say why.")
         on_draft = scope.on_draft(self._draft, self._resources)
         return dispatch(self._plan.by_id[number], on_draft, self._results, set(), None, self._preview.number)
 

@@ -7,9 +7,10 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from runs.actions.leases import LeaseLost, wake_if_due
+from runs.actions import steps, submitting
+from runs.actions.leases import LeaseLost, claim, wake_if_due
 from runs.engine.toolkit import workspace
-from runs.models import Run
+from runs.models import ResolvedCall, Run
 from runs.worker import applying
 from runs.worker.writer import Writer
 from tests.support.helpers import plan, step
@@ -117,6 +118,19 @@ def test_a_file_that_cannot_be_written_takes_the_others_back(operator, home, tex
     state = apply_preview(operator, run)
     assert (tree(home.workspace), state.run.status, state.changes.paths) == (before, "review", [])
     assert "No space left" in state.run.version.cause.value["detail"]
+
+
+@pytest.mark.parametrize(("deaths", "status"), [(1, "ready"), (3, "stale")])
+def test_a_preview_goes_on_after_a_crash_unless_its_worker_keeps_dying(operator, texts, deaths, status):
+    run = submitting.submit(operator.person, "Replace", REPLACE, preview=True).pk
+    for _ in range(deaths):
+        with claim(run, to_plan=False).change() as c:
+            intent = steps.Intent(1, "replace_in_files", ResolvedCall(args={}), side_effect=True, on_draft=True)
+            steps.start(c, c.run.preview.steps.get(), intent)
+        Run.objects.filter(pk=run).update(lease_until=timezone.now())
+    take_over(run)
+    state = state_of(operator, run)
+    assert (state.run.status, state.preview.status, texts()) == ("review", status, ["old"] * 3)
 
 
 def test_a_direct_run_keeps_the_bytes_from_before_and_after(operator, texts):

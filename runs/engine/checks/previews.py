@@ -1,5 +1,6 @@
 """Which steps a preview may run, what the policy says of its results, and whether the files still fit them."""
 
+import stat
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -64,6 +65,9 @@ def changed_path_findings(call: PlannedCall, changes: ChangeSet, rules: PathRule
         if verdict.refusal and change.path not in named:
             effect = Effect(call.scope.policy.unlisted) if verdict.refusal == "unlisted" else Effect.DENY
             yield finding(step, field, Code.PATH_DENIED, verdict.message, effect)
+        if call.tool.changes_unseen and change.after and change.after.mode & (stat.S_ISUID | stat.S_ISGID):
+            message = f"`{change.path}` would run with its owner's rights (setuid or setgid), which no command may set."
+            yield finding(step, field, Code.PATH_DENIED, message)
         if change.after and change.after.is_link:
             refusal = rules.judge(change.path, Access.LIST).refusal
             if refusal == "denied" and verdict.refusal != "denied":
