@@ -124,6 +124,7 @@ class Rights:
     decide: bool
     override: bool
     see_all: bool
+    preview: bool
     barred: str | None
     is_own_work: bool  # an admin who has merely approved already may still add an override
 
@@ -134,4 +135,5 @@ class Rights:
             ready = run.preview.hash if run.preview and run.preview.status == PreviewStatus.READY else ""
             barred = already_approved(user, run, policy, ready) or barred
         edit, decide, override = (may(user, right) for right in (Right.EDIT, Right.DECIDE, Right.OVERRIDE))
-        return cls(edit, decide, override, may(user, Right.SEE_ALL), barred, own is not None)
+        preview = may_start_preview(user, run, policy)
+        return cls(edit, decide, override, may(user, Right.SEE_ALL), preview, barred, own is not None)

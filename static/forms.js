@@ -18,6 +18,13 @@ const agentui = {
       delete note.dataset.unreached;
     }
   },
+  // Puts the version and the preview that this person has seen into a dialog's form. See seen.js.
+  nameWhatWasSeen(dialog) {
+    for (const [name, id] of [["version", "seen"], ["preview", "seen-preview"]]) {
+      const { value = "", disabled = false } = document.getElementById(id) ?? {};
+      dialog.querySelectorAll(`[name=${name}]`).forEach((input) => Object.assign(input, { value, disabled }));
+    }
+  },
   // The CSRF token, from its cookie. Live parts are rendered once for many people, so they cannot hold it.
   token: () => document.cookie.match(/(?:^|; )agentui_csrf=([^;]*)/)?.[1] ?? "",
 };
@@ -33,7 +40,7 @@ const agentui = {
   }
 
   function open(dialog) {
-    dialog.querySelectorAll("[name=version]").forEach((input) => (input.value = document.getElementById("seen")?.value ?? ""));
+    agentui.nameWhatWasSeen(dialog);
     dialog.querySelector(".refusal")?.replaceChildren();
     // A comment that was typed in the bar goes with whichever decision is taken.
     const [inBar, inDialog] = commentFields(dialog);
@@ -78,7 +85,7 @@ const agentui = {
   // The forms and fields whose text a request submits. Other buttons send nothing of what is typed beside them.
   function submittedBy({ sourceElement: source, request }) {
     if (request.method !== "POST" || /\?(estimate|redraw)$/.test(request.action) || source.matches("[data-keep]")) return [];
-    if (source.matches("#approve")) return [document.getElementById("approval-comment")];
+    if (source.matches("#approve, #approve-plan")) return [document.getElementById("approval-comment")];
     if (!source.matches("form, [data-remove]")) return [];
     const form = source.closest("form");
     return [form, ...form.querySelectorAll("[data-rescue]")];
@@ -127,7 +134,7 @@ const agentui = {
     document.getElementById("notice")?.replaceChildren();
     if (source.closest("dialog, [data-resets]")) source.reset();
     // A comment that has been recorded must not go with the next decision too.
-    if (source.matches("#approve")) owners[0].value = "";
+    if (source.matches("#approve, #approve-plan")) owners[0].value = "";
     owners.forEach(agentui.markSaved);
     if (source.tagName === "FORM") close(source);
     // With no socket, nothing else would show what the action did to a run. Other pages get their answer at once.

@@ -6,12 +6,17 @@
 //   - pressing "I have seen" under the diff;
 //   - asking for a revision of that version, or starting it: the version that answers this, and no later one, is theirs.
 // A live update, a reconnection, a reload and the back button never do. A step's question is held to the same rule.
+//
+// So is a preview. The first ready one that the tab shows of the version it has seen is the one whose hash an approval
+// names. Another preview of that version takes its place only when the person presses "I have seen".
 document.addEventListener("DOMContentLoaded", () => {
   const field = document.getElementById("seen");
   if (!field) return;
   const { user, run } = document.getElementById("main").dataset;
   const key = `seen ${user} ${run}`;
   const current = () => document.getElementById("bar").dataset;
+  const previewField = document.getElementById("seen-preview");
+  const shownPreview = () => document.getElementById("preview").dataset;
   const requests = new Set();
 
   let seen = JSON.parse(sessionStorage.getItem(key));
@@ -25,7 +30,14 @@ document.addEventListener("DOMContentLoaded", () => {
   }
 
   function update() {
-    if (seen.awaits && seen.awaits === current().answers) see(current().version);
+    if (seen.awaits && seen.awaits === current().answers) {
+      see(current().version);
+      // The planner may yet mend this version, and its mend answers the same request.
+      seen.awaits = current().awaits;
+    }
+    const { hash, version } = shownPreview();
+    if (hash && Number(version) === seen.version) seen.preview ??= hash;
+    Object.assign(previewField, { value: seen.preview ?? "", disabled: !hash });
     for (const { dataset: { step, question } } of document.querySelectorAll(".question")) {
       const known = seen.questions[step];
       if (!known || (known.isAnswered && known.question !== question)) seen.questions[step] = { question };
@@ -41,8 +53,10 @@ document.addEventListener("DOMContentLoaded", () => {
   }
 
   function showIfBehind() {
-    const canAct = document.querySelector("#approve, #resume, #editor-new, .question [name=decision]");
+    const canAct = document.querySelector("#approve, #approve-plan, #resume, #editor-new, .question [name=decision]");
     document.getElementById("behind").hidden = !canAct || seen.version >= Number(current().version);
+    const { hash, version } = shownPreview();
+    document.getElementById("other-preview").hidden = !canAct || !hash || Number(version) !== seen.version || hash === seen.preview;
   }
 
   // The JSON editor is a page of its own, and says in the address which version it saved and which its text began as.
@@ -57,12 +71,12 @@ document.addEventListener("DOMContentLoaded", () => {
 
   document.addEventListener("click", ({ target }) => {
     const { seen: version, seenStep: step, seenQuestion: question } = target.dataset;
-    if (version) {
-      see(version);
-      document.querySelectorAll("dialog[open] [name=version]").forEach((input) => (input.value = version));
-    }
+    const isPreview = "seenPreview" in target.dataset;
+    if (version) see(version);
     if (step) seen.questions[step] = { question };
-    if (version || step) update();
+    if (isPreview) seen.preview = shownPreview().hash;
+    if (version || step || isPreview) update();
+    if (version) document.querySelectorAll("dialog[open]").forEach(agentui.nameWhatWasSeen);
   });
 
   // The second click of a double click would land on whatever button the first has brought up, so it is ignored.

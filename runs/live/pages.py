@@ -1,8 +1,9 @@
 """Which parts each live page has."""
 
 import time
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Literal, get_args
 from urllib.parse import urlencode
 
@@ -15,19 +16,20 @@ from runs.engine.plans.status import StepStatus
 from runs.engine.policy.schema import Policy
 from runs.live.parts import Part, StreamedText, reusing
 from runs.live.run_list import PARAMETERS, run_list
-from runs.models import User
+from runs.models import PreviewStatus, User
 from runs.state.events import entries, events_of
 from runs.state.history import diff_of
 from runs.state.run_state import RunState, get_run
 from runs.state.sentences import CONTENT_IN_SENTENCES, remark, sentence
 from runs.state.workspaces import why_it_waits
-from runs.web.presenters import lists, results, summaries, versions
+from runs.web.presenters import lists, previews, results, summaries, versions
+from runs.web.presenters.allowing import Offers
 from runs.web.presenters.cards import Card, cards
 from runs.web.presenters.drawing import draw
 from runs.web.presenters.story import story
 from runs.web.presenters.timing import time_chart
 
-Tab = Literal["plan", "changes", "result", "record", "raw"]
+Tab = Literal["plan", "files", "changes", "result", "record", "raw"]
 TABS = get_args(Tab)
 _PARAMETERS = (*PARAMETERS, "from", "to", "version")
 _LONGEST_PARAMETER = 300
@@ -103,6 +105,10 @@ def _inbox_count(user: User, policy: Policy) -> Part:
 def _inbox(user: User, policy: Policy) -> list[Part]:
     waiting = lists.waiting_for(user, policy)
     context = {"rows": lists.rows(waiting), "count": waiting.count(), "role": user.role}
+    # Whoever the policy bars from a run does not have it in this list.
+    context["can_start"] = policy.preview != "off" and may(
+        user, Right.EDIT if policy.preview == "everyone" else Right.DECIDE
+    )
     recent = lists.find_runs(user).exclude(pk__in=waiting.values("pk"))
     return [
         Part("waiting", "parts/waiting.html", context),
@@ -114,10 +120,13 @@ def _run(page: Page, state: RunState, rights: Rights) -> list[Part]:
     parts = [
         Part("heading", "run/heading.html", summaries.heading(state, rights)),
         Part("bar", "run/bar.html", summaries.decision_bar(state, rights) | {"tab": page.name}),
+        Part("file-count", "run/file_count.html", {"count": previews.file_count(state)}),
     ]
     match page.name:
         case "plan":
             return parts + _plan(state, rights)
+        case "files":
+            return [*parts, _files(state, rights, page.number("page"))]
         case "changes":
             compared = versions.comparison(state, page.number("from"), page.number("to"))
             return [*parts, Part("changes", "run/comparison.html", compared)]
@@ -134,10 +143,16 @@ def _plan(state: RunState, rights: Rights) -> list[Part]:
     version = state.run.version
     diff = diff_of(version)
     step_cards = cards(state, rights, diff)
-    steps = [_step(state, card) for card in step_cards]
+    steps = list(_steps(state, step_cards))
+    preview = previews.under_review(state)
+    files = previews.previewed_files(state, rights) if preview else None
+    is_whole = preview is not None and preview.status != PreviewStatus.FAILED
     side = summaries.targets(state) | {"versions": versions.newest_first(state)}
     return [
         Part("story", "run/story.html", story(state, rights, diff) | {"version": version and version.number}),
+        Part("preview", "preview/summary.html", previews.summary(state, rights, files)),
+        Part("files", "preview/files.html", {"files": files, "is_whole": is_whole, "run": state.run.pk}),
+        Part("unlisted", "run/unlisted.html", {"offers": Offers(state, rights).for_run}),
         Part("tally", "run/tally.html", summaries.tally(state, rights)),
         Part("steps", "run/steps.html", {}, reusing((state.run.pk, rights), steps)),
         Part("answer", "run/answer.html", results.answer(state)),
@@ -147,8 +162,25 @@ def _plan(state: RunState, rights: Rights) -> list[Part]:
     ]
 
 
+def _files(state: RunState, rights: Rights, number: int | None) -> Part:
+    context = {
+        "run": state.run.pk,
+        "has_ended": state.run.has_ended,
+        "previewed": previews.previewed_files(state, rights, number),
+        "applied": previews.applied_files(state, rights, number),
+    }
+    return Part("files", "run/files.html", context)
+
+
+def _steps(state: RunState, step_cards: list[Card]) -> Iterator[Part]:
+    for group, of_group in groupby(step_cards, lambda card: card.group):
+        if group:
+            yield Part(f"group-{group.name.lower()}", "run/group.html", {"label": group.value})
+        yield from (_step(state, card) for card in of_group)
+
+
 def _step(state: RunState, card: Card) -> Part:
-    text = state.progress.get(card.step.id) if card.state.status is StepStatus.RUNNING else None
+    text = state.progress.get(card.step.id) if card.shown.status is StepStatus.RUNNING else None
     streamed: list[Part] = [StreamedText(f"stream-{card.key}", text)] if text else []
     return Part(f"step-{card.key}", "run/step.html", {"card": card}, streamed)
 

@@ -1,8 +1,8 @@
 """A diff as the rows that a page shows: numbered, and with the changed words marked."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from itertools import groupby, islice
 
 from django.template import Library
@@ -14,6 +14,7 @@ from runs.engine.plans.diff import FieldChange
 from runs.engine.toolkit.alignment import align
 from runs.engine.toolkit.file_diff import FileDiff, Lines, text_diff
 from runs.engine.values import as_text
+from runs.state.comments import Side, StepComment
 from runs.templatetags.unseen import visible
 
 register = Library()
@@ -35,6 +36,10 @@ class DiffRow:
     new: int | None
     end: str  # the name of its line end, where that is worth saying
     counterpart: str | None = None  # the line that it replaces, or that replaces it
+    comments: list[StepComment] = field(default_factory=list)
+
+    def is_at(self, side: Side, number: int) -> bool:
+        return (self.new if side == "new" else self.old) == number
 
     @property
     def html(self) -> SafeString:
@@ -59,12 +64,16 @@ class Excerpt:
 
 
 @register.simple_tag
-def diff_excerpt(diff: FileDiff, whole_url: str = "") -> Excerpt:
+def diff_excerpt(diff: FileDiff, whole_url: str = "", comments: Iterable[StepComment] = ()) -> Excerpt:
     """The first rows of a diff. Rows are left out only if `whole_url` gives a page that shows them all."""
     rows = diff_rows(diff, 0, _ROWS_IN_PLACE if whole_url else None)
     if whole_url:
         while sum(len(row.text) for row in rows) > _CHARACTERS_IN_PLACE:
             rows.pop()
+    for comment in comments:
+        for row in rows:
+            if comment.line and row.is_at(comment.line.side, comment.line.number):
+                row.comments.append(comment)
     return Excerpt(rows[:_ROWS_UNFOLDED], rows[_ROWS_UNFOLDED:], count_rows(diff) - len(rows))
 
 
@@ -75,6 +84,10 @@ def changed_rows(change: FieldChange) -> list[DiffRow]:
     if change.kind != "changed" or max(before.count("\n"), after.count("\n")) < _LINES_COMPARED_AT_A_GLANCE:
         return []
     return diff_rows(text_diff(change.field, "", before, after), 0, None)
+
+
+def find_row(diff: FileDiff, side: Side, number: int) -> DiffRow | None:
+    return next((row for row in _rows(diff) if row.is_at(side, number)), None)
 
 
 def count_rows(diff: FileDiff) -> int:

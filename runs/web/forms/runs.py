@@ -11,12 +11,24 @@ class CommentForm(ActionForm):
     comment = TextField()
 
 
+class LineCommentForm(CommentForm):
+    file = TextField()  # the digest of its change
+    line = forms.RegexField(
+        r"\A(old|new) [0-9]{1,9}\Z", error_messages=dict.fromkeys(("required", "invalid"), "Choose a line.")
+    )
+
+    def clean_line(self) -> tuple[str, int]:
+        side, number = self.cleaned_data["line"].split()
+        return side, int(number)
+
+
 class VersionForm(ActionForm):
     version = NumberField()  # the one that the person has seen
 
 
 class ReviewForm(VersionForm, CommentForm):
     override = forms.Field(required=False)  # None if no override is asked for, and empty if it lacks its reason
+    preview = forms.Field(required=False)  # the hash of the one that the person has seen; None to approve without one
 
 
 class ResumeForm(ActionForm):

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from enum import Enum
 
 from django.urls import reverse
 
@@ -14,22 +15,24 @@ from runs.engine.plans.references import Reference, split, uses
 from runs.engine.plans.schema import Step
 from runs.engine.plans.status import StepStatus
 from runs.engine.policy.schema import Effect
+from runs.engine.toolkit.changed_files import file_changes
 from runs.engine.toolkit.file_diff import FileDiff
 from runs.engine.toolkit.thoughts import Thought
-from runs.engine.values import Json, JsonObject, as_text, shorten
+from runs.engine.values import Json, JsonObject, as_text, counted, shorten
 from runs.models import Origin
-from runs.state.comments import StepComment, comments_of
+from runs.state.comments import StepComment, comments_of, digest_of
 from runs.state.run_state import RunState
 from runs.state.searches import NestedCall, RecordedSearch, nested_calls_of, trials_of
 from runs.state.step_state import StepState
 from runs.state.usage import Forecast, Spend, waiting_notice
 from runs.web.forms.fields import Field, fields_of
-from runs.web.presenters import schedules
+from runs.web.presenters import previews, schedules
+from runs.web.presenters.allowing import Offers
 from runs.web.presenters.file_choices import named_file
-from runs.web.presenters.fixes import Fix, Fixer
-from runs.web.presenters.policy_suggestions import allowing_line
-
-Badge = tuple[str, str]  # its words and its tone
+from runs.web.presenters.files import FileList
+from runs.web.presenters.fixes import Fixer
+from runs.web.presenters.flags import Badge, Flag
+from runs.web.presenters.outputs import Hits, Terminal, hits_of, skipped_files, terminal_of
 
 _OUTPUT_SHOWN = 20_000
 _LONG_ARGUMENT = 2_000
@@ -51,15 +54,12 @@ _STATUS_BADGES = {
 }
 
 
-@dataclass(frozen=True)
-class Flag:
-    """A finding, and what can be done about it."""
+class Group(Enum):
+    """Where a step stands while its plan has a preview."""
 
-    finding: Finding
-    fixes: tuple[Fix, ...] = ()
-    can_pick_file: bool = False
-    allowing_line: str = ""
-    is_overridden: bool = False
+    FINISHED = "Already run"
+    TRIED = "Tried on a private copy"
+    LEFT_OUT = "After you approve"
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,8 @@ class Argument:
     flags: tuple[Flag, ...] = ()
     tables: JsonObject | None = None  # a scheduling problem is easier to check that way
     input: Field | None = None  # a flagged argument can be corrected where it stands
+    sources: tuple[int, ...] = ()  # the previewed steps whose outputs stand in place of its references
+    entries: tuple[tuple[str, str], ...] = ()  # a message to be sent is read more easily as its texts than as JSON
 
     @property
     def is_long(self) -> bool:
@@ -101,8 +103,19 @@ class Card:
     warnings: tuple[str, ...]  # what the check said of the real values, just before the call
     changes: tuple[FieldChange, ...]  # what the planner changed in it
     file_diff: FileDiff | None
-    state: StepState  # its output is text, cut to what the page shows
+    files: FileList | None  # the changes with which a command waits
+    blocked_files: int  # how many of its changes have a finding that blocks; those stand at their files
+    state: StepState
+    previewed: previews.PreviewedStep | None
+    shown: StepState  # the step in the preview if it is in one, and otherwise in the run
+    group: Group | None
+    command: str  # once it has started
+    terminal: Terminal | None
+    hits: Hits | None
+    output: str  # unless one of those two shows it; cut to what the page shows
     output_is_longer: bool
+    skipped_files: list[tuple[str, str]]
+    dropped: tuple[str, ...]
     waiting: str  # why it waits for the model's service
     spend: Spend
     is_open: bool
@@ -145,21 +158,27 @@ def cards(state: RunState, rights: Rights, diff: PlanDiff) -> list[Card]:
     shared, counts = _SharedByCards(state, rights, diff), Counter(step.id for step in state.plan.steps)
     # In the order of running: a replan's new steps have the highest ids, and often come first.
     places = {step: place for place, step in enumerate(state.graph.order)}
-    return [
+    made = [
         _CardBuilder(shared, step, str(step.id) if counts[step.id] == 1 else f"{step.id}-{index}").card()
         for index, step in enumerate(sorted(state.plan.steps, key=lambda step: places.get(step.id, len(places))))
     ]
+    return sorted(made, key=lambda card: list(Group).index(card.group) if card.group else 0)
 
 
 class _SharedByCards:
     """What all the cards of one plan share."""
 
     def __init__(self, state: RunState, rights: Rights, diff: PlanDiff) -> None:
-        self.state, self.rights, self.fixer = state, rights, Fixer(state)
+        self.state, self.rights, self.fixer, self.offers = state, rights, Fixer(state), Offers(state, rights)
         self.url = reverse("run", args=[state.run.pk])
         self.changes = {change.step: change for change in diff.steps if state.in_review}
         self.origin = state.run.version.origin if state.run.version else None
-        self.nested, self.comments = nested_calls_of(state.run), comments_of(state.run)
+        self.nested, self.comments = nested_calls_of(state.run), comments_of(state.run, with_lines=rights.see_all)
+        self.previewed, preview = previews.previewed_steps(state), previews.under_review(state)
+        if preview and rights.see_all:
+            self.nested |= nested_calls_of(state.run, preview.row.number)
+        # A comment on one of these changes stands at its line.
+        self.digests = set(map(digest_of, file_changes(preview.changes))) if preview and self.comments else set()
         self.trials = trials_of(state.run) if state.in_review else {}
         self.sources = {
             step.id: {use.reference.step for use in uses(step.args)} for step in state.plan.steps if step.depends_on
@@ -175,12 +194,18 @@ class _CardBuilder:
     def __init__(self, shared: _SharedByCards, step: Step, key: str) -> None:
         self._shared, self._state, self._rights, self._step, self._key = shared, shared.state, shared.rights, step, key
         self._now = shared.state.step(step.id)
+        self._previewed = shared.previewed.get(step.id)
+        self._shown = self._previewed.state if self._previewed else self._now
+        self._is_tried = self._previewed is not None and self._shown.status is not StepStatus.PENDING
         self._call: PlannedCall | None = shared.state.planned.get(step.id)
         self._change: StepChange | None = shared.changes.get(step.id)
         self._is_pending = self._now.status is StepStatus.PENDING
         self._has_side_effect = shared.state.scope.has_side_effect(step.tool)
         self._uses_network = self._call is not None and self._call.uses_network
-        resolved = None if self._is_pending else self._now.resolved
+        resolved = None if self._shown.status is StepStatus.PENDING else self._shown.resolved
+        self._is_command = self._call is not None and self._call.tool.changes_unseen
+        self._command = as_text(resolved.args.get("command", "")) if resolved and self._is_command else ""
+        self._terminal = terminal_of(self._shown.output) if self._is_command else None
         self._warnings = tuple(dict.fromkeys(resolved.warnings)) if resolved else ()
         self._findings = [f for f in shared.findings.get(step.id, []) if not self._is_said_elsewhere(f)]
         self._blocking = [f for f in self._findings if f.blocks and f not in shared.state.overridden]
@@ -193,7 +218,9 @@ class _CardBuilder:
         shared, state, step, now = self._shared, self._state, self._step, self._now
         arguments = tuple(self._arguments())
         placed = {f"args.{argument.name}" for argument in arguments}
-        output = as_text(now.output, indent=2) if now.output is not None else ""
+        shown, hits = self._shown, hits_of(self._shown.output)
+        output = "" if shown.output is None or hits or self._terminal else as_text(shown.output, indent=2)
+        at_step = [each for each in self._findings if each.field not in placed and not previews.path_of(each)]
         later = state.graph.needed_by[step.id]
         return Card(
             key=self._key,
@@ -204,19 +231,30 @@ class _CardBuilder:
             tone=self._tone(),
             badges=tuple(self._badges()),
             arguments=arguments,
-            flags=tuple(self._flag(finding) for finding in self._findings if finding.field not in placed),
+            flags=tuple(map(self._flag, at_step)),
             warnings=self._warnings,
             changes=self._planners_changes(),
             file_diff=self._file_diff(),
-            state=replace(now, output=output[:_OUTPUT_SHOWN]),
+            files=previews.waiting_files(state, step.id),
+            blocked_files=sum(1 for finding in self._blocking if previews.path_of(finding)),
+            state=now,
+            previewed=self._previewed,
+            shown=shown,
+            group=self._group(),
+            command=self._command,
+            terminal=self._terminal,
+            hits=hits,
+            skipped_files=skipped_files(shown.output) if self._call and self._call.file_glob is not None else [],
+            dropped=shown.changes.dropped if shown.changes else (),
+            output=output[:_OUTPUT_SHOWN],
             output_is_longer=len(output) > _OUTPUT_SHOWN,
-            waiting=waiting_notice(state.progress, step.id) if now.status is StepStatus.RUNNING else "",
+            waiting=waiting_notice(state.progress, step.id) if shown.status is StepStatus.RUNNING else "",
             spend=state.spend_of(step.id),
             is_open=self._is_open(),
             can_edit=self._can_edit,
             needs_json=self._may_edit and any(f.code in (Code.INVALID_PLAN, Code.DUPLICATE_ID) for f in self._findings),
             can_comment=self._rights.edit and self._is_unique and not state.run.has_ended,
-            comments=shared.comments.get(step.id, []),
+            comments=[c for c in shared.comments.get(step.id, []) if not (c.line and c.line.digest in shared.digests)],
             used_by=tuple(other for other in later if step.id in shared.sources[other]),
             awaited_by=tuple(other for other in later if step.id not in shared.sources[other]),
             also_skipped=self._also_skipped(),
@@ -235,19 +273,33 @@ class _CardBuilder:
 
     def _is_said_elsewhere(self, finding: Finding) -> bool:
         """Whether the step's question or its warnings already say this, as they do once it has its real values."""
-        return not self._is_pending and (finding.effect is Effect.CONFIRM or finding.message in self._warnings)
+        return finding.message in self._warnings or (not self._is_pending and finding.effect is Effect.CONFIRM)
+
+    def _group(self) -> Group | None:
+        if self._previewed is None:
+            return Group.FINISHED if self._shared.previewed else None
+        return Group.LEFT_OUT if self._previewed.is_left_out else Group.TRIED
 
     def _tone(self) -> str:
         if self._blocking:
             return "red"
-        if self._now.status in _STATUS_BADGES:
-            return _STATUS_BADGES[self._now.status][1]
+        if self._previewed and self._previewed.changed_after:
+            return "amber"
+        if self._shown.status in _STATUS_BADGES:
+            return _STATUS_BADGES[self._shown.status][1]
         return "amber" if self._has_side_effect else "grey"
 
     def _is_replanned(self) -> bool:
         return self._change is not None and self._shared.origin == Origin.REPLAN
 
     def _is_open(self) -> bool:
+        if any(not previews.path_of(finding) for finding in self._blocking):
+            return True
+        if self._group() is Group.TRIED:
+            # The diff and the terminal block show what it does, unless its output is what the run is for.
+            is_answer = self._step.id == self._state.result_step and not self._has_side_effect
+            has_failed = self._shown.status is StepStatus.FAILED and not self._is_command
+            return is_answer or has_failed or any(not previews.path_of(finding) for finding in self._findings)
         if self._blocking or self._is_replanned():
             return True
         works_on_its_own = self._call is not None and not self._call.tool.nestable and not self._call.tool.repeatable
@@ -264,10 +316,10 @@ class _CardBuilder:
     def _flag(self, finding: Finding) -> Flag:
         if finding not in self._blocking:
             return Flag(finding, is_overridden=finding.blocks)
-        line = allowing_line(finding, self._call) if self._call and self._state.in_review else ""
+        offer = self._shared.offers.beside(finding)
         if not self._can_edit:
-            return Flag(finding, allowing_line=line)
-        return Flag(finding, tuple(self._shared.fixer.fixes(finding)), self._can_pick_file(finding), line)
+            return Flag(finding, offer=offer)
+        return Flag(finding, tuple(self._shared.fixer.fixes(finding)), self._can_pick_file(finding), offer)
 
     def _can_pick_file(self, finding: Finding) -> bool:
         named = named_file(self._call, finding.field)
@@ -280,8 +332,23 @@ class _CardBuilder:
             if own or field.name in step.args:
                 tables = None if own else self._tables(field.name)
                 is_input = tables is None and self._invites_edit(own)
-                pieces = _pieces(step.args.get(field.name, ""))
-                yield Argument(field.name, pieces, tuple(map(self._flag, own)), tables, field if is_input else None)
+                value, sources = self._value(field.name)
+                yield Argument(
+                    field.name,
+                    (as_text(value, indent=2),) if sources else _pieces(value),
+                    tuple(map(self._flag, own)),
+                    tables,
+                    field if is_input else None,
+                    sources,
+                    _entries(value) if self._group() is Group.LEFT_OUT and self._shown.resolved else (),
+                )
+
+    def _value(self, name: str) -> tuple[Json, tuple[int, ...]]:
+        """An argument as it is written. If the preview gives its real value, that, with the steps that it is from."""
+        written, resolved = self._step.args.get(name, ""), self._shown.resolved if self._previewed else None
+        sources = sorted({use.reference.step for use in uses({name: written}) if use.reference.step is not None})
+        is_real = resolved is not None and name in resolved.args and self._group() is Group.LEFT_OUT
+        return (resolved.args[name], tuple(sources)) if resolved and is_real else (written, ())
 
     def _tables(self, name: str) -> JsonObject | None:
         call, value = self._call, self._step.args[name]
@@ -308,18 +375,39 @@ class _CardBuilder:
             yield change.kind.capitalize(), "green" if change.kind == "added" else "accent"
             if change.undoes:
                 yield "Undoes an edit", "amber"
-        if self._call and self._has_side_effect:
-            yield (
-                "Changes a file" if self._call.paths and self._call.tool.strict_paths else "Has a side effect",
-                "amber",
-            )
+        if self._call and self._has_side_effect and not self._is_tried:
+            yield self._effect(self._call), "amber"
         if self._uses_network:
             yield "Uses the network", "amber"
         if self._blocking:
             yield "Blocked" if any(f.effect is Effect.DENY for f in self._blocking) else "Needs an override", "red"
         elif any(finding.blocks for finding in self._findings):
             yield "Overridden", "amber"
-        yield from self._status_badges()
+        yield from self._preview_badges(self._previewed) if self._previewed else self._status_badges()
+
+    def _effect(self, call: PlannedCall) -> str:
+        if self._previewed and previews.is_irreversible(call):
+            return "Cannot be reverted"
+        if call.tool.changes_unseen:
+            return "Runs a command"
+        if call.file_glob is not None:
+            return "Changes files"
+        return "Changes a file" if call.paths and call.tool.strict_paths else "Has a side effect"
+
+    def _preview_badges(self, previewed: previews.PreviewedStep) -> Iterator[Badge]:
+        status, exit_code = self._shown.status, self._terminal and self._terminal.exit_code
+        if status is not StepStatus.SUCCEEDED:
+            if status in _STATUS_BADGES:
+                yield _STATUS_BADGES[status]
+            return
+        if previewed.changed_after:
+            yield "Files changed after it", "amber"
+        if previewed.file_count:
+            yield counted(previewed.file_count, "file"), "grey" if self._blocking else "green"
+        if exit_code is not None:
+            yield f"Exit {exit_code}", "amber" if exit_code or previewed.changed_after else "green"
+        elif not previewed.file_count:
+            yield "Worked", "green"
 
     def _status_badges(self) -> Iterator[Badge]:
         status = self._now.status
@@ -334,6 +422,8 @@ class _CardBuilder:
 
     def _file_diff(self) -> FileDiff | None:
         state, call = self._state, self._call
+        if self._group() is Group.TRIED:
+            return None  # the preview's diff shows it
         if not (state.is_editable and self._is_pending):
             return self._now.resolved.preview if self._now.resolved else None
         # A diff shows the file's text, which a requester could otherwise read without any approval.
@@ -343,6 +433,11 @@ class _CardBuilder:
 
 def _pieces(value: Json) -> tuple[str | Reference, ...]:
     return tuple(split(value)) if isinstance(value, str) else (as_text(value, indent=2),)
+
+
+def _entries(value: Json) -> tuple[tuple[str, str], ...]:
+    is_flat = isinstance(value, dict) and all(isinstance(each, str) for each in value.values())
+    return tuple(value.items()) if is_flat else ()
 
 
 def gist(step: Step) -> str:

@@ -6,6 +6,7 @@ from itertools import takewhile
 
 from runs.engine.checks.findings import Finding
 from runs.engine.plans.schema import Plan, Step
+from runs.engine.toolkit.changes import ChangeSet
 from runs.engine.toolkit.file_diff import FileDiff
 from runs.engine.values import Json
 from runs.models import Event, EventKind, ResolvedCall
@@ -14,6 +15,7 @@ from runs.state.events import NEW_VERSION, LoadedEvent, entries, if_kept
 from runs.state.shown_diffs import ShownDiff, diffs_shown_with
 
 _CALLS = (EventKind.STEP_WAITING, EventKind.STEP_STARTED)
+_PREVIEW_ENDS = (EventKind.PREVIEW_READY, EventKind.PREVIEW_FAILED)
 _CONSENTS = (EventKind.STEP_CONFIRMED, EventKind.STEP_SETTLED)
 # These events are about a step, but no approval was needed for them.
 _NOT_ACTS = (
@@ -42,6 +44,7 @@ class Evidence:
     findings: list[Finding]  # about the plan as a whole
     call: ResolvedCall | None
     tool: str
+    changes: ChangeSet | None  # those of the preview that the event names, or those that it holds itself
 
     @property
     def overridden(self) -> set[Finding]:
@@ -85,7 +88,17 @@ def evidence(event: Event, entry: LoadedEvent) -> Evidence:
         findings=[finding for finding in findings if finding.step is None],
         call=if_kept(ResolvedCall, called[0].data["call"]) if called else None,
         tool=called[0].data["tool"] if called else "",
+        changes=_changes(event, entry),
     )
+
+
+def _changes(event: Event, entry: LoadedEvent) -> ChangeSet | None:
+    holder: Event | None = event
+    if preview_hash := entry.data.get("preview_hash"):
+        ended = Event.objects.filter(chain=event.chain_id, kind__in=_PREVIEW_ENDS, seq__lte=event.seq)
+        holder = next((each for each in ended if _data(each, "preview_hash") == preview_hash), None)
+    held = entries([holder], only=("changes",), restricted=True)[0].data if holder else {}
+    return if_kept(ChangeSet, held.get("changes"))
 
 
 def _counted_with(approval: Event, approvals: Approvals) -> list[Event]:

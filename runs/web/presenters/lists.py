@@ -9,7 +9,7 @@ from runs.access import Right, may, visible_runs
 from runs.engine.plans.status import StepStatus
 from runs.engine.policy.schema import Policy
 from runs.engine.values import as_text
-from runs.models import Event, EventKind, Origin, Run, RunStatus, Step, User, Version
+from runs.models import Event, EventKind, Origin, PreviewStatus, Run, RunStatus, Step, User, Version
 from runs.models.runs import RunQuerySet
 from runs.state.approvals import Approvals, approvals_of, without_effect
 from runs.state.run_state import title_of
@@ -32,6 +32,7 @@ class RunRow:
     since: datetime
     expires_at: datetime | None
     replans: int
+    awaits_start: bool
     # Only `rows_of` looks these up.
     approved_by: tuple[str, ...] = ()  # those who set any of its versions running
     other_approvals: str = ""
@@ -75,8 +76,8 @@ def find_runs(user: User, status: str = "", requester: str = "") -> RunQuerySet:
 
 def rows(runs: QuerySet[Run], size: int = PAGE_SIZE) -> list[RunRow]:
     own = ("status", "status_since", "created_at", "expires_at", "replans", "is_paused", "stored_workspace")
-    joined = ("task__body", "requester__username", "version__origin", "version__blocked", "project")
-    runs = runs.select_related("project", "task", "requester", "version").only(*own, *joined)
+    joined = ("task__body", "requester__username", "version__origin", "version__blocked", "project", "preview__status")
+    runs = runs.select_related("project", "task", "requester", "version", "preview").only(*own, *joined)
     runs = runs.annotate(asks=_has_step(StepStatus.WAITING), in_doubt=_has_step(StepStatus.UNKNOWN))
     return [
         RunRow(
@@ -90,6 +91,7 @@ def rows(runs: QuerySet[Run], size: int = PAGE_SIZE) -> list[RunRow]:
             run.status_since,
             run.expires_at,
             run.replans,
+            run.awaits_start,
         )
         for run in runs[:size]
     ]
@@ -112,6 +114,15 @@ def _why(run: Run, *, asks: bool, in_doubt: bool) -> tuple[str, str]:
         return "Outcome unknown", "amber"
     if asks:
         return "Confirm a step", "amber"
+    if run.awaits_start:
+        return "Waits to be started", "amber"
+    if run.is_previewing:
+        return "Being previewed", "accent"
+    previewed = run.preview.status if run.preview and run.status == RunStatus.REVIEW else None
+    if previewed == PreviewStatus.FAILED:
+        return "The preview failed", "red"
+    if previewed == PreviewStatus.READY and run.version and not run.version.blocked:
+        return "Review the preview", "amber"
     if run.status == RunStatus.REVIEW and run.version:
         return (
             (f"{run.version.blocked} blocked", "red")

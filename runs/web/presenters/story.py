@@ -10,7 +10,7 @@ from runs.engine.plans.syntax import parse_json
 from runs.engine.plans.unreadable import Unreadable
 from runs.engine.values import JsonObject, shorten
 from runs.models import EventKind, Origin, Progress, Run, RunStatus, Version
-from runs.models.payloads import StepData
+from runs.models.payloads import ReplanningData, StepData
 from runs.state.events import (
     NEW_VERSION,
     PLANNING_REQUESTS,
@@ -42,6 +42,8 @@ def story(state: RunState, rights: Rights, diff: PlanDiff) -> JsonObject:
     told: JsonObject = {"run": run.pk, "error": value_of(run.error), "can_retry": can_retry}
     if run.status == RunStatus.PLANNING and state.workspace_notice:
         return told | {"halt": ("Planning waits for the workspace", "")}
+    if run.status == RunStatus.PLANNING and run.is_previewing:
+        return told | _cause(state)
     if run.status == RunStatus.PLANNING:
         return told | _planning(state) | {"waiting": waiting_notice(state.progress, None)}
     if run.version and state.in_review:
@@ -70,6 +72,8 @@ def _planning(state: RunState) -> JsonObject:
         step = asked.payload(StepData).step
         return {"planning": f"testing the judge of step {step}", "is_offline": not state.scope.has_model}
     is_replan = asked is not None and asked.kind == EventKind.RUN_REPLANNING
+    if asked and is_replan and asked.payload(ReplanningData).trigger == "preview":
+        return {"planning": "mending its plan", "steps_so_far": _steps_so_far(state.progress.get(Progress.PLANNER, ""))}
     return {
         "planning": "planning the rest again" if is_replan else "revising the plan" if asked else "writing a plan",
         "request": (asked.actor, remark(asked)) if asked and not is_replan else None,
@@ -92,8 +96,15 @@ def _cause(state: RunState) -> JsonObject:
                 "diff": diff_of(version),
             }
             for version in since.exclude(cause=None).select_related("cause", "diff", "source").order_by("number")
+            if not _is_mend(version)
         ]
     }
+
+
+def _is_mend(version: Version) -> bool:
+    """Whether the planner made it after a failed preview. The preview's summary tells of those."""
+    cause = cause_of(version)
+    return cause is not None and cause.trigger == "preview"
 
 
 def _origin(state: RunState, version: Version, diff: PlanDiff) -> JsonObject:
@@ -104,6 +115,8 @@ def _origin(state: RunState, version: Version, diff: PlanDiff) -> JsonObject:
     if made and (fruitless := latest(run, *SAME_VERSION)) and fruitless.seq > made.seq:
         told["setback"] = (sentence(fruitless), remark(fruitless) or fruitless.data.get("explanation", ""))
         told["unmet_request"] = _request_before(run, fruitless)
+    if _is_mend(version):
+        return told | {"origin": f"Planned by {version.by}", "explanation": state.plan.explanation}
     if version.cause_id or made is None:
         return told
     verb = {Origin.PLANNER: "Planned", Origin.REVISION: "Revised"}.get(Origin(version.origin))

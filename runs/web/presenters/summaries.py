@@ -6,11 +6,13 @@ from runs.access import Rights
 from runs.engine.plans.status import StepStatus
 from runs.engine.policy.schema import Effect
 from runs.engine.text import repair
+from runs.engine.toolkit.changed_files import file_changes
 from runs.engine.toolkit.paths import Access
 from runs.engine.values import JsonObject
-from runs.models import RunStatus
+from runs.models import PreviewStatus, RunStatus
 from runs.state.run_state import RunState, title_of
 from runs.state.seen import standing
+from runs.web.presenters import previews
 
 
 def heading(state: RunState, rights: Rights) -> JsonObject:
@@ -29,6 +31,8 @@ def heading(state: RunState, rights: Rights) -> JsonObject:
         "approval": state.approval,
         "overrides": state.overrides_to_review,
         "is_paused": run.is_paused,
+        "is_previewing": run.is_previewing,
+        "awaits_start": run.awaits_start,
         "workspace_notice": state.workspace_notice,
         "content_removed": state.content_removed,
         "can_run_again": rights.edit and run.has_ended and state.has_whole_plan,
@@ -49,7 +53,7 @@ def tally(state: RunState, rights: Rights) -> JsonObject:
         "has_plan": state.run.version is not None,
         "count": len(state.plan.steps),
         "effects": len(effects),
-        "only_files": all(call.files(Access.WRITE) and call.tool.strict_paths for call in effects),
+        "only_files": all(call.tool.contained and not call.tool.changes_unseen for call in effects),
         "blocked": len({finding.step for finding in blocking} - {None}),
         "done": len(_having(state, StepStatus.SUCCEEDED)),
         "skipped": len(_having(state, StepStatus.SKIPPED)),
@@ -91,7 +95,10 @@ def decision_bar(state: RunState, rights: Rights) -> JsonObject:
     bar |= {"standing": standing(run), "is_editable": state.is_editable}
     if state.workspace_notice:
         return bar | {"waits_for_workspace": True, "in_review": state.in_review}
+    if run.awaits_start:
+        return bar | {"awaits_start": True}
     if not state.in_review or run.version is None:
+        bar["is_previewing"] = run.is_previewing
         is_held = bool(run.lease_until and run.lease_until > timezone.now())
         running = _having(state, StepStatus.RUNNING)
         asking = _having(state, StepStatus.WAITING, StepStatus.UNKNOWN)
@@ -100,18 +107,25 @@ def decision_bar(state: RunState, rights: Rights) -> JsonObject:
         return bar | {"asking": asking, "running": running, "is_queued": not is_held and not running}
     denied = state.report.having(Effect.DENY)
     unlisted = [finding for finding in state.report.having(Effect.OVERRIDE) if finding not in state.overridden]
+    preview = previews.under_review(state)
+    is_ready = preview is not None and preview.status is PreviewStatus.READY
+    to_run = _having(state, StepStatus.PENDING)
+    to_run = [n for n in to_run if n in preview.results.remaining] if preview and is_ready else to_run
     return bar | {
         "version": run.version.number,
+        "preview": preview.status.value if preview else None,
+        "can_preview": rights.preview and previews.is_worth_previewing(state),
+        "could_run_more": preview is not None and is_ready and preview.could_run_more,
+        "changes": len(file_changes(preview.changes)) if preview and is_ready else 0,
+        "to_run": to_run,
+        "cannot_approve": bool(denied or unlisted or rights.barred),
         "denied": sorted({finding.step for finding in denied if finding.step is not None}),
         "plan_fault": next((finding.code for finding in denied if finding.step is None), None),
         "unlisted": sorted({finding.step for finding in unlisted if finding.step is not None}),
         "pauses": sorted({finding.step for finding in state.report.having(Effect.CONFIRM) if finding.step is not None}),
-        "effects": [
-            n for n in _having(state, StepStatus.PENDING) if state.scope.has_side_effect(state.plan.by_id[n].tool)
-        ],
-        "networked": [
-            n for n in _having(state, StepStatus.PENDING) if n in state.planned and state.planned[n].uses_network
-        ],
+        "effects": [n for n in to_run if state.scope.has_side_effect(state.plan.by_id[n].tool)],
+        "networked": [n for n in to_run if n in state.planned and state.planned[n].uses_network],
+        "irreversible": [n for n in to_run if n in state.planned and previews.is_irreversible(state.planned[n])],
         "more_approvals": max(state.scope.policy.approvals - len(state.approvals) - 1, 0),
         "execute": run.execute,
     }

@@ -8,6 +8,7 @@ from typing import Any
 from django.http import HttpResponse, HttpResponseBase
 from django.utils import timezone
 
+from runs import projects
 from runs.access import Right, require
 from runs.audit.verify import verify_chain
 from runs.downloads import Download
@@ -15,16 +16,18 @@ from runs.engine.values import JsonObject
 from runs.errors import NotFound
 from runs.models import Event
 from runs.state.events import entries
+from runs.web.forms.base import number_in_url
 from runs.web.forms.criteria import GROUPS, Criteria, EventForm, PeriodForm, ReplanForm
 from runs.web.presenters import audit_search, columns
 from runs.web.presenters.charts import charts
 from runs.web.presenters.evidence import evidence
+from runs.web.presenters.files import file_list, one_file
 from runs.web.presenters.overview import overview, spans
 from runs.web.presenters.paging import Paged, batches
 from runs.web.presenters.replans import replans, search_replans
 from runs.web.presenters.sheets import sheet
 from runs.web.views.base import PageRequest, View, show, signed_in
-from runs.web.views.diffs import diff_page
+from runs.web.views.diffs import diff_page, file_page
 
 _PERIODS = (7, 30, 90, 365)
 _USUAL_DAYS = 30
@@ -73,6 +76,11 @@ def event(request: PageRequest, chain: str, seq: int) -> HttpResponse:
             raise NotFound("not_found", f"Event {seq} of {chain} has no such diff.")
         return diff_page(request, file_diff, request.path, "Back to the event")
     context = {"entry": entry, "line": line, "seen": seen, "allowed_by": audit_search.lines(seen.allowed_by)[::-1]}
+    if seen.changes and seen.changes.items and (run := found.chain.run):
+        scope = projects.scope_of(run).with_paths_cached()
+        if "file" in request.GET:
+            return file_page(request, one_file(run, seen.changes, scope, request.GET["file"]), "Back to the event")
+        context["files"] = file_list(run, seen.changes, scope, request.path, page=number_in_url(request, "page"))
     return show(request, "audit/event.html", context | {"fault": verify_chain(found.chain)})
 
 

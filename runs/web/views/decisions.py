@@ -2,7 +2,7 @@
 
 from django.http import HttpResponse
 
-from runs.actions import decisions, review
+from runs.actions import decisions, previews, review
 from runs.state.run_state import get_run
 from runs.state.seen import own_request
 from runs.web.forms.runs import CommentForm, ResumeForm, ReviewForm, StepDecisionForm
@@ -20,8 +20,16 @@ def _awaiting_answer(request: PageRequest, run_id: int, version: int) -> HttpRes
 @signed_in("POST")
 def approve(request: PageRequest, run_id: int) -> HttpResponse:
     form = ReviewForm.read(request)
-    review.approve(request.person, run_id, form["version"], form["comment"], form["override"])
+    review.approve(request.person, run_id, form["version"], form["comment"], form["override"], form["preview"])
     return _awaiting_answer(request, run_id, form["version"])
+
+
+@signed_in("POST")
+def preview(request: PageRequest, run_id: int) -> HttpResponse:
+    """Also starts a run that has no plan yet, for which the page names no version, or version 0."""
+    version = ResumeForm.read(request)["version"]
+    previews.request_preview(request.person, run_id, version or None)
+    return _awaiting_answer(request, run_id, version) if version else done(request, run_id)
 
 
 @signed_in("POST")

@@ -11,6 +11,7 @@ from runs.state.events import entries, events_of
 from runs.state.run_state import RunState, get_run
 from runs.state.seen import changes_since
 from runs.web.forms.base import number_in_url
+from runs.web.presenters.previews import previewed_steps
 from runs.web.views.base import PageRequest, show, signed_in
 
 
@@ -42,7 +43,9 @@ def event(request: PageRequest, run_id: int, seq: int) -> HttpResponse:
 
 @signed_in("GET")
 def output(request: PageRequest, run_id: int, number: int) -> HttpResponse:
-    step = RunState(get_run(request.user, run_id)).step(number)
-    if not step.has_output:
+    state = RunState(get_run(request.user, run_id))
+    step, previewed = state.step(number), previewed_steps(state).get(number)
+    step = previewed.state if previewed and previewed.state.output is not None else step
+    if not step.has_output and step.output is None:
         raise NotFound("not_found", f"Step {number} of run {run_id} has no output.")
     return HttpResponse(as_text(step.output, indent=2), content_type="text/plain; charset=utf-8")

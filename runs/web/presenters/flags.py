@@ -1,0 +1,20 @@
+"""What marks a step or a file on a page."""
+
+from dataclasses import dataclass
+
+from runs.engine.checks.findings import Finding
+from runs.web.presenters.allowing import Offer
+from runs.web.presenters.fixes import Fix
+
+Badge = tuple[str, str]  # its words and its tone
+
+
+@dataclass(frozen=True)
+class Flag:
+    """A finding, and what can be done about it."""
+
+    finding: Finding
+    fixes: tuple[Fix, ...] = ()
+    can_pick_file: bool = False
+    offer: Offer | None = None  # the line of the policy that would allow it
+    is_overridden: bool = False

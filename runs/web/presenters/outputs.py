@@ -1,0 +1,53 @@
+"""A step's output in the form that suits it: a terminal block, or a search's hits by file."""
+
+import re
+from dataclasses import dataclass
+from itertools import groupby
+
+from pydantic import BaseModel
+
+from runs.engine.tools.search import Match, Matches
+from runs.engine.values import Json
+from runs.state.events import if_kept
+
+_TERMINAL_CHARACTERS = 20_000
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+
+
+class _CommandOutput(BaseModel):
+    exit_code: int | None  # None if the command was stopped
+    output: str
+
+
+@dataclass(frozen=True)
+class Terminal:
+    exit_code: int | None
+    text: str  # the end of what was printed, since that is where a test run sums up
+    is_longer: bool
+
+
+@dataclass(frozen=True)
+class Hits:
+    by_file: list[tuple[str, list[Match]]]
+    count: int
+    is_truncated: bool
+
+
+def terminal_of(output: Json) -> Terminal | None:
+    if (ended := if_kept(_CommandOutput, output)) is None:
+        return None
+    text = _COLOUR.sub("", ended.output).rstrip()
+    return Terminal(ended.exit_code, text[-_TERMINAL_CHARACTERS:], len(text) > _TERMINAL_CHARACTERS)
+
+
+def hits_of(output: Json) -> Hits | None:
+    found = if_kept(Matches, output) if isinstance(output, dict) else None
+    if found is None or not found.items:
+        return None
+    by_file = [(path, list(matches)) for path, matches in groupby(found.items, lambda match: match.path)]
+    return Hits(by_file, len(found.items), found.truncated)
+
+
+def skipped_files(output: Json) -> list[tuple[str, str]]:
+    """The files that a step which picks its files by their content has passed over, each with the reason."""
+    return [(each["path"], each["reason"]) for each in output.get("skipped", ())] if isinstance(output, dict) else []
