@@ -38,7 +38,7 @@
   // The browser remembers the last two previews of a run that it has shown this person. Only their hashes are kept.
   let compared;
   function compareWithLastSeen() {
-    const target = document.getElementById("since");
+    const target = document.getElementById("since-seen");
     if (!target || document.hidden) return;
     const { hash } = document.getElementById("preview").dataset;
     if (hash === compared) return;
@@ -57,7 +57,7 @@
   }
 
   function markFiles() {
-    const marks = new Map([...document.querySelectorAll("#since [data-marks]")].map(({ dataset }) => [dataset.marks, dataset.as]));
+    const marks = new Map([...document.querySelectorAll("#since-seen [data-marks]")].map(({ dataset }) => [dataset.marks, dataset.as]));
     for (const badge of document.querySelectorAll("#files .since")) {
       badge.textContent = marks.get(badge.closest(".file").id) ?? "";
     }
