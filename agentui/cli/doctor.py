@@ -11,6 +11,7 @@ from agentui.config import Config, ConfigError, read_config
 from agentui.server.bootstrap import database_faults, prepare, require_own_key
 from runs.engine.llm.model import ModelError, Role, Usage
 from runs.engine.mcp.server_tools import Listing
+from runs.engine.sandbox.sandbox import why_unavailable
 from runs.engine.toolkit.git import has_git
 from runs.engine.toolkit.scope import Scope
 from runs.engine.values import counted
@@ -28,8 +29,8 @@ class Check:
 def main(argv: list[str]) -> int:
     argparse.ArgumentParser(
         prog="agentui doctor",
-        description="Check the settings, the policy, the model, the MCP servers and the endpoints. Nothing is sent to "
-        "an endpoint, and no model call is paid for.",
+        description="Check the settings, the policy, the sandbox, the model, the MCP servers and the endpoints. "
+        "Nothing is sent to an endpoint, and no model call is paid for.",
         epilog="Exit status: 0 all is well, 1 something is not, 2 the settings or the database cannot be used.",
     ).parse_args(argv)
     prepare()
@@ -39,7 +40,7 @@ def main(argv: list[str]) -> int:
     project = projects.described_by_settings()
     masking.cover([*projects.every_project(), project])
     config, scope, faults = read_config(), projects.scope(project), 0
-    for group in (_check_folders_and_policy, _models, _limits, _servers, _endpoints, _notifications):
+    for group in (_check_folders_and_policy, _sandbox, _models, _limits, _servers, _endpoints, _notifications):
         for check in group(config, scope):
             faults += check.fault is not None
             line = f"{'FAIL' if check.fault else 'ok':<6}{check.subject}: {check.fault or check.detail}"
@@ -63,6 +64,16 @@ def _check_folders_and_policy(config: Config, scope: Scope) -> Iterator[Check]:
         yield from (Check("policy", notice) for notice in scope.policy_notices)
     if scope.policy.tools.external:
         yield Check("external tools", f"{len(scope.external)} listed", scope.external_error)
+
+
+def _sandbox(config: Config, scope: Scope) -> Iterator[Check]:
+    # A missing sandbox is no fault: many machines cannot have one, and everything else works there.
+    if reason := why_unavailable():
+        yield Check("sandbox", f"none, so plans cannot run commands. {reason}")
+    elif scope.policy.allows_tool("run_command"):
+        yield Check("sandbox", "works")
+    else:
+        yield Check("sandbox", "works, but the policy does not allow `run_command` (tools.allow)")
 
 
 def _models(config: Config, scope: Scope) -> Iterator[Check]:

@@ -1,14 +1,14 @@
 import pytest
 
-from runs.engine.policy.file import load_policy, parse_policy
+from runs.engine.policy.file import DEFAULT_TEXT, load_policy, parse_policy
 from tests.engine.helpers import put
 
 RULE = '[[rules]]\nname = "r"\n'
 
 
-def test_written_default_equals_the_built_in_one():
+def test_written_default_equals_the_built_in_one_but_for_commands():
     assert parse_policy().error is None
-    assert parse_policy().policy == parse_policy("[tools]").policy
+    assert parse_policy(DEFAULT_TEXT.replace(' "run_command",', "")).policy == parse_policy("[tools]").policy
 
 
 def test_key_left_out_of_a_table_keeps_its_default():

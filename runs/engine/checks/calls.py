@@ -77,7 +77,10 @@ def _arguments(call: PlannedCall) -> Iterator[Finding]:
     if (choices := call.tool.one_of) and len(given := [name for name in choices if name in call.args]) != 1:
         message = f"Give {' or '.join(f'`{name}`' for name in choices)}{', but only one of them' if given else ''}."
         yield finding(call.step.id, f"args.{(given or choices[:1])[-1]}", Code.INVALID_ARGUMENT, message)
-    for name, message in call.tool.faults(call.known, call.scope.policy):
+    for name, message in (
+        *call.tool.reference_faults(call.step.args),
+        *call.tool.faults(call.known, call.scope.policy),
+    ):
         yield finding(call.step.id, f"args.{name}", Code.INVALID_ARGUMENT, message)
 
 

@@ -52,7 +52,7 @@ class PlannedCall:
         if not self.unresolved:
             return self  # the same object, so that its cached properties are kept
         filled = references.fill(self.step.args, outputs, self._may_be_url)
-        return replace(self, args=self.args | filled, unresolved=())
+        return replace(self, args=self.args | filled | self.tool.fill(self.step.args, outputs), unresolved=())
 
     def _may_be_url(self, where: references.Path) -> bool:
         return self.passes_data_on and references.argument_name(where) not in FILE_TEXT

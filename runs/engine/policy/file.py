@@ -18,6 +18,8 @@ from runs.engine.values import JsonObject, place
 DEFAULT_TEXT = Path(__file__).with_name("default.toml").read_text(encoding="utf-8")
 _MOST_FAULTS = 5
 _DEFAULTS = tomllib.loads(DEFAULT_TEXT)
+# A new file allows commands in so many words. One that leaves `allow` out may have been written before there were any.
+_DEFAULTS["tools"]["allow"].remove("run_command")
 
 
 def _with_defaults(given: JsonObject) -> Policy:

@@ -1,5 +1,6 @@
 """What a policy file may say. What it leaves out is taken from default.toml."""
 
+import posixpath
 import re
 from enum import StrEnum
 from fnmatch import fnmatchcase
@@ -11,6 +12,8 @@ from runs.engine.policy.hosts import Hosts
 from runs.engine.policy.patterns import Patterns
 from runs.engine.schemas import schema_fault, unknown_keyword
 from runs.engine.values import JsonObject, storable
+
+LONGEST_COMMAND_SECONDS = 86_400
 
 
 class Effect(StrEnum):
@@ -54,6 +57,16 @@ def _valid_sources(sources: dict[str, str]) -> dict[str, str]:
     return sources
 
 
+def _valid_folders(entries: list[str]) -> list[str]:
+    for entry in entries:
+        folder = posixpath.normpath(re.sub("^/+", "/", entry))
+        if re.search(r"[\0*?]", entry) or folder == ".":
+            raise ValueError(f"has `{entry}`, but takes the paths of folders, with no wildcard")
+        if re.fullmatch(r"~|/|/(tmp|var/tmp|run|etc)|/(proc|dev|sys)(/.*)?", folder):
+            raise ValueError(f"has `{entry}`, which would open the sandbox. Name just the folders that commands need")
+    return entries
+
+
 def _variable(name: str) -> str:
     # The value is left out of the message, since it is most likely the secret itself.
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
@@ -85,6 +98,17 @@ class Paths(_Table):
     deny: PathPatterns
     allow_secrets: PathPatterns
     volatile: PathPatterns
+    scratch: PathPatterns
+
+
+class Commands(_Table):
+    read: Annotated[list[str], AfterValidator(_valid_folders)]
+    max_seconds: int = Field(ge=1, le=LONGEST_COMMAND_SECONDS)
+    max_memory_mb: int = Field(ge=1, le=10**9)
+    max_processes: int = Field(ge=1, le=10**6)
+    max_output_mb: int = Field(ge=1, le=100)
+    max_disk_mb: int = Field(ge=1, le=10**9)
+    max_parallel: int = Field(ge=1, le=32)  # each takes one of the worker's threads
 
 
 class Network(_Table):
@@ -121,6 +145,7 @@ class Policy(_Table):
     unlisted: Literal["override", "deny"]
     tools: Tools
     paths: Paths
+    commands: Commands
     network: Network
     sources: Annotated[dict[str, str], AfterValidator(_valid_sources)]
     endpoints: dict[str, Endpoint]

@@ -42,9 +42,9 @@ class PathRules:
         self._allowed_secrets = Patterns(paths.allow_secrets)
         self._volatile = Patterns(paths.volatile)
         self._allow = {Access.READ: Patterns(paths.read), Access.WRITE: Patterns(paths.write)}
-        resolved = [Path(os.path.realpath(path)) for path in protected]
+        self.protected = [Path(os.path.realpath(path)) for path in protected]
         # The sample workspace lies inside the data folder, which must not make all of it off limits.
-        self._protected = [path for path in resolved if path not in self.root.parents]
+        self._protected = [path for path in self.protected if path not in self.root.parents]
         self._protected_prefixes = tuple(f"{path}/".casefold() for path in self._protected)
         self._root_prefix = str(self.root).removesuffix("/") + "/"
         self._denied_files = DeniedFiles(self.root, self._has_denied_name)

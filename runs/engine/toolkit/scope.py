@@ -88,8 +88,10 @@ class Scope:
         return replace(self, workspace=replace(self.workspace, rules=rules))
 
     def outage(self, tool: str) -> str | None:
+        """Why the tool cannot be used just now, whatever the policy says."""
         if known := self.catalog.get(tool):  # by name, a server `git` would claim the tools of `git.work`
-            return next((self.outages.get(need.name) for need in known.needs({}) if need.kind == "server"), None)
+            of_servers = (self.outages.get(need.name) for need in known.needs({}) if need.kind == "server")
+            return next(of_servers, None) or known.why_unavailable()
         return next((why for server, why in self.outages.items() if tool.startswith(f"{server}.")), None)
 
     def holds_secret(self, text: str) -> bool:

@@ -163,6 +163,18 @@ class Tool(ABC):
         """What is wrong with the arguments beyond their schema, as (argument, message)."""
         return iter(())
 
+    def reference_faults(self, written: Mapping[str, Json]) -> Iterator[tuple[str, str]]:
+        """Like `faults`, for references that stand where the tool cannot take them. Gets what the plan spells out."""
+        return iter(())
+
+    def fill(self, written: Mapping[str, Json], outputs: Mapping[int, Json]) -> JsonObject:
+        """The arguments into which the tool puts earlier outputs in its own way. May raise BadReference."""
+        return {}
+
+    def why_unavailable(self) -> str | None:
+        """Why no call can work on this machine, and what to do about it."""
+        return None
+
     def touches(self, args: Mapping[str, Json], policy: Policy) -> list[PathUse]:
         return []
 

@@ -1,5 +1,6 @@
 from runs.engine.toolkit.tool import Tool
 from runs.engine.tools.agent import Agent
+from runs.engine.tools.command import RunCommand
 from runs.engine.tools.http import HttpGet, HttpRequest
 from runs.engine.tools.list_files import ListFiles
 from runs.engine.tools.reading import ReadFile
@@ -22,6 +23,7 @@ BUILT_IN: tuple[Tool, ...] = (
     MoveFile(),
     CopyFile(),
     DeleteFile(),
+    RunCommand(),
     Wait(),
     Agent(),
     TreeSearch(),

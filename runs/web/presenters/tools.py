@@ -10,6 +10,7 @@ from runs.engine.mcp.listed_tools import ListedTool
 from runs.engine.mcp.server_tools import ServedTool
 from runs.engine.mcp.servers import Server
 from runs.engine.policy.schema import Policy, matching
+from runs.engine.sandbox.sandbox import why_unavailable
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.scope import Scope
 from runs.engine.toolkit.targets import Target
@@ -30,7 +31,7 @@ class ToolRow:
     @classmethod
     def of(cls, tool: Tool, policy: Policy) -> "ToolRow":
         effect = [("Has a side effect", "amber")] if tool.side_effect else []
-        badges = [*effect, _policy_badge(tool, policy)]
+        badges = [*effect, ("Cannot run here", "grey") if tool.why_unavailable() else _policy_badge(tool, policy)]
         return cls(tool.name, tool.description, badges, list(_notes(tool, policy)), fields_of(tool, {}))
 
 
@@ -78,8 +79,9 @@ def _notes(tool: Tool, policy: Policy) -> Iterator[str]:
 def groups(project: Project) -> list[ToolGroup]:
     scope = projects.scope(project)
     own = [ToolRow.of(tool, scope.policy) for tool in scope.catalog.values() if not isinstance(tool, ServedTool)]
+    no_sandbox = why_unavailable()
     found = [
-        ToolGroup("Built in", "", own),
+        ToolGroup("Built in", "" if no_sandbox else "the sandbox for commands works here", own, note=no_sandbox or ""),
         *(_served(server, scope) for server in projects.server_file(project).servers),
     ]
     if scope.policy.tools.external:

@@ -1,0 +1,134 @@
+"""`run_command`: a shell command, in the sandbox, on the draft."""
+
+import asyncio
+from collections.abc import Iterator, Mapping
+from typing import Annotated
+
+from pydantic import BaseModel, Field
+from pydantic.json_schema import SkipJsonSchema
+
+from runs.engine.marks import gap_mark
+from runs.engine.plans import references
+from runs.engine.policy.schema import LONGEST_COMMAND_SECONDS, Policy
+from runs.engine.sandbox import sandbox
+from runs.engine.sandbox.command import Command
+from runs.engine.toolkit.draft import Draft
+from runs.engine.toolkit.errors import ToolError
+from runs.engine.toolkit.paths import Access
+from runs.engine.toolkit.tool import MULTILINE, Arguments, BuiltIn, PathUse, ToolContext, schema_of
+from runs.engine.tools.shell_references import misplaced, with_variables
+from runs.engine.values import MAX_OUTPUT_BYTES, Json, JsonObject, as_text, dumps
+
+# Linux passes a program no argument or variable of more than 128 KiB.
+_LONGEST_COMMAND = 30_000
+_MOST_VARIABLE_BYTES = 100_000
+_TAIL_LINES, _TAIL_CHARACTERS = 20, 2_000
+
+
+class CommandArguments(Arguments):
+    command: str = Field(
+        min_length=1,
+        max_length=_LONGEST_COMMAND,
+        description="The shell command. A reference in it is passed as one word of data: write it bare or in double "
+        "quotes.",
+        json_schema_extra=MULTILINE,
+    )
+    cwd: str = Field(".", description="The folder to run it in.")
+    stdin: str | None = Field(None, description="Text for it to read.", json_schema_extra=MULTILINE)
+    timeout_seconds: float | None = Field(None, gt=0, description="Stop it sooner than the policy would.")
+    ok_exit_codes: list[Annotated[int, Field(ge=0, le=255)]] = Field(
+        [0], min_length=1, description="With any other exit code the step fails, and its changes are not kept."
+    )
+    # The values of the references in `command`. Only `fill` gives them: the schema does not let a plan do so.
+    variables: SkipJsonSchema[dict[str, str]] = {}
+
+
+class CommandOutput(BaseModel):
+    exit_code: int
+    output: str
+
+
+class RunCommand(BuiltIn[CommandArguments]):
+    name = "run_command"
+    description = (
+        "Run a shell command, such as the project's tests or its formatter, in a sandbox on a copy of the workspace "
+        "that has the earlier steps' changes. The project's `.venv` and `node_modules` are on the PATH. There is no "
+        "network and no `.git`, so nothing can be installed or committed. The files that it changes become changes of "
+        "the run, except caches and what git ignores, which later commands do not see either."
+    )
+    arguments = CommandArguments
+    output = schema_of(CommandOutput)
+    side_effect = True
+    contained = True
+    changes_unseen = True
+    repeatable = True
+    nestable = False
+    timeout = LONGEST_COMMAND_SECONDS + 3_600  # the sandbox keeps the command's own time
+
+    def why_unavailable(self) -> str | None:
+        return sandbox.why_unavailable()
+
+    def touches(self, args: Mapping[str, Json], policy: Policy) -> list[PathUse]:
+        return [PathUse("cwd", args["cwd"], Access.LIST)] if args.get("cwd", ".") != "." else []
+
+    def faults(self, args: Mapping[str, Json], policy: Policy) -> Iterator[tuple[str, str]]:
+        if args.get("timeout_seconds", 0) > (most := policy.commands.max_seconds):
+            yield "timeout_seconds", f"A command may run for at most {most:,} seconds (commands.max_seconds)."
+        if "\0" in args.get("command", ""):
+            yield "command", "A command cannot hold a NUL character."
+        values = args.get("variables", {})
+        values = list(map(as_text, values.values())) if isinstance(values, dict) else []
+        if any("\0" in each for each in values) or sum(len(each.encode()) for each in values) > _MOST_VARIABLE_BYTES:
+            most_kb = _MOST_VARIABLE_BYTES // 1_000
+            yield "command", f"Its references hold a NUL character or over {most_kb} kB. Give such text as `stdin`."
+
+    def reference_faults(self, written: Mapping[str, Json]) -> Iterator[tuple[str, str]]:
+        command = written.get("command")
+        if isinstance(command, str) and len(command) <= _LONGEST_COMMAND:
+            yield from (("command", message) for message in misplaced(command))
+        elif isinstance(command, str) and any(references.uses(command)):
+            yield "command", f"`command` is longer than {_LONGEST_COMMAND:,} characters. Put it in a file."
+
+    def fill(self, written: Mapping[str, Json], outputs: Mapping[int, Json]) -> JsonObject:
+        filled: JsonObject = {}
+        if isinstance(command := written.get("command"), str) and any(references.uses(command)):
+            filled["command"], filled["variables"] = with_variables(command, outputs)
+        if isinstance(stdin := written.get("stdin"), str):
+            filled["stdin"] = as_text(references.fill({"stdin": stdin}, outputs)["stdin"])
+        return filled
+
+    async def run(self, args: CommandArguments, context: ToolContext) -> CommandOutput:
+        draft = context.workspace
+        if not isinstance(draft, Draft):
+            raise ToolError("A command runs only on a draft of the workspace.")
+        command = Command(
+            script=args.command,
+            seconds=args.timeout_seconds or context.policy.commands.max_seconds,
+            cwd=await asyncio.to_thread(draft.resolve, args.cwd, Access.LIST),
+            stdin=args.stdin or "",
+            variables=args.variables,
+            ok_exit_codes=tuple(args.ok_exit_codes),
+        )
+        ended = await sandbox.run(command, draft, context.policy, context.progress)
+        text = await asyncio.to_thread(lambda: _fitted(context.mask(ended.output)))
+        result = CommandOutput(exit_code=ended.exit_code, output=text)
+        if ended.fault or ended.exit_code not in args.ok_exit_codes:
+            reason = ended.fault or f"The command ended with exit code {ended.exit_code}."
+            raise ToolError(f"{reason} {_ending(text)}", output=result.model_dump())
+        return result
+
+
+def _fitted(text: str) -> str:
+    """The output without its middle if it is too long to store: a summary or an error is usually at the end."""
+    fitted, kept = text, len(text)
+    while (size := len(dumps(fitted).encode())) > (room := MAX_OUTPUT_BYTES - 100):
+        kept = kept * room // size - 100
+        fitted = f"{text[: kept // 2]}\n{gap_mark(len(text) - kept // 2 * 2)}\n{text[-(kept // 2) :]}"
+    return fitted
+
+
+def _ending(text: str) -> str:
+    if not (text := text.rstrip()):
+        return "It printed nothing."
+    tail = "\n".join(text[-_TAIL_CHARACTERS:].split("\n")[-_TAIL_LINES:])
+    return f"{'It printed' if tail == text else 'Its output ends'}:\n{tail}"
