@@ -51,7 +51,7 @@ def test_without_a_preview_only_a_command_that_changed_files_waits(operator, hom
     run = operator.execute(plan(step(1, "run_command", command="ls"), writing))
     assert statuses(run) == ["waiting", "succeeded", "waiting"]
     assert not (home.workspace / "reports").exists()
-    operator.decide(run["id"], 2, "confirm")
+    operator.decide(run["id"], 2, "confirm", attempt=run["steps"][1]["attempt"])
     work()
     assert operator.run(run["id"])["status"] == "succeeded"
     assert (home.workspace / "reports/a.md").exists()

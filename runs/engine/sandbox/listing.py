@@ -16,7 +16,6 @@ from runs.engine.policy.schema import Policy
 from runs.engine.toolkit import git
 from runs.engine.toolkit.changes import File
 from runs.engine.toolkit.draft import Draft
-from runs.engine.toolkit.links import files_below
 from runs.engine.toolkit.paths import Access
 
 _SPELT_OUT = re.compile(r"/?((?:[^*?\[\\/]+/)+)")  # the folders in front of a pattern's first wildcard
@@ -102,7 +101,7 @@ class _Lister:
 
     def _paths(self) -> list[str]:
         if not git.has_git():
-            return list(files_below(self._root))
+            return list(_files_and_links(self._root, "."))
         paths = git.unignored_files(self._root, self._root)
         # What plans may write into, they see whole, or a command that appends to a file there would replace it.
         named = {folder for each in self._policy.paths.write if (folder := named_folder(each))}
@@ -110,7 +109,7 @@ class _Lister:
         whole = [each[:-1] for each in git.ignored(self._root, present)]
         # A dependency folder in which the draft has changes is copied, so that the command sees those.
         whole += filter(self._holds_dependencies, self._changed_folders)
-        return [*paths, *(path for folder in whole for path in files_below(self._root, folder))]
+        return [*paths, *(path for folder in whole for path in _files_and_links(self._root, folder))]
 
     def _holds_dependencies(self, folder: str) -> bool:
         return folder.rpartition("/")[2] == "node_modules" or folder in self._named or is_venv(f"{self._root}/{folder}")
@@ -167,6 +166,13 @@ class _Lister:
             and not self._scratch.match(folder, or_folder=True)
         ):
             found.folders.add(folder)
+
+
+def _files_and_links(root: Path, folder: str) -> Iterator[str]:
+    for parent, folders, files in os.walk(root / folder):
+        links = (name for name in folders if os.path.islink(f"{parent}/{name}"))  # noqa: PTH114
+        prefix = Path(parent).relative_to(root).as_posix() + "/"
+        yield from ((prefix + name).removeprefix("./") for name in (*files, *links))
 
 
 def _is_real_folder(path: Path) -> bool:

@@ -47,9 +47,7 @@ def test_long_output_keeps_its_beginning_and_its_end_and_any_bytes_become_text(s
 
 
 def test_changes_go_to_the_draft_with_links_modes_moves_and_removed_folders(steps, root):
-    steps.run(
-        "chmod 755 src/llm.py; echo 'X = 1' >> src/config.py; ln -s src/llm.py link; mv docs manual; touch src/*"
-    )
+    steps.run("chmod 755 src/llm.py; echo 'X = 1' >> src/config.py; ln -s src/llm.py link; mv docs manual; touch src/*")
     changes = {change.path: change for change in steps.changes.items}
     assert list(changes) == ["docs/guide.md", "link", "manual/guide.md", "src/config.py", "src/llm.py"]
     assert (changes["docs/guide.md"].after, changes["docs/guide.md"].folder) == (None, "docs")
