@@ -71,7 +71,9 @@ def test_a_read_only_file_is_left_alone(path):
 def test_an_edit_at_the_last_moment_is_not_lost(path, monkeypatch):
     replace_entry = policy_editing.replace_entry
     monkeypatch.setattr(
-        policy_editing, "replace_entry", lambda *args: (path.write_text("[tools]"), replace_entry(*args))
+        policy_editing,
+        "replace_entry",
+        lambda *args, **more: (path.write_text("[tools]"), replace_entry(*args, **more)),
     )
     with pytest.raises(CannotEdit, match="changed by someone else"):
         add(path)

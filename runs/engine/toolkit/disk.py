@@ -18,8 +18,11 @@ os.umask(_UMASK := os.umask(0o077))
 NEW_FILE_MODE = 0o666 & ~_UMASK
 
 
-def replace_entry(folder: int, name: str, file: File | None, check: Callable[[], None]) -> None:
-    """Put the file there, or with None remove what is there. `check` is called at the last moment, and may raise."""
+def replace_entry(folder: int, name: str, file: File | None, check: Callable[[], None], *, lock: bool = True) -> None:
+    """Put the file there, or with None remove what is there. `check` is called at the last moment, and may raise.
+
+    Without `lock`, the caller must keep other writers away.
+    """
     temporary = f".agentui-{secrets.token_hex(8)}.tmp"
     try:
         if file and file.is_link:
@@ -27,8 +30,9 @@ def replace_entry(folder: int, name: str, file: File | None, check: Callable[[],
         elif file:
             _write(folder, temporary, file, like=name)
         # Other runs write under the same lock, so neither overwrites what the other just wrote.
-        with suppress(OSError):  # not every file system has locks
-            fcntl.flock(folder, fcntl.LOCK_EX)
+        if lock:
+            with suppress(OSError):  # not every file system has locks
+                fcntl.flock(folder, fcntl.LOCK_EX)
         check()
         if file:
             os.replace(temporary, name, src_dir_fd=folder, dst_dir_fd=folder)

@@ -52,7 +52,8 @@ def add_to_policy(path: Path, seen: PolicyFile, suggestion: Suggestion) -> None:
         file = File(_extended(decode(before), seen, suggestion), stat.S_IMODE(real.stat().st_mode))
         folder = os.open(real.parent, os.O_RDONLY | os.O_DIRECTORY)
         try:
-            replace_entry(folder, real.name, file, require_unchanged)
+            # The policy is usually in the data folder, whose lock a server holds for as long as it runs.
+            replace_entry(folder, real.name, file, require_unchanged, lock=False)
         finally:
             os.close(folder)
     except OSError as error:
