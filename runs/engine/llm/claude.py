@@ -86,6 +86,8 @@ class Claude:
             "system": [{"type": "text", "text": request.system, **cache}],
             "messages": [turn.model_dump() for turn in request.turns],
         }
+        if request.caches_turns:
+            parameters["cache_control"] = {"type": "ephemeral"}
         if request.reply_schema:
             parameters["output_config"] = {"format": {"type": "json_schema", "schema": request.reply_schema}}
         search = {"type": "web_search_20250305", "name": "web_search", "max_uses": request.web_searches}

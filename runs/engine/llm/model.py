@@ -64,11 +64,16 @@ class ModelRequest(_Data):
         return self.model_copy(update={"turns": (*self.turns, *more)})
 
     @property
+    def caches_turns(self) -> bool:
+        """A request with tools is likely to be sent again with more turns, so those that it has are cached."""
+        return bool(self.tools)
+
+    @property
     def worst_case(self) -> Usage:
         # A token is never shorter than a byte, and input costs the most when it is written to the cache.
         size = len(self.model_dump_json().encode()) + _TOOL_PREAMBLE * bool(self.tools)
         size += _SEARCH_RESULTS * self.web_searches
-        prompt = {"cache_write_tokens" if self.cache_system else "input_tokens": size}
+        prompt = {"cache_write_tokens" if self.cache_system or self.caches_turns else "input_tokens": size}
         return Usage(output_tokens=self.max_tokens, **prompt)
 
 

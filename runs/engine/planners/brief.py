@@ -1,10 +1,21 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import date
 
 from runs.engine.planners.modes import Mode
 from runs.engine.plans.history import History
 from runs.engine.plans.schema import Plan
 from runs.engine.values import Json
+
+
+@dataclass(frozen=True)
+class PreviewResult:
+    """What happened when the previous plan was tried on a draft."""
+
+    outputs: Mapping[int, Json]  # a failed step can have one too, as a command does
+    errors: Mapping[int, str]
+    not_run: Mapping[int, str]  # why, for each step
+    diff: str  # all that the draft had changed
 
 
 @dataclass(frozen=True)
@@ -19,6 +30,10 @@ class Brief:
     outputs: Mapping[int, Json] = field(default_factory=dict)
     errors: Mapping[int, str] = field(default_factory=dict)
     mode: Mode = Mode.PLAN
+    today: date | None = None
+    may_look: bool = False  # the planner may read files, and its plan will be previewed
+    preview: PreviewResult | None = None
+    is_mend: bool = False  # nobody has asked for a change: the planner's own plan has failed in its preview
 
 
 class PlanningFailed(Exception):

@@ -1,4 +1,4 @@
-"""A planner reads the task and the outputs as they are stored, so it can copy a mask into its plan."""
+"""A planner reads the task, outputs and files with their secrets masked, so it can copy a mask into its plan."""
 
 from runs.engine.marks import WITHHELD, holds_mask
 from runs.engine.planners.brief import Brief
@@ -7,10 +7,13 @@ from runs.engine.plans.schema import Plan
 from runs.engine.values import MASK, JsonObject, storable
 
 
-def with_masks_withheld(plan: Plan, brief: Brief) -> JsonObject:
+def with_masks_withheld(plan: Plan, brief: Brief, *, has_read_mask: bool = False) -> JsonObject:
     """The plan's data, with each mask that the planner may have copied marked so that the check blocks it."""
     data = plan.data()
-    if not holds_mask([brief.task, brief.request, brief.said, dict(brief.outputs), dict(brief.errors)]):
+    told = [brief.task, brief.request, brief.said, dict(brief.outputs), dict(brief.errors)]
+    if preview := brief.preview:
+        told += [dict(preview.outputs), dict(preview.errors), preview.diff]
+    if not has_read_mask and not holds_mask(told):
         return data
     kept = {text for _, text in strings(brief.previous.data())} if brief.previous else set()
     return data | {

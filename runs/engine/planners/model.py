@@ -1,4 +1,4 @@
-"""Planning with a model: one call, and up to two more to repair the plan's form."""
+"""Planning with a model. It may look at files first, and gets up to two chances to repair the plan's form."""
 
 import asyncio
 
@@ -6,12 +6,15 @@ from runs.engine.checks.findings import Code, Finding
 from runs.engine.checks.plan import check_plan
 from runs.engine.llm.model import Ask, ModelError, Reply
 from runs.engine.planners.brief import Brief, PlanningFailed
+from runs.engine.planners.looking import agents_file, look_tools
 from runs.engine.planners.prompts import planning_request
 from runs.engine.planners.remaining import as_whole_plan
 from runs.engine.plans.reader import read_plan
 from runs.engine.plans.schema import Plan
 from runs.engine.plans.unreadable import Unreadable
+from runs.engine.policy.schema import Effect
 from runs.engine.toolkit.scope import Scope
+from runs.engine.tools.conversation import Call, Conversation, NoAnswer
 
 MAX_REPAIRS = 2
 _FORM = {
@@ -21,29 +24,37 @@ _FORM = {
 _FORBIDDEN = {Code.PATH_TRAVERSAL, Code.TOOL_NOT_ALLOWED, Code.PATH_DENIED, Code.HOST_DENIED, Code.RULE}
 
 
-async def plan_with_model(brief: Brief, scope: Scope, ask: Ask) -> Plan:
+async def plan_with_model(brief: Brief, scope: Scope, ask: Ask, call: Call) -> Plan:
     """The model's last readable plan, whatever its findings. Raises PlanningFailed if there is none."""
-    request = await asyncio.to_thread(planning_request, brief, scope)
+    tools, most = look_tools(brief, scope), scope.policy.max_look_calls
+    request = await asyncio.to_thread(planning_request, brief, scope, await agents_file(brief, scope, call))
+    conversation = Conversation(request, ask, call, tools, max_calls=most)
     plan, failure = None, PlanningFailed("")
-    for attempt in range(1 + MAX_REPAIRS):
+    for _ in range(1 + MAX_REPAIRS):
         try:
-            reply = await ask(f"draft-{attempt}", request, show=True)
+            reply = await conversation.answer(max_turns=most + 2)
             read = await asyncio.to_thread(_read, reply)
             plan, ids = await asyncio.to_thread(as_whole_plan, read, brief, scope)
         except ModelError as error:
             if plan is None:
                 raise PlanningFailed(str(error)) from error
             break
+        except NoAnswer:
+            failure = PlanningFailed(
+                f"The model went on asking for files after the {most} reads and searches that the policy allows "
+                "(max_look_calls), and wrote no plan. Narrow the task, or name the files in it."
+            )
+            break
         except Unreadable as error:
             failure, faults = PlanningFailed(f"The model's plan could not be read. {error}"), [str(error)]
         else:
             report = await asyncio.to_thread(check_plan, plan, scope, brief.history)
-            faults = _form_faults(report.findings)
+            faults = _form_faults(report.findings, brief)
             if not faults:
                 break
             faults += [f"(Your step {old} is called step {new} above.)" for old, new in ids.items() if old != new]
         listed = "\n".join(f"- {fault}" for fault in faults)
-        request = request.answered(reply.text, f"Fix only these faults, and send the whole plan again:\n{listed}")
+        conversation.respond(reply, f"Fix only these faults, and send the whole plan again:\n{listed}")
     if plan is None:
         raise failure
     return plan
@@ -55,8 +66,10 @@ def _read(reply: Reply) -> Plan:
     return read_plan(reply.text)
 
 
-def _form_faults(findings: list[Finding]) -> list[str]:
+def _form_faults(findings: list[Finding], brief: Brief) -> list[str]:
     # A repair could quietly swap a forbidden step for another, so such a plan is shown to a person as it was written.
-    if any(each.code in _FORBIDDEN and each.blocks for each in findings):
+    # A planner that may look is told to plan unlisted steps, so for it only a denied one counts.
+    refusals = (Effect.DENY,) if brief.may_look else (Effect.DENY, Effect.OVERRIDE)
+    if any(each.code in _FORBIDDEN and each.effect in refusals for each in findings):
         return []
     return [f"{each.where}: {each.message}" for each in findings if each.code in _FORM]

@@ -1,35 +1,32 @@
-"""Planning with no model: read the files that a task names, search for its key words, sum up, and save."""
+"""Planning with no model: read the files that a task names, search for its key words, sum up, and save.
+
+A task that asks for a rename or a replacement has rules of its own, in `renaming.py`.
+"""
 
 import re
 from dataclasses import dataclass, field
-from itertools import islice
-from pathlib import PurePosixPath
 
-from runs.engine.planners.brief import Brief, PlanningFailed
+from runs.engine.planners.brief import Brief
 from runs.engine.planners.modes import Mode, searching
+from runs.engine.planners.named_paths import FILE_NAME, as_file, as_folder, known_files
 from runs.engine.planners.remaining import as_whole_plan
+from runs.engine.planners.renaming import plan_renaming
 from runs.engine.plans.reader import read_plan
 from runs.engine.plans.references import escape
 from runs.engine.plans.schema import Plan
 from runs.engine.policy.patterns import composed
-from runs.engine.toolkit.errors import ToolError
-from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
-from runs.engine.toolkit.walk import walk
 from runs.engine.tools.extraction import key_words, stem
 from runs.engine.values import JsonObject, shorten
 
-_MAX_FILES_KNOWN = 5_000
 _MAX_KEY_WORDS = 5
 _TOKEN = re.compile(r"""`([^`\n]+)`|"([^"\n]+)"|“([^”\n]+)”|([\w./\\~@+:-]+)""")
-_FILE_NAME = re.compile(r"(.*[/\\])?(\.[A-Za-z][\w.-]*|[^/\\]*\w\w\.[A-Za-z]\w{0,7}|\w\.(md|txt|py|js|json))")
-# Tells a file that is missing from a name such as `settings.DEBUG` or `example.com`.
-_SURELY_FILE = re.compile(r"[/\\]|^\.[a-z]|\.(md|rst|txt|csv|log|py|ts|go|rs|sh|sql|html|json|toml|ya?ml|ini|pdf)$")
 _CLAUSE_END = re.compile(r"[;!?\n]|[.,]\s|\s(?:but|then)\s")
 _NEGATION = re.compile(r"\b(not|never|without|except|skip|remove|drop|instead of)\b|n['\u2019]t\b", re.I)
 _SAVE = re.compile(r"\b(save|write|store|put|create|append|export)\b", re.I)
 _LEADS_TO_TARGET = re.compile(r"\b(to|as|in|into|at|called|named|save|write|create)(\s+(the|a|new|file))*\s*$", re.I)
 _WANTS_FILE = re.compile(r"\bsave\b|\b(write|create|make)\b[^.\n]{0,30}\b(report|file)\b", re.I)
+_WANTS_CHANGE = re.compile(r"\b(rename|replace)\b", re.I)
 _INSISTS = re.compile(r"\b(make sure|ensure|check that|confirm that)\b", re.I)
 _WANTS_LISTING = re.compile(r"\b(layout|structure|overview)\b|\b(list|which|what)\b[^.\n]{0,12}\bfiles\b", re.I)
 
@@ -47,6 +44,8 @@ class _TaskParts:
 def plan_offline(brief: Brief, scope: Scope) -> Plan:
     if brief.mode is Mode.TREE:
         return read_plan(searching(brief.task))
+    if renaming := plan_renaming(brief, scope):
+        return as_whole_plan(renaming, brief, scope)[0]
     text = f"{brief.task}\n{brief.request}".strip()
     parts = _understand(text, scope)
     words = key_words(" ".join(parts.prose))[:_MAX_KEY_WORDS]
@@ -75,6 +74,8 @@ def plan_offline(brief: Brief, scope: Scope) -> Plan:
         args = {"path": escape(path), "content": f"${{steps.{summary}}}"} | ({"mode": "append"} if mode else {})
         add("Save the summary", "write_file", args)
     explanation = "Made by fixed rules from the task's file names and key words. It quotes lines; it cannot reason."
+    if _WANTS_CHANGE.search(text):
+        explanation += ' To change files, start with: rename old_name to new_name, or: replace "this text" with "that".'
     return as_whole_plan(read_plan({"steps": steps, "result": summary, "explanation": explanation}), brief, scope)[0]
 
 
@@ -86,10 +87,7 @@ def _search_for(terms: list[str]) -> JsonObject:
 
 
 def _understand(text: str, scope: Scope) -> _TaskParts:
-    try:
-        known = [entry.path for entry in islice(walk(scope.workspace), _MAX_FILES_KNOWN)]
-    except ToolError as error:
-        raise PlanningFailed(f"The workspace cannot be read. {error}") from None
+    known = known_files(scope)
     parts = _TaskParts()
     for clause in _CLAUSE_END.split(composed(text)):
         negation = _NEGATION.search(clause)
@@ -98,9 +96,9 @@ def _understand(text: str, scope: Scope) -> _TaskParts:
         for token in _TOKEN.finditer(clause):
             name = token[token.lastindex or 0].rstrip(".:")
             before, unwanted = clause[: token.start()], bool(negation and negation.start() < token.start())
-            path = _as_file(name, known, scope)
+            path = as_file(name, known, scope)
             is_target = _SAVE.search(before) and _LEADS_TO_TARGET.search(before) and not unwanted
-            if is_target and (path or (_FILE_NAME.fullmatch(name) and "://" not in name)):
+            if is_target and (path or (FILE_NAME.fullmatch(name) and "://" not in name)):
                 parts.target, parts.wants_file = name, True
             elif path:
                 parts.files = [each for each in parts.files if each != path] + ([] if unwanted else [path])
@@ -114,27 +112,9 @@ def _understand(text: str, scope: Scope) -> _TaskParts:
     return parts
 
 
-def _as_file(name: str, known: list[str], scope: Scope) -> str | None:
-    """The file that a word names, if any. A denied name is kept, so that a person sees what was asked for."""
-    if "://" in name:
-        return None
-    if name in known:
-        return name
-    if not _FILE_NAME.fullmatch(name):
-        return None
-    verdict = scope.workspace.rules.judge(name, Access.READ)
-    if verdict.refusal not in (None, "unlisted"):
-        return name
-    if kind := scope.workspace.kind(verdict.path):
-        return verdict.path if kind == "file" else None
-    elsewhere = (path for path in known if composed(PurePosixPath(path).name).casefold() == name.casefold())
-    return next(elsewhere, name if _SURELY_FILE.search(name) else None)
-
-
 def _as_folder(name: str, before: str, scope: Scope) -> str | None:
-    verdict = scope.workspace.rules.judge(name, Access.LIST)
     is_named = name.endswith("/") or re.search(r"\b(in|under|inside|folder)\s+$", before)
-    return verdict.path if is_named and not verdict.refusal and scope.workspace.kind(verdict.path) == "folder" else None
+    return as_folder(name, scope) if is_named else None
 
 
 def _new_report(words: list[str], scope: Scope) -> str:

@@ -1,6 +1,7 @@
-"""Plans for a run that has already started."""
+"""Fitting a planner's reply to what the run already has: its finished steps, or its earlier plan."""
 
 from runs.engine.planners.brief import Brief
+from runs.engine.planners.stable_ids import with_ids_of
 from runs.engine.plans.history import History, join_remaining, renumbered
 from runs.engine.plans.reader import read_plan
 from runs.engine.plans.schema import Plan
@@ -10,8 +11,10 @@ from runs.engine.toolkit.scope import Scope
 
 def as_whole_plan(reply: Plan, brief: Brief, scope: Scope) -> tuple[Plan, dict[int, int]]:
     """A planner's reply as the run's whole plan, and the ids that its steps were given. Raises Unreadable."""
-    if brief.history is None or brief.previous is None:
+    if brief.previous is None:
         return reply, {}
+    if brief.history is None:
+        return with_ids_of(brief.previous, reply) if brief.is_mend else (reply, {})
     if not reply.steps:
         raise Unreadable("It has no steps, though the task is not finished.")
     # New steps get the highest ids, so the default result is chosen now, by the reply's own order.

@@ -65,7 +65,7 @@ def join_remaining(previous: Plan, history: History, remaining: Plan) -> tuple[P
     """
     pending = {step.id: step.tool for step in previous.steps if step.id not in history.settled}
     # An id that `remaining` uses but never defines must not be given to a new step.
-    dangling = set(_mentioned(remaining)) - remaining.by_id.keys()
+    dangling = set(mentioned_ids(remaining)) - remaining.by_id.keys()
     free = (number for number in count(history.next_id) if number not in dangling)
     ids = {n: n if pending.get(n) == step.tool else next(free) for n, step in remaining.by_id.items()}
     steps = [*(step.data() for step in history.finished.values()), *(renumbered(s, ids) for s in remaining.steps)]
@@ -78,7 +78,7 @@ def renumbered(step: Step, ids: Mapping[int, int]) -> JsonObject:
     return step.data() | {"id": ids.get(step.id, step.id), "depends_on": needs, "args": repoint(step.args, ids)}
 
 
-def _mentioned(plan: Plan) -> Iterator[int]:
+def mentioned_ids(plan: Plan) -> Iterator[int]:
     if plan.result is not None:
         yield plan.result
     for step in plan.steps:

@@ -37,7 +37,7 @@ _MEETINGS = {
         {"name": "Review", "people": ["Design", "Support", "Finance"], "minutes": 90, "after": ["Budget"]},
     ],
 }
-_TODO = ExampleTask("Find every TODO and save a report to reports/todo.md", "Pauses to show its diff")
+_TODO = ExampleTask("Find every TODO and save a report to reports/todo.md", "Shows the report before it is saved")
 _SEARCHES = (
     ExampleTask("Make 24 from 4, 9, 10 and 13", "Tree of Thoughts", Mode.TREE),
     ExampleTask(
@@ -47,6 +47,7 @@ _SEARCHES = (
     ),
 )
 _ON_SAMPLE = (
+    ExampleTask("Rename team_for to choose_team", "Start here: see the diff and the tests, then decide"),
     ExampleTask("Explain how the model endpoint is configured in src/config.py and src/llm.py", "Only reads"),
     _TODO,
     ExampleTask(
