@@ -182,10 +182,14 @@ class ChangesData(Payload):
     from_preview: int | None = None
 
 
-@_of(Kind.STEP_COMMENTED)
-class StepData(Payload):
-    step: int
+class PlaceData(Payload):
+    step: int | None  # None for the planner
     preview: int | None = None  # the number of the preview in which this happened
+
+
+@_of(Kind.STEP_COMMENTED)
+class StepData(PlaceData):
+    step: int
 
 
 @_of(Kind.STEP_CONFIRMED, Kind.STEP_REJECTED, Kind.STEP_WITHDRAWN)
@@ -219,7 +223,7 @@ class LateOutcomeData(AttemptData):
 
 
 @_of(Kind.TOOL_STARTED, Kind.TOOL_SUCCEEDED, Kind.TOOL_FAILED, Kind.TOOL_REFUSED, Kind.CALL_GIVEN_UP)
-class NestedCallData(StepData):
+class NestedCallData(PlaceData):
     key: str
 
 

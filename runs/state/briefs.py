@@ -1,14 +1,20 @@
 """What the planner is told about a run."""
 
-from runs.engine.planners.brief import Brief
+from dataclasses import replace
+from datetime import UTC
+
+from runs.engine.planners.brief import Brief, PreviewResult
 from runs.engine.planners.modes import Mode
 from runs.engine.plans.diff import PlanDiff
+from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.scope import Scope
 from runs.engine.values import dumps
 from runs.models import EventKind, Run
 from runs.models.payloads import SubmissionData
-from runs.state.events import LoadedEvent, entries, events_of, latest
+from runs.state.changed_files import changed_files
+from runs.state.events import LoadedEvent, entries, events_of, last_started_version, latest
 from runs.state.history import RunHistory
+from runs.state.previews import PreviewState, has_run_here
 from runs.state.sentences import CONTENT_IN_SENTENCES, remark, sentence
 
 _EDIT_CHARACTERS = 8_000
@@ -22,7 +28,20 @@ _TOLD_IF_COMMENTED = (
 )
 
 
-def brief_of(run: Run, scope: Scope, *, is_replan: bool) -> Brief:
+def brief_of(run: Run, scope: Scope, trigger: str | None) -> Brief:
+    """`trigger` says why the run came back to the planner. It is None for a first plan and for a revision."""
+    may_look = run.may_look and scope.policy.preview != "off"
+    return replace(
+        _task_and_plan(run, scope, is_replan=trigger is not None),
+        # Not the clock's date, so that the same request is made again after a crash.
+        today=run.status_since.astimezone(UTC).date(),
+        may_look=may_look,
+        preview=_preview_result(run, scope) if may_look else None,
+        is_mend=trigger == "preview",
+    )
+
+
+def _task_and_plan(run: Run, scope: Scope, *, is_replan: bool) -> Brief:
     if run.version is None:
         submitted = latest(run, EventKind.RUN_SUBMITTED)
         return Brief(run.task.value, mode=submitted.payload(SubmissionData).mode if submitted else Mode.PLAN)
@@ -38,6 +57,25 @@ def brief_of(run: Run, scope: Scope, *, is_replan: bool) -> Brief:
     errors = {row.number: row.error.value for row in rows if row.status == "failed" and row.error}
     history = RunHistory(run, scope).history(for_next_version=True)
     return Brief(run.task.value, run.plan, request, said, history, outputs, errors)
+
+
+def _preview_result(run: Run, scope: Scope) -> PreviewResult | None:
+    """None unless the newest version has a preview. Once that version has started, the run's own results count."""
+    if run.preview is None or run.preview.version.number <= last_started_version(run):
+        return None
+    preview = PreviewState(run, run.preview, RunHistory(run, scope))
+    failed = [row for row in preview.rows if row.status == StepStatus.FAILED]
+    ended = [*filter(has_run_here, preview.rows), *failed]
+    unfinished = (row.number for row in preview.rows if row.status in (StepStatus.PENDING, StepStatus.CANCELLED))
+    return PreviewResult(
+        outputs={row.number: row.output.value for row in ended if row.output},
+        errors={row.number: row.error.value if row.error else "" for row in failed},
+        not_run={number: preview.left_out.get(number, "The preview ended before it.") for number in unfinished},
+        diff="".join(
+            each.unified or f"{each.path}: {each.change}. {each.diff.note}\n"
+            for each in changed_files(run, preview.changes, scope)
+        ),
+    )
 
 
 def _told(entry: LoadedEvent) -> str:

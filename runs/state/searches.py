@@ -9,7 +9,16 @@ from runs.engine.trees.problems import PROBLEMS
 from runs.engine.trees.tree import CONFIRMED
 from runs.engine.values import Json, JsonObject
 from runs.models import EventKind, Run
-from runs.models.payloads import HoldData, JudgeData, NestedCallData, SteerData, SteeredData, StepData, SteppingData
+from runs.models.payloads import (
+    HoldData,
+    JudgeData,
+    NestedCallData,
+    PlaceData,
+    SteerData,
+    SteeredData,
+    StepData,
+    SteppingData,
+)
 from runs.state.events import LoadedEvent, entries, events_of
 
 STEERING = (
@@ -27,7 +36,8 @@ def inside_steps(
 ) -> dict[int, list[LoadedEvent]]:
     """The events of the run's own steps, or else those of the preview with that number, which are restricted."""
     by_step = defaultdict(list)
-    events = (event for event in events_of(run, *kinds) if event.payload(StepData).preview == preview)
+    placed = ((event, event.payload(PlaceData)) for event in events_of(run, *kinds))
+    events = (event for event, place in placed if place.step is not None and place.preview == preview)
     for entry in entries(events, only=only, restricted=preview is not None):
         by_step[entry.payload(StepData).step].append(entry)
     return by_step
@@ -99,16 +109,22 @@ class NestedCall:
     warning: str | None
 
 
+CONTENT_OF_CALLS = ("asked", "error", "warning")
+
+
 def nested_calls_of(run: Run, preview: int | None = None) -> dict[int, list[NestedCall]]:
-    by_step = {}
-    for step, events in inside_steps(run, *NESTED, only=("asked", "error", "warning"), preview=preview).items():
-        calls = {}
-        for entry in events:
-            asked, status = entry.data["asked"], entry.kind.removeprefix("tool.")
-            error, warning = entry.data.get("error"), entry.data.get("warning")
-            calls[entry.payload(NestedCallData).key] = NestedCall(asked["tool"], asked["args"], status, error, warning)
-        by_step[step] = list(calls.values())
-    return by_step
+    by_step = inside_steps(run, *NESTED, only=CONTENT_OF_CALLS, preview=preview)
+    return {step: calls_in(events) for step, events in by_step.items()}
+
+
+def calls_in(events: Iterable[LoadedEvent]) -> list[NestedCall]:
+    """Each call as its last event leaves it."""
+    calls = {}
+    for entry in events:
+        asked, status = entry.data["asked"], entry.kind.removeprefix("tool.")
+        error, warning = entry.data.get("error"), entry.data.get("warning")
+        calls[entry.payload(NestedCallData).key] = NestedCall(asked["tool"], asked["args"], status, error, warning)
+    return list(calls.values())
 
 
 def trials_of(run: Run) -> dict[int, JsonObject]:

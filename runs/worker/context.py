@@ -1,4 +1,4 @@
-"""The ToolContext of one attempt. The check, the budget and the record lie behind its methods."""
+"""The ToolContext of an attempt, or of the planner. The check, the budget and the record lie behind its methods."""
 
 import asyncio
 import hashlib
@@ -28,9 +28,11 @@ from runs.engine.toolkit.scope import Scope
 from runs.engine.toolkit.thoughts import Steer, Thought
 from runs.engine.toolkit.tool import Input, NestedResult, OutputFile, Tool
 from runs.engine.toolkit.workspace import Workspace
+from runs.engine.tools.agent import Agent
 from runs.engine.values import MASK, Json, JsonObject, as_text, bounded, dumps, storable
 from runs.models import EventKind, Run
 from runs.models.payloads import NestedCallData, ThoughtsData
+from runs.state.look import current_look
 from runs.state.searches import inside_steps
 from runs.worker.dispatch import Dispatch
 from runs.worker.mcp_servers import call_tool
@@ -66,6 +68,7 @@ class Context:
     preview: int | None = None  # the number of the preview that it is part of
     # Whether it may have changed something. Work on a draft has not, until its changes are being applied.
     is_irrevocable: bool = False
+    is_planner: bool = False  # its calls belong to no step
     sleeps_until: datetime | None = field(default=None, init=False)
     has_acted: bool = field(default=False, init=False)  # the tool has returned, and only its `expect` is left
     read: dict[str, str] = field(default_factory=dict, init=False)  # the fingerprints of what nested calls read
@@ -80,6 +83,14 @@ class Context:
         policy, file, has_hidden = call.scope.policy, move.output_file, move.inputs_hide_something
         stage = (move.preview, call.tool.side_effect and not move.on_draft)
         return cls(workspace, policy, move.inputs, started_at, ask, writer, run, call, file, has_hidden, *stage)
+
+    @classmethod
+    def of_planner(cls, scope: Scope, tools: Sequence[Tool], writer: Writer, run: Run) -> "Context":
+        """The planner looks as an `agent` step with these tools would."""
+        args = {"tools": [tool.name for tool in tools]}
+        call = PlannedCall(Step(id=0, tool=Agent.name, args=args), Agent(), scope, args, ())
+        started_at = run.status_since
+        return cls(scope.workspace, scope.policy, (), started_at, None, writer, run, call, None, False, is_planner=True)
 
     def __post_init__(self) -> None:
         # The parts of an endpoint's address, and the thoughts that people add to a search, are masked elsewhere.
@@ -130,7 +141,10 @@ class Context:
     async def _recall(self) -> _Earlier:
         def load(c: Change) -> _Earlier:
             kinds = (EventKind.TOOL_SUCCEEDED, EventKind.THOUGHTS_RECORDED, *_FAILURES)
-            events = inside_steps(c.run, *kinds, preview=self.preview)[self._step]
+            if self.is_planner:
+                events = current_look(c.run, *kinds)
+            else:
+                events = inside_steps(c.run, *kinds, preview=self.preview)[self._step]
             return _Earlier(
                 {e.payload(NestedCallData).key: e.data for e in events if e.kind == EventKind.TOOL_SUCCEEDED},
                 {
@@ -145,7 +159,8 @@ class Context:
         return self._earlier
 
     async def _record(self, kind: EventKind, data: JsonObject, **content: Json) -> None:
-        named = {"step": self._step} | ({"preview": self.preview} if self.preview else {})
+        step = None if self.is_planner else self._step
+        named = {"step": step} | ({"preview": self.preview} if self.preview else {})
         await self._writer.submit(lambda c: c.record(kind, named | data, **content))
 
     async def _ask_once(self, ask: Ask, key: str, request: ModelRequest, *, show: bool = False) -> Reply:
@@ -198,7 +213,7 @@ class Context:
         if self.preview:
             scope = scope.on_draft(parent.scope.workspace.files)
         if name not in parent.tool.nested_tools(parent.args) or name not in scope.catalog:
-            raise ToolError(f"This step may not use `{name}`.")
+            raise ToolError(f"{'The planner' if self.is_planner else 'This step'} may not use `{name}`.")
         if not isinstance(args, dict):
             raise ToolError("The arguments must be an object.")
         tool, step = scope.catalog[name], Step(id=self._step, description=parent.step.description, tool=name, args=args)
@@ -206,6 +221,10 @@ class Context:
         nested = PlannedCall(step, tool, scope, tool.defaults(step.description) | args, ())
         if tool.fingerprint != parent.scope.catalog[name].fingerprint:
             raise ToolError(f"`{name}` has changed since this step was approved.")
+        if (self.is_planner or self.preview) and nested.uses_network:
+            raise ToolError(
+                "Nothing is sent over the network before the plan is approved. Give this a step of its own."
+            )
         if refusal := nested_refusal(nested):
             raise ToolError(refusal)
         if self.has_hidden and nested.passes_data_on and holds_mark(args):

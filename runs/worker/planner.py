@@ -11,6 +11,7 @@ from runs.actions.steps import MAX_CRASHES
 from runs.actions.versions import CheckedPlan
 from runs.engine.llm.model import OverBudget, Unavailable
 from runs.engine.planners.brief import PlanningFailed
+from runs.engine.planners.looking import look_tools
 from runs.engine.planners.masks import with_masks_withheld
 from runs.engine.planners.model import plan_with_model
 from runs.engine.planners.offline import plan_offline
@@ -23,6 +24,7 @@ from runs.errors import Refusal
 from runs.models import Cause, Run, Version
 from runs.state.briefs import brief_of
 from runs.state.previews import failure_in
+from runs.worker.context import Context
 from runs.worker.planning_job import PlanningJob
 from runs.worker.writer import Writer
 
@@ -44,7 +46,8 @@ class Planner(PlanningJob[_Answer]):
         super().__init__(writer, run)
         self._failed_preview = failure_in(run.preview) if trigger == "preview" and run.preview else None
         self._cause = replanning.failure_of(run) if trigger and not self._failed_preview else None
-        self._brief = brief_of(run, self._scope, is_replan=trigger is not None)
+        self._brief = brief_of(run, self._scope, trigger)
+        self._context = Context.of_planner(self._scope, look_tools(self._brief, self._scope), writer, run)
 
     async def _answer(self) -> _Answer:
         answer = await self._try_to_plan()
@@ -54,7 +57,9 @@ class Planner(PlanningJob[_Answer]):
 
     async def _try_to_plan(self) -> _Answer:
         try:
-            plan = await asyncio.to_thread(with_masks_withheld, await self._plan(self._run), self._brief)
+            written = await self._plan(self._run)
+            has_hidden = self._context.has_hidden
+            plan = await asyncio.to_thread(with_masks_withheld, written, self._brief, has_read_mask=has_hidden)
             return _Answer(await asyncio.to_thread(self._check, plan))
         except PlanningFailed as error:
             return _Answer(failure=str(error), model_error=error.__cause__)
@@ -72,7 +77,7 @@ class Planner(PlanningJob[_Answer]):
         if self._scope.policy_file.error:
             raise PlanningFailed(self._scope.policy_file.error)
         if self._ask:
-            return await plan_with_model(self._brief, self._scope, self._ask)
+            return await plan_with_model(self._brief, self._scope, self._ask, self._context.call)
         if self._cause:
             return await asyncio.to_thread(self._copies, _FIX_THE_COPY)
         return await asyncio.to_thread(plan_offline, self._brief, self._scope)

@@ -17,6 +17,8 @@ A = TypeVar("A")
 class PlanningJob(ABC, Generic[A]):
     def __init__(self, writer: Writer, run: Run) -> None:
         self._writer, self._run = writer, run
+        # Even with no look of its own, a model may be told a plan that quotes what an earlier look has read.
+        writer.restricts = run.wants_preview
         self._model = current_model()
         self._scope = projects.scope_of(run).for_run(execute=run.execute)
         series = f"plan {run.status_since.isoformat()}"
