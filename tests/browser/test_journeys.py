@@ -22,7 +22,7 @@ def fix_the_path(page, path):
     expect(page.locator("#verdict")).to_contain_text("Fix step 2 before approving.")
     field.get_by_role("textbox").fill(path)
     button(page.locator("#step-2"), "Save").click()
-    expect(page.locator("#approve")).to_have_text("Approve version 2")
+    expect(page.locator("#heading")).to_contain_text("version 2")
     expect(page.locator(".finding.deny")).to_have_count(0)
 
 
@@ -34,6 +34,7 @@ def test_a_models_blocked_plan_is_fixed_approved_and_watched(new_server, message
     page = visit(server.user("olive", "operator"))
 
     page.get_by_label("What should the agent do?").fill("Explain the endpoint and save a report")
+    page.get_by_label("Preview it").uncheck()
     button(page, "Submit the task").click()
     expect(page.locator(".steps-so-far")).to_have_text("Find the endpoint")
     page.evaluate("window.neverReloaded = true")
@@ -64,7 +65,7 @@ def test_a_models_blocked_plan_is_fixed_approved_and_watched(new_server, message
     expect(page.locator("details[open] .data")).to_contain_text("reports/endpoint.md")
 
 
-def test_the_same_journey_works_offline_from_an_example(new_server, visit):
+def test_the_same_journey_works_offline_from_an_example_with_a_preview(new_server, visit):
     server = new_server().start()
     page = visit(server.admin_link)
     expect(page.locator(".task-box")).to_contain_text("Offline planner")
@@ -72,9 +73,8 @@ def test_the_same_journey_works_offline_from_an_example(new_server, visit):
     expect(page.locator("#story")).to_contain_text("Planned by the offline planner")
     fix_the_path(page, "src/llm.py")
     expect(page.locator("#step-2 .description")).to_have_text("Read src/llm.py")
-    page.locator("#approve").click()
-    expect(page.locator(".question .file-diff")).to_contain_text('ENDPOINT = os.environ.get("MODEL_ENDPOINT"')
-    button(page, "Confirm step").click()
+    expect(page.locator("#files")).to_contain_text('ENDPOINT = os.environ.get("MODEL_ENDPOINT"')
+    button(page, "Approve and apply").click()
     expect(page.locator("#heading")).to_contain_text("Succeeded")
     page.get_by_role("link", name="Result", exact=True).click()
     expect(page.locator("#answer")).to_contain_text("Extracted without a model")

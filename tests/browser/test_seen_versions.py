@@ -104,7 +104,8 @@ def test_a_page_that_waited_for_the_first_plan_can_approve_it(site, look_at):
     page = look_at("/runs/new")
     page.get_by_label("What should the agent do?").fill(TASK)
     button(page, "Submit the task").click()
-    assert press(page, button(page, "Approve version 1"), "approve")
+    expect(page.locator("#preview")).to_have_attribute("data-state", "ready")
+    assert press(page, page.locator("#approve"), "approve")
 
 
 def test_saving_json_on_top_of_anothers_edit_does_not_count_as_seeing_it(site, bea, look_at):

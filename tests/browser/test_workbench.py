@@ -62,7 +62,7 @@ def test_a_blocked_plan_is_cleared_and_approved_by_keyboard_alone(site, look_at)
     expect(page.locator("#times li")).to_have_count(3)
     assert "MODEL_ENDPOINT" in (site.workspace / "reports/keys.md").read_text()
     assert site.admin.last(run, "step.commented") == {"step": 3, "comment": "Without the local settings"}
-    page.keyboard.press("2")
+    page.keyboard.press("3")
     expect(page.locator("#since")).to_contain_text("Nothing has changed since version 4 was approved")
 
 

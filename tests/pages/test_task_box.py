@@ -1,4 +1,5 @@
 import json
+import re
 from dataclasses import replace
 from html import escape
 
@@ -49,17 +50,31 @@ def test_each_example_does_what_it_says(operator):
     for index in range(len(operator.pages.get("/").context["examples"])):
         run = int(operator.pages.post("/runs/new", {"example": index}).url.rsplit("/", 1)[1])
         work()
-        operator.request("POST", f"/runs/{run}/approve", {"version": 1})
+        preview = Run.objects.get(pk=run).preview
+        operator.pages.post(f"/runs/{run}/approve", {"version": 1} | ({"preview": preview.hash} if preview else {}))
         work()
         outcomes.append((operator.run(run)["status"], operator.run(run)["replans"]))
     assert outcomes == [
         ("succeeded", 0),
-        ("waiting", 0),
+        ("succeeded", 0),
         ("review", 0),
         ("review", 1),
         ("succeeded", 0),
         ("succeeded", 0),
     ]
+
+
+def test_the_box_previews_unless_it_is_a_tree_search_or_the_policy_says_off(operator, home):
+    def is_previewed(**form):
+        operator.pages.post("/runs/new", {"task": "Make 24 from 4, 9, 10 and 13"} | form)
+        return Run.objects.latest("pk").wants_preview
+
+    assert re.search(r'name="preview"\s+checked', operator.pages.get("/").text)
+    assert [is_previewed(preview="on"), is_previewed(), is_previewed(preview="on", mode="tree")] == [True, False, False]
+    assert not re.search(r'name="preview"\s+checked', operator.pages.post("/runs/new", {"task": ""}).text)
+    home.policy.write_text('preview = "off"\n[tools]\n')
+    assert 'name="preview"' not in operator.pages.get("/").text
+    assert not is_previewed(example=0)
 
 
 def test_a_wrong_key_is_named_and_the_task_can_be_used_again(operator, claude, settings):

@@ -20,10 +20,15 @@ class TaskForm(forms.Form):
     mode = TextField()
     plan = TextField()
     file = forms.Field(required=False, widget=forms.FileInput)  # An empty file gets the plan reader's message.
+    preview = forms.BooleanField(required=False)
     empty = forms.BooleanField(required=False)
 
     def clean_mode(self) -> Mode:
         return Mode(self.cleaned_data["mode"]) if self.cleaned_data["mode"] in set(Mode) else Mode.PLAN
+
+    def clean_preview(self) -> bool:
+        """A tree search is not previewed: people steer it, and approve its cost first."""
+        return self.cleaned_data["preview"] and self.cleaned_data["mode"] is not Mode.TREE
 
     def clean_file(self) -> bytes | None:
         """Enough to hold the largest plan in any encoding, and to tell that a larger one is too large."""
@@ -41,6 +46,7 @@ class TaskForm(forms.Form):
     def as_typed(self) -> JsonObject:
         """What to fill the box with again. A browser cannot be handed a file back, so its text stands in for it."""
         typed = {name: self.cleaned_data[name] for name in ("task", "mode", "plan")}
+        typed["without_preview"] = not self.data.get("preview")
         with suppress(NotText):
             typed["plan"] = typed["plan"] or decode(self.cleaned_data["file"] or b"").text
         return typed

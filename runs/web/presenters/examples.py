@@ -15,6 +15,7 @@ class ExampleTask:
     remark: str
     mode: Mode = Mode.PLAN
     plan: JsonObject | None = None
+    preview: bool = True
 
 
 def _busy(*slots: str) -> list[JsonObject]:
@@ -39,11 +40,12 @@ _MEETINGS = {
 }
 _TODO = ExampleTask("Find every TODO and save a report to reports/todo.md", "Shows the report before it is saved")
 _SEARCHES = (
-    ExampleTask("Make 24 from 4, 9, 10 and 13", "Tree of Thoughts", Mode.TREE),
+    ExampleTask("Make 24 from 4, 9, 10 and 13", "Tree of Thoughts", Mode.TREE, preview=False),
     ExampleTask(
         "Fit three meetings, in order, around three teams' calendars",
         "Tree of Thoughts, with a table to edit",
         plan={"steps": [{"description": "Find the times", "tool": "tree_search", "args": {"problem": _MEETINGS}}]},
+        preview=False,
     ),
 )
 _ON_SAMPLE = (
@@ -53,7 +55,11 @@ _ON_SAMPLE = (
     ExampleTask(
         "Compare the endpoint in src/config.py with .env.local and save a report", "Blocked by the policy: you fix it"
     ),
-    ExampleTask('Make sure that "RETRY_LIMIT" is set, and explain src/llm.py', "Fails and replans: try MAX_RETRIES"),
+    ExampleTask(
+        'Make sure that "RETRY_LIMIT" is set, and explain src/llm.py',
+        "Fails and replans: try MAX_RETRIES",
+        preview=False,
+    ),
 )
 _ANYWHERE = (
     ExampleTask("Describe the layout of this project", "Only reads"),

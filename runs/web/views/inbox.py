@@ -24,11 +24,16 @@ from runs.web.views.base import PageRequest, show, signed_in
 _FIRST_RUNS = 3
 
 
+def _offers_preview() -> bool:
+    return projects.policy_file(projects.default_project()).policy.preview != "off"
+
+
 def _task_box() -> JsonObject:
     project = projects.default_project()
     return {
         "examples": examples.offered(project),
         "is_sample": examples.on_sample(project),
+        "offers_preview": _offers_preview(),
         "budget_notice": DailyBudget.today().why_used_up(),
     }
 
@@ -53,9 +58,12 @@ def new_run(request: PageRequest) -> HttpResponse:
     form.full_clean()
     typed = form.cleaned_data
     if example := dict(enumerate(examples.offered(projects.default_project()))).get(typed["example"]):
-        return redirect("run", submit(request.person, example.task, example.plan, mode=example.mode).pk)
+        preview = example.preview and _offers_preview()
+        return redirect(
+            "run", submit(request.person, example.task, example.plan, mode=example.mode, preview=preview).pk
+        )
     try:
-        run = submit(request.person, typed["task"], form.given_plan(), mode=typed["mode"])
+        run = submit(request.person, typed["task"], form.given_plan(), mode=typed["mode"], preview=typed["preview"])
     except Refusal as refusal:
         context = _task_box() | form.as_typed() | {"error": refusal.message}
         return show(request, "new_run.html", context, status=refusal.status)
@@ -79,5 +87,7 @@ def run_again(request: PageRequest, run_id: int) -> HttpResponse:
             "wrong_state", f"Run {run_id} has no plan to copy, or some of it was removed. Submit a new task."
         )
     plan = plan_to_repeat(state).data()
-    run = submit(request.person, earlier.task.value, plan, execute=earlier.execute, copy_of=run_id)
+    run = submit(
+        request.person, earlier.task.value, plan, execute=earlier.execute, copy_of=run_id, preview=earlier.wants_preview
+    )
     return HttpResponseClientRedirect(reverse("run", args=[run.pk])) if request.htmx else redirect("run", run.pk)
