@@ -116,6 +116,11 @@ def _sentence(entry: LoadedEvent) -> str:
             return f"The run's content was removed, under a retention of {counted(data['days'], 'day')}"
         case EventKind.RUN_PAUSED if entry.via == "system":
             return "The run was paused for a person to look at"
+        case EventKind.RUN_REPLANNING if data["trigger"] == "preview":
+            return f"The plan went back to the planner, because {Cause.model_validate(data).headline}"
+        case EventKind.PLAN_REPLANNED if data["trigger"] == "preview":
+            mended = f"{data['planner']} mended its plan as version {data['version']}"
+            return f"{mended}: {_changes(data)}" if data.get("diff") else mended
         case EventKind.PLAN_REPLANNED | EventKind.PLAN_DRIFTED:
             data = data | {"because": Cause.model_validate(data.get("cause") or data).headline}
         case EventKind.TOOL_STARTED | EventKind.TOOL_SUCCEEDED | EventKind.TOOL_FAILED | EventKind.TOOL_REFUSED:
