@@ -163,7 +163,7 @@ def test_a_revision_is_asked_for_and_then_rejected(site, look_at):
     page.get_by_role("button", name="Reject", exact=True).click()
     page.locator("#reject textarea").fill("Not needed after all")
     button(page, "Reject the plan").click()
-    expect(page.locator("#story")).to_contain_text("admin rejected version 2Not needed after all")
+    expect(page.locator("#story")).to_contain_text("admin rejected version 2 Not needed after all")
 
 
 def test_a_policy_that_breaks_blocks_the_open_page(site, look_at):

@@ -48,7 +48,7 @@ def test_rows_with_everyday_slips_book_nobody_who_is_busy_and_name_who_is_always
     always_free = page.get_by_text("Counted as always free")
     expect(always_free).to_have_text("Counted as always free, because no times are given for them: Lee, Jo")
     button(page, "Approve version 2").click()
-    expect(page.locator(".calendar")).to_contain_text("Sync13:00 to 14:00")
+    expect(page.locator(".calendar")).to_contain_text("Sync 13:00 to 14:00")
     expect(page.locator("#answer")).to_contain_text("Verified")
     expect(page.locator("#answer")).to_contain_text("no times are given for them: Lee, Jo")
 

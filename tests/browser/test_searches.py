@@ -63,7 +63,7 @@ def test_a_schedule_takes_pasted_rows_and_ends_as_a_calendar(site, look_at):
     page.get_by_label("Meetings: Minutes").first.fill("30")
     button(page, "Save the step").click()
     button(page, "Approve version 2").click()
-    expect(page.locator(".calendar")).to_contain_text("Kick-off11:00 to 11:30")
+    expect(page.locator(".calendar")).to_contain_text("Kick-off 11:00 to 11:30")
     run = site.admin.run(int(page.url.rsplit("/", 1)[1]))
     problem = run["steps"][0]["args"]["problem"]
     assert {"Alice", "Bernard"} <= problem["busy"].keys()
