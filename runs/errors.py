@@ -42,10 +42,15 @@ class LimitReached(Refusal):
 
 
 class Stale(Conflict):
-    def __init__(self, message: str, version: int, diff: PlanDiff, code: str = "stale_version") -> None:
+    """If it `is_restricted`, the diff can quote files, and is not for the run's requester."""
+
+    def __init__(
+        self, message: str, version: int, diff: PlanDiff, code: str = "stale_version", *, is_restricted: bool = False
+    ) -> None:
         super().__init__(code, message)
         self.version = version
         self.diff = diff
+        self.is_restricted = is_restricted
 
 
 class Blocked(Refusal):

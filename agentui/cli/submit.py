@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from agentui.cli.client import ApiClient
 from agentui.cli.terminal import plan_in, show
-from runs.engine.values import JsonObject, as_text, shorten
+from runs.engine.values import JsonObject, as_text, counted, shorten
 
 _LIVE = {
     "planning": "Planning.",
@@ -18,12 +18,16 @@ _LIVE = {
     "waiting": "Waiting for a person.",
 }
 _STEPS = {"waiting": "needs a confirmation", "unknown": "has an unknown outcome, and needs a person"}
+_PREVIEWS = {"running": "is running.", "ready": "is ready.", "failed": "has failed.", "stale": "no longer holds."}
+_MOST_FILES = 20
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.2, 2.0
 
 
 def main(argv: list[str]) -> int:
     options = _parser().parse_args(argv)
     body: JsonObject = {"task": options.task, "execute": options.execute}
+    if options.preview:
+        body["preview"] = True
     if options.plan is not None:
         body["plan"] = plan_in(options.plan).data()
     server = ApiClient()
@@ -50,7 +54,11 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("task", metavar="TASK", help="what is to be done, in words")
     parser.add_argument("--plan", metavar="F", help="a JSON or YAML file, or - for standard input; default: plan it")
     parser.add_argument("--wait", action="store_true", help="follow the run to its end")
-    parser.add_argument(
+    how = parser.add_mutually_exclusive_group()
+    how.add_argument(
+        "--preview", action="store_true", help="let the planner read files, and try the plan on a draft before review"
+    )
+    how.add_argument(
         "--no-execute", dest="execute", action="store_false", help="only get the plan approved, to run it elsewhere"
     )
     parser.add_argument("--json", action="store_true", help="print the whole run, as it last stood, not its number")
@@ -81,12 +89,37 @@ def _follow(server: ApiClient, run: JsonObject) -> JsonObject:
 def _news(before: JsonObject, run: JsonObject) -> Iterator[str]:
     """Lines that say what has changed, in the order in which it must have happened."""
     has_moved = (before.get("status"), before.get("version")) != (run["status"], run["version"])
+    if _preview_of(before) != _preview_of(run) and run["status"] in ("planning", "review"):
+        yield from _preview_lines(run)
     if has_moved and run["status"] == "running":
         yield from _status_lines(run)
     seen = set(_step_lines(before))
     yield from (line for line in _step_lines(run) if line not in seen)
     if has_moved and run["status"] != "running":
         yield from _status_lines(run)
+
+
+def _preview_of(run: JsonObject) -> tuple[object, ...]:
+    preview = run.get("preview")
+    return (run["version"], preview["status"], preview["hash"]) if preview else ()
+
+
+def _preview_lines(run: JsonObject) -> Iterator[str]:
+    if preview := run.get("preview"):
+        yield f"The preview of version {run['version']} {_PREVIEWS[preview['status']]}"
+        if preview["status"] in ("ready", "failed"):
+            yield from _step_lines(preview)
+        if preview["status"] == "ready":
+            yield from _change_lines("It would change", preview["changes"])
+
+
+def _change_lines(words: str, changes: list[JsonObject]) -> Iterator[str]:
+    if changes:
+        yield f"{words} {counted(len(changes), 'file')}:"
+    for each in changes[:_MOST_FILES]:
+        yield f"  {each['change']} {each['path']}" + (f" (from {each['from']})" if each["from"] else "")
+    if len(changes) > _MOST_FILES:
+        yield f"  and {len(changes) - _MOST_FILES:,} more"
 
 
 def _step_lines(run: JsonObject) -> Iterator[str]:
@@ -99,13 +132,20 @@ def _step_lines(run: JsonObject) -> Iterator[str]:
 
 def _status_lines(run: JsonObject) -> Iterator[str]:
     status = run["status"]
-    if status in _LIVE:
+    if status == "waiting" and run["version"] is None:
+        yield "Waiting for someone who may approve this run to start it."
+    elif status == "planning" and _preview_of(run)[1:2] == ("running",):
+        return
+    elif status in _LIVE:
         yield _LIVE[status].format(version=run["version"])
     elif status == "approved":
         yield f"Approved: version {run['version']}, with hash {run['plan_hash']}."
     else:
         yield f"{status.capitalize()}. {shorten(run['error'] or '', 2_000)}".rstrip()
+    if status not in _LIVE:
+        yield from _change_lines("It changed", run.get("changes", []))
     if status == "review":
+        yield from filter(None, [run.get("hidden")])
         for finding in run["findings"]:
             place = "The plan" if finding["step"] is None else f"Step {finding['step']}"
             yield f"  {place} ({finding['effect']}): {finding['message']}"

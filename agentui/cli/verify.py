@@ -70,6 +70,8 @@ def _export(file: Path, key: Ed25519PublicKey, checkpoint: dict[str, Head]) -> s
     said = [f"Verified {counted(proof.count, 'event')} of {proof.chain}."]
     if proof.has_removals:
         said.append("Some of its content was removed, which its content.removed events record.")
+    if proof.has_withheld:
+        said.append("It was made for the run's requester, and comes without the content that is hidden from them.")
     if checkpoint and proof.chain not in checkpoint:
         said.append("The checkpoint does not have this chain, so it adds nothing.")
     return "\n".join(said)

@@ -2,8 +2,9 @@
 
 from runs.engine.plans.status import StepStatus
 from runs.engine.text import repair, unix_lines
-from runs.errors import Conflict, Refusal, Stale, TooLarge
+from runs.errors import Conflict, Forbidden, Refusal, Stale, TooLarge
 from runs.models import Run, RunStatus, Version
+from runs.models.sight import Sight
 from runs.state.seen import changes_since
 from runs.state.workspaces import why_it_waits
 
@@ -50,8 +51,14 @@ def under_review(run: Run, number: int, wanted: str) -> Version:
     return _as_seen(run, run.version, number, wanted)
 
 
+def require_plan_shown(run: Run, sight: Sight) -> None:
+    if run.version and not sight.sees_version(run.version.number):
+        raise Forbidden("plan_hidden", f"The plan of run {run.pk} is hidden until approval, so you cannot edit it.")
+
+
 def editable(run: Run, number: int | None = None, wanted: str = "edited") -> Version:
     """The version that may be edited: one under review, or paused with no step running or unknown."""
+    require_plan_shown(run, run.sight)
     if run.is_paused and (busy := run.steps.filter(status__in=[StepStatus.RUNNING, StepStatus.UNKNOWN]).first()):
         raise Conflict("wrong_state", f"Step {busy.number} is {busy.status}. The plan can change once it is settled.")
     if run.applying_to:
@@ -75,5 +82,5 @@ def _as_seen(run: Run, current: Version, number: int, wanted: str) -> Version:
         reasons, diff = changes_since(run, number)
         had = f"version {number}" if number else "no plan yet"
         message = f"Nothing was {wanted}: you had {had}, and {current.by} has saved version {current.number}. {reasons}"
-        raise Stale(message.strip(), current.number, diff)
+        raise Stale(message.strip(), current.number, diff, is_restricted=run.wants_preview)
     return current

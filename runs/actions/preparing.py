@@ -8,7 +8,7 @@ from runs import projects
 from runs.actions.change import Change, change
 from runs.audit.ledger import Person
 from runs.models import Run
-from runs.state.run_state import get_run
+from runs.state.run_state import get_whole_run
 
 T = TypeVar("T")
 
@@ -22,7 +22,7 @@ def prepared_change(run_id: int, person: Person, prepare: Callable[[Run], T]) ->
     or not, which is why a worker compares them again.
     """
     while True:
-        run = get_run(person.user, run_id)
+        run = get_whole_run(person.user, run_id)
         before = _conditions(run, run.chain.seq)
         prepared = prepare(run)
         with change(run_id, person) as c:

@@ -14,7 +14,7 @@ from runs.access import (
 )
 from runs.actions.change import Change, change
 from runs.actions.drafting import begin_preview_if_started, record_start
-from runs.actions.guards import editable, require_workspace, typed_text, under_review
+from runs.actions.guards import editable, require_plan_shown, require_workspace, typed_text, under_review
 from runs.actions.preparing import prepared_change
 from runs.actions.replanning import Recheck, back_to_review
 from runs.actions.versions import CheckedPlan, add_version, approved_data, set_running, to_review
@@ -26,6 +26,7 @@ from runs.engine.toolkit.scope import Scope
 from runs.engine.values import Json
 from runs.errors import Blocked, Conflict, Forbidden, Stale
 from runs.models import Approval, Cause, Content, EventKind, Origin, PreviewStatus, Run, RunStatus, Version
+from runs.state.hiding import sight_of
 from runs.state.history import RunHistory
 from runs.state.limits import require_daily_budget
 from runs.state.previews import PreviewState
@@ -38,6 +39,7 @@ def edit_plan(person: Person, run_id: int, number: int, plan: Json) -> int:
 
     def check(run: Run) -> CheckedPlan:
         require(person.user, Right.EDIT, run)
+        require_plan_shown(run, sight_of(person.user, run))
         editable(run, number, "saved")
         run_history = RunHistory(run, projects.scope_of(run))
         return CheckedPlan.of(plan, run_history.scope, run_history.history(for_next_version=True), run.plan)

@@ -9,7 +9,7 @@ from django.core.exceptions import RequestDataTooBig
 from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern, URLResolver
 from django.utils import timezone
-from ninja import NinjaAPI
+from ninja import NinjaAPI, Router
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 from ninja.openapi.schema import OpenAPISchema
 from ninja.operation import Operation
@@ -27,6 +27,7 @@ from runs.engine.values import Json, place
 from runs.errors import Blocked, LimitReached, Refusal, Stale, TooLarge
 from runs.models import Token, User
 from runs.notifications.text import Notification
+from runs.state.hiding import diff_for
 
 
 class ApiRequest(HttpRequest):
@@ -94,6 +95,7 @@ api = _Api(
     version="1",
     description=description.INTRODUCTION,
     auth=BearerToken(),
+    default_router=Router(by_alias=True),
     parser=_StrictParser(),
     docs=ReferencePage(),
 )
@@ -107,12 +109,12 @@ def _problem(request: HttpRequest, status: int, problem: Problem) -> HttpRespons
 
 
 @api.exception_handler(Refusal)
-def _refused(request: HttpRequest, refusal: Refusal) -> HttpResponse:
+def _refused(request: ApiRequest, refusal: Refusal) -> HttpResponse:
     problem = Problem(code=refusal.code, message=repair(refusal.message))
     if isinstance(refusal, Blocked):
         problem.findings = refusal.findings
     if isinstance(refusal, Stale):
-        problem.version, problem.diff = refusal.version, refusal.diff
+        problem.version, problem.diff = refusal.version, diff_for(request.auth.user, refusal)
     response = _problem(request, refusal.status, problem)
     if isinstance(refusal, LimitReached) and refusal.ends_at:
         response["Retry-After"] = max(math.ceil((refusal.ends_at - timezone.now()).total_seconds()), 0)
@@ -120,7 +122,7 @@ def _refused(request: HttpRequest, refusal: Refusal) -> HttpResponse:
 
 
 @api.exception_handler(RequestDataTooBig)
-def _too_big(request: HttpRequest, error: RequestDataTooBig) -> HttpResponse:
+def _too_big(request: ApiRequest, error: RequestDataTooBig) -> HttpResponse:
     return _refused(request, TooLarge("too_large", "The body is too large. A plan may have 1 MB."))
 
 
@@ -133,7 +135,7 @@ def _unknown_token(request: HttpRequest, error: AuthenticationError) -> HttpResp
 
 
 @api.exception_handler(HttpError)
-def _unparsed(request: HttpRequest, error: HttpError) -> HttpResponse:
+def _unparsed(request: ApiRequest, error: HttpError) -> HttpResponse:
     # django-ninja wraps whatever the parser raises.
     if isinstance(error.__cause__, Refusal):
         return _refused(request, error.__cause__)
@@ -141,6 +143,6 @@ def _unparsed(request: HttpRequest, error: HttpError) -> HttpResponse:
 
 
 @api.exception_handler(ValidationError)
-def _invalid(request: HttpRequest, error: ValidationError) -> HttpResponse:
+def _invalid(request: ApiRequest, error: ValidationError) -> HttpResponse:
     faults = (f"`{place(tuple(e['loc'][2:] or e['loc'][-1:]))}`: {e['msg']}." for e in error.errors)
     return _refused(request, Refusal("invalid_request", " ".join(faults)))

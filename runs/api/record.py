@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from runs.access import Right, may, require
+from runs.access import Right, require
 from runs.api.base import ApiRequest, api
 from runs.api.schemas import Problem
 from runs.audit.exports import MEDIA_TYPE, download
@@ -20,12 +20,11 @@ _EXPORT: dict[str, Any] = {
 @api.get("/runs/{int:run_id}/export", summary="Export a run", **_EXPORT)
 def export_run(request: ApiRequest, run_id: int) -> Download:
     """The run's signed record, with its content, for `agentui verify`."""
-    user = request.auth.user
-    return download(get_run(user, run_id).chain, with_restricted=may(user, Right.SEE_ALL))
+    return download(get_run(request.auth.user, run_id).chain)
 
 
 @api.get("/system/export", summary="Export the system chain", **_EXPORT)
 def export_system(request: ApiRequest) -> Download:
     """The signed record of users, tokens and the policy."""
     require(request.auth.user, Right.SEE_ALL)
-    return download(Chain.objects.get(name=Chain.SYSTEM), with_restricted=True)
+    return download(Chain.objects.get(name=Chain.SYSTEM))

@@ -2,7 +2,7 @@ from ninja import Query, Status
 from ninja.params import functions as param
 from pydantic import BaseModel
 
-from runs.actions import decisions, review, steering, submitting
+from runs.actions import decisions, previews, review, steering, submitting
 from runs.api.base import ApiRequest, api
 from runs.api.schemas import (
     Approving,
@@ -12,6 +12,7 @@ from runs.api.schemas import (
     EventList,
     EventOut,
     Holding,
+    Previewing,
     Problem,
     RunFilters,
     RunList,
@@ -25,7 +26,7 @@ from runs.api.schemas import (
 )
 from runs.errors import NotFound
 from runs.state.events import entries, events_of
-from runs.state.run_state import RunState, get_run
+from runs.state.run_state import RunState, as_seen_by, get_run
 from runs.state.searches import RecordedSearch, searches_of
 from runs.web.presenters.lists import find_runs
 
@@ -49,17 +50,25 @@ def _run(request: ApiRequest, run_id: int) -> RunOut:
 
 @api.post("/runs", response={201: RunOut, **_PROBLEMS, **_LIMITED}, summary="Submit a task", tags=["Runs"])
 def submit(request: ApiRequest, body: Submission, key: str | None = _KEY) -> Status[RunOut]:
-    """With a plan, the run goes straight to `review`, even if the policy blocks it. Without one it is `planning`."""
-    run = submitting.submit(request.auth, body.task, body.plan, execute=body.execute, key=key, mode=body.mode)
-    return Status(201, RunOut.of(RunState(run, just_checked=not key)))  # a key may give an earlier run
+    """With a plan, the run goes straight to `review`, even if the policy blocks it. Without one it is `planning`.
+
+    With `preview` it is `planning` until its first preview has ended. If you may not start previews, someone else has
+    to: until then a plan is under review without one, and a task with no plan is `waiting`.
+    """
+    options = body.model_dump(include={"execute", "mode", "preview"})
+    run = submitting.submit(request.auth, body.task, body.plan, key=key, **options)
+    state = RunState(as_seen_by(request.auth.user, run), just_checked=not key)  # a key may give an earlier run
+    return Status(201, RunOut.of(state))
 
 
 @api.get("/runs", response={200: RunList, **_READ_PROBLEMS}, summary="List runs", tags=["Runs"])
 def list_runs(request: ApiRequest, filters: Query[RunFilters]) -> RunList:
-    """Newest first, and without results or outputs. Read a run for those."""
-    runs = find_runs(request.auth.user, filters.status or "", filters.requester)
+    """Newest first, and without results, outputs or changes. Read a run for those."""
+    user = request.auth.user
+    runs = find_runs(user, filters.status or "", filters.requester)
     page = runs.with_details()[filters.offset : filters.offset + filters.limit]
-    return RunList(items=[RunSummary.of(RunState(run, with_outputs=False)) for run in page], count=runs.count())
+    items = [RunSummary.of(RunState(as_seen_by(user, run), with_outputs=False)) for run in page]
+    return RunList(items=items, count=runs.count())
 
 
 @api.get("/runs/{int:run_id}", response={200: RunOut, **_READ_PROBLEMS}, summary="Read a run", tags=["Runs"])
@@ -74,10 +83,20 @@ def edit_plan(request: ApiRequest, run_id: int, body: Edit) -> RunOut:
     return _run(request, run_id)
 
 
+@api.post("/runs/{int:run_id}/preview", response=_RUN | _LIMITED, summary="Start a preview", tags=["Review"])
+def preview(request: ApiRequest, run_id: int, body: Previewing = Previewing()) -> RunOut:  # noqa: B008
+    """Try the plan on a draft of the workspace. The run stays in `review`, and a preview that still holds is kept.
+
+    For a run that waits with no plan, this lets the planner look at files, and then previews its plan.
+    """
+    previews.request_preview(request.auth, run_id, body.version)
+    return _run(request, run_id)
+
+
 @api.post("/runs/{int:run_id}/approve", response=_RUN, summary="Approve", tags=["Review"])
 def approve(request: ApiRequest, run_id: int, body: Approving) -> RunOut:
     """With the approvals that the policy asks for, the run starts, or ends `approved` if it runs elsewhere."""
-    review.approve(request.auth, run_id, body.version, body.comment or "", body.override)
+    review.approve(request.auth, run_id, body.version, body.comment or "", body.override, body.preview)
     return _run(request, run_id)
 
 
@@ -135,7 +154,7 @@ def confirm(request: ApiRequest, run_id: int, body: Confirming) -> RunOut:
 )
 def list_events(request: ApiRequest, run_id: int, after: int = _AFTER) -> EventList:
     events = events_of(get_run(request.auth.user, run_id)).filter(seq__gt=after)
-    return EventList(items=[EventOut(**vars(entry)) for entry in entries(events)])
+    return EventList(items=[EventOut(**vars(entry)) for entry in entries(events, restricted=True)])
 
 
 _THOUGHTS = {200: ThoughtList, **_PROBLEMS}

@@ -14,9 +14,13 @@ from runs.engine.plans.diff import PlanDiff
 from runs.engine.plans.schema import Step
 from runs.engine.plans.status import StepStatus
 from runs.engine.text import repair
+from runs.engine.toolkit.changed_files import ChangeKind
+from runs.engine.toolkit.changes import ChangeSet
 from runs.engine.toolkit.thoughts import Action, Thought
 from runs.engine.values import Json, JsonObject
-from runs.models import RunStatus
+from runs.models import PreviewStatus, RunStatus
+from runs.state.changed_files import changed_files
+from runs.state.previews import PreviewState
 from runs.state.run_state import RunState, value_of
 from runs.state.usage import Spend
 
@@ -51,6 +55,9 @@ class Submission(_Body):
         "the policy's `external` tools.",
     )
     mode: Mode = Field(Mode.PLAN, description="With no plan: plan steps, search a tree, or let an agent explore.")
+    preview: StrictBool = Field(
+        False, description="Let the planner read files, and try the plan on a draft of the workspace before review."
+    )
 
 
 class Edit(_Body):
@@ -68,6 +75,15 @@ class Verdict(Comment):
 
 class Approving(Verdict):
     override: str | None = Field(None, description="An admin's reason for allowing what the policy does not list.")
+    preview: str | None = Field(
+        None,
+        description="The `hash` of the ready preview that you saw. Its changes are then applied, and its steps do not "
+        "run again. Without it, all steps run afresh.",
+    )
+
+
+class Previewing(_Body):
+    version: VersionSeen | None = None
 
 
 class StepDecision(Comment):
@@ -134,8 +150,8 @@ class StepSummary(BaseModel):
     usage: Spend
 
     @classmethod
-    def of(cls, step: Step, state: RunState) -> Self:
-        now = state.step(step.id)
+    def of(cls, step: Step, state: RunState, preview: PreviewState | None = None) -> Self:
+        now = (preview or state).step(step.id)
         progress = {name: getattr(now, name) for name in _PROGRESS_FIELDS}
         extras = {"resolved_args": now.resolved and now.resolved.args, "usage": state.spend_of(step.id)}
         return cls.model_validate({"expect": None} | step.data() | progress | extras)
@@ -146,6 +162,35 @@ class StepOut(StepSummary):
     output: Json
 
 
+class ChangeOut(BaseModel):
+    path: str
+    change: ChangeKind
+    source: str | None = Field(serialization_alias="from", description="The path that a renamed file had.")
+    diff: str = Field(description="A unified diff, with known secrets masked. Empty if it has no lines to show.")
+    note: str = Field(description="What the lines do not tell, such as a new mode, or that the file is not text.")
+
+    @classmethod
+    def all_of(cls, changes: ChangeSet, state: RunState) -> list[Self]:
+        return [
+            cls(path=each.path, change=each.change, source=each.source, diff=each.unified, note=each.diff.note)
+            for each in changed_files(state.run, changes, state.scope)
+        ]
+
+
+_PREVIEWED_STEPS = "The plan's steps in the preview. One that it leaves out is `pending`."
+
+
+class PreviewSummary(BaseModel):
+    status: PreviewStatus
+    hash: str | None = Field(description="What an approval of this preview names. Null until it has ended.")
+    steps: Sequence[StepSummary] = Field(description=_PREVIEWED_STEPS)
+
+
+class PreviewOut(PreviewSummary):
+    steps: Sequence[StepOut] = Field(description=_PREVIEWED_STEPS)
+    changes: list[ChangeOut] = Field(description="What approving it would do to the workspace.")
+
+
 class ApprovalsOut(BaseModel):
     approved_by: list[str] = Field(
         description="Whose approvals set this version running, or released it to be run elsewhere. Empty until then."
@@ -154,12 +199,13 @@ class ApprovalsOut(BaseModel):
     not_counted: list[str] = Field(description="Who approved it to no effect, such as someone who was then disabled.")
 
 
+_PREVIEW = "The newest version's preview. After approval, the one that was approved, if any was."
 _STEPS = "The plan's steps, with how far each has come."
 _REPLACED_STEPS = "Steps that ran and then left the plan in a replan."
 
 
 class RunSummary(BaseModel):
-    """A run in a list. Read the run itself for its result, and for its steps' outputs and real arguments."""
+    """A run in a list. Read the run itself for its result, its changes, and its steps' outputs and real arguments."""
 
     id: int
     task: str
@@ -169,10 +215,12 @@ class RunSummary(BaseModel):
     workspace_notice: str | None = Field(description="Why the run waits, while its project has another workspace.")
     status: RunStatus
     version: int | None = Field(description="The newest, counted from 1. Null until there is a plan.")
-    plan: JsonObject | None = Field(description="That version's plan, normalised, in the form that an edit takes.")
+    plan: JsonObject | None = Field(description="That version's plan, as an edit takes it. Null while it is hidden.")
     plan_hash: str | None = Field(description="The SHA-256 of the plan's RFC 8785 form, in hex.")
     steps: Sequence[StepSummary] = Field(description=_STEPS)
     replaced_steps: Sequence[StepSummary] = Field(description=_REPLACED_STEPS)
+    preview: PreviewSummary | None = Field(description=_PREVIEW)
+    hidden: str | None = Field(description="For a requester: what is left out until it is approved, and why.")
     findings: list[Finding] = Field(description="What the policy says now or, after review, what it said then.")
     approvals: ApprovalsOut = Field(description="Those of the newest version.")
     replans: int
@@ -194,7 +242,8 @@ class RunSummary(BaseModel):
             workspace_notice=state.workspace_notice,
             status=RunStatus(run.status),
             version=version.number if version else None,
-            plan=state.plan.data() if version else None,
+            plan=state.plan.data() if version and not run.is_plan_hidden else None,
+            hidden=state.hidden_notice,
             plan_hash=version.plan_hash if version else None,
             findings=state.report.findings,
             approvals=ApprovalsOut.model_validate(state.approval, from_attributes=True),
@@ -216,14 +265,22 @@ class RunOut(RunSummary):
     steps: Sequence[StepOut] = Field(description=_STEPS)
     replaced_steps: Sequence[StepOut] = Field(description=_REPLACED_STEPS)
     result: Json = Field(description="The output of the plan's result step.")
+    preview: PreviewOut | None = Field(description=_PREVIEW)
+    changes: list[ChangeOut] = Field(description="What the run has changed in the workspace.")
 
     @staticmethod
     def _about_steps(state: RunState) -> dict[str, Any]:
-        return _steps_as(StepOut, state) | {"result": state.result}
+        about = _steps_as(StepOut, state)
+        if state.preview:
+            about["preview"]["changes"] = ChangeOut.all_of(state.preview.changes, state)
+        return about | {"result": state.result, "changes": ChangeOut.all_of(state.changes, state)}
 
 
 def _steps_as(shape: type[StepSummary], state: RunState) -> dict[str, Any]:
+    preview = state.preview
+    previewed = [shape.of(step, state, preview) for step in state.plan.steps] if preview else []
     return {
+        "preview": preview and {"status": preview.status, "hash": preview.hash, "steps": previewed},
         "steps": [shape.of(step, state) for step in state.plan.steps],
         "replaced_steps": [shape.of(step, state) for step in state.replaced],
     }

@@ -12,14 +12,16 @@ from runs.audit.verify import after_removal, head_of, strays
 from runs.downloads import Download
 from runs.engine.values import JsonObject
 from runs.models import Chain, Content, Event
+from runs.models.sight import Sight
 
 MEDIA_TYPE = "application/x-ndjson"
 # An event's content can have megabytes.
 _EVENTS_AT_ONCE = 32
 
 
-def export(chain: Chain, *, with_restricted: bool = True) -> Iterator[str]:
-    return sealed("export", {"chain": chain.name}, _chain_lines(chain, with_restricted))
+def export(chain: Chain) -> Iterator[str]:
+    """It leaves out the content that is hidden from the person for whom the chain's run was loaded."""
+    return sealed("export", {"chain": chain.name}, _chain_lines(chain, chain.sight))
 
 
 def checkpoint() -> Iterator[str]:
@@ -27,17 +29,17 @@ def checkpoint() -> Iterator[str]:
     return sealed("checkpoint", {"at": timestamp(timezone.now())}, map(head_line, heads))
 
 
-def _chain_lines(chain: Chain, with_restricted: bool) -> Iterator[str]:
-    yield from _event_lines(chain, chain.events.all(), 0, chain.seq, with_restricted)
+def _chain_lines(chain: Chain, sight: Sight) -> Iterator[str]:
+    yield from _event_lines(chain, chain.events.all(), 0, chain.seq, sight)
     while newer := after_removal(chain):
-        yield from _event_lines(chain, chain.events.all(), chain.seq, newer.seq, with_restricted)
+        yield from _event_lines(chain, chain.events.all(), chain.seq, newer.seq, sight)
         chain = newer
     if stray := strays(chain).order_by("seq").last():
-        yield from _event_lines(chain, strays(chain), chain.seq, stray.seq, with_restricted)
+        yield from _event_lines(chain, strays(chain), chain.seq, stray.seq, sight)
     yield head_line(head_of(chain))
 
 
-def _event_lines(chain: Chain, events: QuerySet[Event], after: int, last: int, with_restricted: bool) -> Iterator[str]:
+def _event_lines(chain: Chain, events: QuerySet[Event], after: int, last: int, sight: Sight) -> Iterator[str]:
     """Yield the events' lines. No cursor or transaction stays open between them, so a slow reader holds up nobody."""
     rows = events.order_by("seq").values_list("seq", "hash", "signature", "body")
     while batch := list(rows.filter(seq__gt=after, seq__lte=last)[:_EVENTS_AT_ONCE]):
@@ -47,10 +49,13 @@ def _event_lines(chain: Chain, events: QuerySet[Event], after: int, last: int, w
         stored = {digest: kept for digest, kept in found.items() if kept.chain_id == chain.name}
         for (seq, digest, signature, body), fields in zip(batch, read, strict=True):
             about: JsonObject = {"seq": seq, "hash": digest, "signature": signature}
-            if with_restricted and "restricted" in fields:
+            shown = {name: each for name, each in fields["content"].items() if sight.sees_content(seq, name)}
+            if withheld := [name for name in fields["content"] if name not in shown]:
+                about["withheld"] = withheld
+            if "restricted" in fields and sight.sees_restricted(fields):
                 about["restricted"] = [each | {"text": text} for each, text in _pieces(fields["restricted"], stored)]
             yield line("event", about, body)
-            for each, text in _pieces(fields["content"], stored):
+            for each, text in _pieces(shown, stored):
                 yield line("content", {"seq": seq} | each, text)
         after = batch[-1][0]
 
@@ -61,6 +66,5 @@ def _pieces(named: dict[str, str], stored: dict[str, Content]) -> Iterator[tuple
             yield {"name": name, "digest": digest, "salt": kept.salt}, kept.body
 
 
-def download(chain: Chain, *, with_restricted: bool = False) -> Download:
-    lines = export(chain, with_restricted=with_restricted)
-    return Download(f"agentui-{chain.name}.jsonl", MEDIA_TYPE, lines, _EVENTS_AT_ONCE)
+def download(chain: Chain) -> Download:
+    return Download(f"agentui-{chain.name}.jsonl", MEDIA_TYPE, export(chain), _EVENTS_AT_ONCE)

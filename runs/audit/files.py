@@ -183,12 +183,19 @@ def _link(event: JsonObject, content: list[_Piece]) -> Link:
             case {"digest": str(digest), "salt": str(salt), "text": str(text)}:
                 found.setdefault(digest, content_hash(salt, text))
     fields = event["seq"], event["hashed"], event["hash"], event["signature"]
-    return Link(*fields, found, has_restricted="restricted" in event)
+    return Link(*fields, found, has_restricted="restricted" in event, withheld=_withheld(event))
+
+
+def _withheld(event: JsonObject) -> list[str]:
+    """Only the seal vouches for this list."""
+    names = event.get("withheld")
+    return names if isinstance(names, list) else []
 
 
 def _is_named(entry: JsonObject, content: list[_Piece]) -> bool:
     """Whether these are the pieces that the event names, each once, and with one text for each digest."""
     fields = read_event(entry["hashed"]) if entry["type"] == "event" else None
-    named = [(entry["seq"], name, digest) for name, digest in fields["content"].items()] if fields else []
+    every = fields["content"].items() if fields else ()
+    named = [(entry["seq"], name, digest) for name, digest in every if name not in _withheld(entry)]
     is_exact = sorted(named) == sorted((piece.seq, piece.name, piece.digest) for piece in content)
     return is_exact and len({(piece.digest, piece.hash) for piece in content}) == len({p.digest for p in content})

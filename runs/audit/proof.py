@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
@@ -44,6 +44,7 @@ class Link:
     content: Mapping[str, str]  # for each digest, the hash of what is kept under it
     columns: tuple[str, str, str] | None = None  # the database's copy of its time, actor and kind
     has_restricted: bool = True  # a requester's export comes without the restricted content
+    withheld: Collection[str] = ()  # the names of further content that it comes without
 
 
 def _sha256(text: str) -> str:
@@ -78,6 +79,7 @@ class Proof:
     def __init__(self, chain: str, key: Ed25519PublicKey, pinned: Head | None = None) -> None:
         self.chain, self._key, self._pinned = chain, key, pinned
         self.count = 0
+        self.has_withheld = False
         self._previous = ""
         self._break: Break | None = None
         # Content that differs from its digest. That is a fault unless a `content.removed` event names it as the
@@ -90,6 +92,7 @@ class Proof:
         changed earlier.
         """
         self.count += 1
+        self.has_withheld |= bool(link.withheld)
         fields = read_event(link.body)
         if self._break is None:
             if reason := self._fault(link, fields):
@@ -121,6 +124,8 @@ class Proof:
         if link.columns not in (None, (fields["at"], fields["actor"], fields["kind"])):
             return "its time, actor or kind was changed"
         for name, digest in named_content(fields) if link.has_restricted else fields["content"].items():
+            if name in link.withheld:
+                continue
             it = f"its {name} {'were' if name.endswith('s') else 'was'}"
             if digest not in link.content:
                 return f"{it} removed"

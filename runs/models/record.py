@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from django.db import models
 
 from runs.engine.values import Json, JsonObject
+from runs.models.sight import EVERYTHING, Sight
 
 if TYPE_CHECKING:
     from runs.models.payloads import Shape
@@ -21,6 +22,11 @@ class Chain(models.Model):
     seq = models.PositiveIntegerField(default=0)
     hash = models.CharField(max_length=64)
     signature = models.CharField(max_length=128)
+
+    @property
+    def sight(self) -> Sight:
+        """That of the run through which it was loaded."""
+        return self.run.sight if Chain.run.is_cached(self) and self.run else EVERYTHING
 
 
 class Event(models.Model):
@@ -46,6 +52,10 @@ class Event(models.Model):
     def fields(self) -> JsonObject:
         fields: JsonObject = json.loads(self.body)
         return fields
+
+    @property
+    def sight(self) -> Sight:
+        return self.chain.sight if Event.chain.is_cached(self) else EVERYTHING
 
     def payload(self, shape: "type[Shape]") -> "Shape":
         """Its data, as the shape of its kind or as any shape which that one extends."""

@@ -11,6 +11,7 @@ from runs.engine.plans.schema import Plan
 from runs.models.previews import Preview, PreviewStatus
 from runs.models.projects import Project, path_from
 from runs.models.record import Content
+from runs.models.sight import EVERYTHING, Sight
 from runs.models.users import User
 
 
@@ -109,6 +110,8 @@ class Run(models.Model):
 
     UNKNOWN_WORKSPACE = ""  # a run of version 0.1.0 can have this, until `serve` next starts
 
+    sight: Sight = EVERYTHING  # no column: how much of it is shown to the person for whom it was loaded
+
     class Meta:
         constraints = [
             models.UniqueConstraint(fields=["requester", "idempotency_key"], name="one_run_for_each_key"),
@@ -153,6 +156,10 @@ class Run(models.Model):
         return self.status == RunStatus.REVIEW or (self.status == RunStatus.WAITING and self.is_paused)
 
     @property
+    def is_plan_hidden(self) -> bool:
+        return self.version is not None and not self.sight.sees_version(self.version.number)
+
+    @property
     def plan(self) -> Plan:
         """The newest version's plan; empty until there is one."""
         return self.version.plan if self.version else Plan()
@@ -181,8 +188,14 @@ class Version(models.Model):
         constraints = [models.UniqueConstraint(fields=["run", "number"], name="one_version_for_each_number")]
 
     @property
+    def sight(self) -> Sight:
+        """That of the run through which it was loaded."""
+        return self.run.sight if Version.run.is_cached(self) else EVERYTHING
+
+    @property
     def plan(self) -> Plan:
-        return _parsed(self.source.body)
+        plan = _parsed(self.source.body)
+        return plan if self.sight.sees_version(self.number) else self.sight.outline(plan)
 
     @property
     def by(self) -> str:

@@ -9,7 +9,6 @@ from typing import TypeVar
 from django.db.models import QuerySet
 from pydantic import TypeAdapter, ValidationError
 
-from runs.audit.proof import named_content
 from runs.engine.values import Json, JsonObject
 from runs.models import Content, Event, EventKind, Run
 from runs.models.payloads import Shape, VersionData
@@ -44,12 +43,12 @@ def entries(
 ) -> list[LoadedEvent]:
     """The events with their content. `only` names the content to load, since outputs and prompts can be large.
 
-    `restricted` adds the content that the run's requester may not see.
+    `restricted` adds the restricted content that the reader may see. Other content that is hidden from them is None.
     """
     events, names = list(events), None if only is None else set(only)
-    named_by = (named_content(e.fields) if restricted else e.fields["content"].items() for e in events)
+    named_by = (_content_named_by(event, restricted).items() for event in events)
     wanted = [{name: digest for name, digest in each if names is None or name in names} for each in named_by]
-    contents = Content.objects.in_bulk([digest for each in wanted for digest in each.values()])
+    contents = Content.objects.in_bulk([digest for each in wanted for digest in each.values() if digest])
     return [
         LoadedEvent(
             seq=event.seq,
@@ -64,8 +63,18 @@ def entries(
     ]
 
 
+def _content_named_by(event: Event, restricted: bool) -> dict[str, str | None]:
+    """The digests by name, with None for what is hidden."""
+    sight, fields = event.sight, event.fields
+    named = {name: each if sight.sees_content(event.seq, name) else None for name, each in fields["content"].items()}
+    return named | (fields.get("restricted", {}) if restricted and sight.sees_restricted(fields) else {})
+
+
 def events_of(run: Run, *kinds: EventKind) -> QuerySet[Event]:
     events = Event.objects.filter(chain__run=run).order_by("seq")
+    if not run.sight.restricted:
+        # Loaded through the run, they have its sight. That says nothing of the events that have been added since.
+        events = run.chain.events.filter(seq__lte=run.chain.seq).order_by("seq")
     return events.filter(kind__in=kinds) if kinds else events
 
 

@@ -32,12 +32,17 @@ BY_POLICY = {
 
 
 def cause_of(version: Version) -> Cause | None:
-    return Cause.model_validate(version.cause.value) if version.cause else None
+    cause = Cause.model_validate(version.cause.value) if version.cause else None
+    if cause and not version.sight.sees_cause(version.number):
+        return Cause(trigger=cause.trigger, steps=cause.steps)
+    return cause
 
 
 def diff_of(version: Version | None) -> PlanDiff:
     """The version's changes from the one before, with those that undo a person's edit marked."""
-    return PlanDiff.model_validate(version.diff.value) if version and version.diff else PlanDiff()
+    if version and version.diff and version.sight.sees_diff(version.number):
+        return PlanDiff.model_validate(version.diff.value)
+    return PlanDiff()
 
 
 def overrides_of(version: Version) -> set[Finding]:

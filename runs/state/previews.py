@@ -165,6 +165,39 @@ class PreviewState:
         return self._history.unseen_files() | found | self._history.baseline
 
 
+class HiddenPreview(PreviewState):
+    """A preview as its requester sees it before approval: how far it has come, and nothing that it has read."""
+
+    def __init__(self, run: Run, row: Preview, run_history: RunHistory) -> None:
+        super().__init__(run, row, run_history, with_outputs=False)
+        self._plan = run.plan
+
+    @cached_property
+    def rows(self) -> list[Step]:
+        progress = self.row.steps.order_by("number").values("number", "status", "finished_at")
+        return [Step(**each) for each in progress]
+
+    @cached_property
+    def results(self) -> PreviewResults:
+        remaining = frozenset(row.number for row in self.rows if row.status == StepStatus.PENDING)
+        return PreviewResults(self._plan, self._scope, {}, {}, {}, remaining)
+
+    @cached_property
+    def report(self) -> Report:
+        return self._history.report
+
+    @cached_property
+    def left_out(self) -> dict[int, str]:
+        return {}
+
+    @property
+    def could_run_more(self) -> bool:
+        return False
+
+    def staleness(self, *, match_again: bool = True) -> Cause | None:
+        return None
+
+
 def failure_in(preview: Preview) -> Cause:
     failed = list(preview.steps.filter(status=StepStatus.FAILED).select_related("error").order_by("place", "number"))
     detail = " ".join(f"Step {row.number} failed. {row.error.value if row.error else ''}" for row in failed)

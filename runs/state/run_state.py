@@ -13,7 +13,7 @@ from runs.engine.plans import schema
 from runs.engine.plans.graph import Graph
 from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.changes import ChangeSet
-from runs.engine.values import Json, as_text, shorten
+from runs.engine.values import Json, as_text, dumps, shorten
 from runs.models import (
     Approval,
     Call,
@@ -28,8 +28,9 @@ from runs.models import (
 from runs.models.payloads import SubmissionData
 from runs.state.approvals import Approvals, Override, approvals_of, overrides_in
 from runs.state.events import events_of
+from runs.state.hiding import sight_of, why_hidden
 from runs.state.history import RunHistory, overrides_of
-from runs.state.previews import PreviewState
+from runs.state.previews import HiddenPreview, PreviewState
 from runs.state.searches import RecordedSearch, searches_of
 from runs.state.step_state import StepState
 from runs.state.stored_files import applied_changes
@@ -38,13 +39,30 @@ from runs.state.workspaces import why_it_waits
 
 _LONGEST_TITLE = 140
 _NO_SPEND = Spend()
+_HIDDEN_ERROR = "The reason is hidden, because it may quote files that nobody has approved reading."
 _UNSETTLED = (StepStatus.RUNNING, StepStatus.UNKNOWN)
 
 
 def get_run(user: User, run_id: int) -> Run:
+    """The run as this person may see it."""
+    return as_seen_by(user, get_whole_run(user, run_id))
+
+
+def get_whole_run(user: User, run_id: int) -> Run:
+    """The run with nothing hidden, for an action to work on. It must not be shown."""
     run = visible_runs(user).with_details().filter(pk=run_id).first()
     if run is None:
         raise no_such_run(run_id)
+    return run
+
+
+def as_seen_by(user: User, run: Run) -> Run:
+    """Hide from the run, and from all that is loaded through it, what this person may not see."""
+    run.sight = sight_of(user, run)
+    if run.version:
+        run.version.run = run
+    if run.error_id and not run.sight.sees_event(run.chain.seq):
+        run.error = Content(body=dumps(_HIDDEN_ERROR))
     return run
 
 
@@ -75,9 +93,14 @@ class RunState:
         """Why the run waits, if its project has another workspace."""
         return why_it_waits(self.run)
 
+    @property
+    def hidden_notice(self) -> str | None:
+        """What is hidden from the reader, and why."""
+        return why_hidden(self.run)
+
     @cached_property
     def is_editable(self) -> bool:
-        if self.workspace_notice:
+        if self.workspace_notice or self.run.is_plan_hidden:
             return False
         is_busy = self.run.applying_to or any(step.status in _UNSETTLED for step in self._steps.values())
         return self.run.is_editable and not is_busy
@@ -88,7 +111,9 @@ class RunState:
 
     @property
     def has_whole_plan(self) -> bool:
-        """Whether there are steps, and nothing of them has been removed from the record."""
+        """Whether there are steps, and nothing of them is hidden, or has been removed from the record."""
+        if self.run.is_plan_hidden:
+            return False
         return self.run.version is not None and bool(self.plan.steps) and MARK not in self.run.version.source.body
 
     @cached_property
@@ -138,6 +163,13 @@ class RunState:
             return standing_approvals(self.run, self.scope.policy)
         return list(Approval.objects.of_version(self.run.version_id))
 
+    @property
+    def _hides_approvals(self) -> bool:
+        """Whether their findings may be those of a hidden plan or preview."""
+        return not self.run.sight.sees_event(self.run.chain.seq) and (
+            self.run.is_plan_hidden or any(approval.preview_hash for approval in self.approvals)
+        )
+
     @cached_property
     def run_history(self) -> RunHistory:
         """Only a run that has a plan has a history."""
@@ -147,6 +179,8 @@ class RunState:
     def preview(self) -> PreviewState | None:
         """The newest version's preview. Once the run is approved, there is one only if it was approved with it."""
         row = self.run.preview
+        if row and not self.run.sight.sees_preview(row.number):
+            return HiddenPreview(self.run, row, self.run_history)
         return PreviewState(self.run, row, self.run_history, with_outputs=self._with_outputs) if row else None
 
     @cached_property
@@ -157,10 +191,13 @@ class RunState:
     @cached_property
     def report(self) -> Report:
         """Under review, what the policy says now. Later, what it said when the plan was decided on."""
+        if self.run.is_plan_hidden:
+            return Report.of([])
         if self.in_review and not self._just_checked and not self.workspace_notice:
             is_ready = self.preview is not None and self.preview.row.status == PreviewStatus.READY
             return self.preview.report if self.preview and is_ready else self.run_history.report
-        recorded = max(self.approvals, key=lambda each: each.created_at) if self.approvals else self.run.version
+        approvals = [] if self._hides_approvals else self.approvals
+        recorded = max(approvals, key=lambda each: each.created_at) if approvals else self.run.version
         return Report.of(findings_in(recorded.findings) if recorded else [])
 
     @cached_property
@@ -172,7 +209,7 @@ class RunState:
     @property
     def overrides_to_review(self) -> list[Override]:
         """The overrides that the next approver would agree to, with their reasons."""
-        given = overrides_in(self.approval.counting) if self.in_review else []
+        given = overrides_in(self.approval.counting) if self.in_review and not self._hides_approvals else []
         return [override for override in given if self.overridden.intersection(override.findings)]
 
     @cached_property
@@ -207,8 +244,11 @@ class RunState:
     @cached_property
     def progress(self) -> dict[int, str]:
         """By step: the text that has been streamed so far."""
-        pieces = defaultdict(list)
-        for step, piece in self.run.progress.order_by("pk").values_list("step", "text"):
+        pieces, rows = defaultdict(list), self.run.progress.order_by("pk")
+        if self.run.sight.hides_unapproved:
+            # At any other time it comes from the planner or a preview. One query, since the run can move on meanwhile.
+            rows = rows.filter(run__status=RunStatus.RUNNING)
+        for step, piece in rows.values_list("step", "text"):
             pieces[step].append(piece)
         return {step: "".join(texts) for step, texts in pieces.items()}
 

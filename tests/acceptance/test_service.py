@@ -101,6 +101,22 @@ def test_submit_gives_a_script_the_approved_plan(submit, service):
     assert (status, json.loads(out)["status"], json.loads(out)["plan"]) == (0, "approved", READ)
 
 
+def test_submit_follows_a_preview_and_names_the_files_that_it_changes(submit, service, monkeypatch):
+    arguments, write = ("Write it", "--preview"), plan(step(1, "write_file", path="reports/new.md", content="New"))
+    _, number, progress = submit(*arguments, plan=write)
+    assert "preview" not in progress  # a requester cannot start one
+    service.admin.call("POST", f"/runs/{int(number)}/cancel", {})
+    monkeypatch.setenv("AGENTUI_TOKEN", service.admin.token)
+    _, number, progress = submit(*arguments, "--key", "c", plan=write)
+    assert progress.endswith("The preview of version 1 is running.\n")
+    preview = service.admin.until(int(number), "review")["preview"]
+    _, _, progress = submit(*arguments, "--key", "c", plan=write)
+    assert "is ready.\n  Step 1 succeeded: Step 1\nIt would change 1 file:\n  added reports/new.md\n" in progress
+    service.admin.call("POST", f"/runs/{int(number)}/approve", {"version": 1, "preview": preview["hash"]})
+    status, _, progress = submit(*arguments, "--key", "c", "--wait", plan=write)
+    assert (status, "Succeeded.\nIt changed 1 file:\n  added reports/new.md\n" in progress) == (0, True)
+
+
 def test_submit_shows_findings_and_lets_no_text_steer_the_terminal(submit):
     _, _, progress = submit("Odd", plan=plan(step(1, "\x1b[2J\u202ered")))
     assert ("Step 1 (deny)" in progress, "[2J" in progress, progress.replace("\n", "").isprintable()) == (1, 1, 1)

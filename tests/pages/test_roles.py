@@ -84,6 +84,7 @@ FORMS = [
 CALLS = [
     *(("POST", *action) for action in ACTIONS),
     ("POST", "/runs", {"task": "A task"}, SUBMITTERS),
+    ("POST", "/runs/{review}/preview", V1, DECIDERS),
     ("PUT", "/runs/{review}/plan", V1 | {"plan": READ}, EDITORS),
     ("GET", "/runs", None, MEMBERS),
     *(("GET", f"/runs/{{held}}{part}", None, READERS) for part in ("", "/events", "/export", "/steps/2/thoughts")),

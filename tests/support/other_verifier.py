@@ -41,7 +41,8 @@ def verify(text, pem):
                 signed(entry["signature"], "agentui.v1", chain, seq, entry["hash"])
             if event["kind"] == "content.removed":
                 stand_ins.update(event["data"]["stand_ins"].items())
-            previous, owed = entry["hash"], dict(event["content"])
+            previous = entry["hash"]
+            owed = {name: digest for name, digest in event["content"].items() if name not in entry.get("withheld", ())}
         else:
             assert (entry["type"], len(entry["salt"]), entry["digest"]) == ("content", 32, owed.pop(entry["name"]))
             if (found := sha256(entry["salt"] + rest_of(line, ',"value":'))) != entry["digest"]:

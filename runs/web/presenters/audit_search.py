@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from runs.access import visible_runs
+from runs.access import Right, may, visible_runs
 from runs.audit.search import index
 from runs.audit.search.inverted import having
 from runs.audit.search.terms import DECISIONS, Group
-from runs.models import Chain, Event, Run, User
+from runs.models import Chain, Event, EventKind, Run, User
 from runs.models.mentions import EventMentions, RunMentions
 from runs.state.events import entries
 from runs.state.run_state import title_of
@@ -19,6 +19,7 @@ from runs.web.forms.criteria import Criteria
 
 # The index follows within a second or two, so a chain that is being written is always a little ahead of it.
 _NOTICEABLE_LAG = 10
+_NEVER_HIDDEN = (EventKind.RUN_SUBMITTED, EventKind.RUN_STARTED)  # the second has the approved plan's tools and files
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,11 @@ def search_runs(user: User, criteria: Criteria) -> QuerySet[Run]:
     runs = visible_runs(user).filter(criteria.dates("created_at"))
     if criteria.status:
         runs = runs.filter(status=criteria.status)
+    if not may(user, Right.SEE_ALL):
+        # Finding a previewed run by a word of a hidden plan or output would tell its requester that the word is there.
+        for term in criteria.content_terms:
+            found = Event.objects.filter(chain__run=OuterRef("pk"), pk__in=having(EventMentions, [term]))
+            runs = runs.filter(Q(wants_preview=False) | Exists(found.filter(kind__in=_NEVER_HIDDEN)))
     return runs.filter(pk__in=having(RunMentions, wanted)) if (wanted := criteria.all_terms) else runs
 
 

@@ -23,7 +23,7 @@ from runs.errors import Refusal, TooLarge
 from runs.models import Attempt, Event, EventKind, Run, User
 from runs.state.history import BY_POLICY
 from runs.state.policy_history import fault_alone
-from runs.state.run_state import title_of
+from runs.state.run_state import as_seen_by, title_of
 
 MOST_RUNS = 200
 SECONDS = 3.0  # for one run, and after which no other is begun
@@ -144,11 +144,13 @@ def try_policy(user: User, proposed: PolicyFile, before: int | None = None) -> T
     planned = _with_plans(user).filter(project=project)
     planned = planned.filter(pk__lt=before) if before else planned
     trial, end = Trial(list(on_trial.policy_notices)), time.monotonic() + SECONDS
-    newest = planned.select_related("task", "version__source")[: MOST_RUNS + 1]
+    newest = planned.select_related("task", "chain", "version__source")[: MOST_RUNS + 1]
     for count, run in enumerate(newest.iterator(chunk_size=20)):
         if count == MOST_RUNS or (count and time.monotonic() > end):
             trial.goes_on_before = run.pk + 1
             break
+        if as_seen_by(user, run).is_plan_hidden:
+            continue
         try:
             with time_limit(SECONDS):
                 trial.judged.append(_judge(run, on_trial, in_force))

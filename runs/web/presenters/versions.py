@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import takewhile
 
-from runs.engine.plans.diff import PlanDiff, diff_plans
+from runs.engine.plans.diff import diff_plans
 from runs.engine.values import JsonObject
-from runs.models import Cause, EventKind, Version
+from runs.models import EventKind, Version
 from runs.models.payloads import VersionData
 from runs.state.approvals import Approvals, without_effect
 from runs.state.events import entries, events_of
-from runs.state.history import diff_of
+from runs.state.history import cause_of, diff_of
 from runs.state.run_state import RunState
 
 
@@ -73,6 +73,7 @@ def comparison(state: RunState, older: int | None, newer: int | None) -> JsonObj
     context: JsonObject = {"run": state.run.pk, "choices": _listed(state, every), "causes": _causes(state, every)}
     if older in every:
         diff = diff_of(every[newer]) if older == newer - 1 else diff_plans(every[older].plan, every[newer].plan)
+        context["is_hidden"] = not all(map(state.run.sight.sees_version, (older, newer)))
         context |= {"older": older, "newer": newer, "diff": diff, "is_default": (older, newer) == (since, last)}
     return context | {"since": since, "was_approved": since in approved, "is_approved": last in approved, "last": last}
 
@@ -84,6 +85,7 @@ def raw(state: RunState, number: int | None) -> JsonObject:
     context: JsonObject = {"run": state.run.pk, "choices": _listed(state, every)}
     if version:
         context |= {"number": version.number, "hash": version.plan_hash, "plan": version.plan.data()}
+        context["is_hidden"] = not state.run.sight.sees_version(version.number)
         context["is_whole"] = version.plan.hash == version.plan_hash
     return context
 
@@ -91,15 +93,16 @@ def raw(state: RunState, number: int | None) -> JsonObject:
 def _causes(state: RunState, every: dict[int, Version]) -> list[JsonObject]:
     # A version that was made after `every` was read is left for the next update.
     events = events_of(state.run, EventKind.PLAN_REPLANNED, EventKind.PLAN_DRIFTED).filter(seq__lte=state.run.chain.seq)
+    made = [
+        (entry, every[entry.payload(VersionData).version]) for entry in entries(events, only=("told", "explanation"))
+    ]
     return [
         entry.data
         | {
             "at": entry.at,
-            "cause": Cause.model_validate(entry.data["cause"]),
-            "diff": PlanDiff.model_validate(entry.data["diff"]),
-            "outcome": ReplanOutcome.of(
-                entry.payload(VersionData).version, [*every.values()], state.approvals_by_version
-            ),
+            "cause": cause_of(version),
+            "diff": diff_of(version),
+            "outcome": ReplanOutcome.of(version.number, [*every.values()], state.approvals_by_version),
         }
-        for entry in entries(events, only=("cause", "diff", "told", "explanation"))
+        for entry, version in made
     ]

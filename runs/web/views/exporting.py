@@ -1,6 +1,5 @@
 """Downloading a run's record."""
 
-from runs.access import Right, may
 from runs.audit.exports import download
 from runs.downloads import Download
 from runs.state.run_state import get_run
@@ -9,4 +8,4 @@ from runs.web.views.base import PageRequest, signed_in
 
 @signed_in("GET")
 def export(request: PageRequest, run_id: int) -> Download:
-    return download(get_run(request.user, run_id).chain, with_restricted=may(request.user, Right.SEE_ALL))
+    return download(get_run(request.user, run_id).chain)

@@ -9,6 +9,8 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.template.loader import render_to_string
 
 from runs.errors import Refusal, Stale
+from runs.models import User
+from runs.state.hiding import diff_for
 
 
 def problem(request: HttpRequest, status: int, code: str, message: str, stale: Stale | None = None) -> HttpResponse:
@@ -20,7 +22,9 @@ def problem(request: HttpRequest, status: int, code: str, message: str, stale: S
 
 
 def refused(request: HttpRequest, refusal: Refusal) -> HttpResponse:
-    stale = refusal if isinstance(refusal, Stale) else None
+    stale = None
+    if isinstance(refusal, Stale) and isinstance(request.user, User):
+        stale = Stale(refusal.message, refusal.version, diff_for(request.user, refusal), refusal.code)
     return problem(request, refusal.status, refusal.code, refusal.message, stale)
 
 
