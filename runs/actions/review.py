@@ -9,6 +9,7 @@ from runs.access import (
     may_start_preview,
     own_work,
     require,
+    sight_of,
     standing_approvals,
     standing_overrides,
 )
@@ -26,7 +27,6 @@ from runs.engine.toolkit.scope import Scope
 from runs.engine.values import Json
 from runs.errors import Blocked, Conflict, Forbidden, Stale
 from runs.models import Approval, Cause, Content, EventKind, Origin, PreviewStatus, Run, RunStatus, Version
-from runs.state.hiding import sight_of
 from runs.state.history import RunHistory
 from runs.state.limits import require_daily_budget
 from runs.state.previews import PreviewState

@@ -17,6 +17,7 @@ from ninja.parser import Parser
 from ninja.security import HttpBearer
 
 from runs import projects
+from runs.access import diff_for
 from runs.api import description
 from runs.api.reference import ReferencePage
 from runs.api.schemas import Problem
@@ -27,7 +28,6 @@ from runs.engine.values import Json, place
 from runs.errors import Blocked, LimitReached, Refusal, Stale, TooLarge
 from runs.models import Token, User
 from runs.notifications.text import Notification
-from runs.state.hiding import diff_for
 
 
 class ApiRequest(HttpRequest):

@@ -87,3 +87,6 @@ class EventKind(StrEnum):
     CALL_FAILED = "call.failed"
     CALL_GIVEN_UP = "call.given_up"
     CALL_LOST = "call.lost"
+
+
+NEW_VERSION = (EventKind.PLAN_PROPOSED, EventKind.PLAN_EDITED, EventKind.PLAN_REPLANNED, EventKind.PLAN_DRIFTED)

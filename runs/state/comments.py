@@ -46,6 +46,8 @@ def comments_of(run: Run, *, with_lines: bool) -> dict[int, list[StepComment]]:
     """A line is a file's text, so only those who may see the diffs get `with_lines`."""
     by_step: dict[int, list[StepComment]] = {}
     for entry in entries(events_of(run, EventKind.STEP_COMMENTED), restricted=with_lines):
+        if entry.data["comment"] is None:
+            continue  # it is hidden from this reader
         line = if_kept(DiffLine, entry.data.get("diff_line"))
         comment = StepComment(entry.actor, entry.at, entry.data["comment"], line)
         by_step.setdefault(entry.payload(StepData).step, []).append(comment)

@@ -13,7 +13,6 @@ from runs.engine.values import Json, JsonObject
 from runs.models import Content, Event, EventKind, Run
 from runs.models.payloads import Shape, VersionData
 
-NEW_VERSION = (EventKind.PLAN_PROPOSED, EventKind.PLAN_EDITED, EventKind.PLAN_REPLANNED, EventKind.PLAN_DRIFTED)
 SAME_VERSION = (
     EventKind.PLAN_UNCHANGED,
     EventKind.REVISION_FAILED,

@@ -5,7 +5,7 @@ from collections import defaultdict
 from django.utils.functional import cached_property  # Python 3.11's own holds one lock for all instances
 
 from runs import projects
-from runs.access import no_such_run, standing_approvals, standing_overrides, visible_runs
+from runs.access import no_such_run, sight_of, standing_approvals, standing_overrides, visible_runs, why_hidden
 from runs.audit.redaction import MARK
 from runs.engine.checks.findings import Finding, Report
 from runs.engine.checks.planned import PlannedCall
@@ -28,7 +28,6 @@ from runs.models import (
 from runs.models.payloads import SubmissionData
 from runs.state.approvals import Approvals, Override, approvals_of, overrides_in
 from runs.state.events import events_of
-from runs.state.hiding import sight_of, why_hidden
 from runs.state.history import RunHistory, overrides_of
 from runs.state.previews import HiddenPreview, PreviewState
 from runs.state.searches import RecordedSearch, searches_of

@@ -102,6 +102,8 @@ def test_submit_gives_a_script_the_approved_plan(submit, service):
 
 
 def test_submit_follows_a_preview_and_names_the_files_that_it_changes(submit, service, monkeypatch):
+    policy = service.policy.read_text()
+    service.policy.write_text(policy.replace('allow = ["', 'allow = ["write_file", "'))
     arguments, write = ("Write it", "--preview"), plan(step(1, "write_file", path="reports/new.md", content="New"))
     _, number, progress = submit(*arguments, plan=write)
     assert "preview" not in progress  # a requester cannot start one

@@ -118,7 +118,7 @@ def test_a_planners_plan_is_hidden_until_approval_and_its_failed_try_for_good(re
     run = asked(requester)
     claude.will(quoting(FIRST, works=False), quoting(SECOND))
     assert operator.act(run, "preview")["version"] == 2
-    assert in_record(operator, run) == {FIRST, SECOND}
+    assert learnt(operator, run).keys() == {FIRST, SECOND}
     assert learnt(requester, run) == {}
     seen = requester.run(run)
     assert (seen["plan"], [each["tool"] for each in seen["steps"]]) == (None, ["read_file", "edit_file"])

@@ -35,6 +35,7 @@ ACTIONS = [
     ("/runs/{unlisted}/approve", V1 | {"override": "Needed"}, ADMIN),
     ("/runs/{review}/reject", V1, DECIDERS),
     ("/runs/{review}/revise", V1 | NOTE, DECIDERS),
+    ("/runs/{review}/preview", V1, DECIDERS),
     ("/runs/{review}/cancel", {}, EDITORS),
     ("/runs/{waiting}/pause", {}, DECIDERS),
     ("/runs/{paused}/resume", {}, DECIDERS),
@@ -51,13 +52,14 @@ PAGES = {
     READERS: [
         *(f"/runs/{{review}}{tab}" for tab in ("", "/changes", "/result", "/raw", "/record", "/record/1", "/export")),
         *("/runs/{waiting}/steps/1/output", "/runs/{held}/steps/2/thoughts/1", "/runs/{review}/missed"),
-        "/runs/{waiting}/steps/2/diff",
+        *("/runs/{waiting}/steps/2/diff", "/runs/{review}/files"),
     ],
     EDITORS: [f"/runs/{{review}}/{form}" for form in ("json", "steps/new", "steps/1", "steps/1/comments")],
     DECIDERS: ["/runs/{missing}/steps/1/files?field=args.path"],
     STAFF: [
         *("/audit", "/audit/events.csv", "/audit/events/system/1", "/audit/replans", "/audit/replans.csv"),
         *("/audit/overview", "/audit/overview.csv", "/policy/history"),
+        *("/runs/{review}/preview/since", "/runs/{review}/preview/edited"),
     ],
     ADMIN: ["/team", "/team/{user}"],
 }
@@ -84,7 +86,6 @@ FORMS = [
 CALLS = [
     *(("POST", *action) for action in ACTIONS),
     ("POST", "/runs", {"task": "A task"}, SUBMITTERS),
-    ("POST", "/runs/{review}/preview", V1, DECIDERS),
     ("PUT", "/runs/{review}/plan", V1 | {"plan": READ}, EDITORS),
     ("GET", "/runs", None, MEMBERS),
     *(("GET", f"/runs/{{held}}{part}", None, READERS) for part in ("", "/events", "/export", "/steps/2/thoughts")),

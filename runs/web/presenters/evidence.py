@@ -10,12 +10,14 @@ from runs.engine.toolkit.changes import ChangeSet
 from runs.engine.toolkit.file_diff import FileDiff
 from runs.engine.values import Json
 from runs.models import Event, EventKind, ResolvedCall
+from runs.models.kinds import NEW_VERSION
 from runs.state.approvals import Approvals, Override, approvals_of, overrides_in
-from runs.state.events import NEW_VERSION, LoadedEvent, entries, if_kept
+from runs.state.events import LoadedEvent, entries, if_kept
 from runs.state.shown_diffs import ShownDiff, diffs_shown_with
 
 _CALLS = (EventKind.STEP_WAITING, EventKind.STEP_STARTED)
 _PREVIEW_ENDS = (EventKind.PREVIEW_READY, EventKind.PREVIEW_FAILED)
+_STARTS = (EventKind.RUN_STARTED, EventKind.PREVIEW_STARTED)
 _CONSENTS = (EventKind.STEP_CONFIRMED, EventKind.STEP_SETTLED)
 # These events are about a step, but no approval was needed for them.
 _NOT_ACTS = (
@@ -59,20 +61,21 @@ class Evidence:
 
 def evidence(event: Event, entry: LoadedEvent) -> Evidence:
     """The evidence for an event. It covers one step if the event is about one, and otherwise the whole version."""
-    kinds = (*NEW_VERSION, *_CALLS, *_CONSENTS, EventKind.STEP_WITHDRAWN, EventKind.RUN_STARTED)
+    kinds = (*NEW_VERSION, *_CALLS, *_CONSENTS, EventKind.STEP_WITHDRAWN, *_STARTS)
     before = list(Event.objects.filter(chain=event.chain_id, seq__lte=event.seq, kind__in=kinds).order_by("seq"))
     step, run = entry.data.get("step"), event.chain.run_id
-    started = _having(before, [EventKind.RUN_STARTED])
+    preview = entry.data.get("preview")  # what happens in one rests on no approval
+    started = _having(before, _STARTS, preview=preview)
     version = entry.data.get("version") or (_data(started[-1], "version") if step is not None and started else None)
     approvals = approvals_of([run])[run][version] if run and version else Approvals()
     is_act = entry.kind in (EventKind.RUN_STARTED, EventKind.RUN_APPROVED) or (
-        step is not None and entry.kind not in _NOT_ACTS
+        step is not None and not preview and entry.kind not in _NOT_ACTS
     )
     allowing = [each for each in approvals.counting if each.seq < event.seq] if is_act and approvals.took_effect else []
     consents = [each for each in _valid_consents(before, step) if is_act and each != event]
-    asked = _having(before, _CALLS, step=step, attempt=entry.data.get("attempt"))
+    asked = _having(before, _CALLS, step=step, attempt=entry.data.get("attempt"), preview=preview)
     made, approved, called = (
-        entries(found[-1:], only=("plan", "findings", "call"))
+        entries(found[-1:], only=("plan", "findings", "call"), restricted=True)
         for found in (_having(before, NEW_VERSION, version=version), allowing, asked)
     )
     plan = if_kept(Plan, made[0].data["plan"]) if made else Plan()

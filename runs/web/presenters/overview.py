@@ -13,7 +13,8 @@ from django.db.models.functions import Cast, Substr
 
 from runs.engine.checks.findings import Finding
 from runs.models import Call, CallStatus, Chain, Event, EventKind, Origin, Run, Version
-from runs.state.events import NEW_VERSION, SAME_VERSION, if_kept
+from runs.models.kinds import NEW_VERSION
+from runs.state.events import SAME_VERSION, if_kept
 from runs.web.forms.criteria import Criteria
 
 _MOST_SPANS, _MOST_RULES = 62, 8

@@ -10,9 +10,9 @@ from runs.engine.plans.syntax import parse_json
 from runs.engine.plans.unreadable import Unreadable
 from runs.engine.values import JsonObject, shorten
 from runs.models import EventKind, Origin, Progress, Run, RunStatus, Version
+from runs.models.kinds import NEW_VERSION
 from runs.models.payloads import ReplanningData, StepData
 from runs.state.events import (
-    NEW_VERSION,
     PLANNING_REQUESTS,
     SAME_VERSION,
     LoadedEvent,

@@ -69,7 +69,7 @@ def event(request: PageRequest, chain: str, seq: int) -> HttpResponse:
     found = Event.objects.filter(chain=chain, seq=seq).first()
     if found is None:
         raise NotFound("not_found", f"The record of {chain} has no event {seq}.")
-    [entry], [line] = entries([found]), audit_search.lines([found.pk])
+    [entry], [line] = entries([found], restricted=True), audit_search.lines([found.pk])
     seen = evidence(found, entry)
     if "diff" in request.GET:
         if (file_diff := seen.file_diffs.get(request.GET["diff"])) is None:

@@ -8,9 +8,9 @@ from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.template.loader import render_to_string
 
+from runs.access import diff_for
 from runs.errors import Refusal, Stale
 from runs.models import User
-from runs.state.hiding import diff_for
 
 
 def problem(request: HttpRequest, status: int, code: str, message: str, stale: Stale | None = None) -> HttpResponse:

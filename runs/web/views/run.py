@@ -34,7 +34,7 @@ def missed(request: PageRequest, run_id: int) -> HttpResponse:
 @signed_in("GET")
 def event(request: PageRequest, run_id: int, seq: int) -> HttpResponse:
     run = get_run(request.user, run_id)
-    found = entries(events_of(run).filter(seq=seq))
+    found = entries(events_of(run).filter(seq=seq), restricted=True)
     if not found:
         raise NotFound("not_found", f"Run {run_id} has no event {seq}.")
     audited = run.chain.name if may(request.user, Right.SEE_ALL) else None
