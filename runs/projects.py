@@ -1,11 +1,13 @@
 """What a project gives its runs, in the forms that the engine takes: the policy, the MCP servers and the scope.
 
-Only `every_project` and `default_project` use the database. The rest read files, so any thread may call them.
+Only `every_project` and `default_project` use the database, and `scope_of` the first time that it is given a run which
+reverts another. The rest read files, so any thread may call them.
 """
 
 from dataclasses import replace
 
 from django.conf import settings
+from django.db.models import prefetch_related_objects
 
 from runs import installation, masking
 from runs.engine.mcp.listed_tools import external_file
@@ -15,7 +17,9 @@ from runs.engine.toolkit.empty_workspace import EmptyWorkspace
 from runs.engine.toolkit.paths import PathRules
 from runs.engine.toolkit.scope import Scope
 from runs.engine.tools.assemble import ServerListings, assemble_scope
+from runs.engine.tools.revert import Revert
 from runs.models import Project, Run
+from runs.models.previews import change_set_in
 from runs.models.projects import is_same_folder, stored_path
 
 # By the project's name: its latest scope, and all that it was made from.
@@ -59,10 +63,21 @@ def server_file(project: Project) -> ServerFile:
 
 def scope_of(run: Run) -> Scope:
     """The scope of the run's project. While the project has another workspace than the run, it has no files at all."""
-    of_project = scope(run.project)
+    of_project = scope_to_revert(run.reverts) if run.reverts else scope(run.project)
     if is_same_folder(run.workspace, of_project.workspace.rules.root):
         return of_project
     return replace(of_project, workspace=EmptyWorkspace(PathRules(run.workspace, of_project.policy.paths)))
+
+
+def scope_to_revert(run: Run) -> Scope:
+    """The scope of a run that reverts this one. Its only tool is the step that does so."""
+    return replace(scope(run.project), catalog={Revert.name: revert_of(run)}, outages={})
+
+
+def revert_of(run: Run) -> Revert:
+    prefetch_related_objects([run], "project", "applied__changes")
+    rows = sorted((row for row in run.applied.all() if row.applied_at), key=lambda row: row.pk)
+    return Revert([change_set_in(row.changes) for row in rows])
 
 
 def scope(project: Project) -> Scope:

@@ -1,10 +1,14 @@
-"""Removes content from the record. Each piece gets a replacement, which a `content.removed` event lists."""
+"""Removes content from the record. Each piece gets a replacement, which a `content.removed` event lists.
+
+Stored files get none: they hold exact bytes or nothing, so they are deleted whole.
+"""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 
 from django.db.models import Exists, OuterRef
 from django.utils import timezone
@@ -18,7 +22,8 @@ from runs.audit.verify import verify_chain
 from runs.engine.plans.status import StepStatus
 from runs.engine.values import Json, JsonObject, dumps
 from runs.errors import Conflict
-from runs.models import Attempt, Chain, Content, Event, EventKind, Run, Step
+from runs.models import Attempt, Chain, Content, Event, EventKind, Run, Step, StoredFile
+from runs.state.stored_files import kept_hashes
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,7 @@ class Removal:
 
     chains: list[Chain]
     replacement: Callable[[str, Content], Json]  # given also the name that the content has in its event
+    files: Callable[[int], Collection[str]]  # for a run's id: the hashes of the stored files to delete
     why: JsonObject
 
     @classmethod
@@ -38,14 +44,31 @@ class Removal:
         old = Chain.objects.filter(run__status_since__lte=timezone.now() - timedelta(days=days))
         chains = old.filter(~Exists(in_doubt), ~Exists(is_done)).select_related("run").order_by("run")
         at_rest = [c for c in chains if c.run and _is_at_rest(c.run)]
-        return cls(at_rest, lambda name, content: blank(name, content.value), {"reason": "age", "days": days})
+        why = {"reason": "age", "days": days}
+        return cls(at_rest, lambda name, content: blank(name, content.value), kept_hashes, why)
 
     @classmethod
     def of_value(cls, leak: Leak) -> "Removal":
         stored = Content.objects.values_list("chain", "body").iterator(chunk_size=50)
         names = {chain for chain, body in stored if leak.may_be_in(body) and _holds(leak, body)}
-        chains = [c for c in Chain.objects.order_by("run") if c.name in names]
-        return cls(chains, lambda name, content: leak.masked(name, content.value), {"reason": "value"})
+        files = partial(_files_with, leak)
+        runs = set(filter(files, list(StoredFile.objects.values_list("run", flat=True).distinct())))
+        chains = [c for c in Chain.objects.order_by("run") if c.name in names or c.run_id in runs]
+        return cls(chains, lambda name, content: leak.masked(name, content.value), files, {"reason": "value"})
+
+
+@dataclass(frozen=True)
+class Removed:
+    pieces: int
+    files: int
+
+    def __bool__(self) -> bool:
+        return bool(self.pieces or self.files)
+
+
+def _files_with(leak: Leak, run_id: int) -> list[str]:
+    stored = StoredFile.objects.filter(run=run_id).values_list("hash", "data").iterator(chunk_size=1)
+    return [digest for digest, data in stored if leak.is_in_file(bytes(data))]
 
 
 def _holds(leak: Leak, body: str) -> bool:
@@ -57,11 +80,11 @@ def _holds(leak: Leak, body: str) -> bool:
 
 
 def _is_at_rest(run: Run) -> bool:
-    return run.has_ended and run.lease_until is None
+    return run.has_ended and run.lease_until is None and not run.applying_to
 
 
-def forget(actor: Actor, chain: Chain, removal: Removal, *, dry_run: bool = False) -> int:
-    """Remove content from one chain, and return how many pieces were replaced."""
+def forget(actor: Actor, chain: Chain, removal: Removal, *, dry_run: bool = False) -> Removed:
+    """Remove content from one chain, and stored files from its run."""
     with _locked(actor, chain) as ledger:
         # A worker on a live run would store the value again, and a masked plan is not the one that was approved.
         if isinstance(ledger, Change) and not _is_at_rest(ledger.run):
@@ -75,9 +98,14 @@ def forget(actor: Actor, chain: Chain, removal: Removal, *, dry_run: bool = Fals
             if not dry_run:
                 # The old salt goes too: with it, a guess at the value could be tested against the digest.
                 Content.objects.filter(pk=digest).update(salt=replacement.salt, body=replacement.body)
-        if replaced and not dry_run:
-            ledger.record(EventKind.CONTENT_REMOVED, removal.why | {"count": len(replaced), "stand_ins": replaced})
-        return len(replaced)
+        files = removal.files(chain.run_id) if chain.run_id else ()
+        removed = Removed(len(replaced), len(files))
+        if removed and not dry_run:
+            for digest in files:
+                StoredFile.objects.filter(run=chain.run_id, hash=digest).delete()
+            counts = {"count": removed.pieces, "stand_ins": replaced, "stored_files": removed.files}
+            ledger.record(EventKind.CONTENT_REMOVED, removal.why | counts)
+        return removed
 
 
 def _locked(actor: Actor, chain: Chain) -> AbstractContextManager[Ledger]:

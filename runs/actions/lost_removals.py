@@ -9,13 +9,14 @@ from functools import cached_property
 from django.db import DatabaseError
 
 from runs.actions.change import change
-from runs.actions.forgetting import Removal, forget
+from runs.actions.forgetting import Removal, Removed, forget
 from runs.audit.ledger import SYSTEM
 from runs.audit.proof import content_hash, read_event
 from runs.audit.verify import is_sealed
 from runs.engine.values import Json, counted
 from runs.errors import Conflict
-from runs.models import Chain, Content, Event, EventKind, RunStatus
+from runs.models import Chain, Content, Event, EventKind, RunStatus, StoredFile
+from runs.state.stored_files import kept_hashes
 
 _CANCELLED = "The run was restored from a backup. It had ended since, and its content had been removed."
 
@@ -26,6 +27,7 @@ class LostRemovals:
 
     events: list[Event] = field(default_factory=list)
     bodies: dict[str, str] = field(default_factory=dict)  # of the replacements, by the hash that an event gives each
+    files: dict[str, set[str]] = field(default_factory=dict)  # by chain: the stored files left, if any were deleted
 
     @classmethod
     def read(cls) -> "LostRemovals":
@@ -37,11 +39,15 @@ class LostRemovals:
             for digest, salt, body in stored.iterator(chunk_size=50):
                 if (actual := content_hash(salt, body)) != digest:
                     found.bodies[actual] = body
+            for name in {event.chain_id for event in found.events if _deleted_files(event)}:
+                left = found.files[name] = set()  # if the store cannot be read, all of the run's files go
+                with suppress(DatabaseError):
+                    left.update(StoredFile.objects.filter(run__chain=name).values_list("hash", flat=True))
         return found
 
     @cached_property
     def _by_chain(self) -> dict[str, list[Event]]:
-        """The events that the restored backup lacks, and that name content which it has.
+        """The events that the restored backup lacks, and that removed content or files which it has.
 
         Only signed ones count, since an intruder's changes may be the reason for the restore.
         """
@@ -49,7 +55,8 @@ class LostRemovals:
         for event in filter(is_sealed, self.events):
             digests = Content.objects.filter(chain=event.chain_id).values_list("digest", flat=True)
             is_restored = Event.objects.filter(chain=event.chain_id, seq=event.seq, hash=event.hash).exists()
-            if not is_restored and event.fields["data"]["stand_ins"].keys() & set(digests):
+            has_files = _deleted_files(event) and StoredFile.objects.filter(run__chain=event.chain_id).exists()
+            if not is_restored and (has_files or event.fields["data"]["stand_ins"].keys() & set(digests)):
                 lost[event.chain_id].append(event)
         return lost
 
@@ -76,7 +83,7 @@ class LostRemovals:
             said.append(f"What was removed after the backup has been removed again from {counted(count, 'record')}.")
         return said
 
-    def _repeat(self, chain: Chain, events: list[Event]) -> int:
+    def _repeat(self, chain: Chain, events: list[Event]) -> Removed:
         hashes = {digest: new for event in events for digest, new in event.fields["data"]["stand_ins"].items()}
         if not self.bodies.keys() >= set(hashes.values()):
             raise Conflict("broken_record", "The text that replaced it was damaged or changed.")
@@ -84,5 +91,15 @@ class LostRemovals:
         def replacement(name: str, content: Content) -> Json:
             return json.loads(self.bodies[hashes[content.digest]]) if content.digest in hashes else content.value
 
+        def files(run_id: int) -> set[str]:
+            return (
+                kept_hashes(run_id) - self.files.get(chain.name, set()) if any(map(_deleted_files, events)) else set()
+            )
+
         # `forget` adds its own count and replacements to the reason.
-        return forget(SYSTEM, chain, Removal([chain], replacement, events[-1].fields["data"]))
+        return forget(SYSTEM, chain, Removal([chain], replacement, files, events[-1].fields["data"]))
+
+
+def _deleted_files(event: Event) -> bool:
+    data = event.fields.get("data")
+    return isinstance(data, dict) and bool(data.get("stored_files"))

@@ -52,7 +52,7 @@ def after_failure(c: Change, cause: Cause, recheck: Recheck | None) -> None:
     """`recheck` is needed only if the policy cannot be read."""
     policy_file = projects.policy_file(c.run.project)
     most = policy_file.policy.max_replans
-    if c.run.is_over_budget:
+    if c.run.is_over_budget or c.run.reverts_id:  # a revert has no other plan
         fail_run(c, cause.detail)
     elif policy_file.error and recheck:
         back_to_review(c, recheck)

@@ -6,35 +6,41 @@ from datetime import datetime
 from django.db.models import Q
 
 from runs import projects
+from runs.actions import applying
 from runs.actions.calls import charge_lost
 from runs.actions.change import Change, change, system_change
 from runs.actions.leases import release
 from runs.actions.steps import Outcome, finish
-from runs.actions.versions import to_review
+from runs.actions.versions import set_expiry, to_review
 from runs.audit.ledger import SYSTEM, timestamp
 from runs.engine.checks.planned import PlannedCall
 from runs.engine.plans import schema
 from runs.engine.plans.status import StepStatus
+from runs.engine.toolkit.applying import already_made
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
 from runs.errors import Conflict
 from runs.models import Attempt, EventKind, ResolvedCall, Run, RunStatus, Step
+from runs.models.previews import change_set_in
 from runs.models.runs import LIVE
+from runs.state.previews import has_run_here, steps_of
 
 _UNFINISHED = (StepStatus.PENDING, StepStatus.WAITING, StepStatus.RUNNING)
 _IN_DOUBT = "The run was restored from a backup, and this step may have run after the backup was made."
+_NOT_APPLIED = "The run was restored from a backup, and none of these changes is in the workspace."
 
 
 def take_back(made_at: datetime, next_run: int) -> list[Run]:
     """Halt the runs that were live, record the restore, and return those runs."""
-    live = Run.objects.filter(Q(status__in=LIVE) | Q(lease_until__isnull=False)).order_by("pk")
+    live = Run.objects.filter(Q(status__in=LIVE) | Q(lease_until__isnull=False) | Q(applying_to__isnull=False))
     data, runs = {"made_at": timestamp(made_at)}, []
     # Nothing can be added to a chain whose head is forged, so its run cannot start either.
-    for run_id in list(live.values_list("pk", flat=True)):
+    for run_id in list(live.order_by("pk").values_list("pk", flat=True)):
         with suppress(Conflict), change(run_id, SYSTEM) as c:
             c.record(EventKind.RUN_RESTORED, data)
             _halt(c)
             runs.append(c.run)
+    live.update(applying_to=None)  # or such a run would keep all others from changing files
     with suppress(Conflict), system_change(SYSTEM) as ledger:
         ledger.record(EventKind.RECORD_RESTORED, data | {"runs": [run.pk for run in runs], "next_run": next_run})
     return runs
@@ -45,20 +51,43 @@ def _halt(c: Change) -> None:
     run.fence, run.crashes, run.wakes = run.fence + 1, 0, 0
     charge_lost(c)
     release(c)
-    if run.status == RunStatus.PLANNING:
-        run.due_at = c.now  # planning changes nothing, and ends in review
+    _settle_changes(c)
+    for row in Step.objects.filter(preview__run=run, status=StepStatus.RUNNING).select_related("attempt", "preview"):
+        finish(c, row, Outcome(StepStatus.PENDING))
+    if run.awaits_start:
+        set_expiry(c)
     elif run.status == RunStatus.REVIEW:
         to_review(c)  # this restarts the time until the review expires
-    else:
+    elif run.status != RunStatus.PLANNING:
         _doubt_steps(c)
         if not run.has_ended:
             run.is_paused = True
             c.move(RunStatus.WAITING)
+    if run.needs_worker:
+        run.due_at = c.now  # planning and previewing change nothing, and end in review
+
+
+def _settle_changes(c: Change) -> None:
+    """Record how much of a change set that was being applied is in the workspace. The rest is not written."""
+    if row := applying.under_way(c.run):
+        made = already_made(projects.scope_of(c.run).workspace, change_set_in(row.changes))
+        if made.items:
+            applying.settle(c, made)
+        else:
+            applying.abandon(c, _NOT_APPLIED)
+
+
+def _steps_of_unapplied_preview(run: Run) -> set[int]:
+    """They are not in doubt: once the run is resumed, the files are compared with the preview before it is applied."""
+    if run.preview is None or run.applied.filter(preview=run.preview).exists():
+        return set()
+    return {row.number for row in steps_of(run.preview) if has_run_here(row)}
 
 
 def _doubt_steps(c: Change) -> None:
     scope, planned = projects.scope_of(c.run), c.run.plan.by_id
-    for row in c.run.steps.filter(status__in=_UNFINISHED).select_related("attempt").order_by("number"):
+    rows = c.run.steps.filter(status__in=_UNFINISHED).exclude(number__in=_steps_of_unapplied_preview(c.run))
+    for row in rows.select_related("attempt").order_by("number"):
         if row.status == StepStatus.RUNNING:
             is_effect = row.attempt is not None and row.attempt.side_effect
             finish(c, row, Outcome(StepStatus.UNKNOWN, _IN_DOUBT) if is_effect else Outcome(StepStatus.PENDING))

@@ -30,6 +30,7 @@ def submit(
     mode: Mode = Mode.PLAN,
     copy_of: int | None = None,
     preview: bool = False,
+    reverts: Run | None = None,
 ) -> Run:
     """Create a run. With no plan, the planner writes one. A key that was used before returns the earlier run."""
     require(person.user, Right.SUBMIT)
@@ -42,7 +43,8 @@ def submit(
     content = new_content(task)
     if plan is None and mode is Mode.EXPLORE:
         plan = exploring(task)
-    checked = None if plan is None else CheckedPlan.of(plan, projects.scope(project).for_run(execute=execute))
+    scope = projects.scope_to_revert(reverts) if reverts else projects.scope(project)
+    checked = None if plan is None else CheckedPlan.of(plan, scope.for_run(execute=execute))
     digest = hashlib.sha256(key.encode(errors="replace")).hexdigest() if key else None
     with writing():
         # One person's submissions take turns, so that they can neither share a key nor pass the limit together.
@@ -61,6 +63,7 @@ def submit(
             requester=person.user,
             task=content,
             execute=execute,
+            reverts=reverts,
             wants_preview=preview and policy.preview != "off",
             idempotency_key=digest,
             created_at=now,
@@ -70,9 +73,9 @@ def submit(
         run.save()
         change = Change(run, Chain.objects.create(name=f"run-{run.pk}", run=run), person)
         place = {"project": {"name": project.name, "workspace": repair(str(run.workspace))}}
-        copied = {"copy_of": copy_of} if copy_of else {}
+        origin = {"reverts": reverts.pk} if reverts else {"copy_of": copy_of} if copy_of else {}
         asked = {"execute": execute, "mode": mode} | ({"preview": True} if preview else {})
-        change.record(EventKind.RUN_SUBMITTED, asked | place | copied, task=content)
+        change.record(EventKind.RUN_SUBMITTED, asked | place | origin, task=content)
         if run.wants_preview and may_start_preview(person.user, run, policy):
             record_start(change)
         if checked:

@@ -2,9 +2,11 @@
 
 import json
 import re
+from contextlib import suppress
 from urllib.parse import quote, quote_plus
 
 from runs.audit.redaction import ANYTHING, MARK, SHAPES, own_words
+from runs.engine.text import NotText, decode
 from runs.engine.values import Json, dumps
 from runs.errors import Refusal
 
@@ -37,10 +39,20 @@ class Leak:
         line = " ".join(value.split())
         forms |= {line, *(line[:end] + "…" for end in range(SHORTEST_VALUE, min(len(line), _LONGEST_QUOTE)))}
         self._pattern = re.compile("|".join(map(re.escape, sorted(forms, key=len, reverse=True))))
+        self._is_ascii = value.isascii()
         self._openings = {dumps(form[:SHORTEST_VALUE])[1:-1] for form in forms}
 
     def is_in(self, text: str) -> bool:
         return self._pattern.search(text) is not None
+
+    def is_in_file(self, data: bytes) -> bool:
+        """Whether the bytes hold the value as UTF-8, or in the encoding that the file is read in."""
+        # Without its NULs, ASCII in UTF-16 or UTF-32 is found in a binary file too.
+        if self.is_in(data.replace(b"\0", b"").decode(errors="replace")):
+            return True
+        with suppress(NotText):
+            return not self._is_ascii and self.is_in(decode(data).raw)
+        return False
 
     def may_be_in(self, body: str) -> bool:
         """A quick test on JSON text, which saves parsing nearly all content."""

@@ -7,8 +7,10 @@ from functools import cache
 from runs.engine.checks.findings import Finding
 from runs.engine.plans.diff import PlanDiff
 from runs.engine.plans.schema import Plan
+from runs.engine.toolkit.changes import ChangeSet
 from runs.engine.toolkit.thoughts import Thought
 from runs.engine.tools import BUILT_IN
+from runs.engine.tools.revert import Revert
 from runs.engine.values import Json, JsonObject, dumps
 from runs.models import Cause, ResolvedCall
 
@@ -71,5 +73,6 @@ def blank(name: str, value: Json) -> Json:
 @cache
 def own_words() -> str:
     """The names of fields, tools and codes, which every record is built of."""
-    shapes = [model.model_json_schema() for model in (Plan, Finding, PlanDiff, Cause, ResolvedCall, Thought)]
-    return dumps([MARK, shapes, [(tool.name, tool.input_schema, tool.output_schema({})) for tool in BUILT_IN]])
+    shapes = [model.model_json_schema() for model in (Plan, Finding, PlanDiff, Cause, ResolvedCall, Thought, ChangeSet)]
+    tools = [(tool.name, tool.input_schema, tool.output_schema({})) for tool in (*BUILT_IN, Revert(()))]
+    return dumps([MARK, shapes, tools])

@@ -22,7 +22,7 @@ from runs.state.history import diff_of
 from runs.state.run_state import RunState, get_run
 from runs.state.sentences import CONTENT_IN_SENTENCES, remark, sentence
 from runs.state.workspaces import why_it_waits
-from runs.web.presenters import lists, previews, results, summaries, versions
+from runs.web.presenters import lists, previews, results, reverts, summaries, versions
 from runs.web.presenters.allowing import Offers
 from runs.web.presenters.cards import Card, cards
 from runs.web.presenters.drawing import draw
@@ -93,7 +93,8 @@ def feeds(page: Page, user: User) -> list[Feed]:
         last_piece = run.progress.aggregate(last=Max("pk"))["last"] if page.name == "plan" else None
         # Until a plan runs, its findings and diffs follow the workspace.
         files = clock_stamp() if run.is_editable else None
-        stamp = (run.chain.seq, run.lease_until is None, last_piece, policy_file.text, why_it_waits(run), files)
+        undone = tuple(run.reverted_by.values_list("pk", "status")) if run.has_ended else ()
+        stamp = (run.chain.seq, run.lease_until is None, last_piece, policy_file.text, why_it_waits(run), files, undone)
         found.append(Feed((page, rights), stamp, lambda: _run(page, RunState(run), rights)))
     return found
 
@@ -124,9 +125,9 @@ def _run(page: Page, state: RunState, rights: Rights) -> list[Part]:
     ]
     match page.name:
         case "plan":
-            return parts + _plan(state, rights)
+            return [*parts, _revert(state, rights, can_edit=True), *_plan(state, rights)]
         case "files":
-            return [*parts, _files(state, rights, page.number("page"))]
+            return [*parts, _revert(state, rights, can_edit=False), _files(state, rights, page.number("page"))]
         case "changes":
             compared = versions.comparison(state, page.number("from"), page.number("to"))
             return [*parts, Part("changes", "run/comparison.html", compared)]
@@ -162,13 +163,22 @@ def _plan(state: RunState, rights: Rights) -> list[Part]:
     ]
 
 
+def _revert(state: RunState, rights: Rights, *, can_edit: bool) -> Part:
+    """Only the Plan tab knows which version its reader has seen, so only it can save another."""
+    context = reverts.about_reverting(state, rights)
+    return Part("revert", "run/revert.html", context if can_edit else context | {"can_leave_out": False})
+
+
 def _files(state: RunState, rights: Rights, number: int | None) -> Part:
     context = {
         "run": state.run.pk,
         "has_ended": state.run.has_ended,
         "previewed": previews.previewed_files(state, rights, number),
         "applied": previews.applied_files(state, rights, number),
+        "applied_patch": reverts.patch_offer(state, state.changes),
     }
+    if context["previewed"] and state.preview and not state.run.is_previewing:
+        context["previewed_patch"] = reverts.patch_offer(state, state.preview.changes)
     return Part("files", "run/files.html", context)
 
 

@@ -57,6 +57,7 @@ class RemovalData(Payload):
     days: int = 0
     count: int
     stand_ins: dict[str, str]
+    stored_files: int = 0  # how many were deleted
 
 
 @_of(Kind.POLICY_CHANGED)
@@ -109,6 +110,7 @@ class SubmissionData(Payload):
     execute: bool
     mode: Mode
     copy_of: int | None = None
+    reverts: int | None = None
     preview: bool = False
     project: ProjectAtSubmission | None = None
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import partial
@@ -34,6 +34,7 @@ from runs.models import EventKind, Run
 from runs.models.payloads import NestedCallData, ThoughtsData
 from runs.state.look import current_look
 from runs.state.searches import inside_steps
+from runs.state.stored_files import contents_of
 from runs.worker.dispatch import Dispatch
 from runs.worker.mcp_servers import call_tool
 from runs.worker.writer import Writer
@@ -122,6 +123,9 @@ class Context:
         tool = self._call.tool
         assert isinstance(tool, ServedTool)
         return await call_tool(tool, args, may_act=lambda: not tool.side_effect or self._writer.lease.is_valid)
+
+    async def reverted_files(self, hashes: Collection[str]) -> dict[str, bytes]:
+        return await self._writer.submit(lambda c: contents_of(c.run.reverts_id, hashes) if c.run.reverts_id else {})
 
     def mask(self, text: str) -> str:
         masked = masking.mask(text)

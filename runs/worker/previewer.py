@@ -37,7 +37,9 @@ class Previewer(Executor):
         self._draft: dict[str, File | None] = {}  # it is replaced and never changed, since running steps read it
         writer.restricts = True
         scope = projects.scope_of(run)
-        findings = RunHistory(run, scope.with_paths_cached()).report.all
+        # A finding about one changed file blocks approval, but the other changes are still worth seeing.
+        report = RunHistory(run, scope.with_paths_cached()).report
+        findings = [each for each in report.all if not each.field.startswith("changes.")]
         self._left_out = self._plan.by_id.keys() - {
             call.step.id
             for call in PlannedCall.all_planned(self._plan.steps, scope)

@@ -14,7 +14,7 @@ from runs.engine.toolkit.changed_files import file_changes
 from runs.engine.toolkit.patch import patch_of
 from tests.engine.helpers import seeded
 from tests.support.helpers import missing
-from tests.support.trees import between, file, link, plant, tree
+from tests.support.trees import between, file, files_in, link, plant
 
 PICTURE = b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 3
 ODD_NAMES = [
@@ -49,7 +49,7 @@ def check(before, after, moved=None):
         env = {"PATH": os.environ["PATH"], "GIT_CEILING_DIRECTORIES": folder, "GIT_CONFIG_NOSYSTEM": "1"}
         done = subprocess.run(["git", "apply"], cwd=root, env=env, input=made, capture_output=True, umask=0o022)
         assert done.returncode == 0, (done.stderr, made)
-        assert tree(root) == after
+        assert files_in(root) == after
     return made
 
 

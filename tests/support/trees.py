@@ -28,7 +28,7 @@ def plant(root, files):
     return root
 
 
-def tree(root):
+def files_in(root):
     """Every file and link by its path, and None for each empty folder."""
     found = {}
     for folder, folders, files in os.walk(root):

@@ -12,7 +12,7 @@ from itertools import islice
 from django.apps.registry import Apps
 from django.core.management.color import no_style
 from django.db import connection, transaction
-from django.db.models import Model
+from django.db.models import BinaryField, Model
 
 from runs.engine.values import dumps
 
@@ -57,11 +57,16 @@ def _as_text(value: object) -> str:
     return b64encode(value).decode() if isinstance(value, bytes | memoryview) else str(value)
 
 
+def _rows_at_once(model: type[Model]) -> int:
+    """A row with bytes holds a whole file."""
+    return 1 if any(isinstance(field, BinaryField) for field in model._meta.concrete_fields) else _ROWS_AT_ONCE
+
+
 def dump(model: type[Model]) -> Iterator[str]:
     """Yield a line with the names of the model's fields, and then a line for each row."""
     names = [field.attname for field in model._meta.concrete_fields]
     yield dumps(names) + "\n"
-    for row in model._base_manager.order_by("pk").values_list(*names).iterator(chunk_size=_ROWS_AT_ONCE):
+    for row in model._base_manager.order_by("pk").values_list(*names).iterator(chunk_size=_rows_at_once(model)):
         yield json.dumps(row, default=_as_text, separators=(",", ":")) + "\n"
 
 
@@ -74,7 +79,7 @@ def load(model: type[Model], lines: Iterable[bytes]) -> None:
     with connection.cursor() as cursor:
         if connection.vendor == "postgresql":
             cursor.execute("SET CONSTRAINTS ALL DEFERRED")  # migrating has made some immediate
-        while batch := list(islice(rows, _ROWS_AT_ONCE)):
+        while batch := list(islice(rows, _rows_at_once(model))):
             cursor.executemany(
                 f"INSERT INTO {quoted(model._meta.db_table)} ({columns}) VALUES ({marks})",
                 [

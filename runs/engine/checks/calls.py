@@ -50,6 +50,8 @@ def argument_field(path: references.Path) -> str:
 
 
 def _tool(call: PlannedCall) -> Iterator[Finding]:
+    if call.tool.judged_by_paths_alone:
+        return
     policy, name, step = call.scope.policy, call.tool.name, call.step.id
     if glob := matching(policy.tools.deny, name):
         yield finding(step, "tool", Code.TOOL_NOT_ALLOWED, f"The policy denies `{glob}` (tools.deny).")
@@ -107,6 +109,8 @@ def _hosts(call: PlannedCall) -> Iterator[Finding]:
 
 
 def _rules(call: PlannedCall) -> Iterator[Finding]:
+    if call.tool.judged_by_paths_alone:
+        return
     rules = [rule for rule in call.scope.policy.rules if matching([rule.tool], call.tool.name)]
     # A rule must hold however a path is spelt, and however the rule or an argument composes its accents.
     judged = replace(call, args=storable(normalised_arguments(call), composed)) if rules else call

@@ -29,6 +29,7 @@ class Code(StrEnum):
     DUPLICATE_STEP = "duplicate_step"
     WRITE_CONFLICT = "write_conflict"
     MISSING_FILE = "missing_file"
+    CHANGED_SINCE = "changed_since"
     UNUSABLE_FILE = "unusable_file"
     NEEDS_ENCODING = "needs_encoding"
     NEEDS_MODEL = "needs_model"

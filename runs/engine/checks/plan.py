@@ -49,6 +49,7 @@ def _check(plan: Plan, scope: Scope, history: History) -> Report:
         *write_conflicts(calls, graph),
         *missing_files(calls, graph),
         *check_files(calls, graph),
+        *_conflicts(calls),
         *check_outputs(calls, graph),
         *_budget(calls, scope),
     ]
@@ -91,6 +92,12 @@ def _duplicates(calls: list[PlannedCall]) -> Iterator[Finding]:
         if first.setdefault(key, step.id) != step.id:
             message = f"Step {first[key]} already does exactly this. Remove one of them."
             yield finding(step.id, "args", Code.DUPLICATE_STEP, message)
+
+
+def _conflicts(calls: list[PlannedCall]) -> Iterator[Finding]:
+    for call in calls:
+        for path, message in call.tool.conflicts(call.known, call.scope.workspace):
+            yield finding(call.step.id, f"changes.{path}", Code.CHANGED_SINCE, message)
 
 
 def fewest_model_calls(calls: list[PlannedCall]) -> int:

@@ -19,6 +19,11 @@ def moved_since(workspace: Workspace, changes: ChangeSet) -> list[str]:
     return [change.path for change in changes.items if _state(workspace, change) != change.before]
 
 
+def already_made(workspace: Workspace, changes: ChangeSet) -> ChangeSet:
+    """The changes whose files are as they would leave them."""
+    return _only(changes, {change.path for change in changes.items if _state(workspace, change) == change.after})
+
+
 def apply(workspace: Workspace, drafted: Drafted, before_each: Callable[[], None]) -> ChangeSet:
     """Make the changes, and return those that were made.
 

@@ -1,7 +1,7 @@
 """What a tool says about itself. Checks, forms and pages work from this, never from a tool's name."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -112,6 +112,9 @@ class ToolContext(Protocol):
         Points count from 0. A replay gets the same answer at the same point.
         """
 
+    async def reverted_files(self, hashes: Collection[str]) -> dict[str, bytes]:
+        """Stored files of the run that this one reverts, by hash. A run that reverts none gets none."""
+
     def mask(self, text: str) -> str:
         """The text with known secrets masked. Call it before cutting a text, since half a secret is missed."""
 
@@ -136,6 +139,7 @@ class Tool(ABC):
     # It touches only the workspace, the sandbox and the model. So it works on a draft, and can be previewed.
     contained = False
     changes_unseen = False  # nobody can tell from its arguments what it will change, as with a command
+    judged_by_paths_alone = False  # the policy's lists of tools, and its rules, do not apply to it
     repeatable = False  # two equal calls in a plan are no mistake
     strict_paths = True  # it reads and writes files and lists folders, never the other way round
     nestable = True  # another tool may call it
@@ -184,6 +188,10 @@ class Tool(ABC):
 
     def obstacles(self, args: Mapping[str, Json], workspace: Workspace) -> Iterator[tuple[str, str]]:
         """What stands in the call's way, as (argument, message). It never depends on what a file's text says."""
+        return iter(())
+
+    def conflicts(self, args: Mapping[str, Json], workspace: Workspace) -> Iterator[tuple[str, str]]:
+        """The files that the call should change but would leave alone, as (path, message). They block approval."""
         return iter(())
 
     def text_use(self, args: Mapping[str, Json]) -> TextUse | None:

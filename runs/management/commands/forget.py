@@ -57,13 +57,14 @@ class Command(ProductCommand):
         counts, problems = [], []
         for chain in removal.chains:
             try:
-                count = forget(SYSTEM, chain, removal, dry_run=dry_run)
+                removed = forget(SYSTEM, chain, removal, dry_run=dry_run)
             except Refusal as refusal:
                 problems.append(f"{chain.name}: {refusal.message}")
                 continue
-            if count:
-                counts.append(count)
-                self.stdout.write(f"{chain.name}: {counted(count, 'piece')} of content")
+            if removed:
+                counts.append(removed)
+                files = f", {counted(removed.files, 'stored file')}" if removed.files else ""
+                self.stdout.write(f"{chain.name}: {counted(removed.pieces, 'piece')} of content{files}")
         if counts:
             done = "Dry run: content would be removed" if dry_run else "Content was removed"
             self.stdout.write(f"{done} from {counted(len(counts), 'record')}.")

@@ -236,7 +236,7 @@ class _CardBuilder:
             changes=self._planners_changes(),
             file_diff=self._file_diff(),
             files=previews.waiting_files(state, step.id),
-            blocked_files=sum(1 for finding in self._blocking if previews.path_of(finding)),
+            blocked_files=sum(1 for f in self._blocking if previews.path_of(f) and f.code is not Code.CHANGED_SINCE),
             state=now,
             previewed=self._previewed,
             shown=shown,
@@ -390,7 +390,7 @@ class _CardBuilder:
             return "Cannot be reverted"
         if call.tool.changes_unseen:
             return "Runs a command"
-        if call.file_glob is not None:
+        if call.file_glob is not None or call.tool.judged_by_paths_alone:
             return "Changes files"
         return "Changes a file" if call.paths and call.tool.strict_paths else "Has a side effect"
 

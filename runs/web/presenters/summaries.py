@@ -26,6 +26,7 @@ def heading(state: RunState, rights: Rights) -> JsonObject:
         "requester": run.requester.username,
         "created_at": run.created_at,
         "copy_of": state.copy_of,
+        "reverts": run.reverts_id,
         "expires_at": run.expires_at,
         "version": run.version.number if run.version else None,
         "approval": state.approval,
@@ -35,7 +36,7 @@ def heading(state: RunState, rights: Rights) -> JsonObject:
         "awaits_start": run.awaits_start,
         "workspace_notice": state.workspace_notice,
         "content_removed": state.content_removed,
-        "can_run_again": rights.edit and run.has_ended and state.has_whole_plan,
+        "can_run_again": rights.edit and run.has_ended and state.has_whole_plan and not run.reverts_id,
         "replans": run.replans,
         "max_replans": max(state.scope.policy.max_replans, run.replans),
     }
@@ -59,6 +60,7 @@ def tally(state: RunState, rights: Rights) -> JsonObject:
         "skipped": len(_having(state, StepStatus.SKIPPED)),
         "findings": [finding for finding in state.report.findings if finding.step is None],
         "can_edit": state.is_editable and rights.edit,
+        "is_revert": state.run.reverts_id is not None,
         "editing_bars": rights.decide and not rights.is_own_work and not state.scope.policy.self_approval,
     }
 
@@ -128,4 +130,5 @@ def decision_bar(state: RunState, rights: Rights) -> JsonObject:
         "irreversible": [n for n in to_run if n in state.planned and previews.is_irreversible(state.planned[n])],
         "more_approvals": max(state.scope.policy.approvals - len(state.approvals) - 1, 0),
         "execute": run.execute,
+        "is_revert": run.reverts_id is not None,
     }
