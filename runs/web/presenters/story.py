@@ -133,9 +133,9 @@ def _origin(state: RunState, version: Version, diff: PlanDiff) -> JsonObject:
 
 
 def _request_before(run: Run, answer: LoadedEvent) -> tuple[str, str] | None:
-    """Who asked for the revision that this event answers, and in what words."""
-    asked = entries(events_of(run, EventKind.REVISION_REQUESTED).filter(seq__lt=answer.seq).reverse()[:1])
-    return (asked[0].actor, remark(asked[0])) if asked else None
+    """Who asked for the revision that this event answers, and in what words. Nobody asks for a mend."""
+    asked = entries(events_of(run, *PLANNING_REQUESTS).filter(seq__lt=answer.seq).reverse()[:1])
+    return (asked[0].actor, remark(asked[0])) if asked and asked[0].kind == EventKind.REVISION_REQUESTED else None
 
 
 def _steps_so_far(text: str) -> list[str]:
