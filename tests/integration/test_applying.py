@@ -8,11 +8,10 @@ import pytest
 from django.utils import timezone
 
 from runs.actions import steps, submitting
-from runs.actions.leases import LeaseLost, claim, wake_if_due
+from runs.actions.leases import Lease, LeaseLost, claim, wake_if_due
 from runs.engine.toolkit import workspace
 from runs.models import ResolvedCall, Run
 from runs.worker import applying
-from runs.worker.writer import Writer
 from tests.support.helpers import plan, step
 from tests.support.inline import work
 from tests.support.previews import apply_preview, approve_preview, previewed, state_of, tree
@@ -49,7 +48,7 @@ def die_after(files, run, monkeypatch):
 
     def check():
         if next(allowed, None) is None:
-            patch.setattr(Writer, "_try", dead)
+            patch.setattr(Lease, "change", dead)
             raise LeaseLost
 
     def dead(*_):
