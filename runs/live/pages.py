@@ -26,6 +26,7 @@ from runs.web.presenters import lists, previews, results, reverts, summaries, ve
 from runs.web.presenters.allowing import Offers
 from runs.web.presenters.cards import Card, cards
 from runs.web.presenters.drawing import draw
+from runs.web.presenters.look import look
 from runs.web.presenters.story import story
 from runs.web.presenters.timing import time_chart
 
@@ -151,6 +152,7 @@ def _plan(state: RunState, rights: Rights) -> list[Part]:
     side = summaries.targets(state) | {"versions": versions.newest_first(state)}
     return [
         Part("story", "run/story.html", story(state, rights, diff) | {"version": version and version.number}),
+        Part("look", "run/look.html", look(state.run, rights)),
         Part("preview", "preview/summary.html", previews.summary(state, rights, files)),
         Part("files", "preview/files.html", {"files": files, "is_whole": is_whole, "run": state.run.pk}),
         Part("unlisted", "run/unlisted.html", {"offers": Offers(state, rights).for_run}),

@@ -50,7 +50,8 @@ def test_the_planner_searches_and_reads_and_then_plans(operator, claude):
     assert third["messages"][:3] == second["messages"]
     assert [each["data"]["step"] for each in operator.events(run, "tool.")] == [None] * 4
     assert state_of(operator, run).preview.changes.paths == ["src/config.py"]
-    assert "The planner called " in operator.pages.get(f"/runs/{run}/record").text
+    assert "The planner called <code>read_file" in operator.pages.get(f"/runs/{run}/record").text
+    assert "What the planner looked at: 1 file, 1 search<" in operator.pages.get(f"/runs/{run}").text
 
 
 def test_a_simple_task_still_costs_one_call(operator, claude):
@@ -157,6 +158,13 @@ def test_all_that_is_read_is_restricted_content(requester, operator, claude):
     events = events_of(ask_for_preview(operator, run).run).filter(kind__regex=r"^(tool|model|call)")
     assert IN_CONFIG in str(entries(events, restricted=True))
     assert IN_CONFIG not in str(entries(events))
+    assert ["looked at" in each.pages.get(f"/runs/{run}").text for each in (operator, requester)] == [True, False]
+
+
+def test_the_page_shows_a_models_odd_calls_as_text(operator, claude):
+    claude.will(use(("search", {"query": "<b>bold</b>"}), ("read_file", {"path": ["a"]}), ("teleport", {})), GOOD)
+    page = operator.pages.get(f"/runs/{previewed(operator)}").text
+    assert ("&lt;b&gt;bold" in page, "<b>bold" in page, "1 search, 2 refused" in page) == (True, False, True)
 
 
 @pytest.mark.django_db(transaction=True)
