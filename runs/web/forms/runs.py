@@ -1,5 +1,8 @@
 """The forms of a run's page: decisions, comments, edits and steering."""
 
+import re
+from typing import Any
+
 from django import forms
 
 from runs.actions.decisions import Decision
@@ -38,6 +41,19 @@ class ResumeForm(ActionForm):
 class StepDecisionForm(ResumeForm, CommentForm):
     decision = one_of(Decision, "Choose what is to happen with the step.")
     attempt = NumberField()
+
+
+class AttemptsField(NumberField):
+    """Steps, each with the attempt that the page shows, as in `2:1 3:1`."""
+
+    def to_python(self, value: str | None) -> Any:
+        pairs = [re.fullmatch(r"([0-9]{1,9}):([0-9]{1,9})", each) for each in (value or "").split()]
+        attempts = {int(pair[1]): int(pair[2]) for pair in pairs if pair}
+        return attempts if len(attempts) == len(pairs) else None
+
+
+class ConfirmTogetherForm(VersionForm, CommentForm):
+    attempts = AttemptsField()
 
 
 class OpenedStepForm(ActionForm):

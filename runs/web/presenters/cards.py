@@ -442,5 +442,10 @@ def _entries(value: Json) -> tuple[tuple[str, str], ...]:
 
 def gist(step: Step) -> str:
     """The arguments in a line, so that a folded step still shows what it really does."""
-    named = (as_text(v) if n == 0 else f"{k}={as_text(v)}" for n, (k, v) in enumerate(step.args.items()))
-    return shorten(" ".join(named), 70)
+    args = {name: as_text(value) for name, value in step.args.items()}
+    shown = {name: f"{name}={text}" if place else text for place, (name, text) in enumerate(args.items())}
+    for before, after in (("old", "new"), ("path", "to")):
+        if before in args and after in args:
+            shown[before] = f"{shorten(args[before], 30)} → {shorten(args[after], 30)}"
+            del shown[after]
+    return shorten(" ".join(shown.values()), 70)

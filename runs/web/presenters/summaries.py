@@ -104,6 +104,7 @@ def decision_bar(state: RunState, rights: Rights) -> JsonObject:
         is_held = bool(run.lease_until and run.lease_until > timezone.now())
         running = _having(state, StepStatus.RUNNING)
         asking = _having(state, StepStatus.WAITING, StepStatus.UNKNOWN)
+        bar["waiting"] = len(_having(state, StepStatus.WAITING))
         bar["held"] = state.held
         bar["is_paused"] = run.is_paused
         return bar | {"asking": asking, "running": running, "is_queued": not is_held and not running}
