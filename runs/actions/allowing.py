@@ -43,7 +43,7 @@ def allow(person: Person, run_id: int, key: str) -> None:
             add_to_policy(run.project.policy, seen, suggestion)
         except CannotEdit as error:
             raise Conflict("policy_not_saved", f"Nothing was added. {error}") from None
-        record_policy_in(ledger, run.project)
+        record_policy_in(ledger, run.project, for_run=run_id)
     _preview_what_was_left_out(person, run_id, left_out)
 
 

@@ -15,10 +15,10 @@ def record_policy(project: Project) -> PolicyFile:
         return record_policy_in(ledger, project)
 
 
-def record_policy_in(ledger: Ledger, project: Project) -> PolicyFile:
+def record_policy_in(ledger: Ledger, project: Project, for_run: int | None = None) -> PolicyFile:
     # Read under the lock, or a slow host could record an older text after a newer one.
     file, last = projects.policy_file(project), policy_events().first()
     if last is None or last.payload(PolicyData).policy_hash != file.hash:
-        data = {"policy_hash": file.hash, "usable": not file.error}
+        data = {"policy_hash": file.hash, "usable": not file.error} | ({"run": for_run} if for_run else {})
         ledger.record(EventKind.POLICY_CHANGED, data, policy=file.text, error=file.error)
     return file

@@ -64,6 +64,7 @@ class RemovalData(Payload):
 class PolicyData(Payload):
     policy_hash: str
     usable: bool
+    run: int | None = None  # set if a person added a line that was suggested for this run
 
 
 @_of(Kind.PROJECT_CHANGED)

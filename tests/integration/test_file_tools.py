@@ -56,3 +56,10 @@ def test_a_new_match_makes_the_preview_stale(operator, app):
     run = previewed(operator, plan(RENAME))
     put(app, {"late.py": "colour\n"})
     assert "`app/late.py`" in state_of(operator, run).preview.staleness().files[0].message
+
+
+def test_the_page_says_what_each_did_and_what_was_left_out(operator, app):
+    put(app, {"logo.png": b"\x89PNG\r\n\x1a\n\0\0colour"})
+    page = operator.pages.get(f"/runs/{previewed(operator, TIDY)}").text
+    said = ("colour → color", "Replaced 3 places in 2 files", "Moved app/colour.py to", "Deleted app/link", "logo.png")
+    assert [text for text in said if text not in page] == []

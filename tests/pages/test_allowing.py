@@ -32,12 +32,15 @@ def test_thirty_changed_files_are_one_line_under_the_admins_name(admin, home):
     put(home.workspace, {f"app/part{n % 3}/{n}.py": "colour\n" for n in range(30)})
     run = previewed(admin, plan(step(1, "replace_in_files", old="colour", new="color", glob="app/**")))
     offered, shown = buttons(admin, run), state_of(admin, run).preview.hash
-    assert list(offered) == ["Let plans change app/", "Allow only these 30 files", "Allow only this file"]
+    assert list(offered) == ["Let plans change app/", "Allow only these files", "Allow only this file"]
     home.policy.write_text(f"{DEFAULT_TEXT}# by hand\n")
     assert click(admin, offered["Let plans change app/"]).status_code == 200
     assert home.policy.read_text() == DEFAULT_TEXT.replace('"reports/**"', '"reports/**", "/app/**"') + "# by hand\n"
     added, by_hand = policy_changes()
     assert (added.by, added.diff.added, by_hand.by) == ("admin", 1, None)
+    assert (
+        f"admin added to the policy what run {run} needed" in admin.pages.get(f"/audit/events/system/{added.seq}").text
+    )
     assert "by admin" in admin.pages.get("/policy/history").text
     assert (buttons(admin, run), state_of(admin, run).preview.hash) == ({}, shown)
     assert len(apply_preview(admin, run).changes.items) == 30

@@ -36,7 +36,7 @@ class ReplaceArguments(Arguments):
     new: str = Field(description="The text to put in each place.", json_schema_extra=MULTILINE)
     glob: str | None = Field(None, description="Only files that match, such as *.py or src/**.")
     whole_words: bool = Field(False, description="Only where no letter, digit or _ is on either side, as for a name.")
-    regex: bool = Field(False, description=r"Read `old` as a Python regular expression. In `new`, \1 is a group.")
+    regex: bool = Field(False, description=r"Find a Python regular expression. In the new text, \1 is a group.")
 
 
 class ChangedFile(BaseModel):

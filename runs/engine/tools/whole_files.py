@@ -72,7 +72,7 @@ class DeleteFile(_WholeFileTool[FileArguments]):
 
 class TransferArguments(FileArguments):
     to: str = Field(min_length=1, description="The new path, with the file's name. Missing folders are made.")
-    overwrite: bool = Field(False, description="Replace the file at `to`, if there is one.")
+    overwrite: bool = Field(False, description="Replace the file at the new path, if there is one.")
 
 
 class Transferred(BaseModel):

@@ -175,7 +175,7 @@ def _without_second_mark(text: str, document: Document) -> str:
 class EditArguments(FileArguments):
     old: str = Field(
         min_length=1,
-        description="The text to find. It must be in the file exactly once, unless `all` is set.",
+        description="The text to find. It must be in the file exactly once, unless all are to be replaced.",
         json_schema_extra=MULTILINE,
     )
     new: str = Field(description="The text to put in its place.", json_schema_extra=MULTILINE)

@@ -9,7 +9,7 @@ from runs.actions.allowing import NO_OVERRIDES
 from runs.engine.checks.findings import Finding
 from runs.engine.policy.suggestions import AllowList, Suggestion
 from runs.engine.toolkit.policy_editing import obstacle_to_editing
-from runs.engine.values import counted, shorten
+from runs.engine.values import shorten
 from runs.state.policy_suggestions import PolicySuggestions, Unlisted
 from runs.state.run_state import RunState
 
@@ -70,7 +70,7 @@ class Offers:
         buttons = [(f"Let plans {verb} {_named(first)}", first.key), *((_only(unlisted), s.key) for s in narrower)]
         return Offer(
             run=self._state.run.pk,
-            summary=f"This plan would {verb} {counted(len(unlisted.names), thing)} that the policy does not list.",
+            summary=f"This plan would {verb} {thing}s that the policy does not list.",
             line=first.line,
             buttons=tuple(buttons) if self._may_add else (),
             why_no_buttons=(self._obstacle or "") if self._rights.override else "",
@@ -79,7 +79,7 @@ class Offers:
 
 def _only(unlisted: Unlisted) -> str:
     thing, count = _WORDS[unlisted.to][1], len(unlisted.names)
-    return f"Allow only this {thing}" if count == 1 else f"Allow only these {counted(count, thing)}"
+    return f"Allow only this {thing}" if count == 1 else f"Allow only these {thing}s"
 
 
 def _named(suggestion: Suggestion) -> str:

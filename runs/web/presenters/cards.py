@@ -32,7 +32,7 @@ from runs.web.presenters.file_choices import named_file
 from runs.web.presenters.files import FileList
 from runs.web.presenters.fixes import Fixer
 from runs.web.presenters.flags import Badge, Flag
-from runs.web.presenters.outputs import Hits, Terminal, hits_of, skipped_files, terminal_of
+from runs.web.presenters.outputs import Hits, Terminal, hits_of, in_words, skipped_files, terminal_of
 
 _OUTPUT_SHOWN = 20_000
 _LONG_ARGUMENT = 2_000
@@ -219,7 +219,8 @@ class _CardBuilder:
         arguments = tuple(self._arguments())
         placed = {f"args.{argument.name}" for argument in arguments}
         shown, hits = self._shown, hits_of(self._shown.output)
-        output = "" if shown.output is None or hits or self._terminal else as_text(shown.output, indent=2)
+        tool = self._call.tool if self._call else None
+        output = "" if shown.output is None or hits or self._terminal else in_words(tool, shown.output)
         at_step = [each for each in self._findings if each.field not in placed and not previews.path_of(each)]
         later = state.graph.needed_by[step.id]
         return Card(

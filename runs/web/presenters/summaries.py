@@ -78,7 +78,7 @@ def targets(state: RunState) -> JsonObject:
         "is_whole": not state.content_removed or state.has_whole_plan,
         "reads": reads,
         "folders": ["the workspace" if folder == "." else folder + "/" for folder in folders],
-        "writes": writes,
+        "writes": [*writes, *sorted({call.file_glob for call in calls if call.file_glob})],
         "hosts": sorted({host for call in calls for _, host in call.hosts}),
         "open_hosts": [call.step.id for call in calls if call.uses_network and not call.hosts],
         "roaming": [call.step.id for call in calls if call.tool.nested_tools(call.known)],
