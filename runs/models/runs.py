@@ -50,6 +50,15 @@ class Cause(BaseModel):
     files: tuple[FileChange, ...] = ()
 
     @property
+    def first_line(self) -> str:
+        return self.detail.partition("\n")[0]
+
+    @property
+    def further_lines(self) -> str:
+        """The rest of a long error, such as the end of a command's output."""
+        return self.detail.partition("\n")[2]
+
+    @property
     def headline(self) -> str:
         steps = f"step{'s' * (len(self.steps) > 1)} {', '.join(map(str, self.steps))}"
         return {

@@ -160,6 +160,8 @@ def _share(approval: JsonObject) -> str:
 
 def remark(entry: LoadedEvent) -> str:
     """What a person wrote with the event, or its error."""
+    if entry.data.get("trigger") == "preview":
+        return ""  # the preview's own events, just before this one, have the same error
     return "\n".join(str(entry.data[name]) for name in ("override", "comment", "text", "error") if entry.data.get(name))
 
 

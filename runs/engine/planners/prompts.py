@@ -79,8 +79,8 @@ _MEND = (
     "Find the cause of the failure, and reply with a whole new plan. It starts again from the workspace as it is, "
     "so it needs the steps that worked too. Keep the id, description and arguments of each step that can stay, and "
     "give a new step a new id. Do not drop or weaken a test or a check to make it pass. If the failure does not come "
-    "from the plan, send the same plan. In `explanation`, say in a sentence or two what went wrong and what is "
-    "different now."
+    "from the plan, send the same plan. A reviewer sees only the last plan, so in `explanation` say what it does, "
+    "and then in a sentence what went wrong before."
 )
 
 _EXAMPLE = {
