@@ -130,3 +130,16 @@ def test_without_a_sandbox_a_command_is_blocked_and_the_planner_is_not_offered_i
     assert found(report) == [(2, "tool", "unknown_tool", "deny")]
     assert advice in report.findings[0].message
     assert not is_offered()
+
+
+def test_later_steps_may_use_files_that_only_the_command_makes(root):
+    require_sandbox()
+    report = check(
+        scope_of(root, ALLOWED),
+        step(1, "list_files"),
+        step(2, "run_command", [1], command="mkdir -p reports/new; cat > reports/new/a.md", stdin="${steps.1}"),
+        read(3, "reports/new/a.md", [2]),
+        step(4, "edit_file", [3], path="reports/new/a.md", old="items", new="files"),
+        step(5, "run_command", [4], command="wc a.md", cwd="reports/new"),
+    )
+    assert found(report) == []

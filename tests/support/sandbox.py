@@ -115,7 +115,7 @@ def _check_as(user, check, folder, answer):
             os.setuid(ORDINARY_USER)
         for name in ("home", "tmp"):
             (folder / name).mkdir()
-        os.environ |= {"HOME": str(folder / "home"), "PATH": os.defpath + os.pathsep + os.environ["PATH"]}
+        os.environ["HOME"] = str(folder / "home")
         os.chdir(folder)
         tempfile.tempdir = str(folder / "tmp")
         check(folder)

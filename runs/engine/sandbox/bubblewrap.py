@@ -1,4 +1,4 @@
-"""Starting a command under bubblewrap, and ending it with all its processes. It needs no flag newer than 0.5."""
+"""Starting a command under bubblewrap, and ending it with all its processes. Version 0.8 has every flag used."""
 
 import json
 import os
@@ -242,6 +242,7 @@ def _restrict(pid: int, limits: Commands) -> None:
         resource.prlimit(pid, limit, (value, value))
     with suppress(PermissionError):
         os.setpriority(os.PRIO_PROCESS, pid, _NICENESS)
+    with suppress(PermissionError):
         Path(f"/proc/{pid}/oom_score_adj").write_text("1000")  # if the machine runs out of memory, the command goes
     if is_root():
         # Every id stands for itself, so that bubblewrap can reach the folders to mount, and `nobody` is not root.

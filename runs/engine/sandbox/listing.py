@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from runs.engine.policy.patterns import Patterns
 from runs.engine.policy.schema import Policy
+from runs.engine.sandbox.copier import status_of
 from runs.engine.toolkit import git
 from runs.engine.toolkit.changes import File
 from runs.engine.toolkit.draft import Draft
@@ -32,7 +33,7 @@ class Stamp(NamedTuple):
 
     @classmethod
     def of(cls, found: os.stat_result) -> "Stamp":
-        return cls(found.st_ino, found.st_mode, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
+        return cls._make(status_of(found))
 
 
 @dataclass
@@ -142,7 +143,7 @@ class _Lister:
     def _links_to_dependencies(self, path: str) -> bool:
         """Whether a link leads outside, to what is plainly a dependency folder, or the policy names it."""
         real = Path(os.path.realpath(self._root / path))
-        if real.is_relative_to(self._root) or not os.path.isdir(real):  # noqa: PTH112
+        if real.is_relative_to(self._root) or self._root.is_relative_to(real) or not os.path.isdir(real):  # noqa: PTH112
             return False
         return path in self._named or is_venv(real) or real.name == Path(path).name == "node_modules"
 

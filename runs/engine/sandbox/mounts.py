@@ -7,6 +7,7 @@ from enum import Enum, auto
 from pathlib import Path
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")
+_PRIVATE_IN_SYSTEM = ("/usr/etc", "/usr/local/etc", "/usr/src")  # other programs' settings and deployments
 # Only what programs need in order to start. The rest of /etc is where services keep their passwords.
 _SETTINGS = (
     *("alternatives", "ld.so.cache", "ld.so.conf", "ld.so.conf.d", "localtime", "timezone", "os-release", "fonts"),
@@ -47,6 +48,9 @@ class View:
                 view.add(Kind.LINK, path, path.readlink())
             elif path.is_dir():
                 view.add(Kind.READ_ONLY, path, path)
+        for path in map(Path, _PRIVATE_IN_SYSTEM):
+            if path.is_dir() and not path.is_symlink():
+                view.add(Kind.HIDDEN_FOLDER, path)
         for path in (path for pattern in _SETTINGS for path in Path("/etc").glob(pattern)):
             if os.path.exists(path):  # noqa: PTH110  (Path's own can raise)
                 view.add(Kind.READ_ONLY, path, path)
@@ -58,11 +62,6 @@ class View:
     def over(self, path: Path) -> Mount | None:
         """The mount that decides what is at this path."""
         return next((self.mounts[each] for each in (path, *path.parents) if each in self.mounts), None)
-
-    def shows(self, path: Path) -> bool:
-        """Whether what the host has at this path is there in the sandbox too."""
-        mount = self.over(path)
-        return mount is not None and mount.kind is Kind.READ_ONLY and mount.source == mount.at
 
     def in_order(self) -> Iterator[Mount]:
         """Each mount after those that it lies in."""

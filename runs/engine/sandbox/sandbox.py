@@ -86,7 +86,7 @@ def _run(command: Command, draft: Draft, policy: Policy, caller: Caller) -> Ende
 
 def _run_in(copy: WorkingCopy, command: Command, draft: Draft, policy: Policy, caller: Caller) -> Ended:
     listing = list_workspace(draft, policy)
-    copy.update(listing, draft, caller)
+    copy.update(listing, draft.rules.root, caller)
     if command.cwd not in {".", *copy.folders}:
         raise ToolError(f"There is no folder `{command.cwd}` among the files that commands can see.")
     view = view_for(copy, draft.rules, policy, command.cwd)

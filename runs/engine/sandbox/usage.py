@@ -35,8 +35,12 @@ def _bytes_in(text: bytes, lines: re.Pattern[bytes]) -> int:
 
 
 def processes_in(proc: str) -> list[str]:
-    """The folder of each process, except the sandbox's first, which is not the command's."""
-    return [f"{proc}/{name}" for name in _names_in(proc) if name.isdigit() and name != "1"]
+    """Raises PermissionError if the sandbox cannot be looked into, so that no command runs unwatched."""
+    try:
+        names = _names_in(proc)
+    except PermissionError:  # the kernel also says so of a process that ends at this very moment, but only once
+        names = _names_in(proc)
+    return [f"{proc}/{name}" for name in names if name.isdigit()]
 
 
 class Processes:
@@ -47,7 +51,8 @@ class Processes:
 
     @property
     def threads(self) -> int:
-        return sum(int(count) for status in self._status.values() for count in _THREADS.findall(status))
+        """Without the sandbox's first process, which is not the command's."""
+        return sum(int(count) for status in self._status.values() for count in _THREADS.findall(status)) - 1
 
     def use_more_memory_than(self, most: int) -> bool:
         held = {folder: _bytes_in(status, _HELD) for folder, status in self._status.items()}

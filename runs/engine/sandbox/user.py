@@ -18,6 +18,11 @@ def command_ids() -> tuple[int, int]:
     return (NOBODY, NOBODY) if is_root() else (os.getuid(), os.getgid())
 
 
+def other_owner() -> int | None:
+    """The user and group to give the command's files to, or None if they stay agentui's."""
+    return NOBODY if is_root() else None
+
+
 def hand_over(file: int | str | Path) -> None:
     """Make an open file, or the entry at a path, the command's own."""
     if is_root():

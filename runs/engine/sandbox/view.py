@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from itertools import count
 from pathlib import Path
 
 from runs.engine.policy.schema import Policy
@@ -10,21 +11,24 @@ from runs.engine.sandbox.bubblewrap import HOME
 from runs.engine.sandbox.hiding import hidden_in
 from runs.engine.sandbox.interpreters import links_on_the_way, node_parts, own_node, python_parts
 from runs.engine.sandbox.listing import folder_of, folders_to, is_venv
-from runs.engine.sandbox.mounts import SYSTEM_PATH, Kind, View
+from runs.engine.sandbox.mounts import SYSTEM_PATH, Kind, Mount, View
 from runs.engine.sandbox.user import make_folder
 from runs.engine.sandbox.working_copy import WorkingCopy
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.paths import Access, PathRules
 
-_MOST_HIDDEN = 1_000  # each is a mount, and bubblewrap takes only so many
+# Each is a mount, and bubblewrap takes only so many.
+_MOST_HIDDEN, _MOST_PACKAGES = 500, 1_200
+_NODE_CACHES = (".cache", ".tmp", ".vite", ".vite-temp")
 
 
 def view_for(copy: WorkingCopy, rules: PathRules, policy: Policy, cwd: str) -> View:
     builder = _Builder(copy, rules, policy, cwd)
     builder.add_own_folders()
+    builder.add_named_folders()
+    builder.hide_what_is_private()  # first, so that an interpreter in a hidden home folder is shown again
     builder.add_dependencies()
     builder.add_programs_near(cwd)
-    builder.add_named_folders()
     builder.add_interpreters()
     builder.hide_what_is_private()
     return builder.view
@@ -34,7 +38,8 @@ class _Builder:
     def __init__(self, copy: WorkingCopy, rules: PathRules, policy: Policy, cwd: str) -> None:
         self.view = View.of_system(rules.root / cwd)
         self._copy, self._rules, self._policy, self._root = copy, rules, policy, rules.root
-        self._hidden = 0
+        self._hidden, self._packages, self._numbers = 0, 0, count()
+        self._named_programs: list[Path] = []
 
     def add_own_folders(self) -> None:
         for name, at in (("tmp", "/tmp"), ("var-tmp", "/var/tmp"), ("shm", "/dev/shm")):
@@ -52,9 +57,37 @@ class _Builder:
                 self._show_judged(real, real, name)
             if is_venv(real):
                 self._show_program(real / "bin/python", python_parts(real / "bin/python"))
+            elif at.name == "node_modules" and self.view.mounts.get(at) == Mount(Kind.READ_ONLY, at, real):
+                self._make_room_for_caches(at, real)
+
+    def _make_room_for_caches(self, at: Path, real: Path) -> None:
+        """Tools write caches into `node_modules`, and Vite does not start if it cannot.
+
+        Nothing can be added to a read-only mount. So where there is no folder to mount a cache on, and Vite may need
+        one, `node_modules` is a temporary folder in which each package is mounted by itself, which is slower.
+        """
+        entries = [each for each in real.iterdir() if at / each.name not in self.view.mounts]
+        caches = [each.name for each in entries if each.name in _NODE_CACHES and _is_plain_folder(each)]
+        may_need_one = ".vite-temp" not in caches and any(each.name in ("vite", "vitest") for each in entries)
+        if not may_need_one or self._packages + len(entries) > _MOST_PACKAGES:
+            for name in caches:
+                self._add_temporary(at / name)
+            return
+        self._packages += len(entries)
+        self._add_temporary(at)
+        for each in (each for each in entries if each.name not in _NODE_CACHES):
+            if each.is_symlink():
+                self.view.add(Kind.LINK, at / each.name, each.readlink())
+            else:
+                self.view.add(Kind.READ_ONLY, at / each.name, each)
+
+    def _add_temporary(self, at: Path) -> None:
+        """Give the command an empty folder there, whose content is thrown away."""
+        make_folder(folder := self._copy.temporary / f"cache-{next(self._numbers)}")
+        self.view.add(Kind.WRITABLE, at, folder)
 
     def add_programs_near(self, cwd: str) -> None:
-        """Put dependencies on the PATH: the nearest first, and `.venv` before `venv`."""
+        """Put dependencies on the PATH: the nearest first, `.venv` before `venv`, and then the policy's folders."""
         above = {"", cwd, *folders_to(cwd)}
         near = (name for name in self._copy.folders if folder_of(name) in above)
         for at in (self._root / name for name in sorted(near, key=lambda name: (-name.count("/"), name))):
@@ -64,6 +97,7 @@ class _Builder:
                 self.view.variables.setdefault("VIRTUAL_ENV", str(at))
             elif at.name == "node_modules":
                 self.view.programs.append(at / ".bin")
+        self.view.programs += self._named_programs
 
     def add_named_folders(self) -> None:
         for entry in self._policy.commands.read:
@@ -74,7 +108,7 @@ class _Builder:
             if not (named.is_relative_to(self._root) or real.is_relative_to(self._root)):
                 self._show_judged(real, real, str(real).lstrip("/"))
                 self._show_links(named)
-            self.view.programs.append(named if named.name == "bin" else named / "bin")
+            self._named_programs.append(named if named.name == "bin" else named / "bin")
 
     def add_interpreters(self) -> None:
         uses_node = "package.json" in self._copy.placed or any(each.name == ".bin" for each in self.view.programs)
@@ -135,4 +169,10 @@ class _Builder:
     def _is_free(self, path: Path) -> bool:
         """Whether nothing is there yet. Nothing is added to the copy, where it would look like a change."""
         over = self.view.over(path)
-        return over is None or (over.kind is Kind.WRITABLE and over.at not in (path, self._root))
+        if over is None:
+            return True
+        return over.kind in (Kind.WRITABLE, Kind.HIDDEN_FOLDER) and over.at not in (path, self._root)
+
+
+def _is_plain_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()

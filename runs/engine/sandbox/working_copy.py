@@ -16,14 +16,14 @@ from runs.engine.sandbox.command import MB, Caller
 from runs.engine.sandbox.listing import Listing, Stamp, folder_of, folders_to
 from runs.engine.sandbox.private_folder import private_folder, remove, remove_abandoned
 from runs.engine.sandbox.usage import size_on_disk
-from runs.engine.sandbox.user import hand_over, make_folder
+from runs.engine.sandbox.user import make_folder, other_owner
+from runs.engine.sandbox.copier import NEW_FILE, Status, finish, make_link
+from runs.engine.sandbox.copying import copy_files
 from runs.engine.toolkit.changes import File
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.fingerprints import TO_READ
 from runs.engine.toolkit.workspace import Workspace
 
-PERMISSIONS = 0o777  # a copy does not get the set-id and sticky bits
-_NEW = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 _ROOM_TO_SPARE = 100 * MB
 
 
@@ -69,7 +69,7 @@ class WorkingCopy:
         self.placed.clear()
         self.folders.clear()
 
-    def update(self, listing: Listing, workspace: Workspace, caller: Caller) -> None:
+    def update(self, listing: Listing, root: Path, caller: Caller) -> None:
         """Make the copy hold just what is listed, whatever the last command left in it."""
         if self.temporary.exists():
             remove(self.temporary)
@@ -83,9 +83,11 @@ class WorkingCopy:
             make_folder(f"{self.files}/{folder}")
         self.folders, self.read_only = wanted_folders, listing.read_only
         missing = {path: source for path, source in listing.files.items() if path not in self.placed}
-        self._require_room(sum(size_on_disk(each.size) for each in missing.values() if isinstance(each, Stamp)))
-        for folder, paths in groupby(missing, key=folder_of):
-            self._place(folder, {path: missing[path] for path in paths}, workspace, caller)
+        real = {path: source for path, source in missing.items() if isinstance(source, Stamp)}
+        self._require_room(sum(size_on_disk(each.size) for each in real.values()))
+        made = copy_files(root, self.files, real, caller)
+        made |= {path: _write(file, self.files / path) for path, file in missing.items() if isinstance(file, File)}
+        self.placed |= {path: Placed(missing[path], Stamp._make(status)) for path, status in made.items()}
         self._let_clock_pass()
 
     def scan(self) -> tuple[dict[str, Stamp], set[str]]:
@@ -128,23 +130,6 @@ class WorkingCopy:
                 "has too little room for it. Make room, have git ignore large files, or set TMPDIR and restart."
             )
 
-    def _place(self, folder: str, sources: dict[str, Stamp | File], workspace: Workspace, caller: Caller) -> None:
-        skip = len(folder) + 1 if folder else 0
-        into = os.open(self.files / folder, os.O_RDONLY | os.O_DIRECTORY)
-        try:
-            real = {path: source for path, source in sources.items() if isinstance(source, Stamp)}
-            for path, source in sources.items():
-                if isinstance(source, File):
-                    self.placed[path] = Placed(source, _write(source, path[skip:], into))
-            if real:
-                with _unless_gone(), workspace.parent(next(iter(real))) as origin:
-                    for path, stamp in real.items():
-                        caller.check()
-                        with _unless_gone():
-                            self.placed[path] = _copy(stamp, path[skip:], origin, into)
-        finally:
-            os.close(into)
-
     def _let_clock_pass(self) -> None:
         """Wait until a change to a file is sure to get a later time than the copy's files have."""
         newest = max((each.stamp.changed for each in self.placed.values()), default=0)
@@ -162,49 +147,14 @@ def working_copy() -> Iterator[WorkingCopy]:
         yield WorkingCopy(folder)
 
 
-@contextmanager
-def _unless_gone() -> Iterator[None]:
-    """Leave out a file that has been removed or replaced since it was listed, or that agentui may not read."""
+def _write(file: File, at: Path) -> Status:
+    into = os.open(at.parent, os.O_RDONLY | os.O_DIRECTORY)
     try:
-        yield
-    except OSError as error:
-        if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EACCES):
-            raise
-
-
-def _copy(listed: Stamp, name: str, origin: int, into: int) -> Placed:
-    if stat.S_ISLNK(listed.mode):
-        return Placed(listed, _link(os.readlink(name, dir_fd=origin), name, into))
-    source = os.open(name, TO_READ, dir_fd=origin)
-    try:
-        copy = os.open(name, _NEW, 0o600, dir_fd=into)
-        try:
-            left = listed.size
-            while left > 0 and (sent := os.sendfile(copy, source, None, left)):
-                left -= sent
-            os.utime(copy, ns=(listed.modified, listed.modified))  # for `make`
-            return Placed(listed, _finish(copy, listed.mode))
-        finally:
-            os.close(copy)
+        if file.target is not None:
+            return make_link(file.target, at.name, into)
+        with os.fdopen(os.open(at.name, NEW_FILE, 0o600, dir_fd=into), "wb") as copy:
+            copy.write(file.data)
+            copy.flush()
+            return finish(copy.fileno(), file.mode, other_owner())
     finally:
-        os.close(source)
-
-
-def _write(file: File, name: str, into: int) -> Stamp:
-    if file.target is not None:
-        return _link(file.target, name, into)
-    with os.fdopen(os.open(name, _NEW, 0o600, dir_fd=into), "wb") as copy:
-        copy.write(file.data)
-        copy.flush()
-        return _finish(copy.fileno(), file.mode)
-
-
-def _link(target: str, name: str, into: int) -> Stamp:
-    os.symlink(target, name, dir_fd=into)
-    return Stamp.of(os.lstat(name, dir_fd=into))
-
-
-def _finish(copy: int, mode: int) -> Stamp:
-    hand_over(copy)
-    os.fchmod(copy, mode & PERMISSIONS)
-    return Stamp.of(os.fstat(copy))
+        os.close(into)

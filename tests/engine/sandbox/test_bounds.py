@@ -1,4 +1,4 @@
-"""Commands that take too much. Each would end by itself after a harmless amount, and runs under the test's own caps."""
+"""Commands that take too much. Each ends by itself after a harmless amount, or at a cap that the test sets."""
 
 import asyncio
 import multiprocessing
@@ -17,11 +17,16 @@ from tests.support.sandbox import Steps, as_user, processes_with
 
 pytestmark = pytest.mark.slow
 LIMITS = "[commands]\nmax_memory_mb = 60\nmax_processes = 20\nmax_output_mb = 1\nmax_disk_mb = 5\nmax_seconds = 40"
-FORKS = """
+# The cap on processes does not hold for root, so the command first makes sure that it is someone else.
+CAPPED = "test $(id -u) != 0 && ulimit -u 60 &&"
+ENDLESS_FORKS = """
 import os, time
-for _ in range(6):  # 64 processes
-    os.fork()
-time.sleep(30)
+end = time.time() + 30
+while time.time() < end:
+    try:
+        os.fork()
+    except OSError:
+        time.sleep(0.05)
 """
 THREADS = "import threading, time\nfor _ in range(40): threading.Thread(target=time.sleep, args=[30]).start()"
 MEMORY = "import time\nheld = b'x' * 150_000_000\ntime.sleep(30)"
@@ -36,9 +41,9 @@ time.sleep(30)
 FILES = "for n in $(seq 10); do head -c 2000000 /dev/zero > %s$n; done; sleep 30"
 DISK = "wrote more than 5 MB of files (commands.max_disk_mb)"
 GREEDY = {
-    "time": ("while ((SECONDS < 30)); do :; done", {"timeout_seconds": 0.3}, "did not finish within 0.3 seconds"),
+    "time": ("ulimit -t 30; while :; do :; done", {"timeout_seconds": 0.3}, "did not finish within 0.3 seconds"),
     "time, deaf": ("trap '' TERM; exec >&- 2>&-; sleep 30", {"timeout_seconds": 0.3}, "within 0.3 seconds"),
-    "forks": ("python3", {"stdin": FORKS}, "more than 20 processes and threads (commands.max_processes)"),
+    "forks": (f"{CAPPED} python3", {"stdin": ENDLESS_FORKS}, "20 processes and threads (commands.max_processes)"),
     "threads": ("python3", {"stdin": THREADS}, "more than 20 processes and threads"),
     "memory": ("python3", {"stdin": MEMORY}, "more than 60 MB of memory (commands.max_memory_mb)"),
     "memory, spread": ("python3", {"stdin": SPREAD_MEMORY}, "more than 60 MB of memory"),

@@ -14,6 +14,7 @@ from runs.engine.toolkit.workspace import TargetChanged
 from runs.engine.values import MAX_OUTPUT_BYTES, dumps
 from tests.engine.helpers import put, scope_of
 from tests.support.helpers import missing, wait_for
+from tests.support.previews import tree
 from tests.support.sandbox import Steps, as_user
 
 pytestmark = pytest.mark.slow
@@ -192,6 +193,27 @@ def test_node_modules_work_with_a_node_from_the_home_folder(root, monkeypatch):
         assert steps.run("tool") == "own node\ndrafted\n"
         steps.write("node_modules/tool/more.js", "patched\n")
         assert steps.run("cat node_modules/tool/more.js; tool") == "patched\nown node\ndrafted\n"
+
+
+@pytest.mark.parametrize("is_there", [False, True])
+def test_vite_can_write_its_cache_into_node_modules_and_nothing_else(steps, root, is_there):
+    put(root, {"node_modules/vite/index.js": "vite\n", "node_modules/.npmrc": "HIDDEN", "node_modules/vite/a.key": "HIDDEN"})
+    put(root, {"node_modules/.vite-temp/old": ""} if is_there else {})
+    before = tree(root)
+    output = steps.run("cd node_modules; mkdir -p .vite-temp && touch .vite-temp/new && grep -rhs . .; ls .vite-temp")
+    assert output == "vite\nnew\n"
+    assert "Read-only file system" in str(steps.failure("touch node_modules/vite/new"))
+    assert (tree(root), steps.files) == (before, {})
+
+
+def test_copy_that_several_processes_make_is_exact(steps, root):
+    put(root, {f"many/{n % 7}/é {n}": f"{n}\n" * (n % 5) for n in range(2_100)})
+    for folder in (root / "many").iterdir():
+        (folder / "link").symlink_to("../../src/llm.py")
+        next(folder.glob("é*")).chmod(0o751)
+    describe = r"cd many; (find . -type f -printf '%p %m %T@\n' -exec cksum {} + -o -printf '%p %l\n') | LC_ALL=C sort"
+    assert steps.run(describe) == subprocess.check_output(["bash", "-c", describe], cwd=root, text=True)
+    assert steps.changes.items == ()
 
 
 def test_policy_opens_an_ignored_folder_and_one_outside_for_reading(root):

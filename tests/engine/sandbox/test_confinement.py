@@ -130,6 +130,21 @@ def test_command_is_never_root_and_has_no_way_to_more_rights(user):
     as_user(user, check)
 
 
+def test_calls_that_namespaces_do_not_confine_are_refused_and_ordinary_ones_work(steps):
+    program = """
+import ctypes, errno, multiprocessing, os, socket
+libc = ctypes.CDLL(None, use_errno=True)
+def refusal(result):
+    return errno.errorcode[ctypes.get_errno()] if result == -1 else 'allowed'
+file = os.open('/tmp/file', os.O_CREAT | os.O_RDWR)
+print(refusal(libc.shmget(0, 4096, 0o600)), refusal(libc.socket(socket.AF_ALG, socket.SOCK_SEQPACKET, 0)))
+print(libc.fallocate(file, 0, ctypes.c_long(0), ctypes.c_long(4096)))
+os.posix_fallocate(file, 0, 4096)
+print(multiprocessing.get_context('fork').Pool(2).map(abs, [-1]))
+"""
+    assert steps.run("python3", stdin=program) == "ENOSYS EAFNOSUPPORT\n-1\n[1]\n"
+
+
 def test_link_in_the_workspace_does_not_pass_for_a_dependency_folder_or_an_interpreter(user):
     def check(folder):
         with installation(folder) as steps:
