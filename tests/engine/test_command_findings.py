@@ -137,7 +137,7 @@ def test_later_steps_may_use_files_that_only_the_command_makes(root):
     report = check(
         scope_of(root, ALLOWED),
         step(1, "list_files"),
-        step(2, "run_command", [1], command="mkdir -p reports/new; cat > reports/new/a.md", stdin="${steps.1}"),
+        step(2, "run_command", [1], command="mkdir -p reports/new; cat > reports/new/a.md", stdin="Found ${steps.1}"),
         read(3, "reports/new/a.md", [2]),
         step(4, "edit_file", [3], path="reports/new/a.md", old="items", new="files"),
         step(5, "run_command", [4], command="wc a.md", cwd="reports/new"),

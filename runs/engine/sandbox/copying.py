@@ -24,7 +24,7 @@ _CANCEL_POLL = 0.1
 def copy_files(root: Path, top: Path, files: Mapping[str, Stamp], caller: Caller) -> dict[str, Status]:
     """The status of each copy. A file that is gone, or cannot be read, is left out."""
     count = max(min(len(files) // _FEWEST_FILES_EACH, len(os.sched_getaffinity(0)), _MOST_SHARES), 1)
-    paths, copies = list(files), {}
+    paths, copies = list(files), dict[str, Status]()
     own, *others = (paths[len(paths) * n // count : len(paths) * (n + 1) // count] for n in range(count))
     with ExitStack() as stack:
         processes = [_start((str(root), str(top), other_owner(), [*_by_folder(e, files)]), stack) for e in others]

@@ -8,9 +8,9 @@ from pathlib import Path
 from runs.engine.policy.patterns import Patterns
 from runs.engine.policy.schema import Policy
 from runs.engine.sandbox.command import MB
+from runs.engine.sandbox.copier import PERMISSIONS
 from runs.engine.sandbox.listing import Stamp, folder_of, folders_to, named_folder
 from runs.engine.sandbox.working_copy import Placed, WorkingCopy
-from runs.engine.sandbox.copier import PERMISSIONS
 from runs.engine.text import repair
 from runs.engine.toolkit import git
 from runs.engine.toolkit.changes import LINK_MODE, File

@@ -1,6 +1,5 @@
 """The files on which the commands of one draft work. Only what differs is written again for a later command."""
 
-import errno
 import os
 import stat
 import threading
@@ -8,21 +7,18 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
 from runs.engine.sandbox.command import MB, Caller
-from runs.engine.sandbox.listing import Listing, Stamp, folder_of, folders_to
+from runs.engine.sandbox.copier import NEW_FILE, Status, finish, make_link
+from runs.engine.sandbox.copying import copy_files
+from runs.engine.sandbox.listing import Listing, Stamp, folders_to
 from runs.engine.sandbox.private_folder import private_folder, remove, remove_abandoned
 from runs.engine.sandbox.usage import size_on_disk
 from runs.engine.sandbox.user import make_folder, other_owner
-from runs.engine.sandbox.copier import NEW_FILE, Status, finish, make_link
-from runs.engine.sandbox.copying import copy_files
 from runs.engine.toolkit.changes import File
 from runs.engine.toolkit.errors import ToolError
-from runs.engine.toolkit.fingerprints import TO_READ
-from runs.engine.toolkit.workspace import Workspace
 
 _ROOM_TO_SPARE = 100 * MB
 

@@ -90,12 +90,11 @@ class RunCommand(BuiltIn[CommandArguments]):
             yield "command", f"`command` is longer than {_LONGEST_COMMAND:,} characters. Put it in a file."
 
     def fill(self, written: Mapping[str, Json], outputs: Mapping[int, Json]) -> JsonObject:
-        filled: JsonObject = {}
-        if isinstance(command := written.get("command"), str) and any(references.uses(command)):
-            filled["command"], filled["variables"] = with_variables(command, outputs)
-        if isinstance(stdin := written.get("stdin"), str):
-            filled["stdin"] = as_text(references.fill({"stdin": stdin}, outputs)["stdin"])
-        return filled
+        command = written.get("command")
+        if not (isinstance(command, str) and any(references.uses(command))):
+            return {}
+        script, variables = with_variables(command, outputs)
+        return {"command": script, "variables": variables}
 
     async def run(self, args: CommandArguments, context: ToolContext) -> CommandOutput:
         draft = context.workspace

@@ -109,7 +109,7 @@ class Fixer:
     def _similar_tool(self, step: Step, field: str) -> _Offers:
         scope = self._state.scope
         for name in difflib.get_close_matches(step.tool[:100], list(scope.catalog), n=1) if field == "tool" else ():
-            if scope.policy.allows_tool(name):
+            if name != step.tool and scope.policy.allows_tool(name):
                 yield f"Use `{name}`", step.model_copy(update={"tool": name})
 
     def _allowed_folder(self, step: Step, field: str) -> _Offers:

@@ -197,7 +197,10 @@ def test_node_modules_work_with_a_node_from_the_home_folder(root, monkeypatch):
 
 @pytest.mark.parametrize("is_there", [False, True])
 def test_vite_can_write_its_cache_into_node_modules_and_nothing_else(steps, root, is_there):
-    put(root, {"node_modules/vite/index.js": "vite\n", "node_modules/.npmrc": "HIDDEN", "node_modules/vite/a.key": "HIDDEN"})
+    put(
+        root,
+        {"node_modules/vite/index.js": "vite\n", "node_modules/.npmrc": "HIDDEN", "node_modules/vite/a.key": "HIDDEN"},
+    )
     put(root, {"node_modules/.vite-temp/old": ""} if is_there else {})
     before = tree(root)
     output = steps.run("cd node_modules; mkdir -p .vite-temp && touch .vite-temp/new && grep -rhs . .; ls .vite-temp")
@@ -243,4 +246,4 @@ def test_reference_is_one_word_of_data(steps, command):
 
 def test_reference_to_other_json_is_passed_as_its_text(steps):
     outputs = {1: {"count": 2, "items": ["a"]}}
-    assert steps.run("echo ${steps.1.count}; cat", stdin="${steps.1.items}", outputs=outputs) == '2\n["a"]'
+    assert steps.run("echo ${steps.1.count} ${steps.1.items}", outputs=outputs) == '2 ["a"]\n'
