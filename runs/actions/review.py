@@ -197,6 +197,8 @@ def revise(person: Person, run_id: int, number: int, comment: str) -> None:
     with change(run_id, person) as c:
         require(person.user, Right.DECIDE, c.run)
         under_review(c.run, number, "revised")
+        if c.run.reverts_id:
+            raise Conflict("wrong_state", "A revert cannot be revised. Leave files out of it, or reject it.")
         require_daily_budget()
         require_workspace(c.run, "revised")
         c.record(

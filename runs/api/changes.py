@@ -3,7 +3,6 @@
 from ninja import Status
 from ninja.params import functions as param
 
-from runs.access import Right, may
 from runs.actions import reverting
 from runs.api.base import ApiRequest, api
 from runs.api.schemas import Problem, RunOut
@@ -35,6 +34,4 @@ def revert(request: ApiRequest, run_id: int) -> Status[RunOut]:
 )
 def read_patch(request: ApiRequest, run_id: int, of: Which = _OF) -> Download:
     """The changes to files, for `git apply`. It is refused if it would hold a secret."""
-    return download_patch(
-        RunState(get_run(request.auth.user, run_id)), of, sees_all=may(request.auth.user, Right.SEE_ALL)
-    )
+    return download_patch(RunState(get_run(request.auth.user, run_id)), of)

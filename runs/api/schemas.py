@@ -224,6 +224,7 @@ class RunSummary(BaseModel):
     findings: list[Finding] = Field(description="What the policy says now or, after review, what it said then.")
     approvals: ApprovalsOut = Field(description="Those of the newest version.")
     replans: int
+    reverts: int | None = Field(description="The run whose changes this one takes back, if it is a revert.")
     paused: bool = Field(description="True from a pause until the run is resumed or edited.")
     content_removed: bool = Field(description="True if retention has taken some or all of its text out.")
     usage: Spend = Field(description="Model calls. `cost_usd` is null if a price is unknown.")
@@ -248,6 +249,7 @@ class RunSummary(BaseModel):
             findings=state.report.findings,
             approvals=ApprovalsOut.model_validate(state.approval, from_attributes=True),
             replans=run.replans,
+            reverts=run.reverts_id,
             paused=run.is_paused,
             content_removed=state.content_removed,
             usage=state.spend,

@@ -19,10 +19,10 @@ MEDIA_TYPE = "text/x-diff"
 Which: TypeAlias = Literal["changes", "preview"]
 
 
-def download_patch(state: RunState, which: Which, *, sees_all: bool) -> Download:
+def download_patch(state: RunState, which: Which) -> Download:
     """What the run has applied, or what its preview would."""
     run = state.run
-    changes = _previewed(state, sees_all) if which == "preview" else state.changes
+    changes = _previewed(state) if which == "preview" else state.changes
     if refusal := why_no_patch(run, changes, state.scope):
         raise refusal
     parts = [_part(each, stored, state.scope) for each, stored in with_stored_bytes(run, file_changes(changes))]
@@ -31,10 +31,10 @@ def download_patch(state: RunState, which: Which, *, sees_all: bool) -> Download
     return Download(f"agentui-run-{run.pk}{'-preview' * (which == 'preview')}.patch", MEDIA_TYPE, parts, at_once=100)
 
 
-def _previewed(state: RunState, sees_all: bool) -> ChangeSet:
+def _previewed(state: RunState) -> ChangeSet:
     if state.preview is None or state.run.is_previewing:
         raise _refused("no_changes", f"Run {state.run.pk} has no preview that has ended.")
-    if not (sees_all or state.run.applied.filter(preview=state.preview.row).exists()):
+    if not state.run.sight.sees_preview(state.preview.row.number):
         raise Forbidden("forbidden", "A preview shows the text of files, so you may see it only once it is approved.")
     return state.preview.changes
 

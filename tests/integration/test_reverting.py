@@ -70,7 +70,7 @@ def test_a_revert_restores_every_byte_mode_link_and_folder_and_can_be_reverted(o
     assert (operator.run(undoing)["status"], tree(workspace)) == ("review", second)
     assert "is to revert this run" in operator.pages.get(f"/runs/{run}").text
     apply_preview(operator, undoing)
-    assert tree(workspace) == first
+    assert (tree(workspace), operator.run(undoing)["reverts"]) == (first, run)
     assert f'reverts <a href="/runs/{run}">' in operator.pages.get(f"/runs/{undoing}").text
     page = operator.pages.get(f"/runs/{run}").text
     assert (f'<a href="/runs/{undoing}">Run {undoing}</a> has reverted' in page, "revert-run" in page) == (True, False)
@@ -170,6 +170,7 @@ def test_with_previews_off_a_revert_is_approved_as_a_plan(operator, home, worksp
 
 def test_a_revert_is_never_given_to_the_planner(operator, home, claude):
     undoing = revert(operator, applied(operator))
+    assert refusal(operator.post(undoing, "revise", version=1, comment="Better")) == (409, "wrong_state")
     operator.edit(undoing, plan(step(1, "revert") | {"expect": {"contains": "never"}}))
     assert (operator.approve(undoing)["status"], claude.requests) == ("failed", [])
 

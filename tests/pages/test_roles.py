@@ -36,6 +36,7 @@ ACTIONS = [
     ("/runs/{review}/reject", V1, DECIDERS),
     ("/runs/{review}/revise", V1 | NOTE, DECIDERS),
     ("/runs/{review}/preview", V1, DECIDERS),
+    ("/runs/{changed}/revert", {}, EDITORS),
     ("/runs/{review}/cancel", {}, EDITORS),
     ("/runs/{waiting}/pause", {}, DECIDERS),
     ("/runs/{paused}/resume", {}, DECIDERS),
@@ -52,7 +53,7 @@ PAGES = {
     READERS: [
         *(f"/runs/{{review}}{tab}" for tab in ("", "/changes", "/result", "/raw", "/record", "/record/1", "/export")),
         *("/runs/{waiting}/steps/1/output", "/runs/{held}/steps/2/thoughts/1", "/runs/{review}/missed"),
-        *("/runs/{waiting}/steps/2/diff", "/runs/{review}/files"),
+        *("/runs/{waiting}/steps/2/diff", "/runs/{review}/files", "/runs/{changed}/patch"),
     ],
     EDITORS: [f"/runs/{{review}}/{form}" for form in ("json", "steps/new", "steps/1", "steps/1/comments")],
     DECIDERS: ["/runs/{missing}/steps/1/files?field=args.path"],
@@ -67,6 +68,7 @@ FORMS = [
     *ACTIONS,
     ("/runs/new", {"task": "A task"}, SUBMITTERS),
     ("/runs/{ended}/again", {}, EDITORS),
+    ("/runs/{revert}/leave-out", V1, EDITORS),
     ("/runs/{review}/json", V1 | {"plan": "[]"}, EDITORS),
     ("/runs/{review}/steps/new", V1 | {"tool": "list_files"}, EDITORS),
     ("/runs/{review}/steps/1", V1 | {"arg.path": "src/llm.py"}, EDITORS),
@@ -89,6 +91,7 @@ CALLS = [
     ("PUT", "/runs/{review}/plan", V1 | {"plan": READ}, EDITORS),
     ("GET", "/runs", None, MEMBERS),
     *(("GET", f"/runs/{{held}}{part}", None, READERS) for part in ("", "/events", "/export", "/steps/2/thoughts")),
+    ("GET", "/runs/{changed}/patch", None, READERS),
     ("GET", "/system/export", None, STAFF),
 ]
 # The first is its own proof of who someone is, and the second serves nothing.
@@ -103,7 +106,7 @@ def cast(home, operator, auditor, admin):
 
 
 @pytest.fixture
-def names(cast):
+def names(cast, home):
     """The owner's runs, one in each state that a row needs."""
     owner, operator = cast["owner"], cast["operator"]
     late = plan(*READ["steps"], step(2, "write_file", path="reports/a.md", content="${steps.1}"))
@@ -115,12 +118,15 @@ def names(cast):
         "waiting": late,
         "paused": late,
         "ended": READ,
+        "changed": plan(*(step(n, "write_file", path=f"reports/{n}.md", content="new") for n in (1, 2))),
     }
     runs = {name: owner.submit(each) for name, each in plans.items()}
     operator.act(runs["held"], "steps/2/hold", each_level=True)
-    for name in ("held", "waiting", "paused", "ended"):
+    for name in ("held", "waiting", "paused", "ended", "changed"):
         operator.approve(runs[name])
     operator.act(runs["paused"], "pause")
+    (home.workspace / "reports/1.md").write_text("Changed since.")
+    runs["revert"] = owner.call("POST", f"/runs/{runs['changed']}/revert")["id"]
     fix = owner.pages.get(f"/runs/{runs['missing']}").text.split("steps/2/fix?key=")[1].split('"')[0]
     return runs | {"user": owner.user.pk, "token": owner.user.tokens.get().pk, "fix": fix}
 
@@ -198,6 +204,8 @@ def test_every_route_has_a_row():
         *(f[0] for f in FORMS),
         *(f"/api/v1{c[1]}" for c in CALLS),
     ]
-    ones = dict.fromkeys(("review", "unlisted", "missing", "held", "waiting", "paused", "ended", "user", "token"), 1)
+    ones = dict.fromkeys(
+        ("review", "unlisted", "missing", "held", "waiting", "paused", "ended", "changed", "revert", "user", "token"), 1
+    )
     covered = {resolve(path.split("?")[0].format(**ones)).route for path in paths}
     assert set(routes(get_resolver().url_patterns)) - covered == NO_ROW

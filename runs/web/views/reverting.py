@@ -5,7 +5,6 @@ from django.shortcuts import redirect
 from django.urls import reverse
 from django_htmx.http import HttpResponseClientRedirect
 
-from runs.access import Right, may
 from runs.actions import reverting
 from runs.actions.guards import editable
 from runs.downloads import Download
@@ -39,6 +38,4 @@ def leave_out(request: PageRequest, run_id: int) -> HttpResponse:
 @signed_in("GET")
 def patch(request: PageRequest, run_id: int) -> Download:
     state = RunState(get_run(request.user, run_id))
-    return download_patch(
-        state, "preview" if request.GET.get("of") == "preview" else "changes", sees_all=may(request.user, Right.SEE_ALL)
-    )
+    return download_patch(state, "preview" if request.GET.get("of") == "preview" else "changes")
