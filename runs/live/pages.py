@@ -158,7 +158,7 @@ def _plan(state: RunState, rights: Rights) -> list[Part]:
         Part("unlisted", "run/unlisted.html", {"offers": Offers(state, rights).for_run}),
         Part("tally", "run/tally.html", summaries.tally(state, rights)),
         Part("steps", "run/steps.html", {}, reusing((state.run.pk, rights), steps)),
-        Part("answer", "run/answer.html", results.answer(state)),
+        Part("answer", "run/answer.html", results.answer(state, beside_steps=True)),
         _times(state),
         Part("graph", "run/graph.html", {"drawing": draw(state.graph, step_cards)}),
         Part("side", "run/side.html", side | {"run": state.run.pk}),
@@ -203,7 +203,7 @@ def _times(state: RunState) -> Part:
 
 def _record(state: RunState, number: int) -> Part:
     run, last = state.run, number * _EVENTS_ON_A_PAGE
-    events = entries(events_of(run)[last - _EVENTS_ON_A_PAGE : last], only=CONTENT_IN_SENTENCES)
+    events = entries(events_of(run)[last - _EVENTS_ON_A_PAGE : last], only=CONTENT_IN_SENTENCES, restricted=True)
     lines = [
         Part(
             f"event-{entry.seq}",

@@ -12,7 +12,8 @@ from runs.engine.values import dumps
 from runs.models import EventKind, Run
 from runs.models.payloads import SubmissionData
 from runs.state.changed_files import changed_files
-from runs.state.events import LoadedEvent, entries, events_of, last_started_version, latest
+from runs.state.comments import DiffLine
+from runs.state.events import LoadedEvent, entries, events_of, if_kept, last_started_version, latest
 from runs.state.history import RunHistory
 from runs.state.previews import PreviewState, has_run_here
 from runs.state.sentences import CONTENT_IN_SENTENCES, remark, sentence
@@ -32,7 +33,7 @@ def brief_of(run: Run, scope: Scope, trigger: str | None) -> Brief:
     """`trigger` says why the run came back to the planner. It is None for a first plan and for a revision."""
     may_look = run.may_look and scope.policy.preview != "off"
     return replace(
-        _task_and_plan(run, scope, is_replan=trigger is not None),
+        _task_and_plan(run, scope, is_replan=trigger is not None, may_look=may_look),
         # Not the clock's date, so that the same request is made again after a crash.
         today=run.status_since.astimezone(UTC).date(),
         may_look=may_look,
@@ -41,11 +42,13 @@ def brief_of(run: Run, scope: Scope, trigger: str | None) -> Brief:
     )
 
 
-def _task_and_plan(run: Run, scope: Scope, *, is_replan: bool) -> Brief:
+def _task_and_plan(run: Run, scope: Scope, *, is_replan: bool, may_look: bool) -> Brief:
     if run.version is None:
         submitted = latest(run, EventKind.RUN_SUBMITTED)
         return Brief(run.task.value, mode=submitted.payload(SubmissionData).mode if submitted else Mode.PLAN)
-    events = entries(events_of(run, *_ALWAYS_TOLD, *_TOLD_IF_COMMENTED), only=CONTENT_IN_SENTENCES)
+    # A commented line is a file's text, so only a planner that may read files is told of it.
+    told = events_of(run, *_ALWAYS_TOLD, *_TOLD_IF_COMMENTED)
+    events = entries(told, only=(*CONTENT_IN_SENTENCES, "diff_line"), restricted=may_look)
     # A comment can come between a request for a revision and the planner's turn.
     asked = [index for index, entry in enumerate(events) if entry.kind == EventKind.REVISION_REQUESTED]
     request = "" if is_replan else remark(events.pop(asked[-1]))
@@ -83,4 +86,8 @@ def _told(entry: LoadedEvent) -> str:
         # The sentence for people shortens values and lists only the first changes.
         diff = PlanDiff.model_validate(entry.data["diff"]).model_dump(exclude={"kept"}, exclude_defaults=True)
         return f"- {entry.actor} edited the plan: {dumps(diff)[:_EDIT_CHARACTERS]}"
+    if line := if_kept(DiffLine, entry.data.get("diff_line")):
+        state = "before" if line.side == "old" else "after"
+        place = f"line {line.number} of `{line.path}` {state} the previewed change, which reads {dumps(line.text)}"
+        return f"- {sentence(entry)}, at {place}. {remark(entry)}"
     return f"- {sentence(entry)}. {remark(entry)}".strip()

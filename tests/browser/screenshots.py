@@ -11,13 +11,29 @@ from tests.support.browser import button, chromium, live, open_page
 from tests.support.helpers import ROOT
 from tests.support.server import Server
 
-IN_THE_DOCS = ("review", "confirm", "replan", "tree", "audit")
+IN_THE_DOCS = ("preview", "review", "confirm", "replan", "tree", "audit")
+BLOCKED = "Compare the endpoint in src/config.py with .env.local and save a report"
 
 
 def journey(page):
     """Yields a name whenever the page is worth a picture."""
     yield "inbox-empty"
-    button(page, "Compare the endpoint").click()
+    home = page.url
+    button(page, "Rename team_for").click()
+    expect(page.locator("#preview")).to_have_attribute("data-state", "ready")
+    yield "preview-blocked"
+    button(page, "Let plans change").click()
+    expect(page.locator("#approve")).to_be_enabled()
+    yield "preview"
+    page.locator("#approve").click()
+    expect(page.locator("#heading")).to_contain_text("Succeeded")
+    yield "applied"
+    page.get_by_role("link", name="See the diff").click()
+    yield "files"
+    page.goto(home)
+    page.get_by_label("What should the agent do?").fill(BLOCKED)
+    page.get_by_label("Preview it").uncheck()
+    button(page, "Submit the task").click()
     expect(page.locator("#approve")).to_be_disabled()
     yield "review"
     page.locator("[aria-invalid=true]").fill("src/llm.py")
@@ -35,7 +51,7 @@ def journey(page):
     page.locator("#step-4").evaluate("step => step.scrollIntoView()")
     yield "confirm"
     run = page.url
-    page.goto(run.removesuffix("runs/1"))
+    page.goto(home)
     yield "inbox"
     page.goto(run)
     button(live(page), "Confirm step").click()

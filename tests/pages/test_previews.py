@@ -12,6 +12,7 @@ from tests.support.helpers import ALL_TOOLS, plan, step
 from tests.support.inline import work
 from tests.support.messages import KEY
 from tests.support.previews import apply_preview, previewed, state_of
+from tests.support.sandbox import require_sandbox
 
 NOTES = "reports/notes.md"
 EDIT = step(1, "edit_file", path=NOTES, old="quince", new="medlar")
@@ -98,7 +99,7 @@ def test_a_step_that_reaches_outside_shows_its_real_arguments(operator, notes, h
     post = step(3, "http_request", 2, method="POST", url="https://hooks.example.com/", json={"text": "${steps.2}"})
     text = said(operator, previewed(operator, plan(EDIT, step(2, "read_file", 1, path=NOTES), post)))
     assert re.search("After you approve.*Cannot be reverted.*text: Fruit pick the medlar.*It reaches outside", text)
-    assert "Then step 3 will run. That cannot be reverted." in text
+    assert "Then runs step 3, which you cannot revert." in text
 
 
 def test_hits_are_listed_by_file(operator, notes):
@@ -170,7 +171,8 @@ def test_a_comment_on_a_line_stands_there_and_reaches_the_planner(operator, note
     claude.will(plan(step(1, "edit_file", path=NOTES, old="quince", new="pear")))
     operator.pages.post(f"/runs/{run}/revise", {"version": 1, "comment": "See my comment"})
     work()
-    assert "Not ripe <yet>" in str(claude.requests[0]["messages"])
+    told = f'line 2 of `{NOTES}` after the previewed change, which reads "pick the medlar". Not ripe <yet>'
+    assert told in str(claude.requests[0]["messages"])
     assert f"On line 2 of {NOTES}" in said(operator, run)
     assert operator.pages.post(f"/runs/{run}/files/comments", comment).status_code == 409
 
@@ -200,3 +202,27 @@ def test_a_requesters_run_is_started_from_the_inbox_and_shows_them_no_diff_befor
         assert "pick the" not in requester.pages.get(f"/runs/{run}{tab}").text
     apply_preview(operator, run)
     assert "pick the" in page(requester, run, "/files").text
+
+
+@pytest.mark.slow
+def test_a_command_is_said_to_pass_only_on_the_final_files(operator, notes, home):
+    require_sandbox()
+    check = step(2, "run_command", 1, command=f"mkdir __pycache__; touch __pycache__/a.pyc; cat {NOTES}")
+    run = previewed(operator, plan(EDIT, check))
+    assert re.search("command of step 2 passed.*Exit 0.*Fruit pick the medlar.*Dropped: 1 ", said(operator, run))
+    assert said(operator, run, "/preview/edited") == ""
+    (home.workspace / "README.md").write_text("Edited since\n")
+    assert "1 other file has changed in the workspace: README.md." in said(operator, run, "/preview/edited")
+
+    run = previewed(operator, plan(EDIT, check, step(3, "write_file", 2, path="reports/late.md", content="Late")))
+    assert "passed" not in said(operator, run)
+    assert "This ran before later steps changed reports/late.md." in said(operator, run)
+
+
+@pytest.mark.slow
+def test_without_a_preview_a_command_waits_with_its_diff(operator, notes):
+    require_sandbox()
+    run = operator.execute(plan(step(1, "run_command", command=f"sed -i s/quince/medlar/ {NOTES}")))["id"]
+    [digest] = digests(page(operator, run))
+    for tab in ("", "/steps/1/changes", f"/steps/1/changes?file={digest}"):
+        assert "pick the <mark>medlar</mark>" in page(operator, run, tab).text

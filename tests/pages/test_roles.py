@@ -1,5 +1,7 @@
 """Each role against each page, API call and socket. A new route fails here until it has its row."""
 
+from collections import defaultdict
+
 import pytest
 from django.contrib.auth.models import AnonymousUser
 from django.db import transaction
@@ -54,6 +56,7 @@ PAGES = {
         *(f"/runs/{{review}}{tab}" for tab in ("", "/changes", "/result", "/raw", "/record", "/record/1", "/export")),
         *("/runs/{waiting}/steps/1/output", "/runs/{held}/steps/2/thoughts/1", "/runs/{review}/missed"),
         *("/runs/{waiting}/steps/2/diff", "/runs/{review}/files", "/runs/{changed}/patch"),
+        "/runs/{changed}/steps/1/changes?file={applied_file}",
     ],
     EDITORS: [f"/runs/{{review}}/{form}" for form in ("json", "steps/new", "steps/1", "steps/1/comments")],
     DECIDERS: ["/runs/{missing}/steps/1/files?field=args.path"],
@@ -67,6 +70,7 @@ PAGES = {
 FORMS = [
     *ACTIONS,
     ("/runs/new", {"task": "A task"}, SUBMITTERS),
+    ("/runs/{previewed}/files/comments", NOTE | {"file": "{previewed_file}", "line": "new 1"}, DECIDERS),
     ("/runs/{ended}/again", {}, EDITORS),
     ("/runs/{revert}/leave-out", V1, EDITORS),
     ("/runs/{review}/json", V1 | {"plan": "[]"}, EDITORS),
@@ -118,6 +122,7 @@ def names(cast, home):
         "waiting": late,
         "paused": late,
         "ended": READ,
+        "previewed": plan(step(1, "write_file", path="reports/b.md", content="new")),
         "changed": plan(*(step(n, "write_file", path=f"reports/{n}.md", content="new") for n in (1, 2))),
     }
     runs = {name: owner.submit(each) for name, each in plans.items()}
@@ -127,6 +132,9 @@ def names(cast, home):
     operator.act(runs["paused"], "pause")
     (home.workspace / "reports/1.md").write_text("Changed since.")
     runs["revert"] = owner.call("POST", f"/runs/{runs['changed']}/revert")["id"]
+    operator.act(runs["previewed"], "preview")
+    for name, run in (("applied_file", runs["changed"]), ("previewed_file", runs["previewed"])):
+        runs[name] = operator.pages.get(f"/runs/{run}/files").text.split('data-digest="')[1].split('"')[0]
     fix = owner.pages.get(f"/runs/{runs['missing']}").text.split("steps/2/fix?key=")[1].split('"')[0]
     return runs | {"user": owner.user.pk, "token": owner.user.tokens.get().pk, "fix": fix}
 
@@ -162,6 +170,7 @@ def test_each_page(cast, names):
 @pytest.mark.slow
 def test_each_form(cast, names):
     def sent(path, form):
+        form = {name: str(value).format(**names) for name, value in form.items()}
         return allowed(cast, lambda member: browser_of(member).post(path.format(**names), form))
 
     assert {path: sent(path, form) for path, form, _ in FORMS} == {path: who for path, _, who in FORMS}
@@ -204,8 +213,5 @@ def test_every_route_has_a_row():
         *(f[0] for f in FORMS),
         *(f"/api/v1{c[1]}" for c in CALLS),
     ]
-    ones = dict.fromkeys(
-        ("review", "unlisted", "missing", "held", "waiting", "paused", "ended", "changed", "revert", "user", "token"), 1
-    )
-    covered = {resolve(path.split("?")[0].format(**ones)).route for path in paths}
+    covered = {resolve(path.split("?")[0].format_map(defaultdict(lambda: 1))).route for path in paths}
     assert set(routes(get_resolver().url_patterns)) - covered == NO_ROW

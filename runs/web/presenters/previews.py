@@ -172,7 +172,11 @@ def summary(state: RunState, rights: Rights, files: FileList | None) -> JsonObje
     if run.awaits_start:
         return {"awaits_start": True}
     if preview is None:
-        return {"run": run.pk, "applied": len(file_changes(state.changes))}
+        return {
+            "run": run.pk,
+            "applied": len(file_changes(state.changes)),
+            "is_done": run.status == RunStatus.SUCCEEDED,
+        }
     tried = {number: preview.step(number) for number in state.plan.by_id if not state.step(number).has_output}
     is_ready = state.in_review and preview.status is PreviewStatus.READY
     return {
@@ -181,6 +185,7 @@ def summary(state: RunState, rights: Rights, files: FileList | None) -> JsonObje
         "hash": preview.hash if is_ready else None,
         "version": preview.row.version.number,
         "is_hidden": not rights.see_all,
+        "has_run": bool(state.changes.items) or any(state.step(number).attempt for number in state.plan.by_id),
         "is_mending": run.needs_planner,
         "files": files,
         "done": [number for number, step in tried.items() if step.status is StepStatus.SUCCEEDED],

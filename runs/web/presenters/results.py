@@ -2,14 +2,16 @@
 
 from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.paths import Access
+from runs.engine.tools.search import SearchFiles
 from runs.engine.values import JsonObject, as_text
 from runs.state.run_state import RunState, value_of
 from runs.web.presenters import schedules
+from runs.web.presenters.outputs import hits_of, terminal_of
 
 _RESULT_SHOWN = 100_000
 
 
-def answer(state: RunState) -> JsonObject:
+def answer(state: RunState, *, beside_steps: bool = False) -> JsonObject:
     step = state.plan.by_id.get(state.result_step) if state.result_step is not None else None
     if step is None or state.result is None:
         return {"run": state.run.pk}
@@ -21,6 +23,16 @@ def answer(state: RunState) -> JsonObject:
             schedules.calendar(problem, state.result["answer"]) if schedules.is_schedule(problem) and problem else None
         )
         return {"run": state.run.pk, "step": step.id, "has_text": True, "found": state.result, "calendar": drawn}
+    call = state.planned.get(step.id)
+    if call and call.tool.side_effect and call.tool.contained and isinstance(state.result, dict):
+        # The diff and the step's terminal block say it better than its JSON, and the Plan tab has both at hand.
+        terminal = terminal_of(state.result)
+        text = terminal.text if terminal else ""
+        shown = {"text": text, "is_longer": terminal and terminal.is_longer, "changes_files": terminal is None}
+        return {"run": state.run.pk, "step": step.id, "has_text": not beside_steps} | shown
+    if call and isinstance(call.tool, SearchFiles) and (hits := hits_of(state.result)):
+        missed = state.step(step.id).status is StepStatus.FAILED
+        return {"run": state.run.pk, "step": step.id, "has_text": True, "hits": hits, "missed": missed}
     text = as_text(state.result, indent=2)
     return {
         "run": state.run.pk,
@@ -39,7 +51,6 @@ def accounts(state: RunState) -> JsonObject:
     steps = [
         (step, state.step(step.id)) for step in sorted([*state.replaced, *state.plan.steps], key=lambda step: step.id)
     ]
-    changed = [(step, now) for step, now in steps if now.resolved and now.resolved.files and now.has_output]
     lines = [
         {"step": step, "state": now.status, "seconds": now.seconds, "spend": state.spend_of(step.id)}
         | {"models": sorted({call.model for call in state.calls.get(step.id, ())})}
@@ -52,9 +63,9 @@ def accounts(state: RunState) -> JsonObject:
         "error": value_of(state.run.error),
         "written": [
             (step.id, path, now.resolved.preview)
-            for step, now in changed
-            if now.resolved
-            for path in now.resolved.files
+            for step, now in steps
+            if now.resolved and now.has_output
+            for path in (now.changes.paths if now.changes else now.resolved.files)
         ],
         "skipped": [step for step, now in steps if now.status is StepStatus.SKIPPED],
         "lines": lines,
