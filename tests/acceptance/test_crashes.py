@@ -2,6 +2,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
+from tests.acceptance.crash.changes import ManyFiles
 from tests.support.helpers import plan, step, wait_for
 from tests.support.server import wait_until_gone
 
@@ -79,6 +80,26 @@ def test_promise_5_finished_steps_are_kept_and_an_interrupted_read_runs_again(se
     assert api.until(run, "succeeded")["steps"][:2] == finished
     assert [gate.calls(1), gate.calls(2), gate.calls(3)] == [1, 1, 2]
     assert "Verified" in server.command("verify").stdout
+
+
+@pytest.mark.parametrize("is_cancelled", [False, True])
+def test_a_change_set_that_a_crash_cuts_in_two_is_completed_with_no_person(server, api, is_cancelled):
+    files = ManyFiles(server.workspace, f"cancelled-{is_cancelled}")
+    run = api.call("POST", "/runs", {"task": "A task", "plan": plan(*files.steps()), "preview": True})["id"]
+    preview = api.until(run, "review")["preview"]
+    with files.held_up(folder=2) as is_reached:
+        api.call("POST", f"/runs/{run}/approve", {"version": 1, "preview": preview["hash"]})
+        wait_for(is_reached, "the apply to reach the third folder")
+        (worker := server.worker()).kill()
+        wait_until_gone(worker)
+        assert files.applied() == "part"
+        if is_cancelled:
+            api.call("POST", f"/runs/{run}/cancel", {})
+    wait_for(lambda: "changes.applied" in api.kinds(run), "the rest to be applied")
+    ended = api.until(run, "cancelled" if is_cancelled else "succeeded")
+    assert (files.applied(), ended["changes"]) == ("all", preview["changes"])
+    assert {"run.waiting", "run.paused", "step.unknown"}.isdisjoint(api.kinds(run))
+    assert "run.recovered" in api.kinds(run)
 
 
 def test_a_frozen_worker_is_ended_and_its_run_recovers(server, api, gate):

@@ -16,6 +16,10 @@ _RESUME_SECONDS = LEASE + 10
 _COUNTS = {
     "runs": "runs",
     "side effects": "side effects, each done once",
+    "previewed runs": "previewed runs",
+    "all applied": "  with all of their changes",
+    "none applied": "  rejected or cancelled, with none",
+    "half applied": "faults that fell on a half-applied change set",
     "step.confirmed": "confirmations",
     "run.recovered": "recoveries",
     "step.interrupted": "interrupted steps run again",
@@ -31,6 +35,7 @@ def main():
     parser = argparse.ArgumentParser(prog="make crash ARGS=", description=__doc__)
     parser.add_argument("--seed", type=int, default=random.randrange(1_000_000))
     parser.add_argument("--rounds", type=int, default=9, help=f"of {len(FAULTS)} faults each; default: 9")
+    parser.add_argument("--runs", type=int, default=12, help="how many go on at once, in one worker; default: 12")
     options = parser.parse_args()
     # Whatever this shell is set up for, the trial reaches no real model, database or data folder.
     for name in list(os.environ):
@@ -41,7 +46,7 @@ def main():
     folder = Path(tempfile.mkdtemp(prefix="agentui-crash-"))
     print(f"Seed {options.seed}, {len(faults)} faults, lease {LEASE} s. A failure leaves its data in {folder}.")
     sys.stdout.flush()
-    trial, began = Trial(folder, options.seed), time.monotonic()
+    trial, began = Trial(folder, options.seed, options.runs), time.monotonic()
     try:
         trial.run(faults)
     finally:
@@ -56,7 +61,8 @@ def main():
     print(f"longest {longest:.1f} s ({fault}), limit {_RESUME_SECONDS} s.")
     if longest > _RESUME_SECONDS:
         sys.exit("Failed: work resumed too late.")
-    print("Passed: no side effect twice or missing, no run stuck, no step lost, no orphan, every chain whole.")
+    print("Passed: no side effect twice or missing, no change set in part, no run stuck, no step lost,")
+    print("no question about a file change, no orphan, every chain whole.")
     shutil.rmtree(folder)
 
 

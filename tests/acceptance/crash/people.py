@@ -3,24 +3,38 @@
 import random
 import threading
 from contextlib import suppress
+from functools import partial
 
 import httpx2
 import psutil
 
+from tests.acceptance.crash.changes import ManyFiles
 from tests.acceptance.crash.tools import calls_begun
 from tests.support.helpers import plan, step
 from tests.support.server import is_alive
 from tests.support.tools import calls
 
-RUNS_AT_ONCE = 3
+TEST_TOOLS = ("look", "ponder", "send")  # all others change files
+IN_PREVIEW = "previewed"  # ends the note of a call that a preview makes
+# How each run is to end. Those with None have no preview.
+_FATES = [None] * 4 + ["succeeded"] * 4 + ["rejected", "cancelled"]
+
+
+def _paced(chance, name, folder, id, tool, *depends_on, **args):
+    seconds, note = round(chance.uniform(0.05, 0.6), 2), f"{name}.{id}" + f".{IN_PREVIEW}" * (tool == "ponder")
+    return step(id, tool, *depends_on, folder=str(folder), note=note, seconds=seconds, **args)
+
+
+def previewed_plan(chance, name, folder, files, fate):
+    """A change to many files between two reads and, unless the run is to be stopped, a side effect after them."""
+    paced = partial(_paced, chance, name, folder)
+    last = [paced(7, "send", 6)] if fate == "succeeded" else []
+    return plan(paced(1, "ponder"), *files.steps(1), paced(6, "ponder", 3, 4, 5), *last)
 
 
 def random_plan(chance, name, folder):
     """A read, two appends to one file, and a random graph of reads and side effects, some of which ask first."""
-
-    def paced(id, tool, *depends_on, **args):
-        seconds = round(chance.uniform(0.05, 0.6), 2)
-        return step(id, tool, *depends_on, folder=str(folder), note=f"{name}.{id}", seconds=seconds, **args)
+    paced = partial(_paced, chance, name, folder)
 
     def append(id, *depends_on):
         return step(id, "write_file", *depends_on, path=f"reports/{name}.md", content=f"{name}.{id}\n", mode="append")
@@ -33,12 +47,13 @@ def random_plan(chance, name, folder):
 
 
 class Operator(threading.Thread):
-    def __init__(self, server, api, seed):
+    def __init__(self, server, api, seed, runs_at_once):
         super().__init__(daemon=True)
         self.live, self.finished = set(), {}
+        self.changes, self.fates = {}, {}  # of the previewed runs, by their tasks
         self.is_submitting, self.is_dismissed, self.error = True, threading.Event(), None
         self.may_settle = True
-        self._server, self._api, self._seed = server, api, seed
+        self._server, self._api, self._seed, self._runs_at_once = server, api, seed, runs_at_once
         self._submitted, self._succeeded = 0, {}
 
     def times_done(self, step):
@@ -53,7 +68,7 @@ class Operator(threading.Thread):
             while not self.is_dismissed.wait(0.1) and (self.is_submitting or self.live or is_unanswered):
                 # A request that a fault cut off may or may not have counted. The next round looks again.
                 with suppress(httpx2.TransportError):
-                    if is_unanswered or (self.is_submitting and len(self.live) < RUNS_AT_ONCE):
+                    while is_unanswered or (self.is_submitting and len(self.live) < self._runs_at_once):
                         is_unanswered = True
                         self._submit()
                         is_unanswered = False
@@ -64,7 +79,18 @@ class Operator(threading.Thread):
 
     def _submit(self):
         name = f"run-{self._submitted}"
-        body = {"task": name, "plan": random_plan(random.Random(f"{self._seed} {name}"), name, self._server.folder)}
+        chance, folder = random.Random(f"{self._seed} {name}"), self._server.folder
+        if fate := chance.choice(_FATES):
+            self.fates[name] = fate
+            if name not in self.changes:
+                self.changes[name] = ManyFiles(self._server.workspace, name)
+            body = {
+                "task": name,
+                "plan": previewed_plan(chance, name, folder, self.changes[name], fate),
+                "preview": True,
+            }
+        else:
+            body = {"task": name, "plan": random_plan(chance, name, folder)}
         self.live.add(self._api.call("POST", "/runs", body, {"Idempotency-Key": name})["id"])
         self._submitted += 1
 
@@ -72,6 +98,7 @@ class Operator(threading.Thread):
         for each in run["steps"]:
             key = run["id"], each["id"]
             assert self._succeeded.get(key, each) == each, f"a finished step changed: {self._succeeded[key]} {each}"
+            assert each["tool"] in TEST_TOOLS or each["status"] not in ("waiting", "unknown"), f"it asks: {each}"
             if each["status"] == "succeeded":
                 self._succeeded[key] = each
             elif each["status"] == "waiting":
@@ -79,14 +106,30 @@ class Operator(threading.Thread):
             elif each["status"] == "unknown" and self.may_settle and not self._is_still_under_way(each):
                 self._decide(run, each, "done" if self.times_done(each) else "retry")
         assert run["version"] == 1, f"a fault made a new version: {run}"
-        assert run["status"] in ("review", "running", "waiting", "succeeded"), run
-        if run["status"] == "review":
+        fate = self.fates.get(run["task"])
+        assert run["status"] in ("planning", "review", "running", "waiting", "succeeded", fate), run
+        if run["status"] == "review" and fate:
+            self._review_preview(run, fate)
+        elif run["status"] == "review":
             self._api.call("POST", f"/runs/{run['id']}/approve", {"version": 1})
         elif run["paused"]:
             self._api.call("POST", f"/runs/{run['id']}/resume", {})
-        elif run["status"] == "succeeded":
+        elif run["status"] in ("succeeded", fate):
             self.finished[run["id"]] = run
             self.live.remove(run["id"])
+
+    def _review_preview(self, run, fate):
+        preview, path = run["preview"], f"/runs/{run['id']}"
+        assert self.changes[run["task"]].applied() == "none", f"a preview changed the workspace: {run}"
+        if preview["status"] in ("stale", "failed"):
+            assert self._api.kinds(run["id"]).count("run.recovered") >= 3, f"only repeated crashes end a preview: {run}"
+            self._api.call("POST", f"{path}/preview", {"version": 1})
+        elif preview["status"] == "ready" and fate == "rejected":
+            self._api.call("POST", f"{path}/reject", {"version": 1})
+        elif preview["status"] == "ready":
+            self._api.call("POST", f"{path}/approve", {"version": 1, "preview": preview["hash"]})
+            if fate == "cancelled":  # before, during or after the apply
+                assert self._api.request("POST", f"{path}/cancel", {}).status_code in (200, 409)
 
     def _is_still_under_way(self, step):
         """A worker that has only lost its lease goes on with its call, and nobody can know the outcome yet."""

@@ -1,3 +1,3 @@
 from tests.support.settings import *  # noqa: F403
 
-AGENTUI_EXTRA_TOOLS = ["tests.acceptance.crash.tools.Look", "tests.acceptance.crash.tools.Send"]
+AGENTUI_EXTRA_TOOLS = [f"tests.acceptance.crash.tools.{name}" for name in ("Look", "Ponder", "Send")]

@@ -49,6 +49,12 @@ class Look(BuiltIn[PacedArguments]):
         return args.note
 
 
+class Ponder(Look):
+    name = "ponder"
+    description = "A read that a preview may run."
+    contained = True
+
+
 class Send(Look):
     name = "send"
     description = "A side effect that is counted halfway through."

@@ -10,17 +10,19 @@ from contextlib import suppress
 
 import psutil
 
-from tests.acceptance.crash.people import RUNS_AT_ONCE, Operator
+from tests.acceptance.crash.changes import FOLDERS
+from tests.acceptance.crash.people import IN_PREVIEW, TEST_TOOLS, Operator
 from tests.acceptance.crash.tools import calls_begun
 from tests.support.helpers import ALL_TOOLS, plan, step, wait_for
 from tests.support.server import Server, is_alive, wait_until_gone
 
 LEASE = 2
-_WORKERS = RUNS_AT_ONCE + 1
 _OVERLAP = 0.2  # the share of faults that fall before the server has recovered from the last
 # Each victim, and the part of the server that has to work again afterwards.
 VICTIMS = {
     "busy worker": "cluster",
+    "previewing worker": "cluster",
+    "applying worker": "cluster",
     "queue process": "cluster",
     "sentinel": "cluster",
     "reaper": "reaper",
@@ -29,33 +31,36 @@ VICTIMS = {
 }
 FAULTS = [
     *((action, victim) for action in ("kill", "stop") for victim in VICTIMS),
-    *[("kill", "busy worker")] * 3,
+    *[("kill", "busy worker"), ("kill", "applying worker")] * 2,
     # With nobody to end it, the worker outlives its lease and comes back to a run that it has lost.
     ("stop with the supervisor", "busy worker"),
+    ("stop with the supervisor", "applying worker"),
     ("kill the supervisor of a stopped", "web process"),
 ]
 
 
 class Trial:
-    def __init__(self, folder, seed):
+    def __init__(self, folder, seed, runs_at_once):
         (folder / "under-way").mkdir()
         self.server = Server(
             folder, DJANGO_SETTINGS_MODULE="tests.acceptance.crash.settings", AGENTUI_LEASE_SECONDS=LEASE
         )
         self.faults, self.counts, self.resumptions = Counter(), Counter(), []
         self._seed, self._chance = seed, random.Random(seed)
+        self._runs_at_once = runs_at_once
         self._hurt, self._logs = set(), ""
 
     def run(self, faults):
         try:
-            self.server.start(workers=_WORKERS).policy.write_text(ALL_TOOLS)
+            self.server.start(workers=None).policy.write_text(ALL_TOOLS)
             self._api = self.server.api()
-            self._operator = Operator(self.server, self._api, self._seed)
+            self._operator = Operator(self.server, self._api, self._seed, self._runs_at_once)
             self._operator.start()
             try:
                 self._inflict(faults)
                 self._operator.is_submitting = False
-                self._until(lambda: not self._operator.is_alive(), "every run to succeed")
+                self._until(lambda: not self._operator.is_alive(), "every run to end")
+                self._until(lambda: not self._rows("applying_to IS NOT NULL"), "a cancelled run's changes")
             finally:
                 self._operator.is_dismissed.set()
             self._check_runs()
@@ -79,7 +84,8 @@ class Trial:
         for number, (action, victim) in enumerate(faults, 1):
             pause, length, overlaps = (self._chance.random() for _ in range(3))
             time.sleep(pause * 0.3)
-            began = self._until(lambda: self._strike(action, victim, length), f"a {victim}")  # noqa: B023
+            strike = self._strike_in_an_apply if victim == "applying worker" else self._strike
+            began = self._until(lambda: strike(action, victim, length), f"a {victim}")  # noqa: B023
             self.faults[f"{action} {victim}"] += 1
             self._hurt.add(VICTIMS[victim])
             # The time to resume is counted from the last kill, so only a kill may follow an unhealed fault.
@@ -88,6 +94,19 @@ class Trial:
             self._until_work_resumes()
             if action.startswith("kill"):
                 self.resumptions.append((time.monotonic() - began, f"fault {number}: {action} {victim}"))
+
+    def _strike_in_an_apply(self, action, victim, length):
+        """Hold up the next change set that is to be approved, part of the way through, and strike then."""
+        operator = self._operator
+        approved = (files for name, files in list(operator.changes.items()) if operator.fates[name] == "succeeded")
+        if (files := next((each for each in approved if each.applied() == "none"), None)) is None:
+            return None
+        with files.held_up(1 + int(length * (FOLDERS - 1))) as is_reached:
+            # If it has got past that folder meanwhile, the next one is taken.
+            self._until(lambda: is_reached() or files.applied() == "all", "an apply")
+            began = self._strike(action, victim, length) if is_reached() else None
+            self.counts["half applied"] += bool(began) and files.applied() == "part"
+        return began
 
     def _strike(self, action, victim, length):
         """Returns when it struck, or None if there is no such victim just now."""
@@ -124,7 +143,10 @@ class Trial:
         if victim == "queue process":
             # Not from the seeded stream, which would then depend on how often there was no victim.
             return random.choice(members[1:])
-        busy = {pid for pid, _ in calls_begun(self.server.folder)}
+        if victim == "applying worker":
+            return members[0]
+        wanted = IN_PREVIEW if victim == "previewing worker" else ""
+        busy = {pid for pid, note in calls_begun(self.server.folder) if note.endswith(wanted)}
         return members[0] if members[0].pid in busy else None
 
     def _group_of(self, process):
@@ -132,7 +154,7 @@ class Trial:
         return [leader, *leader.children()]
 
     def _stop(self, processes, seconds):
-        # An append leaves no sign that it is under way, so nothing is settled while a stopped worker may be in one.
+        # A worker may be stopped just before a call, which then leaves no sign, so nothing is settled meanwhile.
         self._operator.may_settle = False
         try:
             for process in processes:
@@ -155,7 +177,7 @@ class Trial:
             for process in filter(is_alive, family):
                 process.kill()
         self._logs += self.server.log
-        self.server.start(workers=_WORKERS)
+        self.server.start(workers=None)
         self._hurt.add("supervisor")
 
     def _processes(self):
@@ -187,10 +209,24 @@ class Trial:
         assert not self._at_work()
         for id, seen in self._operator.finished.items():
             run, events = self._api.run(id), self._api.events(id)
-            assert run == seen
+            assert run == seen or run["status"] == "cancelled"
             self.counts.update(["runs", *(event["kind"] for event in events)])
+            if files := self._operator.changes.get(run["task"]):
+                self._check_changes(run, files)
             for each in run["steps"]:
-                self._check_step(each, [event for event in events if event["data"].get("step") == each["id"]])
+                own = [e for e in events if e["data"].get("step") == each["id"] and e["kind"].startswith("step.")]
+                asked = [event for event in own if event["kind"] in ("step.waiting", "step.unknown")]
+                assert each["tool"] in TEST_TOOLS or not asked, f"a person was asked about a file change: {asked}"
+                if not files or each["tool"] == "send":
+                    self._check_step(each, own)
+        assert list(self.server.workspace.rglob("*.tmp")) == []
+
+    def _check_changes(self, run, files):
+        applied = files.applied()
+        allowed = {"succeeded": ["all"], "rejected": ["none"], "cancelled": ["all", "none"]}[run["status"]]
+        assert applied in allowed, f"{applied} of its changes stand: {run}"
+        assert run["changes"] == (run["preview"]["changes"] if applied == "all" else []), run
+        self.counts.update(["previewed runs", f"{applied} applied"])
 
     def _check_step(self, step, events):
         story = [e["data"].get("decision", e["kind"]) for e in events if e["kind"] != "step.late"]
