@@ -6,7 +6,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from tests.support.helpers import plan, step
 from tests.support.server import Server
-from tests.support.sockets import sign_in, watch
+from tests.support.sockets import sign_in, until_shown, watch
 
 
 @pytest.fixture(scope="module")
@@ -29,6 +29,21 @@ def close_code(socket):
     with pytest.raises(ConnectionClosed) as closed:
         all(iter(lambda: socket.recv(60), None))
     return closed.value.rcvd.code
+
+
+def test_a_requesters_socket_carries_a_previews_output_only_once_it_is_approved(new_server):
+    server = new_server().start(workers=1)
+    (server.workspace / "notes.md").write_text("a marker")
+    cookies, admin = sign_in(server, "rita", "requester"), server.api()
+    run = server.api("rita").submit(plan(step(1, "read_file", path="notes.md")))
+    with watch(server, cookies, f"/live/plan/{run}") as socket:
+        sent = socket.recv(60)
+        admin.call("POST", f"/runs/{run}/preview", {})
+        while 'data-state="ready"' not in sent:
+            sent += socket.recv(60)
+        assert ("a marker" in sent, "outputs, errors and changes are hidden" in sent) == (False, True)
+        admin.call("POST", f"/runs/{run}/approve", {"version": 1, "preview": admin.run(run)["preview"]["hash"]})
+        until_shown(socket, "a marker")
 
 
 def test_a_socket_is_refused_when_signed_out(site):

@@ -7,21 +7,23 @@ from itertools import product
 import pytest
 from django.urls import get_resolver
 
+from runs.actions.comments import comment_on
 from runs.audit import keys
 from runs.audit.files import BadFile, Reader, verify_export
 from runs.audit.search import index
 from runs.live.pages import TABS, Page, feeds
 from runs.live.parts import message
 from runs.models import Progress, Run
+from runs.state.comments import DiffLine
 from tests.support import other_verifier
 from tests.support.helpers import ALL_TOOLS, plan, step, wait_for
 from tests.support.inline import refusal, statuses, work, working
-from tests.support.messages import as_model_writes, say
+from tests.support.messages import as_model_writes, say, use
 
 pytestmark = pytest.mark.slow
 
 FIRST, SECOND = MARKERS = ("firstmarker", "secondmarker")
-QUERIES = ["", *(f"?version={n}&opened={n}&to={n}" for n in (1, 2, 3)), "?from=1&to=3", "?from=2&to=1"]
+QUERIES = ["", *(f"?version={n}&opened={n}&to={n}&of=preview" for n in (1, 2)), "?from=2&to=1"]
 
 
 @pytest.fixture(autouse=True)
@@ -58,13 +60,14 @@ def routes(patterns, prefix="/"):
 
 def addresses(run):
     """Every route, with each of the run's steps and events. So a new route is covered as soon as it exists."""
-    events = range(1, Run.objects.get(pk=run).chain.seq + 1)
-    values = {"run_id": [run], "chain": [f"run-{run}"], "seq": events, "number": range(1, 5), "step": range(1, 5)}
+    row = Run.objects.get(pk=run)
+    events, steps = range(1, row.chain.seq + 1), {number for each in row.versions.all() for number in each.plan.by_id}
+    values = {"run_id": [run], "chain": [f"run-{run}"], "seq": events, "number": steps, "step": steps}
     for route in set(routes(get_resolver().url_patterns)):
         parts = re.split(r"<\w+:(\w+)>", route)
         for chosen in product(*(values.get(part, [1]) if n % 2 else [part] for n, part in enumerate(parts))):
             address = "".join(map(str, chosen))
-            takes_version = re.search(r"/(changes|raw|missed|steps/2)$", address)
+            takes_version = re.search(r"/(changes|raw|missed|patch|steps/2)$", address)
             yield from (address + query for query in (QUERIES if takes_version else [""]))
 
 
@@ -110,19 +113,27 @@ def asked(requester, given=None):
     return requester.call("POST", "/runs", {"task": "A task", "plan": given, "preview": True})["id"]
 
 
+def comment_on_a_line(member, run, text):
+    line = DiffLine(path="reports/a.md", digest="", side="old", number=1, text=FIRST)
+    comment_on(member.person, run, member.run(run)["steps"][-1]["id"], text, line)
+
+
 def approve_preview(member, run, **body):
     return member.approve(run, preview=member.run(run)["preview"]["hash"], **body)
 
 
 def test_a_planners_plan_is_hidden_until_approval_and_its_failed_try_for_good(requester, operator, claude):
     run = asked(requester)
-    claude.will(quoting(FIRST, works=False), quoting(SECOND))
+    looking = use(("read_file", {"path": "reports/a.md"}), ("search", {"query": FIRST}))
+    claude.will(looking, quoting(FIRST, works=False), quoting(SECOND))
     assert operator.act(run, "preview")["version"] == 2
+    comment_on_a_line(operator, run, f"It was {FIRST}")
     assert learnt(operator, run).keys() == {FIRST, SECOND}
     assert learnt(requester, run) == {}
     seen = requester.run(run)
     assert (seen["plan"], [each["tool"] for each in seen["steps"]]) == (None, ["read_file", "edit_file"])
     assert statuses(seen["preview"]) == ["ready", "succeeded", "succeeded"]
+    assert seen["hidden"] in requester.pages.get(f"/runs/{run}").text
     assert refusal(requester.edit(run, copying("a"))) == (403, "plan_hidden")
 
     done = approve_preview(operator, run)
@@ -152,6 +163,7 @@ def test_a_requesters_own_plan_stays_theirs_and_an_edit_is_not_previewed_unasked
     assert requester.run(run)["preview"] is None
     previewed = operator.act(run, "preview")
     assert FIRST in str(previewed["findings"])
+    comment_on_a_line(operator, run, f"It says {FIRST}")
     approve_preview(admin, run, override=f"{FIRST} is fine")
     assert learnt(requester, run) == {}
     assert requester.run(run)["plan"] == previewed["plan"]

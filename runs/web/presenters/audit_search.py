@@ -91,7 +91,7 @@ def lines(ids: list[int]) -> list[Line]:
             entry.hash,
             *runs.get(event.chain_id, (None, "")),
         )
-        for event, entry in zip(events, entries(events, only=CONTENT_IN_SENTENCES), strict=True)
+        for event, entry in zip(events, entries(events, only=CONTENT_IN_SENTENCES, restricted=True), strict=True)
     ]
 
 

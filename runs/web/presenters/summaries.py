@@ -35,6 +35,7 @@ def heading(state: RunState, rights: Rights) -> JsonObject:
         "is_previewing": run.is_previewing,
         "awaits_start": run.awaits_start,
         "workspace_notice": state.workspace_notice,
+        "hidden_notice": state.hidden_notice,
         "content_removed": state.content_removed,
         "can_run_again": rights.edit and run.has_ended and state.has_whole_plan and not run.reverts_id,
         "replans": run.replans,
@@ -75,7 +76,7 @@ def targets(state: RunState) -> JsonObject:
         for wanted in (Access.READ, Access.LIST, Access.WRITE)
     )
     return {
-        "is_whole": not state.content_removed or state.has_whole_plan,
+        "is_whole": state.has_whole_plan or not (state.content_removed or state.run.is_plan_hidden),
         "reads": reads,
         "folders": ["the workspace" if folder == "." else folder + "/" for folder in folders],
         "writes": [*writes, *sorted({call.file_glob for call in calls if call.file_glob})],
