@@ -59,7 +59,7 @@ PAGES = {
         "/runs/{changed}/steps/1/changes?file={applied_file}",
     ],
     EDITORS: [f"/runs/{{review}}/{form}" for form in ("json", "steps/new", "steps/1", "steps/1/comments")],
-    DECIDERS: ["/runs/{missing}/steps/1/files?field=args.path"],
+    DECIDERS: ["/runs/{missing}/steps/1/files?field=args.path", "/runs/{waiting}/confirm"],
     STAFF: [
         *("/audit", "/audit/events.csv", "/audit/events/system/1", "/audit/replans", "/audit/replans.csv"),
         *("/audit/overview", "/audit/overview.csv", "/policy/history"),
@@ -69,6 +69,8 @@ PAGES = {
 }
 FORMS = [
     *ACTIONS,
+    ("/runs/{waiting}/confirm", V1 | {"attempts": "2:1"}, DECIDERS),
+    ("/runs/{unlisted}/allow?key={line}", {}, ADMIN),
     ("/runs/new", {"task": "A task"}, SUBMITTERS),
     ("/runs/{previewed}/files/comments", NOTE | {"file": "{previewed_file}", "line": "new 1"}, DECIDERS),
     ("/runs/{ended}/again", {}, EDITORS),
@@ -91,6 +93,7 @@ FORMS = [
 ]
 CALLS = [
     *(("POST", *action) for action in ACTIONS),
+    ("POST", "/runs/{waiting}/confirm", {"steps": [{"step": 2, "attempt": 1}]}, DECIDERS),
     ("POST", "/runs", {"task": "A task"}, SUBMITTERS),
     ("PUT", "/runs/{review}/plan", V1 | {"plan": READ}, EDITORS),
     ("GET", "/runs", None, MEMBERS),
@@ -135,8 +138,9 @@ def names(cast, home):
     operator.act(runs["previewed"], "preview")
     for name, run in (("applied_file", runs["changed"]), ("previewed_file", runs["previewed"])):
         runs[name] = operator.pages.get(f"/runs/{run}/files").text.split('data-digest="')[1].split('"')[0]
+    line = cast["admin"].pages.get(f"/runs/{runs['unlisted']}").text.split("/allow?key=")[1].split('"')[0]
     fix = owner.pages.get(f"/runs/{runs['missing']}").text.split("steps/2/fix?key=")[1].split('"')[0]
-    return runs | {"user": owner.user.pk, "token": owner.user.tokens.get().pk, "fix": fix}
+    return runs | {"user": owner.user.pk, "token": owner.user.tokens.get().pk, "fix": fix, "line": line}
 
 
 def allowed(cast, send):

@@ -1,6 +1,9 @@
 """All the steps of a run that wait for a confirmation, as one page shows them."""
 
+from collections import defaultdict
 from dataclasses import dataclass
+
+from django.urls import reverse
 
 from runs.engine.plans.schema import Step
 from runs.engine.plans.status import StepStatus
@@ -9,15 +12,22 @@ from runs.engine.values import JsonObject, as_text
 from runs.models import ResolvedCall
 from runs.state.run_state import RunState
 from runs.web.presenters.files import FileList
+from runs.web.presenters.outputs import Terminal, terminal_of
 from runs.web.presenters.previews import waiting_files
 
 
 @dataclass(frozen=True)
 class Question:
     step: Step
+    url: str
     attempt: int
     call: ResolvedCall
     files: FileList | None  # what a command has changed on its draft
+    terminal: Terminal | None
+
+    @property
+    def command(self) -> str:
+        return as_text(self.call.args.get("command", "")) if self.files else ""
 
     @property
     def diff(self) -> FileDiff | None:
@@ -29,22 +39,30 @@ class Question:
 
 
 def questions(state: RunState) -> JsonObject:
+    url = reverse("run", args=[state.run.pk])
     found = [
-        Question(step, now.attempt, now.resolved, waiting_files(state, step.id))
+        Question(
+            step,
+            f"{url}/steps/{step.id}",
+            now.attempt,
+            now.resolved,
+            waiting_files(state, step.id),
+            terminal_of(now.output),
+        )
         for step in state.plan.steps
         if (now := state.step(step.id)).status is StepStatus.WAITING and now.resolved
     ]
     counts = [changed for each in found if (changed := each.files or each.diff)]
-    # What all the steps have in common is said once.
-    shared = (
-        [reason for reason in found[0].call.reasons if all(reason in q.call.reasons for q in found)] if found else []
-    )
+    reasons = defaultdict(list)  # so that what several steps have in common is said once
+    for each in found:
+        for reason in each.call.reasons:
+            reasons[reason].append(each.step.id)
     return {
         "questions": found,
         "numbers": [each.step.id for each in found],
-        "shared_reasons": shared,
+        "reasons": list(reasons.items()),
         "file_count": sum(each.files.count if each.files else len(each.call.files) for each in found),
         "added": sum(each.added for each in counts),
         "removed": sum(each.removed for each in counts),
-        "other_steps": [each.step.id for each in found if not (each.files or each.diff)],
+        "other_steps": [each.step.id for each in found if not (each.files or each.call.files)],
     }
