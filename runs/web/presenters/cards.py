@@ -444,7 +444,8 @@ def _entries(value: Json) -> tuple[tuple[str, str], ...]:
 def gist(step: Step) -> str:
     """The arguments in a line, so that a folded step still shows what it really does."""
     args = {name: as_text(value) for name, value in step.args.items()}
-    shown = {name: f"{name}={text}" if place else text for place, (name, text) in enumerate(args.items())}
+    bare = next((name for name, value in list(step.args.items())[:1] if not isinstance(value, list)), None)
+    shown = {name: text if name == bare else f"{name}={text}" for name, text in args.items()}
     for before, after in (("old", "new"), ("path", "to")):
         if before in args and after in args:
             shown[before] = f"{shorten(args[before], 30)} → {shorten(args[after], 30)}"
