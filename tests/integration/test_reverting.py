@@ -12,6 +12,7 @@ from tests.support.helpers import ALL_TOOLS, plan, step
 from tests.support.inline import codes, refusal, work
 from tests.support.previews import apply_preview, approve_preview, ask_for_preview, previewed, state_of, tree
 from tests.support.projects import serve_with
+from tests.support.sandbox import require_sandbox
 from tests.support.trees import file, link, plant
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("sound_record")]
@@ -75,6 +76,18 @@ def test_a_revert_restores_every_byte_mode_link_and_folder_and_can_be_reverted(o
     page = operator.pages.get(f"/runs/{run}").text
     assert (f'<a href="/runs/{undoing}">Run {undoing}</a> has reverted' in page, "revert-run" in page) == (True, False)
     assert refusal(operator.post(run, "revert")) == (409, "already_reverted")
+    reverted(operator, undoing)
+    assert tree(workspace) == second
+
+
+def test_all_that_a_command_did_is_reverted(operator, workspace):
+    require_sandbox()
+    swaps = "rm a.txt && mkdir a.txt && mv picture a.txt/ && rm -r bin && echo text > bin && ln -sfn bin alias"
+    first, run = tree(workspace), applied(operator, plan(step(1, "run_command", command=swaps)))
+    second = tree(workspace)
+    assert ((workspace / "a.txt/picture").exists(), (workspace / "alias").read_text()) == (True, "text\n")
+    undoing = reverted(operator, run)
+    assert tree(workspace) == first
     reverted(operator, undoing)
     assert tree(workspace) == second
 

@@ -139,7 +139,10 @@ class PreviewResults:
         """
         workspace = self.scope.workspace
         before = {change.path: fingerprint(change.before) for change in self.changes.items} | dict(self.files)
-        now = changed_files(self.files, workspace) | workspace.states(moved_since(workspace, self.changes))
+        # Such a path has no fingerprint until what is in its way has been deleted. That is compared in its place.
+        swapped = self.changes.swapped
+        compared = {path: state for path, state in self.files.items() if path not in swapped}
+        now = changed_files(compared, workspace) | workspace.states(moved_since(workspace, self.changes))
         found = {path: self._change(path, how_changed(before[path], state)) for path, state in now.items()}
         for number, call in self.calls.items() if match_again else ():
             for path in _matched_files(call) if number in self.changes_by_step else ():

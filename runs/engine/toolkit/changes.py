@@ -102,12 +102,24 @@ class ChangeSet(BaseModel):
         return {state.hash for change in self.items for state in (change.before, change.after) if state}
 
     @property
+    def swapped(self) -> set[str]:
+        """The new files that take the place of a folder, or whose folder takes that of a file."""
+        deleted = {change.path for change in self.items if change.after is None}
+        emptied = {folder for path in deleted for folder in _folders(path)}
+        added = (change.path for change in self.items if change.before is None)
+        return {path for path in added if path in emptied or not deleted.isdisjoint(_folders(path))}
+
+    @property
     def fingerprints_after(self) -> dict[str, str]:
         return {change.path: fingerprint(change.after) for change in self.items}
 
 
 def _topmost(folders: set[str], path: str) -> str | None:
-    return next((path[:index] for index, char in enumerate(path) if char == "/" and path[:index] in folders), None)
+    return next((folder for folder in _folders(path) if folder in folders), None)
+
+
+def _folders(path: str) -> list[str]:
+    return [path[:index] for index, char in enumerate(path) if char == "/"]
 
 
 @dataclass(frozen=True)
