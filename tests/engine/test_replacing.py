@@ -80,6 +80,13 @@ def test_files_that_may_hold_the_text_are_named(root, scope):
         run(scope, "replace_in_files", old="nowhere", new="", glob="*.txt")
 
 
+def test_what_only_looks_like_utf_16_is_never_changed_and_named_only_if_it_matches(root, scope):
+    unmarked = ("The number of RETRIES is three.\n" * 9).encode("utf-16-le")
+    put(root, {"with.mo": unmarked, "without.mo": "Nothing here".encode("utf-16") + b"x"})
+    output = run(scope, "replace_in_files", old="RETR[I]ES", new="TRIES", regex=True)
+    assert ([each["path"] for each in output["skipped"]], list(changed(scope))) == (["with.mo"], ["src/config.py"])
+
+
 def test_a_match_that_cannot_be_changed_fails_the_step(root, scope):
     put(root, {"old.txt": "Le café est fermé, déjà".encode("cp1252")})
     with pytest.raises(ToolError, match=r"`old.txt` is not saved as Unicode"):

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from runs.engine.marks import EDIT_IN_PLACE, holds_mask
 from runs.engine.policy.schema import Policy
-from runs.engine.text import Binary, Document, NotText, decode, repair
+from runs.engine.text import Document, NotText, decode, repair
 from runs.engine.toolkit.changes import File
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.file_diff import FileDiff
@@ -143,14 +143,24 @@ class _Search:
         try:
             document = decode(data)
         except NotText as error:
-            if not isinstance(error, Binary) or self._replacement.is_in_bytes(data):
+            if any(map(self._replacement.is_in_bytes, _readings(data))):
                 self.skipped[entry.path] = str(error)
             return None
-        if places := _bounded(self._replacement.find(document)):
+        saved, places = document.encoding, _bounded(self._replacement.find(document))
+        if saved.is_guess and saved.is_wide:  # many binary files look like this, and a change would damage them
+            if places or self._replacement.is_in_bytes(data):
+                self.skipped[entry.path] = f"may be binary, or {saved} with no byte order mark"
+        elif places:
             return document, places
-        if document.encoding.is_guess and not document.encoding.is_wide and not self._args.old.isascii():
-            self.skipped[entry.path] = f"has no match if it is saved as {document.encoding}, but that is a guess"
+        elif saved.is_guess and not self._args.old.isascii():
+            self.skipped[entry.path] = f"has no match if it is saved as {saved}, but that is a guess"
         return None
+
+
+def _readings(data: bytes) -> Iterator[bytes]:
+    """The bytes of a file that cannot be decoded, and then what they would say if it were damaged UTF-16."""
+    yield data
+    yield from (data.decode(name, errors="replace").encode() for name in ("utf-16-le", "utf-16-be"))
 
 
 def _bounded(places: Iterator[Splice]) -> list[Splice]:
@@ -180,7 +190,7 @@ def _replace(args: ReplaceArguments, search: _Search, workspace: Workspace, mask
 def _rewrite(path: str, document: Document, places: list[Splice], new: str, workspace: Workspace) -> None:
     if obstacle := workspace.obstacle_to_writing(path):
         raise ToolError(obstacle)
-    if document.encoding.is_guess and not document.encoding.is_wide and not new.isascii():
+    if document.encoding.is_guess and not new.isascii():
         raise ToolError(
             f"`{path}` is not saved as Unicode, and the new text has characters outside ASCII. "
             f"Change it first with `edit_file` and its `encoding`: it looks like {document.encoding}."
