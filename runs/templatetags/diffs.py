@@ -12,7 +12,7 @@ from django.utils.safestring import SafeString
 
 from runs.engine.plans.diff import FieldChange
 from runs.engine.toolkit.alignment import align
-from runs.engine.toolkit.file_diff import FileDiff, Lines, text_diff
+from runs.engine.toolkit.file_diff import FileDiff, Lines, count_rows, text_diff
 from runs.engine.values import as_text
 from runs.state.comments import Side, StepComment
 from runs.templatetags.unseen import visible
@@ -88,10 +88,6 @@ def changed_rows(change: FieldChange) -> list[DiffRow]:
 
 def find_row(diff: FileDiff, side: Side, number: int) -> DiffRow | None:
     return next((row for row in _rows(diff) if row.is_at(side, number)), None)
-
-
-def count_rows(diff: FileDiff) -> int:
-    return sum(lines.text.count("\n") + 1 for lines in diff.lines)
 
 
 def diff_rows(diff: FileDiff, start: int, stop: int | None) -> list[DiffRow]:

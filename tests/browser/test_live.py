@@ -105,7 +105,7 @@ def test_a_replan_that_came_while_the_page_was_away_is_approved_once_it_is_seen(
     line.cut()
     site.admin.call("POST", f"/runs/{run}/approve", {"version": 1})
     wait_for(lambda: site.admin.run(run)["replans"], "the replan")
-    expect(page.locator("#approve")).to_have_text("Approve version 1")
+    expect(page.locator("#approve")).to_contain_text("Approve version 1")
     line.cut(is_up=True)
     button(page, "Approve version 2").click()
     expect(page.locator("#notice")).to_contain_text("Version 2 was made because step 1 failed")

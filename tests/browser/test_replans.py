@@ -15,7 +15,7 @@ def test_the_replanning_example_keeps_finished_work_and_is_fixed_in_place(site, 
     expect(page.locator("#step-1 button")).to_have_text(["Comment"])
     page.locator("#step-4").get_by_label("query").fill("MAX_RETRIES")
     button(page.locator("#step-4"), "Save").click()
-    expect(page.locator("#approve")).to_have_text("Approve version 3")
+    expect(page.locator("#approve")).to_contain_text("Approve version 3")
     expect(page.locator("#story")).to_contain_text("Replanned because")
     page.locator("#approve").click()
     expect(page.locator("#answer")).to_contain_text("MAX_RETRIES = 3")

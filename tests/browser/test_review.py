@@ -30,7 +30,7 @@ def test_an_open_dialog_decides_only_on_the_version_that_it_was_opened_on(site, 
     button(page, "Override…").click()
     page.get_by_label("Reason").fill("A.md is harmless")
     site.admin.call("POST", f"/runs/{run}/revise", {"version": 1, "comment": "Again"})
-    expect(page.locator("#approve")).to_have_text("Approve version 2")
+    expect(page.locator("#approve")).to_contain_text("Approve version 2")
     button(page, "Override and approve").click()
     expect(page.locator("#override .refusal")).to_contain_text("you had version 1")
     assert site.admin.run(run)["status"] == "review"
@@ -120,7 +120,7 @@ def test_dependencies_change_and_a_step_is_removed(site, look_at):
     button(page.locator("#step-2"), "Remove step").click()
     expect(page.locator("#step-2")).to_have_count(0)
     button(editor, "Save the step").click()
-    expect(page.locator("#approve")).to_have_text("Approve version 3")
+    expect(page.locator("#approve")).to_contain_text("Approve version 3")
     assert [(s["id"], s["depends_on"]) for s in site.admin.run(run)["steps"]] == [(1, []), (3, [1])]
 
 

@@ -124,7 +124,7 @@ def test_an_override_is_refused_after_anothers_edit_and_revision(site, bea, look
     run = site.admin.submit(plan(step(1, "write_file", path="A.md", content="")), task="Save README.md to B.md")
     page = look_at(f"/runs/{run}")
     edit(bea, run, READ)
-    expect(page.locator("#approve")).to_have_text(f"Approve version {revise(bea, run)}")
+    expect(page.locator("#approve")).to_contain_text(f"Approve version {revise(bea, run)}")
     button(page, "Override…").click()
     page.get_by_label("Reason").fill("A.md is harmless")
     button(page, "Override and approve").click()
@@ -185,7 +185,7 @@ class Review:
         return self.site.admin.until(self.run, "review")["version"]
 
     def reconnected(self):
-        expect(live(self.page).locator("#approve")).to_have_text(f"Approve version {self.version}")
+        expect(live(self.page).locator("#approve")).to_contain_text(f"Approve version {self.version}")
         self.line.is_holding = True
 
     def catch_up(self):

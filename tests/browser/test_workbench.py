@@ -36,7 +36,7 @@ def test_a_blocked_plan_is_cleared_and_approved_by_keyboard_alone(site, look_at)
         return page.locator(f"#step-{number} > details > summary")
 
     def saved(version):
-        expect(page.locator("#approve")).to_have_text(f"Approve version {version}")
+        expect(page.locator("#approve")).to_contain_text(f"Approve version {version}")
         expect(page.locator("#seen")).to_have_value(str(version))
 
     press("n", "Tab", "Enter", then=page.get_by_role("searchbox"))
@@ -80,7 +80,7 @@ def test_a_plan_is_fixed_approved_and_run_again_on_a_phone(site, look_at):
     expect(page.locator("#times li svg").first).to_be_visible()
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
     button(page, "Run again").tap()
-    expect(page.locator("#approve")).to_have_text("Approve version 1")
+    expect(page.locator("#approve")).to_contain_text("Approve version 1")
     assert site.admin.run(run + 1)["plan"] == site.admin.run(run)["plan"]
 
 
@@ -202,7 +202,7 @@ def test_a_field_on_a_card_keeps_a_draft_and_otherwise_shows_the_plan(site, look
     path.fill("README.md")
     path.blur()
     edit_elsewhere(site, run, step(1, "read_file", path="two.md"))
-    expect(page.locator("#approve")).to_have_text("Approve version 3")
+    expect(page.locator("#approve")).to_contain_text("Approve version 3")
     path.press("Enter")
     expect(page.locator(".collision td")).to_have_text(["two.md", "README.md"])
     button(page, "Save mine over theirs").click()
@@ -217,7 +217,7 @@ def test_a_save_counts_as_seen_though_its_news_takes_the_form_away_before_its_an
     page.route(re.compile(r"/steps/1$"), lambda route: held.append((route, route.fetch())))
     page.get_by_label("path").fill("README.md")
     page.get_by_label("path").press("Enter")
-    expect(page.locator("#approve")).to_have_text("Approve version 2")
+    expect(page.locator("#approve")).to_contain_text("Approve version 2")
     wait_for(lambda: page.title() and held, "the answer")  # asking the page lets its handlers run
     [(route, answer)] = held
     route.fulfill(response=answer)

@@ -41,6 +41,10 @@ class FileDiff(BaseModel):
     hidden: int = 0  # how many lines 0.1.0 left out when it stored this diff
 
 
+def count_rows(diff: FileDiff) -> int:
+    return sum(lines.text.count("\n") + 1 for lines in diff.lines)
+
+
 def text_diff(path: str, note: str, before: str, after: str, warnings: Sequence[str] = ()) -> FileDiff:
     """Lines are compared with their ends, so a change of line ends or of the final newline shows too."""
     if before == after:

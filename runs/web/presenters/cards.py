@@ -18,6 +18,7 @@ from runs.engine.policy.schema import Effect
 from runs.engine.toolkit.changed_files import file_changes
 from runs.engine.toolkit.file_diff import FileDiff
 from runs.engine.toolkit.thoughts import Thought
+from runs.engine.tools.search import SearchFiles
 from runs.engine.values import Json, JsonObject, as_text, counted, shorten
 from runs.models import Origin
 from runs.state.comments import StepComment, comments_of, digest_of
@@ -140,6 +141,12 @@ class Card:
         return any(argument.input for argument in self.arguments)
 
     @property
+    def error(self) -> str:
+        """A failed command's error quotes its output after the first line, and the terminal block shows that."""
+        error = self.shown.error if self.shown.status is StepStatus.FAILED else None
+        return (error or "").partition("\n")[0] if self.terminal else error or ""
+
+    @property
     def is_marked_done(self) -> bool:
         """Whether a person said that the step was done, after its outcome had been unknown."""
         return self.state.status is StepStatus.SUCCEEDED and not self.state.has_output
@@ -177,6 +184,7 @@ class _SharedByCards:
         self.previewed, preview = previews.previewed_steps(state), previews.under_review(state)
         if preview and rights.see_all:
             self.nested |= nested_calls_of(state.run, preview.row.number)
+        self.only_reads = not any(call.tool.side_effect for call in state.planned.values())
         # A comment on one of these changes stands at its line.
         self.digests = set(map(digest_of, file_changes(preview.changes))) if preview and self.comments else set()
         self.trials = trials_of(state.run) if state.in_review else {}
@@ -218,7 +226,8 @@ class _CardBuilder:
         shared, state, step, now = self._shared, self._state, self._step, self._now
         arguments = tuple(self._arguments())
         placed = {f"args.{argument.name}" for argument in arguments}
-        shown, hits = self._shown, hits_of(self._shown.output)
+        shown, is_search = self._shown, self._call is not None and isinstance(self._call.tool, SearchFiles)
+        hits = hits_of(shown.output) if is_search else None
         tool = self._call.tool if self._call else None
         output = "" if shown.output is None or hits or self._terminal else in_words(tool, shown.output)
         at_step = [each for each in self._findings if each.field not in placed and not previews.path_of(each)]
@@ -298,7 +307,7 @@ class _CardBuilder:
             return True
         if self._group() is Group.TRIED:
             # The diff and the terminal block show what it does, unless its output is what the run is for.
-            is_answer = self._step.id == self._state.result_step and not self._has_side_effect
+            is_answer = self._step.id == self._state.result_step and self._shared.only_reads
             has_failed = self._shown.status is StepStatus.FAILED and not self._is_command
             return is_answer or has_failed or any(not previews.path_of(finding) for finding in self._findings)
         if self._blocking or self._is_replanned():
@@ -378,7 +387,7 @@ class _CardBuilder:
                 yield "Undoes an edit", "amber"
         if self._call and self._has_side_effect and not self._is_tried:
             yield self._effect(self._call), "amber"
-        if self._uses_network:
+        if self._uses_network and not (self._previewed and self._has_side_effect):
             yield "Uses the network", "amber"
         if self._blocking:
             yield "Blocked" if any(f.effect is Effect.DENY for f in self._blocking) else "Needs an override", "red"

@@ -8,12 +8,12 @@ from django.core.paginator import Paginator
 
 from runs.engine.toolkit.changed_files import ChangedFile, ChangeKind, FileChange, file_changes
 from runs.engine.toolkit.changes import ChangeSet
+from runs.engine.toolkit.file_diff import count_rows
 from runs.engine.toolkit.scope import Scope
 from runs.engine.values import counted
 from runs.models import Run
 from runs.state.changed_files import changed_files
 from runs.state.comments import StepComment, digest_of
-from runs.templatetags.diffs import count_rows
 from runs.web.presenters.flags import Badge, Flag
 
 _FILES_ON_A_PAGE = 300

@@ -44,8 +44,7 @@ def terminal_of(output: Json) -> Terminal | None:
 
 
 def hits_of(output: Json) -> Hits | None:
-    found = if_kept(Matches, output) if isinstance(output, dict) else None
-    if found is None or not found.items:
+    if (found := if_kept(Matches, output)) is None:
         return None
     by_file = [(path, list(matches)) for path, matches in groupby(found.items, lambda match: match.path)]
     return Hits(by_file, len(found.items), found.truncated)

@@ -3,6 +3,7 @@
 from django.utils import timezone
 
 from runs.access import Rights
+from runs.engine.checks.planned import PlannedCall
 from runs.engine.plans.status import StepStatus
 from runs.engine.policy.schema import Effect
 from runs.engine.text import repair
@@ -66,6 +67,10 @@ def tally(state: RunState, rights: Rights) -> JsonObject:
     }
 
 
+def _names_its_changes(call: PlannedCall) -> bool:
+    return bool(call.paths) and call.file_glob is None and not call.tool.changes_unseen
+
+
 def targets(state: RunState) -> JsonObject:
     calls = state.planned.values()
     gone = [(s, state.step(s.id)) for s in state.replaced if state.scope.has_side_effect(s.tool)]
@@ -79,13 +84,13 @@ def targets(state: RunState) -> JsonObject:
         "is_whole": state.has_whole_plan or not (state.content_removed or state.run.is_plan_hidden),
         "reads": reads,
         "folders": ["the workspace" if folder == "." else folder + "/" for folder in folders],
-        "writes": [*writes, *sorted({call.file_glob for call in calls if call.file_glob})],
+        "writes": writes,
         "hosts": sorted({host for call in calls for _, host in call.hosts}),
         "open_hosts": [call.step.id for call in calls if call.uses_network and not call.hosts],
         "roaming": [call.step.id for call in calls if call.tool.nested_tools(call.known)],
         "earlier_effects": [(step.id, list(now.resolved.files) or [step.tool]) for step, now in gone if now.resolved],
         "has_model": state.scope.has_model,
-        "other_effects": [call.step.id for call in calls if call.tool.side_effect and not call.paths],
+        "other_effects": [call.step.id for call in calls if call.tool.side_effect and not _names_its_changes(call)],
         "workspace": repair(str(state.run.workspace)),
         "spend": state.spend,
         "policy": state.scope.policy,

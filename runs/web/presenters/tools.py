@@ -17,7 +17,7 @@ from runs.engine.toolkit.targets import Target
 from runs.engine.toolkit.tool import Tool
 from runs.models import Project
 from runs.web.forms.fields import Field, fields_of
-from runs.web.presenters.cards import Badge
+from runs.web.presenters.flags import Badge
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ from django.urls import reverse
 from runs.access import Rights
 from runs.engine.toolkit.changed_files import ChangedFile
 from runs.engine.toolkit.changes import ChangeSet
-from runs.engine.toolkit.file_diff import FileDiff
+from runs.engine.toolkit.file_diff import FileDiff, count_rows
 from runs.errors import NotFound
 from runs.state.history import diff_of
 from runs.state.run_state import RunState, get_run
-from runs.templatetags.diffs import count_rows, diff_rows
+from runs.templatetags.diffs import diff_rows
 from runs.web.forms.base import number_in_url
 from runs.web.presenters.cards import cards
 from runs.web.presenters.files import one_file
