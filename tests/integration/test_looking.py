@@ -4,6 +4,7 @@ import json
 import threading
 
 import pytest
+from django.core.management import call_command
 from django.db.models import F
 from django.utils import timezone
 
@@ -231,3 +232,14 @@ def test_a_try_that_brings_nothing_leaves_the_failed_preview_in_review(operator,
     state = state_of(operator, previewed(operator))
     assert (state.run.status, state.run.version.number, state.preview.status) == ("review", 1, "failed")
     assert len(claude.requests) == 2
+
+
+@pytest.mark.django_db(transaction=True)
+def test_the_pages_still_open_once_a_look_and_a_mend_are_forgotten(operator, claude):
+    claude.will(use(SEARCH, READ), FAILING, GOOD)
+    run = previewed(operator)
+    operator.act(run, "cancel")
+    call_command("forget", "--older-than", "0")
+    for tab in ("", "/changes", "/record"):
+        page = operator.pages.get(f"/runs/{run}{tab}")
+        assert (page.status_code, "MAX_RETRIES" in page.text, "cannot be read" in page.text) == (200, False, False)

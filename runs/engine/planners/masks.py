@@ -4,13 +4,13 @@ from runs.engine.marks import WITHHELD, holds_mask
 from runs.engine.planners.brief import Brief
 from runs.engine.plans.references import strings
 from runs.engine.plans.schema import Plan
-from runs.engine.values import MASK, JsonObject, storable
+from runs.engine.values import MASK, Json, JsonObject, storable
 
 
 def with_masks_withheld(plan: Plan, brief: Brief, *, has_read_mask: bool = False) -> JsonObject:
     """The plan's data, with each mask that the planner may have copied marked so that the check blocks it."""
     data = plan.data()
-    told = [brief.task, brief.request, brief.said, dict(brief.outputs), dict(brief.errors)]
+    told: list[Json] = [brief.task, brief.request, brief.said, dict(brief.outputs), dict(brief.errors)]
     if preview := brief.preview:
         told += [dict(preview.outputs), dict(preview.errors), preview.diff]
     if not has_read_mask and not holds_mask(told):
