@@ -128,7 +128,7 @@ def test_a_planners_plan_is_hidden_until_approval_and_its_failed_try_for_good(re
     claude.will(looking, quoting(FIRST, works=False), quoting(SECOND))
     assert operator.act(run, "preview")["version"] == 2
     comment_on_a_line(operator, run, f"It was {FIRST}")
-    assert learnt(operator, run).keys() == {FIRST, SECOND}
+    assert in_record(operator, run) == {FIRST, SECOND}
     assert learnt(requester, run) == {}
     seen = requester.run(run)
     assert (seen["plan"], [each["tool"] for each in seen["steps"]]) == (None, ["read_file", "edit_file"])
@@ -252,4 +252,6 @@ def test_content_cannot_be_taken_out_of_an_export_by_calling_it_withheld(operato
 def test_people_who_see_all_runs_get_restricted_content_in_events(requester, operator, auditor):
     run = asked(requester, copying("a"))
     operator.act(run, "preview")
-    assert FIRST in str(auditor.events(run, "step.succeeded"))
+    started, ended = (auditor.events(run, kind)[-1] for kind in ("step.started", "step.succeeded"))
+    assert FIRST in str(started)
+    assert FIRST in auditor.pages.get(f"/audit/events/run-{run}/{ended['seq']}").text
