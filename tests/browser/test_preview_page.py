@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 from tests.support.browser import barriers, button, live, open_editor
 from tests.support.helpers import ALL_TOOLS, plan, step
+from tests.support.messages import KEY
 from tests.support.sandbox import require_sandbox
 
 
@@ -112,3 +113,22 @@ def test_an_admin_allows_the_folder_of_a_blocked_change_and_a_command_streams(si
     page.locator("#approve").click()
     expect(page.locator("#heading")).to_contain_text("Succeeded")
     assert (site.workspace / "orchard/trees.md").read_text() == "pear\n"
+
+
+def test_a_task_is_started_from_the_inbox_and_the_planners_mend_counts_as_seen(new_server, messages, visit):
+    write = step(1, "write_file", path="reports/fruit.md", content="quince\n")
+    check = step(2, "read_file", 1, path="reports/fruit.md")
+    messages.will(plan(write, check | {"expect": {"contains": "pear"}}), plan(write, check))
+    server = new_server(ANTHROPIC_API_KEY=KEY, ANTHROPIC_BASE_URL=messages.url).start()
+    inbox, theirs = visit(server.admin_link), visit(server.user("rita", "requester"))
+    theirs.get_by_label("What should the agent do?").fill("Note the fruit")
+    button(theirs, "Submit the task").click()
+    expect(theirs.locator("#preview")).to_contain_text("waits for someone")
+    page = live(visit(theirs.url, storage_state=inbox.context.storage_state()))
+
+    button(inbox, "Start run 1").click()
+    expect(ready(page).locator("#preview")).to_contain_text("The planner mended its plan")
+    assert "quince" not in ready(theirs).content()
+    page.locator("#approve").click()
+    expect(theirs.locator("#heading")).to_contain_text("Succeeded")
+    assert (server.workspace / "reports/fruit.md").read_text() == "quince\n"
