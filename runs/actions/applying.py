@@ -24,7 +24,7 @@ from runs.state.previews import has_run_here, steps_of
 class Claim(Enum):
     TAKEN = auto()
     BUSY = auto()  # another change set is being applied to this workspace
-    UNWANTED = auto()  # the run has been stopped, or has another plan
+    UNWANTED = auto()  # the run has been stopped, has another plan, or must first complete other changes
 
 
 def commit_preview(c: Change, preview: Preview) -> Claim:
@@ -47,7 +47,8 @@ def _claim(c: Change, **source: Preview | Attempt) -> Claim | None:
     run = c.run
     if run.applying_to:
         # A write whose answer was lost is repeated, and then finds its own claim.
-        return Claim.TAKEN if run.applied.filter(applied_at=None, **source).exists() else Claim.BUSY
+        # Any other claim was left by a step that broke. The run's next job completes it, so waiting would never end.
+        return Claim.TAKEN if run.applied.filter(applied_at=None, **source).exists() else Claim.UNWANTED
     if run.status != RunStatus.RUNNING or not run.is_workspace_served:
         return Claim.UNWANTED
     workspace = stored_path(run.project.real_workspace)

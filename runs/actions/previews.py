@@ -43,13 +43,14 @@ class _Request:
         if error := state.scope.policy_file.error:
             raise Conflict("policy_error", error)
         history, preview = state.run_history, state.preview
-        is_ready = preview is not None and preview.row.status == PreviewStatus.READY
-        cause = preview.staleness() if preview and is_ready else None
-        if moved := () if cause else PreviewResults(run.plan, history.scope, history.baseline).moved(match_again=False):
-            cause = Cause(trigger="files", files=moved)
-        if cause:
-            return cls(recheck=Recheck.of(run, history.scope, cause))
-        return cls(is_met=preview is not None and is_ready and not preview.could_run_more)
+        if preview and preview.row.status == PreviewStatus.READY:
+            if cause := preview.staleness():
+                return cls(recheck=Recheck.of(run, history.scope, cause))
+            if not preview.could_run_more:
+                return cls(is_met=True)
+        if moved := PreviewResults(run.plan, history.scope, history.baseline).moved(match_again=False):
+            return cls(recheck=Recheck.of(run, history.scope, Cause(trigger="files", files=moved)))
+        return cls()
 
 
 def request_preview(person: Person, run_id: int, number: int | None = None) -> None:

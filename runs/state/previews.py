@@ -7,10 +7,12 @@ from dataclasses import replace
 from django.utils.functional import cached_property  # Python 3.11's own holds one lock for all instances
 
 from runs.engine.checks.findings import Finding, Report
+from runs.engine.checks.planned import PlannedCall
 from runs.engine.checks.previews import PAUSED, PreviewResults, why_not_previewed
 from runs.engine.plans.graph import Graph
 from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.changes import ChangeSet, fingerprint
+from runs.engine.toolkit.paths import Access
 from runs.engine.values import dumps, storable
 from runs.models import Cause, Preview, PreviewStatus, ResolvedCall, Run, RunStatus, Step
 from runs.models.previews import change_set_in
@@ -162,7 +164,12 @@ class PreviewState:
             # The first step to meet a file met it as it is in the real workspace.
             before = {change.path: fingerprint(change.before) for change in self.changes_of(row.number).items}
             found = (row.attempt.file_hashes.value if row.attempt.file_hashes else {}) | before | found
-        return self._history.unseen_files() | found | self._history.baseline
+        # A version can inherit an older fingerprint than the file had when the preview changed it. The diff shows the
+        # newer file, so the older one counts only if some other step has read it.
+        changed = set(self.changes.paths) - self._history.files_read
+        for call in PlannedCall.all_planned(self._plan.steps, self._scope):
+            changed -= set(call.files(Access.READ)).difference(self.changes_of(call.step.id).paths)
+        return self._history.unseen_files() | found | self._history.baseline | {path: found[path] for path in changed}
 
 
 class HiddenPreview(PreviewState):

@@ -109,20 +109,21 @@ async def _call(call: PlannedCall, context: Context) -> Outcome:
     tool, workspace = call.tool, context.workspace
     async with tool_timeout(tool.timeout):
         # A file that the plan could not name is fingerprinted as it is read, so that a later change shows.
-        is_late_read = any(uses(call.step.args)) and not tool.side_effect
+        # A side effect that runs directly is over by then, so what it read, such as the source of a copy, is left out.
+        is_late_read = any(uses(call.step.args)) and (context.preview is not None or not tool.side_effect)
         files = await _states(call, Access.READ) if is_late_read else {}
         try:
             result = await tool.call(call.sent, context)
         finally:
             if isinstance(workspace, Draft) and workspace.resources and not context.preview:
                 await asyncio.to_thread(workspace.resources.close)
-    drafted = workspace.drafted if isinstance(workspace, Draft) else Drafted()
-    for path in drafted.changes.paths:
+    drafted, written = (workspace.drafted, workspace.written) if isinstance(workspace, Draft) else (Drafted(), {})
+    for path in written:
         if storable(path, context.mask) != path:
             raise ToolError(
                 f"The name of `{context.mask(path)}` holds a secret or is not Unicode, so it cannot be kept."
             )
-    written = await _states(call, Access.WRITE) | drafted.changes.fingerprints_after
+    written = await _states(call, Access.WRITE) | written
     outcome = await asyncio.to_thread(_with_output, result, context)
     return replace(outcome, files=context.read | files | written, drafted=drafted)
 

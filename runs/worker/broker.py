@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import timedelta
@@ -31,6 +32,7 @@ class FairBroker(ORM):  # type: ignore[misc]
         super().__init__()
         self._places = places
         self._last_taken: dict[int, Queue] = {}
+        self._extra_places: Counter[Queue] = Counter()  # given out beyond the limit, and not yet taken back
 
     def dequeue(self) -> list[_Message]:
         self._last_taken, messages = {}, []
@@ -49,11 +51,16 @@ class FairBroker(ORM):  # type: ignore[misc]
         return messages
 
     def _take_if_room(self, queue: Queue) -> _Message | None:
+        while self._extra_places[queue] and self._places[queue].acquire(block=False):
+            self._extra_places[queue] -= 1
         if not self._places[queue].acquire(block=False):
-            return None
+            # The runs in all the places may be waiting for the changes that a dead worker left half applied.
+            urgent = _take_next(queue, Q(job__run__applying_to__isnull=False))
+            self._extra_places[queue] += urgent is not None
+            return urgent
         message = None
         try:
-            message = _take_next(queue)
+            message = _take_next(queue, Q())
         finally:
             if message is None:
                 self._places[queue].release()
@@ -78,11 +85,11 @@ def _queues_with_jobs() -> list[Queue]:
         return [Queue(key) for (key,) in cursor.fetchall() if key in Queue.values]
 
 
-def _take_next(queue: Queue) -> _Message | None:
+def _take_next(queue: Queue, among: Q) -> _Message | None:
     """The oldest job of the person who has the fewest runs being worked on."""
     now = timezone.now()
     waiting = OrmQ.objects.filter(key=queue, lock__lte=now)
-    oldest = dict(waiting.values_list("job__run__requester").annotate(Min("pk")))
+    oldest = dict(waiting.filter(among).values_list("job__run__requester").annotate(Min("pk")))
     if not oldest:
         return None
     planning = Q(status=RunStatus.PLANNING) & ~Q(preview__status=PreviewStatus.RUNNING)

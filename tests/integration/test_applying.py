@@ -119,6 +119,18 @@ def test_a_file_that_cannot_be_written_takes_the_others_back(operator, home, tex
     assert "No space left" in state.run.version.cause.value["detail"]
 
 
+def test_a_step_that_breaks_while_it_applies_does_not_hold_the_workspace_for_ever(operator, home, texts, monkeypatch):
+    def broken(*_):
+        raise MemoryError
+
+    monkeypatch.setattr(applying, "apply", broken)
+    run = operator.start(plan(*(step(n, "write_file", path=f"reports/{n}.md", content="new") for n in (1, 2))))
+    work()
+    take_over(run)
+    state = state_of(operator, run)
+    assert (state.run.status, state.run.applying_to) == ("waiting", None)
+
+
 @pytest.mark.parametrize(("deaths", "status"), [(1, "ready"), (3, "stale")])
 def test_a_preview_goes_on_after_a_crash_unless_its_worker_keeps_dying(operator, texts, deaths, status):
     run = submitting.submit(operator.person, "Replace", REPLACE, preview=True).pk

@@ -205,6 +205,37 @@ def test_promise_10_nothing_is_applied_if_anything_has_moved_since_approval(oper
     assert (tree(home.workspace), state.run.applying_to) == (before, None)
 
 
+def test_a_file_that_matches_but_stays_the_same_does_not_make_a_preview_stale(operator, notes):
+    (notes.parent / "done.md").write_text("firstly\n")
+    replace = step(1, "replace_in_files", old="first(ly)?", new="firstly", regex=True, glob="reports/*")
+    state = apply_preview(operator, previewed(operator, plan(replace)))
+    assert (state.run.status, state.changes.paths) == ("succeeded", [NOTES])
+
+
+def test_a_copy_goes_stale_with_a_source_that_an_earlier_step_named(operator, home, notes):
+    notes.write_text("README.md")
+    steps = [step(1, "read_file", path=NOTES), step(2, "copy_file", 1, path="${steps.1}", to="reports/copy.md")]
+    run = previewed(operator, plan(*steps))
+    assert state_of(operator, run).preview.status == "ready"
+    (home.workspace / "README.md").write_text("other")
+    assert state_of(operator, run).preview.status == "stale"
+
+
+def test_the_preview_of_an_edit_rests_on_the_file_as_it_is_then(operator, notes):
+    run = previewed(operator, plan(EDIT))
+    notes.write_text("first, and theirs\n")
+    operator.edit(run, plan(step(1, "edit_file", path=NOTES, old="first", new="third")))
+    work()
+    assert ask_for_preview(operator, run).run.version.number == 2
+    assert (apply_preview(operator, run).run.status, notes.read_text()) == ("succeeded", "third, and theirs\n")
+
+
+def test_a_file_can_be_written_below_the_name_of_one_that_was_deleted(operator, notes):
+    steps = [step(1, "delete_file", path=NOTES), step(2, "write_file", 1, path=f"{NOTES}/one.md", content="one")]
+    assert apply_preview(operator, previewed(operator, plan(*steps))).run.status == "succeeded"
+    assert (notes / "one.md").read_text() == "one"
+
+
 @pytest.mark.parametrize("what", ["bytes", "output"])
 def test_promise_10_a_preview_that_was_tampered_with_is_not_applied(operator, notes, what):
     run = previewed(operator, plan(EDIT))
@@ -230,10 +261,7 @@ def test_a_requesters_run_waits_before_planning_until_someone_starts_it(requeste
         decisions.pause(operator.person, run)
     assert ask_for_preview(operator, run).preview.status == "ready"
     assert [event["actor"] for event in operator.events(run, "preview.requested")] == ["operator"]
-
-    requester.edit(run, plan(step(1, "read_file", path="README.md")))
-    work()
-    assert state_of(operator, run).preview is None
+    assert requester.edit(run, plan(step(1, "read_file", path="README.md"))).json()["code"] == "plan_hidden"
 
 
 @pytest.mark.parametrize(

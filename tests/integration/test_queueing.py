@@ -65,3 +65,18 @@ def test_people_take_turns_and_each_persons_runs_keep_their_order(operator):
 def test_a_job_that_was_taken_is_given_to_no_other_cluster(operator):
     operator.start(WAIT)
     assert [len(broker_with(places=1).dequeue()) for _ in range(2)] == [1, 0]
+
+
+def test_half_applied_changes_are_completed_though_every_place_is_taken(operator):
+    places = {queue: multiprocessing.Semaphore(1) for queue in Queue}
+    broker = FairBroker(places)
+    waiting, later, half_applied = runs = [operator.submit(WAIT) for _ in range(3)]
+    for run in runs:
+        operator.call("POST", f"/runs/{run}/approve", {"version": 1})
+    assert (take(broker), broker.dequeue()) == (waiting, [])
+    Run.objects.filter(pk=half_applied).update(applying_to="workspace")
+    assert take(broker) == half_applied
+    places[Queue.EXECUTION].release()
+    assert broker.dequeue() == []
+    places[Queue.EXECUTION].release()
+    assert take(broker) == later

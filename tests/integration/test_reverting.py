@@ -174,6 +174,18 @@ def test_only_the_paths_of_the_policy_judge_a_revert(admin, home, workspace):
     assert (workspace / "a.txt").read_bytes() == b"one\r\n"
 
 
+@pytest.mark.parametrize("path", ["a.txt", "new/deep/b.txt"])
+def test_a_file_that_is_denied_by_now_blocks_until_it_is_left_out(operator, home, workspace, path):
+    run = applied(operator, plan(EDIT, ADD))
+    kept = (workspace / path).read_bytes()
+    home.policy.write_text(f'{ALL_TOOLS}{ANYWHERE}deny = ["{path}"]\n')
+    undoing = revert(operator, run)
+    assert [each["field"] for each in operator.run(undoing)["findings"]] == [f"changes.{path}"]
+    leave_out(operator, undoing)
+    assert apply_preview(operator, undoing).step(1).output["left_out"] == [path]
+    assert (workspace / path).read_bytes() == kept
+
+
 def test_with_previews_off_a_revert_is_approved_as_a_plan(operator, home, workspace):
     first = tree(workspace)
     home.policy.write_text(f'preview = "off"\n{ALL_TOOLS}{ANYWHERE}')

@@ -83,6 +83,16 @@ class Draft(Workspace):
         changes = ChangeSet(items=tuple(items), dropped=tuple(sorted(set(self.dropped))))
         return Drafted(changes, {each: self.own.contents[each] for each in changes.hashes})
 
+    @property
+    def written(self) -> dict[str, str]:
+        """The fingerprint of each file that was written through this draft, even if that left it as it was."""
+        return {path: fingerprint(change.after) for path, change in self.own.changes.items()}
+
+    def _hides_disk(self, path: str) -> bool:
+        """Whether the draft has changed this path, or a file that is on the way to it."""
+        files = self.files
+        return path in files or any(folder in files for folder in _folders_of(path))
+
     def kind(self, path: str) -> str | None:
         files, prefix = self.files, f"{path}/"
         if files.get(path):
@@ -91,7 +101,7 @@ class Draft(Workspace):
         return on_disk or ("folder" if any(name.startswith(prefix) and files[name] for name in files) else None)
 
     def state(self, path: str) -> str:
-        return fingerprint(self.file_state(path)) if path in self.files else super().state(path)
+        return fingerprint(self.file_state(path)) if self._hides_disk(path) else super().state(path)
 
     def states(self, paths: Collection[str]) -> dict[str, str]:
         return {path: self.state(path) for path in paths}
@@ -124,9 +134,9 @@ class Draft(Workspace):
         return file
 
     def _data(self, path: str) -> bytes:
-        if path not in self.files:
+        if not self._hides_disk(path):
             data = super()._data(path)
-        elif file := self.files[path]:
+        elif file := self.files.get(path):
             data = file.data
         else:
             raise no_such_file(path)

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 
 from runs.engine.toolkit.changes import ChangeSet, Drafted, PathChange
 from runs.engine.toolkit.errors import ToolError
+from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.tool import Arguments, BuiltIn, ToolContext, schema_of
 from runs.engine.toolkit.workspace import Workspace
 from runs.engine.values import Json
@@ -65,7 +66,9 @@ class Revert(BuiltIn[RevertArguments]):
                 continue
             if now == change.before:
                 continue
-            if now != change.after:
+            if workspace.rules.judge_resolved(change.path, Access.WRITE, None).refusal == "denied":
+                faults[change.path] = f"The policy has denied `{change.path}` since the run."
+            elif now != change.after:
                 how = "deleted" if now is None else "changed" if change.after else "made again"
                 faults[change.path] = f"`{change.path}` has been {how} since the run. Reverting it would undo that."
             elif change.path in self._changed_meanwhile:
