@@ -82,7 +82,7 @@ def could_approve(user: User, run: Run, policy: Policy) -> bool:
 
 def why_not_start_preview(user: User, run: Run, policy: Policy) -> str | None:
     """Why this person may not start looking and previewing, which read files and spend money before approval."""
-    if policy.preview == "off":
+    if policy.preview == "off" and not run.awaits_start:  # a task that waits from before is then only planned
         return "The policy has switched previews off."
     if may(user, Right.EDIT) if policy.preview == "everyone" else could_approve(user, run, policy):
         return None

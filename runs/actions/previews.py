@@ -29,7 +29,7 @@ class _Request:
     def of(cls, run: Run, person: Person, number: int | None) -> "_Request":
         require(person.user, Right.EDIT, run)
         state = RunState(run)
-        if state.scope.policy.preview == "off" or not run.execute:
+        if (state.scope.policy.preview == "off" and not run.awaits_start) or not run.execute:
             why = "The policy has switched previews off." if run.execute else "This plan runs elsewhere."
             raise Conflict("no_previews", f"Run {run.pk} cannot be previewed. {why}")
         if reason := why_not_start_preview(person.user, run, state.scope.policy):

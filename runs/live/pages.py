@@ -108,9 +108,7 @@ def _inbox(user: User, policy: Policy) -> list[Part]:
     waiting = lists.waiting_for(user, policy)
     context = {"rows": lists.rows(waiting), "count": waiting.count(), "role": user.role}
     # Whoever the policy bars from a run does not have it in this list.
-    context["can_start"] = policy.preview != "off" and may(
-        user, Right.EDIT if policy.preview == "everyone" else Right.DECIDE
-    )
+    context["can_start"] = may(user, Right.EDIT if policy.preview == "everyone" else Right.DECIDE)
     recent = lists.find_runs(user).exclude(pk__in=waiting.values("pk"))
     return [
         Part("waiting", "parts/waiting.html", context),

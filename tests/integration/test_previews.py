@@ -264,6 +264,17 @@ def test_a_requesters_run_waits_before_planning_until_someone_starts_it(requeste
     assert requester.edit(run, plan(step(1, "read_file", path="README.md"))).json()["code"] == "plan_hidden"
 
 
+def test_a_task_that_waits_can_still_be_started_once_previews_are_off(requester, operator, claude, policy, notes):
+    claude.will(plan(EDIT))
+    run = previewed(requester)
+    policy('preview = "off"')
+    assert all(f"/runs/{run}/preview" in operator.pages.get(page).text for page in ("/", f"/runs/{run}"))
+    with pytest.raises(Forbidden):
+        previews.request_preview(requester.person, run)
+    state = ask_for_preview(operator, run)
+    assert (state.run.status, state.preview, operator.events(run, "tool.started")) == ("review", None, [])
+
+
 @pytest.mark.parametrize(
     ("setting", "role", "is_previewed"),
     [
