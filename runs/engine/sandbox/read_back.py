@@ -3,6 +3,7 @@
 import os
 import stat
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from runs.engine.policy.patterns import Patterns
@@ -13,6 +14,7 @@ from runs.engine.sandbox.listing import Stamp, folder_of, folders_to, named_fold
 from runs.engine.sandbox.working_copy import Placed, WorkingCopy
 from runs.engine.text import repair
 from runs.engine.toolkit import git
+from runs.engine.toolkit.attributes import loss_by_replacing
 from runs.engine.toolkit.changes import LINK_MODE, File
 from runs.engine.toolkit.draft import MAX_CHANGED_FILES, MAX_DRAFT_BYTES, Draft, too_much_changed
 from runs.engine.toolkit.errors import ToolError
@@ -76,6 +78,8 @@ def _keep(paths: list[str], files: dict[str, Stamp], folders: set[str], copy: Wo
         if old and new and not (old.is_link or new.is_link) and new.mode == old.mode & PERMISSIONS:
             new = File(new.data, old.mode)
         if new != old:
+            if old and new and not old.is_link and path not in draft.files:
+                _require_replaceable(path, draft)
             before[path], after[path] = old, new
             size += sum(len(file.data) for file in (old, new) if file)
         if size > MAX_DRAFT_BYTES:
@@ -110,6 +114,12 @@ def _require_usable_name(path: str) -> None:
             f"The command changed `{shorten(path, 120)}`, whose name has a backslash or is not Unicode. "
             "Such a change cannot be recorded."
         )
+
+
+def _require_replaceable(path: str, draft: Draft) -> None:
+    with suppress(OSError), draft.parent(path) as folder:
+        if reason := loss_by_replacing(os.lstat(path.rpartition("/")[2], dir_fd=folder), folder):
+            raise ToolError(f"The command changed `{path}`, but that file {reason}")
 
 
 def _load(file: Path, path: str, stamp: Stamp) -> File:

@@ -20,6 +20,11 @@ def obstacle(folder: int, name: str) -> str | None:
         return "is not an ordinary file. Choose another path."
     if reason := read_only(found.st_mode, may_write=os.access(name, os.W_OK, dir_fd=folder, effective_ids=True)):
         return reason
+    return loss_by_replacing(found, folder)
+
+
+def loss_by_replacing(found: os.stat_result, folder: int) -> str | None:
+    """The part of `obstacle` that holds even for a command, which may well have made a read-only file writable."""
     if found.st_nlink > 1:
         return "has another hard link, which would be left with the old text. Replace it with a copy of itself first."
     groups = (os.getegid(), *os.getgroups(), os.fstat(folder).st_gid)

@@ -247,3 +247,10 @@ def test_reference_is_one_word_of_data(steps, command):
 def test_reference_to_other_json_is_passed_as_its_text(steps):
     outputs = {1: {"count": 2, "items": ["a"]}}
     assert steps.run("echo ${steps.1.count} ${steps.1.items}", outputs=outputs) == '2 ["a"]\n'
+
+
+def test_a_command_does_not_part_a_file_from_its_other_hard_link(steps, root):
+    put(root, {"linked.txt": "old\n"})
+    (root / "twin.txt").hardlink_to(root / "linked.txt")
+    with pytest.raises(ToolError, match=r"`linked\.txt`, but that file has another hard link"):
+        steps.run("echo new > linked.txt")
