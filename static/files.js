@@ -40,7 +40,7 @@
   function compareWithLastSeen() {
     const target = document.getElementById("since-seen");
     if (!target || document.hidden) return;
-    const { hash } = document.getElementById("preview").dataset;
+    const hash = document.getElementById("preview").dataset.diff; // a failed or stale preview has one too
     if (hash === compared) return;
     compared = hash;
     target.replaceChildren();

@@ -173,6 +173,7 @@ def _files(state: RunState, rights: Rights, number: int | None) -> Part:
     context = {
         "run": state.run.pk,
         "has_ended": state.run.has_ended,
+        "is_hidden": previews.under_review(state) is not None and not rights.see_all,
         "previewed": previews.previewed_files(state, rights, number),
         "applied": previews.applied_files(state, rights, number),
         "applied_patch": reverts.patch_offer(state, state.changes),

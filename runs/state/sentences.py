@@ -111,7 +111,8 @@ def _sentence(entry: LoadedEvent) -> str:
             planner = "The offline planner" if data["planner"] == Version.OFFLINE else data["planner"]
             return f"{planner or actor} proposed version {data['version']}"
         case EventKind.PLAN_EDITED:
-            return f"{actor} saved version {data['version']}: {_changes(data)}"
+            saved = f"{actor} saved version {data['version']}"
+            return f"{saved}: {_changes(data)}" if data.get("diff") else saved
         case EventKind.PLAN_APPROVED if data.get("by_policy"):
             return f"The policy approved version {data['version']}, because it only reads"
         case EventKind.CONTENT_REMOVED if data["reason"] == "age":
@@ -160,8 +161,8 @@ def _share(approval: JsonObject) -> str:
 
 def remark(entry: LoadedEvent) -> str:
     """What a person wrote with the event, or its error."""
-    if entry.data.get("trigger") == "preview":
-        return ""  # the preview's own events, just before this one, have the same error
+    if entry.kind == EventKind.PREVIEW_FAILED or entry.data.get("trigger") == "preview":
+        return ""  # the event of the step that failed has the same error
     return "\n".join(str(entry.data[name]) for name in ("override", "comment", "text", "error") if entry.data.get(name))
 
 

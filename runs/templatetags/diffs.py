@@ -47,8 +47,8 @@ class DiffRow:
             return visible(self.text)
         words = _WORD.findall(self.text)
         pieces = [(block.is_same, "".join(words[block.old])) for block in align(words, _WORD.findall(self.counterpart))]
-        # In lines that have little in common, marks would only be noise.
-        if 3 * sum(len(text) for is_same, text in pieces if is_same) < len(self.text):
+        # In lines that have little in common, marks would only be noise. Both lines get them, or neither.
+        if 4 * sum(len(text) for is_same, text in pieces if is_same) < min(len(self.text), len(self.counterpart)):
             return visible(self.text)
         marked = (visible(t) if is_same else format_html("<mark>{}</mark>", visible(t)) for is_same, t in pieces if t)
         return SafeString("".join(marked))

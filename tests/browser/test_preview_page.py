@@ -53,6 +53,17 @@ def test_a_reviewer_comments_edits_sees_what_differs_and_applies(site, look_at, 
     assert notes.read_text() == "Fruit\npick the pear\n"
 
 
+def test_the_preview_after_a_failed_one_is_compared_with_it(site, look_at, notes):
+    failing = step(2, "edit_file", 1, path=f"reports/{notes.name}", old="quince", new="pear")
+    page = look_at(f"/runs/{site.admin.submit(plan(edit_of(notes), failing))}")
+    page.locator("#run-preview").click()
+    expect(page.locator("#preview")).to_have_attribute("data-state", "failed")
+    editor = open_editor(page, 2)
+    editor.get_by_label("old", exact=True).fill("medlar")
+    button(editor, "Save the step").click()
+    expect(page.locator(".since:not(:empty)")).to_have_text(["Differs from what you saw"])
+
+
 def test_a_preview_that_replaces_the_one_on_the_page_is_approved_only_once_it_is_seen(site, look_at, notes, bea):
     site.policy.write_text(f'{ALL_TOOLS}confirm = ["write_file"]\n')
     page = preview(site, look_at, edit_of(notes), step(2, "write_file", path="reports/more.md", content="More\n"))
@@ -123,7 +134,7 @@ def test_a_task_is_started_from_the_inbox_and_the_planners_mend_counts_as_seen(n
     inbox, theirs = visit(server.admin_link), visit(server.user("rita", "requester"))
     theirs.get_by_label("What should the agent do?").fill("Note the fruit")
     button(theirs, "Submit the task").click()
-    expect(theirs.locator("#preview")).to_contain_text("waits for someone")
+    expect(theirs.locator("#preview")).to_contain_text("waits for an approver")
     page = live(visit(theirs.url, storage_state=inbox.context.storage_state()))
 
     button(inbox, "Start run 1").click()

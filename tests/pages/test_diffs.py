@@ -70,6 +70,13 @@ def test_secret_in_a_diff_is_masked_before_and_after_the_run(home, operator):
             operator.approve(run)
 
 
+def test_a_renamed_word_is_marked_in_both_lines_though_it_is_most_of_them(home, operator):
+    saved(home, b"def want_bytes(\n")
+    run = operator.submit(write("def ensure_bytes(\n"))
+    page = operator.pages.get(f"/runs/{run}").text
+    assert re.findall(r"<mark>(.*?)</mark>", page) == ["want_bytes", "ensure_bytes"]
+
+
 def test_changed_words_line_ends_and_a_missing_final_newline_are_shown(home, operator):
     saved(home, b"<b> is 3 now\nlast\n")
     run = operator.submit(write("<b> is 4 now\r\nlast"))

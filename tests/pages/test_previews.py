@@ -11,7 +11,7 @@ from runs.web.presenters import files
 from tests.support.helpers import ALL_TOOLS, plan, step
 from tests.support.inline import work
 from tests.support.messages import KEY
-from tests.support.previews import apply_preview, previewed, state_of
+from tests.support.previews import apply_preview, ask_for_preview, previewed, state_of
 from tests.support.sandbox import require_sandbox
 
 NOTES = "reports/notes.md"
@@ -85,6 +85,35 @@ def test_a_failed_preview_says_why_and_cannot_be_applied(operator, notes):
     assert "The preview failed at step 2" in said(operator, run)
     assert state_of(operator, run).preview.step(2).error.replace("`", "")[:20] in said(operator, run)
     assert (shown_hash(operator, run), 'id="approve"' in page(operator, run).text) == ("", False)
+
+
+def test_the_record_gives_a_failed_steps_error_once(operator, notes):
+    run = previewed(operator, plan(EDIT, step(2, "edit_file", 1, path=NOTES, old="quince", new="pear")))
+    error = state_of(operator, run).preview.step(2).error.replace("`", "")[:20]
+    assert said(operator, run, "/record").count(error) == 1
+
+
+def test_the_side_panel_names_the_files_that_really_change_but_not_to_a_requester_before_approval(
+    requester, operator, notes
+):
+    require_sandbox()
+    replace = step(1, "replace_in_files", old="quince", new="medlar")
+    run = previewed(requester, plan(replace, step(2, "run_command", 1, command="true")))
+    ask_for_preview(operator, run)
+    assert f"Changes {NOTES} Network" in said(operator, run)
+    assert NOTES not in said(requester, run)
+    assert "Changes what steps 1 and 2 turn out to change" in said(requester, run)
+    assert "You will see the preview's changes here once it is approved" in said(requester, run, "/files")
+    apply_preview(operator, run)
+    assert f"Changes {NOTES} Network" in said(requester, run)
+
+
+def test_an_edit_that_is_hidden_from_a_requester_is_not_described_to_them(requester, operator, notes):
+    run = previewed(requester, task="Replace quince with medlar without the tests")
+    ask_for_preview(operator, run)
+    operator.edit(run, plan(EDIT))
+    assert re.search(r"saved version 2: \w+ step 1", said(operator, run, "/record"))
+    assert re.search(r"saved version 2(?!:)", said(requester, run, "/record"))
 
 
 def test_a_stale_preview_says_what_moved(operator, notes):

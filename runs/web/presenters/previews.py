@@ -183,6 +183,7 @@ def summary(state: RunState, rights: Rights, files: FileList | None) -> JsonObje
         "run": run.pk,
         "status": preview.status.value,
         "hash": preview.hash if is_ready else None,
+        "diff_hash": preview.hash if rights.see_all and state.in_review else None,
         "version": preview.row.version.number,
         "is_hidden": not rights.see_all,
         "has_run": bool(state.changes.items) or any(state.step(number).attempt for number in state.plan.by_id),

@@ -1,5 +1,7 @@
 """What a run's page says about the run as a whole. Each function gives one partial's context."""
 
+from collections.abc import Iterable
+
 from django.utils import timezone
 
 from runs.access import Rights
@@ -8,6 +10,7 @@ from runs.engine.plans.status import StepStatus
 from runs.engine.policy.schema import Effect
 from runs.engine.text import repair
 from runs.engine.toolkit.changed_files import file_changes
+from runs.engine.toolkit.changes import ChangeSet
 from runs.engine.toolkit.paths import Access
 from runs.engine.values import JsonObject
 from runs.models import PreviewStatus, RunStatus
@@ -71,26 +74,44 @@ def _names_its_changes(call: PlannedCall) -> bool:
     return bool(call.paths) and call.file_glob is None and not call.tool.changes_unseen
 
 
+def _has_kept_changes(state: RunState, call: PlannedCall) -> bool:
+    """A command that changed nothing has no change set. A file step with none ran under version 0.1.0."""
+    step = state.step(call.step.id)
+    is_kept = (step.changes is not None or call.tool.changes_unseen) and not state.content_removed
+    return step.status is StepStatus.SUCCEEDED and is_kept
+
+
+def _changes(state: RunState) -> JsonObject:
+    """What the steps have changed, in the run or in its ready preview, and what the other steps say they will."""
+    preview = previews.under_review(state)
+    previewed = preview.results.changes_by_step if preview and preview.status is PreviewStatus.READY else {}
+    unknown = [call for n, call in state.planned.items() if n not in previewed and not _has_kept_changes(state, call)]
+    changed = ChangeSet.combined([state.changes, *previewed.values()]).paths
+    return {
+        "writes": sorted({*changed, *_named(unknown, Access.WRITE)}),
+        "other_effects": [call.step.id for call in unknown if call.tool.side_effect and not _names_its_changes(call)],
+    }
+
+
+def _named(calls: Iterable[PlannedCall], access: Access) -> list[str]:
+    paths = [(use, verdict) for call in calls for use, verdict in call.paths if use.access is access]
+    return sorted({use.path if verdict.refusal == "outside" else verdict.path for use, verdict in paths})
+
+
 def targets(state: RunState) -> JsonObject:
     calls = state.planned.values()
     gone = [(s, state.step(s.id)) for s in state.replaced if state.scope.has_side_effect(s.tool)]
     gone = [(step, now) for step, now in gone if now.has_output]
-    named = [(t.access, v.path if v.refusal != "outside" else t.path) for call in calls for t, v in call.paths]
-    reads, folders, writes = (
-        sorted({path for access, path in named if access is wanted})
-        for wanted in (Access.READ, Access.LIST, Access.WRITE)
-    )
     return {
         "is_whole": state.has_whole_plan or not (state.content_removed or state.run.is_plan_hidden),
-        "reads": reads,
-        "folders": ["the workspace" if folder == "." else folder + "/" for folder in folders],
-        "writes": writes,
+        "reads": _named(calls, Access.READ),
+        "folders": ["the workspace" if folder == "." else folder + "/" for folder in _named(calls, Access.LIST)],
+        **_changes(state),
         "hosts": sorted({host for call in calls for _, host in call.hosts}),
         "open_hosts": [call.step.id for call in calls if call.uses_network and not call.hosts],
         "roaming": [call.step.id for call in calls if call.tool.nested_tools(call.known)],
         "earlier_effects": [(step.id, list(now.resolved.files) or [step.tool]) for step, now in gone if now.resolved],
         "has_model": state.scope.has_model,
-        "other_effects": [call.step.id for call in calls if call.tool.side_effect and not _names_its_changes(call)],
         "workspace": repair(str(state.run.workspace)),
         "spend": state.spend,
         "policy": state.scope.policy,
