@@ -10,6 +10,7 @@ import venv
 import pytest
 
 from runs.engine.marks import holds_gap
+from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.workspace import TargetChanged
 from runs.engine.values import MAX_OUTPUT_BYTES, dumps
 from tests.engine.helpers import put, scope_of
