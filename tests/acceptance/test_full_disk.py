@@ -80,18 +80,16 @@ def test_promise_4_nothing_starts_unrecorded_and_an_outcome_waits_for_room(serve
     assert [gate.calls(1), gate.calls(2)] == [1, 1]
 
 
-def test_a_failed_write_leaves_the_old_file_whole(server, api):
-    room = 6_000_000  # enough for the database, but not for a new copy of this file
+@sqlite_only
+def test_a_file_is_not_changed_until_there_is_room_to_keep_its_bytes(server, api):
+    room = 6_000_000  # enough for events, but not for this file's bytes
     old, folder = "An old line.".ljust(999) + "\n", server.workspace / "reports/full"
     folder.mkdir(parents=True)
     (file := folder / "long.md").write_text(old := old * (room // len(old) + 1))
     with full_disk(server, room):
         run = api.start(plan(step(1, "write_file", path="reports/full/long.md", content="New\n", mode="append")))
-        api.until(run, "review")
-    assert "cannot be written: File too large" in api.last(run, "step.failed")["error"]
-    assert list(folder.iterdir()) == [file]
-    assert file.read_text() == old
-    api.approve(run, 2)
+        wait_for(lambda: f"Run {run} cannot be written" in server.log, "the worker to find no room")
+        assert (list(folder.iterdir()), file.read_text() == old) == ([file], True)
     api.until(run, "succeeded")
     assert file.read_text() == old + "New\n"
 

@@ -49,7 +49,8 @@ def test_the_wheel_holds_the_product_and_no_tests(wheel):
         names = archive.namelist()
         scripted = [name for name in names if b"scripted failure" in archive.read(name)]
     assert {name.split("/")[0] for name in names if ".dist-info/" not in name} == {"agentui", "runs"}
-    assert not [name for name in names if re.search(r"(^|/)(tests|test_\w+\.py|conftest\.py|__pycache__)", name)]
+    tests = [name for name in names if re.search(r"(^|/)(tests|test_\w+\.py|conftest\.py|__pycache__)", name)]
+    assert tests == ["agentui/sample/src/test_sorting.py"]  # the first example runs it
     assert not scripted
     assert "agentui/sample/.env.local" in names
 

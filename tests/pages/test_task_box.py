@@ -55,6 +55,7 @@ def test_each_example_does_what_it_says(operator):
         work()
         outcomes.append((operator.run(run)["status"], operator.run(run)["replans"]))
     assert outcomes == [
+        ("review", 0),  # until its folder is allowed
         ("succeeded", 0),
         ("succeeded", 0),
         ("review", 0),
