@@ -26,7 +26,7 @@ def test_promise_7_after_going_offline_the_page_equals_a_fresh_load(site, look_a
     run = site.admin.start(plan(hold(1, tmp_path), hold(2, tmp_path, 1), step(3, "write_file", 2, **WRITE)))
     page = look_at(f"/runs/{run}")
     line = Line(page)
-    expect(page.locator("#step-1 .stream")).to_have_text("holding text")
+    expect(page.locator("#step-1 .stream")).to_have_text("holding text.")
     line.cut()
     expect(page.locator("#connection")).to_contain_text("Connection lost")
     (tmp_path / "1").touch(), (tmp_path / "2").touch()

@@ -10,12 +10,12 @@ from tests.support.messages import KEY, say
 
 
 def test_a_reply_that_comes_in_pieces_equals_a_fresh_load_also_after_a_reconnect(new_server, messages, visit):
-    # Each piece, and what it adds to the page.
+    # Each piece, and what it adds to the page. None ends in a letter, which could begin the server's random key.
     pieces = [
-        ("One", "One"),
+        ("One,", "One,"),
         (" \n", " \n"),
-        ("\n  <b>two</b> &amp", "\n  <b>two</b> &amp"),
-        (f"; {KEY[:12]}", "; "),
+        ("\n  <b>two</b> &", "\n  <b>two</b> &"),
+        (f"amp; {KEY[:12]}", "amp; "),
         (f"{KEY[12:]} \u202e.\r", "[secret] U+202E."),
         ("\nWhile offline.", "\nWhile offline."),
         (" Online.", " Online."),

@@ -29,7 +29,7 @@ class Hold(BuiltIn[GateArguments]):
 
     async def run(self, args, context):
         _tally(args)
-        context.progress(f"holding {args.note}")
+        context.progress(f"holding {args.note}.")  # a last letter could be held back, as the start of a key
         while _is_shut(args):  # noqa: ASYNC110  (the gate is opened by another process)
             await asyncio.sleep(0.02)
         return args.note
