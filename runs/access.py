@@ -9,7 +9,7 @@ from runs.engine.checks.findings import Finding
 from runs.engine.plans.diff import PlanDiff
 from runs.engine.policy.schema import Policy
 from runs.errors import Forbidden, NotFound, Stale
-from runs.models import Approval, Event, EventKind, Origin, PreviewStatus, Role, Run, RunStatus, User
+from runs.models import Approval, Event, EventKind, Origin, Role, Run, RunStatus, User
 from runs.models.kinds import NEW_VERSION
 from runs.models.payloads import NewVersionData, PlanData, PreviewData, VersionData
 from runs.models.runs import RunQuerySet
@@ -101,7 +101,7 @@ def standing_approvals(run: Run, policy: Policy, preview_hash: str | None = None
     """
     given = [a for a in Approval.objects.of_version(run.version_id) if a.user and could_approve(a.user, run, policy)]
     if preview_hash is None:
-        ready = run.preview.hash if run.preview and run.preview.status == PreviewStatus.READY else ""
+        ready = run.ready_preview_hash
         usable = (a.preview_hash for a in sorted(given, key=lambda a: a.created_at, reverse=True))
         preview_hash = next((each for each in usable if each in ("", ready)), ready)
     return [approval for approval in given if approval.preview_hash == preview_hash]
@@ -137,8 +137,7 @@ class Rights:
     def of(cls, user: User, run: Run, policy: Policy) -> "Rights":
         barred = own = own_work(user, run, policy)
         if run.status == RunStatus.REVIEW:
-            ready = run.preview.hash if run.preview and run.preview.status == PreviewStatus.READY else ""
-            barred = already_approved(user, run, policy, ready) or barred
+            barred = already_approved(user, run, policy, run.ready_preview_hash) or barred
         edit, decide, override = (may(user, right) for right in (Right.EDIT, Right.DECIDE, Right.OVERRIDE))
         preview = may_start_preview(user, run, policy)
         return cls(edit, decide, override, may(user, Right.SEE_ALL), preview, barred, own is not None)

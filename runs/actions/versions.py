@@ -80,8 +80,7 @@ def add_version(
     run, previous = c.run, c.run.version
     if previous:
         withdraw_confirmations(c)
-        is_unapplied = run.preview_id is not None and not run.applied.filter(preview=run.preview_id).exists()
-        c.stop_preview(even_if_ready=is_unapplied and origin is Origin.DRIFT)
+        c.stop_preview(even_if_ready=origin is Origin.DRIFT and run.has_unapplied_preview())
         run.preview = None
     version = Version(
         run=run,

@@ -148,6 +148,15 @@ class Run(models.Model):
         return self.preview is not None and self.preview.status == PreviewStatus.RUNNING
 
     @property
+    def ready_preview_hash(self) -> str:
+        """Empty if it has no preview that is ready."""
+        return self.preview.hash if self.preview and self.preview.status == PreviewStatus.READY else ""
+
+    def has_unapplied_preview(self) -> bool:
+        """Whether it has a preview whose changes have not been committed to the workspace."""
+        return self.preview_id is not None and not self.applied.filter(preview=self.preview_id).exists()
+
+    @property
     def awaits_start(self) -> bool:
         """Whether it waits, with no plan yet, for someone to start looking and previewing."""
         return self.status == RunStatus.WAITING and self.version_id is None

@@ -109,11 +109,6 @@ def complete_changes(writer: Writer, run: Run) -> Turns:
     yield from _finish(writer, work())
 
 
-def awaits_applying(run: Run) -> bool:
-    """Whether the run was approved with a preview whose changes are not in the workspace yet."""
-    return run.preview_id is not None and not run.applied.filter(preview=run.preview_id).exists()
-
-
 def apply_preview(writer: Writer, run: Run, preview: Preview) -> Turns:
     """Apply an approved preview, or send the run back to review if that would no longer be what was approved."""
     scope = projects.scope_of(run)

@@ -18,7 +18,7 @@ from runs.engine.schedule import Outlook
 from runs.models import EventKind, Queue, Run, RunStatus
 from runs.models.payloads import JudgeData, ReplanningData
 from runs.state.events import PLANNING_REQUESTS, events_of, latest
-from runs.worker.applying import apply_preview, awaits_applying, complete_changes
+from runs.worker.applying import apply_preview, complete_changes
 from runs.worker.executor import Executor
 from runs.worker.host import RunHost
 from runs.worker.judge_trial import JudgeTrial
@@ -95,9 +95,9 @@ def _execute(writer: Writer) -> Turns:
         return
     if _is_approved(run):
         yield from preflight(writer, run)
-        if run.preview and awaits_applying(run) and not run.is_paused:
+        if run.preview and run.has_unapplied_preview() and not run.is_paused:
             yield from apply_preview(writer, run, run.preview)
-        if not awaits_applying(run):
+        if not run.has_unapplied_preview():
             yield from Executor(writer, run).run()
             return
     with writer.change() as c:
