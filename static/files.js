@@ -45,7 +45,7 @@
     compared = hash;
     target.replaceChildren();
     if (!hash) return;
-    const { user, run } = document.getElementById("main").dataset;
+    const { user, run } = document.documentElement.dataset;
     const key = `previews ${user} ${run}`;
     const [earlier] = (JSON.parse(localStorage.getItem(key)) ?? []).filter((each) => each !== hash).slice(-1);
     try {

@@ -3,9 +3,9 @@
 // form as soon as that returns.
 (() => {
   const OWNERS = "form[data-subject], [data-rescue], form[data-keep]";
-  const main = () => document.getElementById("main").dataset;
-  const prefix = () => `unsaved ${main().user} `;
-  const runPrefix = () => `${prefix()}run ${main().run} `;
+  const { user, run } = document.documentElement.dataset;
+  const prefix = () => `unsaved ${user} `;
+  const runPrefix = () => `${prefix()}run ${run} `;
   const read = (key) => JSON.parse(sessionStorage.getItem(key));
   const keptOfRun = () => Object.keys(sessionStorage).filter((key) => key.startsWith(runPrefix())).sort();
   const fieldsOf = (owner) => (owner.elements ? [...owner.elements] : [owner]).filter((field) => field.name);
@@ -41,7 +41,7 @@
   };
   agentui.keptNames = () => [
     ...keptOfRun().map(read).filter((entry) => entry.blocks).map((entry) => entry.name),
-    ...(read(`${prefix()}plan ${main().run}`) ? ["your changes to the plan's JSON"] : []),
+    ...(read(`${prefix()}plan ${run}`) ? ["your changes to the plan's JSON"] : []),
   ];
 
   function keep(owner) {

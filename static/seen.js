@@ -12,7 +12,7 @@
 document.addEventListener("DOMContentLoaded", () => {
   const field = document.getElementById("seen");
   if (!field) return;
-  const { user, run } = document.getElementById("main").dataset;
+  const { user, run } = document.documentElement.dataset;
   const key = `seen ${user} ${run}`;
   const current = () => document.getElementById("bar").dataset;
   const previewField = document.getElementById("seen-preview");

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import barriers, button, live, open_editor
-from tests.support.helpers import plan, step
+from tests.support.helpers import plan, step, wait_for
 from tests.support.line import Line
 from tests.support.messages import KEY, as_model_writes, say
 
@@ -166,3 +166,13 @@ def test_closing_a_tab_with_unsaved_text_asks_first(path, field, site, look_at):
         page.close(run_before_unload=True)
     assert asked.value.type == "beforeunload"
     asked.value.dismiss()
+
+
+def test_a_page_can_be_left_before_it_has_loaded(site, look_at):
+    page = look_at("/")
+    page.route("**/title.js", lambda route: None)
+    page.goto(f"{site.url}/runs", wait_until="commit")
+    wait_for(lambda: page.evaluate("typeof agentui !== 'undefined' && 'reload' in agentui"), "the first scripts")
+    assert page.locator("main").count() == 0
+    page.evaluate("dispatchEvent(new Event('beforeunload'))")
+    assert page.faults == []

@@ -25,7 +25,7 @@ def open_page(browser, url, **options):
     """
     page = browser.new_context(**{"viewport": {"width": 1360, "height": 900}} | options).new_page()
     page.faults = []
-    page.on("pageerror", lambda error: page.faults.append(str(error)))
+    page.on("pageerror", lambda error: page.faults.append(error.stack or str(error)))
     # A refusal is an answer with a 4xx status, which the browser logs by itself.
     page.on("console", lambda m: m.type == "error" and "status of 4" not in m.text and page.faults.append(m.text))
     if page.goto(url).ok and "/sign-in/link" in page.url:
