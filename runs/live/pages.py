@@ -24,7 +24,8 @@ from runs.state.sentences import CONTENT_IN_SENTENCES, remark, sentence
 from runs.state.workspaces import why_it_waits
 from runs.web.presenters import lists, previews, results, reverts, summaries, versions
 from runs.web.presenters.allowing import Offers
-from runs.web.presenters.cards import Card, cards
+from runs.web.presenters.card_builder import cards
+from runs.web.presenters.cards import Card
 from runs.web.presenters.drawing import draw
 from runs.web.presenters.look import look
 from runs.web.presenters.story import story

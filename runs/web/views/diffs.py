@@ -14,7 +14,7 @@ from runs.state.history import diff_of
 from runs.state.run_state import RunState, get_run
 from runs.templatetags.diffs import diff_rows
 from runs.web.forms.base import number_in_url
-from runs.web.presenters.cards import cards
+from runs.web.presenters.card_builder import cards
 from runs.web.presenters.files import one_file
 from runs.web.presenters.previews import may_comment_on_lines, waiting_files
 from runs.web.views.base import PageRequest, show, signed_in
