@@ -13,7 +13,7 @@ from runs.actions.announcing import announce
 from runs.actions.jobs import send_job
 from runs.audit.ledger import Actor, Ledger
 from runs.engine.plans.status import StepStatus
-from runs.models import Chain, EventKind, PreviewStatus, Run, RunStatus, Step
+from runs.models import Chain, EventKind, PreviewStatus, Run, RunOutcome, RunStatus, Step
 from runs.notifications.outbox import queue_notices
 
 _LONGEST_BACK_OFF = 60
@@ -36,14 +36,14 @@ class Change(Ledger):
         self.run.status, self.run.status_since = status, self.now
         self.run.expires_at = None
 
-    def end(self, status: RunStatus, error: str | None = None) -> None:
+    def end(self, status: RunStatus, error: str | None = None, outcome: RunOutcome | None = None) -> None:
         """End the run, and cancel the steps that have not started. Those under way are left to their worker."""
         for step in self.run.steps.unfinished():
             if step.status != StepStatus.RUNNING or (step.sleeps_until and self.run.lease_until is None):
                 self.cancel(step)
         self.stop_preview()
         self.move(status)
-        self.run.is_paused = False
+        self.run.is_paused, self.run.outcome = False, outcome or ""
         self.run.error = self.keep(error) if error else None
 
     def stop_preview(self, *, even_if_ready: bool = False) -> None:

@@ -113,6 +113,7 @@ def _inbox(user: User, policy: Policy) -> list[Part]:
     recent = lists.find_runs(user).exclude(pk__in=waiting.values("pk"))
     return [
         Part("waiting", "parts/waiting.html", context),
+        Part("idle", "parts/nothing_waits.html", {"is_empty": not context["rows"], "role": user.role}),
         Part("recent", "parts/recent.html", {"rows": lists.rows(recent, size=5)}),
     ]
 

@@ -6,7 +6,7 @@ from runs.models.kinds import EventKind
 from runs.models.previews import Preview, PreviewStatus
 from runs.models.projects import Project
 from runs.models.record import Chain, Content, Event
-from runs.models.runs import Approval, Cause, Origin, Run, RunStatus, Version
+from runs.models.runs import Approval, Cause, Origin, Run, RunOutcome, RunStatus, Version
 from runs.models.spending import DailySpend
 from runs.models.steps import Attempt, Call, CallStatus, Progress, ResolvedCall, Step
 from runs.models.users import Role, Token, User
@@ -35,6 +35,7 @@ __all__ = [
     "ResolvedCall",
     "Role",
     "Run",
+    "RunOutcome",
     "RunStatus",
     "Step",
     "StoredFile",

@@ -31,6 +31,14 @@ class RunStatus(models.TextChoices):
 LIVE = (RunStatus.PLANNING, RunStatus.REVIEW, RunStatus.RUNNING, RunStatus.WAITING)
 
 
+class RunOutcome(models.TextChoices):
+    """How much of its task a run has done. A run that has succeeded has one of the first two."""
+
+    DONE = "done", "Done"
+    PARTLY_DONE = "partly_done", "Partly done"
+    DECLINED = "declined", "Declined"  # by the planner. The run's status is `failed`
+
+
 class Origin(models.TextChoices):
     PLANNER = "planner"
     HUMAN = "human"
@@ -92,6 +100,7 @@ class Run(models.Model):
 
     status = models.CharField(max_length=16, choices=RunStatus)
     status_since = models.DateTimeField()
+    outcome = models.CharField(max_length=16, choices=RunOutcome, blank=True, default="")
     version = models.ForeignKey("Version", models.PROTECT, null=True, related_name="+")
     expires_at = models.DateTimeField(null=True)
     error = models.ForeignKey(Content, models.PROTECT, null=True, related_name="+")

@@ -55,7 +55,8 @@ def check_structure(plan: Plan, graph: Graph, scope: Scope) -> Iterator[Finding]
 
 def _unknown_fields(part: BaseModel, step: int | None, prefix: str = "") -> Iterator[Finding]:
     for name in part.model_extra or ():
-        message = f"`{shorten(name)}` is not a known field{hint(name, type(part).model_fields)}."
+        known = [field.alias or own_name for own_name, field in type(part).model_fields.items()]
+        message = f"`{shorten(name)}` is not a known field{hint(name, known)}."
         yield finding(step, prefix + name, Code.INVALID_PLAN, message)
 
 

@@ -13,6 +13,8 @@ from runs.engine.text import NotText, decode, repair, unix_lines
 from runs.engine.values import Json, JsonObject, dumps, place, shorten
 
 _TOO_LARGE = "The plan is larger than 1 MB. Split it into several runs."
+# What models and people write in `left_out` where they mean an empty list.
+_NOTHING = re.compile(r"(?:none|nothing(?: is left out)?|n/a|-)?\.?", re.IGNORECASE)
 _EXPECTED = {
     "int_type": "must be a step's id, a whole number",
     "greater_than_equal": "must not be negative",
@@ -105,7 +107,17 @@ def _plan(source: Json) -> JsonObject:
     plan["result"] = _id(plan.get("result"))
     if plan.get("explanation") == "":
         del plan["explanation"]
+    if left_out := _left_out(plan.pop("left_out", [])):
+        plan["left_out"] = left_out
     return plan
+
+
+def _left_out(source: Json) -> list[str]:
+    sentences = source.splitlines() if isinstance(source, str) else source
+    if not isinstance(sentences, list) or not all(isinstance(each, str) for each in sentences):
+        raise Unreadable("`left_out` must be a list of sentences, one for each part of the task that is not done.")
+    lines = (" ".join(each.split()) for each in sentences)
+    return list(dict.fromkeys(line for line in lines if not _NOTHING.fullmatch(line)))
 
 
 def _step(source: Json, where: str) -> JsonObject:

@@ -9,7 +9,7 @@ import rfc8785
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictStr, field_validator
 
 from runs.engine.plans.references import uses
-from runs.engine.values import JsonObject
+from runs.engine.values import Json, JsonObject
 
 MAX_PLAN_BYTES = 1_000_000
 MAX_STEPS = 1_000
@@ -20,7 +20,7 @@ StepId = Annotated[int, Field(strict=True, ge=0, le=999_999_999)]
 
 class _Part(BaseModel):
     # Unknown fields are kept so that the check can point at them.
-    model_config = ConfigDict(extra="allow", frozen=True)
+    model_config = ConfigDict(extra="allow", frozen=True, serialize_by_alias=True)
 
     def data(self) -> JsonObject:
         return self.model_dump(mode="json", exclude_none=True)
@@ -45,6 +45,9 @@ class Plan(_Part):
     steps: tuple[Step, ...] = ()
     result: StepId | None = None
     explanation: StrictStr | None = None
+    # The reader lets in only a list of sentences. But a plan that 0.1.0 stored can hold anything under this name, as an
+    # unknown field, and must keep its hash.
+    stored_left_out: Json = Field(None, alias="left_out")
 
     @field_validator("steps")
     @classmethod
@@ -60,6 +63,12 @@ class Plan(_Part):
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         """Validate the copy, because pydantic's own would keep the cached hash and skip `_normalise`."""
         return self.model_validate(self.data() | dict(update or {}))
+
+    @property
+    def left_out(self) -> tuple[str, ...]:
+        """The parts of the task that this plan does not do, each in a sentence."""
+        stored = self.stored_left_out
+        return tuple(each for each in stored if isinstance(each, str)) if isinstance(stored, list) else ()
 
     @cached_property
     def by_id(self) -> dict[int, Step]:
