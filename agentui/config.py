@@ -3,11 +3,15 @@
 import ipaddress
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import urlsplit
 
 from platformdirs import user_data_path
+
+_Number = TypeVar("_Number", int, float)
 
 
 class ConfigError(Exception):
@@ -94,6 +98,13 @@ def read_config(environ: Mapping[str, str] = os.environ) -> Config:
         except RuntimeError:
             raise ConfigError(f"{text(name)} begins with a home folder that does not exist.") from None
 
+    def number(name: str, kind: type[_Number], default: int, least: int, most: int) -> _Number:
+        with suppress(ValueError):
+            if least <= (value := kind(text(name, str(default)))) <= most:
+                return value
+        form = f"a {'whole' if kind is int else 'plain'} number from {least} to {most}, such as {default}"
+        raise ConfigError(f"{name} must be {form}, but it is {text(name)!r}.")
+
     data = path("AGENTUI_DATA") or user_data_path("agentui", appauthor=False)
     auth_token, base_url = header("ANTHROPIC_AUTH_TOKEN"), text("ANTHROPIC_BASE_URL", "https://api.anthropic.com")
     if not base_url.startswith(("http://", "https://")):
@@ -111,9 +122,9 @@ def read_config(environ: Mapping[str, str] = os.environ) -> Config:
         fast_model=text("AGENTUI_FAST_MODEL", "claude-haiku-5-5"),
         database_url=text("DATABASE_URL"),
         redis_url=_redis_url(text("REDIS_URL")),
-        max_unfinished_runs=_max_unfinished_runs(text("AGENTUI_MAX_UNFINISHED_RUNS", "250")),
-        daily_budget_usd=_daily_budget(text("AGENTUI_DAILY_BUDGET_USD", "100")),
-        lease_seconds=_lease_seconds(text("AGENTUI_LEASE_SECONDS", "15")),
+        max_unfinished_runs=number("AGENTUI_MAX_UNFINISHED_RUNS", int, 250, 1, 10**9),
+        daily_budget_usd=number("AGENTUI_DAILY_BUDGET_USD", float, 100, 0, 10**9),
+        lease_seconds=number("AGENTUI_LEASE_SECONDS", float, 15, 1, 3_600),
         hosts=text("AGENTUI_HOSTS").replace(",", " ").split(),
         url=_origin(text("AGENTUI_URL")),
         proxies=[_network(each) for each in text("AGENTUI_PROXIES").replace(",", " ").split()],
@@ -122,36 +133,6 @@ def read_config(environ: Mapping[str, str] = os.environ) -> Config:
         webhook_url=text("AGENTUI_WEBHOOK_URL"),
         webhook_secret=text("AGENTUI_WEBHOOK_SECRET"),
     )
-
-
-def _max_unfinished_runs(text: str) -> int:
-    try:
-        if int(text) >= 1:
-            return int(text)
-    except ValueError:
-        pass
-    raise ConfigError(f"AGENTUI_MAX_UNFINISHED_RUNS must be a whole number from 1 up, such as 250, but it is {text!r}.")
-
-
-def _daily_budget(text: str) -> float:
-    try:
-        if 0 <= float(text) <= 1e9:
-            return float(text)
-    except ValueError:
-        pass
-    raise ConfigError(
-        f"AGENTUI_DAILY_BUDGET_USD must be a plain number of dollars from 0 to a billion, such as 100 or 2.50, "
-        f"but it is {text!r}."
-    )
-
-
-def _lease_seconds(text: str) -> float:
-    try:
-        if 1 <= float(text) <= 3_600:
-            return float(text)
-    except ValueError:
-        pass
-    raise ConfigError(f"AGENTUI_LEASE_SECONDS must be a number from 1 to 3600, but it is {text!r}.")
 
 
 def _has_host(url: str, *schemes: str) -> bool:

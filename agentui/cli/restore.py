@@ -8,14 +8,14 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from django.apps import apps
 from django.core.exceptions import ValidationError
-from django.db import DataError, IntegrityError, OperationalError, connection, transaction
+from django.db import DataError, IntegrityError, connection, transaction
 
 from agentui.config import Config, ConfigError, read_config
 from agentui.server.bootstrap import database_faults, prepare, set_up_django
@@ -67,6 +67,8 @@ def _options(argv: list[str]) -> argparse.Namespace:
 
 
 def _restore(config: Config, file: Path, *, replace: bool, verify: bool) -> list[str]:
+    from runs.audit.traces import scrub  # This needs the apps to be loaded.
+
     if not is_backup(file):
         raise ConfigError(f"{file} is not what `agentui backup` writes, or it is cut short.")
     with zipfile.ZipFile(file) as archive:
@@ -84,7 +86,7 @@ def _restore(config: Config, file: Path, *, replace: bool, verify: bool) -> list
             with _replacing(files, aside):
                 report = _load(backup, replaced, verify=verify)
             if replaced.removals.events:
-                report += _scrub()
+                report += scrub()  # the restore has succeeded by now, even if this fails
     if aside.exists():
         report.append(f"The files that were replaced are in {aside}. Delete it once all is well.")
     if config.policy != config.data / "policy.toml" and "policy.toml" in backup.files:
@@ -92,16 +94,6 @@ def _restore(config: Config, file: Path, *, replace: bool, verify: bool) -> list
             f"AGENTUI_POLICY names {config.policy}, which is unchanged. The backup's policy is in {config.data}."
         )
     return report
-
-
-def _scrub() -> list[str]:
-    """Clear the old bytes of what was removed again. The restore has succeeded by now, even if this fails."""
-    from runs.audit.traces import scrub  # This needs the apps to be loaded.
-
-    with suppress(OperationalError):
-        if scrub():
-            return []
-    return ["The database's files may still hold the old bytes of removed content. Any `forget --value` cleans them."]
 
 
 def _sqlite_files() -> list[Path]:

@@ -16,7 +16,8 @@ from django.db.models import DateTimeField
 
 from runs.actions.change import change
 from runs.audit import keys, triggers
-from runs.audit.ledger import SYSTEM, event_hash, timestamp
+from runs.audit.ledger import SYSTEM, timestamp
+from runs.audit.proof import content_hash, text_hash
 from runs.engine.values import dumps
 from runs.models import Approval, Attempt, Call, Chain, Content, Event, EventKind, Run, Step, Version
 from tests.support.helpers import plan, step
@@ -114,15 +115,15 @@ class _Copy:
         row["salt"], row["body"] = secrets.token_hex(16), row["body"].replace(_TICKET, f"ticket-{self._number}")
         if _PROSE in row["body"]:
             row["body"] = row["body"].replace(_PROSE, " ".join(self._random.choices(_VOCABULARY, k=100)))
-        row["digest"] = self._digests[digest] = Content.digest_of(row["salt"], row["body"])
+        row["digest"] = self._digests[digest] = content_hash(row["salt"], row["body"])
 
     def _relink(self, row, at):
         chain, fields = row["chain_id"], json.loads(row["body"])
         content = {name: self._digests[digest] for name, digest in fields["content"].items()}
         previous, _ = self._heads.get(chain, ("", ""))
         row["body"] = dumps(fields | {"chain": chain, "previous": previous, "at": timestamp(at), "content": content})
-        row["hash"] = event_hash(row["body"])
-        row["signature"] = row["signature"] and keys.sign(chain, row["seq"], row["hash"])
+        row["hash"] = text_hash(row["body"])
+        row["signature"] = row["signature"] and keys.sign(keys.head_message(chain, row["seq"], row["hash"]))
         self._heads[chain] = row["hash"], row["signature"]
 
 

@@ -6,9 +6,9 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from runs.audit.files import head_line, line, sealed
-from runs.audit.ledger import timestamp
+from runs.audit.ledger import head_of, timestamp
 from runs.audit.proof import named_content, read_event
-from runs.audit.verify import after_removal, head_of, strays
+from runs.audit.verify import after_removal, strays
 from runs.downloads import Download
 from runs.engine.values import JsonObject
 from runs.models import Chain, Content, Event

@@ -56,7 +56,7 @@ def sealed(type: FileType, about: JsonObject, lines: Iterable[str]) -> Iterator[
     for each in lines:
         digest.update(each.encode())
         yield each
-    yield line("seal", {"signature": keys.sign_file(digest.hexdigest())})
+    yield line("seal", {"signature": keys.sign(keys.file_message(digest.hexdigest()))})
 
 
 class Reader:
@@ -90,7 +90,7 @@ class Reader:
             raise BadFile(f"was changed. {self.fault}")
         if self._signature is None:
             raise BadFile("is cut short: its last line, the seal, is missing.")
-        if not keys.is_file_signed(self.key, self._digest.hexdigest(), self._signature):
+        if not keys.is_signed(self.key, keys.file_message(self._digest.hexdigest()), self._signature):
             raise BadFile("is not as the trusted key sealed it: a line was changed, added, moved or removed.")
 
 

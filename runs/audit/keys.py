@@ -53,35 +53,19 @@ def from_pem(text: str) -> Ed25519PublicKey | None:
     return key if isinstance(key, Ed25519PublicKey) else None
 
 
-def _head(chain: str, seq: int, digest: str) -> bytes:
+def head_message(chain: str, seq: int, digest: str) -> bytes:
     return f"agentui.v1\n{chain}\n{seq}\n{digest}".encode(errors="replace")
 
 
-def _file(digest: str) -> bytes:
+def file_message(digest: str) -> bytes:
     return f"agentui.file.v1\n{digest}".encode()
 
 
-def sign(chain: str, seq: int, digest: str) -> str:
-    return _signed(_head(chain, seq, digest))
-
-
-def sign_file(digest: str) -> str:
-    return _signed(_file(digest))
-
-
-def _signed(message: bytes) -> str:
+def sign(message: bytes) -> str:
     return _load(path())[0].sign(message).hex()
 
 
-def is_signed(key: Ed25519PublicKey, chain: str, seq: int, digest: str, signature: str) -> bool:
-    return _holds(key, _head(chain, seq, digest), signature)
-
-
-def is_file_signed(key: Ed25519PublicKey, digest: str, signature: str) -> bool:
-    return _holds(key, _file(digest), signature)
-
-
-def _holds(key: Ed25519PublicKey, message: bytes, signature: str) -> bool:
+def is_signed(key: Ed25519PublicKey, message: bytes, signature: str) -> bool:
     try:
         key.verify(bytes.fromhex(signature), message)
     except (InvalidSignature, ValueError):

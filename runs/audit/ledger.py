@@ -1,23 +1,20 @@
 """Appending to a chain. The caller holds the chain's lock and the transaction."""
 
-import hashlib
 import secrets
 from dataclasses import dataclass
 from datetime import datetime
-from typing import ClassVar, Literal
+from typing import Literal
 
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from django.utils import timezone
 
 from runs.audit import keys
-from runs.audit.proof import SALT_LENGTH
+from runs.audit.proof import SALT_LENGTH, Head, content_hash, text_hash
 from runs.engine.values import Json, JsonObject, dumps, storable
 from runs.errors import Conflict
 from runs.masking import mask
 from runs.models import Chain, Content, Event, EventKind, User, payloads
 
 FORMAT = 1
-_Head = tuple[Ed25519PublicKey, str, int, str, str]
 
 
 @dataclass(frozen=True)
@@ -44,27 +41,19 @@ def timestamp(moment: datetime) -> str:
     return moment.isoformat(timespec="microseconds")
 
 
-def event_hash(body: str) -> str:
-    return hashlib.sha256(body.encode()).hexdigest()
-
-
 def new_content(value: Json) -> Content:
     """Masked and hashed content. It is not saved yet, because a new run needs its task before its chain exists."""
     salt, body = secrets.token_hex(SALT_LENGTH // 2), dumps(storable(value, mask))
-    return Content(digest=Content.digest_of(salt, body), salt=salt, body=body)
+    return Content(digest=content_hash(salt, body), salt=salt, body=body)
 
 
-def _head(chain: Chain) -> _Head:
-    return keys.public_key(), chain.name, chain.seq, chain.hash, chain.signature
+def head_of(chain: Chain) -> Head:
+    return Head(chain.name, chain.seq, chain.hash, chain.signature)
 
 
 class Ledger:
-    # A worker usually appends to the head that it has just signed, and that signature need not be verified again.
-    _just_signed: ClassVar[_Head | None] = None
-
     def __init__(self, chain: Chain, actor: Actor) -> None:
-        head = _head(chain)
-        if chain.seq and head != Ledger._just_signed and not keys.is_signed(*head):
+        if chain.seq and not head_of(chain).is_signed(keys.public_key()):
             raise Conflict(
                 "broken_record",
                 f"The record of {chain.name} is not signed by this installation's key, so nothing is added to it. "
@@ -110,7 +99,7 @@ class Ledger:
                 **({"restricted": hidden} if hidden else {}),
             }
         )
-        chain.seq, chain.hash = chain.seq + 1, event_hash(body)
+        chain.seq, chain.hash = chain.seq + 1, text_hash(body)
         columns = {"at": self.now, "actor": self.actor.name, "kind": kind.value}
         event = Event(chain_id=chain.name, seq=chain.seq, body=body, hash=chain.hash, **columns)
         self.events.append(event)
@@ -122,7 +111,6 @@ class Ledger:
         if not self.events:
             return
         chain = self.chain
-        chain.signature = self.events[-1].signature = keys.sign(chain.name, chain.seq, chain.hash)
-        Ledger._just_signed = _head(chain)
+        chain.signature = self.events[-1].signature = keys.sign(keys.head_message(chain.name, chain.seq, chain.hash))
         Event.objects.bulk_create(self.events)
         chain.save(update_fields=["seq", "hash", "signature"])

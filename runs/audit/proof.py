@@ -32,6 +32,9 @@ class Head:
     hash: str
     signature: str
 
+    def is_signed(self, key: Ed25519PublicKey) -> bool:
+        return keys.is_signed(key, keys.head_message(self.chain, self.seq, self.hash), self.signature)
+
 
 @dataclass(frozen=True)
 class Link:
@@ -47,13 +50,13 @@ class Link:
     withheld: Collection[str] = ()  # the names of further content that it comes without
 
 
-def _sha256(text: str) -> str:
+def text_hash(text: str) -> str:
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
 
 
 def content_hash(salt: str, body: str) -> str:
     # A longer salt could take in the start of the body, and leave the hash as it was.
-    return _sha256(salt + body) if len(salt) == SALT_LENGTH else ""
+    return text_hash(salt + body) if len(salt) == SALT_LENGTH else ""
 
 
 def named_content(fields: JsonObject) -> list[tuple[str, str]]:
@@ -88,9 +91,7 @@ class Proof:
         self._replacements: set[tuple[str, str]] = set()
 
     def add(self, link: Link) -> None:
-        """Check the next event. Those after a break are still read, since one may explain content that
-        changed earlier.
-        """
+        """Check the next event. Those after a break are still read, since one may explain changed content."""
         self.count += 1
         self.has_withheld |= bool(link.withheld)
         fields = read_event(link.body)
@@ -115,7 +116,7 @@ class Proof:
     def _fault(self, link: Link, fields: JsonObject | None) -> str | None:
         if link.seq != self.count:
             return _MISSING if link.seq > self.count else "an earlier event stands in its place"
-        if _sha256(link.body) != link.hash:
+        if text_hash(link.body) != link.hash:
             return "it was changed"
         if fields is None:
             return "it is not an event"
@@ -131,7 +132,7 @@ class Proof:
                 return f"{it} removed"
             if (found := link.content[digest]) != digest:
                 self._doubts.setdefault((digest, found), Break(self.chain, link.seq, f"{it} changed"))
-        if link.signature and not keys.is_signed(self._key, self.chain, link.seq, link.hash, link.signature):
+        if link.signature and not Head(self.chain, link.seq, link.hash, link.signature).is_signed(self._key):
             return "it is not signed by the trusted key"
         if self._pinned and self._pinned.seq == link.seq and self._pinned.hash != link.hash:
             return "it is not the event that the checkpoint has, so the chain was rewritten here or before"
@@ -144,8 +145,7 @@ class Proof:
             return Break(self.chain, self.count + 1, _MISSING)
         if self.count > head.seq:
             return beyond(head)
-        is_signed = keys.is_signed(self._key, self.chain, head.seq, head.hash, head.signature)
-        if (head.chain, head.hash) != (self.chain, self._previous) or not is_signed:
+        if (head.chain, head.hash) != (self.chain, self._previous) or not head.is_signed(self._key):
             return Break(self.chain, self.count, "the chain's head is not signed by the trusted key")
         if self._pinned and self._pinned.seq > self.count:
             return short_of(self._pinned, self.count)

@@ -5,7 +5,7 @@ from pathlib import Path
 from axes.models import AccessAttempt
 from django.apps import apps
 from django.conf import settings
-from django.db import connection, models
+from django.db import OperationalError, connection, models
 
 from runs.audit.leaks import Leak
 from runs.models import Content
@@ -39,8 +39,18 @@ def old_copies() -> list[Path]:
     return [path for path in found if path.exists() and path.resolve() != in_use]
 
 
-def scrub() -> bool:
-    """Write the database's files anew. False if a reader kept SQLite's log from being emptied."""
+def scrub() -> list[str]:
+    """Write the database's files anew. If that fails, returns what to tell the person."""
+    try:
+        cause = "" if _rewrite_files() else "something was reading it, such as a backup"
+    except OperationalError as error:
+        cause = str(error).strip()
+    left = f"The database's files may still hold the old bytes ({cause}). Any `forget --value` cleans them again."
+    return [left] if cause else []
+
+
+def _rewrite_files() -> bool:
+    """False if a reader kept SQLite's log from being emptied."""
     with connection.cursor() as cursor:
         if connection.vendor == "postgresql":
             # ANALYZE, because the planner's statistics hold sample values.

@@ -6,13 +6,9 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from django.db.models import Exists, OuterRef, QuerySet
 
 from runs.audit import keys
-from runs.audit.ledger import event_hash, timestamp
-from runs.audit.proof import Break, Head, Link, Proof, beyond, content_hash, short_of
+from runs.audit.ledger import head_of, timestamp
+from runs.audit.proof import Break, Head, Link, Proof, beyond, content_hash, short_of, text_hash
 from runs.models import Chain, Event, EventKind, Run
-
-
-def head_of(chain: Chain) -> Head:
-    return Head(chain.name, chain.seq, chain.hash, chain.signature)
 
 
 def strays(chain: Chain) -> QuerySet[Event]:
@@ -64,4 +60,4 @@ def _of_its_run(chain: Chain, key: Ed25519PublicKey, pinned: Head | None) -> Bre
 
 def is_sealed(event: Event) -> bool:
     """Whether the last event of a transaction is as it was signed. It needs no other event."""
-    return keys.is_signed(keys.public_key(), event.chain_id, event.seq, event_hash(event.body), event.signature)
+    return Head(event.chain_id, event.seq, text_hash(event.body), event.signature).is_signed(keys.public_key())

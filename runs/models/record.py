@@ -1,4 +1,3 @@
-import hashlib
 import json
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -70,10 +69,6 @@ class Content(models.Model):
     salt = models.CharField(max_length=32)
     # JSON as text: PostgreSQL refuses a raw NUL, and jsonb rewrites numbers.
     body = models.TextField()
-
-    @staticmethod
-    def digest_of(salt: str, body: str) -> str:
-        return hashlib.sha256((salt + body).encode()).hexdigest()
 
     @cached_property
     def value(self) -> Json:

@@ -8,7 +8,7 @@ from cachetools import LRUCache
 
 from runs.engine.toolkit.changed_files import ChangedFile, FileChange, diff_of, file_changes, masked
 from runs.engine.toolkit.changes import ChangeSet
-from runs.engine.toolkit.diff_cache import MOST_CHARACTERS, weight
+from runs.engine.toolkit.file_cache import MOST_CHARACTERS, weight
 from runs.engine.toolkit.file_diff import FileDiff
 from runs.engine.toolkit.scope import Scope
 from runs.models import Run

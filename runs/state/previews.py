@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from django.utils.functional import cached_property  # Python 3.11's own holds one lock for all instances
 
+from runs.audit.proof import content_hash
 from runs.engine.checks.findings import Finding, Report
 from runs.engine.checks.planned import PlannedCall
 from runs.engine.checks.previews import PAUSED, PreviewResults, why_not_previewed
@@ -44,7 +45,7 @@ def hash_of(preview: Preview, rows: Collection[Step]) -> str:
     for row in sorted(rows, key=lambda row: row.number):
         kept += [row.output, row.attempt.call, row.attempt.changes] if row.attempt else [row.output]
     statuses = sorted((row.number, row.status, row.output_is_cut) for row in rows)
-    digests = [content.digest_of(content.salt, content.body) if content else None for content in kept]
+    digests = [content_hash(content.salt, content.body) if content else None for content in kept]
     return hashlib.sha256(dumps([preview.version.plan.hash, statuses, digests]).encode()).hexdigest()
 
 

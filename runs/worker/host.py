@@ -12,10 +12,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 
-from django.db import Error, close_old_connections, connection
+from django.db import Error, close_old_connections
 
 from runs.actions.leases import Lease, LeaseLost, keep_alive
 from runs.models import Run
+from runs.worker.repeating import repeat_in_background
 from runs.worker.writer import Turns, Writer, draining
 
 logger = logging.getLogger("agentui")
@@ -36,7 +37,6 @@ class RunHost:
         self._scheduled: set[Writer] = set()  # these are in `_ready`, or in a turn
         self._requested: set[Writer] = set()  # these have asked for a turn since their last one began
         self._next_round = 0.0
-        self._is_failing = False
 
     def __len__(self) -> int:
         return len(self._runs)
@@ -51,7 +51,7 @@ class RunHost:
         """Work on the runs in background threads, for as long as the process lives."""
         for number in range(_THREADS):
             threading.Thread(target=self._take_turns, name=f"turns-{number}", daemon=True).start()
-        threading.Thread(target=self._keep_ticking, name="leases", daemon=True).start()
+        repeat_in_background("Renewing the leases", self._tick, _TICK_SECONDS)
 
     def run_until_empty(self) -> None:
         """Work on the runs in the calling thread, until all have left."""
@@ -104,14 +104,6 @@ class RunHost:
                 writer.close()
                 self._on_leave.pop(writer)()
 
-    def _keep_ticking(self) -> None:
-        while True:
-            time.sleep(_TICK_SECONDS)
-            try:
-                self._tick()
-            except Exception:
-                logger.exception("The leases could not be renewed.")
-
     def _tick(self) -> None:
         with self._lock:
             writers = list(self._runs)
@@ -119,17 +111,9 @@ class RunHost:
             self._next_round = time.monotonic() + _ROUND_SECONDS
             for writer in writers:
                 self._request_turn(writer)
-        if not writers:
-            return
-        try:
+        if writers:
             _keep_alive(writers)
             _report_changes(writers)
-            self._is_failing = False
-        except Error as error:
-            if not self._is_failing:
-                logger.warning("The runs' leases cannot be renewed (%s); trying again.", str(error).strip())
-            self._is_failing = True
-            connection.close_if_unusable_or_obsolete()
 
 
 def _keep_alive(writers: list[Writer]) -> None:

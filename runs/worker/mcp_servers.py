@@ -45,9 +45,7 @@ _queues: defaultdict[_Key, _Queue] = defaultdict(_Queue)
 
 async def _connect(server: Server) -> "Connection":
     launch = await asyncio.to_thread(server.launch)
-    await asyncio.to_thread(
-        import_module, "runs.engine.mcp.connection"
-    )  # takes seconds; most installations never need it
+    await asyncio.to_thread(import_module, "runs.engine.mcp.connection")  # slow, and seldom needed
     from runs.engine.mcp.connection import Connection
 
     return Connection(launch, server.workspace, masking.mask)

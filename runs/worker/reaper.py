@@ -1,22 +1,18 @@
 """Wake the runs that nobody is working on, and expire old reviews. django-q2's scheduler ticks too slowly for it."""
 
 import logging
-import time
 
-from django.db import Error, InterfaceError, OperationalError, connection
+from django.db import InterfaceError, OperationalError
 from django.db.models import Q
 from django.utils import timezone
 
 from runs.actions.leases import wake_if_due
 from runs.actions.review import expire
 from runs.errors import Refusal
-from runs.models import Duty, Run, RunStatus
+from runs.models import Run, RunStatus
 from runs.state.workspaces import waits_for_its_workspace
-from runs.worker.heartbeat import start_beating
 
 logger = logging.getLogger("agentui")
-_TICK = 0.25
-_BROKEN_SECONDS = 300
 
 
 def reap(broken: set[int]) -> None:
@@ -41,19 +37,3 @@ def reap(broken: set[int]) -> None:
             except Exception:
                 broken.add(run_id)
                 logger.exception("Run %s cannot be woken or expired.", run_id)
-
-
-def reap_for_ever() -> None:
-    broken: set[int] = set()
-    forget_at = 0.0
-    start_beating(Duty.REAPER)
-    while True:
-        if time.monotonic() > forget_at:  # they may have been repaired
-            broken, forget_at = set(), time.monotonic() + _BROKEN_SECONDS
-        try:
-            reap(broken)
-        except Error as error:
-            logger.warning("The reaper cannot use the database (%s); trying again.", str(error).strip())
-            connection.close()
-            time.sleep(1)
-        time.sleep(_TICK)

@@ -34,7 +34,7 @@ SCHEDULE = {"kind": "schedule", "days": ["Monday"], "hours": ["09:00", "11:00"],
 @pytest.fixture(autouse=True)
 def _scrub_only_outside_a_transaction(request, monkeypatch):
     if "transactional_db" not in request.fixturenames:
-        monkeypatch.setattr(traces, "scrub", lambda: True)
+        monkeypatch.setattr(traces, "scrub", list)
 
 
 def forget_value(value=VALUE, *flags):

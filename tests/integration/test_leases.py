@@ -12,7 +12,7 @@ from django_q.models import OrmQ
 from runs.actions import steps
 from runs.actions.leases import LeaseLost, claim, keep_alive
 from runs.actions.steps import MAX_CRASHES
-from runs.audit.ledger import event_hash
+from runs.audit.proof import text_hash
 from runs.engine.plans.reader import read_plan
 from runs.models import Attempt, Content, Event, Progress, ResolvedCall, Run, Step, Version
 from runs.worker import jobs
@@ -254,7 +254,7 @@ def test_promise_2_a_tampered_plan_never_runs(operator, probe, thorough):
     if thorough:
         Version.objects.update(plan_hash=forged.hash)
         body = Event.objects.get(kind="run.started").body.replace(version.plan_hash, forged.hash)
-        Event.objects.filter(kind="run.started").update(body=body, hash=event_hash(body))
+        Event.objects.filter(kind="run.started").update(body=body, hash=text_hash(body))
     work()
     assert "not the one that was approved" in operator.run(run)["error"]
     assert probe.calls == []

@@ -6,7 +6,7 @@ from django.db import IntegrityError, connection, transaction
 
 from runs.actions import decisions
 from runs.audit import triggers
-from runs.audit.ledger import event_hash
+from runs.audit.proof import text_hash
 from runs.audit.verify import verify_chain
 from runs.models import Chain, Content, Event, Run
 from tests.support.helpers import plan, step
@@ -70,13 +70,13 @@ def test_a_changed_event_is_named(events):
 )
 def test_a_changed_event_with_a_new_hash_is_found_by_the_end_of_its_transaction(events, seq, found):
     body = events.get(seq=seq).body.replace('"version":1', '"version":2')
-    events.filter(seq=seq).update(body=body, hash=event_hash(body))
+    events.filter(seq=seq).update(body=body, hash=text_hash(body))
     assert first_bad() == found
 
 
 @pytest.mark.parametrize("body", ["[]", "{", json.dumps({"chain": "run-1"})])
 def test_what_is_no_event_is_named(events, body):
-    events.filter(seq=2).update(body=body, hash=event_hash(body))
+    events.filter(seq=2).update(body=body, hash=text_hash(body))
     assert first_bad() == (2, "it is not an event")
 
 

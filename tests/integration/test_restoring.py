@@ -101,7 +101,7 @@ def test_a_replan_that_was_under_way_waits_for_a_person_whatever_the_policy(oper
 
 
 def test_a_restored_run_still_shows_after_retention(operator, monkeypatch):
-    monkeypatch.setattr(traces, "scrub", lambda: True)
+    monkeypatch.setattr(traces, "scrub", list)
     run = operator.start(plan(READ, COPY))
     restore()
     operator.decide(run, 2, "done")

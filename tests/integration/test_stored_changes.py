@@ -29,7 +29,7 @@ ADD = step(2, "write_file", path="b.txt", content="b")
 
 @pytest.fixture(autouse=True)
 def workspace(home, monkeypatch):
-    monkeypatch.setattr(traces, "scrub", lambda: True)
+    monkeypatch.setattr(traces, "scrub", list)
     home.policy.write_text(f'{ALL_TOOLS}[paths]\nwrite = ["**"]\n')
     (home.workspace / "a.txt").write_text("one\n" + "\n" * 9 + VALUE)
     return home.workspace

@@ -33,7 +33,7 @@ def test_a_change_that_changes_nothing_writes_nothing(run):
 
 
 @pytest.mark.parametrize("forged", [{"seq": 1}, {"hash": "0" * 64}, {"signature": "0" * 128}])
-def test_the_head_that_this_process_has_just_signed_is_trusted_only_as_it_was(run, forged):
+def test_nothing_is_added_to_a_forged_head(run, forged):
     Chain.objects.filter(run=run).update(**forged)
     with pytest.raises(Conflict, match="not signed"), change(run, SYSTEM):
         pass

@@ -7,7 +7,7 @@ from django.core.management import CommandError
 from django.db import connection, transaction
 
 from runs.audit import keys
-from runs.audit.ledger import event_hash
+from runs.audit.proof import text_hash
 from runs.models import Chain, Content, Event, Run
 from tests.support import other_verifier
 from tests.support.helpers import plan, step
@@ -52,8 +52,8 @@ def rebuild_with_another_key():
     use_key(keys.generate())
     for event in events().order_by("seq"):
         event.body = json.dumps(event.fields | {"previous": previous})
-        event.hash = previous = event_hash(event.body)
-        event.signature = keys.sign(event.chain_id, event.seq, event.hash)
+        event.hash = previous = text_hash(event.body)
+        event.signature = keys.sign(keys.head_message(event.chain_id, event.seq, event.hash))
         event.save()
     Chain.objects.exclude(run=None).update(hash=event.hash, signature=event.signature)
     use_key(own)

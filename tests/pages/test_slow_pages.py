@@ -94,10 +94,10 @@ def reads(monkeypatch):
 def test_a_diff_is_worked_out_once_for_each_state_of_its_file(operator, admin, big, reads, text, shown):
     path = f"/runs/{operator.submit(EDITS)}"
     assert all("nearby text" in member.pages.get(path).text for member in (operator, admin, operator))
-    assert len(reads) == 2
+    assert len(reads) == 3  # for the encoding, and for the diff of each step
     big.write_text(text)
     pages = [operator.pages.get(path).text for _ in range(2)]
-    assert ([(shown in page, "nearby text" in page) for page in pages], len(reads)) == ([(True, False)] * 2, 4)
+    assert ([(shown in page, "nearby text" in page) for page in pages], len(reads)) == ([(True, False)] * 2, 6)
 
 
 def test_a_remembered_diff_is_not_shown_once_the_policy_forbids_reading(operator, home, big, reads):

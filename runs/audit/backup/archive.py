@@ -46,9 +46,7 @@ def _member(model: type[Model]) -> str:
 
 
 def write_backup(file: Path, policy: Path) -> int:
-    """Write a backup, and return how many runs it holds. It appears whole or not at all, readable by its
-    owner alone.
-    """
+    """Write a backup, and return how many runs it holds. It appears whole or not at all, and is private."""
     descriptor, temporary = tempfile.mkstemp(dir=file.parent, prefix=".agentui-backup-")
     try:
         with os.fdopen(descriptor, "wb") as stream:

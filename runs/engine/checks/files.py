@@ -12,6 +12,7 @@ from runs.engine.plans.graph import Graph
 from runs.engine.policy.schema import Effect
 from runs.engine.text import Encoding, codec_name
 from runs.engine.toolkit.errors import ToolError
+from runs.engine.toolkit.file_cache import remembered
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.text_files import TextUse
 from runs.engine.toolkit.workspace import MissingFile, UnreadableFile
@@ -76,7 +77,9 @@ def _text_file_findings(call: PlannedCall) -> Iterator[Finding]:
 def saved_encoding(call: PlannedCall) -> Encoding:
     """The encoding of the text file that a call uses. Raises ToolError."""
     access = Access.WRITE if call.tool.side_effect else Access.READ
-    return call.workspace.encoding_of(call.known["path"], access, call.known.get("encoding"))
+    workspace, named = call.workspace, call.known.get("encoding")
+    path = workspace.resolve(call.known["path"], access)
+    return remembered(f"encoding {named}", path, workspace, lambda: workspace.read(path, access, named).encoding)
 
 
 def _doubt(use: TextUse, path: str, saved: Encoding) -> str | None:

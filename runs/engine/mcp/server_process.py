@@ -55,31 +55,23 @@ class LastWords:
         return (self._end.partition(b"\n")[2] if self._is_cut else self._end).decode(errors="replace")
 
 
-class ServerProcess:
-    def __init__(self, process: Process) -> None:
-        self._process = process
-
-    async def write_line(self, line: bytes) -> None:
-        assert self._process.stdin is not None
-        await self._process.stdin.send(line + b"\n")
-
-    async def lines(self, most_bytes: int) -> AsyncIterator[bytes | Overlong]:
-        assert self._process.stdout is not None
-        line, start = bytearray(), b""
-        async for chunk in self._process.stdout:
-            for piece in chunk.splitlines(keepends=True):
-                line += piece
-                if start or len(line) > most_bytes:
-                    start, line = start or bytes(line[:_KEPT_BYTES]), line[-_KEPT_BYTES:]
-                if piece.endswith(b"\n"):
-                    yield Overlong(start, bytes(line)) if start else bytes(line)
-                    line, start = bytearray(), b""
+async def lines_of(server: Process, most_bytes: int) -> AsyncIterator[bytes | Overlong]:
+    assert server.stdout is not None
+    line, start = bytearray(), b""
+    async for chunk in server.stdout:
+        for piece in chunk.splitlines(keepends=True):
+            line += piece
+            if start or len(line) > most_bytes:
+                start, line = start or bytes(line[:_KEPT_BYTES]), line[-_KEPT_BYTES:]
+            if piece.endswith(b"\n"):
+                yield Overlong(start, bytes(line)) if start else bytes(line)
+                line, start = bytearray(), b""
 
 
 @asynccontextmanager
 async def running(
     command: Sequence[str], env: Mapping[str, str], folder: Path, last_words: LastWords
-) -> AsyncIterator[ServerProcess]:
+) -> AsyncIterator[Process]:
     """Run the server, and end it and its children on leaving. Raises OSError if it cannot be started."""
     async with AsyncExitStack() as stack:
         server = await anyio.open_process(command, env=env, cwd=folder, start_new_session=True)
@@ -93,7 +85,7 @@ async def running(
             start_new_session=True,  # so that it outlives the workers' process group
         )
         stack.push_async_callback(_stop, server, watcher)
-        yield ServerProcess(server)
+        yield server
 
 
 async def _listen(server: Process, last_words: LastWords) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 
 import anyio
 import httpx2
-from anyio.abc import ObjectReceiveStream, ObjectSendStream
+from anyio.abc import ObjectReceiveStream, ObjectSendStream, Process
 from mcp import types
 from mcp.client.stdio import get_default_environment
 from mcp.client.streamable_http import streamable_http_client
@@ -20,7 +20,7 @@ from mcp.shared.message import SessionMessage
 
 from runs.engine.mcp.answers import MOST_ANSWER_BYTES, TOO_LONG
 from runs.engine.mcp.launch import Launch
-from runs.engine.mcp.server_process import LastWords, Overlong, ServerProcess, running
+from runs.engine.mcp.server_process import LastWords, Overlong, lines_of, running
 
 # Servers write the id of an answer either before its result or after it.
 _VERSION = rb'"jsonrpc"\s*:\s*"2\.0"'
@@ -65,22 +65,24 @@ async def local_transport(launch: Launch, workspace: Path, last_words: LastWords
                 tasks.cancel_scope.cancel()
 
 
-async def _read(process: ServerProcess, to_session: ObjectSendStream[SessionMessage]) -> None:
+async def _read(process: Process, to_session: ObjectSendStream[SessionMessage]) -> None:
     async with to_session:
         with suppress(*_STREAM_ENDS):
-            async for line in process.lines(MOST_ANSWER_BYTES):
+            async for line in lines_of(process, MOST_ANSWER_BYTES):
                 if message := _message(line):
                     await to_session.send(SessionMessage(message))
 
 
 async def _write(
-    process: ServerProcess, outgoing: ObjectReceiveStream[SessionMessage], to_session: ObjectSendStream[SessionMessage]
+    process: Process, outgoing: ObjectReceiveStream[SessionMessage], to_session: ObjectSendStream[SessionMessage]
 ) -> None:
+    assert process.stdin is not None
     # Closing `to_session` fails the calls that wait for an answer, once the server can no longer be written to.
     async with outgoing, to_session:
         with suppress(*_STREAM_ENDS):
             async for each in outgoing:
-                await process.write_line(each.message.model_dump_json(by_alias=True, exclude_unset=True).encode())
+                line = each.message.model_dump_json(by_alias=True, exclude_unset=True)
+                await process.stdin.send(f"{line}\n".encode())
 
 
 def _message(line: bytes | Overlong) -> types.JSONRPCMessage | None:

@@ -3,13 +3,12 @@
 import hashlib
 import threading
 from collections import ChainMap
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any, TypeVar
 
-from runs.engine.text import Encoding
 from runs.engine.toolkit.attributes import read_only
 from runs.engine.toolkit.changes import ABSENT, ChangeSet, Drafted, File, FileState, PathChange, fingerprint
 from runs.engine.toolkit.errors import ToolError
@@ -103,9 +102,6 @@ class Draft(Workspace):
     def state(self, path: str) -> str:
         return fingerprint(self.file_state(path)) if self._hides_disk(path) else super().state(path)
 
-    def states(self, paths: Collection[str]) -> dict[str, str]:
-        return {path: self.state(path) for path in paths}
-
     def file_state(self, path: str) -> FileState | None:
         if path not in self.files:
             return super().file_state(path)
@@ -113,11 +109,6 @@ class Draft(Workspace):
 
     def identity(self, path: str) -> tuple[int, ...] | None:
         return None if path in self.files else super().identity(path)
-
-    def encoding_of(self, given: str, access: Access, encoding: str | None = None) -> Encoding:
-        if self.resolve(given, access) in self.files:
-            return self.read(given, access, encoding).encoding
-        return super().encoding_of(given, access, encoding)
 
     def obstacle_to_writing(self, path: str) -> str | None:
         if file := self.files.get(path):

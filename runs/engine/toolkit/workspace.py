@@ -3,7 +3,6 @@
 import errno
 import os
 import stat
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -11,19 +10,17 @@ from io import BufferedReader
 from pathlib import PurePosixPath
 from typing import Self
 
-from runs.engine.text import Document, Encoding, NotText, decode
+from runs.engine.text import Document, NotText, decode
 from runs.engine.toolkit.attributes import obstacle
 from runs.engine.toolkit.changes import ABSENT, LINK_MODE, File, FileState, fingerprint
 from runs.engine.toolkit.disk import NEW_FILE_MODE, replace_entry
 from runs.engine.toolkit.errors import ToolError
-from runs.engine.toolkit.fingerprints import TO_READ, fingerprint_of, lasting_identity, remembered
+from runs.engine.toolkit.fingerprints import TO_READ, fingerprint_of, lasting_identity
 from runs.engine.toolkit.paths import Access, PathRules
 
 MAX_FILE_BYTES = 32_000_000
 MAX_KEPT_BYTES = 100_000_000  # a larger file cannot be changed, because its bytes could not be kept for a revert
 _RETRYABLE = (errno.EAGAIN, errno.EBUSY, errno.EINTR, errno.EIO, errno.EMFILE, errno.ENFILE, errno.ESTALE)
-# By a file's identity and the encoding that was named: how it is saved, or why it is not text.
-_encodings: dict[tuple[tuple[int, ...] | None, str | None], Encoding | str] = {}
 
 
 class MissingFile(ToolError):
@@ -90,14 +87,7 @@ class Workspace:
         return None
 
     def states(self, paths: Collection[str]) -> dict[str, str]:
-        """The `state` of each path. This is much faster than calling `state` for files that are untouched."""
-        by_folder, known = defaultdict(list), {}
-        for path in paths:
-            by_folder[path.rpartition("/")[0]].append(path)
-        for siblings in by_folder.values():
-            with suppress(OSError), self.parent(siblings[0]) as folder:
-                known.update({path: remembered(folder, path.rpartition("/")[2]) for path in siblings})
-        return {path: known.get(path) or self.state(path) for path in paths}
+        return {path: self.state(path) for path in paths}
 
     def file_state(self, path: str) -> FileState | None:
         """What is at a resolved path: a file, a link, or with None nothing or a folder. Raises ToolError."""
@@ -139,22 +129,6 @@ class Workspace:
             if (data := _content(file, MAX_FILE_BYTES)) is None:
                 raise NotText(f"is larger than {MAX_FILE_BYTES // 1_000_000} MB, too large to read")
         return data
-
-    def encoding_of(self, given: str, access: Access, encoding: str | None = None) -> Encoding:
-        """The encoding that `read` would find, or its error. Pages ask often, so an untouched file is read once."""
-        path = self.resolve(given, access)
-        identity = self.identity(path)
-        try:
-            found = _encodings.get((identity, encoding)) or decode(self._data(path), encoding).encoding
-        except NotText as error:
-            found = str(error)
-        if len(_encodings) > 10_000:
-            _encodings.clear()
-        if identity:
-            _encodings[identity, encoding] = found
-        if isinstance(found, str):
-            raise UnreadableFile(f"`{path}` {found}.")
-        return found
 
     def obstacle_to_writing(self, path: str) -> str | None:
         """Why `write` would refuse the file at this resolved path, or None if it would not."""

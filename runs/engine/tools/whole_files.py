@@ -9,8 +9,8 @@ from pydantic import BaseModel, Field
 
 from runs.engine.policy.schema import Policy
 from runs.engine.toolkit.changes import File
-from runs.engine.toolkit.diff_cache import remembered_diff
 from runs.engine.toolkit.errors import ToolError
+from runs.engine.toolkit.file_cache import remembered
 from runs.engine.toolkit.file_diff import FileDiff, text_diff
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.tool import BuiltIn, PathUse, ToolContext, schema_of
@@ -57,7 +57,7 @@ class DeleteFile(_WholeFileTool[FileArguments]):
             return FileDiff(path=path, note="Deletes the file, which is not there yet")
         try:
             workspace.resolve(path, Access.READ)
-            return remembered_diff(
+            return remembered(
                 self.name, path, workspace, lambda: text_diff(path, "Deletes the file", workspace.read(path).raw, "")
             )
         except ToolError as error:

@@ -10,8 +10,8 @@ from pydantic import BaseModel, Field
 
 from runs.engine.policy.schema import Policy
 from runs.engine.text import Document, empty_document
-from runs.engine.toolkit.diff_cache import remembered_diff
 from runs.engine.toolkit.errors import ToolError
+from runs.engine.toolkit.file_cache import remembered
 from runs.engine.toolkit.file_diff import FileDiff, text_diff
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.rewriting import (
@@ -85,9 +85,7 @@ class _FileChange(BuiltIn[F]):
             workspace.resolve(path, Access.READ)
         except ToolError as error:
             return FileDiff(path=path, note=f"Changes a file whose text cannot be shown. {error}")
-        return remembered_diff(
-            dumps([self.name, dict(args)]), path, workspace, lambda: self._diff(args, path, workspace)
-        )
+        return remembered(dumps([self.name, dict(args)]), path, workspace, lambda: self._diff(args, path, workspace))
 
     def _diff(self, args: Mapping[str, Json], path: str, workspace: Workspace) -> FileDiff:
         with explained(path):

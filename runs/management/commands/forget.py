@@ -4,7 +4,6 @@ from argparse import ArgumentParser, ArgumentTypeError
 from typing import Any
 
 from django.core.management.base import CommandError
-from django.db import OperationalError
 
 from runs.actions.forgetting import Removal, forget
 from runs.audit import traces
@@ -36,7 +35,7 @@ class Command(ProductCommand):
         else:
             removal = Removal.by_age(older_than)
             problems = self._remove(removal, dry_run)
-            problems += _scrub() if removal.chains and not dry_run else []
+            problems += traces.scrub() if removal.chains and not dry_run else []
         for copy in traces.old_copies():
             self.stdout.write(f"{copy} is an earlier copy of the data, and is not cleaned. Delete it once all is well.")
         if problems:
@@ -50,7 +49,7 @@ class Command(ProductCommand):
             return problems
         traces.drop_failed_sign_ins(leak)
         # The files are cleaned even if nothing was found, because an earlier try may have stopped before this point.
-        return problems + _scrub()
+        return problems + traces.scrub()
 
     def _remove(self, removal: Removal, dry_run: bool) -> list[str]:
         """Remove the content, and return messages about what could not be removed."""
@@ -87,13 +86,3 @@ def _read_value() -> str:
         return decode(sys.stdin.buffer.read()).text.strip()
     except NotText as error:
         raise CommandError(f"Standard input {error}.") from None
-
-
-def _scrub() -> list[str]:
-    try:
-        if traces.scrub():
-            return []
-        cause = "something was reading it, such as a backup"
-    except OperationalError as error:
-        cause = str(error).strip()
-    return [f"The database's files may still hold the old bytes ({cause}). Any `forget --value` cleans them again."]
