@@ -7,6 +7,7 @@ class Occasion(models.TextChoices):
     """Why a notice is sent. The label follows "Run 7" in its title."""
 
     REVIEW = "run.review", "needs review"
+    QUESTION = "run.question", "has a question from the planner"
     CONFIRMATION = "step.waiting", "needs a confirmation"
     UNKNOWN = "step.unknown", "has a step whose outcome is unknown"
     PAUSED = "run.paused", "was paused, and needs a person"

@@ -39,6 +39,13 @@ class RunOutcome(models.TextChoices):
     DECLINED = "declined", "Declined"  # by the planner. The run's status is `failed`
 
 
+class OpenQuestion(models.TextChoices):
+    """The planner waits for an answer. The question itself is in the record."""
+
+    PLAIN = "plain"
+    MAY_QUOTE = "may_quote"  # written after a look at files, and so hidden from the requester role
+
+
 class Origin(models.TextChoices):
     PLANNER = "planner"
     HUMAN = "human"
@@ -95,6 +102,9 @@ class Run(models.Model):
     task = models.ForeignKey(Content, models.PROTECT, related_name="+")
     execute = models.BooleanField(default=True)
     reverts = models.ForeignKey("Run", models.PROTECT, null=True, related_name="reverted_by")
+    # For a follow-up: the run that it follows, and the first run of their thread.
+    follows = models.ForeignKey("Run", models.PROTECT, null=True, related_name="+")
+    thread = models.ForeignKey("Run", models.PROTECT, null=True, related_name="+")
     idempotency_key = models.CharField(max_length=64, null=True)  # noqa: DJ001  (NULLs never collide)
     created_at = models.DateTimeField()
 
@@ -104,6 +114,7 @@ class Run(models.Model):
     version = models.ForeignKey("Version", models.PROTECT, null=True, related_name="+")
     expires_at = models.DateTimeField(null=True)
     error = models.ForeignKey(Content, models.PROTECT, null=True, related_name="+")
+    open_question = models.CharField(max_length=16, choices=OpenQuestion, blank=True, default="")
     is_paused = models.BooleanField(default=False)
     is_over_budget = models.BooleanField(default=False)
     replans = models.PositiveIntegerField(default=0)
@@ -168,7 +179,7 @@ class Run(models.Model):
     @property
     def awaits_start(self) -> bool:
         """Whether it waits, with no plan yet, for someone to start looking and previewing."""
-        return self.status == RunStatus.WAITING and self.version_id is None
+        return self.status == RunStatus.WAITING and self.version_id is None and not self.open_question
 
     @property
     def needs_planner(self) -> bool:

@@ -75,7 +75,16 @@ def find_runs(user: User, status: str = "", requester: str = "") -> RunQuerySet:
 
 
 def rows(runs: QuerySet[Run], size: int = PAGE_SIZE) -> list[RunRow]:
-    own = ("status", "status_since", "created_at", "expires_at", "replans", "is_paused", "stored_workspace")
+    own = (
+        "status",
+        "status_since",
+        "created_at",
+        "expires_at",
+        "replans",
+        "is_paused",
+        "open_question",
+        "stored_workspace",
+    )
     joined = ("task__body", "requester__username", "version__origin", "version__blocked", "project", "preview__status")
     runs = runs.select_related("project", "task", "requester", "version", "preview").only(*own, *joined)
     runs = runs.annotate(asks=_has_step(StepStatus.WAITING), in_doubt=_has_step(StepStatus.UNKNOWN))
