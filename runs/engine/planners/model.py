@@ -9,6 +9,7 @@ from runs.engine.planners.brief import Brief, PlanningFailed
 from runs.engine.planners.looking import agents_file, look_tools
 from runs.engine.planners.prompts import planning_request
 from runs.engine.planners.remaining import as_whole_plan
+from runs.engine.planners.tool_list import ToolList
 from runs.engine.plans.reader import read_plan
 from runs.engine.plans.schema import Plan
 from runs.engine.plans.unreadable import Unreadable
@@ -17,6 +18,7 @@ from runs.engine.toolkit.scope import Scope
 from runs.engine.tools.conversation import Call, Conversation, NoAnswer
 
 MAX_REPAIRS = 2
+_TURNS_TO_LOAD_TOOLS = 4
 _FORM = {
     *(Code.INVALID_PLAN, Code.DUPLICATE_ID, Code.UNKNOWN_DEPENDENCY, Code.CYCLE, Code.UNKNOWN_TOOL),
     *(Code.INVALID_ARGUMENT, Code.BAD_REFERENCE, Code.PLACEHOLDER),
@@ -26,13 +28,15 @@ _FORBIDDEN = {Code.PATH_TRAVERSAL, Code.TOOL_NOT_ALLOWED, Code.PATH_DENIED, Code
 
 async def plan_with_model(brief: Brief, scope: Scope, ask: Ask, call: Call) -> Plan:
     """The model's last readable plan, whatever its findings. Raises PlanningFailed if there is none."""
-    tools, most = look_tools(brief, scope), scope.policy.max_look_calls
+    tools, tool_list = look_tools(brief, scope), await asyncio.to_thread(ToolList.of, brief, scope)
+    most = scope.policy.max_look_calls if tools else 0
     request = await asyncio.to_thread(planning_request, brief, scope, await agents_file(brief, scope, call))
-    conversation = Conversation(request, ask, call, tools, max_calls=most)
+    conversation = Conversation(request, ask, call, tools, max_calls=most, lookup=tool_list.lookup)
+    turns = most + 2 + _TURNS_TO_LOAD_TOOLS * bool(tool_list.lookup)
     plan, failure = None, PlanningFailed("")
     for _ in range(1 + MAX_REPAIRS):
         try:
-            reply = await conversation.answer(max_turns=most + 2)
+            reply = await conversation.answer(max_turns=turns)
             read = await asyncio.to_thread(_read, reply)
             plan, ids = await asyncio.to_thread(as_whole_plan, read, brief, scope)
         except ModelError as error:
@@ -40,10 +44,7 @@ async def plan_with_model(brief: Brief, scope: Scope, ask: Ask, call: Call) -> P
                 raise PlanningFailed(str(error)) from error
             break
         except NoAnswer:
-            failure = PlanningFailed(
-                f"The model went on asking for files after the {most} reads and searches that the policy allows "
-                "(max_look_calls), and wrote no plan. Narrow the task, or name the files in it."
-            )
+            failure = PlanningFailed(_never_answered(most))
             break
         except Unreadable as error:
             failure, faults = PlanningFailed(f"The model's plan could not be read. {error}"), [str(error)]
@@ -54,10 +55,21 @@ async def plan_with_model(brief: Brief, scope: Scope, ask: Ask, call: Call) -> P
                 break
             faults += [f"(Your step {old} is called step {new} above.)" for old, new in ids.items() if old != new]
         listed = "\n".join(f"- {fault}" for fault in faults)
-        conversation.respond(reply, f"Fix only these faults, and send the whole plan again:\n{listed}")
+        schemas = tool_list.schemas_of(step.tool for step in plan.steps) if plan else []
+        repair = f"Fix only these faults, and send the whole plan again:\n{listed}"
+        conversation.respond(reply, "\n\n".join([*schemas, repair]))
     if plan is None:
         raise failure
     return plan
+
+
+def _never_answered(most_reads: int) -> str:
+    if not most_reads:
+        return "The model went on asking for tools' schemas, and wrote no plan. Name the tools to use in the task."
+    return (
+        f"The model went on asking for files after the {most_reads} reads and searches that the policy allows "
+        "(max_look_calls), and wrote no plan. Narrow the task, or name the files in it."
+    )
 
 
 def _read(reply: Reply) -> Plan:

@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import TypeAlias
 
 from runs.engine.llm.model import Ask, ModelRequest, Reply, Turn
@@ -29,6 +30,20 @@ class NoAnswer(Exception):
     """The model still asked for tools in its last turn."""
 
 
+@dataclass(frozen=True)
+class Lookup:
+    """A tool that only hands out more of the prompt. It touches nothing, so it is neither checked nor counted."""
+
+    definition: JsonObject  # as the API takes it
+    answer: Callable[[Json], str]  # raises ToolError
+
+    def result(self, use: JsonObject) -> JsonObject:
+        try:
+            return _as_result(use, self.answer(use["input"]))
+        except ToolError as error:
+            return _as_result(use, str(error)) | {"is_error": True}
+
+
 class Conversation:
     """A model's turns and tool calls. Each has a key, so after a crash the same conversation is replayed for free.
 
@@ -36,12 +51,18 @@ class Conversation:
     """
 
     def __init__(
-        self, opening: ModelRequest, ask: Ask, call: Call, tools: Iterable[Tool], max_calls: int | None = None
+        self,
+        opening: ModelRequest,
+        ask: Ask,
+        call: Call,
+        tools: Iterable[Tool],
+        max_calls: int | None = None,
+        lookup: Lookup | None = None,
     ) -> None:
-        self._ask, self._call, self._calls_left = ask, call, max_calls
+        self._ask, self._call, self._calls_left, self._lookup = ask, call, max_calls, lookup
         self._tools = _by_model_name(tools)
         offers = tuple(offered(name, tool) for name, tool in self._tools.items())
-        self._request = opening.model_copy(update={"tools": offers})
+        self._request = opening.model_copy(update={"tools": (*offers, lookup.definition) if lookup else offers})
         self._turn = 0
         self._rests: dict[str, tuple[str, Json]] = {}  # by call: the text still to give, and the whole output
         self.given: list[tuple[JsonObject, Json]] = []  # for each part: the arguments and, with the last, the output
@@ -50,7 +71,7 @@ class Conversation:
         """The model's first reply that asks for no tool. It may be cut off. Raises NoAnswer and ModelError."""
         last = self._turn + max_turns
         while True:
-            if self._calls_left == 0:
+            if self._has_nothing_to_call:
                 last = min(last, self._turn + 2)  # a model that asks all the same is refused once
             self._turn += 1
             reply = await self._ask(f"turn-{self._turn}", self._request, show=True)
@@ -60,7 +81,7 @@ class Conversation:
             if self._turn == last:
                 raise NoAnswer
             results = await self._results(uses)
-            if self._turn + 1 == last or self._calls_left == 0:
+            if self._turn + 1 == last or self._has_nothing_to_call:
                 results.append({"type": "text", "text": _LAST_TURN})
             # The reply goes back unchanged: its thinking blocks are signed.
             more = (Turn(role="assistant", content=list(reply.blocks)), Turn(role="user", content=results))
@@ -70,7 +91,18 @@ class Conversation:
         """Go on after an answer, with all that has been read still before the model."""
         self._request = self._request.answered(answer.text, response)
 
+    @property
+    def _has_nothing_to_call(self) -> bool:
+        return self._calls_left == 0 and not self._lookup
+
     async def _results(self, uses: list[JsonObject]) -> list[JsonObject]:
+        if not self._lookup:
+            return await self._results_of_calls(uses)
+        name = self._lookup.definition["name"]
+        looked_up = [self._lookup.result(use) for use in uses if use["name"] == name]
+        return looked_up + await self._results_of_calls([use for use in uses if use["name"] != name])
+
+    async def _results_of_calls(self, uses: list[JsonObject]) -> list[JsonObject]:
         allowed = min(len(uses), _CALLS_IN_A_TURN)
         refusal = f"At most {_CALLS_IN_A_TURN} calls are made in one turn."
         if self._calls_left is not None:
