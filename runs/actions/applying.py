@@ -114,7 +114,8 @@ def _adopt(c: Change, row: Step, tried: Step, doubt: str | None, is_verbatim: bo
     assert tried.preview is not None
     copied = ("version", "tool", "side_effect", "on_draft", "started_at", "call_id", "file_hashes_id", "changes_id")
     number = row.attempt.number + 1 if row.attempt else 1
-    attempt = Attempt.objects.create(step=row, number=number, **{name: getattr(tried.attempt, name) for name in copied})
+    values = {name: getattr(tried.attempt, name) for name in (*copied, "cut")}
+    attempt = Attempt.objects.create(step=row, number=number, **values)
     row.status = StepStatus.UNKNOWN if doubt else StepStatus.SUCCEEDED
     row.attempt, row.output, row.output_is_cut = attempt, tried.output, tried.output_is_cut
     row.error, row.finished_at = (c.keep(doubt), None) if doubt else (None, tried.finished_at)
@@ -122,7 +123,7 @@ def _adopt(c: Change, row: Step, tried: Step, doubt: str | None, is_verbatim: bo
     data = {"step": row.number, "attempt": number, "from_preview": tried.preview.number}
     c.record(
         EventKind.STEP_UNKNOWN if doubt else EventKind.STEP_SUCCEEDED,
-        data | ({"verbatim": True} if is_verbatim else {}),
+        data | ({"verbatim": True} if is_verbatim else {}) | ({"cut": attempt.cut} if attempt.cut else {}),
         call=tried.attempt.call,
         output=row.output,
         error=row.error,

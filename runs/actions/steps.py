@@ -10,13 +10,15 @@ from runs import projects
 from runs.actions.change import Change
 from runs.actions.replanning import Recheck, after_failure, back_to_review, failure_of
 from runs.actions.versions import to_review
+from runs.engine.cuts import Cut, cut_in
 from runs.engine.plans.status import StepStatus
 from runs.engine.schedule import Outlook
 from runs.engine.toolkit.changes import Drafted
 from runs.engine.values import Json, JsonObject, shorten
-from runs.models import Attempt, Cause, Content, EventKind, ResolvedCall, Run, RunStatus, Step, StoredFile
+from runs.models import Attempt, Cause, Content, EventKind, ResolvedCall, Run, RunOutcome, RunStatus, Step, StoredFile
 from runs.models.previews import change_set_in
 from runs.state.history import RunHistory
+from runs.state.outcomes import gaps_in
 
 MAX_CRASHES = 3
 _CHANGED_FILES = "The command changed files. They reach the workspace only if you confirm them."
@@ -42,6 +44,7 @@ class Outcome:
     output: Json = None
     has_output: bool = False
     is_cut: bool = False
+    noted_cut: Cut | None = None  # one that the output does not tell of
     is_verbatim: bool = False  # the output holds text such as `[secret]` that is its own, and hides nothing
     files: Mapping[str, str] = field(default_factory=dict)  # see Attempt.file_hashes
     drafted: Drafted = field(default_factory=Drafted)  # the changes to keep that have not been applied
@@ -152,10 +155,17 @@ def finish(c: Change, step: Step, outcome: Outcome) -> None:
         step.attempt.file_hashes = file_hashes
         step.attempt.save(update_fields=["file_hashes"])
     kind = EventKind.STEP_RETRYING if is_retry else _KINDS[status]
-    data = {"verbatim": True} if outcome.is_verbatim else {}
+    data: JsonObject = {"verbatim": True} if outcome.is_verbatim else {}
+    if attempt and status is StepStatus.SUCCEEDED and (cut := _cut_of(attempt, outcome)):
+        attempt.cut = data["cut"] = cut
+        attempt.save(update_fields=["cut"])
     _record(c, step, kind, data, output=step.output, error=step.error, files=file_hashes, changes=changes)
     if status is StepStatus.SUCCEEDED:
         c.run.crashes = 0
+
+
+def _cut_of(attempt: Attempt, outcome: Outcome) -> Cut | None:
+    return outcome.noted_cut or (Cut.TOO_LONG if outcome.is_cut else cut_in(attempt.tool, outcome.output))
 
 
 def record_late(c: Change, step: Step, outcome: Outcome) -> None:
@@ -240,8 +250,9 @@ def recheck_if_stale(run: Run, outlook: Outlook) -> Recheck | None:
 def conclude(c: Change, outlook: Outlook, recheck: Recheck | None) -> None:
     """Decide what becomes of a run in which no step is running and none can start."""
     if outlook is Outlook.DONE:
-        c.end(RunStatus.SUCCEEDED)
-        c.record(EventKind.RUN_SUCCEEDED)
+        missing = [gap.text for gap in gaps_in([c.run])[c.run.pk]]
+        c.end(RunStatus.SUCCEEDED, outcome=RunOutcome.PARTLY_DONE if missing else RunOutcome.DONE)
+        c.record(EventKind.RUN_SUCCEEDED, {"outcome": c.run.outcome}, missing=missing or None)
     elif outlook is Outlook.NEEDS_PERSON or c.run.is_paused:
         c.move(RunStatus.WAITING)
         c.record(EventKind.RUN_WAITING)

@@ -50,11 +50,12 @@ def _plan(plan: JsonObject) -> JsonObject:
         {"id": s["id"], "description": MARK, "tool": _name(s["tool"]), "args": {}, "depends_on": s["depends_on"]}
         for s in plan["steps"]
     ]
-    return {"steps": steps} | ({"result": plan["result"]} if "result" in plan else {})
+    left_out = {"left_out": [MARK]} if plan.get("left_out") else {}
+    return {"steps": steps} | ({"result": plan["result"]} if "result" in plan else {}) | left_out
 
 
 SHAPES: dict[str, Callable[[Json], Json]] = {
-    **dict.fromkeys(("findings", "overridden", "diff", "cause", "thoughts", "trial"), _outline),
+    **dict.fromkeys(("findings", "overridden", "diff", "cause", "thoughts", "trial", "missing"), _outline),
     "plan": _plan,
     "diffs": lambda diffs: [
         {"step": each["step"], "preview": each["preview"] and {"path": MARK, "note": MARK}} for each in diffs

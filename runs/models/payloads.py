@@ -9,6 +9,7 @@ from typing import Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
+from runs.engine.cuts import Cut
 from runs.engine.planners.modes import Mode
 from runs.engine.toolkit.thoughts import Action
 from runs.engine.values import JsonObject, dumps
@@ -96,9 +97,14 @@ class TokenData(UserData):
 
 
 @_of(Kind.RUN_WAITING, Kind.RUN_PAUSED, Kind.RUN_RESUMED, Kind.DRIFT_NOTICED)
-@_of(Kind.RUN_SUCCEEDED, Kind.RUN_FAILED, Kind.RUN_CANCELLED, Kind.RUN_EXPIRED)
+@_of(Kind.RUN_FAILED, Kind.RUN_CANCELLED, Kind.RUN_EXPIRED)
 class NoData(Payload):
     pass
+
+
+@_of(Kind.RUN_SUCCEEDED)
+class SuccessData(Payload):
+    outcome: Literal["done", "partly_done"] | None = None  # version 0.1.0 recorded none
 
 
 class ProjectAtSubmission(Payload):
@@ -211,6 +217,7 @@ class ToolCallData(AttemptData):
 class StepEndData(StepData):
     attempt: int | None = None
     verbatim: bool = False
+    cut: Cut | None = None
     from_preview: int | None = None  # it did not run again: its result is that of this preview
     because: int | None = None  # the skipped step that this one depends on
 
@@ -228,6 +235,7 @@ class LateOutcomeData(AttemptData):
 @_of(Kind.TOOL_STARTED, Kind.TOOL_SUCCEEDED, Kind.TOOL_FAILED, Kind.TOOL_REFUSED, Kind.CALL_GIVEN_UP)
 class NestedCallData(PlaceData):
     key: str
+    cut: Cut | None = None
 
 
 @_of(Kind.THOUGHTS_RECORDED)

@@ -75,6 +75,7 @@ class Attempt(models.Model):
     confirmed_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+", db_index=False)
     is_withdrawn = models.BooleanField(default=False)
     started_at = models.DateTimeField(null=True)
+    cut = models.CharField(max_length=16, blank=True, default="")  # a `Cut`, if it succeeded with only a part
     # The fingerprints of the files that it changed, or read without the plan naming them, when it ended.
     file_hashes = models.ForeignKey(Content, models.PROTECT, null=True, related_name="+", db_index=False)
 

@@ -4,10 +4,10 @@ from datetime import datetime
 
 from runs.engine.plans.diff import FieldChange, PlanDiff, StepChange
 from runs.engine.values import Json, JsonObject, as_text, counted, shorten
-from runs.models import Cause, EventKind, Version
+from runs.models import Cause, EventKind, RunOutcome, Version
 from runs.state.events import LoadedEvent
 
-CONTENT_IN_SENTENCES = ("comment", "override", "error", "diff", "cause", "asked", "text")
+CONTENT_IN_SENTENCES = ("comment", "override", "error", "diff", "cause", "asked", "text", "missing")
 _MOST_CHANGES = 6
 _LONGEST_QUOTE = 80
 _SENTENCES = {
@@ -117,6 +117,8 @@ def _sentence(entry: LoadedEvent) -> str:
             return f"The policy approved version {data['version']}, because it only reads"
         case EventKind.CONTENT_REMOVED if data["reason"] == "age":
             return f"The run's content was removed, under a retention of {counted(data['days'], 'day')}"
+        case EventKind.RUN_SUCCEEDED if data.get("outcome") == RunOutcome.PARTLY_DONE:
+            return "The run ended partly done"
         case EventKind.RUN_PAUSED if entry.via == "system":
             return "The run was paused for a person to look at"
         case EventKind.RUN_REPLANNING if data["trigger"] == "preview":
@@ -160,9 +162,11 @@ def _share(approval: JsonObject) -> str:
 
 
 def remark(entry: LoadedEvent) -> str:
-    """What a person wrote with the event, or its error."""
+    """What a person wrote with the event, its error, or what a run has left undone."""
     if entry.kind == EventKind.PREVIEW_FAILED or entry.data.get("trigger") == "preview":
         return ""  # the event of the step that failed has the same error
+    if entry.kind == EventKind.RUN_SUCCEEDED:
+        return "\n".join(map(str, entry.data.get("missing") or ()))
     return "\n".join(str(entry.data[name]) for name in ("override", "comment", "text", "error") if entry.data.get(name))
 
 
@@ -182,6 +186,8 @@ def _step_changes(step: StepChange) -> list[str]:
 
 def _field_change(owner: str, change: FieldChange) -> str:
     field = f"{owner}'s {shorten(change.field.removeprefix('args.').replace('depends_on', 'dependencies'))}"
+    if change.field == "left_out":
+        return "changed what the plan leaves out"
     if change.kind == "changed":
         # The beginnings of two long values are often the same, so quoting them would say nothing.
         if min(len(as_text(change.before)), len(as_text(change.after))) > _LONGEST_QUOTE:

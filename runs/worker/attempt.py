@@ -125,7 +125,7 @@ async def _call(call: PlannedCall, context: Context) -> Outcome:
             )
     written = await _states(call, Access.WRITE) | written
     outcome = await asyncio.to_thread(_with_output, result, context)
-    return replace(outcome, files=context.read | files | written, drafted=drafted)
+    return replace(outcome, files=context.read | files | written, drafted=drafted, noted_cut=context.cut)
 
 
 async def _apply(move: Dispatch, outcome: Outcome, context: Context, writer: Writer, attempt: Attempt) -> Outcome:

@@ -15,6 +15,7 @@ from runs.actions.change import Change
 from runs.engine.checks.calls import nested_refusal
 from runs.engine.checks.files import file_findings
 from runs.engine.checks.planned import PlannedCall
+from runs.engine.cuts import Cut, cut_in
 from runs.engine.llm.model import Ask, ModelError, ModelRequest, OverBudget, Reply, Unavailable
 from runs.engine.llm.waiting import tool_timeout
 from runs.engine.marks import WITHHELD, holds_gap, holds_mark
@@ -73,6 +74,7 @@ class Context:
     sleeps_until: datetime | None = field(default=None, init=False)
     has_acted: bool = field(default=False, init=False)  # the tool has returned, and only its `expect` is left
     read: dict[str, str] = field(default_factory=dict, init=False)  # the fingerprints of what nested calls read
+    cut: Cut | None = field(default=None, init=False)
     _is_held: bool = field(default=False, init=False)
     _batches: int = field(default=0, init=False)
     _earlier: _Earlier | None = field(default=None, init=False)
@@ -133,6 +135,9 @@ class Context:
             self.has_hidden = True
         return masked
 
+    def note_cut(self, cut: Cut) -> None:
+        self.cut = self.cut or cut
+
     def progress(self, text: str) -> None:
         self._writer.show(self._step, text)
 
@@ -189,6 +194,8 @@ class Context:
         if stored := earlier.outputs.get(named["key"]):
             self.has_hidden |= holds_mark(stored.get("output"))
             self.read = stored["files"] | self.read
+            if stored.get("cut"):
+                self.note_cut(Cut.INPUT)
             return NestedResult(stored.get("output"), stored.get("warning", ""))
         try:
             nested = await asyncio.to_thread(self._checked, asked["tool"], asked["args"])
@@ -197,12 +204,15 @@ class Context:
             raise
         await self._record(EventKind.TOOL_STARTED, named, asked=asked)
         try:
-            output, files = await self._run(nested, named["key"])
+            output, files, cut = await self._run(nested, named["key"])
         except ToolError as error:
             await self._record(EventKind.TOOL_FAILED, named, asked=asked, error=str(error))
             self.has_hidden |= holds_mark(str(error))
             raise ToolError(self.mask(str(error)), retryable=error.retryable) from None  # a model will read it
         self.read = files | self.read
+        if cut:
+            self.note_cut(Cut.INPUT)
+            named |= {"cut": cut}
         warning = await asyncio.to_thread(_warning_about, nested)
         warned = {"warning": warning} if warning else {}
         await self._record(EventKind.TOOL_SUCCEEDED, named, asked=asked, output=output, files=files, **warned)
@@ -235,7 +245,7 @@ class Context:
             raise ToolError(f"A mark such as `{MASK}` stands for something that was left out, so it is never sent.")
         return nested
 
-    async def _run(self, nested: PlannedCall, key: str) -> tuple[Json, dict[str, str]]:
+    async def _run(self, nested: PlannedCall, key: str) -> tuple[Json, dict[str, str], Cut | None]:
         workspace = nested.scope.workspace
         files = {path: await asyncio.to_thread(workspace.state, path) for path in nested.files(Access.READ)}
         ask = self.ask and partial(_ask_under, key, self.ask)
@@ -249,7 +259,7 @@ class Context:
             raise ToolError(f"`{nested.tool.name}` did not finish within {nested.tool.timeout:g} seconds.") from None
         output, is_cut = await asyncio.to_thread(lambda: bounded(storable(result, context.mask)))
         self.has_hidden |= is_cut or holds_gap(output) or (context.has_hidden and holds_mark(output))
-        return output, files
+        return output, files, context.cut or (Cut.TOO_LONG if is_cut else cut_in(nested.tool.name, output))
 
     async def think(self, thoughts: Sequence[Thought]) -> None:
         batch = storable([thought.model_dump(mode="json") for thought in thoughts], masking.mask)
