@@ -1,7 +1,6 @@
 """`agentui restore`. It either succeeds completely, or leaves everything as it was."""
 
 import argparse
-import os
 import shutil
 import sys
 import zipfile
@@ -22,6 +21,7 @@ from agentui.server.bootstrap import database_faults, prepare, set_up_django
 from agentui.server.data_lock import alone_in, require_idle_database
 from runs.audit import keys
 from runs.audit.backup.archive import Backup, is_backup
+from runs.engine.toolkit.disk import write_private
 from runs.errors import Refusal
 
 if TYPE_CHECKING:
@@ -125,11 +125,8 @@ def _replacing(files: dict[Path, bytes], aside: Path) -> Iterator[None]:
             moved.append(path)
         for path, data in files.items():
             path.parent.mkdir(mode=0o700, exist_ok=True)
-            with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as new:
-                written.append(path)
-                new.write(data)
-                new.flush()
-                os.fsync(new.fileno())
+            written.append(path)
+            write_private(path, data)
         yield
     except BaseException:
         connection.close()

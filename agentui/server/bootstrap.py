@@ -1,7 +1,6 @@
 """Prepare the data folder on first use: keys, policy, sample workspace and database."""
 
 import fcntl
-import os
 import secrets
 import shutil
 import time
@@ -19,6 +18,7 @@ from django.db.migrations.executor import MigrationExecutor
 from agentui.config import Config, ConfigError, read_config
 from agentui.server.data_lock import share
 from runs.engine.policy.file import DEFAULT_TEXT
+from runs.engine.toolkit.disk import write_private
 
 PREPARING = 0x6167656E747569  # the number of our advisory lock on PostgreSQL: "agentui"
 
@@ -102,14 +102,8 @@ def _files(config: Config) -> None:
 
 
 def _create(path: Path, data: bytes) -> None:
-    if path.exists():
-        return
-    temporary = path.with_name(path.name + ".new")
-    with os.fdopen(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
-    temporary.rename(path)
+    if not path.exists():
+        write_private(path, data)
 
 
 def _database() -> None:

@@ -52,7 +52,6 @@ def _publish(waiting: Queue[int]) -> None:
                 is_down = False
             except Exception as error:
                 if not is_down:
-                    logger.warning(
-                        "Redis cannot be reached (%s). Pages lag until it is back.", str(error) or "no answer"
-                    )
+                    cause = str(error) or "no answer"
+                    logger.warning("Redis cannot be reached (%s). Pages lag until it is back.", cause)
                 is_down = True

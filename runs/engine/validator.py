@@ -124,9 +124,7 @@ def _for_few_items(keyword: _Keyword) -> _Keyword:
 
 
 def _evolve(validator: Any, **changes: Any) -> Any:
-    """Check the time at each part of a schema, and keep this validator where the library's would switch at
-    `$schema`.
-    """
+    """Check the time at each part of a schema, and do not switch validators at `$schema` as the library would."""
     check_time()
     return attrs.evolve(validator, **changes)
 

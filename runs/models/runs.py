@@ -3,7 +3,7 @@ from pathlib import Path
 from typing import Literal, Self
 
 from django.db import models
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from runs.engine.checks.drift import FileChange
 from runs.engine.checks.findings import Finding
@@ -54,10 +54,8 @@ class Origin(models.TextChoices):
     DRIFT = "drift"
 
 
-class Cause(BaseModel):
+class Cause(BaseModel, frozen=True):
     """Why a run needed a new version that no person asked for."""
-
-    model_config = ConfigDict(frozen=True)
 
     trigger: Literal["failed", "unmet", "files", "policy", "tools", "preview", "apply"]
     steps: tuple[int, ...] = ()

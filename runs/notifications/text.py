@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from django.conf import settings
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from runs.engine.plans.status import StepStatus
 from runs.engine.values import shorten
@@ -14,10 +14,8 @@ _LONGEST_TASK = 200
 _ASKS_ABOUT = {Occasion.CONFIRMATION: StepStatus.WAITING, Occasion.UNKNOWN: StepStatus.UNKNOWN}
 
 
-class Subject(BaseModel):
+class Subject(BaseModel, frozen=True):
     """The run, as it stood when this happened."""
-
-    model_config = ConfigDict(frozen=True)
 
     id: int
     url: str = Field(description="Its page.")
@@ -29,10 +27,8 @@ class Subject(BaseModel):
     steps: list[int] = Field(description="For `step.waiting` and `step.unknown`: the steps that need a person.")
 
 
-class Notification(BaseModel):
+class Notification(BaseModel, frozen=True):
     """The body of a webhook."""
-
-    model_config = ConfigDict(frozen=True)
 
     type: Occasion
     timestamp: datetime = Field(description="When it happened, not when it was sent.")

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from django.db.models import TextField
 from django.db.models.functions import Cast
+from django.utils.text import get_text_list
 
 from runs import projects
 from runs.access import standing_approvals
@@ -70,7 +71,7 @@ class Approvals:
     @property
     def summary(self) -> str:
         """The approvals in words, or an empty string if nobody has approved."""
-        approved = f"approved by {_joined(self.approved_by)}" if self.approved_by else ""
+        approved = f"approved by {get_text_list(self.approved_by, 'and')}" if self.approved_by else ""
         return "; ".join(filter(None, (approved, self.without_effect)))
 
     @property
@@ -78,9 +79,9 @@ class Approvals:
         """The approvals that have set nothing running, in words."""
         parts = []
         if so_far := self.so_far:
-            parts.append(f"{len(so_far)} of {self.needed} approvals, from {_joined(so_far)}")
+            parts.append(f"{len(so_far)} of {self.needed} approvals, from {get_text_list(so_far, 'and')}")
         if others := self.not_counted:
-            parts.append(f"the approval{'s' * (len(others) > 1)} of {_joined(others)} did not count")
+            parts.append(f"the approval{'s' * (len(others) > 1)} of {get_text_list(others, 'and')} did not count")
         return "; ".join(parts)
 
 
@@ -92,10 +93,6 @@ def without_effect(by_version: Mapping[int, Approvals]) -> str:
 
 def _names(events: Iterable[Event]) -> list[str]:
     return list(dict.fromkeys("the policy" if each.actor == Actor.SYSTEM_NAME else each.actor for each in events))
-
-
-def _joined(names: list[str]) -> str:
-    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
 
 
 def approvals_of(run_ids: Collection[int]) -> dict[int, dict[int, Approvals]]:

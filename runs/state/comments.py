@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Literal
 
 from django.utils.crypto import salted_hmac
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from runs.engine.toolkit.changed_files import FileChange
 from runs.engine.values import dumps
@@ -16,10 +16,8 @@ from runs.state.events import entries, events_of, if_kept
 Side = Literal["old", "new"]
 
 
-class DiffLine(BaseModel):
+class DiffLine(BaseModel, frozen=True):
     """The line of a preview's diff that a comment is about."""
-
-    model_config = ConfigDict(frozen=True)
 
     path: str
     digest: str  # of the file's change; the comment stands at its line for as long as that is the same

@@ -13,10 +13,8 @@ from runs.engine.values import Json, JsonObject
 from runs.models import Content, Event, EventKind, Run
 from runs.models.payloads import Shape, VersionData
 
-SAME_VERSION = (
-    EventKind.PLAN_UNCHANGED,
-    EventKind.REVISION_FAILED,
-)  # the planner was asked, and the old one is back in review
+# The planner was asked for a new version, and the old one is back in review.
+SAME_VERSION = (EventKind.PLAN_UNCHANGED, EventKind.REVISION_FAILED)
 PLANNING_REQUESTS = (EventKind.REVISION_REQUESTED, EventKind.RUN_REPLANNING, EventKind.JUDGE_REQUESTED)
 
 _T = TypeVar("_T")

@@ -1,6 +1,6 @@
 """The diffs that an approval is given on: working them out, and reading them back from the record."""
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.file_diff import FileDiff
@@ -10,9 +10,7 @@ from runs.state.events import if_kept
 from runs.state.run_state import RunState
 
 
-class ShownDiff(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
+class ShownDiff(BaseModel, frozen=True):
     step: int
     preview: FileDiff | None  # None if the record cannot tell which diff was on the approver's page
 

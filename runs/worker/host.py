@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from queue import Empty, SimpleQueue
+from queue import SimpleQueue
 
 from django.db import Error, close_old_connections
 
@@ -41,7 +41,7 @@ class RunHost:
     def __len__(self) -> int:
         return len(self._runs)
 
-    def add(self, lease: Lease, work: Callable[[Writer], Turns], on_leave: Callable[[], None] = lambda: None) -> None:
+    def add(self, lease: Lease, work: Callable[[Writer], Turns], on_leave: Callable[[], None]) -> None:
         writer = Writer(lease, self._request_turn)
         with self._lock:
             self._runs[writer], self._on_leave[writer] = work(writer), on_leave
@@ -52,16 +52,6 @@ class RunHost:
         for number in range(_THREADS):
             threading.Thread(target=self._take_turns, name=f"turns-{number}", daemon=True).start()
         repeat_in_background("Renewing the leases", self._tick, _TICK_SECONDS)
-
-    def run_until_empty(self) -> None:
-        """Work on the runs in the calling thread, until all have left."""
-        next_tick = time.monotonic() + _TICK_SECONDS
-        while self._runs:
-            with suppress(Empty):
-                self._take_turn(self._ready.get(timeout=max(next_tick - time.monotonic(), 0)))
-            if time.monotonic() >= next_tick:
-                self._tick()
-                next_tick = time.monotonic() + _TICK_SECONDS
 
     def _request_turn(self, writer: Writer) -> None:
         with self._lock:

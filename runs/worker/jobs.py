@@ -50,23 +50,15 @@ def execute(run_id: int) -> None:
 
 
 def _take(run_id: int, work: Callable[[Writer], Turns], queue: Queue) -> None:
-    def hand_to(host: RunHost, on_leave: Callable[[], None] = lambda: None) -> bool:
-        projects.every_project()  # so that their secrets are masked
-        lease = None if draining.value else claim(run_id, to_plan=queue is Queue.PLANNING)
-        if lease:
-            host.add(lease, work, on_leave)
-        return lease is not None
-
-    if this_process is None:  # under any other runner, the job lasts as long as the work does
-        hand_to(host := RunHost())
-        host.run_until_empty()
-        return
-    is_hosted, free_place = False, this_process.places[queue].release
+    assert this_process is not None, "Jobs are run by the workers that `agentui serve` starts."
+    lease, free_place = None, this_process.places[queue].release
     try:
         with this_process.admitting:
-            is_hosted = hand_to(this_process.host, free_place)
+            projects.every_project()  # so that their secrets are masked
+            if lease := None if draining.value else claim(run_id, to_plan=queue is Queue.PLANNING):
+                this_process.host.add(lease, work, free_place)
     finally:
-        if not is_hosted:
+        if not lease:
             free_place()
 
 

@@ -11,9 +11,8 @@ from runs.state.events import entries, events_of
 from runs.state.history import RunHistory
 from runs.worker.writer import Writer
 
-_Differences = tuple[
-    str, dict[str, str], dict[str, str | None]
-]  # the policy's hash, and the files and tools that differ
+# The policy's hash, and the files and tools that differ.
+_Differences = tuple[str, dict[str, str], dict[str, str | None]]
 
 
 class Watch:

@@ -17,11 +17,10 @@ from runs.engine.plans.reader import read_plan
 from runs.models import Attempt, Content, Event, Progress, ResolvedCall, Run, Step, Version
 from runs.worker import jobs
 from runs.worker.executor import Executor
-from runs.worker.host import RunHost
 from runs.worker.reaper import reap
 from runs.worker.writer import draining
 from tests.support.helpers import plan, step, wait_for
-from tests.support.inline import statuses, work, working
+from tests.support.inline import statuses, work, work_on, working
 
 threaded = pytest.mark.django_db(transaction=True)
 LONG_WAIT = step(1, "wait", seconds=3000)
@@ -240,9 +239,7 @@ def test_a_server_that_stops_as_it_takes_a_sleeping_run_leaves_it_asleep(operato
     run = operator.execute(plan(LONG_WAIT))["id"]
     lease = claim(run, to_plan=False)
     stop_server()
-    host = RunHost()
-    host.add(lease, lambda writer: Executor(writer, Run.objects.get(pk=run)).run())
-    host.run_until_empty()
+    work_on(lease, lambda writer: Executor(writer, Run.objects.get(pk=run)).run())
     assert statuses(operator.run(run)) == ["running", "running"]
 
 

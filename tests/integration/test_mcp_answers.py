@@ -213,12 +213,12 @@ def test_many_calls_at_once_share_one_server_and_one_listing_and_get_their_own_a
 
 HOLDER = """
 import asyncio, os, pathlib, sys
-from runs.engine.mcp.server_process import LastWords, running
+from runs.engine.mcp.server_process import LastWords, lines_of, running
 
 async def main():
     stubborn = ["sh", "-c", "trap '' TERM; sleep 100 & echo $$ $!; wait"]
     async with running(stubborn, os.environ, pathlib.Path(), LastWords()) as server:
-        print((await anext(server.lines(100))).decode(), flush=True)
+        print((await anext(lines_of(server, 100))).decode(), flush=True)
         await asyncio.sleep(100)
 
 asyncio.run(main())

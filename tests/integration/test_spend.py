@@ -12,10 +12,9 @@ from runs.actions.leases import claim
 from runs.engine.llm.model import ModelRequest, Reply, Usage
 from runs.engine.llm.prices import Prices
 from runs.models import Call, Run
-from runs.worker.host import RunHost
 from runs.worker.model_calls import Asker, current_model
 from tests.support.helpers import plan, step, wait_for
-from tests.support.inline import statuses, work, working
+from tests.support.inline import statuses, work, work_on, working
 from tests.support.messages import Fail, as_model_writes, say
 
 pytestmark = pytest.mark.usefixtures("sound_record")
@@ -108,9 +107,7 @@ def test_a_call_that_is_stopped_while_it_reserves_costs_nothing(operator, claude
         wait_for(asked.is_set)
         yield from writer.work(lambda: not stopped.is_done)
 
-    host = RunHost()
-    host.add(claim(operator.start(READ), to_plan=False), turns)
-    host.run_until_empty()
+    work_on(claim(operator.start(READ), to_plan=False), turns)
     assert list(Call.objects.values_list("status", "cost", "output_tokens")) == [("failed", 0, 0)]
     assert claude.requests == []
 

@@ -1,10 +1,15 @@
 """The product in this process: the API through Django's test client, and jobs run on demand."""
 
 import pydoc
+import time
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
+from queue import Empty
+from threading import Semaphore
+from types import SimpleNamespace
 
-from django.db import connection
+from django.db import Error, connection
 from django.test import Client
 from django_q.models import OrmQ
 
@@ -12,6 +17,25 @@ from runs.actions.tokens import create_token
 from runs.actions.users import save_user
 from runs.audit.ledger import SYSTEM, Person
 from runs.models import Role
+from runs.worker import jobs
+from runs.worker.host import RunHost
+
+
+def work_on(lease, turns, on_leave=lambda: None):
+    """Host one run in the calling thread, which has the test's transaction, until the run leaves."""
+    host = RunHost()
+    host.add(lease, turns, on_leave)
+    next_tick = time.monotonic() + 0.1
+    while host:
+        with suppress(Empty):
+            host._take_turn(host._ready.get(timeout=max(next_tick - time.monotonic(), 0)))
+        if time.monotonic() >= next_tick:
+            with suppress(Error):
+                host._tick()
+            next_tick = time.monotonic() + 0.1
+
+
+jobs.this_process = jobs.WorkerProcess(SimpleNamespace(add=work_on), defaultdict(Semaphore), nullcontext())
 
 
 def work():

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from runs.engine.checks.findings import Code, Finding, finding
 from runs.engine.checks.planned import PlannedCall
@@ -23,9 +23,7 @@ MOST_STOPS = 2
 _NOT_STARTED = (StepStatus.PENDING, StepStatus.WAITING)
 
 
-class FileChange(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
+class FileChange(BaseModel, frozen=True):
     path: str
     how: str
     step: int  # the first remaining step that names the file or derives from it

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import secrets
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,12 +10,13 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from runs.engine.mcp.answers import AnswerTooLong
 from runs.engine.mcp.listed_tools import ListedTool, name_of
 from runs.engine.mcp.servers import Server
 from runs.engine.policy.schema import Policy
+from runs.engine.toolkit.disk import write_private
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.tool import Need, ToolContext
 from runs.engine.toolkit.workspace import Workspace
@@ -70,10 +70,8 @@ class ServedTool(ListedTool):
         return str(workspace.rules.root / path)
 
 
-class Listing(BaseModel):
+class Listing(BaseModel, frozen=True):
     """A server's tool list. One that is down keeps its last list, so that plans which use it can be shown."""
-
-    model_config = ConfigDict(frozen=True)
 
     tools: list[Json] = []  # as the server wrote them
     error: str | None = None
@@ -129,9 +127,7 @@ class Listings:
 
     def write(self, server: Server, listing: Listing) -> None:
         self.folder.mkdir(exist_ok=True)
-        temporary = self.folder / f"{secrets.token_hex(8)}.new"
-        temporary.write_text(listing.model_dump_json(), encoding="utf-8")
-        temporary.replace(self._file(server))
+        write_private(self._file(server), listing.model_dump_json().encode())
 
 
 def outage_of(server: Server, listing: Listing | None) -> str | None:

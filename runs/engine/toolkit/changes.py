@@ -6,15 +6,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 ABSENT = "absent"  # the fingerprint of a path at which there is no file
 LINK_MODE = 0o777
 
 
-class FileState(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
+class FileState(BaseModel, frozen=True):
     hash: str  # the SHA-256 of its bytes
     mode: int
     target: str | None = None  # where it points, if it is a symbolic link
@@ -47,9 +45,7 @@ class File:
         return FileState(hash=hashlib.sha256(self.data).hexdigest(), mode=mode, target=self.target)
 
 
-class PathChange(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
+class PathChange(BaseModel, frozen=True):
     path: str
     before: FileState | None
     after: FileState | None
@@ -60,10 +56,8 @@ class PathChange(BaseModel):
         return PathChange(path=self.path, before=self.after, after=self.before, folder=self.folder)
 
 
-class ChangeSet(BaseModel):
+class ChangeSet(BaseModel, frozen=True):
     """Changes that are applied together or not at all. Each path is in it once, and they are sorted by path."""
-
-    model_config = ConfigDict(frozen=True)
 
     items: tuple[PathChange, ...] = ()
     dropped: tuple[str, ...] = ()  # paths that a command changed and that are not kept, such as caches

@@ -7,6 +7,7 @@ import secrets
 import stat
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 from runs.engine.toolkit.attributes import copy_attributes
 from runs.engine.toolkit.changes import File
@@ -45,6 +46,15 @@ def replace_entry(folder: int, name: str, file: File | None, check: Callable[[],
     # The file is changed by now, so a failure here must not be reported as "changed nothing".
     with suppress(OSError):
         os.fsync(folder)
+
+
+def write_private(path: Path, data: bytes) -> None:
+    """Write one of agentui's own files, whole or not at all, for its owner alone."""
+    folder = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        replace_entry(folder, path.name, File(data, 0o600), lambda: None, lock=False)
+    finally:
+        os.close(folder)
 
 
 def _write(folder: int, name: str, file: File, like: str) -> None:

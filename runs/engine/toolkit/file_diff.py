@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Literal, TypeAlias
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 from rapidfuzz.distance import Postfix, Prefix
 
 from runs.engine.text import repair
@@ -14,10 +14,8 @@ LineKind: TypeAlias = Literal["added", "removed", "same", "gap"]
 _CONTEXT = 3
 
 
-class Lines(BaseModel):
+class Lines(BaseModel, frozen=True):
     """Consecutive lines of one kind that all end in the same way. A gap stands for unchanged lines left out."""
-
-    model_config = ConfigDict(frozen=True)
 
     kind: LineKind
     text: str = ""  # the lines without their own ends, joined by LF
@@ -27,10 +25,8 @@ class Lines(BaseModel):
     new: int | None = None
 
 
-class FileDiff(BaseModel):
+class FileDiff(BaseModel, frozen=True):
     """A diff that holds every changed line, however many there are."""
-
-    model_config = ConfigDict(frozen=True)
 
     path: str
     note: str

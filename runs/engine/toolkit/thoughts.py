@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 
 class ThoughtStatus(StrEnum):
@@ -13,10 +13,8 @@ class ThoughtStatus(StrEnum):
     BEST = "best"  # on the path to the answer
 
 
-class Thought(BaseModel):
+class Thought(BaseModel, frozen=True):
     """One node of a tree search. Ids count from 0, the root, in an order that is the same on every replay."""
-
-    model_config = ConfigDict(frozen=True)
 
     id: int
     parent: int | None
@@ -38,9 +36,7 @@ class Action(StrEnum):
     ACCEPT = "accept"
 
 
-class Steer(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
+class Steer(BaseModel, frozen=True):
     action: Action
     thought: int  # for ADD, the parent
     text: str = ""

@@ -1,7 +1,7 @@
 """Searching the record: runs, and the events of every chain."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
@@ -12,7 +12,7 @@ from runs.audit.search.inverted import having
 from runs.audit.search.terms import DECISIONS, Group
 from runs.models import Chain, Event, EventKind, Run, User
 from runs.models.mentions import EventMentions, RunMentions
-from runs.state.events import entries
+from runs.state.events import LoadedEvent, entries
 from runs.state.run_state import title_of
 from runs.state.sentences import CONTENT_IN_SENTENCES, remark, sentence
 from runs.web.forms.criteria import Criteria
@@ -23,18 +23,12 @@ _NEVER_HIDDEN = (EventKind.RUN_SUBMITTED, EventKind.RUN_STARTED)  # the second h
 
 
 @dataclass(frozen=True)
-class Line:
-    """An event, with the run that it belongs to if it has one."""
+class Line(LoadedEvent):
+    """An event in words, with the run that it belongs to if it has one."""
 
     chain: str
-    seq: int
-    at: datetime
-    actor: str
-    via: str
-    kind: str
     sentence: str
     remark: str
-    hash: str
     run: int | None
     task: str
 
@@ -78,21 +72,12 @@ def lines(ids: list[int]) -> list[Line]:
     events = list(Event.objects.filter(pk__in=ids).order_by("-pk"))
     named = Run.objects.filter(chain__in={event.chain_id for event in events}).select_related("task", "chain")
     runs = {run.chain.name: (run.pk, title_of(run)) for run in named}
-    return [
-        Line(
-            event.chain_id,
-            entry.seq,
-            entry.at,
-            entry.actor,
-            entry.via,
-            entry.kind,
-            sentence(entry),
-            remark(entry),
-            entry.hash,
-            *runs.get(event.chain_id, (None, "")),
-        )
-        for event, entry in zip(events, entries(events, only=CONTENT_IN_SENTENCES, restricted=True), strict=True)
-    ]
+    found = []
+    for event, entry in zip(events, entries(events, only=CONTENT_IN_SENTENCES, restricted=True), strict=True):
+        run, task = runs.get(event.chain_id, (None, ""))
+        said, written = sentence(entry), remark(entry)
+        found.append(Line(**vars(entry), chain=event.chain_id, sentence=said, remark=written, run=run, task=task))
+    return found
 
 
 def is_index_behind() -> bool:

@@ -1,9 +1,10 @@
 """Reading a run."""
 
-from django.http import HttpResponse
+from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import render
 
 from runs.access import Right, may
+from runs.audit.exports import download
 from runs.engine.values import as_text
 from runs.errors import NotFound
 from runs.live.pages import Tab
@@ -39,6 +40,11 @@ def event(request: PageRequest, run_id: int, seq: int) -> HttpResponse:
         raise NotFound("not_found", f"Run {run_id} has no event {seq}.")
     audited = run.chain.name if may(request.user, Right.SEE_ALL) else None
     return render(request, "run/event_data.html", {"entry": found[0], "audited": audited})
+
+
+@signed_in("GET")
+def export(request: PageRequest, run_id: int) -> HttpResponseBase:
+    return download(get_run(request.user, run_id).chain)
 
 
 @signed_in("GET")
