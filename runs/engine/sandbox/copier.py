@@ -1,13 +1,15 @@
-"""Copying files without following any link. `cp` cannot do that for the folders on the way.
-
-This file is also run by itself, to share a large copy among processors. It imports little, so that it starts at once.
-"""
+"""Copying files without following any link. `cp` cannot do that for the folders on the way."""
 
 import errno
-import marshal
 import os
 import stat
-import sys
+from collections.abc import Mapping
+from itertools import groupby
+from pathlib import Path
+
+from runs.engine.sandbox.command import Caller
+from runs.engine.sandbox.listing import Stamp, folder_of
+from runs.engine.sandbox.user import other_owner
 
 PERMISSIONS = 0o777  # a copy does not get the set-id and sticky bits
 NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
@@ -16,18 +18,22 @@ _TO_READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 # The file has been removed or replaced since it was listed, or agentui may not read it.
 _LEFT_OUT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EACCES, errno.EINVAL)
 
-Status = tuple[int, int, int, int, int]  # a file's inode, mode, size, and times of modification and change
-Files = dict[str, Status]  # those of one folder, by their paths
+
+def copy_files(root: Path, top: Path, files: Mapping[str, Stamp], caller: Caller) -> dict[str, Stamp]:
+    """Copy files from below `root` to the same folders below `top`, which exist. Returns the stamp of each copy.
+
+    A file that is gone, or cannot be read, is left out.
+    """
+    copies: dict[str, Stamp] = {}
+    for folder, siblings in groupby(files, key=folder_of):
+        caller.check()
+        copies |= _copy_siblings(root, top, folder, {path: files[path] for path in siblings})
+    return copies
 
 
-def status_of(found: os.stat_result) -> Status:
-    return found.st_ino, found.st_mode, found.st_size, found.st_mtime_ns, found.st_ctime_ns
-
-
-def copy_siblings(root: str, top: str, owner: int | None, files: Files) -> Files:
-    """Copy files from below `root` to the same folder below `top`, which exists. Returns the status of each copy."""
-    folder, copies = next(iter(files)).rpartition("/")[0], {}
-    into, origin = os.open(f"{top}/{folder}", _FOLDER), None
+def _copy_siblings(root: Path, top: Path, folder: str, files: Mapping[str, Stamp]) -> dict[str, Stamp]:
+    copies, owner = {}, other_owner()
+    into, origin = os.open(top / folder, _FOLDER), None
     try:
         origin = _open_folder(root, folder)
         for path, listed in files.items():
@@ -43,7 +49,7 @@ def copy_siblings(root: str, top: str, owner: int | None, files: Files) -> Files
     return copies
 
 
-def _open_folder(root: str, folder: str) -> int:
+def _open_folder(root: Path, folder: str) -> int:
     handle = os.open(root, _FOLDER)
     for name in filter(None, folder.split("/")):
         try:
@@ -54,7 +60,7 @@ def _open_folder(root: str, folder: str) -> int:
     return handle
 
 
-def _copy(name: str, listed: Status, origin: int, into: int, owner: int | None) -> Status | None:
+def _copy(name: str, listed: Stamp, origin: int, into: int, owner: int | None) -> Stamp | None:
     _, mode, left, modified, _ = listed
     try:
         source = os.readlink(name, dir_fd=origin) if stat.S_ISLNK(mode) else os.open(name, _TO_READ, dir_fd=origin)
@@ -77,25 +83,13 @@ def _copy(name: str, listed: Status, origin: int, into: int, owner: int | None) 
         os.close(source)
 
 
-def make_link(target: str, name: str, into: int) -> Status:
+def make_link(target: str, name: str, into: int) -> Stamp:
     os.symlink(target, name, dir_fd=into)
-    return status_of(os.lstat(name, dir_fd=into))
+    return Stamp.of(os.lstat(name, dir_fd=into))
 
 
-def finish(copy: int, mode: int, owner: int | None) -> Status:
+def finish(copy: int, mode: int, owner: int | None) -> Stamp:
     if owner is not None:
         os.fchown(copy, owner, owner)
     os.fchmod(copy, mode & PERMISSIONS)
-    return status_of(os.fstat(copy))
-
-
-def _serve() -> None:
-    root, top, owner, folders = marshal.loads(sys.stdin.buffer.read())
-    try:
-        sys.stdout.buffer.write(marshal.dumps([copy_siblings(root, top, owner, files) for files in folders]))
-    except OSError as error:
-        sys.exit(error.errno)
-
-
-if __name__ == "__main__":
-    _serve()
+    return Stamp.of(os.fstat(copy))

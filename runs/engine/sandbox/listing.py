@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 from runs.engine.policy.patterns import Patterns
 from runs.engine.policy.schema import Policy
-from runs.engine.sandbox.copier import status_of
 from runs.engine.toolkit import git
 from runs.engine.toolkit.changes import File
 from runs.engine.toolkit.draft import Draft
@@ -33,7 +32,7 @@ class Stamp(NamedTuple):
 
     @classmethod
     def of(cls, found: os.stat_result) -> "Stamp":
-        return cls._make(status_of(found))
+        return cls(found.st_ino, found.st_mode, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
 
 
 @dataclass

@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from runs.engine.sandbox.command import MB, Caller
-from runs.engine.sandbox.copier import NEW_FILE, Status, finish, make_link
-from runs.engine.sandbox.copying import copy_files
+from runs.engine.sandbox.copier import NEW_FILE, copy_files, finish, make_link
 from runs.engine.sandbox.listing import Listing, Stamp, folders_to
 from runs.engine.sandbox.private_folder import private_folder, remove, remove_abandoned
 from runs.engine.sandbox.usage import size_on_disk
@@ -83,7 +82,7 @@ class WorkingCopy:
         self._require_room(sum(size_on_disk(each.size) for each in real.values()))
         made = copy_files(root, self.files, real, caller)
         made |= {path: _write(file, self.files / path) for path, file in missing.items() if isinstance(file, File)}
-        self.placed |= {path: Placed(missing[path], Stamp._make(status)) for path, status in made.items()}
+        self.placed |= {path: Placed(missing[path], stamp) for path, stamp in made.items()}
         self._let_clock_pass()
 
     def scan(self) -> tuple[dict[str, Stamp], set[str]]:
@@ -143,7 +142,7 @@ def working_copy() -> Iterator[WorkingCopy]:
         yield WorkingCopy(folder)
 
 
-def _write(file: File, at: Path) -> Status:
+def _write(file: File, at: Path) -> Stamp:
     into = os.open(at.parent, os.O_RDONLY | os.O_DIRECTORY)
     try:
         if file.target is not None:
