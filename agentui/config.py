@@ -2,7 +2,8 @@
 
 import ipaddress
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +12,13 @@ from urllib.parse import urlsplit
 
 from platformdirs import user_data_path
 
+from runs.engine.llm.cloud_credentials import CloudCredentials
+from runs.engine.llm.service import USUAL_TIMEOUT, VARIABLES, Provider, Service
+
 _Number = TypeVar("_Number", int, float)
+_PLANNER, _FAST = "claude-sonnet-5-6", "claude-haiku-5-5"
+# On a processor, a model can take many minutes to read a prompt, and its server sends nothing meanwhile.
+_LOCAL_TIMEOUT = 3_600
 
 
 class ConfigError(Exception):
@@ -24,12 +31,17 @@ class Config:
     workspace: Path
     policy: Path
     mcp: Path | None
+    provider: Provider
     api_key: str = field(repr=False)  # what the model's service is given: ANTHROPIC_API_KEY, or else the token
     auth_token: str = field(repr=False)  # ANTHROPIC_AUTH_TOKEN, whether or not it is the one in use
     workspace_id: str  # at the model's service, for a key that belongs to several of its workspaces
     base_url: str
+    region: str  # of a cloud
+    cloud_project: str  # on Vertex AI
+    cloud_credentials: CloudCredentials
     model: str
     fast_model: str
+    model_timeout: float
     database_url: str = field(repr=False)
     redis_url: str = field(repr=False)
     max_unfinished_runs: int  # of one person
@@ -44,6 +56,31 @@ class Config:
     webhook_secret: str = field(repr=False)
 
     REPLACED = "replaced-"  # begins the name of each folder that `restore` moves old files to
+
+    @property
+    def service(self) -> Service | None:
+        """How the model is reached, or None if there is none."""
+        if self.provider is Provider.ANTHROPIC and not self.api_key:
+            return None
+        secret = "" if self.provider.is_cloud else self.api_key
+        is_token, cloud = bool(secret) and secret == self.auth_token, (self.region, self.cloud_project)
+        return Service(self.base_url, secret, is_token, self.workspace_id, self.provider, *cloud, self.model_timeout)
+
+    @property
+    def place_of_model(self) -> str:
+        host = urlsplit(self.base_url).netloc.rpartition("@")[2]
+        return {
+            Provider.ANTHROPIC: host,
+            Provider.BEDROCK: f"Amazon Bedrock ({self.region})",
+            Provider.VERTEX: f"Vertex AI ({self.cloud_project}, {self.region})",
+            Provider.LOCAL: f"the server at {host}",
+        }[self.provider]
+
+    @property
+    def model_summary(self) -> str:
+        if self.service is None:
+            return "none, so plans come from the offline planner (set ANTHROPIC_API_KEY)"
+        return self.model if self.provider is Provider.ANTHROPIC else f"{self.model}, on {self.place_of_model}"
 
     @property
     def sample_workspace(self) -> Path:
@@ -80,7 +117,7 @@ class Config:
             database = Path(self.database_url.split(":///", 1)[-1].split("?")[0]).absolute()
         files = [Path(f"{database}{suffix}") for suffix in ("", "-wal", "-shm", "-journal")]
         keys = [self.keys, self.keys / "secret", self.signing_key]
-        return [self.data, *keys, *files]
+        return [self.data, *keys, *files, *self.cloud_credentials.files]
 
 
 def read_config(environ: Mapping[str, str] = os.environ) -> Config:
@@ -106,20 +143,28 @@ def read_config(environ: Mapping[str, str] = os.environ) -> Config:
         raise ConfigError(f"{name} must be {form}, but it is {text(name)!r}.")
 
     data = path("AGENTUI_DATA") or user_data_path("agentui", appauthor=False)
-    auth_token, base_url = header("ANTHROPIC_AUTH_TOKEN"), text("ANTHROPIC_BASE_URL", "https://api.anthropic.com")
-    if not base_url.startswith(("http://", "https://")):
-        raise ConfigError(f"ANTHROPIC_BASE_URL must begin with http:// or https://, but it is {base_url!r}.")
+    auth_token = header("ANTHROPIC_AUTH_TOKEN")
+    api_key, provider = header("ANTHROPIC_API_KEY") or auth_token, _provider(text)
+    model, fast_model = _models(provider, text)
+    # A server of one's own may have been given a key, and then only the model's name tells that it may be slow.
+    is_slow = provider is Provider.LOCAL or not (provider.is_cloud or "claude" in model.lower())
+    timeout = _LOCAL_TIMEOUT if is_slow else USUAL_TIMEOUT
     return Config(
         data=data,
         workspace=path("AGENTUI_WORKSPACE") or data / "workspace",
         policy=path("AGENTUI_POLICY") or data / "policy.toml",
         mcp=path("AGENTUI_MCP"),
-        api_key=header("ANTHROPIC_API_KEY") or auth_token,
+        provider=provider,
+        api_key=api_key,
         auth_token=auth_token,
         workspace_id=header("ANTHROPIC_WORKSPACE_ID"),
-        base_url=base_url,
-        model=text("AGENTUI_MODEL", "claude-sonnet-5-6"),
-        fast_model=text("AGENTUI_FAST_MODEL", "claude-haiku-5-5"),
+        base_url=_base_url(provider, text),
+        region=_region(provider, text),
+        cloud_project=_needed(provider, "ANTHROPIC_VERTEX_PROJECT_ID", text) if provider is Provider.VERTEX else "",
+        cloud_credentials=CloudCredentials.of(provider, environ),
+        model=model,
+        fast_model=fast_model,
+        model_timeout=number("AGENTUI_MODEL_TIMEOUT_SECONDS", float, timeout, 1, 86_400),
         database_url=text("DATABASE_URL"),
         redis_url=_redis_url(text("REDIS_URL")),
         max_unfinished_runs=number("AGENTUI_MAX_UNFINISHED_RUNS", int, 250, 1, 10**9),
@@ -133,6 +178,57 @@ def read_config(environ: Mapping[str, str] = os.environ) -> Config:
         webhook_url=text("AGENTUI_WEBHOOK_URL"),
         webhook_secret=text("AGENTUI_WEBHOOK_SECRET"),
     )
+
+
+def _provider(text: Callable[[str], str]) -> Provider:
+    if not (name := text("AGENTUI_PROVIDER")):
+        has_key = text("ANTHROPIC_API_KEY") or text("ANTHROPIC_AUTH_TOKEN")
+        is_local = text("ANTHROPIC_BASE_URL") and text("AGENTUI_MODEL") and not has_key
+        return Provider.LOCAL if is_local else Provider.ANTHROPIC
+    try:
+        return Provider(name.lower())
+    except ValueError:
+        raise ConfigError(f"AGENTUI_PROVIDER must be one of {', '.join(Provider)}, but it is {name!r}.") from None
+
+
+def _needed(provider: Provider, name: str, text: Callable[[str], str]) -> str:
+    if not text(name):
+        raise ConfigError(f"AGENTUI_PROVIDER={provider} needs {name}, which is not set.")
+    return text(name)
+
+
+def _models(provider: Provider, text: Callable[[str], str]) -> tuple[str, str]:
+    """The names of the model that plans, and of the fast one."""
+    model, fast = text("AGENTUI_MODEL") or _PLANNER, _FAST
+    if provider is Provider.LOCAL:
+        model = fast = _needed(provider, "AGENTUI_MODEL", text)
+    elif provider is Provider.BEDROCK:
+        model = text("AGENTUI_MODEL") or f"global.anthropic.{_PLANNER}"
+        # The name's beginning, such as `eu.`, says where calls may go. That must hold for the fast model too.
+        area = re.match(r"[a-z-]+\.anthropic\.", model)
+        fast = area[0] + _FAST if area else model
+    return model, text("AGENTUI_FAST_MODEL") or fast
+
+
+def _base_url(provider: Provider, text: Callable[[str], str]) -> str:
+    name = f"ANTHROPIC_{provider.upper()}_BASE_URL" if provider.is_cloud else "ANTHROPIC_BASE_URL"
+    if (url := text(name)) and not url.startswith(("http://", "https://")):
+        raise ConfigError(f"{name} must begin with http:// or https://, but it is {url!r}.")
+    if provider is Provider.LOCAL:
+        # These servers' own pages often give the address with a path, which the SDK would add a second time.
+        return re.sub(r"/v1(/messages)?/?$", "", _needed(provider, name, text))
+    return url if url or provider.is_cloud else "https://api.anthropic.com"
+
+
+def _region(provider: Provider, text: Callable[[str], str]) -> str:
+    if not provider.is_cloud:
+        return ""
+    name = VARIABLES[provider].address
+    if provider is Provider.BEDROCK and not text(name) and text("AWS_DEFAULT_REGION"):
+        name = "AWS_DEFAULT_REGION"
+    if not re.fullmatch(r"[a-z0-9-]+", region := _needed(provider, name, text)):
+        raise ConfigError(f"{name} must be a region's code, of small letters, digits and hyphens, not {region!r}.")
+    return region
 
 
 def _has_host(url: str, *schemes: str) -> bool:

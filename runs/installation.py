@@ -7,6 +7,7 @@ from django.utils.module_loading import import_string
 
 from runs.engine.llm.model import Role
 from runs.engine.llm.prices import Prices
+from runs.engine.llm.service import Provider
 from runs.engine.mcp.server_tools import Listings
 from runs.engine.toolkit.tool import Tool
 
@@ -26,7 +27,7 @@ def _extra_tool(path: str) -> Tool:
 
 
 def has_model() -> bool:
-    return bool(settings.AGENTUI.api_key)
+    return settings.AGENTUI.service is not None
 
 
 def model_name(role: Role) -> str:
@@ -34,4 +35,9 @@ def model_name(role: Role) -> str:
 
 
 def prices() -> Prices:
-    return Prices(settings.AGENTUI.data / "prices.toml")
+    config = settings.AGENTUI
+    return Prices(
+        config.data / "prices.toml",
+        local=(config.model, config.fast_model) if config.provider is Provider.LOCAL else (),
+        is_regional=config.provider is Provider.VERTEX and config.region != "global",
+    )

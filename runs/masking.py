@@ -97,7 +97,8 @@ def _spellings(secret: str) -> Iterator[str]:
 def _secrets() -> _Secrets:
     global _last_secrets
     config, last, paths = settings.AGENTUI, _last_secrets, _project_paths
-    made_of = (config, settings.SECRET_KEY, paths, [(stamp_of(policy), stamp_of(mcp)) for policy, mcp, _ in paths])
+    files = [*(file for policy, mcp, _ in paths for file in (policy, mcp)), *config.cloud_credentials.files]
+    made_of = (config, settings.SECRET_KEY, paths, [stamp_of(file) for file in files])
     if last is None or last.made_of != made_of:
         endpoints = [each for policy, _, _ in paths for each in load_policy(policy).policy.endpoints.values()]
         servers = [each for _, mcp, workspace in paths for each in load_servers(mcp, workspace).servers]
@@ -115,6 +116,7 @@ def _secrets() -> _Secrets:
                 *config.notify_urls,
             ),
             *(os.environ.get(name or "", "").strip() for each in endpoints for name in (each.url_env, each.token_env)),
+            *config.cloud_credentials.secrets(),
             *(secret for server in servers for secret in server.secrets),
             # A policy that is broken for a while names no endpoint, and its secrets are still secret.
             *(last.values if last and last.made_of[0] is config else ()),

@@ -62,7 +62,7 @@ def _scope(options: argparse.Namespace) -> Scope:
         [(server, listings.read(server)) for server in servers.servers],
         external_file(policy_file.policy, options.policy or Path()),
         protected=[*config.protected, *servers.env_files, *filter(None, [config.policy, config.mcp, options.policy])],
-        has_model=bool(config.api_key),
+        has_model=config.service is not None,
         more_external=listed,
     )
     if scope.external_error:

@@ -10,6 +10,7 @@ from agentui.cli.terminal import show
 from agentui.config import Config, ConfigError, read_config
 from agentui.server.bootstrap import database_faults, prepare, require_own_key
 from runs.engine.llm.model import ModelError, Role, Usage
+from runs.engine.llm.service import NO_WEB_SEARCH, Provider
 from runs.engine.mcp.server_tools import Listing
 from runs.engine.sandbox.sandbox import why_unavailable
 from runs.engine.toolkit.git import has_git
@@ -30,7 +31,8 @@ def main(argv: list[str]) -> int:
     argparse.ArgumentParser(
         prog="agentui doctor",
         description="Check the settings, the policy, the sandbox, the model, the MCP servers and the endpoints. "
-        "Nothing is sent to an endpoint, and no model call is paid for.",
+        "Nothing is sent to an endpoint. A model on Bedrock, on Vertex AI or on a local server is asked for one token; "
+        "no other model call is made.",
         epilog="Exit status: 0 all is well, 1 something is not, 2 the settings or the database cannot be used.",
     ).parse_args(argv)
     prepare()
@@ -89,8 +91,15 @@ def _models(config: Config, scope: Scope) -> Iterator[Check]:
         fault = (
             "The policy allows web search, which needs ANTHROPIC_API_KEY." if scope.policy.network.web_search else None
         )
-        yield Check("model", "none, so plans come from the offline planner (set ANTHROPIC_API_KEY)", fault)
+        yield Check("model", config.model_summary, fault)
         return
+    if config.provider is not Provider.ANTHROPIC:
+        missing = config.provider.missing_extra()
+        yield Check("provider", f"{config.place_of_model}, waited for up to {config.model_timeout:,g} seconds", missing)
+        if missing:
+            return
+    if scope.policy.network.web_search and not config.provider.searches_the_web:
+        yield Check("web search", "", f"{NO_WEB_SEARCH} Set network.web_search to false in the policy.")
 
     async def look_up(role: Role) -> Check:
         name = model.name(role)
@@ -98,14 +107,15 @@ def _models(config: Config, scope: Scope) -> Iterator[Check]:
             await model.look_up(role)
         except ModelError as error:
             return Check(f"model {name}", "", str(error))
-        is_priced = prices.cost(name, Usage()) is not None
-        unpriced = f"known, but budgeted at the highest known price until {config.data / 'prices.toml'} names it"
-        return Check(f"model {name}", "known" if is_priced else unpriced)
+        cost, own_prices = prices.cost(name, Usage(input_tokens=1, output_tokens=1)), config.data / "prices.toml"
+        if cost is None:
+            return Check(f"model {name}", f"known, but budgeted at the highest known price until {own_prices} names it")
+        return Check(f"model {name}", "known" if cost else f"known, and counted as free (prices go in {own_prices})")
 
     async def look_up_all() -> list[Check]:
-        return [await look_up(role) for role in _ROLES]
+        return [await look_up(role) for role in {model.name(role): role for role in _ROLES}.values()]
 
-    yield from dict.fromkeys(asyncio.run(look_up_all()))
+    yield from asyncio.run(look_up_all())
 
 
 def _limits(config: Config, scope: Scope) -> Iterator[Check]:

@@ -32,6 +32,8 @@ def main(argv: list[str]) -> int:
         raise ConfigError(f"The workspace {config.workspace} {fault}. Check --workspace or AGENTUI_WORKSPACE.")
     if config.redis_url and not find_spec("channels_redis"):
         raise ConfigError("REDIS_URL needs the `scale` extra. Install it with: pip install '.[scale]'")
+    if missing := config.provider.missing_extra():
+        raise ConfigError(missing)
 
     listener = None if options.only == "worker" else _listen(options.host, options.port)
     # In a child process, so that the supervisor does not carry Django in its memory for as long as it runs.

@@ -33,12 +33,11 @@ def _settings_summary(config: Config) -> str:
         raise ConfigError(str(error)) from None
     project = projects.default_project()
     sample = " (the sample project; use --workspace for your own)" * (config.workspace == config.sample_workspace)
-    model = config.model if config.api_key else "none, so plans come from the offline planner (set ANTHROPIC_API_KEY)"
     lines = [
         f"  Data       {config.data}",
         f"  Workspace  {config.workspace}{sample}",
         f"  Policy     {config.policy}",
-        f"  Model      {model}",
+        f"  Model      {config.model_summary}",
         "",
     ]
     for fault in filter(

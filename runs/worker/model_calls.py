@@ -17,8 +17,9 @@ from runs.actions.calls import HeldUp
 from runs.actions.change import Change
 from runs.actions.leases import LeaseLost
 from runs.actions.pausing import pause_for
-from runs.engine.llm.model import Busy, Model, ModelError, ModelRequest, Reply, Role, Service, Unavailable, check_stop
+from runs.engine.llm.model import Busy, Model, ModelError, ModelRequest, Reply, Role, Unavailable, check_stop
 from runs.engine.llm.prices import Prices
+from runs.engine.llm.service import MORE_TIME, VARIABLES, Service
 from runs.engine.llm.waiting import PATIENCE_MINUTES, Backoff, tool_clocks_stopped
 from runs.engine.values import counted, shorten
 from runs.models import Call, Progress
@@ -28,9 +29,10 @@ from runs.worker.writer import Writer
 logger = logging.getLogger("agentui")
 _TRIES = 3
 _FIRST_PAUSE = 0.5
-_CALL_SECONDS = 600
+# These two are multiples of the time for which the service may send nothing at all.
+_WHOLE_CALL = 5
 # A model that thinks in silence sends only pings, just as a stalled stream may, so this cannot be much shorter.
-_STALL_SECONDS = 300
+_STALL = 2.5
 _STOPPED = "The call was stopped before its end."
 # For each run, by its writer: set when the next of its calls ends, which frees that call's reservation.
 _next_ends: WeakKeyDictionary[Writer, asyncio.Event] = WeakKeyDictionary()
@@ -43,17 +45,20 @@ _WAITING_FOR_BUDGET = "What is left of today's budget is reserved for other call
 def current_model() -> Model | None:
     """None if the installation is offline. It never raises: a model that cannot be set up fails each call instead."""
     config = settings.AGENTUI
-    if not config.api_key:
+    if (service := config.service) is None:
         return None
-    service = Service(config.base_url, config.api_key, config.api_key == config.auth_token, config.workspace_id)
+    names: dict[Role, str] = {"planner": config.model, "fast": config.fast_model}
+    if missing := service.provider.missing_extra():
+        return _Unusable(names, missing)
     try:
         return _claude(os.getpid(), service, config.model, config.fast_model)
     except Exception as error:
         logger.exception("The client for the model could not be set up.")
         return _Unusable(
-            {"planner": config.model, "fast": config.fast_model},
+            names,
             f"The client for the model could not be set up ({type(error).__name__}: {shorten(str(error), 300)}). "
-            "Check ANTHROPIC_BASE_URL, the proxy variables (such as ALL_PROXY) and SSL_CERT_FILE, and restart.",
+            f"Check {VARIABLES[service.provider].address}, the proxy variables (such as ALL_PROXY) and SSL_CERT_FILE, "
+            "and restart.",
         )
 
 
@@ -212,25 +217,26 @@ class Asker:
     async def _receive(self, question: _Question) -> Reply:
         question.reply = Reply()
         now = asyncio.get_running_loop().time
+        call_seconds, stall_seconds = (settings.AGENTUI.model_timeout * each for each in (_WHOLE_CALL, _STALL))
         try:
             async with (
-                asyncio.timeout(_CALL_SECONDS),
-                asyncio.timeout(_STALL_SECONDS) as stall,
+                asyncio.timeout(call_seconds),
+                asyncio.timeout(stall_seconds) as stall,
                 aclosing(self._model.stream(question.request)) as stream,
             ):
                 async for reply in stream:
                     question.reply = reply
                     if not stall.expired():
-                        stall.reschedule(now() + _STALL_SECONDS)
+                        stall.reschedule(now() + stall_seconds)
                     self._end_notice(question)
                     if question.show:
                         self._writer.show(Progress.PLANNER if self._step is None else self._step, reply.text)
         except TimeoutError:
             if stall.expired():
                 raise ModelError(
-                    f"The model's reply stood still for {_STALL_SECONDS} seconds.", retryable=True
+                    f"The model's reply stood still for {stall_seconds:,g} seconds. {MORE_TIME}", retryable=True
                 ) from None
-            raise ModelError(f"The model was still writing after {_CALL_SECONDS} seconds.") from None
+            raise ModelError(f"The model was still writing after {call_seconds:,g} seconds. {MORE_TIME}") from None
         return question.reply
 
     async def _wait(self, question: _Question, error: Busy) -> None:

@@ -1,5 +1,9 @@
+import os
+from dataclasses import replace
+
 import pytest
 
+from agentui.config import read_config
 from runs.audit.verify import verify_chain
 from runs.engine.llm import waiting
 from runs.models import Chain
@@ -23,6 +27,22 @@ def policy(home):
         home.policy.write_text(f'{top}\n[tools]\nallow = ["*"]\n{tools}\n')
 
     return write
+
+
+@pytest.fixture
+def start_with(home, settings, messages, monkeypatch):
+    """As if the server had been started with these variables. The scripted server is the default address."""
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+
+    def start(**variables):
+        for name, value in ({"ANTHROPIC_BASE_URL": messages.url} | variables).items():
+            monkeypatch.setenv(name, str(value))
+        settings.AGENTUI = replace(read_config(), data=home.data, workspace=home.workspace, policy=home.policy)
+        model_calls._claude.cache_clear()
+
+    yield start
+    model_calls._claude.cache_clear()
 
 
 @pytest.fixture

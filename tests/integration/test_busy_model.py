@@ -8,7 +8,8 @@ import pytest
 from runs.actions import calls
 from runs.engine.llm import waiting
 from runs.engine.llm.claude import Claude
-from runs.engine.llm.model import Busy, ModelError, ModelRequest, Service, Unavailable
+from runs.engine.llm.model import Busy, ModelError, ModelRequest, Unavailable
+from runs.engine.llm.service import USUAL_TIMEOUT, Service
 from runs.engine.tools import BUILT_IN
 from runs.models import Progress
 from runs.state.usage import waiting_key
@@ -164,7 +165,7 @@ def test_a_call_behind_a_waiting_one_does_not_keep_asking_the_database(operator,
 
 
 def test_a_stalled_stream_is_given_up_and_tried_again(operator, claude, monkeypatch):
-    monkeypatch.setattr(model_calls, "_STALL_SECONDS", 1)
+    monkeypatch.setattr(model_calls, "_STALL", 1 / USUAL_TIMEOUT)
     claude.will(say('{"steps', threading.Event()), READ)
     run = operator.run(operator.submit())
     assert run["plan"] == READ

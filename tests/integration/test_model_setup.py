@@ -1,7 +1,5 @@
 """Reaching the model: keys, tokens, workspaces, addresses and proxies."""
 
-import os
-from dataclasses import replace
 from urllib.parse import urlsplit
 
 import pytest
@@ -15,23 +13,6 @@ from tests.support.socks import SocksProxy
 
 pytestmark = pytest.mark.usefixtures("sound_record")
 READ = plan(step(1, "read_file", path="README.md"))
-
-
-@pytest.fixture
-def start_with(home, settings, messages, monkeypatch):
-    """As if the server had been started with these variables. The scripted server is the default address."""
-    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
-        monkeypatch.delenv(name)
-
-    def start(**variables):
-        for name, value in ({"ANTHROPIC_BASE_URL": messages.url} | variables).items():
-            monkeypatch.setenv(name, value)
-        config, names = read_config(), ("api_key", "auth_token", "workspace_id", "base_url")
-        settings.AGENTUI = replace(home, **{name: getattr(config, name) for name in names})
-        model_calls._claude.cache_clear()
-
-    yield start
-    model_calls._claude.cache_clear()
 
 
 def test_a_token_serves_in_place_of_a_key(operator, messages, start_with):

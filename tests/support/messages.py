@@ -51,12 +51,14 @@ class _Listener(ThreadingHTTPServer):
 
 
 class Messages:
-    def __init__(self):
+    def __init__(self, handler=None):
         self.requests = []
+        self.last_sent = None  # the path and headers of the last request
         self._script = []
         self.otherwise = None  # request -> reply, for calls whose order is not fixed
+        self.key = KEY  # None takes any
         self.workspace_id = None  # if set, the key works only with this anthropic-workspace-id
-        self._server = _Listener(("127.0.0.1", 0), _Handler)
+        self._server = _Listener(("127.0.0.1", 0), handler or Handler)
         self._server.messages = self
         self.url = f"http://127.0.0.1:{self._server.server_port}"
         self.closing = threading.Event()
@@ -74,7 +76,7 @@ class Messages:
 
     def answer(self, request, headers):
         self.requests.append(request)
-        if headers.get("authorization") != f"Bearer {KEY}":
+        if self.key and headers.get("authorization") != f"Bearer {self.key}":
             return Fail(401, "authentication_error", "invalid key")
         if headers.get("anthropic-workspace-id") != self.workspace_id:
             return Fail(400, "invalid_request_error", "anthropic-workspace-id is required for this key")
@@ -88,21 +90,26 @@ class Messages:
         self._server.server_close()
 
 
-class _Handler(BaseHTTPRequestHandler):
+class Handler(BaseHTTPRequestHandler):
+    stream_type = "text/event-stream"
+
     def log_message(self, *args):
         pass
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        self.server.messages.last_sent = self.path, self.headers
         reply = self.server.messages.answer(request, self.headers)
         with suppress(ConnectionError):
             if isinstance(reply, Fail):
                 self._head(reply.status, {"content-type": "application/json", **reply.headers})
-                error = {"type": reply.type, "message": reply.message, "details": reply.details}
-                self.wfile.write(json.dumps({"type": "error", "error": error}).encode())
+                self.wfile.write(json.dumps(self._error_body(reply)).encode())
             else:
-                self._head(200, {"content-type": "text/event-stream"})
-                self._stream(reply, request["model"])
+                self._head(200, {"content-type": self.stream_type})
+                self._stream(reply, request.get("model", "named in the path"))
+
+    def _error_body(self, reply):
+        return {"type": "error", "error": {"type": reply.type, "message": reply.message, "details": reply.details}}
 
     def do_GET(self):
         is_known = self.headers.get("authorization") == f"Bearer {KEY}"

@@ -1,7 +1,7 @@
-"""Claude, through the Anthropic SDK. Slow to import, so only workers load it."""
+"""A model that speaks Messages, through the Anthropic SDK. Slow to import, so only workers load it."""
 
 from collections.abc import AsyncGenerator, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AsyncExitStack, contextmanager
 from typing import Any
 
 import anthropic
@@ -9,32 +9,22 @@ import httpx2
 from anthropic.resources import AsyncMessages
 from anthropic.types import Message, WebSearchResultBlock
 
-from runs.engine.llm.model import Busy, ModelError, ModelRequest, Reply, Role, Service, Source, Usage
-from runs.engine.retry_after import retry_after
+from runs.engine.llm.clients import client_for
+from runs.engine.llm.failures import quoted, status_error
+from runs.engine.llm.model import Busy, ModelError, ModelRequest, Reply, Role, Source, Turn, Usage
+from runs.engine.llm.service import MORE_TIME, NO_WEB_SEARCH, VARIABLES, Provider, Service
 from runs.engine.text import repair
-from runs.engine.values import MASK, JsonObject, shorten, storable
+from runs.engine.values import JsonObject, dumps, shorten, storable
 
-_TIMEOUT = httpx2.Timeout(120, connect=10)
-_BUSY_IN_STREAM = ("overloaded_error", "api_error", "rate_limit_error")
 _SIGNS_OF_PROGRESS = ("message_start", "content_block_delta", "content_block_stop", "message_delta")
+_CACHED = {"cache_control": {"type": "ephemeral"}}
 
 
 class Claude:
     def __init__(self, service: Service, names: Mapping[Role, str]) -> None:
         self._service, self._names = service, names
         self._has_answered = False
-        self._client = anthropic.AsyncAnthropic(
-            api_key=None if service.is_token else service.secret,
-            auth_token=service.secret if service.is_token else None,
-            base_url=service.base_url,
-            # The SDK does not read ANTHROPIC_WORKSPACE_ID when it is given a key or a token.
-            default_headers={"anthropic-workspace-id": service.workspace_id} if service.workspace_id else None,
-            max_retries=0,  # the SDK's own retries would be neither counted nor budgeted
-            timeout=_TIMEOUT,
-            # This client allows 1,000 connections. The SDK's default one is similar, but logs errors of its own when a
-            # bad proxy setting has left it half built.
-            http_client=anthropic.DefaultAsyncHttpxClient(),
-        )
+        self._client = client_for(service)
         # Left to itself, the SDK would import this class at the first call, and hold up the event loop for that long.
         self._messages: AsyncMessages = self._client.messages
 
@@ -42,58 +32,84 @@ class Claude:
         return self._names[role]
 
     async def stream(self, request: ModelRequest) -> AsyncGenerator[Reply, None]:
-        with self._explained(request.role):
-            async with self._messages.stream(**self._parameters(request)) as stream:
-                self._has_answered = True
+        if request.web_searches and not self._service.provider.searches_the_web:
+            raise ModelError(NO_WEB_SEARCH)
+        async with AsyncExitStack() as stack:
+            with self._explained(request.role, is_sending=True):
+                stream = await stack.enter_async_context(self._messages.stream(**self._parameters(request)))
+            self._has_answered = True
+            with self._explained(request.role):
                 async for event in stream:
                     if event.type in _SIGNS_OF_PROGRESS:
                         yield _reply(stream.current_message_snapshot)
 
     async def look_up(self, role: Role) -> None:
-        with self._explained(role):
-            await self._client.models.retrieve(self.name(role), timeout=15)
+        if self._service.provider is Provider.ANTHROPIC:
+            assert isinstance(self._client, anthropic.AsyncAnthropic)
+            with self._explained(role):
+                await self._client.models.retrieve(self.name(role), timeout=15)
+            return
+        # The others have no such call, or one that says nothing about Messages.
+        probe = ModelRequest(role=role, system="Say OK.", turns=(Turn(role="user", content="Ready?"),), max_tokens=1)
+        if not [reply async for reply in self.stream(probe) if reply.stop_reason]:
+            address = VARIABLES[self._service.provider].address
+            raise ModelError(f"The server's answer is not one of the Messages API. Check {address}.")
 
     @contextmanager
-    def _explained(self, role: Role) -> Iterator[None]:
+    def _explained(self, role: Role, *, is_sending: bool = False) -> Iterator[None]:
         try:
             yield
         except anthropic.APIStatusError as error:
             self._has_answered = True
-            raise _status_error(error, self.name(role), self._service) from None
+            raise status_error(error, self.name(role), self._service) from None
         except anthropic.APIConnectionError as error:
             raise self._connection_error(error.__cause__ or error) from None
         except httpx2.HTTPError as error:
             raise self._connection_error(error) from None
-        except (anthropic.AnthropicError, ValueError, RuntimeError, LookupError) as error:
-            raise ModelError(f"The model's reply could not be read: {_quoted(error, self._service)}") from None
+        except Exception as error:  # the clouds' libraries have errors of their own
+            said, provider = quoted(error, self._service.secret), self._service.provider
+            if is_sending and provider.is_cloud:
+                variables = VARIABLES[provider].credentials
+                raise ModelError(f"Signing in to the model's service failed ({said}). Check {variables}.") from None
+            raise ModelError(f"The model's reply could not be read: {said}") from None
 
     def _connection_error(self, cause: BaseException) -> ModelError:
         was_never_sent = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError)
         if isinstance(cause, httpx2.TimeoutException) and not was_never_sent:
-            return ModelError("The model did not answer in time.", retryable=True)
-        reason = _quoted(cause, self._service) or type(cause).__name__
+            message = f"The model did not answer in time: it was silent for {self._service.timeout:,g} seconds."
+            return ModelError(f"{message} {MORE_TIME}", retryable=True)
+        reason = quoted(cause, self._service.secret) or type(cause).__name__
         message = f"The connection to the model at {self._client.base_url.host} failed ({reason})."
         # An address that has never answered is more likely a wrong setting than an outage, so it is not waited for.
         if was_never_sent and self._has_answered:
             return Busy(message)
-        return ModelError(f"{message} Check the network, any proxy, and ANTHROPIC_BASE_URL.", retryable=True)
+        address = VARIABLES[self._service.provider].address
+        return ModelError(f"{message} Check the network, any proxy, and {address}.", retryable=True)
 
     def _parameters(self, request: ModelRequest) -> dict[str, Any]:
-        cache = {"cache_control": {"type": "ephemeral"}} if request.cache_system else {}
-        parameters: dict[str, Any] = {
-            "model": self.name(request.role),
-            "max_tokens": request.max_tokens,
-            "system": [{"type": "text", "text": request.system, **cache}],
-            "messages": [turn.model_dump() for turn in request.turns],
-        }
-        if request.caches_turns:
-            parameters["cache_control"] = {"type": "ephemeral"}
-        if request.reply_schema:
+        provider, system = self._service.provider, request.system
+        turns = [turn.model_dump() for turn in request.turns]
+        parameters: dict[str, Any] = {"model": self.name(request.role), "max_tokens": request.max_tokens}
+        if request.reply_schema and provider is Provider.ANTHROPIC:
             parameters["output_config"] = {"format": {"type": "json_schema", "schema": request.reply_schema}}
+        elif request.reply_schema:
+            # The clouds refuse that parameter for some models and accounts, and local servers ignore it.
+            system += f"\n\nYour answer is one JSON value that fits this JSON Schema: {dumps(request.reply_schema)}"
+        if request.caches_turns and provider.is_cloud:
+            turns[-1] = _with_end_cached(turns[-1])  # they take the mark only on a block
+        elif request.caches_turns:
+            parameters |= _CACHED
         search = {"type": "web_search_20250305", "name": "web_search", "max_uses": request.web_searches}
         if tools := [*request.tools, *[search] * bool(request.web_searches)]:
             parameters["tools"] = tools
-        return parameters
+        cache = _CACHED if request.cache_system else {}
+        return parameters | {"system": [{"type": "text", "text": system, **cache}], "messages": turns}
+
+
+def _with_end_cached(turn: JsonObject) -> JsonObject:
+    content = turn["content"]
+    *others, last = [{"type": "text", "text": content}] if isinstance(content, str) else content
+    return turn | {"content": [*others, last | _CACHED]}
 
 
 def _reply(message: Message) -> Reply:
@@ -136,41 +152,3 @@ def _sources(message: Message, pages: list[WebSearchResultBlock]) -> tuple[Sourc
         Source(url=repair(url), title=repair(title), quotes=tuple(dict.fromkeys(q for u, q in cited if u == url)))
         for url, title in {page.url: page.title for page in pages}.items()
     )
-
-
-def _quoted(said: object, service: Service) -> str:
-    """The service's words, fit for a message. The key is masked before the cut, since half a key would be missed."""
-    return shorten(str(said).replace(service.secret, MASK), 300).rstrip(".")
-
-
-def _object_in(value: object, key: str) -> JsonObject:
-    found = value.get(key) if isinstance(value, dict) else None
-    return found if isinstance(found, dict) else {}
-
-
-def _status_error(error: anthropic.APIStatusError, model: str, service: Service) -> ModelError:
-    body = _object_in(error.body, "error")
-    said = _quoted(body.get("message") or error.message, service)
-    secret, variable = ("token", "ANTHROPIC_AUTH_TOKEN") if service.is_token else ("API key", "ANTHROPIC_API_KEY")
-    answered = f"The model's service answered {error.status_code}: {said}."
-    match error.status_code:
-        case 400 | 403 | 404 if "anthropic-workspace-id" in said:
-            return ModelError(f"{answered} Set ANTHROPIC_WORKSPACE_ID to the ID of the key's workspace, and restart.")
-        case 401:
-            return ModelError(f"The {secret} was not accepted ({said}). Check {variable} and restart.")
-        case 402 | 403:
-            return ModelError(f"The {secret} may not make this call ({said}). Check its account and billing.")
-        case 404:
-            return ModelError(
-                f"The model {model} was not found ({said}). "
-                "Check AGENTUI_MODEL, AGENTUI_FAST_MODEL and ANTHROPIC_BASE_URL."
-            )
-        case 429 if _object_in(body, "details").get("error_code") == "enforced_spend_limit_reached":
-            return ModelError(f"{answered} The account has reached its monthly spend limit, so waiting will not help.")
-        case 200:  # an error in mid-stream
-            message, kind = f"The model's reply broke off: {said}.", body.get("type")
-            return Busy(message) if kind in _BUSY_IN_STREAM else ModelError(message, retryable=kind == "timeout_error")
-        case status if status == 429 or (status >= 500 and status != 501):
-            return Busy(answered, retry_after=retry_after(error.response.headers))
-        case status:
-            return ModelError(answered, retryable=status in (408, 409))

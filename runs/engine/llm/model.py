@@ -1,7 +1,6 @@
 """The one interface to a language model."""
 
 from collections.abc import AsyncGenerator
-from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from pydantic import BaseModel, ConfigDict
@@ -13,16 +12,6 @@ _BYTES_IN_A_TOKEN = 4
 _SEARCH_RESULTS = 50_000  # an allowance: the service adds a search's pages to the prompt, and names no limit
 _RETRYABLE_IN_SEARCH = ("too_many_requests", "unavailable")
 _TOOL_PREAMBLE = 1_000  # the service adds instructions of its own to a request with tools
-
-
-@dataclass(frozen=True)
-class Service:
-    """The address of the model's API, and the credentials for it."""
-
-    base_url: str
-    secret: str = field(repr=False)
-    is_token: bool = False  # the secret is ANTHROPIC_AUTH_TOKEN, and not ANTHROPIC_API_KEY
-    workspace_id: str = ""
 
 
 class _Data(BaseModel):
@@ -136,7 +125,7 @@ class Model(Protocol):
         """Yield the reply so far each time it grows, so that a call that breaks off still has its usage."""
 
     async def look_up(self, role: Role) -> None:
-        """Raise ModelError unless the service knows the key and the model. It costs nothing."""
+        """Raise ModelError unless the service knows the key and the model. It costs one token at the most."""
 
 
 class Ask(Protocol):

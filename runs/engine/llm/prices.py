@@ -3,7 +3,7 @@
 import math
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from decimal import Decimal
 from functools import lru_cache
 from pathlib import Path
@@ -15,6 +15,10 @@ from runs.engine.text import decode
 from runs.engine.values import place
 
 _CACHE_WRITE = Decimal("1.25")
+# What both clouds add for keeping calls within a region.
+_REGIONAL = Decimal("1.1")
+# Such as eu.anthropic.claude-haiku-4-5-20251001-v1:0, alone or at the end of an ARN. GovCloud has other prices.
+_ON_BEDROCK = re.compile(r"(?:arn:aws:.*/)?(?:(?P<area>[a-z]+)\.)?anthropic\.(?P<model>.+?)(?:-v\d+(?::\d+)?)?")
 
 
 class Price(BaseModel):
@@ -38,18 +42,43 @@ class Price(BaseModel):
         is_long = self.long_prompt_tokens and usage.tokens - usage.output_tokens > self.long_prompt_tokens
         return math.ceil(total * (self.long_prompt_factor if is_long else 1) + web_searches * self.web_search * 1_000)
 
+    def times(self, factor: Decimal) -> "Price":
+        return self.model_copy(
+            update={name: getattr(self, name) * factor for name in ("input", "output", "cache_read")}
+        )
+
+
+_FREE = Price(input=Decimal(0), output=Decimal(0), cache_read=Decimal(0), web_search=Decimal(0))
+
 
 class Prices:
-    """The built-in price table, overridden by an installation's own. Raises ValueError if that cannot be used."""
+    """The built-in price table, overridden by an installation's own. Raises ValueError if that cannot be used.
 
-    def __init__(self, overrides: Path | None = None) -> None:
-        own = _read(overrides) if overrides and overrides.exists() else {}
-        self._table = {**_read(Path(__file__).with_name("prices.toml")), **own}
+    The `local` models are free unless a table names them. `is_regional` says that calls stay in one region of Vertex
+    AI; on Bedrock, the model's name says so.
+    """
+
+    def __init__(
+        self, overrides: Path | None = None, *, local: Collection[str] = (), is_regional: bool = False
+    ) -> None:
+        listed = _read(Path(__file__).with_name("prices.toml"))
+        if is_regional:
+            listed = {name: price.times(_REGIONAL) for name, price in listed.items()}
+        self._table = {**listed, **(_read(overrides) if overrides and overrides.exists() else {})}
+        # Behind a gateway that needs no key, Claude is paid for all the same.
+        self._free = {name for name in local if "claude" not in name.lower()}
 
     def cost(self, model: str, usage: Usage, web_searches: int = 0) -> int | None:
         """The cost in micro-dollars, or None if the model's price is unknown."""
-        price = self._table.get(model) or self._table.get(re.sub(r"-\d{8}$", "", model))
+        price = self._price(model) or (_FREE if model in self._free else None)
         return price.cost(usage, web_searches) if price else None
+
+    def _price(self, model: str) -> Price | None:
+        if price := self._table.get(model) or self._table.get(re.sub(r"[-@]\d{8}$", "", model)):
+            return price
+        if (named := _ON_BEDROCK.fullmatch(model)) and (price := self._price(named["model"])):
+            return price if named["area"] == "global" else price.times(_REGIONAL)
+        return None
 
     def budgeted(self, model: str, usage: Usage, web_searches: int = 0) -> int:
         """What counts against a budget: the cost, or if that is unknown, the most that any listed model would cost."""

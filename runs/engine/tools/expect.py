@@ -1,8 +1,9 @@
 """Whether an output meets its step's `expect`."""
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 
 from runs.engine.llm.model import Ask, ModelRequest, Turn
+from runs.engine.llm.prompting import json_in
 from runs.engine.marks import is_cut
 from runs.engine.plans.references import strings
 from runs.engine.plans.schema import Expect
@@ -52,8 +53,8 @@ async def _unmet_claim(claim: str, output: str, ask: Ask) -> str | None:
         role="fast", system=_SYSTEM, turns=(turn,), max_tokens=4_000, reply_schema=schema_of(_Judgement)
     )
     try:
-        judgement = _Judgement.model_validate_json((await ask("expect", request)).text)
-    except ValidationError:
+        judgement = _Judgement.model_validate(json_in((await ask("expect", request)).text))
+    except (ValueError, RecursionError):
         return "The model's judgement of the expectation could not be read."
     return None if judgement.holds else f"The model judged the expectation unmet: {judgement.reason}"
 
