@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 from agentui.cli.client import ApiClient
 from agentui.cli.terminal import plan_in, show
+from runs.engine.plans.schema import Plan
 from runs.engine.values import JsonObject, as_text, counted, shorten
 
 _LIVE = {
@@ -48,7 +49,8 @@ def _parser() -> argparse.ArgumentParser:
         prog="agentui submit",
         description="Submit a task to the server at AGENTUI_URL, with the token in AGENTUI_TOKEN. "
         "The run's number goes to standard output, and its progress to standard error.",
-        epilog="Exit status: 0 submitted or, with --wait, succeeded or approved; 1 any other end; "
+        epilog="Exit status: 0 submitted or, with --wait, succeeded (also if partly done) or approved; "
+        "1 any other end; "
         "2 it could not be submitted or followed.",
     )
     parser.add_argument("task", metavar="TASK", help="what is to be done, in words")
@@ -140,12 +142,17 @@ def _status_lines(run: JsonObject) -> Iterator[str]:
         yield _LIVE[status].format(version=run["version"])
     elif status == "approved":
         yield f"Approved: version {run['version']}, with hash {run['plan_hash']}."
+    elif run.get("outcome") == "partly_done":
+        yield "Partly done. This is missing:"
+        yield from (f"  {shorten(gap['text'], 2_000)}" for gap in run["missing"])
     else:
-        yield f"{status.capitalize()}. {shorten(run['error'] or '', 2_000)}".rstrip()
+        ending = "declined" if run.get("outcome") == "declined" else status
+        yield f"{ending.capitalize()}. {shorten(run['error'] or '', 2_000)}".rstrip()
     if status not in _LIVE:
         yield from _change_lines("It changed", run.get("changes", []))
     if status == "review":
         yield from filter(None, [run.get("hidden")])
+        yield from (f"  Left out: {shorten(each, 2_000)}" for each in Plan.model_validate(run["plan"] or {}).left_out)
         for finding in run["findings"]:
             place = "The plan" if finding["step"] is None else f"Step {finding['step']}"
             yield f"  {place} ({finding['effect']}): {finding['message']}"

@@ -65,7 +65,7 @@ def submit(request: ApiRequest, body: Submission, key: str | None = _KEY) -> Sta
 def list_runs(request: ApiRequest, filters: Query[RunFilters]) -> RunList:
     """Newest first, and without results, outputs or changes. Read a run for those."""
     user = request.auth.user
-    runs = find_runs(user, filters.status or "", filters.requester)
+    runs = find_runs(user, filters.status or "", filters.requester, filters.outcome or "")
     page = runs.with_details()[filters.offset : filters.offset + filters.limit]
     items = [RunSummary.of(RunState(as_seen_by(user, run), with_outputs=False)) for run in page]
     return RunList(items=items, count=runs.count())

@@ -11,6 +11,7 @@ from runs.audit.ledger import timestamp
 from runs.engine.checks.findings import Finding
 from runs.engine.planners.modes import Mode
 from runs.engine.plans.diff import PlanDiff
+from runs.engine.plans.gaps import Gap
 from runs.engine.plans.schema import Step
 from runs.engine.plans.status import StepStatus
 from runs.engine.text import repair
@@ -18,8 +19,9 @@ from runs.engine.toolkit.changed_files import ChangeKind
 from runs.engine.toolkit.changes import ChangeSet
 from runs.engine.toolkit.thoughts import Action, Thought
 from runs.engine.values import Json, JsonObject
-from runs.models import PreviewStatus, RunStatus
+from runs.models import PreviewStatus, RunOutcome, RunStatus
 from runs.state.changed_files import changed_files
+from runs.state.outcomes import missing_of
 from runs.state.previews import PreviewState
 from runs.state.run_state import RunState, value_of
 from runs.state.usage import Spend
@@ -35,7 +37,8 @@ PlanSource = Annotated[
     Any,
     Field(
         description="An object with `steps`, a list of steps, or either as JSON or YAML text. A step has `tool` and "
-        "`args`, and may have `id`, `description`, `depends_on` and `expect`.",
+        "`args`, and may have `id`, `description`, `depends_on` and `expect`. The object may have `left_out`: "
+        "a sentence for each part of the task that the plan does not do.",
         examples=[{"steps": [{"id": 1, "tool": "read_file", "args": {"path": "README.md"}}]}],
     ),
 ]
@@ -128,6 +131,7 @@ class ThoughtList(BaseModel):
 
 class RunFilters(BaseModel):
     status: RunStatus | None = None
+    outcome: RunOutcome | None = None
     requester: str = Field("", description="A user's name.")
     limit: int = Field(50, ge=1, le=200, description="At most 200.")
     offset: int = Field(0, ge=0, le=2**31)
@@ -214,6 +218,11 @@ class RunSummary(BaseModel):
     workspace: str = Field(description="The folder on the server that the run was submitted in.")
     workspace_notice: str | None = Field(description="Why the run waits, while its project has another workspace.")
     status: RunStatus
+    outcome: RunOutcome | None = Field(
+        description="For a run that has `succeeded`: `done` or `partly_done`. For one that has `failed` because the "
+        "planner said that the task cannot be done: `declined`. Otherwise null."
+    )
+    missing: list[Gap] = Field(description="What a `partly_done` run has left out, skipped, or had only a part of.")
     version: int | None = Field(description="The newest, counted from 1. Null until there is a plan.")
     plan: JsonObject | None = Field(description="That version's plan, as an edit takes it. Null while it is hidden.")
     plan_hash: str | None = Field(description="The SHA-256 of the plan's RFC 8785 form, in hex.")
@@ -242,6 +251,8 @@ class RunSummary(BaseModel):
             workspace=repair(str(run.workspace)),
             workspace_notice=state.workspace_notice,
             status=RunStatus(run.status),
+            outcome=RunOutcome(run.outcome) if run.outcome else None,
+            missing=missing_of(run),
             version=version.number if version else None,
             plan=state.plan.data() if version and not run.is_plan_hidden else None,
             hidden=state.hidden_notice,

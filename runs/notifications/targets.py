@@ -14,6 +14,7 @@ from standardwebhooks import Webhook
 
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.targets import parse_url
+from runs.models import RunOutcome
 from runs.models.notices import Notice, Occasion
 from runs.notifications.text import Notification
 
@@ -31,6 +32,11 @@ _TONES = {
     Occasion.FAILED: "failure",
     Occasion.REJECTED: "info",
     Occasion.CANCELLED: "info",
+}
+# These are told in place of "succeeded" and "failed", each with its tone.
+_OUTCOMES: dict[RunOutcome | None, tuple[str, str]] = {
+    RunOutcome.PARTLY_DONE: ("is partly done", "warning"),
+    RunOutcome.DECLINED: ("was declined", "info"),
 }
 
 
@@ -114,12 +120,14 @@ class _Apprise:
 
     def send(self, key: str, notification: Notification) -> None:
         form = "markdown" if self._service.resolve_format("text") == "markdown" else "text"
+        usual = (notification.type.label, _TONES.get(notification.type, "warning"))
+        words, tone = _OUTCOMES.get(notification.data.outcome, usual)
         with self._apprise.notify(
             # The title becomes a mail's subject, so it holds nothing that anyone typed.
-            title=f"Run {notification.data.id} {notification.type.label}",
+            title=f"Run {notification.data.id} {words}",
             body=self._body(notification, is_markdown=form == "markdown"),
             body_format=form,
-            notify_type=_TONES.get(notification.type, "warning"),
+            notify_type=tone,
             timeout=_APPRISE_SECONDS,
         ) as result:
             if not result:
@@ -129,7 +137,8 @@ class _Apprise:
     def _body(self, notification: Notification, *, is_markdown: bool) -> str:
         run = notification.data
         facts = {"Task": run.task, "Asked by": run.requester, "Step": ", ".join(map(str, run.steps))}
-        lines = ["".join(filter(str.isprintable, f"{name}: {text}")) for name, text in facts.items() if text]
+        told = [*facts.items(), *(("Missing", text) for text in run.missing)]
+        lines = ["".join(filter(str.isprintable, f"{name}: {text}")) for name, text in told if text]
         if self._service.protocol != "mailto":
             lines = [_MARKUP.sub(lambda sign: chr(ord(sign[0]) + _TO_FULL_WIDTH), line) for line in lines]
         if is_markdown:

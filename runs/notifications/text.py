@@ -7,10 +7,12 @@ from pydantic import BaseModel, Field
 
 from runs.engine.plans.status import StepStatus
 from runs.engine.values import shorten
-from runs.models import RunStatus
+from runs.models import Run, RunOutcome, RunStatus
 from runs.models.notices import Notice, Occasion
+from runs.state.outcomes import missing_of
 
 _LONGEST_TASK = 200
+_LONGEST_GAP, _MOST_GAPS = 300, 5
 _ASKS_ABOUT = {Occasion.CONFIRMATION: StepStatus.WAITING, Occasion.UNKNOWN: StepStatus.UNKNOWN}
 
 
@@ -22,6 +24,8 @@ class Subject(BaseModel, frozen=True):
     task: str = Field(description=f"On one line, and cut to {_LONGEST_TASK} characters.")
     requester: str
     status: RunStatus
+    outcome: RunOutcome | None
+    missing: list[str] = Field(description=f"What a `partly_done` run has not done: at most {_MOST_GAPS} sentences.")
     version: int | None
     plan_hash: str | None
     steps: list[int] = Field(description="For `step.waiting` and `step.unknown`: the steps that need a person.")
@@ -38,17 +42,27 @@ class Notification(BaseModel, frozen=True):
     def of(cls, notice: Notice) -> "Notification":
         run = notice.run
         version = run.versions.filter(number=notice.version).first() if notice.version else None
+        has_outcome = bool(run.outcome) and notice.status == run.status  # an earlier notice can be sent after the end
         subject = Subject(
             id=run.pk,
             url=f"{settings.AGENTUI.public_url}/runs/{run.pk}",
             task=shorten(str(run.task.value or ""), _LONGEST_TASK),
             requester=run.requester.username,
             status=RunStatus(notice.status),
+            outcome=RunOutcome(run.outcome) if has_outcome else None,
+            missing=_missing(run) if has_outcome else [],
             version=notice.version,
             plan_hash=version.plan_hash if version else None,
             steps=notice.steps,
         )
         return cls(type=Occasion(notice.occasion), timestamp=notice.at, data=subject)
+
+
+def _missing(run: Run) -> list[str]:
+    texts = [shorten(gap.text, _LONGEST_GAP) for gap in missing_of(run)]
+    if len(texts) > _MOST_GAPS:
+        texts[_MOST_GAPS - 1 :] = [f"And {len(texts) - _MOST_GAPS + 1:,} more."]
+    return texts
 
 
 def is_answered(notice: Notice) -> bool:

@@ -94,6 +94,15 @@ def test_submit_prints_the_number_and_exits_with_the_outcome(submit, service):
     assert (status, again, progress.splitlines()[-1]) == (1, number, "Rejected.")
 
 
+def test_submit_says_what_a_plan_leaves_out_and_what_its_run_has_not_done(submit, service):
+    arguments, partial = ("Read and chart it", "--key", "partly"), READ | {"left_out": ["No chart."]}
+    _, number, progress = submit(*arguments, plan=partial)
+    assert progress.endswith("waits for review.\n  Left out: No chart.\n")
+    service.admin.approve(int(number), 1)
+    status, _, progress = submit(*arguments, "--wait", plan=partial)
+    assert (status, "Partly done. This is missing:\n  No chart.\n" in progress) == (0, True)
+
+
 def test_submit_gives_a_script_the_approved_plan(submit, service):
     arguments = ("Elsewhere", "--no-execute", "--json", "--key", "b")
     service.admin.approve(json.loads(submit(*arguments)[1])["id"], 1)

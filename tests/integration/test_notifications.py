@@ -84,6 +84,21 @@ def test_mail_arrives_when_a_run_needs_review_and_when_it_ends(operator, mailbox
     assert not Notice.objects.exists()
 
 
+def test_a_mail_says_that_a_run_is_partly_done_and_what_is_missing(operator, mailbox):
+    run = operator.execute(READ | {"left_out": [f"Part {n}." for n in range(1, 8)]})
+    send_to("1")
+    assert mailbox.subjects == [f"Run {run['id']} is partly done"]
+    told = [f"Missing: {text}" for text in ("Part 1.", "Part 2.", "Part 3.", "Part 4.", "And 3 more.")]
+    assert mailbox.mails[0].get_content().splitlines()[2:7] == told
+
+
+def test_a_webhook_has_the_outcome_only_for_the_end(operator, hooks):
+    operator.execute(READ | {"left_out": ["No chart."]})
+    assert told(hooks) == ["run.review", "run.succeeded"]
+    said = [(body["data"]["outcome"], body["data"]["missing"]) for body in hooks.verified]
+    assert said == [(None, []), ("partly_done", ["No chart."])]
+
+
 def test_a_task_adds_no_header_recipient_or_markup_to_a_mail(operator, mailbox):
     operator.submit(READ, task=HOSTILE)
     send_to("1")
@@ -129,6 +144,8 @@ def test_a_webhook_verifies_and_says_how_the_run_stood(operator, hooks):
         "task": "A task",
         "requester": "operator",
         "status": "review",
+        "outcome": None,
+        "missing": [],
         "version": 1,
         "plan_hash": run["plan_hash"],
         "steps": [],

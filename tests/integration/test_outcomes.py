@@ -74,6 +74,10 @@ LONG = ("read_file", {"path": "long.txt"})
 @pytest.mark.parametrize(
     ("calls", "outcome"),
     [
+        ([LONG], "partly_done"),
+        ([LONG, ("read_file", {"path": "long.txt", "start_line": 1_990})], "partly_done"),
+        ([LONG, LONG], "done"),
+        ([LONG, ("read_file", {"path": "long.txt", "start_line": 1_500})], "done"),
         ([("search", {"query": "needle"})], "partly_done"),
         ([("read_file", {"path": "huge.txt"})], "partly_done"),
         ([("read_file", {"path": "long.txt", "end_line": 10})], "done"),

@@ -258,7 +258,7 @@ def test_the_overview_counts_outcomes_waits_rules_replans_and_spend(operator, au
     monkeypatch.setattr(timezone, "now", lambda: later)
     operator.act(blocked, "reject", version=1)
     page = text_of(auditor.pages.get("/audit/overview"))
-    assert "Succeeded 1 Rejected 1 Not ended 1" in page
+    assert "Done 1 Rejected 1 Not ended 1" in page
     assert re.search("nine in ten within 3 h.*Under a minute 2 .* 1 to 8 hours 1 ", page)
     assert ("paths.deny .env* 1" in page, "After a failure 1" in page, f"${cost:.4f} in this" in page) == (True,) * 3
     assert sum(float(row["cost (USD)"]) for row in sheet(auditor, SHEETS[2])) == pytest.approx(cost)

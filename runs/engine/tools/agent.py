@@ -6,13 +6,14 @@ from collections.abc import Mapping
 
 from pydantic import Field
 
+from runs.engine.cuts import Cut
 from runs.engine.llm.model import ModelRequest, Turn, Usage
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.tool import MULTILINE, Arguments, BuiltIn, Estimate, ToolContext
 from runs.engine.tools.conversation import ON_CUT_RESULTS, READING_TOOLS, Conversation, NoAnswer
 from runs.engine.tools.material import Material, as_file_content, as_json, note_on_cut_inputs, step_material
-from runs.engine.values import Json, JsonObject
+from runs.engine.values import Json, JsonObject, as_text
 
 _MAX_TOKENS = 8_000
 _MAX_FILE_TOKENS = 24_000
@@ -79,6 +80,8 @@ class Agent(BuiltIn[AgentArguments]):
         if not reply.text.strip():
             raise ToolError("The model's answer was empty.")
         await asyncio.to_thread(_require_whole_original, context, conversation.given)
+        if conversation.unread and not await asyncio.to_thread(_has_read_the_rest, conversation):
+            context.note_cut(Cut.UNREAD)
         return reply.text + note
 
 
@@ -113,6 +116,15 @@ def _require_whole_original(context: ToolContext, given: list[tuple[JsonObject, 
             f"The model read only a part of `{file.path}`, so its answer would lose the rest of that file. "
             "Change the file with `edit_file`, or, unless it holds a secret, read it in an earlier step."
         )
+
+
+def _has_read_the_rest(conversation: Conversation) -> bool:
+    """Whether other calls, such as for a range of lines, gave the model all that long results held back."""
+    texts = [as_text(output) for _, output in conversation.given if output is not None]
+    lines = _lines_in(texts)
+    # A rest begins in the middle of a line.
+    rests = (rest.partition("\n") for rest in conversation.unread)
+    return all(any(start in text for text in texts) and _lines_in([more]) <= lines for start, _, more in rests)
 
 
 def _lines_in(outputs: list[Json]) -> Counter[str]:

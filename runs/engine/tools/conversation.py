@@ -87,6 +87,11 @@ class Conversation:
             more = (Turn(role="assistant", content=list(reply.blocks)), Turn(role="user", content=results))
             self._request = self._request.model_copy(update={"turns": (*self._request.turns, *more)})
 
+    @property
+    def unread(self) -> list[str]:
+        """The rest of each long result that the model has not asked for."""
+        return [rest for rest, _ in self._rests.values()]
+
     def respond(self, answer: Reply, response: str) -> None:
         """Go on after an answer, with all that has been read still before the model."""
         self._request = self._request.answered(answer.text, response)

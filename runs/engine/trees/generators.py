@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from runs.engine.cuts import Cut
 from runs.engine.llm.prompting import clipped, shape, together
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.tool import TEXT, ToolContext
@@ -13,7 +14,7 @@ from runs.engine.trees.problem import IllegalMove, SearchProblem
 from runs.engine.trees.prompting import NoReply, ThoughtPrompter, keyed
 from runs.engine.trees.settings import Settings
 from runs.engine.trees.tree import Candidate, Node
-from runs.engine.values import Json, JsonObject, dumps
+from runs.engine.values import Json, JsonObject, as_text, dumps
 
 MOST_LOOKUPS = 3
 _RESULT_CHARACTERS = 8_000
@@ -143,5 +144,7 @@ class Write:
             result = await self.context.call(key, tool, args)
         except ToolError as error:
             return {"tool": tool, "args": args, "error": str(error)}
+        if len(as_text(result.output)) > _RESULT_CHARACTERS:
+            self.context.note_cut(Cut.UNREAD)
         warned = {"warning": result.warning} if result.warning else {}
         return {"tool": tool, "args": args, "output": clipped(result.output, _RESULT_CHARACTERS), **warned}

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
-from itertools import groupby
 from typing import Any
 from urllib.parse import urlencode
 
@@ -13,7 +12,8 @@ from django.db.models import Q
 from runs.audit.search import terms
 from runs.audit.search.terms import Facet, Group, term
 from runs.errors import Refusal
-from runs.models import EventKind, RunStatus, User
+from runs.models import EventKind, RunOutcome, RunStatus, User
+from runs.web.forms.event_names import kind_choices
 
 _YEARS = range(2000, 2200)
 _LONGEST = 200
@@ -27,6 +27,7 @@ class Criteria:
     tool: str = ""
     file: str = ""
     status: str = ""
+    outcome: str = ""
     kind: str = ""
     run: int | None = None
     since: date | None = None
@@ -96,9 +97,7 @@ def _date(label: str) -> forms.DateField:
 
 
 def _kinds(*groups: Group) -> list[Any]:
-    by_noun = groupby(sorted(EventKind), lambda kind: kind.partition(".")[0])
-    named = [(group.value, GROUPS[group]) for group in groups]
-    return [*named, *((noun, [(kind.value, kind.value) for kind in kinds]) for noun, kinds in by_noun)]
+    return [*((group.value, GROUPS[group]) for group in groups), *kind_choices(of_system=Group.SYSTEM in groups)]
 
 
 class PeriodForm(forms.Form):
@@ -126,13 +125,14 @@ class PeriodForm(forms.Form):
 
 
 class RunForm(PeriodForm):
-    field_order = ["q", "person", "tool", "file", "status", "kind"]
+    field_order = ["q", "person", "tool", "file", "status", "outcome", "kind"]
 
     q = _text("Text", "Words in a task, plan, comment, output or error")
     person = _text("Person", "Anyone")
     tool = _text("Tool", "Any")
     file = _text("File or folder", "Any")
     status = _choice("Run status", RunStatus.choices)
+    outcome = _choice("Outcome", RunOutcome.choices)
     kind = _choice("Kind of event", _kinds(Group.DECISIONS, Group.OVERRIDES))
     page = _number("Page", 999_999)
 

@@ -37,6 +37,8 @@ def search_runs(user: User, criteria: Criteria) -> QuerySet[Run]:
     runs = visible_runs(user).filter(criteria.dates("created_at"))
     if criteria.status:
         runs = runs.filter(status=criteria.status)
+    if criteria.outcome:
+        runs = runs.filter(outcome=criteria.outcome)
     if not may(user, Right.SEE_ALL):
         # Finding a previewed run by a word of a hidden plan or output would tell its requester that the word is there.
         for term in criteria.content_terms:
@@ -57,6 +59,8 @@ def search_events(criteria: Criteria) -> QuerySet[Event]:
         events = events.filter(chain__run=criteria.run)
     if criteria.status:
         events = events.filter(chain__run__status=criteria.status)
+    if criteria.outcome:
+        events = events.filter(chain__run__outcome=criteria.outcome)
     if criteria.kind == Group.SYSTEM:
         events = events.filter(chain=Chain.SYSTEM)
     if needs_index(criteria):

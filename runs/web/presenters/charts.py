@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from runs.engine.values import JsonObject
-from runs.models import Origin, RunStatus
+from runs.models import Origin, RunOutcome, RunStatus
 from runs.state.usage import dollars
 from runs.web.presenters.overview import Overview, Span
 
@@ -34,13 +34,33 @@ def _runs(label: str, tone: str, *statuses: RunStatus) -> Series:
     return Series(label, tone, lambda span: sum(span.runs[status] for status in statuses))
 
 
-OUTCOMES = (
-    _runs("Succeeded", "green", RunStatus.SUCCEEDED),
-    _runs("Approved to run elsewhere", "green pale", RunStatus.APPROVED),
-    _runs("Failed", "red", RunStatus.FAILED),
+def _with_outcome(outcome: RunOutcome, tone: str) -> Series:
+    return Series(str(outcome.label), tone, lambda span: span.outcomes[outcome])
+
+
+_APPROVED = _runs("Approved to run elsewhere", "green pale", RunStatus.APPROVED)
+_OTHERS = (
     _runs("Rejected", "grey", RunStatus.REJECTED),
     _runs("Cancelled or expired", "grey pale", RunStatus.CANCELLED, RunStatus.EXPIRED),
     _runs("Not ended", "accent", RunStatus.PLANNING, RunStatus.REVIEW, RunStatus.RUNNING, RunStatus.WAITING),
+)
+STATUSES = (
+    _runs("Succeeded", "green", RunStatus.SUCCEEDED),
+    _APPROVED,
+    _runs("Failed", "red", RunStatus.FAILED),
+    *_OTHERS,
+)
+OUTCOMES = (
+    _with_outcome(RunOutcome.DONE, "green"),
+    _with_outcome(RunOutcome.PARTLY_DONE, "amber"),
+    _with_outcome(RunOutcome.DECLINED, "accent pale"),
+)
+# Each run is in exactly one of these. A declined run has the status of a failed one.
+_ENDINGS = (
+    *OUTCOMES,
+    _APPROVED,
+    Series("Failed", "red", lambda span: span.runs[RunStatus.FAILED] - span.outcomes[RunOutcome.DECLINED]),
+    *_OTHERS,
 )
 REPLANS = (
     Series("After a failure", "accent", lambda span: span.replans[Origin.REPLAN]),
@@ -53,7 +73,8 @@ def charts(overview: Overview) -> JsonObject:
     spans, limits = overview.spans, list(_WAITS.values())
     waits = Counter(bisect_right(limits, seconds) for seconds in overview.waits)
     return {
-        "outcomes": _columns(spans, OUTCOMES, _whole, least=2),
+        "outcomes": _columns(spans, _ENDINGS, _whole, least=2),
+        "partly_done": overview.partly_done,
         "replans": _columns(spans, REPLANS, _whole, least=2),
         "spend": _columns(spans, _SPEND, dollars, least=0.001),
         "unpriced": sum(span.unpriced for span in spans),

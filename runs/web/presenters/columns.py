@@ -2,7 +2,7 @@
 
 from runs.models import Cause
 from runs.web.presenters.audit_search import Line
-from runs.web.presenters.charts import OUTCOMES, REPLANS
+from runs.web.presenters.charts import OUTCOMES, REPLANS, STATUSES
 from runs.web.presenters.lists import RunRow
 from runs.web.presenters.overview import Span
 from runs.web.presenters.replans import Replan
@@ -18,6 +18,8 @@ RUNS: Columns[RunRow] = {
     "status since (UTC)": lambda row: row.since,
     "replans": lambda row: row.replans,
     "other approvals": lambda row: row.other_approvals,
+    "outcome": lambda row: row.outcome,
+    "missing": lambda row: "\n".join(gap.text for gap in row.missing),
 }
 EVENTS: Columns[Line] = {
     "time (UTC)": lambda line: line.at,
@@ -48,11 +50,12 @@ REPLANNED: Columns[Replan] = {
 SPANS: Columns[Span] = {
     "from": lambda span: span.first,
     "to": lambda span: span.last,
-    **{f"runs: {series.label.lower()}": series.value for series in OUTCOMES},
+    **{f"runs: {series.label.lower()}": series.value for series in STATUSES},
     **{f"replans: {series.label.lower()}": series.value for series in REPLANS},
     "model calls": lambda span: span.calls,
     "calls with no price": lambda span: span.unpriced,
     "cost (USD)": lambda span: round(span.cost_usd, 6),
+    **{f"outcome: {series.label.lower()}": series.value for series in OUTCOMES},
 }
 
 

@@ -6,12 +6,14 @@ from datetime import datetime
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from runs.access import Right, may, visible_runs
+from runs.engine.plans.gaps import Gap
 from runs.engine.plans.status import StepStatus
 from runs.engine.policy.schema import Policy
 from runs.engine.values import as_text
 from runs.models import Event, EventKind, Origin, PreviewStatus, Run, RunStatus, Step, User, Version
 from runs.models.runs import RunQuerySet
 from runs.state.approvals import Approvals, approvals_of, without_effect
+from runs.state.outcomes import missing_from
 from runs.state.run_state import title_of
 from runs.state.workspaces import waits_for_its_workspace, why_it_waits
 from runs.web.presenters.paging import PAGE_SIZE
@@ -33,6 +35,8 @@ class RunRow:
     expires_at: datetime | None
     replans: int
     awaits_start: bool
+    outcome: str
+    missing: list[Gap]
     # Only `rows_of` looks these up.
     approved_by: tuple[str, ...] = ()  # those who set any of its versions running
     other_approvals: str = ""
@@ -65,10 +69,12 @@ def _edited_by(user: User) -> Exists:
     return Exists(Version.objects.filter(~Exists(ran_since), run=OuterRef("pk"), origin=Origin.HUMAN, author=user))
 
 
-def find_runs(user: User, status: str = "", requester: str = "") -> RunQuerySet:
+def find_runs(user: User, status: str = "", requester: str = "", outcome: str = "") -> RunQuerySet:
     runs = visible_runs(user).order_by("-pk")
     if status:
         runs = runs.filter(status=status)
+    if outcome:
+        runs = runs.filter(outcome=outcome)
     if requester:
         runs = runs.filter(requester__username=requester.replace("\0", ""))
     return runs
@@ -78,6 +84,7 @@ def rows(runs: QuerySet[Run], size: int = PAGE_SIZE) -> list[RunRow]:
     own = (
         "status",
         "status_since",
+        "outcome",
         "created_at",
         "expires_at",
         "replans",
@@ -88,6 +95,8 @@ def rows(runs: QuerySet[Run], size: int = PAGE_SIZE) -> list[RunRow]:
     joined = ("task__body", "requester__username", "version__origin", "version__blocked", "project", "preview__status")
     runs = runs.select_related("project", "task", "requester", "version", "preview").only(*own, *joined)
     runs = runs.annotate(asks=_has_step(StepStatus.WAITING), in_doubt=_has_step(StepStatus.UNKNOWN))
+    listed = list(runs[:size])
+    missing = missing_from(listed)
     return [
         RunRow(
             run.pk,
@@ -101,8 +110,10 @@ def rows(runs: QuerySet[Run], size: int = PAGE_SIZE) -> list[RunRow]:
             run.expires_at,
             run.replans,
             run.awaits_start,
+            run.outcome,
+            missing.get(run.pk, []),
         )
-        for run in runs[:size]
+        for run in listed
     ]
 
 

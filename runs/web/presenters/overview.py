@@ -12,12 +12,13 @@ from django.db.models import Count, Q, QuerySet, Sum, TextField
 from django.db.models.functions import Cast, Substr
 
 from runs.engine.checks.findings import Finding
-from runs.models import Call, CallStatus, Chain, Event, EventKind, Origin, Run, Version
+from runs.models import Call, CallStatus, Chain, Event, EventKind, Origin, Run, RunOutcome, Version
 from runs.models.kinds import NEW_VERSION
 from runs.state.events import SAME_VERSION, if_kept
 from runs.web.forms.criteria import Criteria
+from runs.web.presenters.lists import RunRow, rows
 
-_MOST_SPANS, _MOST_RULES = 62, 8
+_MOST_SPANS, _MOST_RULES, _MOST_RUNS = 62, 8, 5
 _REVIEW_BEGINS = (*NEW_VERSION, *SAME_VERSION)
 _REVIEW_ENDS = (
     *(EventKind.RUN_STARTED, EventKind.RUN_APPROVED, EventKind.PLAN_REJECTED),
@@ -34,6 +35,7 @@ class Span:
     first: date
     last: date
     runs: Counter[str] = field(default_factory=Counter)  # by the status that they have now
+    outcomes: Counter[str] = field(default_factory=Counter)
     replans: Counter[str] = field(default_factory=Counter)  # by origin
     calls: int = 0
     unpriced: int = 0
@@ -45,6 +47,7 @@ class Overview:
     spans: list[Span]
     waits: list[float]  # in seconds, shortest first: each review that has ended
     rules: list[tuple[str, int]]  # with the number of runs that hit each
+    partly_done: list[RunRow]  # the newest few
 
     def wait_at(self, share: float) -> float | None:
         return self.waits[math.ceil(share * len(self.waits)) - 1] if self.waits else None
@@ -53,7 +56,8 @@ class Overview:
 def overview(since: date, until: date) -> Overview:
     period = Criteria(since=since, until=until)
     runs = Run.objects.filter(period.dates("created_at"))
-    return Overview(spans(since, until), _waits(runs), _rules(runs))
+    partly_done = rows(runs.filter(outcome=RunOutcome.PARTLY_DONE).order_by("-pk"), _MOST_RUNS)
+    return Overview(spans(since, until), _waits(runs), _rules(runs), partly_done)
 
 
 def spans(since: date, until: date) -> list[Span]:
@@ -62,14 +66,15 @@ def spans(since: date, until: date) -> list[Span]:
     firsts = (since + timedelta(days=offset) for offset in range(0, days, size))
     found = [Span(first, min(first + timedelta(days=size - 1), until)) for first in firsts]
 
-    def by_day(rows: QuerySet[Any], column: str, *keys: str, **sums: Count | Sum) -> list[tuple[Span, Any]]:
+    def by_day(table: QuerySet[Any], column: str, *keys: str, **sums: Count | Sum) -> list[tuple[Span, Any]]:
         # As text, because Django's TruncDate calls into Python for each row on SQLite.
         day = Substr(Cast(column, TextField()), 1, 10)
-        grouped = rows.filter(period.dates(column)).values(*keys, day=day).annotate(count=Count("pk"), **sums)
+        grouped = table.filter(period.dates(column)).values(*keys, day=day).annotate(count=Count("pk"), **sums)
         return [(found[(date.fromisoformat(row["day"]) - since).days // size], row) for row in grouped]
 
-    for span, row in by_day(Run.objects.all(), "created_at", "status"):
+    for span, row in by_day(Run.objects.all(), "created_at", "status", "outcome"):
         span.runs[row["status"]] += row["count"]
+        span.outcomes[row["outcome"]] += row["count"]
     for span, row in by_day(Version.objects.filter(origin__in=[Origin.REPLAN, Origin.DRIFT]), "created_at", "origin"):
         span.replans[row["origin"]] += row["count"]
     ended = Call.objects.exclude(status=CallStatus.STARTED)

@@ -23,6 +23,7 @@ class Replan:
     run: int
     task: str
     status: RunStatus
+    standing: str  # the run's outcome in words, or else its status
     version: int
     at: datetime
     is_stale: bool  # the same plan, back in review, and not a new one after a failure
@@ -54,6 +55,7 @@ def _replan(version: Version, outcome: ReplanOutcome) -> Replan:
         run=version.run_id,
         task=title_of(version.run),
         status=RunStatus(version.run.status),
+        standing=version.run.get_outcome_display() or version.run.get_status_display(),
         version=version.number,
         at=version.created_at,
         is_stale=version.origin == Origin.DRIFT,

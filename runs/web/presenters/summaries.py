@@ -14,6 +14,7 @@ from runs.engine.toolkit.changes import ChangeSet
 from runs.engine.toolkit.paths import Access
 from runs.engine.values import JsonObject
 from runs.models import PreviewStatus, RunStatus
+from runs.state.outcomes import missing_of
 from runs.state.run_state import RunState, title_of
 from runs.state.seen import standing
 from runs.web.presenters import previews
@@ -27,6 +28,8 @@ def heading(state: RunState, rights: Rights) -> JsonObject:
         "title": title,
         "whole_task": task if title != task else "",
         "status": RunStatus(run.status),
+        "outcome": run.outcome,
+        "missing": missing_of(run),
         "requester": run.requester.username,
         "created_at": run.created_at,
         "copy_of": state.copy_of,
@@ -148,6 +151,7 @@ def decision_bar(state: RunState, rights: Rights) -> JsonObject:
         "could_run_more": preview is not None and is_ready and preview.could_run_more,
         "changes": len(file_changes(preview.changes)) if preview and is_ready else 0,
         "to_run": to_run,
+        "left_out": len(state.plan.left_out),
         "cannot_approve": bool(denied or unlisted or rights.barred),
         "denied": sorted({finding.step for finding in denied if finding.step is not None}),
         "plan_fault": next((finding.code for finding in denied if finding.step is None), None),

@@ -7,7 +7,7 @@ from itertools import takewhile
 
 from runs.engine.plans.diff import diff_plans
 from runs.engine.values import JsonObject
-from runs.models import EventKind, Version
+from runs.models import EventKind, Origin, Version
 from runs.models.payloads import VersionData
 from runs.state.approvals import Approvals, without_effect
 from runs.state.events import entries, events_of
@@ -18,14 +18,19 @@ from runs.state.run_state import RunState
 @dataclass(frozen=True)
 class VersionRow:
     number: int
-    by: str
+    made: str  # by whom, or why
     at: datetime
     approvals: Approvals
 
     @classmethod
     def of(cls, version: Version, state: RunState) -> "VersionRow":
-        by = version.origin if version.cause_id else version.by
-        return cls(version.number, by, version.created_at, state.approvals_by_version[version.number])
+        return cls(version.number, _how_made(version), version.created_at, state.approvals_by_version[version.number])
+
+
+def _how_made(version: Version) -> str:
+    if version.origin == Origin.DRIFT:
+        return "back in review"
+    return f"{'replanned by' if version.origin == Origin.REPLAN else 'by'} {version.by}"
 
 
 @dataclass(frozen=True)
