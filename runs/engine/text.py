@@ -16,6 +16,10 @@ _MARKS = {
 _WIDE = ("utf-16", "utf-32")
 # Python lists these among its encodings, but no file is saved in them.
 _NOT_FOR_FILES = ("idna", "punycode", "unicode-escape", "raw-unicode-escape", "undefined", "charmap")
+_PDF_START = re.compile(rb"(?:\xef\xbb\xbf)?[\s\0]*%PDF-\d")
+_PDF_END = re.compile(rb"startxref\s+\d+\s+%%EOF[\s\0]*\Z")
+_ZIPPED_PART = re.compile(rb"PK\x03\x04.{26}(?:word/|xl/|ppt/|docProps/|mimetypeapplication/vnd\.oasis)", re.DOTALL)
+_OLD_OFFICE_STREAMS = ("WordDocument", "Workbook", "PowerPoint Document", "EncryptedPackage")
 _SURROGATES = re.compile("[\ud800-\udfff]")
 
 
@@ -25,6 +29,10 @@ class NotText(ValueError):
 
 class Binary(NotText):
     """The bytes were never text."""
+
+
+class NotPlainText(Binary):
+    """The bytes are a document, whose text only `runs.engine.documents` can give."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +100,20 @@ def codec_name(name: str) -> str | None:
     return None if known in _NOT_FOR_FILES else known
 
 
+def is_pdf(data: bytes) -> bool:
+    """A PDF may have anything before its header. Then its end tells it from a text that only quotes a header."""
+    return bool(_PDF_START.match(data, 0, 1_024) or (b"%PDF-" in data[:1_024] and _PDF_END.search(data[-1_024:])))
+
+
+def is_document(data: bytes) -> bool:
+    """Whether the bytes are a PDF or an office program's file, sound or not. Nothing is parsed to tell."""
+    if data.startswith(b"PK\x03\x04"):
+        return _ZIPPED_PART.search(data) is not None
+    if data.startswith(b"\xd0\xcf\x11\xe0"):
+        return any(name.encode("utf-16-le") in data for name in _OLD_OFFICE_STREAMS)
+    return is_pdf(data)
+
+
 def empty_document(encoding: str | None = None) -> Document:
     """A new, empty file. It has a byte order mark if the encoding's name asks for one, as `utf-16` does."""
     return decode("".encode(encoding or "utf-8"), encoding)
@@ -99,6 +121,8 @@ def empty_document(encoding: str | None = None) -> Document:
 
 def decode(data: bytes, encoding: str | None = None) -> Document:
     """Decode a file, in the named encoding unless it is plainly UTF-8, UTF-16 or UTF-32. Raises NotText."""
+    if is_document(data):
+        raise NotPlainText("is a PDF or an office document, not plain text")
     mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
     saved = Encoding(_MARKS[mark], mark) if mark else _detect(data)
     if encoding:
@@ -111,8 +135,8 @@ def decode(data: bytes, encoding: str | None = None) -> Document:
 
 
 def _detect(data: bytes) -> Encoding:
-    # The library would call a coloured log binary. It is asked about NULs, which may mean UTF-16, and about PDFs.
-    if b"\0" not in data and not data.startswith(b"%PDF-"):
+    # The library would call a coloured log binary. It is asked about NULs, which may mean UTF-16.
+    if b"\0" not in data:
         with suppress(UnicodeDecodeError):
             data.decode()
             return Encoding("utf-8")

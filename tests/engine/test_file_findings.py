@@ -11,22 +11,21 @@ from tests.engine.helpers import check, found, put, read, run, step, write
 
 PATH = "reports/a.txt"
 KOREAN = "이름,도시\r\n가게,x\r\n".encode("cp949")
-PDF = b"%PDF-1.4\n1 0 obj\n<< /Type /Catalog >>\nendobj\n"
+PICTURE = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
 
 
 def edit(id, new, after=(), **args):
     return step(id, "edit_file", after, path=PATH, old="x", new=new, **args)
 
 
-@pytest.mark.parametrize("data", [PDF, PDF + b"%\xe2\xe3\xcf\xd3\n"], ids=["all ASCII", "with high bytes"])
 @pytest.mark.parametrize("args", [{}, {"encoding": "utf-8"}])
-def test_pdf_is_not_read_as_text(root, scope, data, args):
-    put(root, {"a.pdf": data})
-    report = check(scope, step(1, "read_file", path="a.pdf", **args))
+def test_picture_is_not_read_as_text(root, scope, args):
+    put(root, {"a.png": PICTURE})
+    report = check(scope, step(1, "read_file", path="a.png", **args))
     assert found(report) == [(1, "args.path", "unusable_file", "deny")]
-    assert "`a.pdf` is a binary file (application/pdf), not text." in report.findings[0].message
+    assert "`a.png` is a binary file (image/png), not text." in report.findings[0].message
     with pytest.raises(ToolError, match="not text"):
-        run(scope, "read_file", path="a.pdf", **args)
+        run(scope, "read_file", path="a.png", **args)
 
 
 @pytest.mark.parametrize(
@@ -40,12 +39,12 @@ def test_file_over_the_limit_is_a_finding(root, scope, planned):
 
 
 def test_replacing_a_binary_file_needs_a_confirmation(root, scope):
-    put(root, {PATH: PDF})
+    put(root, {PATH: PICTURE})
     assert found(check(scope, write(1, PATH))) == [(1, "args.path", "unusable_file", "confirm")]
 
 
 def test_file_that_an_earlier_step_replaces_is_not_judged_as_it_stands(root, scope):
-    put(root, {PATH: PDF})
+    put(root, {PATH: PICTURE})
     assert [each.step for each in check(scope, write(1, PATH), read(2, PATH, after=[1])).findings] == [1]
     assert [each.step for each in check(scope, write(1, "reports/b"), read(2, PATH, after=[1])).findings] == [2]
 

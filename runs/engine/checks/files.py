@@ -5,6 +5,7 @@ Requesters see these findings before anyone has approved, so none of them depend
 
 from collections.abc import Iterator
 
+from runs.engine.checks.documents import output_over_document
 from runs.engine.checks.findings import Code, Finding, finding
 from runs.engine.checks.planned import PlannedCall
 from runs.engine.deadline import check_time
@@ -14,8 +15,8 @@ from runs.engine.text import Encoding, codec_name
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.file_cache import remembered
 from runs.engine.toolkit.paths import Access
-from runs.engine.toolkit.text_files import TextUse
-from runs.engine.toolkit.workspace import MissingFile, UnreadableFile
+from runs.engine.toolkit.text_files import TextUse, text_over_document
+from runs.engine.toolkit.workspace import DocumentFile, MissingFile, UnreadableFile
 
 
 def check_files(calls: list[PlannedCall], graph: Graph) -> Iterator[Finding]:
@@ -46,6 +47,7 @@ def file_findings(call: PlannedCall) -> Iterator[Finding]:
         for argument, obstacle in call.tool.obstacles(call.known, call.workspace):
             yield finding(call.step.id, f"args.{argument}", Code.UNUSABLE_FILE, obstacle)
     yield from _text_file_findings(call)
+    yield from output_over_document(call)
 
 
 def _text_file_findings(call: PlannedCall) -> Iterator[Finding]:
@@ -60,6 +62,10 @@ def _text_file_findings(call: PlannedCall) -> Iterator[Finding]:
     try:
         saved = saved_encoding(call)
     except MissingFile:
+        return
+    except DocumentFile:
+        if use.action != "read" and "path" not in dict(call.tool.faults(call.known, call.scope.policy)):
+            yield finding(step, "args.path", Code.UNUSABLE_FILE, text_over_document(path))
         return
     except ToolError as error:
         if isinstance(error, UnreadableFile) and use.action == "replace":

@@ -12,13 +12,14 @@ from runs.engine.sandbox.command import MB
 from runs.engine.sandbox.copier import PERMISSIONS
 from runs.engine.sandbox.listing import Stamp, folder_of, folders_to, named_folder
 from runs.engine.sandbox.working_copy import Placed, WorkingCopy
-from runs.engine.text import repair
+from runs.engine.text import is_document, repair
 from runs.engine.toolkit import git
 from runs.engine.toolkit.attributes import loss_by_replacing
 from runs.engine.toolkit.changes import LINK_MODE, File
 from runs.engine.toolkit.draft import MAX_CHANGED_FILES, MAX_DRAFT_BYTES, Draft, too_much_changed
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.paths import Access
+from runs.engine.toolkit.text_files import text_over_document
 from runs.engine.toolkit.workspace import MAX_KEPT_BYTES, TargetChanged
 from runs.engine.values import shorten
 
@@ -78,6 +79,8 @@ def _keep(paths: list[str], files: dict[str, Stamp], folders: set[str], copy: Wo
         if old and new and not (old.is_link or new.is_link) and new.mode == old.mode & PERMISSIONS:
             new = File(new.data, old.mode)
         if new != old:
+            if old and new and is_document(old.data) and not (new.is_link or is_document(new.data)):
+                raise ToolError(f"The command wrote over a document. {text_over_document(path)}")
             if old and new and not old.is_link and path not in draft.files:
                 _require_replaceable(path, draft)
             before[path], after[path] = old, new

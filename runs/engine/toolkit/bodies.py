@@ -15,14 +15,14 @@ _MOST_FLOAT_DIGITS = 17
 
 def read_body(response: Response) -> Json:
     """The body as JSON if it is complete and parsing loses nothing, and otherwise as text. Raises NotText."""
-    text = _text(response)
+    text = body_text(response)
     if response.is_json and not response.is_cut:
         with suppress(ValueError, ArithmeticError, RecursionError):
             return storable(json.loads(text, object_pairs_hook=_object, parse_float=_number))
     return text
 
 
-def _text(response: Response) -> str:
+def body_text(response: Response) -> str:
     """Decode as a browser does: by the byte order mark, the Content-Type, a `<meta>` tag, or else a guess."""
     if not (response.is_json or response.media_type.startswith("text/")):
         found = decode(response.body, response.charset and codec_name(response.charset)).encoding  # may raise NotText

@@ -1,11 +1,14 @@
-"""How a call uses a text file, and the one rule on when it must name the file's encoding."""
+"""How a call uses a text file, when it must name the file's encoding, and where text may not go."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from runs.engine.text import Encoding, codec_name
 from runs.engine.values import Json, shorten
+
+_DOCUMENT_NAME = re.compile(r"\.(pdf|doc[xm]?|xls[xmb]?|pptx?|od[tsp])\Z", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,17 @@ class TextUse:
                 f"characters outside ASCII. Say in `encoding` how the file is saved: it looks like {saved.name}."
             )
         return None
+
+
+def has_document_name(path: str) -> bool:
+    return _DOCUMENT_NAME.search(path) is not None
+
+
+def text_over_document(path: str) -> str:
+    return (
+        f"`{path}` is the place of a PDF or an office document, and plain text there would not open as one. "
+        "Save the text under another name, such as one that ends in .md or .csv."
+    )
 
 
 def encoding_faults(args: Mapping[str, Json]) -> Iterator[tuple[str, str]]:

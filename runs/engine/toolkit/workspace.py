@@ -10,7 +10,7 @@ from io import BufferedReader
 from pathlib import PurePosixPath
 from typing import Self
 
-from runs.engine.text import Document, NotText, decode
+from runs.engine.text import Document, NotPlainText, NotText, decode
 from runs.engine.toolkit.attributes import obstacle
 from runs.engine.toolkit.changes import ABSENT, LINK_MODE, File, FileState, fingerprint
 from runs.engine.toolkit.disk import NEW_FILE_MODE, replace_entry
@@ -29,6 +29,10 @@ class MissingFile(ToolError):
 
 class UnreadableFile(ToolError):
     """The file is there, but is not text, or is too large."""
+
+
+class DocumentFile(UnreadableFile):
+    """The file is a PDF or an office document. Its text can be read, but not changed."""
 
 
 class TargetChanged(ToolError):
@@ -122,12 +126,16 @@ class Workspace:
         try:
             return decode(self._data(path), encoding)
         except NotText as error:
-            raise UnreadableFile(f"`{path}` {error}.") from None
+            kind = DocumentFile if isinstance(error, NotPlainText) else UnreadableFile
+            raise kind(f"`{path}` {error}.") from None
+
+    def data(self, given: str) -> bytes:
+        return self._data(self.resolve(given, Access.READ))
 
     def _data(self, path: str) -> bytes:
         with self.open(path) as file:
             if (data := _content(file, MAX_FILE_BYTES)) is None:
-                raise NotText(f"is larger than {MAX_FILE_BYTES // 1_000_000} MB, too large to read")
+                raise UnreadableFile(f"`{path}` is larger than {MAX_FILE_BYTES // 1_000_000} MB, too large to read.")
         return data
 
     def obstacle_to_writing(self, path: str) -> str | None:

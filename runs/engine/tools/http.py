@@ -5,11 +5,14 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, Field
 
+from runs.engine.cuts import Cut
+from runs.engine.documents.exchange import Request, Unreadable
+from runs.engine.documents.reading import read_document
 from runs.engine.policy.schema import Policy
 from runs.engine.retry_after import retry_after
 from runs.engine.schemas import hint
-from runs.engine.text import NotText
-from runs.engine.toolkit.bodies import read_body
+from runs.engine.text import NotPlainText, NotText, is_document, repair
+from runs.engine.toolkit.bodies import body_text, read_body
 from runs.engine.toolkit.errors import ToolError, Unanswered
 from runs.engine.toolkit.http import OutgoingRequest, Response, status_line, unconfirmed
 from runs.engine.toolkit.targets import Destination, Target
@@ -22,12 +25,18 @@ _LOST_ON_THE_WAY = (502, 504, 520, 524)
 _LONGEST_RETRY_AFTER = 120
 
 
-class GetArguments(Arguments):
+class AddressArguments(Arguments):
     url: str | None = Field(None, max_length=8_000, description="An address on a host that the policy lists.")
     endpoint: str | None = Field(None, description="In place of `url`: the name of one of the policy's endpoints.")
 
 
-class RequestArguments(GetArguments):
+class GetArguments(AddressArguments):
+    format: Literal["text"] | None = Field(
+        None, description="The readable text of a page, without its markup and menus, or the text of a document."
+    )
+
+
+class RequestArguments(AddressArguments):
     method: Literal["POST", "PUT", "PATCH", "DELETE", "GET"] = Field(description="The HTTP method.")
     payload: Any = Field(None, alias="json", description="The body, sent as JSON.")
 
@@ -40,7 +49,7 @@ class Answer(BaseModel):
     )
 
 
-H = TypeVar("H", bound=GetArguments)
+H = TypeVar("H", bound=AddressArguments)
 
 
 class _HttpTool(BuiltIn[H]):
@@ -70,20 +79,22 @@ class _HttpTool(BuiltIn[H]):
     def needs(self, args: Mapping[str, Json]) -> list[Need]:
         return [Need("endpoint", args["endpoint"])] if "endpoint" in args else []
 
-    async def _send(self, request: OutgoingRequest, context: ToolContext) -> Answer:
+    async def _send(self, request: OutgoingRequest, context: ToolContext, *, as_readable: bool = False) -> Answer:
         response, target = await context.http.send(request), request.target
         is_success = 200 <= response.status < 300
+        readable = await _readable_text(response, target, context) if as_readable and is_success else None
         if self.side_effect and is_success and response.redirected_to and response.is_web_page:
             raise unconfirmed(response)  # it may be a sign-in page
         try:
             # In a thread, because megabytes take long enough to hold up the other runs.
             body = await asyncio.to_thread(
-                lambda: storable(read_body(response), lambda text: context.mask(target.hide(text)))
+                lambda: storable(readable or read_body(response), lambda text: context.mask(target.hide(text)))
             )
-        except NotText:
+        except NotText as error:
             body = f"[{len(response.body):,} bytes that are not text]"
             if is_success and not self.side_effect:
-                raise ToolError(f"`{target.host}` answered with a binary file, which is not text.") from None
+                advice = " For a document's text, set `format` to `text`." * isinstance(error, NotPlainText)
+                raise ToolError(f"`{target.host}` answered with a binary file, which is not text.{advice}") from None
         if not is_success:
             raise self._failure(response, target, body)
         return Answer(status=response.status, body=body, redirected_to=response.redirected_to)
@@ -100,6 +111,24 @@ class _HttpTool(BuiltIn[H]):
         return ToolError(message, retryable=is_lost or response.status in _RETRYABLE, retry_after=wait)
 
 
+async def _readable_text(response: Response, target: Target, context: ToolContext) -> str | None:
+    """The text of a page or a document, or None for any other answer."""
+    data, is_page = response.body, not is_document(response.body)
+    if is_page and not response.is_web_page:
+        return None
+    if response.is_cut:
+        raise ToolError(f"The answer of `{target.host}` is larger than {len(data) // 10**6} MB, too large to read.")
+    if is_page:
+        data = repair(await asyncio.to_thread(body_text, response)).encode()
+    try:
+        reading = await read_document(data, Request(is_web_page=is_page))
+    except Unreadable as error:
+        raise ToolError(f"The answer of `{target.host}` {error}.") from None
+    if reading.missing:
+        context.note_cut(Cut.NOT_TEXT)
+    return reading.text
+
+
 def _target(url: str | None, endpoint: str | None, policy: Policy) -> Target:
     return Target.of_endpoint(endpoint or "", policy) if url is None else Target.of_url(url)
 
@@ -110,7 +139,8 @@ class HttpGet(_HttpTool[GetArguments]):
     arguments = GetArguments
 
     async def run(self, args: GetArguments, context: ToolContext) -> Answer:
-        return await self._send(OutgoingRequest("GET", _target(args.url, args.endpoint, context.policy), {}), context)
+        request = OutgoingRequest("GET", _target(args.url, args.endpoint, context.policy), {})
+        return await self._send(request, context, as_readable=args.format == "text")
 
 
 class HttpRequest(_HttpTool[RequestArguments]):

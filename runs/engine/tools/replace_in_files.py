@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from runs.engine.marks import EDIT_IN_PLACE, holds_mask
 from runs.engine.policy.schema import Policy
-from runs.engine.text import Document, NotText, decode, repair
+from runs.engine.text import Document, Encoding, NotText, decode, is_document, repair
 from runs.engine.toolkit.changes import File
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.file_diff import FileDiff
@@ -17,6 +17,7 @@ from runs.engine.toolkit.rewriting import MOST_REPLACEMENTS, Splice, replacing, 
 from runs.engine.toolkit.tool import MULTILINE, Arguments, BuiltIn, PathUse, ToolContext, schema_of
 from runs.engine.toolkit.walk import FileEntry, contents, walk
 from runs.engine.toolkit.workspace import MAX_FILE_BYTES, TargetChanged, Workspace
+from runs.engine.tools.document_search import readings
 from runs.engine.tools.list_files import glob_faults
 from runs.engine.tools.replacement import PatternReplacement, TextReplacement, pattern_faults
 from runs.engine.tools.writing import explained
@@ -65,6 +66,7 @@ class ReplaceInFiles(BuiltIn[ReplaceArguments]):
     output = schema_of(Replaced)
     side_effect = True
     contained = True
+    timeout = 150
 
     def faults(self, args: Mapping[str, Json], policy: Policy) -> Iterator[tuple[str, str]]:
         yield from glob_faults(args)
@@ -93,9 +95,14 @@ class ReplaceInFiles(BuiltIn[ReplaceArguments]):
     async def run(self, args: ReplaceArguments, context: ToolContext) -> Replaced:
         search = _Search(args, context.workspace)
         try:
-            return await asyncio.to_thread(_replace, args, search, context.workspace, context.mask)
+            files = await asyncio.to_thread(_replace, args, search, context.workspace, context.mask)
         finally:
             search.stopped.set()
+        await search.look_in_documents()
+        skipped = [SkippedFile(path=path, reason=reason) for path, reason in sorted(search.skipped.items())]
+        if not files:
+            raise ToolError(_no_match(args, skipped))
+        return Replaced(files=files, count=sum(file.count for file in files), skipped=skipped)
 
 
 class _Search:
@@ -111,6 +118,7 @@ class _Search:
         self._deadline = time.monotonic() + _MOST_SECONDS
         self.stopped = threading.Event()
         self.skipped: dict[str, str] = {}
+        self._documents: list[FileEntry] = []
 
     def matches(self) -> Iterator[tuple[str, Document, list[Splice]]]:
         entries = list(walk(self._workspace, ".", self._args.glob, self._cannot_name))
@@ -130,6 +138,20 @@ class _Search:
             elif found:
                 yield entry.path, *found
 
+    async def look_in_documents(self) -> None:
+        async for path, reading in readings(self._workspace, self._documents):
+            if await asyncio.to_thread(self._is_in, path, reading.text):
+                self.skipped[path] = "holds the text, but is a PDF or an office document, which cannot be changed"
+            elif reading.missing:
+                self.skipped[path] = reading.missing
+
+    def _is_in(self, path: str, text: str) -> bool:
+        try:
+            with explained(path):
+                return any(self._replacement.find(Document(text.encode(), text, Encoding("utf-8"))))
+        except TimeoutError:
+            raise ToolError(f"The pattern takes too long on `{path}`. Simplify it.") from None
+
     def _cannot_name(self, path: str) -> None:
         self.skipped[repair(path)] = "has a name that is not Unicode or holds a backslash, so it was not searched"
 
@@ -137,6 +159,9 @@ class _Search:
         if data is None:
             why = f"is over {MAX_FILE_BYTES // 1_000_000} MB" if entry.size > MAX_FILE_BYTES else "cannot be opened"
             self.skipped[entry.path] = f"{why}, so it was not searched"
+            return None
+        if is_document(data):
+            self._documents.append(entry)
             return None
         if not self._replacement.may_be_in(data):
             return None
@@ -173,18 +198,16 @@ def _bounded(places: Iterator[Splice]) -> list[Splice]:
     return found
 
 
-def _replace(args: ReplaceArguments, search: _Search, workspace: Workspace, mask: Callable[[str], str]) -> Replaced:
+def _replace(
+    args: ReplaceArguments, search: _Search, workspace: Workspace, mask: Callable[[str], str]
+) -> list[ChangedFile]:
     files = []
     for path, document, places in search.matches():
         if holds_mask(args.new) and mask(document.raw) != document.raw:
             raise ToolError(f"`{path}` holds a secret, and this would write `{MASK}` into it. {EDIT_IN_PLACE}")
         _rewrite(path, document, places, args.new, workspace)
         files.append(ChangedFile(path=path, count=len(places)))
-    skipped = [SkippedFile(path=path, reason=reason) for path, reason in sorted(search.skipped.items())]
-    if not files:
-        raise ToolError(_no_match(args, skipped))
-    files.sort(key=lambda file: file.path)
-    return Replaced(files=files, count=sum(file.count for file in files), skipped=skipped)
+    return sorted(files, key=lambda file: file.path)
 
 
 def _rewrite(path: str, document: Document, places: list[Splice], new: str, workspace: Workspace) -> None:

@@ -1,5 +1,7 @@
+import asyncio
 import time
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import aclosing
 from itertools import islice
 
 import regex
@@ -7,12 +9,13 @@ from pydantic import BaseModel, Field
 
 from runs.engine.marks import gap_mark
 from runs.engine.policy.schema import Policy
-from runs.engine.text import Binary, NotText, decode
+from runs.engine.text import Binary, NotText, decode, is_document
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.targets import Destination
 from runs.engine.toolkit.tool import Arguments, BuiltIn, PathUse, ToolContext, schema_of
 from runs.engine.toolkit.walk import FileEntry, contents
+from runs.engine.tools.document_search import readings
 from runs.engine.tools.line_search import LineSearch, repeats_too_much
 from runs.engine.tools.list_files import glob_faults, scan
 from runs.engine.tools.web import search_web
@@ -40,19 +43,31 @@ class Match(BaseModel):
     text: str
 
 
+class UnreadFile(BaseModel):
+    path: str
+    reason: str
+
+
 class Matches(BaseModel):
     items: list[Match]
     truncated: bool
+    unread: list[UnreadFile] = Field(
+        default_factory=list,
+        description="Only if there are any: documents that may hold more matches.",
+        exclude_if=lambda files: not files,
+    )
 
 
 class SearchFiles(BuiltIn[SearchArguments]):
     name = "search"
     description = (
-        "Find the lines that hold some text, in files that git does not ignore. With `source` web, find pages."
+        "Find the lines that hold some text, in the files and documents that git does not ignore. "
+        "With `source` web, find pages."
     )
     arguments = SearchArguments
     contained = True
     output = schema_of(Matches)
+    timeout = 150
 
     def faults(self, args: Mapping[str, Json], policy: Policy) -> Iterator[tuple[str, str]]:
         yield from glob_faults(args)
@@ -99,44 +114,67 @@ class SearchFiles(BuiltIn[SearchArguments]):
             items = [Match(path=page.url, line=0, text="\n".join([page.title, *page.quotes])) for page in pages]
             return Matches(items=items, truncated=False)
 
-        folder, deadline = _folders(context.policy)[args.source], time.monotonic() + _SEARCH_SECONDS
-        found, has_missed = await scan(
-            context.workspace, folder, args.glob, lambda files: _find(args, files, context, deadline)
-        )
-        return Matches(items=found.items, truncated=found.truncated or has_missed)
+        return await _Search(args, context).run(_folders(context.policy)[args.source])
 
 
 def _folders(policy: Policy) -> dict[str, str]:
     return {"workspace": "."} | policy.sources
 
 
-def _find(args: SearchArguments, files: Iterator[FileEntry], context: ToolContext, deadline: float) -> Matches:
-    search = LineSearch(args.query, is_regex=args.regex)
-    items: list[Match] = []
-    is_incomplete = False
-    for entry, data in contents(context.workspace, files):
-        if time.monotonic() > deadline:
-            return Matches(items=items, truncated=True)
-        is_incomplete |= data is None
-        if data is None or not search.may_be_in(data):
-            continue
+class _Search:
+    def __init__(self, args: SearchArguments, context: ToolContext) -> None:
+        self._args, self._context = args, context
+        self._lines = LineSearch(args.query, is_regex=args.regex)
+        self._deadline = time.monotonic() + _SEARCH_SECONDS
+        self._documents: list[FileEntry] = []
+        self._found = Matches(items=[], truncated=False)
+
+    @property
+    def _is_full(self) -> bool:
+        return len(self._found.items) > MAX_MATCHES
+
+    async def run(self, folder: str) -> Matches:
+        workspace, found = self._context.workspace, self._found
+        _, has_missed = await scan(workspace, folder, self._args.glob, self._in_text_files)
+        async with aclosing(readings(workspace, [] if self._is_full else self._documents)) as documents:
+            async for path, reading in documents:
+                await asyncio.to_thread(self._in_text, path, reading.text)
+                if reading.missing:
+                    found.unread.append(UnreadFile(path=path, reason=reading.missing))
+                if self._is_full:
+                    break
+        is_incomplete = found.truncated or has_missed or self._is_full or bool(found.unread)
+        return Matches(items=found.items[:MAX_MATCHES], truncated=is_incomplete, unread=found.unread[:MAX_MATCHES])
+
+    def _in_text_files(self, files: Iterator[FileEntry]) -> None:
+        """Documents are kept for later, since each takes as long as a thousand text files."""
+        for entry, data in contents(self._context.workspace, files):
+            if self._is_full or time.monotonic() > self._deadline:
+                self._found.truncated = True
+                return
+            if data is None:
+                self._found.truncated = True
+            elif is_document(data):
+                self._documents.append(entry)
+            elif self._lines.may_be_in(data):
+                try:
+                    self._in_text(entry.path, decode(data).text)
+                except NotText as error:
+                    self._found.truncated |= not isinstance(error, Binary)
+
+    def _in_text(self, path: str, text: str) -> None:
+        search, context, items = self._lines, self._args.context, self._found.items
         try:
-            text = decode(data).text
             hits = list(islice(search.hits(text), MAX_MATCHES + 1 - len(items)))
             lines = text.removesuffix("\n").split("\n") if hits else []
             for index in hits:
-                near = range(max(index - args.context, 0), min(index + args.context + 1, len(lines)))
+                near = range(max(index - context, 0), min(index + context + 1, len(lines)))
                 excerpts = (
-                    _excerpt(lines[n], search.column(lines[n]) if n == index else 0, context.mask) for n in near
+                    _excerpt(lines[n], search.column(lines[n]) if n == index else 0, self._context.mask) for n in near
                 )
-                items.append(Match(path=entry.path, line=index + 1, text="\n".join(excerpts)))
-        except NotText as error:
-            is_incomplete |= not isinstance(error, Binary)
+                items.append(Match(path=path, line=index + 1, text="\n".join(excerpts)))
         except TimeoutError:
-            raise ToolError(f"The pattern takes too long on `{entry.path}`. Simplify it.") from None
-        if len(items) > MAX_MATCHES:
-            return Matches(items=items[:MAX_MATCHES], truncated=True)
-    return Matches(items=items, truncated=is_incomplete)
+            raise ToolError(f"The pattern takes too long on `{path}`. Simplify it.") from None
 
 
 def _excerpt(line: str, position: int, mask: Callable[[str], str]) -> str:

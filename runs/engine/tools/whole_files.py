@@ -3,16 +3,19 @@
 import asyncio
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
+from pathlib import PurePosixPath
 from typing import TypeVar
 
 from pydantic import BaseModel, Field
 
 from runs.engine.policy.schema import Policy
+from runs.engine.text import is_document
 from runs.engine.toolkit.changes import File
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.file_cache import remembered
 from runs.engine.toolkit.file_diff import FileDiff, text_diff
 from runs.engine.toolkit.paths import Access
+from runs.engine.toolkit.text_files import has_document_name, text_over_document
 from runs.engine.toolkit.tool import BuiltIn, PathUse, ToolContext, schema_of
 from runs.engine.toolkit.workspace import Workspace, no_such_file, taken_path
 from runs.engine.tools.writing import FileArguments
@@ -139,8 +142,14 @@ class _Transfer(_WholeFileTool[TransferArguments]):
         file = _load(path, workspace)
         for _, obstacle in self.obstacles(args.model_dump(), workspace):
             raise ToolError(obstacle)
-        if not args.overwrite and workspace.load(to):
+        old = workspace.load(to)
+        if old and not args.overwrite:
             raise ToolError(taken_path(to))
+        takes_document_name = (
+            has_document_name(to) and PurePosixPath(path).suffix.lower() != PurePosixPath(to).suffix.lower()
+        )
+        if (takes_document_name or (old and is_document(old.data))) and not is_document(file.data):
+            raise ToolError(text_over_document(to))
         workspace.put(to, File(file.data, file.mode & _PERMISSIONS), source=path if self.moves else None)
         if self.moves:
             workspace.put(path, None)

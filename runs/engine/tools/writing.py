@@ -24,9 +24,9 @@ from runs.engine.toolkit.rewriting import (
     spliced_bytes,
     spliced_text,
 )
-from runs.engine.toolkit.text_files import TextUse, encoding_faults
+from runs.engine.toolkit.text_files import TextUse, encoding_faults, has_document_name, text_over_document
 from runs.engine.toolkit.tool import MULTILINE, Arguments, BuiltIn, PathUse, ToolContext, path_touch, schema_of
-from runs.engine.toolkit.workspace import MissingFile, UnreadableFile, Workspace
+from runs.engine.toolkit.workspace import DocumentFile, MissingFile, UnreadableFile, Workspace
 from runs.engine.toolkit.write_warnings import write_warnings
 from runs.engine.values import Json, dumps
 
@@ -137,13 +137,23 @@ class WriteFile(_FileChange[WriteArguments]):
             "change" if args.get("mode") == "append" else "replace", args.get("encoding"), args.get("content")
         )
 
+    def faults(self, args: Mapping[str, Json], policy: Policy) -> Iterator[tuple[str, str]]:
+        yield from super().faults(args, policy)
+        # By its name too, or a plan could first delete a document, and then put the text in its place.
+        if has_document_name(args.get("path", "")):
+            yield "path", text_over_document(args["path"])
+
     def change(self, args: WriteArguments, workspace: Workspace) -> _Change:
+        if has_document_name(workspace.resolve(args.path, Access.WRITE)):
+            raise ToolError(text_over_document(args.path))
         empty = empty_document(args.encoding)
         afresh = [Splice(0, 0, _without_second_mark(args.content, empty))]
         try:
             document = workspace.read(args.path, Access.WRITE, args.encoding)
         except MissingFile:
             return _Change(empty, afresh, "Makes a new file" if args.content else "Makes a new, empty file")
+        except DocumentFile:
+            raise ToolError(text_over_document(args.path)) from None
         except UnreadableFile as error:
             if args.mode == "append":
                 raise

@@ -1,0 +1,75 @@
+"""A cell's value as its author saw it, and as a program should get it."""
+
+import re
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from functools import cache
+
+from xlfmt import format_value
+
+# Excel shows these two by the reader's own regional settings, which the file does not hold.
+_REGIONAL = ("mm-dd-yy", "m/d/yy h:mm")
+_LITERAL = r'"[^"]*"|\\.|\[[^]]*\]'
+_OTHER_CALENDAR = re.compile(r"\[\$-[0-9a-f]{5,}\]|\[DBNum", re.IGNORECASE)
+_PADDED_CODE = re.compile(r"0[-0 \\]*0")
+# openpyxl's own spelling of Excel's accounting format lacks the semicolons between its sections.
+_UNDIVIDED = re.compile(r"(?<=\))(?=_\()")
+_FORMULA = re.compile(r"\s*(?:=.|[-+@].*(?:[A-Za-z]\(|\|))", re.DOTALL)
+
+
+def shown(value: object, number_format: str) -> str:
+    """The value in its number format. Where that would hide it, or cannot be followed, it is given plainly."""
+    usable = _usable(number_format, isinstance(value, date | time | timedelta))
+    if usable is None or isinstance(value, str):
+        return plain(value)
+    try:
+        text = str(format_value(value / timedelta(days=1) if isinstance(value, timedelta) else value, usable)).strip()
+    except (ArithmeticError, LookupError, ValueError):
+        return plain(value)
+    return text if text.strip("#") else plain(value)
+
+
+def stored(value: object, number_format: str) -> str:
+    """The value for a program. A code such as 00042 keeps its zeros, and text never becomes a formula."""
+    if isinstance(value, int) and _PADDED_CODE.fullmatch(number_format):
+        return shown(value, number_format)
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else plain(value)
+
+
+def plain(value: object) -> str:
+    match value:
+        case bool():
+            return str(value).upper()
+        case float():
+            return f"{Decimal(f'{value:.15g}'):f}"  # Excel keeps 15 digits; the rest is noise from binary fractions
+        case datetime():
+            return str(value).removesuffix(" 00:00:00")
+        case timedelta():
+            minutes, seconds = divmod(round(abs(value).total_seconds()), 60)
+            return f"{'-' * (value.days < 0)}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+        case _:
+            return str(value)
+
+
+@cache
+def _usable(number_format: str, is_date: bool) -> str | None:
+    """The format as the formatting library needs it, or None if the plain value is truer."""
+    if number_format.lower() in ("general", "@", *_REGIONAL) or _OTHER_CALENDAR.search(number_format):
+        return None
+    if not is_date:
+        return _UNDIVIDED.sub(";", number_format)
+    if re.search("[beg]", re.sub(_LITERAL, "", number_format), re.IGNORECASE):  # the years of an era
+        return None
+    # The library drops the bare dots of `dd.mm.yyyy`.
+    return re.sub(rf"({_LITERAL})|\.(?!0)", lambda found: found[1] or "\\.", number_format)
+
+
+@cache
+def date_order(number_format: str) -> str | None:
+    """For a format that gives dates such as 03/04/25, which part is which."""
+    if _usable(number_format, True) is None:
+        return None
+    parts = re.findall("d+|m+|y+", re.sub(_LITERAL, "", number_format.split(";")[0]).lower().partition("h")[0])
+    if "d" not in "".join(parts) or parts[0] == "yyyy" or any(part.startswith("mmm") for part in parts):
+        return None
+    return ", ".join({"d": "day", "m": "month", "y": "year"}[part[0]] for part in parts if not part.startswith("ddd"))
