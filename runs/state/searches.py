@@ -1,7 +1,7 @@
 """What happens inside a step: its thoughts, people's steering, and its nested calls. All are read from its events."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from runs.engine.toolkit.thoughts import Action, Steer, Thought, ThoughtStatus
@@ -28,6 +28,7 @@ STEERING = (
     EventKind.SEARCH_STEPPING,
     EventKind.SEARCH_STEERED,
 )
+OUT = (ThoughtStatus.CUT, ThoughtStatus.PRUNED)
 NESTED = (EventKind.TOOL_STARTED, EventKind.TOOL_SUCCEEDED, EventKind.TOOL_FAILED, EventKind.TOOL_REFUSED)
 
 
@@ -41,6 +42,14 @@ def inside_steps(
     for entry in entries(events, only=only, restricted=preview is not None):
         by_step[entry.payload(StepData).step].append(entry)
     return by_step
+
+
+def path_to(thoughts: Mapping[int, Thought], last: int) -> list[Thought]:
+    """The thoughts from the root to this one."""
+    path = [thoughts[last]]
+    while (parent := path[-1].parent) in thoughts:
+        path.append(thoughts[parent])
+    return path[::-1]
 
 
 @dataclass

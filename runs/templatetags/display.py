@@ -13,11 +13,11 @@ from markdown_it import MarkdownIt
 from runs.engine.plans.references import Reference
 from runs.engine.values import Json, as_text, place
 from runs.state.usage import dollars
-from runs.templatetags.tree import tree_html
+from runs.templatetags.tree import TreeDrawing
 from runs.templatetags.unseen import has_unseen, spelled, visible
 
 register = Library()
-register.filter("tree", tree_html)
+register.filter("tree", lambda thoughts, name: TreeDrawing(thoughts, name))
 register.filter(dollars)
 register.filter(visible)
 register.filter(spelled)

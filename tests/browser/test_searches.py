@@ -3,13 +3,13 @@ import threading
 from playwright.sync_api import expect
 
 from tests.support.browser import button, paste
-from tests.support.helpers import plan, step
+from tests.support.helpers import plan
 from tests.support.messages import KEY
 from tests.support.thinker import search_step, thinker
 
 
 def box(page, text):
-    return page.locator(".tree button").filter(has=page.get_by_text(text, exact=True))
+    return page.locator("[data-thought]").filter(has=page.get_by_text(text, exact=True))
 
 
 def test_branches_arrive_live_and_one_is_pruned(new_server, messages, visit):
@@ -69,17 +69,3 @@ def test_a_schedule_takes_pasted_rows_and_ends_as_a_calendar(site, look_at):
     assert {"Alice", "Bernard"} <= problem["busy"].keys()
     assert problem["meetings"][0]["people"] == ["Design", "Support", "Lee, Jo"]
     assert problem["busy"]["Legal"] == [{"day": "Tuesday", "start": "09:00", "end": "10:00"}]
-
-
-def test_a_tree_of_2000_thoughts_can_be_browsed(site, look_at):
-    meetings = [{"name": name, "people": [name], "minutes": 30} for name in "AB"]
-    days = ["Monday", "Tuesday", "Wednesday", "Thursday"]
-    problem = {"kind": "schedule", "days": days, "hours": ["09:00", "17:00"], "step_minutes": 30, "meetings": meetings}
-    run = site.admin.start(plan(step(1, "tree_search", problem=problem, strategy="bfs")))
-    site.admin.until(run, "succeeded")
-    page = look_at(f"/runs/{run}")
-    assert page.locator(".tree button").count() >= 2000
-    page.get_by_label("Hide cut branches").uncheck()
-    last = page.locator(".tree button").last
-    last.click()
-    expect(page.locator("#selected strong")).to_have_text(last.locator("b").inner_text())

@@ -54,8 +54,12 @@ class SearchProblem(ABC, Generic[Spec, State]):
     def title(self) -> str:
         return self.statement()
 
+    def headline(self) -> str:
+        """The problem in a few words, for the line of its step. It may be asked of a problem that has faults."""
+        return self.title()
+
     def faults(self) -> Iterator[str]:
-        """What is wrong beyond the schema. Nothing else may be asked of a problem that has faults."""
+        """What is wrong beyond the schema. A problem that has faults cannot be searched."""
         return iter(())
 
     def describe(self, state: State) -> str:

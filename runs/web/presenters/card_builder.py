@@ -20,17 +20,18 @@ from runs.engine.values import Json, JsonObject, as_text, counted
 from runs.models import Origin
 from runs.state.comments import comments_of, digest_of
 from runs.state.run_state import RunState
-from runs.state.searches import RecordedSearch, nested_calls_of, trials_of
+from runs.state.searches import nested_calls_of, trials_of
 from runs.state.usage import Forecast, waiting_notice
 from runs.web.forms.fields import fields_of
 from runs.web.presenters import previews, schedules
 from runs.web.presenters.allowing import Offers
 from runs.web.presenters.arguments import Argument, entries_of, gist, pieces_of
-from runs.web.presenters.cards import Card, Group, SearchTree
+from runs.web.presenters.cards import Card, Group
 from runs.web.presenters.file_choices import named_file
 from runs.web.presenters.fixes import Fixer
 from runs.web.presenters.flags import Badge, Flag
 from runs.web.presenters.outputs import hits_of, in_words, skipped_files, terminal_of
+from runs.web.presenters.searches import problem_in_words, search_gist, search_tree
 
 _OUTPUT_SHOWN = 20_000
 _ANOTHER_FILE_HELPS = (
@@ -96,6 +97,7 @@ class _CardBuilder:
         self._shown = self._previewed.state if self._previewed else self._now
         self._is_tried = self._previewed is not None and self._shown.status is not StepStatus.PENDING
         self._call: PlannedCall | None = shared.state.planned.get(step.id)
+        self._search = self._call if self._call and self._call.tool.thinks else None
         self._change: StepChange | None = shared.changes.get(step.id)
         self._is_pending = self._now.status is StepStatus.PENDING
         self._has_side_effect = shared.state.scope.has_side_effect(step.tool)
@@ -127,7 +129,7 @@ class _CardBuilder:
             run=state.run.pk,
             url=f"{shared.url}/steps/{step.id}",
             step=step,
-            gist=gist(step),
+            gist=search_gist(step.args) if self._search else gist(step),
             tone=self._tone(),
             badges=tuple(self._badges()),
             arguments=arguments,
@@ -162,7 +164,7 @@ class _CardBuilder:
             run_has_ended=state.run.has_ended,
             waits_for_workspace=state.workspace_notice is not None,
             estimate=Forecast.of(self._call) if self._call else None,
-            search=self._tree(),
+            search=self._search and search_tree(state, self._search, may_steer=self._rights.decide),
             nested=shared.nested.get(step.id, []),
             trial=shared.trials.get(step.id),
             can_try_judge=self._can_edit
@@ -233,6 +235,8 @@ class _CardBuilder:
                 tables = None if own else self._tables(field.name)
                 is_input = tables is None and self._invites_edit(own)
                 value, sources = self._value(field.name)
+                if self._search and field.name == "problem":
+                    value = problem_in_words(value)
                 yield Argument(
                     field.name,
                     (as_text(value, indent=2),) if sources else pieces_of(value),
@@ -260,15 +264,6 @@ class _CardBuilder:
         is_added = self._change is not None and self._change.kind == "added"
         is_copy = is_added and self._is_replanned() and not self._state.scope.has_model
         return self._can_edit and (is_copy or any(finding in self._blocking for finding in findings))
-
-    def _tree(self) -> SearchTree | None:
-        if self._call is None or not self._call.tool.thinks:
-            return None
-        search = self._state.searches.get(self._step.id, RecordedSearch())
-        is_live = not self._state.run.has_ended and self._now.status in (StepStatus.PENDING, StepStatus.RUNNING)
-        return SearchTree(
-            search.as_shown(), is_live and search.is_held, search.holds_each_level, is_live and self._rights.decide
-        )
 
     def _badges(self) -> Iterator[Badge]:
         if change := self._change:

@@ -8,7 +8,6 @@ from runs.engine.plans.diff import FieldChange
 from runs.engine.plans.schema import Step
 from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.file_diff import FileDiff
-from runs.engine.toolkit.thoughts import Thought
 from runs.engine.values import Json, JsonObject, as_text
 from runs.state.comments import StepComment
 from runs.state.searches import NestedCall
@@ -19,6 +18,7 @@ from runs.web.presenters.arguments import Argument
 from runs.web.presenters.files import FileList
 from runs.web.presenters.flags import Badge, Flag
 from runs.web.presenters.outputs import Hits, Terminal
+from runs.web.presenters.searches import SearchTree
 
 
 class Group(Enum):
@@ -27,18 +27,6 @@ class Group(Enum):
     FINISHED = "Already run"
     TRIED = "Tried on a private copy"
     LEFT_OUT = "After you approve"
-
-
-@dataclass(frozen=True)
-class SearchTree:
-    thoughts: list[Thought]
-    is_held: bool
-    holds_each_level: bool
-    can_hold: bool
-
-    @property
-    def depth(self) -> int:
-        return max(thought.depth for thought in self.thoughts)
 
 
 @dataclass(frozen=True)

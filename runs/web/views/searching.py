@@ -8,7 +8,7 @@ from runs.actions import steering
 from runs.engine.plans.status import StepStatus
 from runs.errors import NotFound
 from runs.state.run_state import get_run
-from runs.state.searches import RecordedSearch, may_accept, searches_of
+from runs.state.searches import OUT, RecordedSearch, may_accept, path_to, searches_of
 from runs.web.forms.runs import HoldForm, SteerForm, VersionForm
 from runs.web.views.base import PageRequest, signed_in
 
@@ -22,14 +22,14 @@ def thought(request: PageRequest, run_id: int, number: int, thought_id: int) -> 
     thoughts = {each.id: each for each in searches_of(run).get(number, RecordedSearch()).as_shown()}
     if thought_id not in thoughts:
         raise NotFound("not_found", f"The search of step {number} has no thought {thought_id}.")
-    path = [thoughts[thought_id]]
-    while path[0].parent in thoughts:
-        path.insert(0, thoughts[path[0].parent])
+    chosen = thoughts[thought_id]
     is_running = not run.has_ended and run.steps.filter(number=number, status=StepStatus.RUNNING).exists()
-    context = {"thought": path[-1], "path": path, "can_steer": is_running and may(request.user, Right.DECIDE)}
-    return render(
-        request, "search/thought.html", context | {"step": number, "can_accept": may_accept(run, number, path[-1])}
-    )
+    actions = ["add"]
+    if chosen.parent is not None:
+        actions += ["pin", "revive" if chosen.status in OUT else "prune", *["accept"] * may_accept(run, number, chosen)]
+    context = {"thought": chosen, "path": path_to(thoughts, thought_id), "tree": number}
+    can_steer = is_running and may(request.user, Right.DECIDE)
+    return render(request, "search/thought.html", context | {"actions": actions if can_steer else []})
 
 
 @signed_in("POST")

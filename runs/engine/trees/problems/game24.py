@@ -88,8 +88,11 @@ class Game24(SearchProblem[Game24Spec, Terms]):
         "Write fractions exactly and in brackets, like `8 / (1/3) = 24`."
     )
 
+    def headline(self) -> str:
+        return f"Make {TARGET} from {', '.join(map(str, self.spec.numbers))}"
+
     def statement(self) -> str:
-        return f"Make {TARGET} from {', '.join(map(str, self.spec.numbers))} with + - * /, using each exactly once."
+        return f"{self.headline()} with + - * /, using each exactly once."
 
     def start(self) -> Terms:
         return tuple(sorted(Term(Fraction(number), str(number)) for number in self.spec.numbers))

@@ -10,7 +10,7 @@ from graphlib import TopologicalSorter
 from runs.engine.trees.problem import IllegalMove, Move, SearchProblem
 from runs.engine.trees.problems.schedule_spec import Meeting, Period, ScheduleSpec
 from runs.engine.trees.problems.times import clock, minutes_of
-from runs.engine.values import JsonObject, dumps
+from runs.engine.values import JsonObject, counted, dumps
 
 _TIME = r"(?:[01]?[0-9]|2[0-3]):[0-5][0-9]|24:00"
 
@@ -185,6 +185,11 @@ class Schedule(SearchProblem[ScheduleSpec, Diary]):
         if not state.starts[n] >> slot & 1:
             raise IllegalMove(f"{found[1]} cannot start then: someone is taken, or it breaks `hours` or `after`.")
         return self._place(state, n, slot)
+
+    def headline(self) -> str:
+        people = len(self.spec.attending())
+        who = f"{people} {'person' if people == 1 else 'people'}"
+        return f"{counted(len(self.meetings), 'meeting')} for {who} in {counted(len(self.spec.days), 'day')}"
 
     def title(self) -> str:
         return f"Find a time for {_listed(self.names)}."
