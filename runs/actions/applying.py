@@ -18,6 +18,7 @@ from runs.models import AppliedChanges, Attempt, Content, EventKind, Preview, Ru
 from runs.models.previews import change_set_in
 from runs.models.projects import stored_path
 from runs.state.history import verbatim_steps
+from runs.state.items import item_rows
 from runs.state.previews import has_run_here, steps_of
 
 
@@ -67,7 +68,7 @@ def _commit(c: Change, changes: Content, preview: Preview | None = None, attempt
 
 
 def _named(row: AppliedChanges) -> JsonObject:
-    source = {"step": row.attempt.step.number} if row.attempt else {"from_preview": row.preview and row.preview.number}
+    source = row.attempt.step.named if row.attempt else {"from_preview": row.preview and row.preview.number}
     return source | {"count": len(change_set_in(row.changes).items)}
 
 
@@ -107,6 +108,8 @@ def _adopt_steps(c: Change, preview: Preview, missing: set[str]) -> None:
         assert tried.attempt is not None
         lost = missing.intersection(change_set_in(tried.attempt.changes).paths)
         _adopt(c, rows[tried.number], tried, steps.not_applied(lost) if lost else None, tried.number in verbatim)
+    copied = ("number", "version", "item", "status", "attempt_id", "output_id", "output_is_cut", "finished_at")
+    Step.with_items.bulk_create(Step(run=c.run, **each) for each in item_rows(preview).values(*copied))
 
 
 def _adopt(c: Change, row: Step, tried: Step, doubt: str | None, is_verbatim: bool) -> None:

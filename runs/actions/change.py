@@ -38,7 +38,7 @@ class Change(Ledger):
 
     def end(self, status: RunStatus, error: str | None = None, outcome: RunOutcome | None = None) -> None:
         """End the run, and cancel the steps that have not started. Those under way are left to their worker."""
-        for step in self.run.steps.unfinished():
+        for step in Step.with_items.filter(run=self.run).unfinished():
             if step.status != StepStatus.RUNNING or (step.sleeps_until and self.run.lease_until is None):
                 self.cancel(step)
         self.stop_preview()
@@ -57,7 +57,7 @@ class Change(Ledger):
     def cancel(self, step: Step) -> None:
         step.status, step.sleeps_until = StepStatus.CANCELLED, None
         step.save(update_fields=["status", "sleeps_until"])
-        self.record(EventKind.STEP_CANCELLED, {"step": step.number})
+        self.record(EventKind.STEP_CANCELLED, step.named)
 
     def wake(self) -> None:
         """Send a job, in this same transaction. The reaper sends another if that one is lost."""

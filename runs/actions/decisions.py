@@ -10,9 +10,9 @@ from runs.actions.guards import require_seen, require_workspace, typed_text, wro
 from runs.audit.ledger import Person
 from runs.engine.plans.graph import Graph
 from runs.engine.plans.status import StepStatus
-from runs.engine.values import JsonObject
 from runs.errors import Conflict, Forbidden, NotFound, Refusal
 from runs.models import Attempt, EventKind, Run, RunStatus, Step
+from runs.state.items import item_rows
 from runs.state.run_state import get_run
 
 
@@ -75,22 +75,24 @@ def decide(
     decision: Decision,
     comment: str = "",
     seen: int | None = None,
+    item: int | None = None,
 ) -> None:
+    """Decide on a step or, with `item`, on that one item of a loop."""
     run = get_run(person.user, run_id)
     require(person.user, Right.DECIDE, run)
     require_seen(run, seen, "decided")
-    as_found, asked = _open_question(run, number, attempt, decision)
+    as_found, asked = _open_question(run, number, attempt, decision, item)
     # Whatever the step did or did not write, the person has now seen it, so it is no drift.
     is_in_doubt = as_found.status == StepStatus.UNKNOWN and run.is_workspace_served
     file_hashes = projects.scope_of(run).workspace.states(asked.resolved.files) if is_in_doubt else {}
     with change(run_id, person) as c:
         require_seen(c.run, seen, "decided")
-        step, asked = _open_question(c.run, number, attempt, decision)
+        step, asked = _open_question(c.run, number, attempt, decision, item)
         if step.status != as_found.status:
             raise Conflict("stale_attempt", f"Step {number} has run since you looked. See how it stands now.")
         if decision is not Decision.REJECT:
             require_workspace(c.run, "continued")
-        data: JsonObject = {"step": number, "attempt": attempt}
+        data = step.named | {"attempt": attempt}
         note = typed_text(comment, "comment") or None
         if decision in (Decision.CONFIRM, Decision.RETRY):
             _may_let_run(c, person)
@@ -106,11 +108,27 @@ def decide(
             case Decision.SKIP:
                 c.record(EventKind.STEP_SKIPPED, data, comment=note, files=asked.file_hashes)
                 _set(c, step, StepStatus.SKIPPED)
-                _skip_dependents(c, number)
+                if not item:
+                    _skip_dependents(c, number)
             case Decision.DONE | Decision.RETRY:
                 c.record(EventKind.STEP_SETTLED, data | {"decision": decision}, comment=note, files=asked.file_hashes)
                 _set(c, step, StepStatus.SUCCEEDED if decision is Decision.DONE else StepStatus.PENDING)
+        if item:
+            _let_loop_go_on(c, number)
         _go_on(c)
+
+
+def _let_loop_go_on(c: Change, number: int) -> None:
+    """A loop that stopped for its unknown items goes on once the last of them is settled."""
+    # Its attempt is not on a draft if a restore has put the loop as a whole in doubt.
+    loop = c.run.steps.filter(number=number, status=StepStatus.UNKNOWN, attempt__on_draft=True).first()
+    if loop and not _unknown_items(c.run, number):
+        _set(c, loop, StepStatus.CANCELLED if c.run.has_ended else StepStatus.PENDING)
+
+
+def _unknown_items(run: Run, number: int) -> dict[int, Step]:
+    rows = item_rows(run).filter(number=number, status=StepStatus.UNKNOWN).select_related("attempt")
+    return {row.item: row for row in rows.order_by("item")}
 
 
 def confirm_together(
@@ -146,17 +164,27 @@ def _go_on(c: Change) -> None:
         c.wake()
 
 
-def _open_question(run: Run, number: int, attempt: int, decision: Decision) -> tuple[Step, Attempt]:
+def _open_question(
+    run: Run, number: int, attempt: int, decision: Decision, item: int | None = None
+) -> tuple[Step, Attempt]:
     if number not in run.plan.by_id:
         raise NotFound("not_found", f"Run {run.pk} has no step {number}.")
-    step = run.steps.select_related("attempt").filter(number=number).first()
+    step, name = run.steps.select_related("attempt").filter(number=number).first(), f"Step {number}"
+    unknown = _unknown_items(run, number) if run.plan.by_id[number].is_loop else {}
+    if item is not None:
+        step, name = unknown.get(item), f"Item {item} of step {number}"
+        if step is None:
+            raise Conflict("wrong_state", f"{name} needs no decision. Only an item whose outcome is unknown does.")
+    elif unknown:
+        listed = ", ".join(map(str, unknown))
+        raise Conflict("wrong_state", f"{name} is a loop. Decide on each item whose outcome is unknown: {listed}.")
     status = StepStatus(step.status) if step else StepStatus.PENDING
     if step is None or step.attempt is None or status not in _CHOICES:
-        raise Conflict("wrong_state", f"Step {number} needs no decision: its status is {status}.")
+        raise Conflict("wrong_state", f"{name} needs no decision: its status is {status}.")
     if step.attempt.number != attempt:
-        raise Conflict("stale_attempt", f"Step {number} has been asked again since you looked. See its new values.")
+        raise Conflict("stale_attempt", f"{name} has been asked again since you looked. See its new values.")
     if decision not in _CHOICES[status]:
-        raise Conflict("wrong_state", f"Step {number} is {status}. Choose one of: {', '.join(_CHOICES[status])}.")
+        raise Conflict("wrong_state", f"{name} is {status}. Choose one of: {', '.join(_CHOICES[status])}.")
     return step, step.attempt
 
 

@@ -38,7 +38,7 @@ class Removal:
     @classmethod
     def by_age(cls, days: int) -> "Removal":
         """The content of old runs. A run with an unknown step keeps it, for the person who has to settle that."""
-        in_doubt = Step.objects.filter(run=OuterRef("run"), status=StepStatus.UNKNOWN)
+        in_doubt = Step.with_items.filter(run=OuterRef("run"), status=StepStatus.UNKNOWN)
         last = Event.objects.filter(chain=OuterRef("pk"), seq=OuterRef("seq"))
         is_done = last.filter(kind=EventKind.CONTENT_REMOVED, body__contains='"reason":"age"')
         old = Chain.objects.filter(run__status_since__lte=timezone.now() - timedelta(days=days))

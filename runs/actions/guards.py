@@ -3,12 +3,14 @@
 from runs.engine.plans.status import StepStatus
 from runs.engine.text import repair, unix_lines
 from runs.errors import Conflict, Forbidden, Refusal, Stale, TooLarge
-from runs.models import Run, RunStatus, Version
+from runs.models import Run, RunStatus, Step, Version
 from runs.models.sight import Sight
 from runs.state.seen import changes_since
 from runs.state.workspaces import why_it_waits
 
 MAX_TEXT = 20_000
+
+_UNSETTLED = (StepStatus.RUNNING, StepStatus.UNKNOWN)
 
 
 def typed_text(text: str, what: str, *, required: bool = False) -> str:
@@ -59,7 +61,7 @@ def require_plan_shown(run: Run, sight: Sight) -> None:
 def editable(run: Run, number: int | None = None, wanted: str = "edited") -> Version:
     """The version that may be edited: one under review, or paused with no step running or unknown."""
     require_plan_shown(run, run.sight)
-    if run.is_paused and (busy := run.steps.filter(status__in=[StepStatus.RUNNING, StepStatus.UNKNOWN]).first()):
+    if run.is_paused and (busy := Step.with_items.filter(run=run, status__in=_UNSETTLED).first()):
         raise Conflict("wrong_state", f"Step {busy.number} is {busy.status}. The plan can change once it is settled.")
     if run.applying_to:
         raise Conflict("wrong_state", f"Run {run.pk} is applying its changes. The plan can change once it has.")

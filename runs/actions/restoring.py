@@ -23,6 +23,7 @@ from runs.errors import Conflict
 from runs.models import Attempt, EventKind, ResolvedCall, Run, RunStatus, Step
 from runs.models.previews import change_set_in
 from runs.models.runs import LIVE
+from runs.state.items import item_rows
 from runs.state.previews import has_run_here, steps_of
 
 _UNFINISHED = (StepStatus.PENDING, StepStatus.WAITING, StepStatus.RUNNING)
@@ -52,7 +53,8 @@ def _halt(c: Change) -> None:
     charge_lost(c)
     release(c)
     _settle_changes(c)
-    for row in Step.objects.filter(preview__run=run, status=StepStatus.RUNNING).select_related("attempt", "preview"):
+    previewing = Step.with_items.filter(preview__run=run, status=StepStatus.RUNNING)
+    for row in previewing.select_related("attempt", "preview"):
         finish(c, row, Outcome(StepStatus.PENDING))
     if run.awaits_start:
         set_expiry(c)
@@ -86,9 +88,13 @@ def _steps_of_unapplied_preview(run: Run) -> set[int]:
 
 def _doubt_steps(c: Change) -> None:
     scope, planned = projects.scope_of(c.run), c.run.plan.by_id
-    rows = c.run.steps.filter(status__in=_UNFINISHED).exclude(number__in=_steps_of_unapplied_preview(c.run))
-    for row in rows.select_related("attempt").order_by("number"):
-        if row.status == StepStatus.RUNNING:
+    # A loop that has begun is in doubt as a whole, because any of its other items may have run since.
+    begun = item_rows(c.run).filter(status__in=[StepStatus.RUNNING, StepStatus.UNKNOWN])
+    unfinished = Q(status__in=_UNFINISHED) | Q(status=StepStatus.UNKNOWN, number__in=begun.values("number"))
+    rows = c.run.steps.filter(unfinished).exclude(number__in=_steps_of_unapplied_preview(c.run))
+    for row in [*rows.select_related("attempt").order_by("number"), *begun.filter(status=StepStatus.RUNNING)]:
+        is_loop = row.attempt is not None and row.attempt.side_effect and row.attempt.resolved.items is not None
+        if row.status == StepStatus.RUNNING and not is_loop:
             is_effect = row.attempt is not None and row.attempt.side_effect
             finish(c, row, Outcome(StepStatus.UNKNOWN, _IN_DOUBT) if is_effect else Outcome(StepStatus.PENDING))
         # A tool that is not set up here yet might have a side effect.
@@ -101,7 +107,7 @@ def _doubt_steps(c: Change) -> None:
 def _supposed_attempt(c: Change, row: Step, step: schema.Step, scope: Scope) -> Attempt:
     """An attempt for a step that may have run since the backup. It is unconfirmed, so a retry asks again."""
     last = row.attempt
-    if last and row.status == StepStatus.WAITING:
+    if last and (row.status == StepStatus.WAITING or last.resolved.items):
         resolved = last.resolved
     else:
         targets = PlannedCall.planned(step, scope).files(Access.WRITE) if step.tool in scope.catalog else []

@@ -52,7 +52,7 @@ class Outcome:
 
 
 def _named(step: Step) -> JsonObject:
-    named = {"step": step.number, "attempt": step.attempt.number if step.attempt else 0}
+    named = step.named | {"attempt": step.attempt.number if step.attempt else 0}
     return named | {"preview": step.preview.number} if step.preview else named
 
 
@@ -73,6 +73,13 @@ class Intent:
     resolved: ResolvedCall
     side_effect: bool
     on_draft: bool
+
+    @property
+    def named(self) -> JsonObject:
+        """How events name it."""
+        if (items := self.resolved.items) is None:
+            return {"tool": self.tool}
+        return {"tool": self.tool, "items": len(items), "kept": sum(item.is_kept for item in items)}
 
 
 def _new_attempt(c: Change, step: Step, intent: Intent) -> Attempt:
@@ -99,6 +106,14 @@ def keep_draft(c: Change, attempt: Attempt, drafted: Drafted, held_output: Json 
     return changes
 
 
+def save_items(rows: Collection[Step]) -> None:
+    """Save the items that a loop has taken over, and those that must run again. The loop's own event lists them."""
+    for row in rows:
+        if row.pk and row.status == StepStatus.PENDING:
+            row.save(update_fields=_ENDED)
+    Step.with_items.bulk_create(row for row in rows if row.pk is None and row.status != StepStatus.PENDING)
+
+
 def ask_person(c: Change, step: Step, intent: Intent, held: Outcome | None = None) -> None:
     """`held` is the outcome of a step that has already run on a draft, if it is the changes that need confirming."""
     attempt = _new_attempt(c, step, intent)
@@ -108,10 +123,12 @@ def ask_person(c: Change, step: Step, intent: Intent, held: Outcome | None = Non
     step.status, step.attempt = StepStatus.WAITING, attempt
     step.save(update_fields=["status", "attempt"])
     content = {"call": attempt.call, "changes": attempt.changes, "output": attempt.held_output}
-    _record(c, step, EventKind.STEP_WAITING, {"tool": intent.tool}, **content)
+    _record(c, step, EventKind.STEP_WAITING, intent.named, **content)
 
 
 def start(c: Change, step: Step, intent: Intent) -> None:
+    if step.pk is None:  # an item gets its row only now
+        step.save()
     attempt = last = step.attempt
     # A confirmed attempt starts as itself. A later one with the same values keeps its confirmation.
     if attempt is None or attempt.started_at or not intent.resolved.reasons:
@@ -124,9 +141,7 @@ def start(c: Change, step: Step, intent: Intent) -> None:
         attempt.save()
     step.status, step.attempt, step.error = StepStatus.RUNNING, attempt, None
     step.save(update_fields=["status", "attempt", "error"])
-    _record(
-        c, step, EventKind.STEP_STARTED, {"tool": intent.tool, "side_effect": intent.side_effect}, call=attempt.call
-    )
+    _record(c, step, EventKind.STEP_STARTED, intent.named | {"side_effect": intent.side_effect}, call=attempt.call)
 
 
 def finish(c: Change, step: Step, outcome: Outcome) -> None:
@@ -145,7 +160,7 @@ def finish(c: Change, step: Step, outcome: Outcome) -> None:
     step.error = c.keep(outcome.error) if outcome.error else None
     step.finished_at = None if status in (StepStatus.PENDING, StepStatus.UNKNOWN) else outcome.at
     step.place = c.chain.seq
-    step.save(update_fields=_ENDED)
+    step.save(update_fields=_ENDED if step.pk else None)
     has_changes = outcome.drafted.changes.items or outcome.drafted.changes.dropped
     changes = (
         keep_draft(c, attempt, outcome.drafted) if attempt and has_changes and status is StepStatus.SUCCEEDED else None
@@ -178,7 +193,8 @@ def record_late(c: Change, step: Step, outcome: Outcome) -> None:
 def recover(c: Change) -> None:
     """Settle the steps that a dead worker left running."""
     keeps_dying = c.run.crashes >= MAX_CRASHES and c.run.status == RunStatus.RUNNING
-    for step in c.run.steps.filter(status=StepStatus.RUNNING).select_related("attempt").order_by("number"):
+    running = Step.with_items.filter(run=c.run, status=StepStatus.RUNNING)
+    for step in running.select_related("attempt").order_by("number", "item"):
         if step.sleeps_until and not (keeps_dying or c.run.has_ended):
             continue
         if outcome := _outcome_after_crash(c.run, step):
@@ -198,7 +214,8 @@ def _recover_preview(c: Change) -> None:
     """A preview's steps have changed nothing, so they run again, unless they seem to be what kills the worker."""
     gives_up = c.run.is_previewing and c.run.crashes >= MAX_CRASHES
     outcome = Outcome(StepStatus.FAILED, _keeps_dying(c.run)) if gives_up else Outcome(StepStatus.PENDING)
-    for step in Step.objects.filter(preview__run=c.run, status=StepStatus.RUNNING).select_related("attempt", "preview"):
+    running = Step.with_items.filter(preview__run=c.run, status=StepStatus.RUNNING)
+    for step in running.select_related("attempt", "preview").order_by("number", "item"):
         finish(c, step, outcome)
     if gives_up:
         c.stop_preview()
@@ -217,7 +234,7 @@ def _outcome_after_crash(run: Run, step: Step) -> Outcome | None:
     made, doubt = change_set_in(applied.changes), None
     if missing := set(change_set_in(attempt.changes).paths) - set(made.paths):
         doubt = not_applied(missing)
-    elif run.plan.by_id[step.number].expect:
+    elif run.plan.by_id[step.number].expect and attempt.resolved.items is None:
         doubt = "Its changes were applied, but the worker stopped before its expectation was judged."
     output = attempt.held_output and attempt.held_output.value
     status = StepStatus.UNKNOWN if doubt else StepStatus.SUCCEEDED

@@ -136,8 +136,8 @@ def cancel(request: ApiRequest, run_id: int, body: Comment = Comment()) -> RunOu
     "/runs/{int:run_id}/steps/{int:step}/decision", response=_RUN, summary="Decide on a step", tags=["A run under way"]
 )
 def decide(request: ApiRequest, run_id: int, step: int, body: StepDecision) -> RunOut:
-    """Skipping a step skips all that depends on it. Rejecting one ends the run."""
-    decisions.decide(request.auth, run_id, step, body.attempt, body.decision, body.comment or "")
+    """Skipping a step skips all that depends on it. Skipping an item skips only that. Rejecting ends the run."""
+    decisions.decide(request.auth, run_id, step, body.attempt, body.decision, body.comment or "", item=body.item)
     return _run(request, run_id)
 
 

@@ -24,6 +24,7 @@ from runs.state.changed_files import changed_files
 from runs.state.outcomes import missing_of
 from runs.state.previews import PreviewState
 from runs.state.run_state import RunState, value_of
+from runs.state.step_state import StepState
 from runs.state.usage import Spend
 
 Moment = Annotated[
@@ -37,8 +38,8 @@ PlanSource = Annotated[
     Any,
     Field(
         description="An object with `steps`, a list of steps, or either as JSON or YAML text. A step has `tool` and "
-        "`args`, and may have `id`, `description`, `depends_on` and `expect`. The object may have `left_out`: "
-        "a sentence for each part of the task that the plan does not do.",
+        "`args`, and may have `id`, `description`, `depends_on`, `for_each` and `expect`. The object may have "
+        "`left_out`: a sentence for each part of the task that the plan does not do.",
         examples=[{"steps": [{"id": 1, "tool": "read_file", "args": {"path": "README.md"}}]}],
     ),
 ]
@@ -95,6 +96,7 @@ class StepDecision(Comment):
         description="For a `waiting` step: confirm, skip or reject. For an `unknown` one: done, retry or skip.",
         examples=["confirm"],
     )
+    item: Number | None = Field(None, description="In a loop: the `unknown` item to decide on. `attempt` is its own.")
 
 
 class SeenStep(_Body):
@@ -146,6 +148,7 @@ class StepSummary(BaseModel):
     args: JsonObject
     depends_on: list[int]
     expect: JsonObject | None
+    for_each: Json = Field(None, description="For a loop: its list, or a reference to one.")
     status: StepStatus
     attempt: int = Field(description="0 until it is first started or asked about.")
     error: str | None
@@ -157,11 +160,32 @@ class StepSummary(BaseModel):
     def of(cls, step: Step, state: RunState, preview: PreviewState | None = None) -> Self:
         now = (preview or state).step(step.id)
         progress = {name: getattr(now, name) for name in _PROGRESS_FIELDS}
-        extras = {"resolved_args": now.resolved and now.resolved.args, "usage": state.spend_of(step.id)}
+        extras: JsonObject = {"resolved_args": now.resolved and now.resolved.args, "usage": state.spend_of(step.id)}
+        extras["items"] = now.items and [ItemOut.of(number, each) for number, each in enumerate(now.items, 1)]
         return cls.model_validate({"expect": None} | step.data() | progress | extras)
 
 
+class ItemOut(BaseModel):
+    """One call of a loop."""
+
+    item: int = Field(description="Its place in the list, counted from 1.")
+    status: StepStatus
+    attempt: int = Field(description="0 until it is first started.")
+    resolved_args: JsonObject | None = Field(description="Its real values: what the loop's confirmation is for.")
+    output: Json
+    error: str | None
+    kept: bool = Field(description="True if it took over the result of a loop that a replan has replaced.")
+    started_at: Moment | None
+    finished_at: Moment | None
+
+    @classmethod
+    def of(cls, item: int, now: StepState) -> Self:
+        progress = {name: getattr(now, name) for name in _PROGRESS_FIELDS}
+        return cls(item=item, resolved_args=now.resolved and now.resolved.args, kept=now.is_kept, **progress)
+
+
 class StepOut(StepSummary):
+    items: list[ItemOut] | None = Field(description="For a loop whose list is known: each of its calls.")
     resolved_args: JsonObject | None = Field(description="The real values of this attempt: what a confirmation is for.")
     output: Json
 

@@ -66,19 +66,19 @@ class Scheduler:
     def next_step(self, max_parallel: int) -> int | None:
         """A step that may start now. A failure stops new steps from starting."""
         running = self._having[StepStatus.RUNNING]
-        if self._is_stopped or len(running) >= max_parallel or not running.isdisjoint(self._alone):
+        if self.is_stopped or len(running) >= max_parallel or not running.isdisjoint(self._alone):
             return None
         # Those that run alone go last, so that a test sees as many of the changes as it can.
         return min(self._ready.difference(self._alone) or (() if running else self._ready), default=None)
 
     @property
-    def _is_stopped(self) -> bool:
+    def is_stopped(self) -> bool:
         return self.is_held or bool(self._having[StepStatus.FAILED])
 
     @property
     def outlook(self) -> Outlook:
         has = self._having
-        if has[StepStatus.RUNNING] or (self._ready and not self._is_stopped):
+        if has[StepStatus.RUNNING] or (self._ready and not self.is_stopped):
             return Outlook.BUSY
         # An unknown outcome comes first: nothing is concluded until a person has settled it.
         if has[StepStatus.UNKNOWN]:

@@ -188,6 +188,7 @@ class PreviewData(VersionData):
 class ChangesData(Payload):
     count: int
     step: int | None = None
+    item: int = 0
     from_preview: int | None = None
 
 
@@ -199,6 +200,7 @@ class PlaceData(Payload):
 @_of(Kind.STEP_COMMENTED)
 class StepData(PlaceData):
     step: int
+    item: int = 0  # set if it is about one item of a loop, counted from 1
 
 
 @_of(Kind.STEP_CONFIRMED, Kind.STEP_REJECTED, Kind.STEP_WITHDRAWN)
@@ -210,6 +212,8 @@ class AttemptData(StepData):
 class ToolCallData(AttemptData):
     tool: str
     side_effect: bool | None = None
+    items: int | None = None  # for a loop: how many it has
+    kept: int = 0  # how many of them had finished before, and do not run again
 
 
 @_of(Kind.STEP_SUCCEEDED, Kind.STEP_FAILED, Kind.STEP_UNKNOWN, Kind.STEP_INTERRUPTED, Kind.STEP_RETRYING)

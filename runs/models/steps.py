@@ -1,8 +1,9 @@
 from functools import cached_property
+from operator import not_
 from typing import Self
 
 from django.db import models
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.file_diff import FileDiff
@@ -11,6 +12,8 @@ from runs.models.previews import Preview
 from runs.models.record import Content
 from runs.models.runs import Run
 from runs.models.users import User
+
+_PLACE = ("number", "version", "item")
 
 
 class ResolvedCall(BaseModel):
@@ -23,6 +26,9 @@ class ResolvedCall(BaseModel):
     preview: FileDiff | None = None
     reasons: tuple[str, ...] = ()  # why it needs a person
     warnings: tuple[str, ...] = ()  # what the check said of the real values, without stopping the call
+    items: "tuple[ResolvedCall, ...] | None" = Field(None, exclude_if=lambda items: items is None)  # a loop's
+    is_kept: bool = Field(False, exclude_if=not_)  # in such a list: it has finished before, and does not run again
+    inputs_hash: str = Field("", exclude_if=not_)  # for an item that also works on more than its arguments
 
 
 class StepQuerySet(models.QuerySet["Step"]):
@@ -36,13 +42,26 @@ class StepQuerySet(models.QuerySet["Step"]):
         return self.select_related("output", "error", "attempt__call", "attempt__changes", "attempt__confirmed_by")
 
 
+class _WithoutItems(models.Manager["Step"]):
+    def get_queryset(self) -> models.QuerySet["Step"]:
+        return super().get_queryset().filter(item=0)
+
+
+_StepManager = _WithoutItems.from_queryset(StepQuerySet)
+
+
 class Step(models.Model):
-    """The progress of a step, in a run or else in a preview. Its tool and arguments are in the plan."""
+    """The progress of a step, in a run or else in a preview. Its tool and arguments are in the plan.
+
+    An item of a loop has such a row too, with its loop's number. Only `Step.with_items` gives those.
+    """
 
     run = models.ForeignKey(Run, models.PROTECT, null=True, related_name="steps", db_index=False)
     preview = models.ForeignKey(Preview, models.PROTECT, null=True, related_name="steps", db_index=False)
     place = models.PositiveIntegerField(default=0)  # in a preview: steps that ended later have a higher one
     number = models.PositiveIntegerField()
+    item = models.PositiveIntegerField(default=0)  # counted from 1; 0 for the step itself
+    version = models.PositiveIntegerField(default=0)  # for an item: the version of the plan that gave its list
     status = models.CharField(max_length=16, default=StepStatus.PENDING.value, db_index=True)
     attempt = models.ForeignKey("Attempt", models.PROTECT, null=True, related_name="+", db_index=False)
     output = models.ForeignKey(Content, models.PROTECT, null=True, related_name="+", db_index=False)
@@ -52,13 +71,24 @@ class Step(models.Model):
     finished_at = models.DateTimeField(null=True)
     sleeps_until = models.DateTimeField(null=True)  # set while it runs with no worker
 
-    objects = StepQuerySet.as_manager()
+    objects = _StepManager()
+    with_items = StepQuerySet.as_manager()
 
     class Meta:
         constraints = [
-            models.UniqueConstraint(fields=["run", "number"], name="one_step_for_each_number"),
-            models.UniqueConstraint(fields=["preview", "number"], name="one_previewed_step_for_each_number"),
+            models.UniqueConstraint(fields=["run", *_PLACE], name="one_step_for_each_number"),
+            models.UniqueConstraint(fields=["preview", *_PLACE], name="one_previewed_step_for_each_number"),
         ]
+
+    @property
+    def named(self) -> JsonObject:
+        """How events name it."""
+        return {"step": self.number} | ({"item": self.item} if self.item else {})
+
+    @property
+    def placed(self) -> JsonObject:
+        """The fields that all the items of one loop share."""
+        return {"run_id": self.run_id, "preview": self.preview, "number": self.number, "version": self.version}
 
 
 class Attempt(models.Model):

@@ -49,7 +49,8 @@ def queue_notices(run: Run, events: list[Event]) -> None:
 
 def _occasions(run: Run, events: list[Event]) -> Iterator[tuple[Occasion, list[int]]]:
     for kind, occasion in _ASKING.items():
-        if steps := [event.payload(StepData).step for event in events if event.kind == kind]:
+        asked = (event.payload(StepData) for event in events if event.kind == kind)
+        if steps := [each.step for each in asked if not each.item]:  # a loop asks once for all its items
             yield occasion, steps
     if run.is_paused and any(map(_is_pause_by_system, events)):
         yield Occasion.PAUSED, []

@@ -15,18 +15,18 @@ from runs.engine.plans.diff import PlanDiff
 from runs.engine.plans.graph import Graph
 from runs.engine.plans.history import EffectOutcome, History, PastEffect
 from runs.engine.plans.schema import Plan
-from runs.engine.plans.status import StepStatus
+from runs.engine.plans.status import FINISHED, StepStatus
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
 from runs.models import Approval, Attempt, Cause, EventKind, Origin, Preview, Run, Step, Version
 from runs.models.payloads import StepData, VersionData
 from runs.state.events import entries, events_of, last_started_version, latest
+from runs.state.items import item_rows
 
-_FINISHED = (StepStatus.SUCCEEDED, StepStatus.SKIPPED)
 _UNDER_WAY = (StepStatus.RUNNING, StepStatus.UNKNOWN)
 BY_POLICY = {
     *(Code.POLICY_ERROR, Code.TOO_MANY_STEPS, Code.TOOL_NOT_ALLOWED, Code.PATH_DENIED, Code.RULE, Code.OVER_BUDGET),
-    Code.HOST_DENIED,
+    *(Code.HOST_DENIED, Code.TOO_MANY_ITEMS),
     Code.INVALID_ARGUMENT,  # such as a source that is no longer listed
 }
 
@@ -53,7 +53,7 @@ def verbatim_steps(run: Run, preview: Preview | None = None) -> set[int]:
     """The steps whose output holds text such as `[secret]` that is its own, and hides nothing."""
     ended = events_of(run, EventKind.STEP_SUCCEEDED).filter(body__contains='"verbatim":true')
     named = (event.payload(StepData) for event in ended)
-    return {each.step for each in named if each.preview == (preview and preview.number)}
+    return {each.step for each in named if not each.item and each.preview == (preview and preview.number)}
 
 
 class RunHistory:
@@ -67,6 +67,11 @@ class RunHistory:
     @cached_property
     def _rows(self) -> list[Step]:
         return list(self._run.steps.with_attempts())
+
+    @cached_property
+    def _items(self) -> list[Step]:
+        has_loops = any(row.attempt and row.attempt.resolved.items for row in self._rows)
+        return list(item_rows(self._run).with_attempts()) if has_loops else []
 
     @cached_property
     def baseline(self) -> dict[str, str]:
@@ -99,10 +104,10 @@ class RunHistory:
         unless the history is `for_next_version`.
         """
         steps = self._plan.by_id
-        finished = [row for row in self._rows if row.status in _FINISHED and row.number in steps]
+        finished = [row for row in self._rows if row.status in FINISHED and row.number in steps]
         earlier = [
             row
-            for row in self._rows
+            for row in (*self._rows, *self._items)
             if row.number not in steps
             or (row.finished_at and (for_next_version or row.finished_at <= self._version.created_at))
         ]
@@ -152,10 +157,21 @@ class RunHistory:
         """The steps whose outcome a person had to settle."""
         return {event.payload(StepData).step for event in events_of(self._run, EventKind.STEP_UNKNOWN)}
 
+    @cached_property
+    def _finished(self) -> set[int]:
+        return {row.number for row in self._rows if row.status in FINISHED}
+
     def _effects(self, row: Step) -> list[PastEffect]:
         if (outcome := self._effect_outcome(row)) is None:
             return []
         calls = [(row.attempt.tool, row.attempt.resolved.args)] if row.attempt and row.attempt.side_effect else []
+        if row.item:
+            is_kept = row.status in FINISHED and row.number not in self._finished
+            return [PastEffect(row.number, tool, args, outcome, is_kept) for tool, args in calls]
+        if row.attempt and (items := row.attempt.resolved.items) is not None:
+            # A loop does nothing by itself. If it was settled as a whole, that holds for all the items that it listed.
+            is_settled = row.attempt.side_effect and (row.status == StepStatus.SKIPPED or not row.attempt.on_draft)
+            return [PastEffect(row.number, row.attempt.tool, item.args, outcome) for item in items if is_settled]
         plan = self._plan
         if row.attempt and row.attempt.side_effect and row.number not in plan.by_id:
             plan = self._run.versions.get(number=row.attempt.version).plan
@@ -196,7 +212,7 @@ class RunHistory:
         if not self._rows:
             return changes
         between = self._run.versions.filter(number__gt=last_started_version(self._run), number__lt=self._version.number)
-        finished = {row.number for row in self._rows if row.status in _FINISHED}
+        finished = self._finished
         for earlier in filter(None, map(cause_of, between.select_related("cause").order_by("number"))):
             for change in earlier.files:
                 readers = finished.intersection(self._plan.by_id, [change.read_by])

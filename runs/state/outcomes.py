@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Collection
 
+from django.db.models import OuterRef, Subquery
+
 from runs.engine.cuts import Cut
 from runs.engine.plans.gaps import Ending, Gap, gaps_of
 from runs.engine.plans.status import StepStatus
@@ -20,6 +22,11 @@ def gaps_in(runs: Collection[Run]) -> dict[int, list[Gap]]:
         ending.is_skipped = status == StepStatus.SKIPPED
         ending.side_effect |= bool(side_effect)
         ending.cuts |= ({Cut(cut)} if cut else set()) | ({Cut.TOO_LONG} if is_too_long else set())
+    # Only the items of the list that each loop ended with. An earlier list's skips have been taken over, or are void.
+    last_list = Step.objects.filter(run=OuterRef("run"), number=OuterRef("number")).values("attempt__version")
+    skipped = Step.with_items.filter(run__in=endings, item__gt=0, status=StepStatus.SKIPPED)
+    for run, number in skipped.filter(version=Subquery(last_list)).values_list("run", "number"):
+        endings[run][number].skipped_items += 1
     return {run.pk: gaps_of(run.plan, endings[run.pk], was_replanned=run.replans > 0) for run in runs}
 
 

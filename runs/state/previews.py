@@ -18,7 +18,8 @@ from runs.engine.values import dumps, storable
 from runs.models import Cause, Preview, PreviewStatus, ResolvedCall, Run, RunStatus, Step
 from runs.models.previews import change_set_in
 from runs.state.history import RunHistory
-from runs.state.step_state import StepState
+from runs.state.items import item_rows
+from runs.state.step_state import StepState, states_of
 
 
 def steps_of(preview: Preview) -> list[Step]:
@@ -100,12 +101,15 @@ class PreviewState:
 
     @cached_property
     def _steps(self) -> dict[int, StepState]:
-        steps = {row.number: StepState.of(row, with_outputs=self._with_outputs) for row in self.rows}
+        steps = states_of(self.rows, item_rows(self.row), with_outputs=self._with_outputs)
         for number in self.results.remaining if self._with_outputs else ():
-            if (call := self.results.calls.get(number)) and not call.unresolved:
-                resolved = ResolvedCall(args=storable(call.sent, self._scope.mask))
-                steps[number] = replace(steps[number], resolved=resolved)
+            if (call := self.results.calls.get(number)) and call.is_resolved:
+                steps[number] = replace(steps[number], resolved=self._as_shown(call)).with_items({})
         return steps
+
+    def _as_shown(self, call: PlannedCall) -> ResolvedCall:
+        items = None if call.items is None else tuple(map(self._as_shown, call.items))
+        return ResolvedCall(args=storable(call.sent, self._scope.mask), items=items)
 
     def step(self, number: int) -> StepState:
         """A step that it has not run is `pending`, and has its real arguments where the preview gives them."""

@@ -29,9 +29,10 @@ from runs.models.payloads import SubmissionData
 from runs.state.approvals import Approvals, Override, approvals_of, overrides_in
 from runs.state.events import events_of
 from runs.state.history import RunHistory, overrides_of
+from runs.state.items import item_rows
 from runs.state.previews import HiddenPreview, PreviewState
 from runs.state.searches import RecordedSearch, searches_of
-from runs.state.step_state import StepState
+from runs.state.step_state import StepState, states_of
 from runs.state.stored_files import applied_changes
 from runs.state.usage import Spend
 from runs.state.workspaces import why_it_waits
@@ -101,7 +102,8 @@ class RunState:
     def is_editable(self) -> bool:
         if self.workspace_notice or self.run.is_plan_hidden:
             return False
-        is_busy = self.run.applying_to or any(step.status in _UNSETTLED for step in self._steps.values())
+        steps = (each for step in self._steps.values() for each in (step, *(step.items or ())))
+        is_busy = self.run.applying_to or any(step.status in _UNSETTLED for step in steps)
         return self.run.is_editable and not is_busy
 
     @cached_property
@@ -215,7 +217,7 @@ class RunState:
     def _steps(self) -> dict[int, StepState]:
         steps = self.run.steps
         rows = steps.with_results() if self._with_outputs else steps.select_related("error", "attempt__confirmed_by")
-        return {row.number: StepState.of(row, with_outputs=self._with_outputs) for row in rows}
+        return states_of(list(rows), item_rows(self.run), with_outputs=self._with_outputs)
 
     def step(self, number: int) -> StepState:
         return self._steps.get(number, self._unstarted)

@@ -90,12 +90,20 @@ _SENTENCES = {
 
 def sentence(entry: LoadedEvent) -> str:
     try:
-        said = _sentence(entry)
+        said = _naming_item(_sentence(entry), entry.data)
         is_in_preview = entry.data.get("preview") and "step" in entry.data
         return f"In preview {entry.data['preview']}: {said[0].lower()}{said[1:]}" if is_in_preview else said
     except (LookupError, TypeError, ValueError):
         # An event that was tampered with must not take down the pages that would say so.
         return f"An event of the kind `{entry.kind}`, which cannot be read"
+
+
+def _naming_item(said: str, data: JsonObject) -> str:
+    if not data.get("item"):
+        return said
+    step, item = data["step"], data["item"]
+    said = said.replace(f"step {step}", f"item {item} of step {step}", 1)
+    return said.replace(f"Step {step}", f"Item {item} of step {step}", 1)
 
 
 def _sentence(entry: LoadedEvent) -> str:
@@ -133,6 +141,11 @@ def _sentence(entry: LoadedEvent) -> str:
             data = data | {"nested": _quoted(f"{asked['tool']} {as_text(asked['args'])}") if asked else "a tool"}
         case EventKind.CHANGES_COMMITTED | EventKind.CHANGES_APPLIED | EventKind.CHANGES_ABANDONED:
             data = data | {"changed": counted(data["count"], "file")}
+        case EventKind.STEP_STARTED if "items" in data:
+            kept = f", of which {data['kept']:,} had finished before" if data["kept"] else ""
+            return f"Step {data['step']} started `{data['tool']}` for {counted(data['items'], 'item')}{kept}"
+        case EventKind.STEP_WAITING if "items" in data:
+            return f"Step {data['step']} paused for a person to confirm {counted(data['items'] - data['kept'], 'item')}"
         case EventKind.STEP_SUCCEEDED if data.get("from_preview"):
             return f"Step {data['step']} took its result from preview {data['from_preview']}"
         case EventKind.THOUGHT_STEERED:

@@ -1,6 +1,7 @@
 """One step as it stands, in a run or in a preview."""
 
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from runs.engine.plans.status import StepStatus
@@ -8,6 +9,8 @@ from runs.engine.toolkit.changes import ChangeSet
 from runs.engine.values import Json
 from runs.models import ResolvedCall, Step
 from runs.models.previews import change_set_in
+from runs.models.steps import StepQuerySet
+from runs.state.items import items_by_loop
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,8 @@ class StepState:
     started_at: datetime | None = None
     finished_at: datetime | None = None
     changes: ChangeSet | None = None  # what it changed; while a command waits, what it would change
+    items: "tuple[StepState, ...] | None" = None  # a loop's, in order, once its list is known
+    is_kept: bool = False  # for an item: it took over the result of an earlier loop
 
     @classmethod
     def of(cls, step: Step, *, with_outputs: bool) -> "StepState":
@@ -44,6 +49,29 @@ class StepState:
             changes=change_set_in(shown.changes) if shown and shown.changes else None,
         )
 
+    def with_items(self, rows: Mapping[int, Step]) -> "StepState":
+        """The state of a loop, with that of each item. One that has no row has not started."""
+        listed = self.resolved.items if self.resolved else None
+        if listed is None and not rows:
+            return self
+        is_over = self.status not in (StepStatus.PENDING, StepStatus.RUNNING, StepStatus.WAITING, StepStatus.UNKNOWN)
+        unstarted = StepStatus.CANCELLED if is_over else StepStatus.PENDING
+        items = {number: StepState(unstarted, resolved=call) for number, call in enumerate(listed or (), 1)}
+        for number, row in rows.items():
+            state = StepState.of(row, with_outputs=True)
+            if self.status is StepStatus.WAITING and state.status is StepStatus.PENDING and number in items:
+                state = replace(state, resolved=items[number].resolved)  # what is asked about, not what was tried
+            items[number] = replace(state, is_kept=row.attempt is not None and row.attempt.step.number != row.number)
+        numbers = range(1, max(items, default=0) + 1)
+        return replace(self, items=tuple(items.get(number, StepState(unstarted)) for number in numbers))
+
     @property
     def seconds(self) -> float | None:
         return (self.finished_at - self.started_at).total_seconds() if self.started_at and self.finished_at else None
+
+
+def states_of(rows: Collection[Step], items: StepQuerySet, *, with_outputs: bool) -> dict[int, StepState]:
+    """The state of each of these steps, by its number. `items` are those of the same run or preview."""
+    has_items = with_outputs and any(row.attempt and row.attempt.resolved.items for row in rows)
+    of_loops = items_by_loop(rows, items.with_results().select_related("attempt__step") if has_items else ())
+    return {row.number: StepState.of(row, with_outputs=with_outputs).with_items(of_loops[row.number]) for row in rows}

@@ -13,7 +13,6 @@ from runs.engine.checks.previews import changed_path_findings, rules_after
 from runs.engine.llm.model import ModelError, Unavailable
 from runs.engine.llm.waiting import tool_timeout
 from runs.engine.marks import holds_gap, holds_mark
-from runs.engine.plans.references import uses
 from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.changes import Drafted
 from runs.engine.toolkit.draft import Draft
@@ -40,7 +39,7 @@ _FIRST_PAUSE = 0.25
 async def run_attempt(move: Dispatch, context: Context, writer: Writer, attempt: Attempt, retries: int) -> Outcome:
     """Run the tool, apply its changes and judge its output. `retries` counts earlier temporary errors."""
     call = move.call
-    tool, expect = call.tool, call.step.expect
+    tool, expect = call.tool, None if call.is_loop else call.step.expect  # a loop's is judged for each item
     # A worker that froze after committing the start may have been replaced by now.
     if tool.side_effect and not writer.lease.is_valid:
         return Outcome(StepStatus.PENDING)
@@ -110,7 +109,7 @@ async def _call(call: PlannedCall, context: Context) -> Outcome:
     async with tool_timeout(tool.timeout):
         # A file that the plan could not name is fingerprinted as it is read, so that a later change shows.
         # A side effect that runs directly is over by then, so what it read, such as the source of a copy, is left out.
-        is_late_read = any(uses(call.step.args)) and (context.preview is not None or not tool.side_effect)
+        is_late_read = (call.item or call.step.sources) and (context.preview is not None or not tool.side_effect)
         files = await _states(call, Access.READ) if is_late_read else {}
         try:
             result = await tool.call(call.sent, context)
@@ -136,7 +135,8 @@ async def _apply(move: Dispatch, outcome: Outcome, context: Context, writer: Wri
     if refused := await asyncio.to_thread(next, found, None):
         raise ToolError(f"Its changes were refused, and nothing was changed. {refused.message}", output=outcome.output)
     if call.tool.changes_unseen and not move.held:
-        return replace(outcome, status=StepStatus.WAITING, files={})
+        # An item's changes join those of its loop, which asks about them all at once.
+        return replace(outcome, status=StepStatus.SUCCEEDED if call.item else StepStatus.WAITING, files={})
     context.is_irrevocable = True
     commit = partial(commit_step, attempt=attempt, drafted=drafted, output=outcome.output)
     made = await apply_changes(writer, workspace, drafted, commit)

@@ -102,6 +102,8 @@ class Context:
         self.has_hidden |= is_masked_elsewhere or WITHHELD in as_text(call.args)
         if self.ask and self._call.tool.thinks:
             self.ask = partial(self._ask_once, self.ask)
+        if self.ask and call.item:
+            self.ask = partial(_ask_unseen, self.ask)
 
     @property
     def catalog(self) -> Mapping[str, Tool]:
@@ -119,7 +121,8 @@ class Context:
     async def idempotency_key(self) -> str:
         # The task's digest is salted, so unlike the run's number it occurs in no other installation.
         task = await self._writer.submit(lambda c: c.run.task_id)
-        return hashlib.sha256(dumps(storable([task, self._step, self._call.args])).encode()).hexdigest()[:32]
+        place = [self._step, self._call.item] if self._call.item else self._step
+        return hashlib.sha256(dumps(storable([task, place, self._call.args])).encode()).hexdigest()[:32]
 
     async def call_server(self, args: JsonObject) -> Json:
         tool = self._call.tool
@@ -139,7 +142,8 @@ class Context:
         self.cut = self.cut or cut
 
     def progress(self, text: str) -> None:
-        self._writer.show(self._step, text)
+        if not self._call.item:
+            self._writer.show(self._step, text)
 
     async def sleep_until(self, moment: datetime) -> None:
         self.sleeps_until = moment
@@ -186,7 +190,7 @@ class Context:
 
     async def call(self, key: str, tool: str, args: JsonObject) -> NestedResult:
         asked = storable({"tool": tool, "args": args}, self.mask)
-        named = {"key": _digest(key, asked)}
+        named = {"key": _digest(f"item {self._call.item} {key}" if self._call.item else key, asked)}
         earlier = await self._recall()
         if failure := earlier.failures.get(named["key"]):
             self.has_hidden |= holds_mark(failure)
@@ -232,7 +236,7 @@ class Context:
             raise ToolError("The arguments must be an object.")
         tool, step = scope.catalog[name], Step(id=self._step, description=parent.step.description, tool=name, args=args)
         # Not PlannedCall.planned: what a model wrote is never read as a reference.
-        nested = PlannedCall(step, tool, scope, tool.defaults(step.description) | args, ())
+        nested = PlannedCall(step, tool, scope, tool.defaults(step.description) | args, (), item=parent.item)
         if tool.fingerprint != parent.scope.catalog[name].fingerprint:
             raise ToolError(f"`{name}` has changed since this step was approved.")
         if (self.is_planner or self.preview) and nested.uses_network:
@@ -299,6 +303,11 @@ def _warning_about(call: PlannedCall) -> str:
 async def _ask_under(outer: str, ask: Ask, key: str, request: ModelRequest, *, show: bool = False) -> Reply:
     """Ask with the nested call's key as a prefix, so that two equal calls at once each get their own reply."""
     return await ask(f"{outer} {key}", request, show=show)
+
+
+async def _ask_unseen(ask: Ask, key: str, request: ModelRequest, *, show: bool = False) -> Reply:
+    """Ask without showing the reply as it is written. A loop's items would all write into its one place at once."""
+    return await ask(key, request, show=False)
 
 
 def _digest(key: str, asked: Json) -> str:

@@ -1,8 +1,9 @@
 """The last look at a step before it runs: real values filled in, and the policy as it stands now."""
 
+import hashlib
 import logging
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from runs.actions.steps import Outcome
 from runs.engine.checks.calls import check_call, repeated_effects, unknown_tool
@@ -10,7 +11,7 @@ from runs.engine.checks.files import file_findings, replaces_files
 from runs.engine.checks.findings import Code, Finding, Report
 from runs.engine.checks.marks import marks_in_outputs
 from runs.engine.checks.outputs import output_file, with_room_for_a_file
-from runs.engine.checks.planned import PlannedCall
+from runs.engine.checks.planned import PlannedCall, with_element
 from runs.engine.checks.previews import is_shown, stops_in_preview
 from runs.engine.marks import holds_mark
 from runs.engine.plans import references, schema
@@ -24,6 +25,7 @@ from runs.engine.toolkit.tool import Input, OutputFile
 from runs.engine.values import Json, dumps, storable
 from runs.masking import mask
 from runs.models import Attempt, ResolvedCall
+from runs.worker.looping import Item, Loop
 
 logger = logging.getLogger("agentui")
 
@@ -39,10 +41,12 @@ class Dispatch:
     output_file: OutputFile | None
     preview: int | None = None  # the number of the preview that it is part of
     held: Outcome | None = None  # set if it has run before, and only its confirmed changes are left to apply
+    loop: Loop | None = None  # set if it is a loop that is to go through its items
 
     @property
     def on_draft(self) -> bool:
-        return isinstance(self.call.scope.workspace, Draft)
+        """Whether it changes nothing by itself. A loop does not: its items do."""
+        return self.call.is_loop or isinstance(self.call.scope.workspace, Draft)
 
 
 @dataclass(frozen=True)
@@ -67,14 +71,18 @@ def dispatch(
     overridden: set[Finding],
     last: Attempt | None,
     preview: int | None = None,
+    item: Item | None = None,
 ) -> Dispatch | Outcome:
-    """The call to make or to ask about, or else the step's failure. A step that a preview leaves out is SKIPPED."""
+    """The call to make or to ask about, or else the step's failure. A step that a preview leaves out is SKIPPED.
+
+    For a loop without `item`, only the list is worked out here. `prepare_loop` goes on from that.
+    """
     try:
-        return _checked(step, scope, results, overridden, last, preview)
+        return _checked(step, scope, results, overridden, last, preview, item)
     except Exception as error:
         # If this error killed the worker, it would kill every worker that took the run over too.
         logger.exception("The check of step %s broke.", step.id)
-        return _refused(f"Its check broke unexpectedly ({type(error).__name__}). The server's log has the details.")
+        return refused(f"Its check broke unexpectedly ({type(error).__name__}). The server's log has the details.")
 
 
 def _checked(
@@ -84,23 +92,26 @@ def _checked(
     overridden: set[Finding],
     last: Attempt | None,
     preview: int | None,
+    item: Item | None,
 ) -> Dispatch | Outcome:
     if scope.policy_file.error:
-        return _refused(scope.policy_file.error)
+        return refused(scope.policy_file.error)
     if step.tool not in scope.catalog:
-        return _refused(unknown_tool(step, scope).message)
+        return refused(unknown_tool(step, scope).message)
     if preview is None and scope.catalog[step.tool].contained:
-        scope = scope.on_draft({})
-    planned = PlannedCall.planned(step, scope)
-    for use in planned.unresolved:
-        if planned.passes_data_on and (source := use.reference.step) in results.cut:
-            return _refused(f"The output of step {source} was cut at 1 MB, and a part is never written or sent.")
+        scope = scope.on_draft(item.draft if item else {})
+    planned = replace(PlannedCall.pattern(step, scope), item=item.number if item else 0)
+    outputs = with_element(results.outputs, item.element) if item else results.outputs
+    if planned.passes_data_on and (cut := step.sources & results.cut):
+        return refused(f"The output of step {min(cut)} was cut at 1 MB, and a part is never written or sent.")
     try:
-        if reason := marks_in_outputs(planned, results.outputs, results.verbatim):
-            return _refused(reason)
-        call = planned.resolved(results.outputs)
+        if not planned.is_loop and (reason := marks_in_outputs(planned, outputs, results.verbatim)):
+            return refused(reason, item)
+        call = planned.resolved(outputs)
     except references.BadReference as error:
-        return _refused(str(error))
+        return refused(str(error))
+    if call.is_loop:
+        return Dispatch(call, ResolvedCall(args=storable(call.sent, mask)), False, {}, (), False, None, preview)
     if file := _output_file(planned, results.plan):
         call = with_room_for_a_file(call)
     found = [*check_call(call), *file_findings(call), *repeated_effects(call, results.effects)]
@@ -112,7 +123,7 @@ def _checked(
             return Outcome(StepStatus.SKIPPED)
     for finding in report.all:
         if finding.blocks and finding not in overridden:
-            return _refused(f"{finding.message} ({finding.code}, at `{finding.field}`)")
+            return refused(f"{finding.message} ({finding.code}, at `{finding.field}`)", item)
     targets = {path: scope.workspace.state(path) for path in call.files(Access.WRITE)}
     # Appending to a busy file, or changing one passage of it, keeps what others have added. Replacing it does not.
     is_volatile = scope.workspace.rules.is_volatile
@@ -121,40 +132,64 @@ def _checked(
     drift = [f"`{mask(path)}` has changed again, and this step rests on it." for path in changed]
     reasons = [*drift, *(finding.message for finding in report.having(Effect.CONFIRM))]
     for path in (path for path, state in steady.items() if results.files.get(path, state) != state):
-        if not planned.unresolved:
+        if not step.sources:
             reasons.append(f"`{path}` has changed since this step's diff was shown.")
         elif path in results.read:
             reasons.append(f"`{path}` has changed since this plan was made, and the text may rest on the old one.")
+    inputs = inputs_of(step, results, item and item.element)
     resolved = ResolvedCall(
         args=storable(call.sent, mask),
         files={mask(path): steady.get(path, "volatile") for path in targets},
         preview=call.file_diff(),
         reasons=tuple(dict.fromkeys(reasons)),
         warnings=tuple(mask(finding.message) for finding in report.having(Effect.WARN)),
+        inputs_hash=inputs_hash(call, inputs),
     )
-    needs_person = bool(reasons) and not _is_confirmed(step.tool, resolved, drift, last)
-    inputs = tuple(
-        Input(need.id, need.description or need.tool, results.outputs.get(need.id))
-        for need in (results.plan.by_id[number] for number in step.depends_on)
-    )
+    confirmed = item.confirmed if item else _confirmed_in(last, step.tool)
+    needs_person = bool(reasons) and not _is_confirmed(resolved, drift, confirmed, item.files if item else {})
     hide_something = any(each.step not in results.verbatim and holds_mark(each.output) for each in inputs)
     return Dispatch(call, resolved, needs_person, targets, inputs, hide_something, file, preview)
 
 
+def inputs_of(step: schema.Step, results: Results, element: Json) -> tuple[Input, ...]:
+    """What the steps that it waits for give it. To an item, those that make the list give only its own element."""
+    listing = references.steps_named(step.for_each)
+    given = {number: results.outputs.get(number) for number in step.depends_on if number not in listing}
+    if listing:
+        # If one of them could have hidden something, the element counts as that step's.
+        given[min(listing, key=lambda number: (number in results.verbatim, number))] = element
+    needs = (results.plan.by_id[number] for number in sorted(given))
+    return tuple(Input(need.id, need.description or need.tool, given[need.id]) for need in needs)
+
+
+def inputs_hash(call: PlannedCall, inputs: tuple[Input, ...]) -> str:
+    """What tells apart two items with equal arguments, if their tool also works on its inputs."""
+    if not (call.item and (call.tool.needs_inputs or call.tool.model_calls(call.known))):
+        return ""
+    return hashlib.sha256(dumps([each.output for each in inputs]).encode()).hexdigest()
+
+
 def _output_file(call: PlannedCall, plan: schema.Plan) -> OutputFile | None:
     """Only a model needs to be told where its output goes."""
-    if not call.tool.model_calls(call.known):
+    if call.item or not call.tool.model_calls(call.known):
         return None
     near = (step for step in plan.steps if call.step.id in step.depends_on or step.id in call.step.depends_on)
     return output_file(call, {each.step.id: each for each in PlannedCall.all_planned(near, call.scope)})
 
 
-def _refused(reason: str) -> Outcome:
+def refused(reason: str, item: Item | None = None) -> Outcome:
+    if item and not reason.startswith(name := f"Item {item.number}: "):
+        reason = name + reason
     return Outcome(StepStatus.FAILED, f"It was refused before it could run. {reason}")
 
 
-def _is_confirmed(tool: str, resolved: ResolvedCall, drift: list[str], last: Attempt | None) -> bool:
-    if last is None or last.confirmed_by_id is None or last.is_withdrawn or last.tool != tool:
+def _confirmed_in(last: Attempt | None, tool: str) -> ResolvedCall | None:
+    return last.resolved if last and last.confirmed_by_id and not last.is_withdrawn and last.tool == tool else None
+
+
+def _is_confirmed(now: ResolvedCall, drift: list[str], confirmed: ResolvedCall | None, own: Mapping[str, str]) -> bool:
+    """`own` has the files as earlier items of the same confirmed list have left them."""
+    if confirmed is None or dumps(confirmed.args) != dumps(now.args) or confirmed.files.keys() != now.files.keys():
         return False
-    is_same_call = dumps([last.resolved.args, last.resolved.files]) == dumps([resolved.args, resolved.files])
-    return is_same_call and set(drift) <= set(last.resolved.reasons)
+    has_same_files = all(state in (confirmed.files[path], own.get(path)) for path, state in now.files.items())
+    return has_same_files and set(drift) <= set(confirmed.reasons)

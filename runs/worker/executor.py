@@ -1,11 +1,11 @@
 """Executes one run. Each turn commits the results that have come in, and starts the steps that they allow."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import partial
+from typing import NamedTuple
 
-from django.db.models import QuerySet
 from django.utils import timezone
 
 from runs import projects
@@ -19,20 +19,30 @@ from runs.engine.plans.status import StepStatus
 from runs.engine.schedule import Outlook, Scheduler
 from runs.engine.toolkit.scope import Scope
 from runs.engine.values import Json
-from runs.models import Run, RunStatus, Step
+from runs.models import Preview, Run, RunStatus, Step
 from runs.models.previews import change_set_in
 from runs.state.history import overrides_of, verbatim_steps
+from runs.state.items import item_rows
 from runs.state.stored_files import with_contents
 from runs.worker.attempt import run_attempt
 from runs.worker.context import Context
 from runs.worker.dispatch import Dispatch, Results, dispatch
 from runs.worker.loop import Work
+from runs.worker.loop_start import prepare_loop
+from runs.worker.looping import Item, Loop
 from runs.worker.model_calls import Asker, current_model
 from runs.worker.watch import Watch
 from runs.worker.writer import Turns, Writer, draining
 
 _LONG_SLEEP = timedelta(seconds=3)
 _HEAD_START = timedelta(seconds=1)
+
+
+class _Unit(NamedTuple):
+    """What starts and ends by itself: a step, or one item of a loop."""
+
+    step: int
+    item: int = 0
 
 
 @dataclass(frozen=True)
@@ -61,7 +71,8 @@ class Executor:
     def __init__(self, writer: Writer, run: Run) -> None:
         assert run.version is not None
         self._writer = writer
-        self._running: dict[int, _RunningStep] = {}
+        self._running: dict[_Unit, _RunningStep] = {}
+        self._loops: dict[int, Loop] = {}  # those under way. Nothing runs for a loop itself, only for its items
         self._model = current_model()
         self._plan, self._version = run.version.plan, run.version
         self._overridden = overrides_of(run.version)
@@ -82,14 +93,21 @@ class Executor:
         # Paused, edited and approved again while we looked away, the run is on a plan that we have not checked.
         return run.status == RunStatus.RUNNING and run.version_id == self._version.pk
 
-    def _rows_of(self, run: Run) -> QuerySet[Step]:
-        return run.steps.with_results()
+    def _owner_of_rows(self, run: Run) -> Run | Preview:
+        return run
+
+    def _row(self, unit: _Unit) -> Step:
+        return self._loops[unit.step].rows[unit.item] if unit.item else self._rows[unit.step]
 
     def _load(self) -> None:
         self._writer.catch_up()
         run = self._run = Run.objects.with_details().get(pk=self._writer.lease.run_id)
         self._is_running = self._is_wanted(run) and run.is_workspace_served
-        self._rows = {row.number: row for row in self._rows_of(run) if row.number in self._plan.by_id}
+        owner = self._owner_of_rows(run)
+        self._rows = {row.number: row for row in owner.steps.with_results() if row.number in self._plan.by_id}
+        for number, loop in self._loops.items():
+            items = item_rows(owner).filter(number=number, version=self._version.number)
+            loop.load(items.with_results().select_related("preview"))
         self._schedule = Scheduler(self._plan, {n: StepStatus(row.status) for n, row in self._rows.items()})
         self._schedule.is_held = self._is_paused = run.is_paused
         self._watch = Watch(self._writer, run, projects.scope_of(run))
@@ -99,7 +117,9 @@ class Executor:
         for running in self._running.values():
             running.context.doubt_hold()
         # Steps that are running though nothing runs them here: they sleep, or their start was never acted on.
-        self._orphaned_steps = [n for n in self._schedule.having(StepStatus.RUNNING) if n not in self._running]
+        units = [_Unit(n) for n in self._schedule.having(StepStatus.RUNNING) if n not in self._loops]
+        units += [_Unit(n, item) for n, loop in self._loops.items() for item in loop.having(StepStatus.RUNNING)]
+        self._orphans = [unit for unit in units if unit not in self._running]
 
     def _turn(self) -> bool:
         if self._writer.behind:
@@ -107,21 +127,19 @@ class Executor:
         may_start = self._is_running and not draining.value
         if not may_start:
             self._stop_reads(spare_sleepers=self._is_running)
-        ended = {n: running.outcome for n, running in self._running.items() if running.work.is_done}
-        while self._orphaned_steps:
-            number = self._orphaned_steps.pop()
-            if not (self._is_running and self._resume(number)):
-                ended[number] = Outcome(StepStatus.PENDING)
-        ended = {number: self._note(number, outcome) for number, outcome in ended.items()}
-        moves = self._moves(has_news=bool(ended)) if may_start else {}
-        starts = {n: move for n, move in moves.items() if isinstance(move, Dispatch) and not move.needs_person}
-        busy = [running for number, running in self._running.items() if number not in ended]
-        wake_at = _end_of_long_sleep(busy) if self._is_running else None
+        ended = self._ended(may_start=may_start)
+        moves = self._moves(ended) if may_start else {}
+        starts = {unit: move for unit, move in moves.items() if isinstance(move, Dispatch) and not move.needs_person}
+        busy = [running for unit, running in self._running.items() if unit not in ended]
+        loops = [loop for number, loop in self._loops.items() if _Unit(number) not in ended]
+        if not all(loop.having(StepStatus.RUNNING) for loop in loops):
+            self._writer.request_turn()  # in which the loop ends, now that the ends of its items are committed
+        wake_at = _end_of_long_sleep(busy) if self._is_running and not loops else None
         if wake_at and self._needs_new_version and not starts:
             # A new version waits until nothing runs, and a long sleep loses nothing by starting again.
             self._stop_reads()
             wake_at = None
-        lets_go = not starts and (not busy or wake_at is not None)
+        lets_go = not (starts or loops) and (not busy or wake_at is not None)
         if not (ended or moves or lets_go):
             return True
         ending, outlook = None, self._schedule.outlook
@@ -133,23 +151,43 @@ class Executor:
                 ending = self._ending(outlook)
 
         with self._writer.change() as c:
-            for number, outcome in ended.items():
-                steps.finish(c, self._rows[number], outcome)
+            for unit, outcome in ended.items():
+                steps.finish(c, self._row(unit), outcome)
             self._run.project = c.run.project  # another `serve` may have started since, with other folders
             self._notice_other_workspace()
             # The moves were worked out before the lock. If a person has acted since, they are void.
             if not self._writer.behind:
-                for number, move in moves.items():
-                    self._write(c, self._rows[number], move)
+                for unit, move in moves.items():
+                    self._write(c, self._row(unit), move)
                 if lets_go:
                     self._let_go(c, wake_at, ending)
-        for number in ended:
-            self._running.pop(number, None)
+        for unit in ended:
+            self._running.pop(unit, None)
+        self._loops = {loop.step.id: loop for loop in loops}
         if self._writer.behind:
             return True
-        for number, move in starts.items():
-            self._launch(move, self._rows[number])
+        for unit, move in starts.items():
+            self._launch(move, self._row(unit))
         return not lets_go
+
+    def _ended(self, *, may_start: bool) -> dict[_Unit, Outcome]:
+        ended = {unit: running.outcome for unit, running in self._running.items() if running.work.is_done}
+        while self._orphans:
+            unit = self._orphans.pop()
+            if not (self._is_running and self._resume(unit)):
+                ended[unit] = Outcome(StepStatus.PENDING)
+        for number, loop in self._loops.items():
+            is_idle = all(unit.step != number for unit in (*self._running, *ended))
+            if is_idle and not (may_start and self._next_item(loop, projects.scope_of(self._run))):
+                ended[_Unit(number)] = loop.outcome()
+        return {unit: self._note_end(unit, outcome) for unit, outcome in ended.items()}
+
+    def _note_end(self, unit: _Unit, outcome: Outcome) -> Outcome:
+        """Take the end of a step or an item into account, and return the outcome to record."""
+        outcome = self._loops[unit.step].note(unit.item, outcome) if unit.item else self._note(unit.step, outcome)
+        if running := self._running.get(unit):
+            self._watch.note(outcome.files, side_effect=running.side_effect)
+        return outcome
 
     def _ending_reads_files(self, outlook: Outlook) -> bool:
         return steps.may_go_back_to_review(self._run, outlook)
@@ -167,7 +205,6 @@ class Executor:
         return has_become_another
 
     def _note(self, number: int, outcome: Outcome) -> Outcome:
-        """Take a step's end into account, and return the outcome to record."""
         self._schedule.mark(number, outcome.status)
         if outcome.has_output:
             self._outputs[number] = outcome.output
@@ -175,8 +212,6 @@ class Executor:
             self._cut.add(number)
         if outcome.is_verbatim:
             self._verbatim.add(number)
-        if running := self._running.get(number):
-            self._watch.note(outcome.files, side_effect=running.side_effect)
         return outcome
 
     @property
@@ -199,25 +234,48 @@ class Executor:
             self._previewed,
         )
 
-    def _moves(self, *, has_news: bool) -> dict[int, Dispatch | Outcome]:
-        moves: dict[int, Dispatch | Outcome] = {}
-        if self._schedule.next_step(max_parallel=len(self._rows)) is None:
+    def _moves(self, ended: Collection[_Unit]) -> dict[_Unit, Dispatch | Outcome]:
+        moves: dict[_Unit, Dispatch | Outcome] = {}
+        loops = [loop for number, loop in self._loops.items() if _Unit(number) not in ended]
+        has_ready_step = self._schedule.next_step(max_parallel=len(self._rows)) is not None
+        if not (has_ready_step or loops):
             return moves
         scope = projects.scope_of(self._run)
         if self._notice_other_workspace():
             return moves
-        if self._has_changed(scope):
-            if has_news:
+        if has_ready_step and self._has_changed(scope):
+            if ended:
                 self._writer.behind = True  # commit the results first: staleness is judged from the database
                 return moves
             self._schedule.is_held = self._watch.is_stale(scope)
-        while (number := self._schedule.next_step(scope.policy.max_parallel)) is not None:
-            move = moves[number] = self._dispatch(number, scope)
+        while (number := self._schedule.next_step(self._places(scope))) is not None:
+            move = moves[_Unit(number)] = self._dispatch(number, scope)
             if isinstance(move, Outcome):
                 self._note(number, move)
             else:
                 self._schedule.mark(number, StepStatus.WAITING if move.needs_person else StepStatus.RUNNING)
+        for loop in loops:
+            while item := self._next_item(loop, scope):
+                move = self._check(loop.step.id, scope, loop.item(item))
+                if isinstance(move, Outcome):
+                    moves[_Unit(loop.step.id, item)] = loop.note(item, move)
+                elif move.needs_person:
+                    loop.must_ask = True
+                else:
+                    moves[_Unit(loop.step.id, item)] = move
+                    loop.mark(item, StepStatus.RUNNING)
         return moves
+
+    def _places(self, scope: Scope) -> int:
+        """How many steps may run at once. A loop has its place as a step, and takes another for each further item."""
+        further = sum(max(len(loop.having(StepStatus.RUNNING)) - 1, 0) for loop in self._loops.values())
+        return scope.policy.max_parallel - further
+
+    def _next_item(self, loop: Loop, scope: Scope) -> int | None:
+        is_full = loop.having(StepStatus.RUNNING) and len(self._schedule.having(StepStatus.RUNNING)) >= self._places(
+            scope
+        )
+        return None if is_full or self._schedule.is_stopped else loop.next_item(scope.policy.max_parallel)
 
     def _has_changed(self, scope: Scope) -> bool:
         ready = self._schedule.ready
@@ -225,9 +283,15 @@ class Executor:
         is_last = self._schedule.is_all_ready and len(ready) <= scope.policy.max_parallel
         return self._watch.has_changed(scope, compare_files=has_effect or is_last)
 
-    def _dispatch(self, number: int, scope: Scope) -> Dispatch | Outcome:
+    def _check(self, number: int, scope: Scope, item: Item | None = None) -> Dispatch | Outcome:
         last = self._rows[number].attempt
-        move = dispatch(self._plan.by_id[number], scope, self._results, self._overridden, last)
+        return dispatch(self._plan.by_id[number], scope, self._results, self._overridden, last, item=item)
+
+    def _dispatch(self, number: int, scope: Scope) -> Dispatch | Outcome:
+        row = self._rows[number]
+        last, move = row.attempt, self._check(number, scope)
+        if isinstance(move, Dispatch) and move.call.is_loop:
+            move = prepare_loop(move, self._run, row, self._results, partial(self._check, number, scope))
         if isinstance(move, Outcome) or not (last and last.changes and last.confirmed_by_id):
             return move
         if last.started_at or last.is_withdrawn:
@@ -236,7 +300,7 @@ class Executor:
         drafted = with_contents(self._run.pk, change_set_in(last.changes))
         output, files = last.held_output and last.held_output.value, drafted.changes.fingerprints_after
         held = Outcome(StepStatus.SUCCEEDED, output=output, has_output=True, files=files, drafted=drafted)
-        return replace(move, resolved=last.resolved, needs_person=False, held=held)
+        return replace(move, resolved=last.resolved, needs_person=False, held=held, loop=None)
 
     def _write(self, c: Change, row: Step, move: Dispatch | Outcome) -> None:
         if isinstance(move, Outcome):
@@ -244,23 +308,32 @@ class Executor:
         else:
             write = steps.ask_person if move.needs_person else steps.start
             tool = move.call.tool
+            if move.loop:
+                steps.save_items(move.loop.rows.values())
             write(c, row, steps.Intent(self._version.number, tool.name, move.resolved, tool.side_effect, move.on_draft))
 
     def _launch(self, move: Dispatch, row: Step) -> None:
+        if move.loop:
+            self._loops[row.number] = move.loop
+            self._writer.request_turn()
+            return
         assert row.attempt is not None
         assert row.attempt.started_at is not None
         number, call = row.number, move.call
-        ask = Asker(self._writer, self._model, number, f"step {number}") if self._model else None
+        series = f"step {number} item {row.item}" if row.item else f"step {number}"
+        ask = Asker(self._writer, self._model, number, series) if self._model else None
         context = Context.of(move, row.attempt.started_at, ask, self._writer, self._run)
         work = self._writer.launch(run_attempt(move, context, self._writer, row.attempt, row.retries))
-        self._running[number] = _RunningStep(call.tool.side_effect, row.sleeps_until is not None, context, work)
+        self._running[_Unit(number, row.item)] = _RunningStep(
+            call.tool.side_effect, row.sleeps_until is not None, context, work
+        )
 
-    def _resume(self, number: int) -> bool:
+    def _resume(self, unit: _Unit) -> bool:
         """Go on with a step that was left asleep, as the same attempt."""
-        row = self._rows[number]
+        row = self._row(unit)
         if row.sleeps_until is None:
             return False
-        move = self._dispatch(number, projects.scope_of(self._run))
+        move = self._dispatch(unit.step, projects.scope_of(self._run))
         if isinstance(move, Outcome) or move.needs_person:
             return False
         self._launch(move, row)
@@ -268,7 +341,7 @@ class Executor:
 
     def _let_go(self, c: Change, wake_at: datetime | None, ending: Callable[[Change], None] | None) -> None:
         charge_lost(c)
-        for number, running in self._running.items():
+        for (number, _), running in self._running.items():
             if wake_at and self._rows[number].status == StepStatus.RUNNING:
                 c.run.steps.filter(number=number).update(sleeps_until=running.context.sleeps_until or wake_at)
         # A stopping server may leave other steps ready, and they must not wait for the sleepers.
@@ -281,20 +354,20 @@ class Executor:
 
     def _stop_reads(self, *, spare_sleepers: bool = False) -> None:
         """Cancel the steps that have changed nothing. A side effect goes on, so that its outcome is known."""
-        for running in self._running.values():
-            if not (spare_sleepers and running.is_sleeper):
+        for unit, running in self._running.items():
+            if unit.item or not (spare_sleepers and running.is_sleeper):
                 running.work.cancel(unless=partial(running.must_go_on, is_running=self._is_running))
 
     def _report_late(self) -> Turns:
         self._writer.close()
         self._stop_reads()
-        for number, running in self._running.items():
+        for unit, running in self._running.items():
             while running.side_effect and not running.work.is_done:
                 yield
             if running.context.is_irrevocable:
                 outcome = running.outcome
                 with change(self._writer.lease.run_id, SYSTEM) as c:
-                    steps.record_late(c, self._rows[number], outcome)
+                    steps.record_late(c, self._row(unit), outcome)
 
 
 def _end_of_long_sleep(steps_running: list[_RunningStep]) -> datetime | None:

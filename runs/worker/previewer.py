@@ -4,8 +4,6 @@ import threading
 from collections.abc import Callable
 from dataclasses import replace
 
-from django.db.models import QuerySet
-
 from runs import projects
 from runs.actions.change import Change
 from runs.actions.previews import Ending, end_preview
@@ -24,6 +22,7 @@ from runs.state.previews import PreviewState, changes_by_step, steps_of
 from runs.state.stored_files import with_contents
 from runs.worker.dispatch import Dispatch, Results, dispatch
 from runs.worker.executor import Executor
+from runs.worker.looping import Item
 from runs.worker.writer import Turns, Writer
 
 
@@ -56,8 +55,8 @@ class Previewer(Executor):
     def _is_wanted(self, run: Run) -> bool:
         return run.is_previewing and run.preview_id == self._preview.pk
 
-    def _rows_of(self, run: Run) -> QuerySet[Step]:
-        return self._preview.steps.with_results()
+    def _owner_of_rows(self, run: Run) -> Preview:
+        return self._preview
 
     def _load(self) -> None:
         super()._load()
@@ -73,9 +72,9 @@ class Previewer(Executor):
     def _has_changed(self, scope: Scope) -> bool:
         return False  # whether the files still fit is judged when it has ended, at approval, and before applying
 
-    def _dispatch(self, number: int, scope: Scope) -> Dispatch | Outcome:
-        on_draft = scope.on_draft(self._draft, self._resources)
-        return dispatch(self._plan.by_id[number], on_draft, self._results, set(), None, self._preview.number)
+    def _check(self, number: int, scope: Scope, item: Item | None = None) -> Dispatch | Outcome:
+        on_draft = scope.on_draft({**self._draft, **item.draft} if item else self._draft, self._resources)
+        return dispatch(self._plan.by_id[number], on_draft, self._results, set(), None, self._preview.number, item)
 
     @property
     def _results(self) -> Results:

@@ -47,7 +47,7 @@ def test_link_made_after_the_check_is_refused(root, scope, target, cause):
 
 
 def test_list_files_gives_paths_and_sizes(scope):
-    items = [{"path": "docs/guide.md", "size": 35}]
+    items = [{"path": "docs/guide.md", "name": "guide.md", "size": 35}]
     assert run(scope, "list_files", path="docs") == {"items": items, "truncated": False}
 
 

@@ -7,6 +7,7 @@ from runs.engine.checks.findings import Code, Finding, finding
 from runs.engine.checks.marks import marks_in_arguments, mask_over_secret
 from runs.engine.checks.named_files import denied_files
 from runs.engine.checks.planned import PlannedCall
+from runs.engine.deadline import check_time
 from runs.engine.plans import references
 from runs.engine.plans.history import EffectOutcome, PastEffect
 from runs.engine.plans.schema import Step
@@ -38,6 +39,23 @@ def _no_tool(name: str, scope: Scope) -> str:
 
 
 def check_call(call: PlannedCall) -> Iterator[Finding]:
+    """The findings about the call or, if it is a loop whose list is known, about each of its items."""
+    for each in call.each_call:
+        check_time()
+        yield from (_naming_item(found, each) for found in _check_one(each))
+
+
+def _naming_item(found: Finding, call: PlannedCall) -> Finding:
+    """Say which item is at fault, where the message does not quote the value."""
+    if not (call.item and found.blocks and found.code in (Code.INVALID_ARGUMENT, Code.RULE, Code.HIDDEN_VALUE)):
+        return found
+    varying = (use for use in references.uses(call.step.args, in_loop=True) if use.reference.step == references.ITEM)
+    if found.field not in ("args", *(argument_field(use.where) for use in varying)):
+        return found
+    return found.model_copy(update={"message": f"Item {call.item}: {found.message}"})
+
+
+def _check_one(call: PlannedCall) -> Iterator[Finding]:
     for check in (
         *(_tool, _arguments, marks_in_arguments, mask_over_secret, _inputs),
         *(_paths, denied_files, _hosts, _rules, _late_arguments, model_faults, _nested_tools, _estimate),
@@ -80,7 +98,7 @@ def _arguments(call: PlannedCall) -> Iterator[Finding]:
         message = f"Give {' or '.join(f'`{name}`' for name in choices)}{', but only one of them' if given else ''}."
         yield finding(call.step.id, f"args.{(given or choices[:1])[-1]}", Code.INVALID_ARGUMENT, message)
     for name, message in (
-        *call.tool.reference_faults(call.step.args),
+        *call.tool.reference_faults(call.step.args, in_loop=call.step.is_loop),
         *call.tool.faults(call.known, call.scope.policy),
     ):
         yield finding(call.step.id, f"args.{name}", Code.INVALID_ARGUMENT, message)
@@ -134,16 +152,25 @@ def normalised_arguments(call: PlannedCall) -> JsonObject:
 def repeated_effects(call: PlannedCall, effects: Iterable[PastEffect]) -> Iterator[Finding]:
     # Running a command again, such as the tests, is no mistake, and a person sees whatever it changes.
     for effect in () if call.tool.changes_unseen else effects:
-        if effect.tool == call.tool.name and effect.step != call.step.id:
-            earlier = replace(call, args=call.tool.defaults(call.step.description) | effect.args, unresolved=())
-            if normalised_arguments(earlier) == normalised_arguments(call):
-                happened = _EARLIER_OUTCOMES[effect.outcome]
-                message = f"Step {effect.step} {happened}. The run pauses here for a person to confirm it."
-                yield finding(call.step.id, "args", Code.REPEATS_EFFECT, message, Effect.CONFIRM)
+        if effect.tool == call.tool.name and effect.step != call.step.id and _is_repeated(effect, call):
+            happened = _EARLIER_OUTCOMES[effect.outcome]
+            message = f"Step {effect.step} {happened}. The run pauses here for a person to confirm it."
+            yield finding(call.step.id, "args", Code.REPEATS_EFFECT, message, Effect.CONFIRM)
+
+
+def _is_repeated(effect: PastEffect, call: PlannedCall) -> bool:
+    if call.step.is_loop:  # there can be 200 on each side, which is too many to judge the paths of each pair
+        return not effect.is_kept and any(each.sent == effect.args for each in call.each_call)
+    earlier = replace(call, args=call.tool.defaults(call.step.description) | effect.args, unresolved=())
+    return normalised_arguments(earlier) == normalised_arguments(call)
 
 
 def _late_arguments(call: PlannedCall) -> Iterator[Finding]:
     if _needs_confirmation(call.tool, call.known, call.scope.policy):
+        if references.steps_named(call.step.for_each):
+            message = "The run pauses here once, for a person to see every item and confirm them all."
+            yield finding(call.step.id, "for_each", Code.LATE_ARGUMENTS, message, Effect.CONFIRM)
+            return
         for use in references.uses(call.step.args):
             message = "The run pauses here, for a person to see the real value and confirm it."
             yield finding(call.step.id, argument_field(use.where), Code.LATE_ARGUMENTS, message, Effect.CONFIRM)

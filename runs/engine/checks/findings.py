@@ -14,6 +14,7 @@ class Code(StrEnum):
     POLICY_ERROR = "policy_error"
     INVALID_PLAN = "invalid_plan"
     TOO_MANY_STEPS = "too_many_steps"
+    TOO_MANY_ITEMS = "too_many_items"
     DUPLICATE_ID = "duplicate_id"
     UNKNOWN_DEPENDENCY = "unknown_dependency"
     CYCLE = "cycle"

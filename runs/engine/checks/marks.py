@@ -6,6 +6,7 @@ from runs.engine.checks.findings import Code, Finding, finding
 from runs.engine.checks.planned import PlannedCall
 from runs.engine.marks import EDIT_IN_PLACE, WITHHELD, holds_gap, holds_mark, holds_mask
 from runs.engine.plans import references
+from runs.engine.plans.references import ITEM
 from runs.engine.policy.schema import Effect
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.paths import Access
@@ -16,7 +17,8 @@ _SHOWN_ON_PAGES = (MASK, CUT_MARK.strip(), "[content removed]")
 
 def marks_in_arguments(call: PlannedCall) -> Iterator[Finding]:
     # The arguments are read as the plan spells them. Marks inside earlier outputs are checked by `marks_in_outputs`.
-    for name, value in (call.sent | call.step.args).items():
+    is_spelt_out = call.item and not call.step.sources
+    for name, value in (call.sent if is_spelt_out else call.sent | call.step.args).items():
         text, field = as_text(value), f"args.{name}"
         if WITHHELD in text and call.tool.model_calls(call.known) and not call.passes_data_on:
             message = f"`{WITHHELD}` stands for a secret, which a plan cannot hold. This step works without it."
@@ -61,8 +63,9 @@ def marks_in_outputs(call: PlannedCall, outputs: Mapping[int, Json], verbatim: C
     `verbatim` lists the steps whose outputs were neither masked nor cut, so that any mark in them is ordinary text.
     """
     for use in call.unresolved if call.passes_data_on else ():
-        step = use.reference.step
-        if step not in verbatim and holds_mark(value := references.look_up(use.reference, use.where, outputs)):
+        sources = references.steps_named(call.step.for_each) if use.reference.step == ITEM else {use.reference.step}
+        step = next((each for each in sources if each not in verbatim), ITEM)
+        if step != ITEM and holds_mark(value := references.look_up(use.reference, use.where, outputs)):
             if holds_mask(value):
                 return (
                     f"The output of step {step} has `{MASK}` in place of a secret, and that is never written or sent. "

@@ -19,9 +19,9 @@ _ADVICE = "Make one wait for the other."
 def write_conflicts(calls: list[PlannedCall], graph: Graph) -> Iterator[Finding]:
     users: dict[str, list[tuple[int, bool]]] = {}
     for call in calls:
-        step, written = call.step.id, call.files(Access.WRITE)
+        step, written, used = call.step.id, set(call.files(Access.WRITE)), set(call.files(Access.READ, Access.WRITE))
         for touch, verdict in call.paths:
-            if verdict.path not in call.files(Access.READ, Access.WRITE):
+            if verdict.path not in used:
                 continue
             writes = verdict.path in written
             for other, other_writes in users.setdefault(verdict.path, []):
@@ -86,13 +86,17 @@ def missing_files(calls: list[PlannedCall], graph: Graph) -> Iterator[Finding]:
     """Findings for a path that will not be as its step needs it, once the steps before that one have run."""
     places = {step: place for place, step in enumerate(graph.order)}
     effects = [call for call in calls if call.tool.side_effect]
-    effects.sort(key=lambda call: places.get(call.step.id, 0), reverse=True)
+    effects.sort(key=lambda call: (places.get(call.step.id, 0), call.item), reverse=True)
     for call in calls:
         for touch, verdict in call.paths:
             if verdict.refusal in (None, "unlisted"):
-                earlier = (each for each in effects if graph.is_before(each.step.id, call.step.id))
+                earlier = (each for each in effects if _comes_first(each, call, graph))
                 if fault := _fault(call, touch, verdict.path, earlier):
                     yield finding(call.step.id, f"args.{touch.argument}", *fault)
+
+
+def _comes_first(one: PlannedCall, other: PlannedCall, graph: Graph) -> bool:
+    return graph.is_before(one.step.id, other.step.id) or (one.step is other.step and one.item < other.item)
 
 
 def _fault(call: PlannedCall, touch: PathUse, path: str, earlier: Iterator[PlannedCall]) -> tuple[Code, str] | None:

@@ -14,7 +14,7 @@ from runs.engine.checks.structure import check_structure
 from runs.engine.deadline import OutOfTime, check_time, time_limit
 from runs.engine.plans.graph import Graph
 from runs.engine.plans.history import History
-from runs.engine.plans.references import uses
+from runs.engine.plans.references import steps_named, uses
 from runs.engine.plans.schema import Plan, Step
 from runs.engine.toolkit.scope import Scope
 
@@ -38,6 +38,7 @@ def _check(plan: Plan, scope: Scope, history: History) -> Report:
     graph, finished = Graph(plan), history.settled
     pending = [step for step in plan.steps if step.id not in finished]
     calls = PlannedCall.all_planned(pending, scope)
+    single = [each for call in calls for each in call.each_call]
     found = [
         *check_structure(plan, graph, scope),
         *(unknown_tool(step, scope) for step in pending if step.tool not in scope.catalog),
@@ -47,8 +48,8 @@ def _check(plan: Plan, scope: Scope, history: History) -> Report:
         *_uses_of_missing_outputs(pending, history),
         *_duplicates(calls),
         *write_conflicts(calls, graph),
-        *missing_files(calls, graph),
-        *check_files(calls, graph),
+        *missing_files(single, graph),
+        *check_files(single, graph),
         *_conflicts(calls),
         *check_outputs(calls, graph),
         *_budget(calls, scope),
@@ -77,6 +78,9 @@ def _uses_of_missing_outputs(pending: list[Step], history: History) -> Iterator[
             if use.reference.step in history.silent:
                 message = f"Step {use.reference.step} was marked as done by a person, so it has no output to use."
                 yield finding(step.id, argument_field(use.where), Code.BAD_REFERENCE, message)
+        for source in history.silent & steps_named(step.for_each):
+            message = f"Step {source} was marked as done by a person, so it has no output to use."
+            yield finding(step.id, "for_each", Code.BAD_REFERENCE, message)
 
 
 def _duplicates(calls: list[PlannedCall]) -> Iterator[Finding]:
@@ -86,7 +90,7 @@ def _duplicates(calls: list[PlannedCall]) -> Iterator[Finding]:
             continue
         step = call.step
         try:
-            key = rfc8785.dumps([step.tool, normalised_arguments(call), step.depends_on])
+            key = rfc8785.dumps([step.tool, normalised_arguments(call), step.depends_on, step.for_each])
         except rfc8785.CanonicalizationError:
             continue  # a link's target or a tool's default can be beyond canonical JSON
         if first.setdefault(key, step.id) != step.id:
@@ -101,8 +105,9 @@ def _conflicts(calls: list[PlannedCall]) -> Iterator[Finding]:
 
 
 def fewest_model_calls(calls: list[PlannedCall]) -> int:
-    judged = sum(1 for call in calls if call.step.expect and call.step.expect.judge)
-    return judged + sum(call.tool.model_calls(call.known) for call in calls)
+    single = [each for call in calls for each in call.each_call]
+    judged = sum(1 for call in single if call.step.expect and call.step.expect.judge)
+    return judged + sum(call.tool.model_calls(call.known) for call in single)
 
 
 def _budget(calls: list[PlannedCall], scope: Scope) -> Iterator[Finding]:

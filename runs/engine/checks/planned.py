@@ -1,13 +1,16 @@
 """A step as the call that it would make, and all that can be known of that beforehand."""
 
+from collections import ChainMap
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from runs.engine.deadline import check_time
 from runs.engine.mcp.listed_tools import ListedTool
 from runs.engine.plans import references
-from runs.engine.plans.references import Use
+from runs.engine.plans.loops import elements_of
+from runs.engine.plans.references import ITEM, BadReference, Use
 from runs.engine.plans.schema import Step
 from runs.engine.policy.schema import matching
 from runs.engine.schemas import Breach, breaches
@@ -26,21 +29,41 @@ _SHAPE_KEYWORDS = ("type", "minItems", "maxItems", "minProperties", "maxProperti
 FILE_TEXT = ("content", "contents", "old", "new", "oldText", "newText", "old_string", "new_string")
 
 
+def with_element(outputs: Mapping[int, Json], element: Json) -> Mapping[int, Json]:
+    """What the references of one item of a loop can name."""
+    return ChainMap({ITEM: element}, outputs)  # type: ignore[arg-type]  # it is never written
+
+
 @dataclass(frozen=True)
 class PlannedCall:
-    """A step's tool with its arguments, defaults filled in."""
+    """A step's tool with its arguments, defaults filled in.
+
+    For a loop it is the pattern of its calls. Once the list is known, `items` has each call, and the loop's paths and
+    hosts are those of all its items.
+    """
 
     step: Step
     tool: Tool
     scope: Scope
     args: JsonObject
     unresolved: tuple[Use, ...]
+    items: "tuple[PlannedCall, ...] | None" = None
+    item: int = 0  # which of a loop's items it is, counted from 1
 
     @classmethod
     def planned(cls, step: Step, scope: Scope) -> "PlannedCall":
+        call = cls.pattern(step, scope)
+        if step.is_loop:
+            with suppress(BadReference):  # the list comes from an earlier step, or has a finding of its own
+                return call._with_items({})
+        return call
+
+    @classmethod
+    def pattern(cls, step: Step, scope: Scope) -> "PlannedCall":
+        """Like `planned`, but a loop's items are not worked out."""
         tool = scope.catalog[step.tool]
-        args = references.unescaped(step.args)
-        return cls(step, tool, scope, tool.defaults(step.description) | args, tuple(references.uses(step.args)))
+        args = tool.defaults(step.description) | references.unescaped(step.args)
+        return cls(step, tool, scope, args, tuple(references.uses(step.args, in_loop=step.is_loop)))
 
     @classmethod
     def all_planned(cls, steps: Iterable[Step], scope: Scope) -> list["PlannedCall"]:
@@ -49,10 +72,49 @@ class PlannedCall:
 
     def resolved(self, outputs: Mapping[int, Json]) -> "PlannedCall":
         """The call with its references replaced by these outputs. Raises BadReference."""
-        if not self.unresolved:
+        if not self.is_loop:
+            return self._filled(outputs)
+        for use in self.unresolved:
+            if use.reference.step != ITEM:
+                references.look_up(use.reference, use.where, outputs)
+        return self._with_items(outputs)
+
+    def _filled(self, outputs: Mapping[int, Json], left: tuple[Use, ...] = ()) -> "PlannedCall":
+        """The arguments that hold one of the references in `left` stay as they are."""
+        if self.unresolved == left:
             return self  # the same object, so that its cached properties are kept
-        filled = references.fill(self.step.args, outputs, self._may_be_url)
-        return replace(self, args=self.args | filled | self.tool.fill(self.step.args, outputs), unresolved=())
+        late = {use.where[0] for use in left}
+        written = {name: value for name, value in self.step.args.items() if name not in late}
+        filled = references.fill(written, outputs, self._may_be_url) | self.tool.fill(written, outputs)
+        return replace(
+            self, args=self.args | filled, unresolved=tuple(u for u in self.unresolved if u.where[0] in late)
+        )
+
+    def _with_items(self, outputs: Mapping[int, Json]) -> "PlannedCall":
+        left = tuple(use for use in self.unresolved if use.reference.step not in (ITEM, *outputs))
+        items = []
+        for number, element in enumerate(elements_of(self.step, outputs, self.scope.policy.max_items), 1):
+            try:
+                items.append(replace(self, items=None, item=number)._filled(with_element(outputs, element), left))
+            except BadReference as error:
+                raise BadReference(f"Item {number}: {error}", error.where) from None
+        return replace(self, items=tuple(items))
+
+    @property
+    def is_loop(self) -> bool:
+        return self.step.is_loop and not self.item
+
+    @property
+    def each_call(self) -> "tuple[PlannedCall, ...]":
+        """A loop's items if they are known, and otherwise the call itself."""
+        return self.items or (self,)
+
+    @property
+    def is_resolved(self) -> bool:
+        """Whether all its real values are known."""
+        if self.is_loop:
+            return self.items is not None and all(item.is_resolved for item in self.items)
+        return not self.unresolved
 
     def _may_be_url(self, where: references.Path) -> bool:
         return self.passes_data_on and references.argument_name(where) not in FILE_TEXT
@@ -104,6 +166,8 @@ class PlannedCall:
 
     @cached_property
     def paths(self) -> list[tuple[PathUse, PathVerdict]]:
+        if self.items:
+            return list(dict.fromkeys(path for item in self.items for path in item.paths))
         touches = self.tool.touches(self.known, self.scope.policy)
         judge = self.scope.workspace.rules.judge
         return [(touch, judge(touch.path, touch.access, follow_link=touch.follows_link)) for touch in touches]
@@ -119,6 +183,8 @@ class PlannedCall:
     @property
     def may_write_anywhere(self) -> bool:
         """Whether this side effect could make a file that the plan does not name."""
+        if self.items:
+            return any(item.may_write_anywhere for item in self.items)
         if self.file_glob is not None:
             return False
         has_late_path = bool(self.unresolved) and self.tool.text_use(self.known) is None
@@ -126,7 +192,8 @@ class PlannedCall:
 
     @cached_property
     def destinations(self) -> list[Destination]:
-        return self.tool.destinations(self.known, self.scope.policy)
+        found = (each for call in self.each_call for each in self.tool.destinations(call.known, self.scope.policy))
+        return list(dict.fromkeys(found))
 
     @property
     def hosts(self) -> list[tuple[str, str]]:
@@ -145,7 +212,8 @@ class PlannedCall:
 
     @property
     def needs(self) -> list[Need]:
-        return [*self.tool.needs(self.known), *(need for tool in self.nested for need in tool.needs({}))]
+        own = dict.fromkeys(need for call in self.each_call for need in self.tool.needs(call.known))
+        return [*own, *(need for tool in self.nested for need in tool.needs({}))]
 
     def files(self, *accesses: Access) -> list[str]:
         """The normalised paths that it would use, apart from those that nobody can allow."""
@@ -164,7 +232,7 @@ class PlannedCall:
 
     def _unmasked_diff(self) -> FileDiff | None:
         written = self.files(Access.WRITE)
-        if self.unresolved or self.invalid or not (written or self.file_glob):
+        if self.is_loop or self.unresolved or self.invalid or not (written or self.file_glob):
             return None
         try:
             # Unlisted paths are not opened for reading, because the diff is shown before anyone has overridden them.

@@ -9,6 +9,7 @@ from functools import cached_property
 from runs.engine.checks.calls import check_call
 from runs.engine.checks.drift import FileChange, changed_files, how_changed
 from runs.engine.checks.findings import Code, Finding, Report, finding
+from runs.engine.checks.loops import reference_finding
 from runs.engine.checks.planned import PlannedCall
 from runs.engine.plans.references import BadReference
 from runs.engine.plans.schema import Plan
@@ -115,12 +116,12 @@ class PreviewResults:
     def _about_values(self) -> Iterator[Finding]:
         for number, call in self.calls.items():
             planned = PlannedCall.planned(call.step, self.scope)
-            if not (planned.unresolved and gives_all_values(planned, self.outputs)):
+            if planned.is_resolved or not gives_all_values(planned, self.outputs):
                 continue
             try:
                 found = check_call(planned.resolved(self.outputs))
             except BadReference as error:
-                yield finding(number, "args", Code.BAD_REFERENCE, str(error))
+                yield reference_finding(planned, error)
             else:
                 yield from (each for each in found if number in self.remaining or each.code in _BY_POLICY)
 
@@ -163,15 +164,17 @@ class PreviewResults:
 
 
 def _matched_files(call: PlannedCall) -> list[str]:
+    if call.is_loop and not call.items:
+        return []
     try:
-        return call.tool.matched_files(call.args, call.scope.workspace)
+        return [path for each in call.each_call for path in each.tool.matched_files(each.args, each.scope.workspace)]
     except ToolError:
         return []  # it would match nothing now, which the files that it did change show
 
 
 def gives_all_values(call: PlannedCall, steps: Iterable[int]) -> bool:
     """Whether all the references of the call's step are to these steps."""
-    return {use.reference.step for use in PlannedCall.planned(call.step, call.scope).unresolved} <= set(steps)
+    return call.step.sources <= set(steps) and all(use.reference.step is not None for use in call.unresolved)
 
 
 def is_shown(call: PlannedCall, previewed: Iterable[int]) -> bool:

@@ -8,15 +8,16 @@ from pydantic import BaseModel
 
 from runs.engine.checks.calls import argument_field
 from runs.engine.checks.findings import Code, Finding, finding
+from runs.engine.checks.loops import check_loop
 from runs.engine.mcp.listed_tools import ListedTool
 from runs.engine.plans.graph import Graph
-from runs.engine.plans.references import MCP_TEXT, Use, loses_dollar, strings, uses
+from runs.engine.plans.references import ITEM, MCP_TEXT, Path, Use, loses_dollar, strings, uses
 from runs.engine.plans.schema import Plan, Step
 from runs.engine.policy.schema import Effect
 from runs.engine.schemas import hint, schema_at, type_words, types_of
 from runs.engine.toolkit.scope import Scope
 from runs.engine.toolkit.tool import TEXT
-from runs.engine.values import shorten
+from runs.engine.values import JsonObject, shorten
 
 _BRACKETED = re.compile(r"""[\[<{]{1,2}([^\[\]<>{}"\n]{1,200})[\]>}]{1,2}""")
 _NAMES_STEP = re.compile(r"(?<![a-z])(?:steps?|node)[\s._#-]*(\d{1,9})", re.IGNORECASE)
@@ -48,9 +49,14 @@ def check_structure(plan: Plan, graph: Graph, scope: Scope) -> Iterator[Finding]
         yield from _dependencies(step, graph)
         yield from _placeholders(step)
         yield from _escapes(step, plan)
-        for use in uses(step.args):
-            if fault := _reference_fault(use, step, plan, scope):
+        for use in uses(step.args, in_loop=step.is_loop):
+            if fault := _reference_fault(use, step, plan, scope, _wanted_types(use, step, scope)):
                 yield finding(step.id, argument_field(use.where), Code.BAD_REFERENCE, fault)
+        for use in uses(step.for_each):
+            if fault := _reference_fault(use, step, plan, scope, frozenset() if use.where else frozenset({"array"})):
+                yield finding(step.id, "for_each", Code.BAD_REFERENCE, fault)
+        if step.is_loop:
+            yield from check_loop(step, scope)
 
 
 def _unknown_fields(part: BaseModel, step: int | None, prefix: str = "") -> Iterator[Finding]:
@@ -93,33 +99,52 @@ def _placeholders(step: Step) -> Iterator[Finding]:
 
 def _escapes(step: Step, plan: Plan) -> Iterator[Finding]:
     for where, text in strings(step.args):
+        text = text.replace("$${item", "") if step.is_loop else text  # there, that is how to write it literally
         if "$${" in text and loses_dollar(text, plan.by_id.keys() - {step.id}):
             message = "`$${` becomes the plain text `${`, with one `$`. To keep both, write `$$${`."
             yield finding(step.id, argument_field(where), Code.ESCAPED_DOLLAR, message, Effect.WARN)
 
 
-def _reference_fault(use: Use, step: Step, plan: Plan, scope: Scope) -> str | None:
+def _reference_fault(use: Use, step: Step, plan: Plan, scope: Scope, wanted: frozenset[str]) -> str | None:
     reference = use.reference
     text = shorten(reference.text)
     if reference.step is None:
-        return f"`{text}` is not a reference. Write `${{steps.2}}`, or `$${{` for a literal `${{`."
-    if reference.step not in plan.by_id:
+        example = "${item.path}" if "item" in text[:16] else "${steps.2}"
+        return f"`{text}` is not a reference. Write `{example}`, or `$${{` for a literal `${{`."
+    if reference.step == ITEM:
+        # What the elements are like follows from the step that gives the list. Other faults are found at `for_each`.
+        whole = next((each.reference for each in uses(step.for_each) if each.whole and not each.where), None)
+        if whole is None or whole.step not in plan.by_id:
+            return None
+        source, path, owner = plan.by_id[whole.step], (*whole.path, 0, *reference.path), "each item"
+    elif reference.step in plan.by_id:
+        source, path, owner = plan.by_id[reference.step], reference.path, f"the output of step {reference.step}"
+    else:
         return f"`{text}` names step {reference.step}, which is not in the plan."
-    source = plan.by_id[reference.step]
     if source.tool not in scope.catalog:
         return None
-    tool = scope.catalog[source.tool]
-    is_mcp_text = isinstance(tool, ListedTool) and reference.path == (MCP_TEXT,)
     try:
-        given = types_of(TEXT if is_mcp_text else schema_at(tool.output_schema(source.args), reference.path))
+        given = types_of(_schema_of_output(source, path, scope))
     except LookupError as error:
-        return f"`{text}` cannot be filled in: the output of step {source.id} {error}."
-    wanted = _wanted_types(use, step, scope)
+        return f"`{text}` cannot be filled in: {owner} {error}."
     numbers = {"integer", "number"}
     if use.whole and given and wanted and not given & wanted and not (given & numbers and wanted & numbers):
         advice = " Name a part of it, or put text around it." if "string" in wanted else ""
+        advice = " Name the part of it that is a list." if wanted == {"array"} and "object" in given else advice
         return f"`{text}` is {type_words(given)}, but {type_words(wanted)} is needed here.{advice}"
     return None
+
+
+def _schema_of_output(source: Step, path: Path, scope: Scope) -> JsonObject:
+    """Raises LookupError if the step's output has no such part."""
+    if source.is_loop:
+        listed = schema_at({"type": "array"}, path[:1])
+        if not path:
+            return listed
+        path = path[1:]
+    tool = scope.catalog[source.tool]
+    is_mcp_text = isinstance(tool, ListedTool) and path == (MCP_TEXT,)
+    return TEXT if is_mcp_text else schema_at(tool.output_schema(source.args), path)
 
 
 def _wanted_types(use: Use, step: Step, scope: Scope) -> frozenset[str]:

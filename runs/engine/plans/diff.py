@@ -11,6 +11,7 @@ from runs.engine.plans.schema import Plan, Step
 from runs.engine.values import Json, JsonObject
 
 ChangeKind = Literal["added", "changed", "removed"]
+_VALUES = ("args.", "for_each")
 
 
 class FieldChange(BaseModel):
@@ -123,7 +124,7 @@ def _likeness(step: StepChange, field: FieldChange, value: Json) -> tuple[str, s
 
 
 def _argument_changes(diff: PlanDiff) -> list[tuple[StepChange, FieldChange]]:
-    return [(step, field) for step in diff.steps for field in step.fields if field.field.startswith("args.")]
+    return [(step, field) for step in diff.steps for field in step.fields if field.field.startswith(_VALUES)]
 
 
 def _by_occurrence(plan: Plan) -> dict[tuple[int, int], Step]:
@@ -147,7 +148,7 @@ def _fields(step: Step | None) -> JsonObject:
 def _flat(step: JsonObject) -> JsonObject:
     own = {name: value for name, value in step.items() if name != "id"}
     nested = {f"{group}.{k}": v for group in ("args", "expect") for k, v in own.pop(group, {}).items()}
-    return {name: value for name, value in own.items() if value not in ("", [])} | nested
+    return {name: value for name, value in own.items() if value not in ("", []) or name == "for_each"} | nested
 
 
 def _compare(old: JsonObject, new: JsonObject) -> tuple[FieldChange, ...]:

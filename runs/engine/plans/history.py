@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from itertools import count
 
-from runs.engine.plans.references import repoint, uses
+from runs.engine.plans.references import repoint
 from runs.engine.plans.schema import Plan, Step
 from runs.engine.values import JsonObject
 
@@ -24,6 +24,7 @@ class PastEffect:
     tool: str
     args: JsonObject
     outcome: EffectOutcome
+    is_kept: bool = False  # it is a finished item, which a loop with the same call takes over and does not repeat
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,8 @@ def join_remaining(previous: Plan, history: History, remaining: Plan) -> tuple[P
 
 def renumbered(step: Step, ids: Mapping[int, int]) -> JsonObject:
     needs = [ids.get(need, need) for need in step.depends_on]
-    return step.data() | {"id": ids.get(step.id, step.id), "depends_on": needs, "args": repoint(step.args, ids)}
+    pointed = {name: repoint(value, ids) for name, value in step.data().items() if name in ("args", "for_each")}
+    return step.data() | {"id": ids.get(step.id, step.id), "depends_on": needs} | pointed
 
 
 def mentioned_ids(plan: Plan) -> Iterator[int]:
@@ -83,4 +85,4 @@ def mentioned_ids(plan: Plan) -> Iterator[int]:
         yield plan.result
     for step in plan.steps:
         yield from step.depends_on
-        yield from (use.reference.step for use in uses(step.args) if use.reference.step is not None)
+        yield from step.sources

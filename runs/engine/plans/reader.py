@@ -4,7 +4,7 @@ import re
 
 from pydantic import ValidationError
 
-from runs.engine.plans.references import Path
+from runs.engine.plans.references import Path, steps_named
 from runs.engine.plans.schema import MAX_DEPTH, MAX_PLAN_BYTES, MAX_STEPS, Plan
 from runs.engine.plans.sentences import agent_step
 from runs.engine.plans.syntax import find_document, parse_json
@@ -104,6 +104,7 @@ def _plan(source: Json) -> JsonObject:
     if steps and all(isinstance(step, str) for step in steps):
         steps = [agent_step(number, text) for number, text in enumerate(steps, 1)]
     plan["steps"] = _numbered([_step(step, f"steps[{index}]") for index, step in enumerate(steps)])
+    _wait_for_lists(plan["steps"])
     plan["result"] = _id(plan.get("result"))
     if plan.get("explanation") == "":
         del plan["explanation"]
@@ -125,10 +126,10 @@ def _step(source: Json, where: str) -> JsonObject:
         raise Unreadable(f"`{where}` must be an object with a tool and its arguments.")
     step = _given(source)
     if isinstance(text := step.get("args_json"), str):
-        try:
-            step["args_json"] = parse_json(text.strip() or "{}")
-        except Unreadable as error:
-            raise type(error)(f"In `{where}.args_json`: {error}") from None
+        step["args_json"] = _parsed(text.strip() or "{}", f"{where}.args_json")
+    if isinstance(text := step.get("for_each"), str):  # a model, or a form, gives a list as JSON text
+        text = text.strip()
+        step = _given(step | {"for_each": _parsed(text, f"{where}.for_each") if text[:1] == "[" else text or None})
     for alias, name in (("purpose", "description"), ("args_json", "args")):
         if alias not in step:
             continue
@@ -142,6 +143,24 @@ def _step(source: Json, where: str) -> JsonObject:
     if isinstance(step.get("expect"), dict):
         step["expect"] = _given(step["expect"]) or None
     return step | {"id": _id(step.get("id"))}
+
+
+def _parsed(text: str, where: str) -> Json:
+    try:
+        return parse_json(text)
+    except Unreadable as error:
+        raise type(error)(f"In `{where}`: {error}") from None
+
+
+def _wait_for_lists(steps: list[JsonObject]) -> None:
+    """Make each loop wait for the steps that give its list.
+
+    Plan adds the dependencies that arguments imply. It must not add these: a plan that 0.1.0 stored can hold `for_each`
+    as an unknown field, and keeps its hash.
+    """
+    ids = {step["id"] for step in steps if isinstance(step["id"], int)}
+    for step in steps:
+        step["depends_on"] += ids & steps_named(step.get("for_each"))
 
 
 def _numbered(steps: list[JsonObject]) -> list[JsonObject]:

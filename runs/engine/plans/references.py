@@ -1,4 +1,4 @@
-"""References to earlier outputs: `${steps.2}`, `${steps.2.items[0].path}`."""
+"""References to earlier outputs, `${steps.2}` and `${steps.2.items[0].path}`, and in a loop to `${item}`."""
 
 import re
 from collections.abc import Callable, Container, Iterator, Mapping
@@ -9,12 +9,18 @@ from runs.engine.values import Json, as_text, place
 
 Path = tuple[str | int, ...]
 
+# In a loop, the current element is kept among the outputs under this number, which is no step's.
+ITEM = -1
+
 # An MCP tool's text is kept beside its structured content. Content that is no object has to be wrapped for that.
 MCP_TEXT, MCP_VALUE = "_mcp_text", "_mcp_value"
 
 # `${HOME}` is ordinary text. Only what begins like a reference is looked at more closely.
 _TOKEN = re.compile(r"\$\$\{|\$\{\s{0,8}(?i:steps?)(?![A-Za-z_]{2})[^{}\n]{0,500}\}?")
-_REFERENCE = re.compile(r"\$\{steps\.([0-9]{1,9})((?:\.[^.\[\]]+|\[[0-9]{1,9}\])*)\}")
+_TOKEN_IN_LOOP = re.compile(rf"{_TOKEN.pattern}|(?P<item>\$\{{\s{{0,8}}item\s{{0,8}}(?:[.\[][^{{}}\n]{{0,500}})?\}})")
+_PARTS = r"((?:\.[^.\[\]]+|\[[0-9]{1,9}\])*)"
+_REFERENCE = re.compile(rf"\$\{{steps\.([0-9]{{1,9}}){_PARTS}\}}")
+_ITEM_REFERENCE = re.compile(rf"\$\{{item{_PARTS}\}}")
 # No programming language has `${step.2}` or `${step 2}`, so these are always mistyped references.
 _TYPO = re.compile(r"\$\{\s*steps?\s*(?:\.\s*|[\s#]+)[0-9]", re.IGNORECASE)
 # `${step2}`, `${steps[2]}`, `${step.output}` and `${steps.summary}` are mistyped references in prose, but also valid
@@ -47,16 +53,16 @@ class Use:
     whole: bool
 
 
-def split(text: str) -> list[str | Reference]:
-    """A string as its literal pieces and its references."""
+def split(text: str, *, in_loop: bool = False) -> list[str | Reference]:
+    """A string as its literal pieces and its references. Outside a loop, `${item}` is literal."""
     pieces: list[str | Reference] = []
     position = counted = backticks = 0
-    for token in _TOKEN.finditer(text):
+    for token in (_TOKEN_IN_LOOP if in_loop else _TOKEN).finditer(text):
         backticks += len(_BACKTICK.findall(text, counted, token.start()))
         counted = token.start()
         if token[0] == "$${":
             pieces += [text[position : token.start()], "${"]
-        elif _is_meant_as_reference(token, is_in_code=backticks % 2 == 1):
+        elif token.lastgroup == "item" or _is_meant_as_reference(token, is_in_code=backticks % 2 == 1):
             pieces += [text[position : token.start()], _parse(token[0])]
         else:
             continue
@@ -73,10 +79,15 @@ def _is_meant_as_reference(token: re.Match[str], *, is_in_code: bool) -> bool:
 
 
 def _parse(text: str) -> Reference:
-    match = _REFERENCE.fullmatch(text)
-    if not match:
-        return Reference(text, None)
-    return Reference(text, int(match[1]), tuple(key or int(i) for key, i in _PART.findall(match[2])))
+    if match := _REFERENCE.fullmatch(text):
+        return Reference(text, int(match[1]), _path(match[2]))
+    if match := _ITEM_REFERENCE.fullmatch(text):
+        return Reference(text, ITEM, _path(match[1]))
+    return Reference(text, None)
+
+
+def _path(parts: str) -> Path:
+    return tuple(key or int(index) for key, index in _PART.findall(parts))
 
 
 def strings(value: Json, where: Path = ()) -> Iterator[tuple[Path, str]]:
@@ -92,10 +103,15 @@ def argument_name(where: Path) -> str:
     return next((part for part in reversed(where) if isinstance(part, str)), "")
 
 
-def uses(args: Json) -> Iterator[Use]:
+def uses(args: Json, *, in_loop: bool = False) -> Iterator[Use]:
     for where, text in strings(args):
-        pieces = split(text)
+        pieces = split(text, in_loop=in_loop)
         yield from (Use(where, p, len(pieces) == 1) for p in pieces if isinstance(p, Reference))
+
+
+def steps_named(value: Json) -> set[int]:
+    """The steps whose outputs the value refers to."""
+    return {use.reference.step for use in uses(value) if use.reference.step is not None}
 
 
 def _each_string(value: Json, convert: Callable[[str, Path], Json], where: Path = ()) -> Json:
@@ -129,8 +145,8 @@ def look_up(reference: Reference, where: Path, outputs: Mapping[int, Json]) -> J
     for depth, part in enumerate(reference.path, 1):
         is_item = isinstance(value, list) and isinstance(part, int) and part < len(value)
         if not is_item and not (isinstance(value, dict) and part in value):
-            missing = place(reference.path[:depth])
-            raise BadReference(f"The output of step {reference.step} has no `{missing}`.", where)
+            owner = "The item" if reference.step == ITEM else f"The output of step {reference.step}"
+            raise BadReference(f"{owner} has no `{place(reference.path[:depth])}`.", where)
         value = value[part]
     return value
 
@@ -149,7 +165,8 @@ def fill(args: Json, outputs: Mapping[int, Json], may_be_url: Callable[[Path], b
     """
 
     def filled(text: str, where: Path) -> Json:
-        parts = [(p, False) if isinstance(p, str) else (look_up(p, where, outputs), True) for p in split(text)]
+        written = split(text, in_loop=ITEM in outputs)
+        parts = [(p, False) if isinstance(p, str) else (look_up(p, where, outputs), True) for p in written]
         if argument_name(where) == "path":
             # The line end of a one-line file or reply would become a part of the file's name.
             parts = [(v.rstrip("\r\n") if is_output and isinstance(v, str) else v, is_output) for v, is_output in parts]

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 import rfc8785
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictStr, field_validator
 
-from runs.engine.plans.references import uses
+from runs.engine.plans.references import steps_named
 from runs.engine.values import Json, JsonObject
 
 MAX_PLAN_BYTES = 1_000_000
@@ -39,6 +39,16 @@ class Step(_Part):
     args: JsonObject = {}
     depends_on: tuple[StepId, ...] = ()
     expect: Expect | None = None
+    for_each: Json = None  # a list, or a reference to one
+
+    @property
+    def is_loop(self) -> bool:
+        return self.for_each is not None
+
+    @property
+    def sources(self) -> set[int]:
+        """The steps whose outputs it refers to."""
+        return steps_named([self.args, self.for_each])
 
 
 class Plan(_Part):
@@ -56,7 +66,7 @@ class Plan(_Part):
         ids = {step.id for step in steps}
         normal = []
         for step in sorted(steps, key=lambda step: step.id):
-            implied = ids.intersection(use.reference.step for use in uses(step.args))
+            implied = ids & steps_named(step.args)
             normal.append(step.model_copy(update={"depends_on": tuple(sorted({*step.depends_on, *implied}))}))
         return tuple(normal)
 

@@ -10,3 +10,6 @@ class StepStatus(StrEnum):
     FAILED = "failed"
     SKIPPED = "skipped"
     CANCELLED = "cancelled"
+
+
+FINISHED = (StepStatus.SUCCEEDED, StepStatus.SKIPPED)

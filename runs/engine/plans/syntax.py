@@ -18,7 +18,7 @@ from runs.engine.values import Json, JsonObject, shorten
 # Unquoted `{steps:` counts too, or the list inside it would pass for the whole plan.
 _JSON_START = re.compile(r"""\{\s*(?:"|'?(?:steps|plan)'?\s*:)|\[\s*[{"]""")
 _FLOW_YAML = re.compile(r"\s*(?:\[\s*)?\{\s*'?\w+'?\s*:|\s*\[(?!\s*[{\"\[])[^\]]*\]\s*\Z|\s*\{\s*\}\s*\Z")
-_STEP_FIELDS = ("id", "description", "purpose", "tool", "args", "args_json", "path", "depends_on", "expect")
+_STEP_FIELDS = ("id", "description", "purpose", "tool", "args", "args_json", "path", "depends_on", "expect", "for_each")
 _STEP_FIELD = rf"""["']?(?:{"|".join(_STEP_FIELDS)})["']?:"""
 # Followed by a numbered list, `steps:` is a label in Markdown. Followed by words, `plan:` is a title.
 _STEPS_KEY = r"""(?:["']?steps["']?[ \t]*:|["']?plan["']?:(?=[ \t]*(?:[\[#]|$)))(?!\s*\d+[.)]\s)"""

@@ -131,6 +131,7 @@ class Rule(_Table):
 
 class Policy(_Table):
     max_steps: int = Field(ge=1)
+    max_items: int = Field(ge=1)
     max_parallel: int = Field(ge=1)
     max_replans: int = Field(ge=0)
     preview: Literal["approvers", "everyone", "off"]

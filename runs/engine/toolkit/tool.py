@@ -167,7 +167,7 @@ class Tool(ABC):
         """What is wrong with the arguments beyond their schema, as (argument, message)."""
         return iter(())
 
-    def reference_faults(self, written: Mapping[str, Json]) -> Iterator[tuple[str, str]]:
+    def reference_faults(self, written: Mapping[str, Json], *, in_loop: bool) -> Iterator[tuple[str, str]]:
         """Like `faults`, for references that stand where the tool cannot take them. Gets what the plan spells out."""
         return iter(())
 

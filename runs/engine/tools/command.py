@@ -82,16 +82,16 @@ class RunCommand(BuiltIn[CommandArguments]):
             most_kb = _MOST_VARIABLE_BYTES // 1_000
             yield "command", f"Its references hold a NUL character or over {most_kb} kB. Give such text as `stdin`."
 
-    def reference_faults(self, written: Mapping[str, Json]) -> Iterator[tuple[str, str]]:
+    def reference_faults(self, written: Mapping[str, Json], *, in_loop: bool) -> Iterator[tuple[str, str]]:
         command = written.get("command")
         if isinstance(command, str) and len(command) <= _LONGEST_COMMAND:
-            yield from (("command", message) for message in misplaced(command))
-        elif isinstance(command, str) and any(references.uses(command)):
+            yield from (("command", message) for message in misplaced(command, in_loop=in_loop))
+        elif isinstance(command, str) and any(references.uses(command, in_loop=in_loop)):
             yield "command", f"`command` is longer than {_LONGEST_COMMAND:,} characters. Put it in a file."
 
     def fill(self, written: Mapping[str, Json], outputs: Mapping[int, Json]) -> JsonObject:
         command = written.get("command")
-        if not (isinstance(command, str) and any(references.uses(command))):
+        if not (isinstance(command, str) and any(references.uses(command, in_loop=references.ITEM in outputs))):
             return {}
         script, variables = with_variables(command, outputs)
         return {"command": script, "variables": variables}

@@ -3,6 +3,7 @@ import re
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from itertools import islice, takewhile
+from posixpath import basename
 from typing import TypeVar
 
 from pydantic import BaseModel, Field
@@ -56,6 +57,7 @@ class ListArguments(Arguments):
 
 class ListedFile(BaseModel):
     path: str
+    name: str  # without its folder
     size: int
 
 
@@ -83,7 +85,9 @@ class ListFiles(BuiltIn[ListArguments]):
         found, has_missed = await scan(
             context.workspace, args.path, args.glob, lambda files: [*islice(files, MAX_LISTED + 1)]
         )
-        items = [ListedFile(path=entry.path, size=entry.size) for entry in found[:MAX_LISTED]]
+        items = [
+            ListedFile(path=entry.path, name=basename(entry.path), size=entry.size) for entry in found[:MAX_LISTED]
+        ]
         return FileListing(
             items=sorted(items, key=lambda item: item.path), truncated=has_missed or len(found) > MAX_LISTED
         )

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from runs.engine.plans.references import Reference, look_up, split
+from runs.engine.plans.references import ITEM, Reference, look_up, split
 from runs.engine.values import Json, as_text
 
 _SLOT = "\0"  # stands for a reference while the command is read; a command cannot hold this character
@@ -28,9 +28,9 @@ _HERE_DOCUMENT = re.compile(r"""<<(-?)[ \t]*((?:'[^']*'|"[^"]*"|\\.|[^\s;&|<>()'
 _WORD_ENDS = " \t\n;&|()"
 
 
-def misplaced(command: str) -> Iterator[str]:
+def misplaced(command: str, *, in_loop: bool = False) -> Iterator[str]:
     """What is wrong with the references in a command, as it is written in a plan."""
-    pieces = split(command)
+    pieces = split(command, in_loop=in_loop)
     references = [piece for piece in pieces if isinstance(piece, Reference)]
     if len(references) == 1 and not "".join(piece for piece in pieces if isinstance(piece, str)).strip():
         yield "A reference is passed as data, so it cannot be the whole command. To run it, give it to `sh` as `stdin`."
@@ -45,7 +45,7 @@ def misplaced(command: str) -> Iterator[str]:
 
 def with_variables(command: str, outputs: Mapping[int, Json]) -> tuple[str, dict[str, str]]:
     """The command with a variable in place of each reference, and the variables' values. Raises BadReference."""
-    pieces = split(command)
+    pieces = split(command, in_loop=ITEM in outputs)
     places, names, values, script = iter(_places(pieces)), dict[str, str](), {}, []
     for piece in pieces:
         if isinstance(piece, str):
