@@ -265,6 +265,9 @@ def test_opendocument_file_is_read_with_a_note_on_what_may_be_missing(kind, body
     text = text_of(zipped(parts))
     assert "may be left out" in text.splitlines()[0]
     assert text.endswith(ending)
+    if kind == "spreadsheet":
+        with pytest.raises(Unreadable, match=r"Save it as \.xlsx"):
+            text_of(zipped(parts), is_for_program=True)
 
 
 def test_web_page_loses_its_markup_and_keeps_its_headings_lists_and_tables():

@@ -25,6 +25,7 @@ TOO_LARGE = f"needs more than {MOST_MEMORY // 10**9} GB of memory when it is unp
 class Request:
     sheet: str | None = None  # only this sheet of a workbook
     as_csv: bool = False  # a sheet's stored values, for a program
+    is_for_program: bool = False  # as CSV if it is a workbook, and otherwise as text
     is_web_page: bool = False  # the bytes are HTML, in UTF-8
 
 

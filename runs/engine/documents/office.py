@@ -11,7 +11,7 @@ from zipfile import ZipFile
 
 import anydoc
 
-from runs.engine.documents.exchange import LOCKED, Unreadable
+from runs.engine.documents.exchange import LOCKED, Request, Unreadable
 from runs.engine.documents.layout import joined, note, table
 
 _BESIDE_THE_BODY = re.compile(r"word/(header|footer|comment)s?\d*\.xml")
@@ -45,8 +45,10 @@ def word_text(data: bytes) -> str:
     return joined([*notes, _text(copy.getvalue()), "\n".join(dict.fromkeys(beside))]) + "\n"
 
 
-def office_text(data: bytes) -> str:
+def office_text(data: bytes, request: Request) -> str:
     has_sheets = anydoc.format_from_bytes(data) in ("xlsx", "ods")  # to the library, every Excel format is "xlsx"
+    if has_sheets and request.is_for_program:
+        raise Unreadable("would give a command rounded numbers, and no hidden cells. Save it as .xlsx")
     return joined([note(_SHEET_NOTE if has_sheets else _OTHER_NOTE), _text(data)]) + "\n"
 
 

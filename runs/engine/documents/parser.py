@@ -50,7 +50,7 @@ def parse(data: bytes, request: Request) -> Reading:
         return read_pdf(data)
     from runs.engine.documents.office import office_text, word_text
 
-    return Reading(word_text(data) if any(name.startswith("word/") for name in parts) else office_text(data))
+    return Reading(word_text(data) if any(name.startswith("word/") for name in parts) else office_text(data, request))
 
 
 def _parts(data: bytes) -> list[str]:

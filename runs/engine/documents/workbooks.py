@@ -35,7 +35,7 @@ def workbook_text(data: bytes, request: Request) -> str:
             return read_sheet(reader.wb[name], xml, spell, is_stale=is_stale)
 
     names = list(parts) if request.sheet is None else [_named(request.sheet, list(parts))]
-    if request.as_csv:
+    if request.as_csv or request.is_for_program:
         filled = [name for name in names if _has_cells(reader.wb[name])] or names[:1]
         if len(filled) > 1:
             raise Unreadable(f"has several sheets. Name one in `sheet`: {_quoted(filled)}")

@@ -10,6 +10,7 @@ from typing import Any, Generic, Literal, Protocol, TypeVar
 from pydantic import BaseModel, ConfigDict
 from pydantic.json_schema import GenerateJsonSchema
 
+from runs.engine.cuts import Cut
 from runs.engine.llm.model import Ask, Role, Usage
 from runs.engine.policy.schema import Policy
 from runs.engine.toolkit.file_diff import FileDiff
@@ -117,6 +118,9 @@ class ToolContext(Protocol):
 
     def mask(self, text: str) -> str:
         """The text with known secrets masked. Call it before cutting a text, since half a secret is missed."""
+
+    def note_cut(self, cut: Cut) -> None:
+        """Say that the step gives less than it was asked for, where its output does not show that."""
 
     def progress(self, text: str) -> None:
         """Show the text so far on the page. It is not part of the record."""

@@ -7,6 +7,7 @@ from typing import Annotated
 from pydantic import BaseModel, Field
 from pydantic.json_schema import SkipJsonSchema
 
+from runs.engine.documents.exchange import Request
 from runs.engine.marks import gap_mark
 from runs.engine.plans import references
 from runs.engine.policy.schema import LONGEST_COMMAND_SECONDS, Policy
@@ -16,6 +17,7 @@ from runs.engine.toolkit.draft import Draft
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.tool import MULTILINE, Arguments, BuiltIn, PathUse, ToolContext, schema_of
+from runs.engine.tools.reading import document_text
 from runs.engine.tools.shell_references import misplaced, with_variables
 from runs.engine.values import MAX_OUTPUT_BYTES, Json, JsonObject, as_text, dumps
 
@@ -35,6 +37,13 @@ class CommandArguments(Arguments):
     )
     cwd: str = Field(".", description="The folder to run it in.")
     stdin: str | None = Field(None, description="Text for it to read.", json_schema_extra=MULTILINE)
+    stdin_document: str | None = Field(
+        None,
+        min_length=1,
+        description="In place of `stdin`: a PDF, Word or spreadsheet file, whose whole text it reads. "
+        "A sheet of an .xlsx file comes as CSV.",
+    )
+    sheet: str | None = Field(None, description="The sheet of `stdin_document`, if it has several.")
     timeout_seconds: float | None = Field(None, gt=0, description="Stop it sooner than the policy would.")
     ok_exit_codes: list[Annotated[int, Field(ge=0, le=255)]] = Field(
         [0], min_length=1, description="With any other exit code the step fails, and its changes are not kept."
@@ -69,11 +78,16 @@ class RunCommand(BuiltIn[CommandArguments]):
         return sandbox.why_unavailable()
 
     def touches(self, args: Mapping[str, Json], policy: Policy) -> list[PathUse]:
-        return [PathUse("cwd", args["cwd"], Access.LIST)] if args.get("cwd", ".") != "." else []
+        uses = [PathUse("cwd", args["cwd"], Access.LIST)] if args.get("cwd", ".") != "." else []
+        if "stdin_document" in args:
+            uses.append(PathUse("stdin_document", args["stdin_document"], Access.READ, must_exist=True))
+        return uses
 
     def faults(self, args: Mapping[str, Json], policy: Policy) -> Iterator[tuple[str, str]]:
         if args.get("timeout_seconds", 0) > (most := policy.commands.max_seconds):
             yield "timeout_seconds", f"A command may run for at most {most:,} seconds (commands.max_seconds)."
+        if "stdin" in args and "stdin_document" in args:
+            yield "stdin", "A command has one input. Give `stdin` or `stdin_document`, but only one of them."
         if "\0" in args.get("command", ""):
             yield "command", "A command cannot hold a NUL character."
         values = args.get("variables", {})
@@ -104,7 +118,7 @@ class RunCommand(BuiltIn[CommandArguments]):
             script=args.command,
             seconds=args.timeout_seconds or context.policy.commands.max_seconds,
             cwd=await asyncio.to_thread(draft.resolve, args.cwd, Access.LIST),
-            stdin=args.stdin or "",
+            stdin=await _input(args, draft),
             variables=args.variables,
             ok_exit_codes=tuple(args.ok_exit_codes),
         )
@@ -115,6 +129,17 @@ class RunCommand(BuiltIn[CommandArguments]):
             reason = ended.fault or f"The command ended with exit code {ended.exit_code}."
             raise ToolError(f"{reason} {_ending(text)}", output=result.model_dump())
         return result
+
+
+async def _input(args: CommandArguments, draft: Draft) -> str:
+    if not (path := args.stdin_document):
+        if args.sheet is not None:
+            raise ToolError("`sheet` needs `stdin_document`, which names the workbook.")
+        return args.stdin or ""
+    reading = await document_text(draft, path, Request(args.sheet, is_for_program=True))
+    if reading.missing:
+        raise ToolError(f"`{path}` {reading.missing}. The command would work from only a part of it.")
+    return reading.text
 
 
 def _fitted(text: str) -> str:

@@ -9,6 +9,7 @@ from runs.engine.cuts import Cut
 from runs.engine.documents.exchange import PICTURE_MARK, Reading, Request, Unreadable
 from runs.engine.documents.reading import read_document
 from runs.engine.policy.schema import Policy
+from runs.engine.text import is_document
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.text_files import TextUse, encoding_faults
@@ -61,8 +62,11 @@ class ReadFile(BuiltIn[ReadArguments]):
 
 async def document_text(workspace: Workspace, path: str, request: Request) -> Reading:
     """Raises ToolError."""
+    data = await asyncio.to_thread(workspace.data, path)
+    if not await asyncio.to_thread(is_document, data):
+        raise ToolError(f"`{path}` is not a document. A command can open it by its name.")
     try:
-        return await read_document(await asyncio.to_thread(workspace.data, path), request)
+        return await read_document(data, request)
     except Unreadable as error:
         raise ToolError(f"`{path}` {error}.") from None
 
