@@ -11,7 +11,19 @@ from pathlib import Path
 
 import psutil
 
-NAMES = ("shapes", "approval", "growth", "crowd", "search", "serving", "audit", "trees", "previews", "sandbox")
+NAMES = (
+    "shapes",
+    "approval",
+    "growth",
+    "crowd",
+    "search",
+    "serving",
+    "audit",
+    "trees",
+    "previews",
+    "sandbox",
+    "documents",
+)
 # Whatever this shell is set up for, no benchmark reaches a real model, database, data folder or tracing service.
 _UNSET = ("ANTHROPIC_", "AGENTUI_", "DATABASE_URL", "REDIS_URL", "DJANGO_", "Q_CLUSTER", "LANGSMITH_", "LANGCHAIN_")
 
