@@ -34,8 +34,9 @@ class Search:
         settings: Settings,
         generate: Generator,
         judge: Judge,
-        context: ToolContext,
+        context: ToolContext | None,
     ) -> None:
+        """With no context, nobody watches or steers."""
         self.problem, self.settings, self.context = problem, settings, context
         self.generate, self.judge = generate, judge
         self.tree = Tree(problem)
@@ -47,10 +48,12 @@ class Search:
             self.tree.mark(self.tree.root, ThoughtStatus.KEPT, "The problem.")
 
     async def report(self) -> None:
-        if changes := self.tree.changes():
+        if self.context and (changes := self.tree.changes()):
             await self.context.think(changes)
 
     async def listen(self, *, level_end: bool) -> None:
+        if self.context is None:
+            return
         await self.report()
         steers = await self.context.steering(self._point, level_end=level_end)
         self._point, self._reported = self._point + 1, len(self.tree.nodes)
