@@ -36,7 +36,7 @@ const agentui = {
     if (!editor) return;
     agentui.forget(editor);
     editor.replaceChildren();
-    (editor.closest(".step")?.querySelector("summary") ?? document.querySelector("#tally button"))?.focus();
+    (editor.closest(".step")?.querySelector("summary") ?? document.querySelector("#tally button:last-child"))?.focus();
   }
 
   function open(dialog) {

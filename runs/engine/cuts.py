@@ -35,7 +35,7 @@ class Cut(StrEnum):
             Cut.TOO_LONG: "had more to give than a step can keep, so the end is missing",
             Cut.NO_MIDDLE: "printed more than 1 MB, so the middle is missing",
             Cut.INCOMPLETE: "gave an incomplete answer: it stopped at a limit, or passed over what it could not read",
-            Cut.NOT_TEXT: "was given a picture, a sound or a file that is not text, which is not kept",
+            Cut.NOT_TEXT: "met content that is not text, such as a picture or a scanned page, which is missing",
             Cut.INPUT: "worked from a call whose result was cut or incomplete",
             Cut.UNREAD: "read only a part of a long result",
             Cut.FILES_SKIPPED: "skipped files that it could not search or change",

@@ -146,12 +146,17 @@ def _plan(state: RunState, rights: Rights) -> list[Part]:
     diff = diff_of(version)
     step_cards = cards(state, rights, diff)
     steps = list(_steps(state, step_cards))
+    if removed := summaries.removed_step(state, rights):
+        later = {f"step-{card.key}" for card in step_cards if card.step.id > removed.step.id}
+        place = next((index for index, part in enumerate(steps) if part.id in later), len(steps))
+        steps.insert(place, Part("removed", "run/removed.html", {"run": state.run.pk, "removed": removed}))
     preview = previews.under_review(state)
     files = previews.previewed_files(state, rights) if preview else None
     is_whole = preview is not None and preview.status != PreviewStatus.FAILED
     side = summaries.targets(state) | {"versions": versions.newest_first(state)}
     return [
         Part("story", "run/story.html", story(state, rights, diff) | {"version": version and version.number}),
+        Part("left-out", "run/left_out.html", summaries.left_out(state, rights)),
         Part("look", "run/look.html", look(state.run, rights)),
         Part("preview", "preview/summary.html", previews.summary(state, rights, files)),
         Part("files", "preview/files.html", {"files": files, "is_whole": is_whole, "run": state.run.pk}),

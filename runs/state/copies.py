@@ -27,10 +27,14 @@ def plan_to_repeat(state: RunState) -> Plan:
         shorter = _without(plan, number)
         if shorter.steps and len(fewer := _clashes(state, shorter)) < len(clashes):
             plan, clashes = shorter, fewer
+    dropped = [step for step in state.plan.steps if step.id not in plan.by_id]
     notes = [
-        f"Step {number} is left out: run {state.run.pk} skipped it, and it no longer fits the rest of the plan."
-        for number in sorted(state.plan.by_id.keys() - plan.by_id.keys())
+        f"Step {step.id} is left out: run {state.run.pk} skipped it, and it no longer fits the rest of the plan."
+        for step in dropped
     ]
+    if dropped:
+        left_out = [*plan.left_out, *(step.description or step.tool for step in dropped)]
+        plan = plan.model_copy(update={"left_out": left_out})
     for number in sorted({each.step for each in clashes if each.code is Code.WRITE_CONFLICT and each.step is not None}):
         step, graph = plan.by_id[number], Graph(plan)
         earlier = [n for n in plan.by_id if _came_first(state, n, number) and not graph.is_before(n, number)]

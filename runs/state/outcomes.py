@@ -2,37 +2,52 @@
 
 from collections import defaultdict
 from collections.abc import Collection
+from typing import Literal
 
-from django.db.models import OuterRef, Subquery
+from django.db.models import OuterRef, Q, Subquery
 
 from runs.engine.cuts import Cut
 from runs.engine.plans.gaps import Ending, Gap, gaps_of
 from runs.engine.plans.status import StepStatus
-from runs.models import Run, RunOutcome, Step
+from runs.models import Preview, Run, RunOutcome, Step
+
+
+def _endings(owner: Literal["run", "preview"], ids: list[int], *statuses: StepStatus) -> dict[int, dict[int, Ending]]:
+    """How the steps with these statuses have ended, by the id of their run or preview and then by number."""
+    # Only the items of the list that each loop ended with. An earlier list's have been taken over, or are void.
+    its_loop = Step.objects.filter(number=OuterRef("number"), **{owner: OuterRef(owner)})
+    counts = Q(item=0) | Q(version=Subquery(its_loop.values("attempt__version")))
+    rows = Step.with_items.filter(counts, status__in=statuses, **{f"{owner}__in": ids})
+    columns = (owner, "number", "item", "status", "output_is_cut", "attempt__cut", "attempt__side_effect")
+    endings: dict[int, dict[int, Ending]] = {each: defaultdict(Ending) for each in ids}
+    for each, number, item, status, is_too_long, cut, side_effect in rows.values_list(*columns):
+        ending = endings[each][number]
+        if status == StepStatus.SKIPPED and item:
+            ending.skipped_items += 1
+        elif status == StepStatus.SKIPPED:
+            ending.is_skipped = True
+        ending.side_effect |= bool(side_effect)
+        ending.cuts |= ({Cut(cut)} if cut else set()) | ({Cut.TOO_LONG} if is_too_long else set())
+    return endings
 
 
 def gaps_in(runs: Collection[Run]) -> dict[int, list[Gap]]:
     """By id, for runs whose steps have all succeeded or been skipped."""
-    endings: dict[int, dict[int, Ending]] = {run.pk: defaultdict(Ending) for run in runs}
-    columns = ("run", "number", "status", "output_is_cut", "attempt__cut", "attempt__side_effect")
-    for run, number, status, is_too_long, cut, side_effect in Step.objects.filter(run__in=endings).values_list(
-        *columns
-    ):
-        ending = endings[run][number]
-        ending.is_skipped = status == StepStatus.SKIPPED
-        ending.side_effect |= bool(side_effect)
-        ending.cuts |= ({Cut(cut)} if cut else set()) | ({Cut.TOO_LONG} if is_too_long else set())
-    # Only the items of the list that each loop ended with. An earlier list's skips have been taken over, or are void.
-    last_list = Step.objects.filter(run=OuterRef("run"), number=OuterRef("number")).values("attempt__version")
-    skipped = Step.with_items.filter(run__in=endings, item__gt=0, status=StepStatus.SKIPPED)
-    for run, number in skipped.filter(version=Subquery(last_list)).values_list("run", "number"):
-        endings[run][number].skipped_items += 1
+    endings = _endings("run", [run.pk for run in runs], StepStatus.SUCCEEDED, StepStatus.SKIPPED)
     return {run.pk: gaps_of(run.plan, endings[run.pk], was_replanned=run.replans > 0) for run in runs}
+
+
+def cuts_in_preview(run: Run, preview: Preview) -> list[Gap]:
+    """The cuts that would make the run partly done if this preview were applied."""
+    endings = _endings("preview", [preview.pk], StepStatus.SUCCEEDED)[preview.pk]
+    return [gap for gap in gaps_of(run.plan, endings, was_replanned=run.replans > 0) if gap.kind == "cut"]
 
 
 def missing_from(runs: Collection[Run]) -> dict[int, list[Gap]]:
     """By id, what is missing from those of the runs that are partly done."""
     ids = [run.pk for run in runs if run.outcome == RunOutcome.PARTLY_DONE]
+    if not ids:
+        return {}
     # Nothing is hidden from a reader here: the plan of a run that has succeeded was approved.
     partly = Run.objects.select_related("version__source").in_bulk(ids)
     return {run: gaps or _as_explained(partly[run]) for run, gaps in gaps_in(partly.values()).items()}

@@ -80,6 +80,9 @@ def diff_excerpt(diff: FileDiff, whole_url: str = "", comments: Iterable[StepCom
 @register.filter
 def changed_rows(change: FieldChange) -> list[DiffRow]:
     """The diff of a long value that has changed. There are no rows for a short one, which is shown whole."""
+    if change.field == "left_out" and all(isinstance(each, list | None) for each in (change.before, change.after)):
+        lists = ("".join(f"{line}\n" for line in each or ()) for each in (change.before, change.after))
+        return diff_rows(text_diff(change.field, "", *lists), 0, None)
     before, after = as_text(change.before, indent=2), as_text(change.after, indent=2)
     if change.kind != "changed" or max(before.count("\n"), after.count("\n")) < _LINES_COMPARED_AT_A_GLANCE:
         return []

@@ -99,7 +99,8 @@ def compact(value: Json) -> str:
 
 @register.filter
 def field_name(field: str) -> str:
-    return "after" if field == "depends_on" else field.removeprefix("args.").replace("expect.", "expects ")
+    named = {"depends_on": "after", "left_out": "left out"}
+    return named.get(field) or field.removeprefix("args.").replace("expect.", "expects ")
 
 
 @register.filter

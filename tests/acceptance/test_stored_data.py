@@ -51,6 +51,10 @@ def test_it_opens_whole_and_every_waiting_run_resumes(kept):
     assert "Verified" in kept.server.command("verify", "--checkpoint", "checkpoint.jsonl").stdout
 
 
+def test_a_run_that_had_done_everything_is_done(kept):
+    assert kept.api.run(kept.runs["succeeded"]["id"])["outcome"] == "done"
+
+
 def test_its_export_verifies(kept):
     assert "Verified" in kept.server.command("verify", "export.jsonl", "--key", "key.pem").stdout
 

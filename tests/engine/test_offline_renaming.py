@@ -82,7 +82,7 @@ def test_what_no_rule_can_keep_to_is_refused(root, scope, task, cause):
 
 
 def test_what_is_left_out_is_said(scope):
-    assert "“tell the team”" in plan_offline(Brief("Rename foo to bar and tell the team"), scope).explanation
+    assert "“tell the team”" in plan_offline(Brief("Rename foo to bar and tell the team"), scope).left_out[0]
 
 
 def test_a_revision_narrows_or_replaces_the_change(scope):

@@ -1,12 +1,17 @@
 """Whether a run that succeeds is done or partly done, and what it says is missing."""
 
-import pytest
+import json
+from importlib import import_module
 
-from runs.models import Run
+import pytest
+from django.apps import apps
+
+from runs.models import Attempt, Run
 from runs.state.outcomes import missing_of
 from tests.support.helpers import plan, step
 from tests.support.messages import use
 from tests.support.previews import apply_preview, previewed
+from tests.support.thinker import thinker
 
 pytestmark = pytest.mark.usefixtures("sound_record")
 READ = step(1, "read_file", path="README.md")
@@ -57,6 +62,13 @@ def test_a_cut_in_a_preview_counts_once_that_is_applied(operator, files):
     assert ending(run) == ["partly_done", ("cut", 1)]
 
 
+def test_a_cut_in_one_item_of_a_loop_counts_with_or_without_a_preview(operator, files):
+    searches = plan(step(1, "search", query="${item}") | {"for_each": ["needle", "needle 00007"]})
+    run = previewed(operator, searches)
+    apply_preview(operator, run)
+    assert ending(run) == ending(operator.execute(searches)) == ["partly_done", ("cut", 1)]
+
+
 def test_a_replacement_that_skipped_a_file_is_partly_done(operator, files, policy):
     policy(tools='[paths]\nwrite = ["**"]')
     (files / "old.bin").write_bytes(b"\0\1needle\0")
@@ -93,3 +105,35 @@ def test_a_cut_in_the_planners_look_does_not_count(operator, claude, files):
     run = previewed(operator)
     apply_preview(operator, run)
     assert ending(run) == ["done"]
+
+
+def test_a_search_that_saw_only_the_start_of_a_lookup_is_partly_done(operator, claude, files):
+    lookup = {"lookups": [{"tool": "read_file", "args_json": '{"path": "long.txt"}'}], "thoughts": []}
+    claude.will(json.dumps(lookup), json.dumps({"thoughts": ["Answer: needles"]}))
+    claude.otherwise = thinker
+    problem = {"kind": "text", "statement": "What is in it?"}
+    search = step(1, "tree_search", problem=problem, tools=["read_file"], generate="propose", max_depth=1)
+    assert ending(operator.execute(plan(search))) == ["partly_done", ("cut", 1)]
+
+
+def test_the_upgrade_finds_the_outcomes_of_earlier_runs_in_their_records(operator, claude, files):
+    claude.will(use(LONG), "Found.", use(("search", {"query": "needle"})), "Found.")
+    done = [plan(READ), plan(READ, explanation="Nothing is left out.")]
+    partly = [
+        plan(step(1, "agent", goal="Read")),
+        plan(step(1, "agent", goal="Search")),
+        plan(step(1, "read_file", path="huge.txt")),
+        plan(step(1, "search", query="needle")),
+        plan(READ, step(2, "write_file", path="reports/a.md", content="${steps.1}")),
+        plan(READ, explanation="The mail is left out, because no tool sends one."),
+    ]
+    runs = [operator.execute(each)["id"] for each in (*done, *partly)]
+    operator.decide(runs[-2], 2, "skip")
+    Run.objects.update(outcome="")
+    Attempt.objects.update(cut="")
+
+    migration = import_module("runs.migrations.0008_run_outcome")
+    migration.find_cuts(apps, None)
+    migration.find_outcomes(apps, None)
+    assert [ending(run)[0] for run in runs] == ["done"] * len(done) + ["partly_done"] * len(partly)
+    assert operator.run(runs[-1])["missing"][0]["text"] == partly[-1]["explanation"]

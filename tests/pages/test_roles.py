@@ -58,7 +58,7 @@ PAGES = {
         *("/runs/{waiting}/steps/2/diff", "/runs/{review}/files", "/runs/{changed}/patch"),
         "/runs/{changed}/steps/1/changes?file={applied_file}",
     ],
-    EDITORS: [f"/runs/{{review}}/{form}" for form in ("json", "steps/new", "steps/1", "steps/1/comments")],
+    EDITORS: [f"/runs/{{review}}/{form}" for form in ("json", "left-out", "steps/new", "steps/1", "steps/1/comments")],
     DECIDERS: ["/runs/{missing}/steps/1/files?field=args.path", "/runs/{waiting}/confirm"],
     STAFF: [
         *("/audit", "/audit/events.csv", "/audit/events/system/1", "/audit/replans", "/audit/replans.csv"),
@@ -79,6 +79,8 @@ FORMS = [
     ("/runs/{review}/steps/new", V1 | {"tool": "list_files"}, EDITORS),
     ("/runs/{review}/steps/1", V1 | {"arg.path": "src/llm.py"}, EDITORS),
     ("/runs/{review}/steps/1/remove", V1, EDITORS),
+    ("/runs/{shortened}/undo-removal", {"version": 2}, EDITORS),
+    ("/runs/{review}/left-out", V1 | {"left_out": "No chart."}, EDITORS),
     ("/runs/{missing}/steps/2/fix?key={fix}", V1, EDITORS),
     ("/runs/{missing}/steps/1/files", V1 | {"arg.path": "README.md"}, DECIDERS),
     ("/policy/draft", {"policy": "[tools]"}, MEMBERS),
@@ -125,6 +127,7 @@ def names(cast, home):
         "waiting": late,
         "paused": late,
         "ended": READ,
+        "shortened": late,
         "previewed": plan(step(1, "write_file", path="reports/b.md", content="new")),
         "changed": plan(*(step(n, "write_file", path=f"reports/{n}.md", content="new") for n in (1, 2))),
     }
@@ -133,6 +136,7 @@ def names(cast, home):
     for name in ("held", "waiting", "paused", "ended", "changed"):
         operator.approve(runs[name])
     operator.act(runs["paused"], "pause")
+    owner.pages.post(f"/runs/{runs['shortened']}/steps/2/remove", V1)
     (home.workspace / "reports/1.md").write_text("Changed since.")
     runs["revert"] = owner.call("POST", f"/runs/{runs['changed']}/revert")["id"]
     operator.act(runs["previewed"], "preview")

@@ -4,13 +4,14 @@ A task that asks for a rename or a replacement has rules of its own, in `renamin
 """
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from runs.engine.planners.brief import Brief
 from runs.engine.planners.modes import Mode, searching
 from runs.engine.planners.named_paths import FILE_NAME, as_file, as_folder, known_files
 from runs.engine.planners.remaining import as_whole_plan
-from runs.engine.planners.renaming import plan_renaming
+from runs.engine.planners.renaming import no_rule_for, plan_renaming
 from runs.engine.plans.reader import read_plan
 from runs.engine.plans.references import escape
 from runs.engine.plans.schema import Plan
@@ -19,7 +20,7 @@ from runs.engine.toolkit.scope import Scope
 from runs.engine.tools.extraction import key_words, stem
 from runs.engine.values import JsonObject, shorten
 
-_MAX_KEY_WORDS = 5
+_MAX_KEY_WORDS, _MAX_PHRASES = 5, 8
 _TOKEN = re.compile(r"""`([^`\n]+)`|"([^"\n]+)"|“([^”\n]+)”|([\w./\\~@+:-]+)""")
 _CLAUSE_END = re.compile(r"[;!?\n]|[.,]\s|\s(?:but|then)\s")
 _NEGATION = re.compile(r"\b(not|never|without|except|skip|remove|drop|instead of)\b|n['\u2019]t\b", re.I)
@@ -29,6 +30,15 @@ _WANTS_FILE = re.compile(r"\bsave\b|\b(write|create|make)\b[^.\n]{0,30}\b(report
 _WANTS_CHANGE = re.compile(r"\b(rename|replace)\b", re.I)
 _INSISTS = re.compile(r"\b(make sure|ensure|check that|confirm that)\b", re.I)
 _WANTS_LISTING = re.compile(r"\b(layout|structure|overview)\b|\b(list|which|what)\b[^.\n]{0,12}\bfiles\b", re.I)
+# Orders that reading, quoting and saving cannot carry out. In a request for a revision, some are about the plan.
+_ORDER = re.compile(
+    r"""\s*(?:(?:please|now|also|finally|(?:can|could)\ you)\s+)*
+    (?:(?P<about_plan>add|remove|change|replace)|rename|fix|edit|update|refactor|implement|delete|move|copy|sort|tidy
+    |clean|organi[sz]e|archive|convert|translate|calculate|compute|draw|plot|chart|run|install|deploy|commit|push|merge
+    |restart|send|post|e-?mail|mail|notify|upload|publish|download|fetch|book|schedule|tell(?!\s+(?:me|us)\b))\s""",
+    re.I | re.X,
+)
+_JOINT = re.compile(rf",?\s(?:and then|and|then)\s|{_CLAUSE_END.pattern}")
 
 
 @dataclass
@@ -48,6 +58,7 @@ def plan_offline(brief: Brief, scope: Scope) -> Plan:
         return as_whole_plan(renaming, brief, scope)[0]
     text = f"{brief.task}\n{brief.request}".strip()
     parts = _understand(text, scope)
+    left_out = [*map(no_rule_for, _orders_in(brief)), *_trim(parts, scope)]
     words = key_words(" ".join(parts.prose))[:_MAX_KEY_WORDS]
     steps: list[JsonObject] = []
 
@@ -76,14 +87,33 @@ def plan_offline(brief: Brief, scope: Scope) -> Plan:
     explanation = "Made by fixed rules from the task's file names and key words. It quotes lines; it cannot reason."
     if _WANTS_CHANGE.search(text):
         explanation += ' To change files, start with: rename old_name to new_name, or: replace "this text" with "that".'
-    return as_whole_plan(read_plan({"steps": steps, "result": summary, "explanation": explanation}), brief, scope)[0]
+    plan = read_plan({"steps": steps, "result": summary, "explanation": explanation, "left_out": left_out})
+    return as_whole_plan(plan, brief, scope)[0]
+
+
+def _orders_in(brief: Brief) -> Iterator[str]:
+    """The clauses that ask for more than reading, summing up and saving."""
+    for text, is_request in ((brief.task, False), (brief.request, True)):
+        for clause in _JOINT.split(text):
+            if (order := _ORDER.match(clause)) and not (is_request and order["about_plan"]):
+                yield clause.strip(" .")
+
+
+def _trim(parts: _TaskParts, scope: Scope) -> list[str]:
+    """Drop the files that would pass the policy's limit on steps, and say what the plan has no room for."""
+    most = max(scope.policy.max_steps - 3 - len(parts.folders), 1)
+    beyond = {"Not read": parts.files[most:], "Not searched for": parts.phrases[_MAX_PHRASES:]}
+    del parts.files[most:]
+    return [
+        f"{what}, because there are too many: {shorten(', '.join(rest), 300)}" for what, rest in beyond.items() if rest
+    ]
 
 
 def _search_for(terms: list[str]) -> JsonObject:
     if len(terms) == 1:
         return {"query": escape(terms[0][:1_000])}
     # Cut before escaping, which at most doubles the length, so that the pattern stays valid and within its limit.
-    return {"query": "|".join(re.escape(term[:60]) for term in terms[:8]), "regex": True}
+    return {"query": "|".join(re.escape(term[:60]) for term in terms[:_MAX_PHRASES]), "regex": True}
 
 
 def _understand(text: str, scope: Scope) -> _TaskParts:
@@ -108,7 +138,6 @@ def _understand(text: str, scope: Scope) -> _TaskParts:
                 parts.folders += [folder] if folder not in parts.folders else []
             else:
                 (parts.prose if token[4] else parts.phrases).append(name)
-    del parts.files[max(scope.policy.max_steps - 3 - len(parts.folders), 1) :]
     return parts
 
 

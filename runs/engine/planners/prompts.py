@@ -225,6 +225,6 @@ def _so_far(brief: Brief, history: History) -> list[str]:
         "succeeded are kept, and yours may depend on them and refer to their outputs. Do not depend on a failed or "
         "skipped step, and do not do again what was done or skipped. A step that has not run and is still needed "
         f"keeps its id. Number new steps from {history.next_id}. In `explanation`, say in a sentence or two what "
-        "went wrong and what is different now. `left_out` is still about the whole task: keep what it had unless your "
-        "steps now do that, and add what you give up, such as the work of a failed step that nothing replaces.",
+        "went wrong and what is different now. `left_out` is still about the whole task: repeat word for word "
+        "what is still left out, and add what you give up, such as the work of a failed step that nothing replaces.",
     ]

@@ -13,6 +13,9 @@ def as_whole_plan(reply: Plan, brief: Brief, scope: Scope) -> tuple[Plan, dict[i
     """A planner's reply as the run's whole plan, and the ids that its steps were given. Raises Unreadable."""
     if brief.previous is None:
         return reply, {}
+    if not brief.request and brief.previous.left_out:
+        # A planner that mends one failure easily forgets these. Only a person's edit or request takes one off the list.
+        reply = read_plan(reply.data() | {"left_out": [*brief.previous.left_out, *reply.left_out]})
     if brief.history is None:
         return with_ids_of(brief.previous, reply) if brief.is_mend else (reply, {})
     if not reply.steps:
@@ -35,7 +38,7 @@ def with_failed_steps_copied(previous: Plan, history: History, scope: Scope, exp
     # A skipped step may have depended on a failed one, and is locked as it is.
     steps = [step.data() if step.id in history.finished else renumbered(step, ids) for step in previous.steps]
     result = scope.result_step(previous)
-    plan = Plan.model_validate({"steps": steps, "explanation": explanation})
+    plan = Plan.model_validate({"steps": steps, "explanation": explanation, "left_out": [*previous.left_out] or None})
     return _with_result(plan, None if result is None else ids.get(result, result), previous, scope)
 
 

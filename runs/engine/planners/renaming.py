@@ -36,12 +36,10 @@ _NO_TESTS = re.compile(
     r"\b(but\s+)?(do\s+not\s+run|don['\u2019]t\s+run|without|skip|no)(\s+(the|running)){0,2}\s+tests\b", re.I
 )
 _LIMITS = re.compile(r"\b(not|never|without|except|skip|only|but|unless|leave|keep|in|under)\b|n['\u2019]t\b", re.I)
-# What the plan does in any case.
-_GOES_WITHOUT_SAYING = re.compile(
-    r"\b((run|make sure|ensure|check)(\s+(that|all|the|its)){0,3}\s+tests(\s+still)?(\s+pass)?"
-    r"|update(\s+(all|every|the|its)){0,2}\s+(callers?|uses?)|and|then|please|instead)\b",
-    re.I,
-)
+_TESTS = re.compile(r"\b(run|make sure|ensure|check)(\s+(that|all|the|its)){0,3}\s+tests(\s+still)?(\s+pass)?\b", re.I)
+_CALLERS = re.compile(r"\bupdate(\s+(all|every|the|its)){0,2}\s+(callers?|uses?)\b", re.I)
+# What the plan does in any case, where it can.
+_GOES_WITHOUT_SAYING = re.compile(rf"{_TESTS.pattern}|{_CALLERS.pattern}|\b(and|then|please|instead)\b", re.I)
 
 
 @dataclass(frozen=True)
@@ -60,21 +58,26 @@ def plan_renaming(brief: Brief, scope: Scope) -> Plan | None:
     if not changes:
         return None
     rest, refusals = _NO_TESTS.subn("", rest)
+    wants_tests, wants_callers = _TESTS.search(rest), _CALLERS.search(rest)
     rest = " ".join(_GOES_WITHOUT_SAYING.sub("", rest).split()).strip(" .,;!?")
     if _LIMITS.search(rest):
         raise _not_understood(rest)
     known = known_files(scope)
     steps = [_step(change, known, scope) for change in changes]
     notes = ["Made by a fixed rule, which matches text and does not understand code."]
+    left_out = [no_rule_for(rest)] if rest else []
     if any(step["tool"] == "move_file" for step in steps):
-        notes.append("What refers to a file by its old name is not changed.")
-    if rest:
-        notes.append(f"No rule covers “{shorten(rest, 200)}”, so that is left out.")
+        (left_out if wants_callers else notes).append("What refers to a file by its old name is not changed.")
     if not refusals:
         tests, note = _tests(known, brief, scope)
-        steps, notes = steps + tests, notes + note
+        steps += tests
+        (left_out if wants_tests else notes).extend(note)
     chained = [step | {"id": n, "depends_on": [n - 1] if n > 1 else []} for n, step in enumerate(steps, 1)]
-    return read_plan({"steps": chained, "result": len(steps), "explanation": " ".join(notes)})
+    return read_plan({"steps": chained, "result": len(steps), "explanation": " ".join(notes), "left_out": left_out})
+
+
+def no_rule_for(words: str) -> str:
+    return f"“{shorten(words, 200)}”: the offline planner has no rule for that."
 
 
 def _without_everywhere(text: str) -> str:

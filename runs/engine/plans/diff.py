@@ -52,7 +52,8 @@ class PlanDiff(BaseModel):
     def summary(self) -> str:
         kinds = [change.kind for change in self.steps]
         counts = {"kept": self.kept} | {kind: kinds.count(kind) for kind in ("added", "changed", "removed")}
-        return " · ".join(f"{count} {kind}" for kind, count in counts.items() if count)
+        said = [f"{count} {kind}" for kind, count in counts.items() if count]
+        return " · ".join(said + ["what is left out changed" for each in self.fields if each.field == "left_out"])
 
 
 class Collision(BaseModel):

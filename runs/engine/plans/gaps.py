@@ -7,7 +7,6 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from runs.engine.cuts import Cut
-from runs.engine.plans.references import uses
 from runs.engine.plans.schema import Plan, Step
 from runs.engine.values import counted, shorten
 
@@ -60,7 +59,7 @@ def gaps_of(plan: Plan, endings: Mapping[int, Ending], *, was_replanned: bool) -
 
 def _users_of(number: int, steps: list[Step]) -> Iterator[int]:
     for step in (step for step in steps if number in step.depends_on):
-        if step.tool in _TAKE_INPUTS or any(use.reference.step == number for use in uses(step.data())):
+        if step.tool in _TAKE_INPUTS or number in step.sources:
             yield step.id
 
 

@@ -45,6 +45,11 @@ def is_section_name(label: str) -> bool:
     return any(pattern.fullmatch(_words(label)) for pattern in (_STEPS, _LIKELY_STEPS, _NOTES, _FORBIDDING))
 
 
+def is_left_out(label: str) -> bool:
+    """Whether the list under it has the parts of the task that the plan does not do."""
+    return _words(label) in ("left out", "what is left out")
+
+
 def meaning_of(label: str) -> Meaning:
     words = _words(label)
     if _STEPS.fullmatch(words):
@@ -52,7 +57,7 @@ def meaning_of(label: str) -> Meaning:
     # What follows a colon is a title, as in "Plan: never send twice".
     if _LIKELY_STEPS.fullmatch(_words(label.partition(":")[0])):
         return Meaning.LIKELY_STEPS
-    if _NOTES.fullmatch(words):
+    if _NOTES.fullmatch(words) or is_left_out(label):
         return Meaning.NOTES
     names_steps = re.search(r"\b(?:plan|steps)\b", words)
     # "Steps to avoid" forbids, but "Here is a plan that does not touch the database:" introduces.

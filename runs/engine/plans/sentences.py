@@ -6,7 +6,7 @@ import textwrap
 from contextlib import suppress
 from itertools import takewhile
 
-from runs.engine.plans.labels import Meaning, is_section_name, meaning_of
+from runs.engine.plans.labels import Meaning, is_left_out, is_section_name, meaning_of
 from runs.engine.plans.outline import BULLET, NUMBER, StepList, listings
 from runs.engine.plans.references import escape
 from runs.engine.plans.schema import MAX_PLAN_BYTES
@@ -16,7 +16,7 @@ from runs.engine.values import JsonObject, shorten
 
 _OPEN_BOX = re.compile(r"(?:\[ ?\]|☐)(?:\s+|$)")
 _DONE = re.compile(r"(?:\[[xX]\]|[☑☒])\s|~~[^~]+~~$")
-_LEFT_OUT = "This part of the text is not run. Each step was given it as its notes:"
+_NOT_RUN = "This part of the text is not run. Each step was given it as its notes:"
 _ADVICE = "Put all the steps in one list, under the heading “Steps”."
 _MOST_NAMED = 4
 
@@ -43,7 +43,13 @@ def plan_in_words(text: str) -> JsonObject | None:
         )
     return {
         "steps": [agent_step(number, step, rest) for number, step in enumerate(steps, 1)],
-        "explanation": f"{_LEFT_OUT}\n\n{rest}" if rest else None,
+        "explanation": f"{_NOT_RUN}\n\n{rest}" if rest else None,
+        "left_out": [
+            _item_text(lines[item.start : item.stop], each)
+            for each in found
+            if is_left_out(each.label) and not each.is_json
+            for item in each.items
+        ],
     }
 
 

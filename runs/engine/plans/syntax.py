@@ -22,7 +22,9 @@ _STEP_FIELDS = ("id", "description", "purpose", "tool", "args", "args_json", "pa
 _STEP_FIELD = rf"""["']?(?:{"|".join(_STEP_FIELDS)})["']?:"""
 # Followed by a numbered list, `steps:` is a label in Markdown. Followed by words, `plan:` is a title.
 _STEPS_KEY = r"""(?:["']?steps["']?[ \t]*:|["']?plan["']?:(?=[ \t]*(?:[\[#]|$)))(?!\s*\d+[.)]\s)"""
-_YAML_START = re.compile(rf"""^(?:{_STEPS_KEY}|["']?(?:result|explanation)["']?[ \t]*:|- |-$|---)""", re.MULTILINE)
+_YAML_START = re.compile(
+    rf"""^(?:{_STEPS_KEY}|["']?(?:result|explanation|left_out)["']?[ \t]*:|- |-$|---)""", re.MULTILINE
+)
 _YAML_STEPS = re.compile(rf"^{_STEPS_KEY}|^-\s+{_STEP_FIELD}|^- +\w+:.*\n(?: .*\n)*? +tool:", re.MULTILINE)
 _INDENTED_YAML = re.compile(r"(?: *(?:#.*)?\n)*+ +(?:(?:steps|plan) *:|- )")
 # What shows that JSON is meant as a plan, even if it is cut off. JSON in the sentence of a list item is not.
@@ -152,7 +154,7 @@ def _block_yaml(text: str, start: int) -> Json:
     prose = _PROSE_AFTER.search(text, start)
     # Stopping at the prose must not drop steps that come after it.
     item = r"- +(?:\w+:|\{)" if _YAML_STEPS.search(text) else "- "
-    if prose and re.search(rf"^ *{item}|^(?:steps|plan|result) *:", text[prose.end() :], re.MULTILINE):
+    if prose and re.search(rf"^ *{item}|^(?:steps|plan|result|left_out) *:", text[prose.end() :], re.MULTILINE):
         line = text.count("\n", 0, prose.end()) + 1
         raise Unreadable(f"The text at line {line} interrupts the plan. Remove it, or put the plan in a code fence.")
     return parse_yaml(_part(text, start, prose.start() if prose else None))

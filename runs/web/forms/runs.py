@@ -64,6 +64,10 @@ class OpenedStepForm(ActionForm):
     despite = NumberField(required=False)  # the version whose conflicting changes the person has been shown
 
 
+class LeftOutForm(ActionForm):
+    left_out = TextField()
+
+
 class PlanTextForm(ActionForm):
     plan = TextField()
 

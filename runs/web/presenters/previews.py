@@ -15,9 +15,10 @@ from runs.engine.toolkit.changed_files import file_changes
 from runs.engine.toolkit.changes import ChangeSet
 from runs.engine.toolkit.paths import Access
 from runs.engine.values import JsonObject, as_text
-from runs.models import PreviewStatus, RunStatus
+from runs.models import PreviewStatus, RunOutcome, RunStatus
 from runs.state.comments import comments_of, digest_of
 from runs.state.history import cause_of
+from runs.state.outcomes import cuts_in_preview
 from runs.state.previews import PreviewState
 from runs.state.run_state import RunState
 from runs.state.step_state import StepState
@@ -175,7 +176,7 @@ def summary(state: RunState, rights: Rights, files: FileList | None) -> JsonObje
         return {
             "run": run.pk,
             "applied": len(file_changes(state.changes)),
-            "is_done": run.status == RunStatus.SUCCEEDED,
+            "is_done": run.outcome == RunOutcome.DONE,
         }
     tried = {number: preview.step(number) for number in state.plan.by_id if not state.step(number).has_output}
     is_ready = state.in_review and preview.status is PreviewStatus.READY
@@ -193,6 +194,7 @@ def summary(state: RunState, rights: Rights, files: FileList | None) -> JsonObje
         "running": [number for number, step in tried.items() if step.status is StepStatus.RUNNING],
         "failed": [number for number, step in tried.items() if step.status is StepStatus.FAILED],
         "left_out": sorted(preview.left_out),
+        "cuts": cuts_in_preview(run, preview.row) if is_ready and rights.see_all else [],
         "could_run_more": is_ready and preview.could_run_more,
         "is_blocked": bool(_blocking(state)),
         "moved": preview.staleness(match_again=False) if preview.status is PreviewStatus.STALE else None,

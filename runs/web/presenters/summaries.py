@@ -15,6 +15,7 @@ from runs.engine.toolkit.paths import Access
 from runs.engine.values import JsonObject
 from runs.models import PreviewStatus, RunStatus
 from runs.state.outcomes import missing_of
+from runs.state.removals import RemovedStep, last_removal
 from runs.state.run_state import RunState, title_of
 from runs.state.seen import standing
 from runs.web.presenters import previews
@@ -69,8 +70,27 @@ def tally(state: RunState, rights: Rights) -> JsonObject:
         "findings": [finding for finding in state.report.findings if finding.step is None],
         "can_edit": state.is_editable and rights.edit,
         "is_revert": state.run.reverts_id is not None,
+        "leaves_out": bool(state.plan.left_out),
         "editing_bars": rights.decide and not rights.is_own_work and not state.scope.policy.self_approval,
     }
+
+
+def _can_edit_steps(state: RunState, rights: Rights) -> bool:
+    return state.is_editable and rights.edit and state.run.reverts_id is None
+
+
+def left_out(state: RunState, rights: Rights) -> JsonObject:
+    """Once the run is partly done, the heading lists this with all else that is missing."""
+    sentences = () if state.run.outcome else state.plan.left_out
+    return {"run": state.run.pk, "sentences": sentences, "can_edit": _can_edit_steps(state, rights)}
+
+
+def removed_step(state: RunState, rights: Rights) -> RemovedStep | None:
+    """The step that was just removed, if it can be put back. One that has run cannot."""
+    removed = last_removal(state.run) if _can_edit_steps(state, rights) else None
+    if removed and state.run_history.history(for_next_version=True).contradiction(removed.before):
+        return None
+    return removed
 
 
 def _names_its_changes(call: PlannedCall) -> bool:

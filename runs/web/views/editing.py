@@ -1,4 +1,4 @@
-"""Changing one step of a plan. What is typed can be checked without being saved."""
+"""Changing one step of a plan, or what it leaves out. What is typed can be checked without being saved."""
 
 from collections.abc import Callable
 
@@ -17,8 +17,9 @@ from runs.engine.values import Json, JsonObject
 from runs.errors import Conflict, Refusal
 from runs.models import Run, Version
 from runs.state.history import RunHistory
+from runs.state.removals import last_removal
 from runs.state.run_state import get_run
-from runs.web.forms.runs import OpenedStepForm, VersionForm
+from runs.web.forms.runs import LeftOutForm, OpenedStepForm, VersionForm
 from runs.web.forms.step import StepForm
 from runs.web.views.base import PageRequest, signed_in
 
@@ -106,3 +107,26 @@ def remove_step(request: PageRequest, run_id: int, number: int) -> HttpResponse:
     run, _ = run_to_edit(request, run_id)
     plan = editable(run, VersionForm.read(request)["version"], "removed").plan
     return save(request, run, without_step(plan, step_of(plan, number)))
+
+
+@signed_in("POST")
+def undo_removal(request: PageRequest, run_id: int) -> HttpResponse:
+    run, _ = run_to_edit(request, run_id)
+    editable(run, VersionForm.read(request)["version"], "undone")
+    if (removed := last_removal(run)) is None:
+        raise Conflict("wrong_state", "The last change to this plan was not the removal of a step.")
+    return save(request, run, removed.before.data())
+
+
+@signed_in("GET", "POST")
+def left_out_form(request: PageRequest, run_id: int) -> HttpResponse:
+    run, version = run_to_edit(request, run_id)
+    if request.method == "POST":
+        text = LeftOutForm.read(request)["left_out"]
+        if "redraw" not in request.GET:
+            return save(request, run, version.plan.data() | {"left_out": text})
+    else:
+        removed = last_removal(run) if "removed" in request.GET else None
+        added = [removed.step.description or removed.step.tool] if removed else []
+        text = "\n".join([*version.plan.left_out, *added])
+    return render(request, "run/left_out_form.html", {"text": text, "is_touched": bool(request.GET)})
