@@ -13,7 +13,7 @@ from runs.engine.text import is_document
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.tools import document_search
 from tests.engine.helpers import check, found, put, read, run, scope_of, step, write
-from tests.support.documents import PICTURE, docx, page, paragraph, pdf, unzipped, xlsx, zipped
+from tests.support.documents import PICTURE, docx, page, paragraph, pdf, xlsx, zipped
 
 pytestmark = pytest.mark.slow
 
@@ -63,7 +63,7 @@ def overstated(data):
         (b"\xd0\xcf\x11\xe0" + "EncryptedPackage".encode("utf-16-le"), "is locked with a password"),
         (INVOICE[:-200], "is damaged: its end is missing"),
         (SALES[:-200], "is damaged"),
-        (zipped(unzipped(TERMS) | {"word/document.xml": "no XML"}), "is damaged"),
+        (docx(paragraph("Due <in> June"), paragraph("Lost")), "is damaged"),
         (overstated(SALES), "unpacks to 2,000 MB, and at most 100 MB can be read"),
     ],
     ids=["scan", "locked PDF", "locked workbook", "cut PDF", "cut workbook", "damaged Word file", "too large"],

@@ -159,8 +159,11 @@ def test_headers_footers_and_comments_follow_the_body():
         (DAY, "mm-dd-yy", "2024-03-05", "2024-03-05"),
         (DAY, '[$-411]ggge"年"m"月"d"日"', "2024-03-05", "2024-03-05"),
         (datetime(2024, 3, 5, 14, 30), "yyyy-mm-dd h:mm AM/PM", "2024-03-05 2:30 PM", "2024-03-05 14:30:00"),
+        (datetime(2024, 3, 5, 23, 59, 45), "d mmm hh:mm", "5 Mar 23:59", "2024-03-05 23:59:45"),
+        (datetime(2024, 3, 5, 23, 59, 45), "d mmm", "5 Mar", "2024-03-05 23:59:45"),
+        (time(9, 45), "h AM/PM", "9 AM", "09:45:00"),
         (time(9, 5), "hh.mm", "09.05", "09:05:00"),
-        (timedelta(hours=36), "[h]:mm", "36:00", "36:00:00"),
+        (timedelta(hours=36, seconds=45), "[h]:mm", "36:00", "36:00:45"),
         ("a|b_x000D_\nc", "General", "a\\|b<br>c", '"a|b\nc"'),
         ("+49 (30) 1", "General", "+49 (30) 1", "+49 (30) 1"),
         ("@SUM(1)", "General", "@SUM(1)", "'@SUM(1)"),
@@ -217,13 +220,13 @@ def test_hidden_and_merged_cells_are_read_and_named():
     blocks = re.sub("C2:C3, A2:A3", "A2:A3, C2:C3", text_of(saved(book))).split("\n\n")
     assert blocks == [
         "[Note: The sheets are `Sales`, `Old`.]",
-        "[Note: Comments on cells are left out.]",
         "## Sheet: Sales",
         "[Note: Hidden or filtered rows, which are included: 5.]",
         "[Note: Hidden columns, which are included: B.]",
         "[Note: Merged cells: A2:A3, C2:C3.]",
         "|  | A | B | C |\n| --- | --- | --- | --- |\n| 1 | Region | Cost | Sum |\n| 2 | North | 1 | 10 |\n"
         "| 3 | North | 2 |  |\n| 5 | South | 3 | 30 |",
+        "Comment on A1: Check",
         "## Sheet: Old (hidden)",
         "|  | A |\n| --- | --- |\n| 1 | x |\n",
     ]

@@ -5,10 +5,12 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from functools import cache
 
+from openpyxl.utils.datetime import to_excel
 from xlfmt import format_value
 
 # Excel shows these two by the reader's own regional settings, which the file does not hold.
 _REGIONAL = ("mm-dd-yy", "m/d/yy h:mm")
+_DAY = 86_400  # seconds
 _LITERAL = r'"[^"]*"|\\.|\[[^]]*\]'
 _OTHER_CALENDAR = re.compile(r"\[\$-[0-9a-f]{5,}\]|\[DBNum", re.IGNORECASE)
 _PADDED_CODE = re.compile(r"0[-0 \\]*0")
@@ -23,10 +25,25 @@ def shown(value: object, number_format: str) -> str:
     if usable is None or isinstance(value, str):
         return plain(value)
     try:
-        text = str(format_value(value / timedelta(days=1) if isinstance(value, timedelta) else value, usable)).strip()
+        text = str(format_value(_without_unshown_time(value, usable), usable)).strip()
     except (ArithmeticError, LookupError, ValueError):
         return plain(value)
     return text if text.strip("#") else plain(value)
+
+
+def _without_unshown_time(value: object, number_format: str) -> object:
+    """Excel drops the seconds or minutes that it does not show. The library would round 23:59:45 up to the next day."""
+    if not isinstance(value, datetime | time | timedelta):
+        return value
+    days, unit = to_excel(value), _finest_unit(number_format)
+    return int(round(days * _DAY) / unit) * unit / _DAY if unit else days
+
+
+@cache
+def _finest_unit(number_format: str) -> int:
+    """In seconds: a minute or an hour, or 0 for a format that shows seconds."""
+    codes = re.sub(r'"[^"]*"|\\.|\[(?![hms]+\])[^]]*\]|am/pm', "", number_format.lower())
+    return 0 if "s" in codes else 60 if re.search(r"h.*m|\[m", codes) else 3_600
 
 
 def stored(value: object, number_format: str) -> str:

@@ -7,6 +7,7 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 from xml.etree.ElementTree import fromstring
+from xml.parsers.expat import ParserCreate
 from zipfile import ZipFile
 
 import anydoc
@@ -59,6 +60,14 @@ def _paragraphs(part: bytes) -> Iterator[str]:
             yield text
 
 
+def _require_sound_xml(data: bytes) -> None:
+    """Raises ExpatError. The library would read a damaged part up to the damage, and say nothing."""
+    with ZipFile(io.BytesIO(data)) as archive:
+        for part in archive.infolist():
+            if part.filename.endswith(".xml") and part.file_size:
+                ParserCreate().Parse(archive.read(part), True)
+
+
 def _text(data: bytes) -> str:
     try:
         document = anydoc.to_document(data)
@@ -66,6 +75,8 @@ def _text(data: bytes) -> str:
         raise Unreadable(LOCKED) from None
     except anydoc.ResourceLimitError:
         raise Unreadable("unpacks to more than can be read. Split it into smaller files") from None
+    if data.startswith(b"PK"):
+        _require_sound_xml(data)
     text = _blocks(document.blocks)
     if document.assets and not text:
         raise Unreadable("has no text, only pictures. If it is a scan, run it through OCR first")

@@ -14,6 +14,7 @@ import threading
 from asyncio.subprocess import DEVNULL, PIPE
 from contextlib import suppress
 from dataclasses import asdict
+from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from cachetools import TTLCache
@@ -21,6 +22,7 @@ from cachetools import TTLCache
 from runs.engine.documents.exchange import MOST_MEMORY, MOST_SECONDS, Reading, Request, Unreadable
 
 _PARSER = (sys.executable, "-P", "-m", "runs.engine.documents.parser")
+_SOURCE = str(Path(__file__).parents[3])  # a checkout is not installed, so Python would not find `runs`
 _MOST_AT_ONCE = 4
 _WHOLE = Request()
 _TOO_SLOW = f"takes more than {MOST_SECONDS} seconds to read. Split it into smaller files"
@@ -55,7 +57,7 @@ async def _parse(data: bytes, request: Request) -> Reading | str:
         stdin=PIPE,
         stdout=PIPE,
         stderr=DEVNULL,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, [_SOURCE, os.environ.get("PYTHONPATH")]))},
         start_new_session=True,  # Ctrl-C is not meant for it
     )
     try:

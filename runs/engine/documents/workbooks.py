@@ -6,19 +6,18 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
+from xml.etree.ElementTree import fromstring
+from zipfile import ZipFile
 
+from openpyxl.packaging.relationship import get_dependents, get_rels_path
 from openpyxl.reader.excel import ExcelReader
 from openpyxl.utils.cell import get_column_letter
+from openpyxl.xml.constants import COMMENTS_NS
 
 from runs.engine.documents.cells import shown, stored
 from runs.engine.documents.exchange import Request, Unreadable
 from runs.engine.documents.layout import joined, listed, note, ranges, table
 from runs.engine.documents.sheets import Sheet, read_sheet
-
-_LEFT_OUT = {
-    r"xl/(comments|threadedComments)": "Comments on cells are left out.",
-    r"xl/drawings/drawing": "Charts, pictures and text boxes are left out.",
-}
 
 
 def workbook_text(data: bytes, request: Request) -> str:
@@ -41,10 +40,12 @@ def workbook_text(data: bytes, request: Request) -> str:
             raise Unreadable(f"has several sheets. Name one in `sheet`: {_quoted(filled)}")
         return _as_csv(read(filled[0], stored))
     blocks = [note(f"The sheets are {_quoted(names)}.")] if len(names) > 1 else []
-    blocks += [note(said) for part, said in _LEFT_OUT.items() if any(re.match(part, n) for n in reader.valid_files)]
+    if any(part.startswith("xl/drawings/drawing") for part in reader.valid_files):
+        blocks.append(note("Charts, pictures and text boxes are left out."))
     for name in names:
         sheet, hidden = read(name, shown), "" if reader.wb[name].sheet_state == "visible" else " (hidden)"
         blocks += [f"## Sheet: {name}{hidden}", *map(note, _notes(sheet)), _as_table(sheet)]
+        blocks.append("\n".join(_comments(reader.archive, parts[name])))
     return joined(blocks) + "\n"
 
 
@@ -65,6 +66,14 @@ def _quoted(names: list[str]) -> str:
 def _has_cells(worksheet: Any) -> bool:
     worksheet.reset_dimensions()
     return any(worksheet.iter_rows())
+
+
+def _comments(archive: ZipFile, sheet_part: str) -> Iterator[str]:
+    if (links := get_rels_path(sheet_part)) in archive.namelist():  # type: ignore[no-untyped-call]
+        for link in get_dependents(archive, links).find(COMMENTS_NS):
+            for comment in fromstring(archive.read(link.target)).iterfind(".//{*}comment"):
+                text = "".join(piece.text or "" for piece in comment.iterfind(".//{*}t"))
+                yield f"Comment on {comment.get('ref')}: {' '.join(text.split())}"
 
 
 def _notes(sheet: Sheet) -> Iterator[str]:

@@ -14,7 +14,9 @@ from runs.engine.toolkit.walk import walk
 _MAX_FILES_KNOWN = 5_000
 FILE_NAME = re.compile(r"(.*[/\\])?(\.[A-Za-z][\w.-]*|[^/\\]*\w\w\.[A-Za-z]\w{0,7}|\w\.(md|txt|py|js|json))")
 # Tells a file that is missing from a name such as `settings.DEBUG` or `example.com`.
-_SURELY_FILE = re.compile(r"[/\\]|^\.[a-z]|\.(md|rst|txt|csv|log|py|ts|go|rs|sh|sql|html|json|toml|ya?ml|ini|pdf)$")
+_SURELY_FILE = re.compile(
+    r"[/\\]|^\.[a-z]|\.(md|rst|txt|csv|log|py|ts|go|rs|sh|sql|html|json|toml|ya?ml|ini|pdf|docx|xlsx)$"
+)
 
 
 def known_files(scope: Scope) -> list[str]:
