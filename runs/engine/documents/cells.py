@@ -35,7 +35,7 @@ def _without_unshown_time(value: object, number_format: str) -> object:
     """Excel drops the seconds or minutes that it does not show. The library would round 23:59:45 up to the next day."""
     if not isinstance(value, datetime | time | timedelta):
         return value
-    days, unit = to_excel(value), _finest_unit(number_format)
+    days, unit = to_excel(value), _finest_unit(number_format)  # type: ignore[no-untyped-call]
     return int(round(days * _DAY) / unit) * unit / _DAY if unit else days
 
 

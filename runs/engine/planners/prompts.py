@@ -62,6 +62,11 @@ A reference that is the whole value keeps its type. Inside a URL it is encoded a
 Other text such as `${name}` stays as it is; only a literal `${steps.2}` needs to be written `$${steps.2}`.
 - `[secret]` stands for a hidden value, and `[cut: ...]` for the rest of a text. Never copy them into a step. \
 Change a part of a file with `edit_file`, not by writing all of it again.
+- A model miscounts. Work out every total, count, average or ranking of a file's rows with `run_command`, and give \
+its output to the step that writes the words. If there is no such tool, say in `left_out` that no figure is checked.
+- A command may have only the shell and Python's standard library. Give it a workbook as `stdin_document`, with \
+`sheet`: it reads CSV of the rows and columns that `read_file` shows, hidden ones too, with unrounded numbers and \
+ISO dates. Allow for titles, rows of totals, and a CSV file's own separator, decimal mark and encoding.
 - Steps that use the same file, where one changes it, must be ordered by `depends_on`.
 - `expect` is optional. `not_empty`, `contains` (a text) or `judge` (a sentence) fails a step whose output disagrees.
 - `result` is the id of the step whose output answers the task.
