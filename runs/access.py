@@ -174,7 +174,7 @@ def sight_of(user: User, run: Run) -> Sight:
         since=since,
         versions=_open_versions(events, since, {version for version, _ in approved}),
         early_versions=sum(event.kind in NEW_VERSION and event.seq < since for event in events),
-        previews=frozenset(each.preview for each in ready if (each.version, each.preview_hash) in approved),
+        previews=frozenset(each.preview for each in ready if each.preview_hash in {digest for _, digest in approved}),
         spans=tuple(_spans(events, run.chain.seq)),
         tools=frozenset(projects.scope_of(run).catalog),
     )

@@ -28,7 +28,13 @@ def current_prices() -> Prices:
 
 
 def reserve(
-    c: Change, step: int | None, key: str, model: str, request: ModelRequest, prices: Prices
+    c: Change,
+    step: int | None,
+    key: str,
+    model: str,
+    request: ModelRequest,
+    prices: Prices,
+    alternative: int | None = None,
 ) -> Call | Reply | HeldUp:
     """Return the stored reply for this key, or a new call, or why the call has to wait.
 
@@ -45,6 +51,7 @@ def reserve(
     call = Call(
         run=c.run,
         step=step,
+        alternative=alternative,
         key=key,
         model=model,
         status=CallStatus.STARTED,

@@ -1,7 +1,7 @@
 """The rule for concurrency: every change to a run holds that run's lock, and writes its events before it lets go."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from datetime import timedelta
@@ -13,7 +13,7 @@ from runs.actions.announcing import announce
 from runs.actions.jobs import send_job
 from runs.audit.ledger import Actor, Ledger
 from runs.engine.plans.status import StepStatus
-from runs.models import Chain, EventKind, PreviewStatus, Run, RunOutcome, RunStatus, Step
+from runs.models import Chain, EventKind, Preview, PreviewStatus, Run, RunOutcome, RunStatus, Step
 from runs.notifications.outbox import queue_notices
 
 _LONGEST_BACK_OFF = 60
@@ -42,6 +42,8 @@ class Change(Ledger):
             if step.status != StepStatus.RUNNING or (step.sleeps_until and self.run.lease_until is None):
                 self.cancel(step)
         self.stop_preview()
+        if self.run.wanted_plans > 1:
+            self.stop_all_previews()
         self.move(status)
         self.run.is_paused, self.run.outcome = False, outcome or ""
         self.run.error = self.keep(error) if error else None
@@ -50,9 +52,18 @@ class Change(Ledger):
         """Mark a running preview as stale. Its worker sees that, and stops its steps."""
         preview = self.run.preview
         if preview and (self.run.is_previewing or (even_if_ready and preview.status == PreviewStatus.READY)):
-            preview.status, preview.ended_at = PreviewStatus.STALE, preview.ended_at or self.now
-            preview.save(update_fields=["status", "ended_at"])
-            self.record(EventKind.PREVIEW_STALE, {"version": preview.version.number, "preview": preview.number})
+            self._mark_stale(preview)
+
+    def stop_all_previews(self, among: Collection[int | None] | None = None) -> None:
+        """Stop the running previews of the run's alternatives, or only those with these ids."""
+        for preview in self.run.previews.filter(status=PreviewStatus.RUNNING).order_by("number"):
+            if among is None or preview.pk in among:
+                self._mark_stale(preview)
+
+    def _mark_stale(self, preview: Preview) -> None:
+        preview.status, preview.ended_at = PreviewStatus.STALE, preview.ended_at or self.now
+        preview.save(update_fields=["status", "ended_at"])
+        self.record(EventKind.PREVIEW_STALE, preview.named)
 
     def cancel(self, step: Step) -> None:
         step.status, step.sleeps_until = StepStatus.CANCELLED, None

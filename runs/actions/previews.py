@@ -14,7 +14,7 @@ from runs.audit.ledger import Person
 from runs.engine.checks.previews import PreviewResults
 from runs.engine.toolkit.changes import ChangeSet
 from runs.errors import Conflict, Forbidden
-from runs.models import Cause, EventKind, Origin, PreviewStatus, Run, RunStatus, Version
+from runs.models import Cause, EventKind, Origin, Preview, PreviewStatus, Run, RunStatus, Version
 from runs.state.limits import require_daily_budget
 from runs.state.previews import PreviewState, failure_in, hash_of, steps_of
 from runs.state.run_state import RunState
@@ -82,9 +82,8 @@ class Ending:
         return cls(state.changes, state.files_relied_on(), len({each.step for each in state.report.all if each.blocks}))
 
 
-def end_preview(c: Change, ending: Ending, *, has_failed: bool) -> None:
-    run, preview = c.run, c.run.preview
-    assert preview is not None
+def record_end(c: Change, preview: Preview, ending: Ending, *, has_failed: bool) -> Cause | None:
+    """Returns why it has failed, if it has."""
     preview.status, preview.ended_at = PreviewStatus.FAILED if has_failed else PreviewStatus.READY, c.now
     preview.changes, preview.files = c.keep(ending.changes.model_dump()), c.keep(ending.files)
     preview.hash = hash_of(preview, steps_of(preview))
@@ -93,10 +92,18 @@ def end_preview(c: Change, ending: Ending, *, has_failed: bool) -> None:
     cause = failure_in(preview) if has_failed else None
     c.record(
         EventKind.PREVIEW_FAILED if has_failed else EventKind.PREVIEW_READY,
-        {"version": preview.version.number, "preview": preview.number, "preview_hash": preview.hash},
+        preview.named | {"preview_hash": preview.hash},
         {"changes": preview.changes, "files": preview.files, "error": cause and cause.detail},
     )
-    run.crashes = 0
+    c.run.crashes = 0
+    return cause
+
+
+def end_preview(c: Change, ending: Ending, *, has_failed: bool) -> None:
+    """End the run's own preview. Its plan then goes to review, or back to the planner."""
+    run, preview = c.run, c.run.preview
+    assert preview is not None
+    cause = record_end(c, preview, ending, has_failed=has_failed)
     if cause and _may_mend(run, preview.version):
         c.move(RunStatus.PLANNING)
         c.record(EventKind.RUN_REPLANNING, {"trigger": cause.trigger, "steps": cause.steps}, {"error": cause.detail})

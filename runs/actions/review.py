@@ -48,14 +48,14 @@ def edit_plan(person: Person, run_id: int, number: int, plan: Json) -> int:
         if editable(c.run).plan_hash == checked.plan.hash:
             return number
         add_version(c, checked, Origin.HUMAN)
-        _renew_start(c, person)
+        renew_start(c, person)
         if c.run.is_paused:
             to_review(c)
         begin_preview_if_started(c)
         return number + 1
 
 
-def _renew_start(c: Change, person: Person) -> None:
+def renew_start(c: Change, person: Person) -> None:
     """Whether a new version is previewed by itself depends on the person who causes it."""
     policy = projects.policy_file(c.run.project).policy
     if not (c.run.wants_preview and may_start_preview(person.user, c.run, policy)):
@@ -204,7 +204,7 @@ def revise(person: Person, run_id: int, number: int, comment: str) -> None:
         c.record(
             EventKind.REVISION_REQUESTED, {"version": number}, comment=typed_text(comment, "comment", required=True)
         )
-        _renew_start(c, person)
+        renew_start(c, person)
         c.stop_preview()
         c.move(RunStatus.PLANNING)
         c.wake()

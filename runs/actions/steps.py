@@ -146,8 +146,8 @@ def start(c: Change, step: Step, intent: Intent) -> None:
 
 def finish(c: Change, step: Step, outcome: Outcome) -> None:
     status, attempt = outcome.status, step.attempt
-    is_given_up = step.preview_id is not None and not (c.run.is_previewing and c.run.preview_id == step.preview_id)
-    if status in (StepStatus.PENDING, StepStatus.WAITING) and (c.run.has_ended or is_given_up):
+    is_unfinished = status in (StepStatus.PENDING, StepStatus.WAITING)
+    if is_unfinished and (c.run.has_ended or (step.preview and not step.preview.is_still_running())):
         status = StepStatus.CANCELLED
     if status is StepStatus.WAITING and attempt:
         resolved = attempt.resolved.model_copy(update={"reasons": (_CHANGED_FILES,)})

@@ -4,6 +4,7 @@ from django.utils import timezone
 
 from runs import projects
 from runs.access import Right, may_start_preview, require
+from runs.actions.alternatives import Wanted
 from runs.actions.change import Change, writing
 from runs.actions.drafting import record_start
 from runs.actions.guards import typed_text
@@ -16,6 +17,7 @@ from runs.errors import Conflict, Refusal
 from runs.models import Chain, EventKind, Origin, Run, RunStatus, User
 from runs.models.payloads import SubmissionData
 from runs.models.projects import stored_path
+from runs.state.alternatives import check_command
 from runs.state.events import events_of
 from runs.state.limits import require_daily_budget, require_room_for_run
 
@@ -31,9 +33,12 @@ def submit(
     copy_of: int | None = None,
     preview: bool = False,
     reverts: Run | None = None,
+    alternatives: int | None = None,
+    check: str | None = None,
 ) -> Run:
     """Create a run. With no plan, the planner writes one. A key that was used before returns the earlier run."""
     require(person.user, Right.SUBMIT)
+    preview = preview or mode is Mode.ALTERNATIVES
     if preview and not execute:
         raise Refusal("no_previews", "A plan that runs elsewhere cannot be previewed. Leave out `preview`.")
     project = projects.default_project()
@@ -44,13 +49,15 @@ def submit(
     if plan is None and mode is Mode.EXPLORE:
         plan = exploring(task)
     scope = projects.scope_to_revert(reverts) if reverts else projects.scope(project)
+    wanted = Wanted.of(mode, alternatives, check, scope, has_plan=plan is not None)
     checked = None if plan is None else CheckedPlan.of(plan, scope.for_run(execute=execute))
     digest = hashlib.sha256(key.encode(errors="replace")).hexdigest() if key else None
     with writing():
         # One person's submissions take turns, so that they can neither share a key nor pass the limit together.
         User.objects.select_for_update(no_key=True).get(pk=person.user.pk)
         if digest and (earlier := person.user.runs.filter(idempotency_key=digest).first()):
-            if _request_of(earlier) != dumps([content.value, checked and checked.plan.hash, execute, preview]):
+            request = [content.value, checked and checked.plan.hash, execute, preview, wanted.count, wanted.check]
+            if _request_of(earlier) != dumps(request):
                 raise Conflict("key_reused", f"This Idempotency-Key was used for run {earlier.pk}, with another body.")
             return earlier
         require_room_for_run(person.user)
@@ -65,6 +72,7 @@ def submit(
             execute=execute,
             reverts=reverts,
             wants_preview=preview and policy.preview != "off",
+            wanted_plans=wanted.count,
             idempotency_key=digest,
             created_at=now,
             status=RunStatus.PLANNING,
@@ -75,7 +83,8 @@ def submit(
         place = {"project": {"name": project.name, "workspace": repair(str(run.workspace))}}
         origin = {"reverts": reverts.pk} if reverts else {"copy_of": copy_of} if copy_of else {}
         asked = {"execute": execute, "mode": mode} | ({"preview": True} if preview else {})
-        change.record(EventKind.RUN_SUBMITTED, asked | place | origin, task=content)
+        asked |= {"alternatives": wanted.count} if wanted.count > 1 else {}
+        change.record(EventKind.RUN_SUBMITTED, asked | place | origin, task=content, check=wanted.check or None)
         if run.wants_preview and may_start_preview(person.user, run, policy):
             record_start(change)
         if checked:
@@ -94,4 +103,6 @@ def submit(
 def _request_of(run: Run) -> str:
     given = run.versions.filter(number=1, origin=Origin.HUMAN).first()
     preview = events_of(run)[0].payload(SubmissionData).preview
-    return dumps([run.task.value, given and given.plan_hash, run.execute, preview])
+    return dumps(
+        [run.task.value, given and given.plan_hash, run.execute, preview, run.wanted_plans, check_command(run)]
+    )

@@ -68,6 +68,22 @@ class CheckedPlan:
         return cls(plan, plan.hash, diff, findings, files, fewest_model_calls(calls) > 0, scope)
 
 
+def new_version(c: Change, checked: CheckedPlan, origin: Origin, planner: str = "") -> Version:
+    """It is not saved yet, and belongs to no run."""
+    return Version(
+        number=0,
+        source=c.keep(checked.plan.data()),
+        plan_hash=checked.plan_hash,
+        origin=origin,
+        author=None if origin is Origin.DRIFT else c.actor.user,
+        planner=planner,
+        findings=c.keep([finding.model_dump() for finding in checked.findings]),
+        blocked=len({finding.step for finding in checked.findings if finding.blocks}),
+        files=c.keep(checked.files),
+        created_at=c.now,
+    )
+
+
 def add_version(
     c: Change,
     checked: CheckedPlan,
@@ -82,21 +98,10 @@ def add_version(
         withdraw_confirmations(c)
         c.stop_preview(even_if_ready=origin is Origin.DRIFT and run.has_unapplied_preview())
         run.preview = None
-    version = Version(
-        run=run,
-        number=previous.number + 1 if previous else 1,
-        source=c.keep(checked.plan.data()),
-        plan_hash=checked.plan_hash,
-        origin=origin,
-        author=None if origin is Origin.DRIFT else c.actor.user,
-        planner=planner,
-        findings=c.keep([finding.model_dump() for finding in checked.findings]),
-        blocked=len({finding.step for finding in checked.findings if finding.blocks}),
-        files=c.keep(checked.files),
-        diff=c.keep(_with_reversals(run, checked.diff, origin).model_dump()) if previous else None,
-        cause=c.keep(cause.model_dump()) if cause else None,
-        created_at=c.now,
-    )
+    version = new_version(c, checked, origin, planner)
+    version.run, version.number = run, previous.number + 1 if previous else 1
+    version.diff = c.keep(_with_reversals(run, checked.diff, origin).model_dump()) if previous else None
+    version.cause = c.keep(cause.model_dump()) if cause else None
     version.save()
     run.version = version
     named = {"version": version.number, "origin": origin, "planner": planner or None, "plan_hash": version.plan_hash}

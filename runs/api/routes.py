@@ -55,7 +55,7 @@ def submit(request: ApiRequest, body: Submission, key: str | None = _KEY) -> Sta
     With `preview` it is `planning` until its first preview has ended. If you may not start previews, someone else has
     to: until then a plan is under review without one, and a task with no plan is `waiting`.
     """
-    options = body.model_dump(include={"execute", "mode", "preview"})
+    options = body.model_dump(include={"execute", "mode", "preview", "alternatives", "check"})
     run = submitting.submit(request.auth, body.task, body.plan, key=key, **options)
     state = RunState(as_seen_by(request.auth.user, run), just_checked=not key)  # a key may give an earlier run
     return Status(201, RunOut.of(state))

@@ -58,7 +58,14 @@ class Submission(_Body):
         description="If false, nothing runs here: the run ends `approved`, and you run the plan, which may also use "
         "the policy's `external` tools.",
     )
-    mode: Mode = Field(Mode.PLAN, description="With no plan: plan steps, search a tree, or let an agent explore.")
+    mode: Mode = Field(
+        Mode.PLAN,
+        description="With no plan: plan steps, search a tree, let an agent explore, or preview and rank several plans.",
+    )
+    alternatives: Annotated[int, Field(strict=True)] | None = Field(
+        None, description="For the mode `alternatives`: how many plans, from 2 to 5. By default 3."
+    )
+    check: str | None = Field(None, description="For that mode too: a command that is run on each plan's draft.")
     preview: StrictBool = Field(
         False, description="Let the planner read files, and try the plan on a draft of the workspace before review."
     )
@@ -84,6 +91,10 @@ class Approving(Verdict):
         description="The `hash` of the ready preview that you saw. Its changes are then applied, and its steps do not "
         "run again. Without it, all steps run afresh.",
     )
+
+
+class Choosing(_Body):
+    version: VersionSeen
 
 
 class Previewing(_Body):

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import cache
 
 from runs.engine.checks.findings import Finding
+from runs.engine.planners.ranking import Measure
 from runs.engine.plans.diff import PlanDiff
 from runs.engine.plans.schema import Plan
 from runs.engine.toolkit.changes import ChangeSet
@@ -55,7 +56,7 @@ def _plan(plan: JsonObject) -> JsonObject:
 
 
 SHAPES: dict[str, Callable[[Json], Json]] = {
-    **dict.fromkeys(("findings", "overridden", "diff", "cause", "thoughts", "trial", "missing"), _outline),
+    **dict.fromkeys(("findings", "overridden", "diff", "cause", "thoughts", "trial", "measure", "missing"), _outline),
     "plan": _plan,
     "diffs": lambda diffs: [
         {"step": each["step"], "preview": each["preview"] and {"path": MARK, "note": MARK}} for each in diffs
@@ -74,6 +75,7 @@ def blank(name: str, value: Json) -> Json:
 @cache
 def own_words() -> str:
     """The names of fields, tools and codes, which every record is built of."""
-    shapes = [model.model_json_schema() for model in (Plan, Finding, PlanDiff, Cause, ResolvedCall, Thought, ChangeSet)]
+    models = (Plan, Finding, PlanDiff, Cause, ResolvedCall, Thought, ChangeSet, Measure)
+    shapes = [model.model_json_schema() for model in models]
     tools = [(tool.name, tool.input_schema, tool.output_schema({})) for tool in (*BUILT_IN, Revert(()))]
     return dumps([MARK, shapes, tools])

@@ -1,4 +1,5 @@
 from runs.models import mentions, notices  # noqa: F401  (Django finds a model by its import)
+from runs.models.alternatives import Alternative
 from runs.models.changes import AppliedChanges, StoredFile
 from runs.models.heartbeats import Duty, Heartbeat
 from runs.models.jobs import Job, Queue
@@ -12,6 +13,7 @@ from runs.models.steps import Attempt, Call, CallStatus, Progress, ResolvedCall,
 from runs.models.users import Role, Token, User
 
 __all__ = [
+    "Alternative",
     "AppliedChanges",
     "Approval",
     "Attempt",

@@ -48,6 +48,14 @@ class EventKind(StrEnum):
     PREVIEW_FAILED = "preview.failed"
     PREVIEW_STALE = "preview.stale"
 
+    ALTERNATIVE_STARTED = "alternative.started"
+    ALTERNATIVE_WRITTEN = "alternative.written"
+    ALTERNATIVE_FAILED = "alternative.failed"
+    ALTERNATIVE_CHECKING = "alternative.checking"
+    ALTERNATIVE_MEASURED = "alternative.measured"
+    ALTERNATIVE_PRUNED = "alternative.pruned"
+    ALTERNATIVE_CHOSEN = "alternative.chosen"
+
     CHANGES_COMMITTED = "changes.committed"
     CHANGES_APPLIED = "changes.applied"
     CHANGES_ABANDONED = "changes.abandoned"

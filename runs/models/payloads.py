@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict
 
 from runs.engine.cuts import Cut
 from runs.engine.planners.modes import Mode
+from runs.engine.planners.ranking import Verdict
 from runs.engine.toolkit.thoughts import Action
 from runs.engine.values import JsonObject, dumps
 from runs.models.kinds import EventKind as Kind
@@ -119,6 +120,7 @@ class SubmissionData(Payload):
     copy_of: int | None = None
     reverts: int | None = None
     preview: bool = False
+    alternatives: int = 1
     project: ProjectAtSubmission | None = None
 
 
@@ -179,9 +181,39 @@ class PreviewRequestData(Payload):
 
 
 @_of(Kind.PREVIEW_STARTED, Kind.PREVIEW_READY, Kind.PREVIEW_FAILED, Kind.PREVIEW_STALE)
-class PreviewData(VersionData):
+class PreviewData(Payload):
+    version: int | None  # None if it is an alternative's, or its check's
     preview: int
     preview_hash: str | None = None
+    alternative: int | None = None
+
+
+@_of(Kind.ALTERNATIVE_FAILED, Kind.ALTERNATIVE_CHECKING, Kind.ALTERNATIVE_PRUNED)
+class AlternativeData(Payload):
+    alternative: int
+
+
+@_of(Kind.ALTERNATIVE_STARTED)
+class BranchData(AlternativeData):
+    parent: int | None  # the one that it is to mend
+
+
+@_of(Kind.ALTERNATIVE_WRITTEN)
+class AlternativePlanData(AlternativeData):
+    planner: str
+    plan_hash: str
+    same_as: int | None
+
+
+@_of(Kind.ALTERNATIVE_MEASURED)
+class VerdictData(AlternativeData):
+    verdict: Verdict
+
+
+@_of(Kind.ALTERNATIVE_CHOSEN)
+class ChoiceData(AlternativeData):
+    version: int
+    preview: int
 
 
 @_of(Kind.CHANGES_COMMITTED, Kind.CHANGES_APPLIED, Kind.CHANGES_ABANDONED)

@@ -36,3 +36,11 @@ class Preview(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["run", "number"], name="one_preview_for_each_number")]
+
+    @property
+    def named(self) -> dict[str, int | None]:
+        """How events name it. That of an alternative has no version until the alternative is chosen."""
+        return {"version": self.version.number or None, "preview": self.number}
+
+    def is_still_running(self) -> bool:
+        return Preview.objects.filter(pk=self.pk, status=PreviewStatus.RUNNING).exists()

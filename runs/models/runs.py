@@ -1,3 +1,4 @@
+from copy import copy
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal, Self
@@ -52,6 +53,7 @@ class Origin(models.TextChoices):
     REVISION = "revision"
     REPLAN = "replan"
     DRIFT = "drift"
+    CHOICE = "choice"  # a person took another of the alternatives
 
 
 class Cause(BaseModel, frozen=True):
@@ -123,6 +125,7 @@ class Run(models.Model):
     # Someone who may has started looking and previewing. An edit by someone who may not ends that.
     may_look = models.BooleanField(default=False)
     mends = models.PositiveIntegerField(default=0)  # the replans after failed previews, since a person last asked
+    wanted_plans = models.PositiveIntegerField(default=1)  # more than one are alternatives
 
     # The lease. These columns say who works on the run, and are no part of the record.
     fence = models.PositiveIntegerField(default=0)
@@ -200,11 +203,20 @@ class Run(models.Model):
         """The newest version's plan; empty until there is one."""
         return self.version.plan if self.version else Plan()
 
+    def with_version(self, version: "Version") -> "Run":
+        """The run as it would be with this version, such as an alternative's. It must not be saved."""
+        other = copy(self)
+        other.version = version
+        return other
+
 
 class Version(models.Model):
-    """One state of a run's plan. It never changes, except that `blocked` is kept up to date for lists."""
+    """One state of a run's plan. It never changes, except that `blocked` is kept up to date for lists.
 
-    run = models.ForeignKey(Run, models.PROTECT, related_name="versions", db_index=False)
+    The plan of an alternative, or of its check, belongs to no run and has the number 0. It can only be previewed.
+    """
+
+    run = models.ForeignKey(Run, models.PROTECT, null=True, related_name="versions", db_index=False)
     number = models.PositiveIntegerField()
     source = models.ForeignKey(Content, models.PROTECT, related_name="+")
     plan_hash = models.CharField(max_length=64)
@@ -226,7 +238,7 @@ class Version(models.Model):
     @property
     def sight(self) -> Sight:
         """That of the run through which it was loaded."""
-        return self.run.sight if Version.run.is_cached(self) else EVERYTHING
+        return self.run.sight if Version.run.is_cached(self) and self.run else EVERYTHING
 
     @property
     def plan(self) -> Plan:

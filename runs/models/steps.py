@@ -129,6 +129,7 @@ class Call(models.Model):
 
     run = models.ForeignKey(Run, models.PROTECT, related_name="calls")
     step = models.PositiveIntegerField(null=True)  # none for the planner
+    alternative = models.PositiveIntegerField(null=True)  # the number of the one that it writes or previews
     key = models.CharField(max_length=64)
     model = models.CharField(max_length=200)
     status = models.CharField(max_length=16, choices=CallStatus)
@@ -160,3 +161,8 @@ class Progress(models.Model):
     run = models.ForeignKey(Run, models.CASCADE, related_name="progress")
     step = models.IntegerField()
     text = models.TextField()
+
+    @staticmethod
+    def of_alternative(number: int) -> int:
+        """The `step` under which the planner writes this alternative. No real step has so high an id."""
+        return 1_000_000_000 + number

@@ -9,7 +9,7 @@ from runs.engine.plans.diff import PlanDiff
 from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.scope import Scope
 from runs.engine.values import dumps
-from runs.models import EventKind, Run
+from runs.models import EventKind, Preview, Run
 from runs.models.payloads import SubmissionData
 from runs.state.changed_files import changed_files
 from runs.state.comments import DiffLine
@@ -66,7 +66,11 @@ def _preview_result(run: Run, scope: Scope) -> PreviewResult | None:
     """None unless the newest version has a preview. Once that version has started, the run's own results count."""
     if run.preview is None or run.preview.version.number <= last_started_version(run):
         return None
-    preview = PreviewState(run, run.preview, RunHistory(run, scope))
+    return preview_result(run, run.preview, scope)
+
+
+def preview_result(run: Run, tried: Preview, scope: Scope) -> PreviewResult:
+    preview = PreviewState.of(run, tried, scope)
     failed = [row for row in preview.rows if row.status == StepStatus.FAILED]
     ended = [*filter(has_run_here, preview.rows), *failed]
     unfinished = (row.number for row in preview.rows if row.status in (StepStatus.PENDING, StepStatus.CANCELLED))

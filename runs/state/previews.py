@@ -14,6 +14,7 @@ from runs.engine.plans.graph import Graph
 from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.changes import ChangeSet, fingerprint
 from runs.engine.toolkit.paths import Access
+from runs.engine.toolkit.scope import Scope
 from runs.engine.values import dumps, storable
 from runs.models import Cause, Preview, PreviewStatus, ResolvedCall, Run, RunStatus, Step
 from runs.models.previews import change_set_in
@@ -56,6 +57,12 @@ class PreviewState:
     def __init__(self, run: Run, row: Preview, run_history: RunHistory, *, with_outputs: bool = True) -> None:
         self.row, self._run, self._history, self._with_outputs = row, run, run_history, with_outputs
         self._plan, self._scope = row.version.plan, run_history.scope
+
+    @classmethod
+    def of(cls, run: Run, row: Preview, scope: Scope) -> "PreviewState":
+        """Any preview of the run, also one of a plan that is not its newest version."""
+        run = run.with_version(row.version)
+        return cls(run, row, RunHistory(run, scope))
 
     @cached_property
     def status(self) -> PreviewStatus:

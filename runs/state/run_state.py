@@ -228,11 +228,16 @@ class RunState:
         return StepState(StepStatus.CANCELLED if never_runs else StepStatus.PENDING)
 
     @cached_property
+    def chosen_alternative(self) -> int | None:
+        chosen = self.run.alternatives.exclude(chosen_as=None).order_by("chosen_as__number")
+        return chosen.values_list("number", flat=True).last() if self.run.wanted_plans > 1 else None
+
+    @cached_property
     def calls(self) -> dict[int | None, list[Call]]:
-        """The ended model calls by step, with the planner's under None."""
-        by_step = defaultdict(list)
+        """The ended model calls by step, with the planner's under None. So are those of alternatives not chosen."""
+        by_step, own = defaultdict(list), (None, self.chosen_alternative)
         for call in self.run.calls.exclude(status=CallStatus.STARTED).order_by("pk"):
-            by_step[call.step].append(call)
+            by_step[call.step if call.alternative in own else None].append(call)
         return dict(by_step)
 
     def spend_of(self, step: int | None) -> Spend:

@@ -38,7 +38,9 @@ def standing(run: Run) -> JsonObject:
         return {"version": number}
     later = run.versions.filter(number__gt=_version_of(request)).order_by("number")
     origins = list(later.values_list("origin", flat=True))
-    is_answer = bool(origins) and origins[0] != Origin.HUMAN and set(origins[1:]) <= {Origin.REPLAN}
+    is_answer = (
+        bool(origins) and origins[0] not in (Origin.HUMAN, Origin.CHOICE) and set(origins[1:]) <= {Origin.REPLAN}
+    )
     is_at_work = run.is_previewing or run.status != RunStatus.REVIEW
     may_come = (run.is_previewing or run.status == RunStatus.PLANNING) if is_answer else is_at_work and not origins
     return {

@@ -54,6 +54,13 @@ _SENTENCES = {
     EventKind.PREVIEW_READY: "Preview {preview} is ready",
     EventKind.PREVIEW_FAILED: "Preview {preview} failed",
     EventKind.PREVIEW_STALE: "Preview {preview} no longer holds",
+    EventKind.ALTERNATIVE_STARTED: "The planner began plan {alternative}",
+    EventKind.ALTERNATIVE_WRITTEN: "{planner} wrote plan {alternative}",
+    EventKind.ALTERNATIVE_FAILED: "Plan {alternative} was given up",
+    EventKind.ALTERNATIVE_CHECKING: "Plan {alternative} went on to the check",
+    EventKind.ALTERNATIVE_MEASURED: "Plan {alternative} was measured: {verdict}",
+    EventKind.ALTERNATIVE_PRUNED: "{actor} pruned plan {alternative}",
+    EventKind.ALTERNATIVE_CHOSEN: "{actor} chose plan {alternative}, as version {version}",
     EventKind.CHANGES_COMMITTED: "The changes to {changed} were recorded, to be applied next",
     EventKind.CHANGES_APPLIED: "The changes to {changed} were applied",
     EventKind.CHANGES_ABANDONED: "The changes to {changed} were not applied",
@@ -118,6 +125,14 @@ def _sentence(entry: LoadedEvent) -> str:
         case EventKind.PLAN_PROPOSED:
             planner = "The offline planner" if data["planner"] == Version.OFFLINE else data["planner"]
             return f"{planner or actor} proposed version {data['version']}"
+        case EventKind.PREVIEW_STARTED if data.get("alternative"):
+            return f"Preview {data['preview']} started, for plan {data['alternative']}"
+        case EventKind.ALTERNATIVE_STARTED if data["parent"]:
+            return f"The planner began plan {data['alternative']}, to mend plan {data['parent']}"
+        case EventKind.ALTERNATIVE_WRITTEN if data["same_as"]:
+            return f"Plan {data['alternative']} was merged into plan {data['same_as']}, which is the same"
+        case EventKind.ALTERNATIVE_CHOSEN if entry.via == "system":
+            return f"Plan {data['alternative']} ranked first, and became version {data['version']}"
         case EventKind.PLAN_EDITED:
             saved = f"{actor} saved version {data['version']}"
             return f"{saved}: {_changes(data)}" if data.get("diff") else saved

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from runs import installation
 from runs.engine.checks.planned import PlannedCall
 from runs.engine.llm.model import Usage
+from runs.engine.policy.schema import Policy
+from runs.engine.toolkit.tool import Estimate
 from runs.models import Call, CallStatus, Progress
 
 
@@ -53,8 +55,10 @@ class Forecast:
     @classmethod
     def of(cls, call: PlannedCall) -> "Forecast | None":
         estimate, policy = call.tool.estimate(call.known), call.scope.policy
-        if estimate is None or not estimate.most_calls:
-            return None
+        return cls.of_estimate(estimate, policy) if estimate and estimate.most_calls else None
+
+    @classmethod
+    def of_estimate(cls, estimate: Estimate, policy: Policy) -> "Forecast":
         # The price is worked out for each call, because a long prompt costs more than several short ones.
         each = Usage(**{name: tokens // estimate.most_calls for name, tokens in estimate.likely})
         calls, model = estimate.most_calls, installation.model_name(estimate.role)
@@ -66,6 +70,11 @@ class Forecast:
         cost = prices.cost(model, each)
         costs_too_much = prices.budgeted(model, each) * calls / 1_000_000 > policy.max_cost_usd
         return cls(calls, None if cost is None else cost * calls / 1_000_000, has_too_many or costs_too_much)
+
+    def within(self, policy: Policy) -> "Forecast":
+        """For work that stops at the run's budget, and keeps what it has by then."""
+        cost = None if self.cost_usd is None else min(self.cost_usd, policy.max_cost_usd)
+        return Forecast(min(self.calls, policy.max_model_calls), cost, False)
 
 
 def dollars(amount: float | None) -> str:

@@ -68,9 +68,11 @@ class _RunningStep:
 class Executor:
     """Runs the steps of the run's newest version. The caller has made sure that this version is the approved one."""
 
+    _alternative: int | None = None  # the one that its model calls are counted for
+
     def __init__(self, writer: Writer, run: Run) -> None:
         assert run.version is not None
-        self._writer = writer
+        self._writer, self._loaded_at = writer, 0
         self._running: dict[_Unit, _RunningStep] = {}
         self._loops: dict[int, Loop] = {}  # those under way. Nothing runs for a loop itself, only for its items
         self._model = current_model()
@@ -99,9 +101,11 @@ class Executor:
     def _row(self, unit: _Unit) -> Step:
         return self._loops[unit.step].rows[unit.item] if unit.item else self._rows[unit.step]
 
+    def _read_run(self) -> Run:
+        return Run.objects.with_details().get(pk=self._writer.lease.run_id)
+
     def _load(self) -> None:
-        self._writer.catch_up()
-        run = self._run = Run.objects.with_details().get(pk=self._writer.lease.run_id)
+        run = self._run = self._read_run()
         self._is_running = self._is_wanted(run) and run.is_workspace_served
         owner = self._owner_of_rows(run)
         self._rows = {row.number: row for row in owner.steps.with_results() if row.number in self._plan.by_id}
@@ -123,7 +127,10 @@ class Executor:
 
     def _turn(self) -> bool:
         if self._writer.behind:
+            self._writer.catch_up()
+        if self._loaded_at != self._writer.catch_ups:
             self._load()
+            self._loaded_at = self._writer.catch_ups
         may_start = self._is_running and not draining.value
         if not may_start:
             self._stop_reads(spare_sleepers=self._is_running)
@@ -321,7 +328,7 @@ class Executor:
         assert row.attempt.started_at is not None
         number, call = row.number, move.call
         series = f"step {number} item {row.item}" if row.item else f"step {number}"
-        ask = Asker(self._writer, self._model, number, series) if self._model else None
+        ask = Asker(self._writer, self._model, number, series, self._alternative) if self._model else None
         context = Context.of(move, row.attempt.started_at, ask, self._writer, self._run)
         work = self._writer.launch(run_attempt(move, context, self._writer, row.attempt, row.retries))
         self._running[_Unit(number, row.item)] = _RunningStep(

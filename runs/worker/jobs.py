@@ -18,6 +18,7 @@ from runs.engine.schedule import Outlook
 from runs.models import EventKind, Queue, Run, RunStatus
 from runs.models.payloads import JudgeData, ReplanningData
 from runs.state.events import PLANNING_REQUESTS, events_of, latest
+from runs.worker.alternatives import AlternativesPlanner
 from runs.worker.applying import apply_preview, complete_changes
 from runs.worker.executor import Executor
 from runs.worker.host import RunHost
@@ -71,6 +72,8 @@ def _plan(writer: Writer) -> Turns:
     asked = latest(run, *PLANNING_REQUESTS)
     if asked and asked.kind == EventKind.JUDGE_REQUESTED:
         yield from JudgeTrial(writer, run, asked.payload(JudgeData)).run()
+    elif run.wanted_plans > 1 and run.version_id is None:
+        yield from AlternativesPlanner(writer, run).run()
     else:
         trigger = asked.payload(ReplanningData).trigger if asked and asked.kind == EventKind.RUN_REPLANNING else None
         yield from Planner(writer, run, trigger).run()

@@ -116,11 +116,16 @@ class Asker:
     and count as one call. Any other try is a call of its own.
     """
 
-    def __init__(self, writer: Writer, model: Model, step: int | None, series: str) -> None:
+    def __init__(
+        self, writer: Writer, model: Model, step: int | None, series: str, alternative: int | None = None
+    ) -> None:
         self._writer = writer
         self._model = model
         self._step = step
-        self._series = series
+        self._alternative = alternative
+        self._series = f"{series} of alternative {alternative}" if alternative else series
+        planner = Progress.of_alternative(alternative) if alternative else Progress.PLANNER
+        self._shown_as = planner if step is None else step
         self._notices: dict[_Question, str] = {}
 
     async def __call__(self, key: str, request: ModelRequest, *, show: bool = False) -> Reply:
@@ -185,7 +190,13 @@ class Asker:
     async def _try_to_reserve(self, question: _Question, prices: Prices) -> Call | Reply | HeldUp:
         request, name = question.request, self._model.name(question.request.role)
         operation = partial(
-            calls.reserve, step=self._step, key=question.key, model=name, request=request, prices=prices
+            calls.reserve,
+            step=self._step,
+            alternative=self._alternative,
+            key=question.key,
+            model=name,
+            request=request,
+            prices=prices,
         )
         reserving = asyncio.ensure_future(self._writer.submit(operation))
         try:
@@ -230,7 +241,7 @@ class Asker:
                         stall.reschedule(now() + stall_seconds)
                     self._end_notice(question)
                     if question.show:
-                        self._writer.show(Progress.PLANNER if self._step is None else self._step, reply.text)
+                        self._writer.show(self._shown_as, reply.text)
         except TimeoutError:
             if stall.expired():
                 raise ModelError(

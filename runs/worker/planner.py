@@ -10,7 +10,7 @@ from runs.actions.leases import LeaseLost
 from runs.actions.steps import MAX_CRASHES
 from runs.actions.versions import CheckedPlan
 from runs.engine.llm.model import OverBudget, Unavailable
-from runs.engine.planners.brief import PlanningFailed
+from runs.engine.planners.brief import Brief, PlanningFailed
 from runs.engine.planners.looking import look_tools
 from runs.engine.planners.masks import with_masks_withheld
 from runs.engine.planners.model import plan_with_model
@@ -33,14 +33,14 @@ _FIX_THE_COPY = "Finished steps are kept, and what failed has been copied. Fix t
 
 
 @dataclass(frozen=True)
-class _Answer:
+class Answer:
     checked: CheckedPlan | None = None
     failure: str = ""
     model_error: BaseException | None = None
     copies: CheckedPlan | None = None  # for a replan that failed: the plan with its failed steps copied
 
 
-class Planner(PlanningJob[_Answer]):
+class Planner(PlanningJob[Answer]):
     def __init__(self, writer: Writer, run: Run, trigger: str | None) -> None:
         """`trigger` says why the run came back to the planner. It is None for a first plan and for a revision."""
         super().__init__(writer, run)
@@ -49,33 +49,38 @@ class Planner(PlanningJob[_Answer]):
         self._brief = brief_of(run, self._scope, trigger)
         self._context = Context.of_planner(self._scope, look_tools(self._brief, self._scope), writer, run)
 
-    async def _answer(self) -> _Answer:
+    async def _answer(self) -> Answer:
         answer = await self._try_to_plan()
         if answer.checked or not self._cause or isinstance(answer.model_error, Unavailable | OverBudget):
             return answer
         return replace(answer, copies=await asyncio.to_thread(self._checked_copies, answer.failure))
 
-    async def _try_to_plan(self) -> _Answer:
+    async def _try_to_plan(self) -> Answer:
         try:
-            written = await self._plan(self._run)
-            has_hidden = self._context.has_hidden
-            plan = await asyncio.to_thread(with_masks_withheld, written, self._brief, has_read_mask=has_hidden)
-            return _Answer(await asyncio.to_thread(self._check, plan))
+            self._require_chance(self._run)
+            return await self._plan_and_check()
         except PlanningFailed as error:
-            return _Answer(failure=str(error), model_error=error.__cause__)
+            return Answer(failure=str(error), model_error=error.__cause__)
         except (ToolError, Refusal, LeaseLost) as error:
-            return _Answer(failure=str(error))
+            return Answer(failure=str(error))
         except Exception as error:
             logger.exception("Planning run %s failed.", self._run.pk)
-            return _Answer(
-                failure=f"Planning failed unexpectedly ({type(error).__name__}). The server's log says more."
-            )
+            return Answer(failure=f"Planning failed unexpectedly ({type(error).__name__}). The server's log says more.")
 
-    async def _plan(self, run: Run) -> Plan:
+    def _require_chance(self, run: Run) -> None:
         if run.crashes >= MAX_CRASHES:
             raise PlanningFailed(f"The planner's worker died {run.crashes} times in a row. The log may say why.")
         if self._scope.policy_file.error:
             raise PlanningFailed(self._scope.policy_file.error)
+
+    async def _plan_and_check(self) -> Answer:
+        return Answer(await self._checked(await self._plan(), self._brief))
+
+    async def _checked(self, written: Plan, brief: Brief) -> CheckedPlan:
+        plan = await asyncio.to_thread(with_masks_withheld, written, brief, has_read_mask=self._context.has_hidden)
+        return await asyncio.to_thread(self._check, plan)
+
+    async def _plan(self) -> Plan:
         if self._ask:
             return await plan_with_model(self._brief, self._scope, self._ask, self._context.call)
         if self._cause:
@@ -100,7 +105,7 @@ class Planner(PlanningJob[_Answer]):
         except (Refusal, ValueError):
             return None
 
-    def _write(self, c: Change, answer: _Answer) -> None:
+    def _write(self, c: Change, answer: Answer) -> None:
         planner = self._model.name("planner") if self._model else Version.OFFLINE
         if self._cause:
             self._write_replan(c, answer, self._cause, planner)
@@ -111,7 +116,7 @@ class Planner(PlanningJob[_Answer]):
         else:
             planning.give_up(c, answer.failure)
 
-    def _write_replan(self, c: Change, answer: _Answer, cause: Cause, planner: str) -> None:
+    def _write_replan(self, c: Change, answer: Answer, cause: Cause, planner: str) -> None:
         told = assignment(self._brief) if self._model else None
         if isinstance(answer.model_error, Unavailable):
             replanning.put_off(c, f"{cause.detail} The rest has not been planned again yet. {answer.failure}")

@@ -21,8 +21,8 @@ class PlanningJob(ABC, Generic[A]):
         writer.restricts = run.wants_preview
         self._model = current_model()
         self._scope = projects.scope_of(run).for_run(execute=run.execute)
-        series = f"plan {run.status_since.isoformat()}"
-        self._ask = Asker(writer, self._model, None, series) if self._model else None
+        self._series = f"plan {run.status_since.isoformat()}"
+        self._ask = Asker(writer, self._model, None, self._series) if self._model else None
 
     @abstractmethod
     async def _answer(self) -> A:

@@ -29,9 +29,11 @@ from runs.worker.writer import Turns, Writer
 class Previewer(Executor):
     """Each step works on the draft as it was at the step's start. Its changes join the draft when it ends."""
 
-    def __init__(self, writer: Writer, run: Run, preview: Preview) -> None:
+    def __init__(self, writer: Writer, run: Run, preview: Preview, base: ChangeSet | None = None) -> None:
+        """With a `base`, the draft has those changes from the start. They do not count as the preview's."""
+        run = run.with_version(preview.version)
         super().__init__(writer, run)
-        self._preview = preview
+        self._preview, self._base = preview, base or ChangeSet()
         self._resources = Resources()
         self._draft: dict[str, File | None] = {}  # it is replaced and never changed, since running steps read it
         writer.restricts = True
@@ -53,7 +55,10 @@ class Previewer(Executor):
                 threading.Thread(target=self._resources.close, name="draft").start()
 
     def _is_wanted(self, run: Run) -> bool:
-        return run.is_previewing and run.preview_id == self._preview.pk
+        return self._preview.is_still_running()
+
+    def _read_run(self) -> Run:
+        return super()._read_run().with_version(self._version)
 
     def _owner_of_rows(self, run: Run) -> Preview:
         return self._preview
@@ -61,7 +66,7 @@ class Previewer(Executor):
     def _load(self) -> None:
         super()._load()
         self._verbatim |= verbatim_steps(self._run, self._preview)
-        changes = ChangeSet.combined(changes_by_step(steps_of(self._preview)).values())
+        changes = ChangeSet.combined([self._base, *changes_by_step(steps_of(self._preview)).values()])
         self._draft = with_contents(self._run.pk, changes).files
         catalog = projects.scope_of(self._run).catalog
         previewed = (step for step in self._plan.steps if step.id not in self._left_out and step.tool in catalog)
@@ -103,4 +108,7 @@ class Previewer(Executor):
     def _ending(self, outlook: Outlook) -> Callable[[Change], None]:
         history = RunHistory(self._run, projects.scope_of(self._run).with_paths_cached())
         ending = Ending.of(PreviewState(self._run, self._preview, history))
-        return lambda c: end_preview(c, ending, has_failed=outlook is Outlook.FAILED)
+        return lambda c: self._end(c, ending, has_failed=outlook is Outlook.FAILED)
+
+    def _end(self, c: Change, ending: Ending, *, has_failed: bool) -> None:
+        end_preview(c, ending, has_failed=has_failed)

@@ -9,7 +9,7 @@ import ctypes
 import logging
 import time
 from collections import deque
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Generator, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from datetime import timedelta
@@ -29,7 +29,7 @@ from runs.worker.loop import Work
 logger = logging.getLogger("agentui")
 T = TypeVar("T")
 # The work on a run, as a generator. It yields whenever it has to wait, and is resumed for its next turn.
-Turns: TypeAlias = Iterator[None]
+Turns: TypeAlias = Generator[None, None, None]
 
 _PAUSE_AFTER_ERROR = 0.2
 _LONGEST_OUTAGE = timedelta(hours=1)
@@ -42,6 +42,7 @@ class Writer:
     def __init__(self, lease: Lease, request_turn: Callable[["Writer"], None]) -> None:
         self.lease = lease
         self.behind = True  # someone else has written to the run since we last read it
+        self.catch_ups = 0  # counted, so that each of several previewers can tell whether it has read the run since
         self.restricts = False  # whether the submitted operations record their content as restricted
         self._request_turn = request_turn
         self._seq = 0  # the last event that we wrote or read
@@ -115,6 +116,7 @@ class Writer:
         if seq is None:
             raise LeaseLost
         self._seq, self.behind = seq, False
+        self.catch_ups += 1
 
     def work(self, turn: Callable[[], bool]) -> Turns:
         """Take turns until one returns False. Raises LeaseLost."""

@@ -1,10 +1,12 @@
 """Planning with a model. It may look at files first, and gets up to two chances to repair the plan's form."""
 
 import asyncio
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 from runs.engine.checks.findings import Code, Finding
 from runs.engine.checks.plan import check_plan
-from runs.engine.llm.model import Ask, ModelError, Reply
+from runs.engine.llm.model import Ask, ModelError, Reply, Turn
 from runs.engine.planners.brief import Brief, PlanningFailed
 from runs.engine.planners.looking import agents_file, look_tools
 from runs.engine.planners.prompts import planning_request
@@ -27,40 +29,83 @@ _FORBIDDEN = {Code.PATH_TRAVERSAL, Code.TOOL_NOT_ALLOWED, Code.PATH_DENIED, Code
 
 
 async def plan_with_model(brief: Brief, scope: Scope, ask: Ask, call: Call) -> Plan:
-    """The model's last readable plan, whatever its findings. Raises PlanningFailed if there is none."""
-    tools, tool_list = look_tools(brief, scope), await asyncio.to_thread(ToolList.of, brief, scope)
-    most = scope.policy.max_look_calls if tools else 0
-    request = await asyncio.to_thread(planning_request, brief, scope, await agents_file(brief, scope, call))
-    conversation = Conversation(request, ask, call, tools, max_calls=most, lookup=tool_list.lookup)
-    turns = most + 2 + _TURNS_TO_LOAD_TOOLS * bool(tool_list.lookup)
-    plan, failure = None, PlanningFailed("")
-    for _ in range(1 + MAX_REPAIRS):
+    return await (await Planning.open(brief, scope, ask, call)).plan()
+
+
+@dataclass(frozen=True)
+class Planning:
+    """A conversation with the planning model."""
+
+    brief: Brief
+    scope: Scope
+    conversation: Conversation
+    tool_list: ToolList
+    most_reads: int
+
+    @classmethod
+    async def open(cls, brief: Brief, scope: Scope, ask: Ask, call: Call, last_words: str = "") -> "Planning":
+        tools, tool_list = look_tools(brief, scope), await asyncio.to_thread(ToolList.of, brief, scope)
+        most = scope.policy.max_look_calls if tools else 0
+        request = await asyncio.to_thread(planning_request, brief, scope, await agents_file(brief, scope, call))
+        if last_words:
+            opening = Turn(role="user", content=f"{request.turns[0].content}\n\n{last_words}")
+            request = request.model_copy(update={"turns": (opening,)})
+        conversation = Conversation(request, ask, call, tools, max_calls=most, lookup=tool_list.lookup)
+        return cls(brief, scope, conversation, tool_list, most)
+
+    @property
+    def _turns(self) -> int:
+        return self.most_reads + 2 + _TURNS_TO_LOAD_TOOLS * bool(self.tool_list.lookup)
+
+    async def look(self) -> Reply:
+        """The reply that ends a look which several plans are to share. Raises PlanningFailed."""
         try:
-            reply = await conversation.answer(max_turns=turns)
-            read = await asyncio.to_thread(_read, reply)
-            plan, ids = await asyncio.to_thread(as_whole_plan, read, brief, scope)
+            reply = await self.conversation.answer(max_turns=self._turns)
         except ModelError as error:
-            if plan is None:
-                raise PlanningFailed(str(error)) from error
-            break
+            raise PlanningFailed(str(error)) from error
         except NoAnswer:
-            failure = PlanningFailed(_never_answered(most))
-            break
-        except Unreadable as error:
-            failure, faults = PlanningFailed(f"The model's plan could not be read. {error}"), [str(error)]
-        else:
-            report = await asyncio.to_thread(check_plan, plan, scope, brief.history)
-            faults = _form_faults(report.findings, brief)
-            if not faults:
+            raise PlanningFailed(_never_answered(self.most_reads)) from None
+        with suppress(Unreadable):  # only a question or a refusal matters in it
+            await asyncio.to_thread(_read, reply)
+        return reply
+
+    async def plan_after(self, look: Reply, request: str, brief: Brief, ask: Ask) -> Plan:
+        """One of the plans that share a look. Its `brief` differs if it is a mend."""
+        conversation = self.conversation.fork(ask)
+        conversation.respond(look, request)
+        return await replace(self, brief=brief, conversation=conversation).plan()
+
+    async def plan(self) -> Plan:
+        """The model's last readable plan, whatever its findings. Raises PlanningFailed if there is none."""
+        brief, scope, conversation = self.brief, self.scope, self.conversation
+        plan, failure = None, PlanningFailed("")
+        for _ in range(1 + MAX_REPAIRS):
+            try:
+                reply = await conversation.answer(max_turns=self._turns)
+                read = await asyncio.to_thread(_read, reply)
+                plan, ids = await asyncio.to_thread(as_whole_plan, read, brief, scope)
+            except ModelError as error:
+                if plan is None:
+                    raise PlanningFailed(str(error)) from error
                 break
-            faults += [f"(Your step {old} is called step {new} above.)" for old, new in ids.items() if old != new]
-        listed = "\n".join(f"- {fault}" for fault in faults)
-        schemas = tool_list.schemas_of(step.tool for step in plan.steps) if plan else []
-        repair = f"Fix only these faults, and send the whole plan again:\n{listed}"
-        conversation.respond(reply, "\n\n".join([*schemas, repair]))
-    if plan is None:
-        raise failure
-    return plan
+            except NoAnswer:
+                failure = PlanningFailed(_never_answered(self.most_reads))
+                break
+            except Unreadable as error:
+                failure, faults = PlanningFailed(f"The model's plan could not be read. {error}"), [str(error)]
+            else:
+                report = await asyncio.to_thread(check_plan, plan, scope, brief.history)
+                faults = _form_faults(report.findings, brief)
+                if not faults:
+                    break
+                faults += [f"(Your step {old} is called step {new} above.)" for old, new in ids.items() if old != new]
+            listed = "\n".join(f"- {fault}" for fault in faults)
+            schemas = self.tool_list.schemas_of(step.tool for step in plan.steps) if plan else []
+            repair = f"Fix only these faults, and send the whole plan again:\n{listed}"
+            conversation.respond(reply, "\n\n".join([*schemas, repair]))
+        if plan is None:
+            raise failure
+        return plan
 
 
 def _never_answered(most_reads: int) -> str:

@@ -1,4 +1,4 @@
-"""The three ways to start a task, and the plans for those that need no planner."""
+"""The ways to start a task, and the plans for those that need no planner."""
 
 import re
 from enum import StrEnum
@@ -11,6 +11,7 @@ class Mode(StrEnum):
     PLAN = "plan"
     TREE = "tree"
     EXPLORE = "explore"
+    ALTERNATIVES = "alternatives"
 
 
 def exploring(task: str) -> JsonObject:

@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from copy import copy
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -91,6 +92,12 @@ class Conversation:
     def unread(self) -> list[str]:
         """The rest of each long result that the model has not asked for."""
         return [rest for rest, _ in self._rests.values()]
+
+    def fork(self, ask: Ask) -> "Conversation":
+        """A copy that goes on by itself from here. It can make no more calls, since their keys would be shared."""
+        other = copy(self)
+        other._ask, other._calls_left = ask, 0
+        return other
 
     def respond(self, answer: Reply, response: str) -> None:
         """Go on after an answer, with all that has been read still before the model."""

@@ -42,6 +42,15 @@ _OF_RUNS = {
         Kind.CHANGES_APPLIED: "Changes applied",
         Kind.CHANGES_ABANDONED: "Changes not applied",
     },
+    "Alternatives": {
+        Kind.ALTERNATIVE_STARTED: "Alternative begun",
+        Kind.ALTERNATIVE_WRITTEN: "Alternative written",
+        Kind.ALTERNATIVE_FAILED: "Alternative given up",
+        Kind.ALTERNATIVE_CHECKING: "Alternative given its check",
+        Kind.ALTERNATIVE_MEASURED: "Alternative measured",
+        Kind.ALTERNATIVE_PRUNED: "Alternative pruned",
+        Kind.ALTERNATIVE_CHOSEN: "Alternative chosen",
+    },
     "Steps": {
         Kind.STEP_COMMENTED: "Step commented on",
         Kind.STEP_WAITING: "Confirmation asked for",
