@@ -4,6 +4,7 @@ from runs import projects
 from runs.audit.redaction import MARK
 from runs.engine.plans.references import unescaped
 from runs.engine.plans.schema import Plan
+from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.applying import moved_since
 from runs.engine.toolkit.changes import ChangeSet
 from runs.errors import Conflict
@@ -47,7 +48,9 @@ def lasting_effects(run: Run) -> list[Attempt]:
     ran = (
         each for each in attempts.order_by("step__number", "number") if each.started_at or each.step.number in supposed
     )
-    return list({each.step_id: each for each in ran}.values())
+    # For a loop, that of an item which has succeeded, if one has.
+    ordered = sorted(ran, key=lambda each: (each.step.number, each.step.status == StepStatus.SUCCEEDED))
+    return list({each.step.number: each for each in ordered}.values())
 
 
 def left_out_of(plan: Plan) -> list[str]:

@@ -30,7 +30,8 @@ class _Reading:
     terms: set[str]
     version: int | None = None
     step: int | None = None
-    attempt: tuple[int, int] | None = None
+    item: int = 0
+    attempt: tuple[int, int, int] | None = None  # step, item and attempt
     texts: dict[str, str] = field(default_factory=dict)  # name -> digest: its words count
     # (name, digest, the tool if it is an attempt's call): its tools and files count.
     calls: list[tuple[str, str, str]] = field(default_factory=list)
@@ -81,18 +82,19 @@ def _allowed(chain: Chain, acts: dict[Event, _Reading]) -> Iterator[tuple[Event,
     decided = chain.events.filter(kind__in=kinds, seq__lt=max(act.seq for act in acts))
     approvals: dict[int | None, list[Event]] = defaultdict(list)
     running: list[Event] = []
-    consents: dict[int | None, list[Event]] = defaultdict(list)
+    consents: dict[tuple[int | None, int], list[Event]] = defaultdict(list)
     for event in sorted([*decided, *acts], key=lambda event: event.seq):
         reading = acts.get(event) or _read(event)
         if event in acts:
-            yield from ((decision, reading) for decision in running + consents[reading.step])
+            own = consents[reading.step, reading.item] if reading.item else []
+            yield from ((decision, reading) for decision in running + consents[reading.step, 0] + own)
         elif event.kind == EventKind.PLAN_APPROVED:
             approvals[reading.version].append(event)
         elif event.kind == EventKind.RUN_STARTED:
             running = approvals[reading.version]
             consents.clear()
         else:
-            consents[reading.step] = [event]
+            consents[reading.step, reading.item] = [event]
 
 
 def _read(event: Event) -> _Reading:
@@ -117,8 +119,9 @@ def _read_fields(reading: _Reading, kind: str, data: JsonObject, content: dict[s
     reading.texts = {name: str(digest) for name, digest in content.items() if name not in repeated}
     reading.calls = [(name, digest, "") for name, digest in reading.texts.items() if name not in _FROM_OUTSIDE]
     reading.step = int(data["step"]) if data.get("step") is not None else None
+    reading.item = int(data.get("item", 0))
     if "attempt" in data:
-        reading.attempt = (int(data["step"]), int(data["attempt"]))
+        reading.attempt = (int(data["step"]), reading.item, int(data["attempt"]))
     elif "version" in data:
         reading.version = int(data["version"])
 
@@ -134,8 +137,8 @@ def _add_versions(chain: Chain, readings: Iterable[_Reading]) -> None:
 def _add_attempts(chain: Chain, readings: Iterable[_Reading]) -> None:
     if about := [(reading, reading.attempt) for reading in readings if reading.attempt]:
         attempts = Attempt.objects.filter(step__run=chain.run_id or 0, step__number__in={key[0] for _, key in about})
-        rows = attempts.values_list("step__number", "number", "tool", "call")
-        calls = {(step, number): (tool, call) for step, number, tool, call in rows}
+        rows = attempts.values_list("step__number", "step__item", "number", "tool", "call")
+        calls = {(step, item, number): (tool, call) for step, item, number, tool, call in rows}
         for reading, key in about:
             if key in calls:
                 tool, call = calls[key]

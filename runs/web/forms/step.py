@@ -12,7 +12,7 @@ from runs.engine.plans.schema import Plan, Step
 from runs.engine.plans.syntax import parse_json
 from runs.engine.plans.unreadable import Unreadable
 from runs.engine.toolkit.scope import Scope
-from runs.engine.values import Json, JsonObject
+from runs.engine.values import Json, JsonObject, as_text
 from runs.errors import Refusal
 from runs.state.usage import Forecast
 from runs.web.forms.fields import Field, as_browser_sends, fields_of
@@ -50,6 +50,14 @@ class StepForm:
     @property
     def description(self) -> str:
         return self._typed("description", self.step.description)
+
+    @property
+    def for_each(self) -> str:
+        return self._typed("for_each", self._list_as_text)
+
+    @property
+    def _list_as_text(self) -> str:
+        return as_text(self.step.for_each) if self.step.is_loop else ""
 
     @property
     def tools(self) -> list[tuple[str, bool]]:
@@ -102,6 +110,8 @@ class StepForm:
         data = current.data()
         if self._is_touched("description", self.step.description):
             data["description"] = self.description
+        if self._is_touched("for_each", self._list_as_text):
+            data["for_each"] = self.for_each  # the plan's reader takes a list as JSON text, and empty text as none
         if not self._is_same_tool:
             data["tool"], data["args"] = self.tool_name, dict(self._args)
         added, dropped = (

@@ -63,7 +63,8 @@ def evidence(event: Event, entry: LoadedEvent) -> Evidence:
     """The evidence for an event. It covers one step if the event is about one, and otherwise the whole version."""
     kinds = (*NEW_VERSION, *_CALLS, *_CONSENTS, EventKind.STEP_WITHDRAWN, *_STARTS)
     before = list(Event.objects.filter(chain=event.chain_id, seq__lte=event.seq, kind__in=kinds).order_by("seq"))
-    step, run = entry.data.get("step"), event.chain.run_id
+    step, item, run = entry.data.get("step"), entry.data.get("item"), event.chain.run_id
+    before = [each for each in before if _data(each, "item") in (None, item)]  # a loop's other items do not count
     preview = entry.data.get("preview")  # what happens in one rests on no approval
     started = _having(before, _STARTS, preview=preview)
     version = entry.data.get("version") or (_data(started[-1], "version") if step is not None and started else None)
@@ -73,7 +74,7 @@ def evidence(event: Event, entry: LoadedEvent) -> Evidence:
     )
     allowing = [each for each in approvals.counting if each.seq < event.seq] if is_act and approvals.took_effect else []
     consents = [each for each in _valid_consents(before, step) if is_act and each != event]
-    asked = _having(before, _CALLS, step=step, attempt=entry.data.get("attempt"), preview=preview)
+    asked = _having(before, _CALLS, step=step, item=item, attempt=entry.data.get("attempt"), preview=preview)
     made, approved, called = (
         entries(found[-1:], only=("plan", "findings", "call"), restricted=True)
         for found in (_having(before, NEW_VERSION, version=version), allowing, asked)

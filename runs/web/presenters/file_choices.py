@@ -31,6 +31,8 @@ def named_file(call: PlannedCall | None, field: str) -> NamedFile | None:
     argument = field.removeprefix("args.")
     if call is None or not isinstance(call.step.args.get(argument), str):
         return None
+    if any(use.where == (argument,) for use in call.unresolved):
+        return None  # in a loop it stands for many files, and one path must not take their place
     found = [(t, verdict) for t, verdict in call.paths if t.argument == argument and t.access is not Access.LIST]
     if not found:
         return None

@@ -14,7 +14,7 @@ from runs.engine.checks.findings import Code, Finding
 from runs.engine.checks.order import clash_over_glob
 from runs.engine.checks.structure import meant_step
 from runs.engine.plans.edits import following
-from runs.engine.plans.references import Path, escape, strings, uses
+from runs.engine.plans.references import Path, escape, strings
 from runs.engine.plans.schema import Step
 from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.errors import ToolError
@@ -138,7 +138,7 @@ class Fixer:
 
     def _droppable(self, step: Step) -> list[int]:
         """The dependencies that can be dropped. One that a reference implies would come straight back."""
-        used = {use.reference.step for use in uses(step.args)} & self._steps.keys()
+        used = step.sources & self._steps.keys()
         return [need for need in step.depends_on if need not in used]
 
     def _can_finish(self, number: int) -> bool:

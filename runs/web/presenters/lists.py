@@ -43,14 +43,14 @@ class RunRow:
 
 
 def _has_step(status: StepStatus) -> Exists:
-    return Exists(Step.objects.filter(run=OuterRef("pk"), status=status))
+    return Exists(Step.with_items.filter(run=OuterRef("pk"), status=status))
 
 
 def waiting_for(user: User, policy: Policy) -> QuerySet[Run]:
     """The runs that wait for this person, oldest first. A requester sees their own that wait for someone else."""
     if not may(user, Right.SUBMIT):
         return Run.objects.none()
-    asking = Step.objects.filter(status__in=[StepStatus.WAITING, StepStatus.UNKNOWN]).values("run")
+    asking = Step.with_items.filter(status__in=[StepStatus.WAITING, StepStatus.UNKNOWN]).values("run")
     needs_person = Q(status__in=[RunStatus.REVIEW, RunStatus.WAITING]) | Q(pk__in=asking)
     waiting = visible_runs(user).filter(needs_person | waits_for_its_workspace())
     if may(user, Right.DECIDE) and policy.approvals > 1:

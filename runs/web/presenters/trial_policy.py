@@ -168,7 +168,8 @@ def _with_plans(user: User) -> QuerySet[Run]:
 
 def _judge(run: Run, on_trial: Scope, in_force: Scope) -> Judged:
     attempts = Attempt.objects.filter(step__run=run).exclude(started_at=None).select_related("step", "call")
-    made = [Step(id=each.step.number, tool=each.tool, args=each.resolved.args) for each in attempts.order_by("pk")]
+    calls = (each for each in attempts.order_by("pk") if each.resolved.items is None)  # a loop's calls are its items
+    made = [Step(id=each.step.number, tool=each.tool, args=each.resolved.args) for each in calls]
     ours, theirs = (_blocking(run, made, scope.for_run(execute=run.execute)) for scope in (on_trial, in_force))
     # An argument that is invalid under both policies is the plan's own fault.
     faulty = _invalid(ours) & _invalid(theirs)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from tests.support.helpers import step
 
 FOLDERS, FILES_IN_EACH = 5, 8
+_MOVED = ["0.md", "2.md", "3.md"]
 
 
 class ManyFiles:
@@ -15,7 +16,8 @@ class ManyFiles:
         paths = [f"{folder}/{file}.md" for folder in range(FOLDERS) for file in range(FILES_IN_EACH)]
         self._before = {path: f"before {path}\n" for path in paths}
         self._after = {path: f"after {path}\n" for path in paths} | {"new/deep/note.md": "new\n"}
-        self._after["moved/0.md"] = self._after.pop("0/0.md")
+        for name in _MOVED:
+            self._after[f"moved/{name}"] = self._after.pop(f"0/{name}")
         del self._after["0/1.md"]
         for path, text in self._before.items():
             (self._folder / path).parent.mkdir(parents=True, exist_ok=True)
@@ -26,7 +28,7 @@ class ManyFiles:
         root = self._root
         return [
             step(2, "replace_in_files", *depends_on, old="before", new="after", glob=f"{root}/**"),
-            step(3, "move_file", 2, path=f"{root}/0/0.md", to=f"{root}/moved/0.md"),
+            step(3, "move_file", 2, path=root + "/0/${item}", to=root + "/moved/${item}") | {"for_each": _MOVED},
             step(4, "delete_file", 2, path=f"{root}/0/1.md"),
             step(5, "write_file", 2, path=f"{root}/new/deep/note.md", content="new\n"),
         ]

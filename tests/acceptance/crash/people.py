@@ -25,6 +25,19 @@ def _paced(chance, name, folder, id, tool, *depends_on, **args):
     return step(id, tool, *depends_on, folder=str(folder), note=note, seconds=seconds, **args)
 
 
+def _loop_of_sends(chance, name, folder, id, *depends_on, **args):
+    notes = [f"{name}.{id}.{item}" for item in range(chance.randint(2, 10))]
+    sending = step(id, "send", *depends_on, folder=str(folder), note="${item}", seconds=0.1, **args)
+    return sending | {"for_each": notes}
+
+
+def calls_of(step):
+    """A loop's items, each in the shape of a step. For any other step, the step itself."""
+    if step["for_each"] is None:
+        return [step]
+    return [step | item | {"args": item["resolved_args"]} for item in step["items"] or ()]
+
+
 def previewed_plan(chance, name, folder, files, fate):
     """A change to many files between two reads and, unless the run is to be stopped, a side effect after them."""
     paced = partial(_paced, chance, name, folder)
@@ -33,7 +46,7 @@ def previewed_plan(chance, name, folder, files, fate):
 
 
 def random_plan(chance, name, folder):
-    """A read, two appends to one file, and a random graph of reads and side effects, some of which ask first."""
+    """A read, two appends to one file, a loop, and a random graph of reads and side effects. Some of them ask first."""
     paced = partial(_paced, chance, name, folder)
 
     def append(id, *depends_on):
@@ -43,6 +56,8 @@ def random_plan(chance, name, folder):
     for id in range(3, chance.randint(6, 9)):
         tool, args = chance.choice([("look", {}), ("send", {}), ("send", {}), ("send", {"quote": "${steps.1}"})])
         steps.append(paced(id, tool, *chance.sample(range(1, id), chance.randint(1, 2)), **args))
+    quote = chance.choice([{}, {"quote": "${steps.1}"}])
+    steps.append(_loop_of_sends(chance, name, folder, len(steps) + 1, chance.randint(1, len(steps)), **quote))
     return plan(*steps, append(len(steps) + 1, 2, len(steps)))
 
 
@@ -103,8 +118,9 @@ class Operator(threading.Thread):
                 self._succeeded[key] = each
             elif each["status"] == "waiting":
                 self._decide(run, each, "confirm")
-            elif each["status"] == "unknown" and self.may_settle and not self._is_still_under_way(each):
-                self._decide(run, each, "done" if self.times_done(each) else "retry")
+            for call in calls_of(each):
+                if call["status"] == "unknown" and self.may_settle and not self._is_still_under_way(call):
+                    self._decide(run, call, "done" if self.times_done(call) else "retry")
         assert run["version"] == 1, f"a fault made a new version: {run}"
         fate = self.fates.get(run["task"])
         assert run["status"] in ("planning", "review", "running", "waiting", "succeeded", fate), run
@@ -140,5 +156,5 @@ class Operator(threading.Thread):
         return False
 
     def _decide(self, run, step, decision):
-        body = {"attempt": step["attempt"], "decision": decision}
+        body = {"attempt": step["attempt"], "decision": decision, "item": step.get("item")}
         self._api.call("POST", f"/runs/{run['id']}/steps/{step['id']}/decision", body)

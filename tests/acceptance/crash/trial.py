@@ -11,7 +11,7 @@ from contextlib import suppress
 import psutil
 
 from tests.acceptance.crash.changes import FOLDERS
-from tests.acceptance.crash.people import IN_PREVIEW, TEST_TOOLS, Operator
+from tests.acceptance.crash.people import IN_PREVIEW, TEST_TOOLS, Operator, calls_of
 from tests.acceptance.crash.tools import calls_begun
 from tests.support.helpers import ALL_TOOLS, plan, step, wait_for
 from tests.support.server import Server, is_alive, wait_until_gone
@@ -217,8 +217,9 @@ class Trial:
                 own = [e for e in events if e["data"].get("step") == each["id"] and e["kind"].startswith("step.")]
                 asked = [event for event in own if event["kind"] in ("step.waiting", "step.unknown")]
                 assert each["tool"] in TEST_TOOLS or not asked, f"a person was asked about a file change: {asked}"
-                if not files or each["tool"] == "send":
-                    self._check_step(each, own)
+                for call in calls_of(each) if not files or each["tool"] == "send" else ():
+                    self._check_step(call, [event for event in own if event["data"].get("item") == call.get("item")])
+                    self.counts["items"] += "item" in call
         assert list(self.server.workspace.rglob("*.tmp")) == []
 
     def _check_changes(self, run, files):
