@@ -16,6 +16,7 @@ from tests.support.helpers import plan, step
 from tests.support.messages import Fail, Messages, say, use
 from tests.support.previews import previewed
 from tests.support.projects import default_servers
+from tests.support.sandbox import require_sandbox
 from tests.support.servers import configure, on_loop
 
 pytestmark = pytest.mark.usefixtures("sound_record")
@@ -130,6 +131,15 @@ def test_googles_key_file_is_masked_and_unreadable(operator, vertex):
     run = operator.run(operator.submit(plan(step(1, "read_file", path="account.txt")), task=private_key()))
     assert (run["task"].count("[secret]") > 0, private_key().split("\n")[3] in run["task"]) == (True, False)
     assert [finding["effect"] for finding in run["findings"]] == ["deny"]
+
+
+@pytest.mark.slow
+def test_a_command_sees_neither_the_variables_nor_the_key_file(operator, vertex, start_with):
+    require_sandbox()
+    start_with(**AWS_KEYS)
+    done = operator.execute(plan(step(1, "run_command", command="env; cat account.txt README.md; true")))
+    output = str(done["steps"][0]["output"])
+    assert [each in output for each in ("Ticket sorter", "AWS_", "GOOGLE_", "service_account")] == [True] + [False] * 3
 
 
 def test_aws_keys_are_masked_and_no_mcp_server_gets_them(bedrock, tmp_path):

@@ -8,7 +8,8 @@ import pytest
 
 from tests.engine.helpers import data_set
 from tests.support.helpers import plan, step
-from tests.support.messages import Fail, say
+from tests.support.messages import Fail, say, use
+from tests.support.previews import previewed
 
 pytestmark = pytest.mark.usefixtures("sound_record")
 READ = plan(step(1, "read_file", path="README.md"))
@@ -50,6 +51,18 @@ def test_a_server_that_wants_a_key_says_how_to_give_one(operator, local, start_w
 def test_a_model_that_is_loading_is_waited_for_but_one_that_cannot_load_is_not(operator, local):
     local.will(*[Fail(503, message="Loading model")] * 4, *[Fail(500, message="Not enough memory")] * 3, READ)
     assert "Not enough memory" in operator.run(operator.submit())["error"]
+
+
+def test_prose_with_a_list_in_it_is_sent_back_and_not_taken_for_steps(operator, local):
+    local.will("# Ticket sorter\n\n- `src/config.py` holds the settings.\n- `src/llm.py` calls the model.\n", READ)
+    assert operator.run(operator.submit())["plan"] == READ
+    assert "It is prose" in local.requests[1]["messages"][-1]["content"]
+
+
+def test_a_call_that_comes_without_arguments_is_made(operator, local):
+    local.will(use(("list_files", None)), READ)
+    assert operator.run(previewed(operator))["plan"] == READ
+    assert "README.md" in local.requests[1]["messages"][-1]["content"][0]["content"]
 
 
 def test_silence_is_borne_for_as_long_as_the_setting_says(operator, local, settings):

@@ -18,7 +18,7 @@ class Say:
     usage: dict = field(default_factory=lambda: {"input_tokens": 1000})
     output_tokens: int = 200
     thinking: str | None = None
-    tool_uses: list = field(default_factory=list)  # (name, input) pairs
+    tool_uses: list = field(default_factory=list)  # (name, input) pairs; None sends no input at all
     found: list | str | None = None  # a web search's pages, as (url, title, quote or None), or its error code
     error: str | None = None  # the type of an error in mid-stream
     stop_details: dict | None = None
@@ -178,10 +178,13 @@ class Handler(BaseHTTPRequestHandler):
                         return
             self._event("content_block_stop", index=index)
         for index, (name, given) in enumerate(reply.tool_uses, bool(reply.thinking) + bool(reply.parts)):
-            block = {"type": "tool_use", "id": f"toolu_{index}", "name": name, "input": {}}
+            block = {"type": "tool_use", "id": f"toolu_{index}", "name": name} | (
+                {} if given is None else {"input": {}}
+            )
             self._event("content_block_start", index=index, content_block=block)
-            delta = {"type": "input_json_delta", "partial_json": json.dumps(given)}
-            self._event("content_block_delta", index=index, delta=delta)
+            if given is not None:
+                delta = {"type": "input_json_delta", "partial_json": json.dumps(given)}
+                self._event("content_block_delta", index=index, delta=delta)
             self._event("content_block_stop", index=index)
         if reply.error:
             self._event("error", error={"type": reply.error, "message": "scripted failure"})

@@ -120,8 +120,9 @@ def _reply(message: Message) -> Reply:
         output_tokens=message.usage.output_tokens or 0,
     )
     text = "".join(block.text for block in message.content if block.type == "text")
-    asks = message.content if message.stop_reason == "tool_use" else []
-    blocks = tuple(storable(block.to_dict(exclude_none=True)) for block in asks)
+    asks = [block.to_dict(exclude_none=True) for block in message.content if message.stop_reason == "tool_use"]
+    # llama.cpp opens a call without `input`, and sends none later if the call has no arguments.
+    blocks = tuple(storable({"input": {}} | block if block["type"] == "tool_use" else block) for block in asks)
     searches = [block.content for block in message.content if block.type == "web_search_tool_result"]
     found = [each for each in searches if isinstance(each, list)]
     reported = message.usage.server_tool_use

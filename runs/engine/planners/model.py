@@ -120,7 +120,7 @@ def _never_answered(most_reads: int) -> str:
 def _read(reply: Reply) -> Plan:
     if reply.cut_off:
         raise Unreadable("The reply was cut off at its length limit. A shorter plan is needed.")
-    return read_plan(reply.text)
+    return read_plan(reply.text, prose=False)
 
 
 def _form_faults(findings: list[Finding], brief: Brief) -> list[str]:

@@ -27,10 +27,13 @@ _EXPECTED = {
 }
 
 
-def read_plan(source: Json) -> Plan:
-    """A plan from bytes, text, or data that is already parsed. Raises Unreadable."""
+def read_plan(source: Json, *, prose: bool = True) -> Plan:
+    """A plan from bytes, text, or data that is already parsed. Raises Unreadable.
+
+    With `prose`, a list of sentences in a text is a plan too. In a model's reply it may be just a quote.
+    """
     if isinstance(source, bytes | str):
-        source = find_document(_text(source))
+        source = find_document(_text(source), prose=prose)
     if isinstance(source, list):
         source = {"steps": source}
     _check_count(source)

@@ -40,10 +40,10 @@ _PROSE_AFTER = re.compile(r"\n[ \t]*\n(?![\w\"']+[ \t]*:)\w")
 READ_SECONDS = 8.0
 
 
-def find_document(text: str) -> Json:
+def find_document(text: str, *, prose: bool = True) -> Json:
     try:
         with time_limit(READ_SECONDS):
-            found = _documents(text)
+            found = _documents(text, prose)
     except OutOfTime:
         raise PlanTooLarge("The text takes too long to read. Send the plan alone, as JSON.") from None
     except RecursionError:
@@ -72,7 +72,7 @@ def _looks_like_plan(value: Json) -> bool:
     return isinstance(value, dict) and bool({"steps", "plan"} & value.keys())
 
 
-def _documents(text: str) -> list[Json]:
+def _documents(text: str, may_be_prose: bool) -> list[Json]:
     with suppress(Unreadable):
         if text.lstrip().startswith(("{", "[")):
             return [parse_json(text)]
@@ -88,6 +88,8 @@ def _documents(text: str) -> list[Json]:
         lines[block.first_line : block.first_line + length] = [""] * length
     prose = "\n".join(lines)
     if not (_is_yaml_plan(prose) or _JSON_PLAN.search(prose)) and (in_words := plan_in_words(text)):
+        if not may_be_prose:
+            raise Unreadable('It is prose, and not a JSON object such as {"steps": [...]}.')
         return [in_words]
     return [value for block in _few(blocks) for value in _unfenced(block.padded)] or _unfenced(text)
 
