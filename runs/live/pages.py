@@ -27,7 +27,7 @@ from runs.web.presenters.allowing import Offers
 from runs.web.presenters.card_builder import cards
 from runs.web.presenters.cards import Card
 from runs.web.presenters.drawing import draw
-from runs.web.presenters.look import look
+from runs.web.presenters.nested_calls import look
 from runs.web.presenters.story import story
 from runs.web.presenters.timing import time_chart
 
@@ -157,7 +157,7 @@ def _plan(state: RunState, rights: Rights) -> list[Part]:
     return [
         Part("story", "run/story.html", story(state, rights, diff) | {"version": version and version.number}),
         Part("left-out", "run/left_out.html", summaries.left_out(state, rights)),
-        Part("look", "run/look.html", look(state.run, rights)),
+        Part("look", "run/look.html", look(state, rights)),
         Part("preview", "preview/summary.html", previews.summary(state, rights, files)),
         Part("files", "preview/files.html", {"files": files, "is_whole": is_whole, "run": state.run.pk}),
         Part("unlisted", "run/unlisted.html", {"offers": Offers(state, rights).for_run}),

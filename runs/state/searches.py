@@ -116,6 +116,7 @@ class NestedCall:
     status: str
     error: str | None
     warning: str | None
+    seq: int  # of its last event, which holds its output
 
 
 CONTENT_OF_CALLS = ("asked", "error", "warning")
@@ -132,7 +133,9 @@ def calls_in(events: Iterable[LoadedEvent]) -> list[NestedCall]:
     for entry in events:
         asked, status = entry.data["asked"], entry.kind.removeprefix("tool.")
         error, warning = entry.data.get("error"), entry.data.get("warning")
-        calls[entry.payload(NestedCallData).key] = NestedCall(asked["tool"], asked["args"], status, error, warning)
+        calls[entry.payload(NestedCallData).key] = NestedCall(
+            asked["tool"], asked["args"], status, error, warning, entry.seq
+        )
     return list(calls.values())
 
 

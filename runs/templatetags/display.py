@@ -3,18 +3,18 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-import nh3
 import regex
 from django.template import Library
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
-from markdown_it import MarkdownIt
 
-from runs.engine.plans.references import Reference
-from runs.engine.values import Json, as_text, place
+from runs.engine.values import Json, as_text
 from runs.state.usage import dollars
+from runs.templatetags.markdown import markdown
+from runs.templatetags.outputs import drawn
 from runs.templatetags.tree import TreeDrawing
 from runs.templatetags.unseen import has_unseen, spelled, visible
+from runs.templatetags.values import exact, planned
 
 register = Library()
 register.filter("tree", lambda thoughts, name: TreeDrawing(thoughts, name))
@@ -22,9 +22,11 @@ register.filter(dollars)
 register.filter(visible)
 register.filter(spelled)
 register.filter(has_unseen)
+register.filter(markdown)
+register.filter(exact)
+register.filter(planned)
+register.filter(drawn)
 
-# No images: the address of one could carry what a step has read to someone else's server.
-_MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("image")
 _TONES = {
     "planning": "accent",
     "running": "accent",
@@ -43,18 +45,9 @@ def prose(text: str) -> SafeString:
 
 
 @register.filter
-def piece(value: str | Reference) -> SafeString:
-    if isinstance(value, str):
-        return visible(value)
-    if value.step is None:
-        return visible(value.text)
-    part = visible(f", {place(value.path)}" if value.path else "")
-    return format_html('<a class="reference" href="#step-{0}">output of step {0}{1}</a>', value.step, part)
-
-
-@register.filter
-def markdown(text: str) -> SafeString:
-    return SafeString(nh3.clean(_MARKDOWN.render(text), url_schemes={"http", "https", "mailto"}, url_relative="deny"))
+def entries(fields: Json) -> list[tuple[str, Json]]:
+    """In a template, `fields.items` would be the field of that name, if there is one."""
+    return list(fields.items()) if isinstance(fields, dict) else [("", fields)]
 
 
 @register.filter

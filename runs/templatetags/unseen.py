@@ -8,11 +8,20 @@ from runs.engine.values import Json, as_text
 
 # What would change a text's meaning without being seen: controls, direction marks, odd spaces, fillers.
 _UNSEEN = regex.compile(r"\r(?!\n)|(?![\t\n\r ])[\p{Cc}\p{Cf}\p{Cs}\p{Z}\p{Default_Ignorable_Code_Point}]")
+_OF_PROSE = regex.compile(r"[\p{Zs}\xad\u200c\u200d\ufe0e\ufe0f]")
 
 
 def visible(value: Json) -> SafeString:
-    marked = _UNSEEN.sub(lambda m: f'<span class="unseen">U+{ord(m[0]):04X}</span>', escape(as_text(value, indent=2)))
-    return SafeString(marked)
+    return SafeString(_UNSEEN.sub(_mark, escape(as_text(value, indent=2))))
+
+
+def marked_in_prose(html: str) -> SafeString:
+    """HTML that is already safe, with marks for all but what only shapes letters, emoji and gaps."""
+    return SafeString(_UNSEEN.sub(lambda found: found[0] if _OF_PROSE.match(found[0]) else _mark(found), html))
+
+
+def _mark(found: regex.Match[str]) -> str:
+    return f'<span class="unseen">U+{ord(found[0]):04X}</span>'
 
 
 def spelled(text: str) -> str:

@@ -64,6 +64,7 @@ urlpatterns = [
     path("runs/<int:run_id>/raw", run.tab, {"name": "raw"}, name="raw"),
     path("runs/<int:run_id>/record", run.tab, {"name": "record"}, name="record"),
     path("runs/<int:run_id>/record/<int:seq>", run.event, name="event"),
+    path("runs/<int:run_id>/record/<int:seq>/output", run.event_output, name="event_output"),
     path("runs/<int:run_id>/missed", run.missed, name="missed"),
     path("runs/<int:run_id>/approve", decisions.approve, name="approve"),
     path("runs/<int:run_id>/allow", policy.allow, name="allow"),

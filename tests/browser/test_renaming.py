@@ -78,7 +78,7 @@ def test_the_planner_looks_and_mends_and_one_approval_applies_the_diff(new_serve
 
     expect(page.locator("#preview")).to_have_attribute("data-state", "ready")
     expect(page.locator("#preview")).to_contain_text("step 3 failed in the preview")
-    expect(page.locator("#look summary")).to_have_text("What the planner looked at: 2 files, 2 searches")
+    expect(page.locator("#look > details > summary")).to_have_text("What the planner looked at: 2 files, 2 searches")
     expect(page.locator("#step-3")).to_contain_text("Ran 3 tests")
     expect(page.locator("#files .file summary code")).to_have_text(FILES)
     assert "cannot import name 'team_for'" in messages.requests[3]["messages"][0]["content"]
@@ -87,7 +87,7 @@ def test_the_planner_looks_and_mends_and_one_approval_applies_the_diff(new_serve
     page.get_by_role("link", name="see that replan").click()
     expect(page.locator("#changes")).to_contain_text("2 kept · 1 added · 1 changed")
     expect(page.locator("#changes .cause")).to_contain_text("Mended by the planner: step 3 failed in the preview")
-    expect(page.locator("#changes .cause > pre")).to_contain_text("FAILED (errors=1)")
+    expect(page.locator("#changes .cause .terminal")).to_contain_text("FAILED (errors=1)")
     page.get_by_role("link", name="Files").click()
     patch = page.request.get(server.url + page.locator("a[href*=patch]").get_attribute("href")).body()
     patched = shutil.copytree(server.workspace, tmp_path / "patched")

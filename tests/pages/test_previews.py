@@ -127,7 +127,7 @@ def test_a_step_that_reaches_outside_shows_its_real_arguments(operator, notes, h
     home.policy.write_text(f'{ALL_TOOLS}[network]\nhosts = ["hooks.example.com"]\n')
     post = step(3, "http_request", 2, method="POST", url="https://hooks.example.com/", json={"text": "${steps.2}"})
     text = said(operator, previewed(operator, plan(EDIT, step(2, "read_file", 1, path=NOTES), post)))
-    assert re.search("After you approve.*Cannot be reverted.*text: Fruit pick the medlar.*It reaches outside", text)
+    assert re.search("After you approve.*Cannot be reverted.*text Fruit pick the medlar.*It reaches outside", text)
     assert "Then runs step 3, which you cannot revert." in text
 
 

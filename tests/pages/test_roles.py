@@ -56,6 +56,7 @@ PAGES = {
         *(f"/runs/{{review}}{tab}" for tab in ("", "/changes", "/result", "/raw", "/record", "/record/1", "/export")),
         *("/runs/{waiting}/steps/1/output", "/runs/{held}/steps/2/thoughts/1", "/runs/{review}/missed"),
         *("/runs/{waiting}/steps/2/diff", "/runs/{review}/files", "/runs/{changed}/patch"),
+        "/runs/{waiting}/record/{output_event}/output",
         "/runs/{changed}/steps/1/changes?file={applied_file}",
     ],
     EDITORS: [f"/runs/{{review}}/{form}" for form in ("json", "left-out", "steps/new", "steps/1", "steps/1/comments")],
@@ -142,6 +143,7 @@ def names(cast, home):
     operator.act(runs["previewed"], "preview")
     for name, run in (("applied_file", runs["changed"]), ("previewed_file", runs["previewed"])):
         runs[name] = operator.pages.get(f"/runs/{run}/files").text.split('data-digest="')[1].split('"')[0]
+    runs["output_event"] = owner.events(runs["waiting"], "step.succeeded")[0]["seq"]
     line = cast["admin"].pages.get(f"/runs/{runs['unlisted']}").text.split("/allow?key=")[1].split('"')[0]
     fix = owner.pages.get(f"/runs/{runs['missing']}").text.split("steps/2/fix?key=")[1].split('"')[0]
     return runs | {"user": owner.user.pk, "token": owner.user.tokens.get().pk, "fix": fix, "line": line}

@@ -16,9 +16,13 @@ _MOST_FLOAT_DIGITS = 17
 def read_body(response: Response) -> Json:
     """The body as JSON if it is complete and parsing loses nothing, and otherwise as text. Raises NotText."""
     text = body_text(response)
-    if response.is_json and not response.is_cut:
-        with suppress(ValueError, ArithmeticError, RecursionError):
-            return storable(json.loads(text, object_pairs_hook=_object, parse_float=_number))
+    return exact_json(text) if response.is_json and not response.is_cut else text
+
+
+def exact_json(text: str) -> Json:
+    """The text as JSON if parsing loses nothing, and otherwise the text."""
+    with suppress(ValueError, ArithmeticError, RecursionError):
+        return storable(json.loads(text, object_pairs_hook=_object, parse_float=_number))
     return text
 
 

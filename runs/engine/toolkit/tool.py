@@ -13,6 +13,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from runs.engine.cuts import Cut
 from runs.engine.llm.model import Ask, Role, Usage
 from runs.engine.policy.schema import Policy
+from runs.engine.toolkit.display import Display
 from runs.engine.toolkit.file_diff import FileDiff
 from runs.engine.toolkit.http import Http
 from runs.engine.toolkit.paths import Access
@@ -139,6 +140,7 @@ class Tool(ABC):
 
     name: str
     description: str
+    verb = ""  # with its first argument, this words a call that another tool makes: "Read README.md"
     side_effect = False
     # It touches only the workspace, the sandbox and the model. So it works on a draft, and can be previewed.
     contained = False
@@ -249,6 +251,10 @@ class Tool(ABC):
     def file_diff(self, args: Mapping[str, Json], workspace: Workspace) -> FileDiff | None:
         """What the call would change. Gets all the arguments; may raise ToolError."""
         return None
+
+    def display(self, args: Mapping[str, Json], output: Json) -> Display:
+        """How to show what a call gave. May raise ValidationError for an output that was cut or removed."""
+        return Display(output)
 
 
 class Arguments(BaseModel):

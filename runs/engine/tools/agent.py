@@ -8,6 +8,7 @@ from pydantic import Field
 
 from runs.engine.cuts import Cut
 from runs.engine.llm.model import ModelRequest, Turn, Usage
+from runs.engine.toolkit.display import Display, Format
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.tool import MULTILINE, Arguments, BuiltIn, Estimate, ToolContext
@@ -61,6 +62,9 @@ class Agent(BuiltIn[AgentArguments]):
         turns = (args["max_turns"] + 1) // 2
         likely = Usage(input_tokens=1_500 * turns * (turns + 1), output_tokens=300 * turns)
         return Estimate(args["max_turns"], likely, role="planner")
+
+    def display(self, args: Mapping[str, Json], output: Json) -> Display:
+        return Display(output, Format.MARKDOWN)
 
     async def run(self, args: AgentArguments, context: ToolContext) -> str:
         if context.ask is None:

@@ -13,6 +13,7 @@ from runs.engine.plans import references
 from runs.engine.policy.schema import LONGEST_COMMAND_SECONDS, Policy
 from runs.engine.sandbox import sandbox
 from runs.engine.sandbox.command import Command
+from runs.engine.toolkit.display import Display, Format
 from runs.engine.toolkit.draft import Draft
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.paths import Access
@@ -73,6 +74,10 @@ class RunCommand(BuiltIn[CommandArguments]):
     repeatable = True
     nestable = False
     timeout = LONGEST_COMMAND_SECONDS + 3_600  # the sandbox keeps the command's own time
+
+    def display(self, args: Mapping[str, Json], output: Json) -> Display:
+        code = output.get("exit_code") if isinstance(output, dict) else None
+        return Display(output, Format.TERMINAL, "" if code is None else f"Exit code {code}.")
 
     def why_unavailable(self) -> str | None:
         return sandbox.why_unavailable()

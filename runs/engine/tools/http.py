@@ -13,6 +13,7 @@ from runs.engine.retry_after import retry_after
 from runs.engine.schemas import hint
 from runs.engine.text import NotPlainText, NotText, is_document, repair
 from runs.engine.toolkit.bodies import body_text, read_body
+from runs.engine.toolkit.display import Display, Format, format_of_file
 from runs.engine.toolkit.errors import ToolError, Unanswered
 from runs.engine.toolkit.http import OutgoingRequest, Response, status_line, unconfirmed
 from runs.engine.toolkit.targets import Destination, Target
@@ -79,6 +80,14 @@ class _HttpTool(BuiltIn[H]):
     def needs(self, args: Mapping[str, Json]) -> list[Need]:
         return [Need("endpoint", args["endpoint"])] if "endpoint" in args else []
 
+    def display(self, args: Mapping[str, Json], output: Json) -> Display:
+        answer = Answer.model_validate(output)
+        moved = f" from `{answer.redirected_to}`" if answer.redirected_to else ""
+        address = answer.redirected_to or args.get("url", "")
+        usual = Format.DOCUMENT if args.get("format") == "text" else Format.BY_SHAPE
+        format = format_of_file(address.partition("?")[0], usual)
+        return Display(answer.body, format, f"Answered {status_line(answer.status)}{moved}.")
+
     async def _send(self, request: OutgoingRequest, context: ToolContext, *, as_readable: bool = False) -> Answer:
         response, target = await context.http.send(request), request.target
         is_success = 200 <= response.status < 300
@@ -135,6 +144,7 @@ def _target(url: str | None, endpoint: str | None, policy: Policy) -> Target:
 
 class HttpGet(_HttpTool[GetArguments]):
     name = "http_get"
+    verb = "Fetch"
     description = "Fetch a page or an API's answer. Give `url` or `endpoint`."
     arguments = GetArguments
 

@@ -10,11 +10,12 @@ from pydantic import BaseModel, Field
 
 from runs.engine.policy.patterns import Patterns
 from runs.engine.policy.schema import Policy
+from runs.engine.toolkit.display import Display
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.tool import Arguments, BuiltIn, PathUse, ToolContext, path_touch, schema_of
 from runs.engine.toolkit.walk import FileEntry, walk
 from runs.engine.toolkit.workspace import Workspace
-from runs.engine.values import Json
+from runs.engine.values import Json, counted
 
 MAX_LISTED = 1_000
 T = TypeVar("T")
@@ -68,6 +69,7 @@ class FileListing(BaseModel):
 
 class ListFiles(BuiltIn[ListArguments]):
     name = "list_files"
+    verb = "List"
     description = (
         "List the files in a folder of the workspace. What git ignores is left out, unless you name its folder."
     )
@@ -80,6 +82,14 @@ class ListFiles(BuiltIn[ListArguments]):
 
     def touches(self, args: Mapping[str, Json], policy: Policy) -> list[PathUse]:
         return path_touch(args, Access.LIST, must_exist=True)
+
+    def display(self, args: Mapping[str, Json], output: Json) -> Display:
+        if not isinstance(output, dict):
+            return Display(output)
+        more = " The list is not complete." * output["truncated"]
+        rows = [[each["path"], f"{each['size']:,}"] for each in output["items"]]
+        table = {"columns": ["path", "bytes"], "rows": rows} if rows else None
+        return Display(table, summary=f"{counted(len(rows), 'file')}.{more}")
 
     async def run(self, args: ListArguments, context: ToolContext) -> FileListing:
         found, has_missed = await scan(

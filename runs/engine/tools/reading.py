@@ -10,6 +10,7 @@ from runs.engine.documents.exchange import PICTURE_MARK, Reading, Request, Unrea
 from runs.engine.documents.reading import read_document
 from runs.engine.policy.schema import Policy
 from runs.engine.text import is_document
+from runs.engine.toolkit.display import Display, Format, format_of_file
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.text_files import TextUse, encoding_faults
@@ -31,6 +32,7 @@ class ReadArguments(Arguments):
 
 class ReadFile(BuiltIn[ReadArguments]):
     name = "read_file"
+    verb = "Read"
     description = "Read a text file, or the text of a PDF, Word, spreadsheet or slides file, or some of its lines."
     arguments = ReadArguments
     contained = True
@@ -45,6 +47,11 @@ class ReadFile(BuiltIn[ReadArguments]):
 
     def text_use(self, args: Mapping[str, Json]) -> TextUse:
         return TextUse("read", args.get("encoding"))
+
+    def display(self, args: Mapping[str, Json], output: Json) -> Display:
+        format = Format.CSV if args.get("format") == "csv" else format_of_file(args.get("path", ""))
+        lacks_head = format is Format.CSV and args.get("start_line", 1) != 1
+        return Display(output, Format.TEXT if lacks_head else format)
 
     def foreseen_output(self, args: Mapping[str, Json], workspace: Workspace) -> str:
         # A document raises DocumentFile here: pages ask for this often, and parsing one can take a minute.

@@ -10,6 +10,7 @@ from runs.engine.marks import EDIT_IN_PLACE, holds_mask
 from runs.engine.policy.schema import Policy
 from runs.engine.text import Document, Encoding, NotText, decode, is_document, repair
 from runs.engine.toolkit.changes import File
+from runs.engine.toolkit.display import Display
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.file_diff import FileDiff
 from runs.engine.toolkit.paths import Access
@@ -79,6 +80,11 @@ class ReplaceInFiles(BuiltIn[ReplaceArguments]):
 
     def touches(self, args: Mapping[str, Json], policy: Policy) -> list[PathUse]:
         return [PathUse("glob", ".", Access.LIST)]
+
+    def display(self, args: Mapping[str, Json], output: Json) -> Display:
+        done = Replaced.model_validate(output)
+        table = {"columns": ["path", "places"], "rows": [[each.path, each.count] for each in done.files]}
+        return Display(table, summary=f"Replaced {counted(done.count, 'place')} in {counted(len(done.files), 'file')}.")
 
     def file_glob(self, args: Mapping[str, Json]) -> str:
         return str(args.get("glob") or "**").removeprefix("./")

@@ -8,11 +8,12 @@ from pathlib import PurePosixPath
 from pydantic import BaseModel, Field
 
 from runs.engine.toolkit.changes import ChangeSet, Drafted, PathChange
+from runs.engine.toolkit.display import Display
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.tool import Arguments, BuiltIn, ToolContext, schema_of
 from runs.engine.toolkit.workspace import Workspace
-from runs.engine.values import Json
+from runs.engine.values import Json, counted
 
 
 class RevertArguments(Arguments):
@@ -88,6 +89,11 @@ class Revert(BuiltIn[RevertArguments]):
 
     def matched_files(self, args: Mapping[str, Json], workspace: Workspace) -> list[str]:
         return [change.path for change in self.left_to_do(workspace, args.get("leave_out", ()))[0] if change.after]
+
+    def display(self, args: Mapping[str, Json], output: Json) -> Display:
+        done = Reverted.model_validate(output)
+        left_out = {"left as they are": done.left_out} if done.left_out else None
+        return Display(left_out, summary=f"Put {counted(len(done.reverted), 'file')} back.")
 
     async def run(self, args: RevertArguments, context: ToolContext) -> Reverted:
         wanted, faults = await asyncio.to_thread(self.left_to_do, context.workspace, args.leave_out)

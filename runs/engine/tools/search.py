@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 from runs.engine.marks import gap_mark
 from runs.engine.policy.schema import Policy
 from runs.engine.text import Binary, NotText, decode, is_document
+from runs.engine.toolkit.display import Display, Format
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.targets import Destination
@@ -19,10 +20,11 @@ from runs.engine.tools.document_search import readings
 from runs.engine.tools.line_search import LineSearch, repeats_too_much
 from runs.engine.tools.list_files import glob_faults, scan
 from runs.engine.tools.web import search_web
-from runs.engine.values import Json
+from runs.engine.values import Json, counted
 
 WEB = "web"
 MAX_MATCHES = 200
+_MOST_NAMED = 5
 _LINE_CHARACTERS = 300
 _SEARCH_SECONDS = 90  # well within the step's own limit, at which all that was found would be lost
 
@@ -60,6 +62,7 @@ class Matches(BaseModel):
 
 class SearchFiles(BuiltIn[SearchArguments]):
     name = "search"
+    verb = "Search for"
     description = (
         "Find the lines that hold some text, in the files and documents that git does not ignore. "
         "With `source` web, find pages."
@@ -107,6 +110,19 @@ class SearchFiles(BuiltIn[SearchArguments]):
 
     def model_calls(self, args: Mapping[str, Json]) -> int:
         return int(args.get("source") == WEB)
+
+    def display(self, args: Mapping[str, Json], output: Json) -> Display:
+        found = Matches.model_validate(output)
+        places = len({match.path for match in found.items})
+        if args.get("source") == WEB:
+            summary = f"{counted(places, 'page')}."
+        else:
+            summary = f"{counted(len(found.items), 'hit')} in {counted(places, 'file')}."
+        more = " The search was not complete, so there may be more." * found.truncated
+        more += "".join(f" `{each.path}` {each.reason}." for each in found.unread[:_MOST_NAMED])
+        if len(found.unread) > _MOST_NAMED:
+            more += f" {len(found.unread):,} files could not be read in all."
+        return Display(output if places else None, Format.HITS, (summary if places else "Nothing was found.") + more)
 
     async def run(self, args: SearchArguments, context: ToolContext) -> Matches:
         if args.source == WEB:

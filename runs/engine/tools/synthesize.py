@@ -7,6 +7,7 @@ from runs.engine.llm.model import Ask
 from runs.engine.llm.prompting import json_in
 from runs.engine.policy.schema import Policy
 from runs.engine.schemas import breaches, schema_fault
+from runs.engine.toolkit.display import Display, Format
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.tool import MULTILINE, TEXT, Arguments, BuiltIn, OutputFile, ToolContext
 from runs.engine.tools.extraction import extract
@@ -64,6 +65,9 @@ class Synthesize(BuiltIn[SynthesizeArguments]):
 
     def needs_model(self, args: Mapping[str, Json]) -> str | None:
         return "schema" if "schema" in args else None
+
+    def display(self, args: Mapping[str, Json], output: Json) -> Display:
+        return Display(output, Format.MARKDOWN)
 
     async def run(self, args: SynthesizeArguments, context: ToolContext) -> Json:
         file = context.output_file

@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 from runs.engine.policy.schema import Policy
 from runs.engine.text import is_document
 from runs.engine.toolkit.changes import File
+from runs.engine.toolkit.display import Display
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.file_cache import remembered
 from runs.engine.toolkit.file_diff import FileDiff, text_diff
@@ -19,7 +20,7 @@ from runs.engine.toolkit.text_files import has_document_name, text_over_document
 from runs.engine.toolkit.tool import BuiltIn, PathUse, ToolContext, schema_of
 from runs.engine.toolkit.workspace import Workspace, no_such_file, taken_path
 from runs.engine.tools.writing import FileArguments
-from runs.engine.values import Json
+from runs.engine.values import Json, counted
 
 # A new file belongs to whoever runs agentui, so it must not get the bits that run a program as its owner.
 _PERMISSIONS = 0o777
@@ -65,6 +66,9 @@ class DeleteFile(_WholeFileTool[FileArguments]):
             )
         except ToolError as error:
             return FileDiff(path=path, note=f"Deletes a file whose text cannot be shown. {error}")
+
+    def display(self, args: Mapping[str, Json], output: Json) -> Display:
+        return Display(summary=f"Deleted `{Deleted.model_validate(output).path}`.")
 
     def change(self, args: FileArguments, workspace: Workspace) -> Deleted:
         path = workspace.resolve(args.path, Access.WRITE, follow_link=False)
@@ -134,6 +138,10 @@ class _Transfer(_WholeFileTool[TransferArguments]):
         except ToolError as error:
             return FileDiff(path=to, note=note, warnings=(f"It replaces a file, and no diff can be shown. {error}",))
         return text_diff(to, note, before, after, ["It replaces the file that is there."])
+
+    def display(self, args: Mapping[str, Json], output: Json) -> Display:
+        done, verb = Transferred.model_validate(output), "Moved" if self.moves else "Copied"
+        return Display(summary=f"{verb} `{done.path}` to `{done.to}` ({counted(done.bytes, 'byte')}).")
 
     def change(self, args: TransferArguments, workspace: Workspace) -> Transferred:
         path, to = self._paths(args.model_dump(), workspace)

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 
 from runs.engine.policy.schema import Policy
 from runs.engine.text import Document, empty_document
+from runs.engine.toolkit.display import Display
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.file_cache import remembered
 from runs.engine.toolkit.file_diff import FileDiff, text_diff
@@ -28,7 +29,7 @@ from runs.engine.toolkit.text_files import TextUse, encoding_faults, has_documen
 from runs.engine.toolkit.tool import MULTILINE, Arguments, BuiltIn, PathUse, ToolContext, path_touch, schema_of
 from runs.engine.toolkit.workspace import DocumentFile, MissingFile, UnreadableFile, Workspace
 from runs.engine.toolkit.write_warnings import write_warnings
-from runs.engine.values import Json, dumps
+from runs.engine.values import Json, counted, dumps
 
 _ENCODING = "Usually left out. Needed only to put text outside ASCII into a file that is not Unicode, as in `cp1252`."
 
@@ -95,6 +96,10 @@ class _FileChange(BuiltIn[F]):
         warnings = [*change.warnings, *write_warnings(path, before, after, self.text_use(args).text or "")]
         usual = "Changes the file" if before != after else "The file would stay exactly as it is"
         return text_diff(path, change.note or usual, before, after, warnings)
+
+    def display(self, args: Mapping[str, Json], output: Json) -> Display:
+        written = Written.model_validate(output)
+        return Display(summary=f"Saved `{written.path}` ({counted(written.bytes, 'byte')}).")
 
     async def run(self, args: F, context: ToolContext) -> Written:
         return await asyncio.to_thread(self._write, args, context.workspace)

@@ -9,13 +9,12 @@ from runs.access import Rights
 from runs.engine.checks.findings import Code, Finding
 from runs.engine.checks.planned import PlannedCall
 from runs.engine.plans.diff import FieldChange, PlanDiff, StepChange
-from runs.engine.plans.references import uses
+from runs.engine.plans.references import steps_named, uses
 from runs.engine.plans.schema import Step
 from runs.engine.plans.status import StepStatus
 from runs.engine.policy.schema import Effect
 from runs.engine.toolkit.changed_files import file_changes
 from runs.engine.toolkit.file_diff import FileDiff
-from runs.engine.tools.search import SearchFiles
 from runs.engine.values import Json, JsonObject, as_text, counted
 from runs.models import Origin
 from runs.state.comments import comments_of, digest_of
@@ -25,15 +24,15 @@ from runs.state.usage import Forecast, waiting_notice
 from runs.web.forms.fields import fields_of
 from runs.web.presenters import previews, schedules
 from runs.web.presenters.allowing import Offers
-from runs.web.presenters.arguments import Argument, entries_of, gist, pieces_of
+from runs.web.presenters.arguments import Argument, gist
 from runs.web.presenters.cards import Card, Group
 from runs.web.presenters.file_choices import named_file
 from runs.web.presenters.fixes import Fixer
 from runs.web.presenters.flags import Badge, Flag
-from runs.web.presenters.outputs import hits_of, in_words, skipped_files, terminal_of
+from runs.web.presenters.nested_calls import CallList
+from runs.web.presenters.outputs import output_of_step, skipped_files, terminal_of
 from runs.web.presenters.searches import problem_in_words, search_gist, search_tree
 
-_OUTPUT_SHOWN = 20_000
 _ANOTHER_FILE_HELPS = (
     Code.PATH_DENIED,
     Code.PATH_TRAVERSAL,
@@ -118,10 +117,7 @@ class _CardBuilder:
         shared, state, step, now = self._shared, self._state, self._step, self._now
         arguments = tuple(self._arguments())
         placed = {f"args.{argument.name}" for argument in arguments}
-        shown, is_search = self._shown, self._call is not None and isinstance(self._call.tool, SearchFiles)
-        hits = hits_of(shown.output) if is_search else None
-        tool = self._call.tool if self._call else None
-        output = "" if shown.output is None or hits or self._terminal else in_words(tool, shown.output)
+        shown = self._shown
         at_step = [each for each in self._findings if each.field not in placed and not previews.path_of(each)]
         later = state.graph.needed_by[step.id]
         return Card(
@@ -145,11 +141,9 @@ class _CardBuilder:
             group=self._group(),
             command=self._command,
             terminal=self._terminal,
-            hits=hits,
             skipped_files=skipped_files(shown.output) if self._call and self._call.file_glob is not None else [],
             dropped=shown.changes.dropped if shown.changes else (),
-            output=output[:_OUTPUT_SHOWN],
-            output_is_longer=len(output) > _OUTPUT_SHOWN,
+            output=output_of_step(state, step.id, shown),
             waiting=waiting_notice(state.progress, step.id) if shown.status is StepStatus.RUNNING else "",
             spend=state.spend_of(step.id),
             is_open=self._is_open(),
@@ -165,7 +159,7 @@ class _CardBuilder:
             waits_for_workspace=state.workspace_notice is not None,
             estimate=Forecast.of(self._call) if self._call else None,
             search=self._search and search_tree(state, self._search, may_steer=self._rights.decide),
-            nested=shared.nested.get(step.id, []),
+            nested=CallList.of(state, shared.nested.get(step.id, [])),
             trial=shared.trials.get(step.id),
             can_try_judge=self._can_edit
             and state.in_review
@@ -234,25 +228,19 @@ class _CardBuilder:
             if own or field.name in step.args:
                 tables = None if own else self._tables(field.name)
                 is_input = tables is None and self._invites_edit(own)
-                value, sources = self._value(field.name)
+                value, is_real = self._value(field.name)
                 if self._search and field.name == "problem":
                     value = problem_in_words(value)
-                yield Argument(
-                    field.name,
-                    (as_text(value, indent=2),) if sources else pieces_of(value),
-                    tuple(map(self._flag, own)),
-                    tables,
-                    field if is_input else None,
-                    sources,
-                    entries_of(value) if self._group() is Group.LEFT_OUT and self._shown.resolved else (),
-                )
+                sources = tuple(sorted(steps_named(step.args.get(field.name)))) if is_real else ()
+                flags = tuple(map(self._flag, own))
+                yield Argument(field.name, value, is_real, flags, tables, field if is_input else None, sources)
 
-    def _value(self, name: str) -> tuple[Json, tuple[int, ...]]:
-        """An argument as it is written. If the preview gives its real value, that, with the steps that it is from."""
-        written, resolved = self._step.args.get(name, ""), self._shown.resolved if self._previewed else None
-        sources = sorted({use.reference.step for use in uses({name: written}) if use.reference.step is not None})
-        is_real = resolved is not None and name in resolved.args and self._group() is Group.LEFT_OUT
-        return (resolved.args[name], tuple(sources)) if resolved and is_real else (written, ())
+    def _value(self, name: str) -> tuple[Json, bool]:
+        """An argument as it is written, or its real value if the preview gives that, and which of the two it is."""
+        resolved = self._shown.resolved if self._group() is Group.LEFT_OUT else None
+        if resolved and name in resolved.args:
+            return resolved.args[name], True
+        return self._step.args.get(name, ""), False
 
     def _tables(self, name: str) -> JsonObject | None:
         call, value = self._call, self._step.args[name]
@@ -320,7 +308,9 @@ class _CardBuilder:
         if self._group() is Group.TRIED:
             return None  # the preview's diff shows it
         if not (state.is_editable and self._is_pending):
-            return self._now.resolved.preview if self._now.resolved else None
+            diff = self._now.resolved.preview if self._now.resolved else None
+            # A diff with no lines only says what the step would do, and its output says what it did.
+            return None if diff and self._now.has_output and not (diff.lines or diff.warnings) else diff
         # A diff shows the file's text, which a requester could otherwise read without any approval.
         may_see = self._rights.see_all and len(state.plan.steps) <= state.scope.policy.max_steps
         return call.file_diff() if may_see and call and call.step is self._step else None

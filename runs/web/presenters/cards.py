@@ -8,16 +8,16 @@ from runs.engine.plans.diff import FieldChange
 from runs.engine.plans.schema import Step
 from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.file_diff import FileDiff
-from runs.engine.values import Json, JsonObject, as_text
+from runs.engine.values import Json, JsonObject
 from runs.state.comments import StepComment
-from runs.state.searches import NestedCall
 from runs.state.step_state import StepState
 from runs.state.usage import Forecast, Spend
 from runs.web.presenters import previews
 from runs.web.presenters.arguments import Argument
 from runs.web.presenters.files import FileList
 from runs.web.presenters.flags import Badge, Flag
-from runs.web.presenters.outputs import Hits, Terminal
+from runs.web.presenters.nested_calls import CallList
+from runs.web.presenters.outputs import Output, Terminal
 from runs.web.presenters.searches import SearchTree
 
 
@@ -51,9 +51,7 @@ class Card:
     group: Group | None
     command: str  # once it has started
     terminal: Terminal | None
-    hits: Hits | None
-    output: str  # unless one of those two shows it; cut to what the page shows
-    output_is_longer: bool
+    output: Output | None
     skipped_files: list[tuple[str, str]]
     dropped: tuple[str, ...]
     waiting: str  # why it waits for the model's service
@@ -71,13 +69,17 @@ class Card:
     waits_for_workspace: bool
     estimate: Forecast | None
     search: SearchTree | None
-    nested: list[NestedCall]
+    nested: CallList | None
     trial: JsonObject | None
     can_try_judge: bool
 
     @property
     def has_inputs(self) -> bool:
         return any(argument.input for argument in self.arguments)
+
+    @property
+    def is_running(self) -> bool:
+        return self.shown.status is StepStatus.RUNNING
 
     @property
     def error(self) -> str:
@@ -93,8 +95,3 @@ class Card:
     @property
     def expectations(self) -> list[tuple[str, Json]]:
         return list(self.step.expect.data().items()) if self.step.expect else []
-
-    @property
-    def real_arguments(self) -> list[tuple[str, str]]:
-        resolved = self.state.resolved
-        return [(name, as_text(value, indent=2)) for name, value in resolved.args.items()] if resolved else []

@@ -33,10 +33,6 @@ class Question:
     def diff(self) -> FileDiff | None:
         return None if self.files else self.call.preview
 
-    @property
-    def arguments(self) -> list[tuple[str, str]]:
-        return [(name, as_text(value, indent=2)) for name, value in self.call.args.items()]
-
 
 def questions(state: RunState) -> JsonObject:
     url = reverse("run", args=[state.run.pk])

@@ -1,18 +1,20 @@
 """Every version that was made after its run had been approved."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
 from django.db.models import QuerySet
 
 from runs.engine.plans.diff import PlanDiff
-from runs.models import Cause, EventKind, Origin, RunStatus, User, Version
+from runs.models import Cause, Event, EventKind, Origin, RunStatus, User, Version
 from runs.state.approvals import approvals_of
 from runs.state.events import if_kept
 from runs.state.run_state import title_of
 from runs.web.forms.criteria import Criteria
 from runs.web.presenters.audit_search import search_runs
+from runs.web.presenters.failures import Failure, failures_by_version
 from runs.web.presenters.versions import ReplanOutcome
 
 _ORIGINS: dict[str, list[Origin]] = {EventKind.PLAN_REPLANNED: [Origin.REPLAN], EventKind.PLAN_DRIFTED: [Origin.DRIFT]}
@@ -31,6 +33,7 @@ class Replan:
     cause: Cause | None  # None, like the diff, once it is removed
     diff: PlanDiff | None
     outcome: ReplanOutcome
+    failures: Sequence[Failure] = ()
 
 
 def search_replans(user: User, criteria: Criteria) -> QuerySet[Version]:
@@ -40,14 +43,19 @@ def search_replans(user: User, criteria: Criteria) -> QuerySet[Version]:
     return Version.objects.filter(criteria.dates("created_at"), origin__in=origins, run__in=runs)
 
 
-def replans(ids: list[int]) -> list[Replan]:
-    made = list(Version.objects.filter(pk__in=ids).select_related("run__task", "cause", "diff").order_by("-pk"))
+def replans(ids: list[int], *, with_failures: bool = False) -> list[Replan]:
+    made = list(
+        Version.objects.filter(pk__in=ids).select_related("run__task", "run__project", "cause", "diff").order_by("-pk")
+    )
     every = Version.objects.filter(run__in={version.run_id for version in made}).order_by("number")
     by_run = defaultdict(list)
     for version in every:
         by_run[version.run_id].append(version)
     approvals = approvals_of(by_run)
-    return [_replan(each, ReplanOutcome.of(each.number, by_run[each.run_id], approvals[each.run_id])) for each in made]
+    found = {v: _replan(v, ReplanOutcome.of(v.number, by_run[v.run_id], approvals[v.run_id])) for v in made}
+    causes = {version: each.cause for version, each in found.items() if with_failures}
+    failures = failures_by_version(causes, Event.objects.filter(chain__run__in=by_run))
+    return [replace(each, failures=failures.get(version, ())) for version, each in found.items()]
 
 
 def _replan(version: Version, outcome: ReplanOutcome) -> Replan:

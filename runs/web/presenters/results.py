@@ -1,21 +1,16 @@
 """What came of a run."""
 
 from runs.engine.plans.status import StepStatus
-from runs.engine.toolkit.paths import Access
-from runs.engine.tools.search import SearchFiles
-from runs.engine.values import JsonObject, as_text
+from runs.engine.values import JsonObject
 from runs.state.run_state import RunState, value_of
 from runs.web.presenters import schedules
-from runs.web.presenters.outputs import hits_of, terminal_of
-
-_RESULT_SHOWN = 100_000
+from runs.web.presenters.outputs import AS_A_RESULT, output_of_step
 
 
 def answer(state: RunState, *, beside_steps: bool = False) -> JsonObject:
     step = state.plan.by_id.get(state.result_step) if state.result_step is not None else None
     if step is None or state.result is None:
         return {"run": state.run.pk}
-    read = state.planned[step.id].files(Access.READ) if step.id in state.planned else []
     if step.id in state.planned and state.planned[step.id].tool.thinks and isinstance(state.result, dict):
         resolved = state.step(step.id).resolved
         problem = resolved.args.get("problem") if resolved else None
@@ -23,26 +18,17 @@ def answer(state: RunState, *, beside_steps: bool = False) -> JsonObject:
             schedules.calendar(problem, state.result["answer"]) if schedules.is_schedule(problem) and problem else None
         )
         return {"run": state.run.pk, "step": step.id, "has_text": True, "found": state.result, "calendar": drawn}
-    call = state.planned.get(step.id)
-    if call and call.tool.side_effect and call.tool.contained and isinstance(state.result, dict):
-        # The diff and the step's terminal block say it better than its JSON, and the Plan tab has both at hand.
-        terminal = terminal_of(state.result)
-        text = terminal.text if terminal else ""
-        shown = {"text": text, "is_longer": terminal and terminal.is_longer, "changes_files": terminal is None}
-        return {"run": state.run.pk, "step": step.id, "has_text": not beside_steps} | shown
-    if call and isinstance(call.tool, SearchFiles) and (hits := hits_of(state.result)):
-        missed = state.step(step.id).status is StepStatus.FAILED
-        return {"run": state.run.pk, "step": step.id, "has_text": True, "hits": hits, "missed": missed}
-    text = as_text(state.result, indent=2)
+    call, now = state.planned.get(step.id), state.step(step.id)
+    output = output_of_step(state, step.id, now, AS_A_RESULT)
+    # The Plan tab has the diff and the step's terminal block at hand, which say it better.
+    is_on_its_card = call is not None and call.tool.side_effect and call.tool.contained
     return {
         "run": state.run.pk,
         "step": step.id,
-        "text": text[:_RESULT_SHOWN],
-        "missed": state.step(step.id).status is StepStatus.FAILED,
-        "is_longer": len(text) > _RESULT_SHOWN,
-        "has_text": True,
-        # A source file would be garbled as Markdown.
-        "is_markdown": isinstance(state.result, str) and all(path.endswith((".md", ".markdown")) for path in read),
+        "has_text": not (is_on_its_card and beside_steps),
+        "output": output,
+        "missed": now.status is StepStatus.FAILED,
+        "changes_files": is_on_its_card and bool(state.changes.items),
     }
 
 

@@ -25,6 +25,7 @@ from runs.state.history import cause_of, diff_of
 from runs.state.run_state import RunState, value_of
 from runs.state.sentences import remark, sentence
 from runs.state.usage import waiting_notice
+from runs.web.presenters.failures import failures_behind
 
 _DESCRIPTION = re.compile(r'"description"\s*:\s*("(?:[^"\\]|\\.)*")')
 _ENDINGS = (
@@ -90,6 +91,7 @@ def _cause(state: RunState) -> JsonObject:
         "causes": [
             {
                 "cause": cause_of(version),
+                "failures": failures_behind(version),
                 "is_replan": version.origin == Origin.REPLAN,
                 "version": version.number,
                 "explanation": version.plan.explanation if version.origin == Origin.REPLAN else "",

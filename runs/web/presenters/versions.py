@@ -13,6 +13,7 @@ from runs.state.approvals import Approvals, without_effect
 from runs.state.events import entries, events_of
 from runs.state.history import cause_of, diff_of
 from runs.state.run_state import RunState
+from runs.web.presenters.failures import failures_behind
 
 
 @dataclass(frozen=True)
@@ -106,6 +107,7 @@ def _causes(state: RunState, every: dict[int, Version]) -> list[JsonObject]:
         | {
             "at": entry.at,
             "cause": cause_of(version),
+            "failures": failures_behind(version),
             "diff": diff_of(version),
             "outcome": ReplanOutcome.of(version.number, [*every.values()], state.approvals_by_version),
         }

@@ -22,6 +22,7 @@ from runs.web.presenters import audit_search, columns
 from runs.web.presenters.charts import charts
 from runs.web.presenters.evidence import evidence
 from runs.web.presenters.files import file_list, one_file
+from runs.web.presenters.outputs import output_in_event
 from runs.web.presenters.overview import overview, spans
 from runs.web.presenters.paging import Paged, batches
 from runs.web.presenters.replans import replans, search_replans
@@ -76,6 +77,11 @@ def event(request: PageRequest, chain: str, seq: int) -> HttpResponse:
             raise NotFound("not_found", f"Event {seq} of {chain} has no such diff.")
         return diff_page(request, file_diff, request.path, "Back to the event")
     context = {"entry": entry, "line": line, "seen": seen, "allowed_by": audit_search.lines(seen.allowed_by)[::-1]}
+    if entry.data.get("output") is not None and (run := found.chain.run):
+        call = entry.data.get("asked") or {"tool": seen.tool, "args": seen.call.args if seen.call else {}}
+        context["output"] = output_in_event(
+            run.pk, entry, projects.scope_of(run).catalog.get(call["tool"]), call["args"]
+        )
     if seen.changes and seen.changes.items and (run := found.chain.run):
         scope = projects.scope_of(run).with_paths_cached()
         if "file" in request.GET:
@@ -91,7 +97,7 @@ def replanned(request: PageRequest) -> HttpResponse:
     if criteria := form.criteria:
         paged = Paged.of(search_replans(request.user, criteria), criteria)
         is_behind = bool(criteria.content_terms or criteria.person) and audit_search.is_index_behind()
-        context |= {"paged": paged, "replans": replans(paged.ids), "is_behind": is_behind}
+        context |= {"paged": paged, "replans": replans(paged.ids, with_failures=True), "is_behind": is_behind}
     return show(request, "audit/replans.html", context)
 
 

@@ -3,15 +3,17 @@
 from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import render
 
+from runs import projects
 from runs.access import Right, may
 from runs.audit.exports import download
-from runs.engine.values import as_text
+from runs.engine.values import Json, as_text
 from runs.errors import NotFound
 from runs.live.pages import Tab
 from runs.state.events import entries, events_of
 from runs.state.run_state import RunState, get_run
 from runs.state.seen import changes_since
 from runs.web.forms.base import number_in_url
+from runs.web.presenters.outputs import output_in_event
 from runs.web.presenters.previews import previewed_steps
 from runs.web.views.base import PageRequest, show, signed_in
 
@@ -54,4 +56,24 @@ def output(request: PageRequest, run_id: int, number: int) -> HttpResponse:
     step = previewed.state if previewed and previewed.state.output is not None else step
     if not step.has_output and step.output is None:
         raise NotFound("not_found", f"Step {number} of run {run_id} has no output.")
-    return HttpResponse(as_text(step.output, indent=2), content_type="text/plain; charset=utf-8")
+    return _as_it_is(step.output)
+
+
+@signed_in("GET")
+def event_output(request: PageRequest, run_id: int, seq: int) -> HttpResponse:
+    """The output that an event holds. For htmx, that of a call inside a step, as a page shows it."""
+    run = get_run(request.user, run_id)
+    found = entries(events_of(run).filter(seq=seq), only=("asked", "output"), restricted=True)
+    data = found[0].data if found else {}
+    if request.htmx and (asked := data.get("asked")):
+        shown = output_in_event(run_id, found[0], projects.scope_of(run).catalog.get(asked["tool"]), asked["args"])
+        return render(
+            request, "run/nested_output.html", {"output": shown, "args": "arguments" in request.GET and asked["args"]}
+        )
+    if data.get("output") is None:
+        raise NotFound("not_found", f"Event {seq} of run {run_id} has no output.")
+    return _as_it_is(data["output"])
+
+
+def _as_it_is(output: Json) -> HttpResponse:
+    return HttpResponse(as_text(output, indent=2), content_type="text/plain; charset=utf-8")
