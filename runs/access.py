@@ -11,7 +11,7 @@ from runs.engine.policy.schema import Policy
 from runs.errors import Forbidden, NotFound, Stale
 from runs.models import Approval, Event, EventKind, Origin, Role, Run, RunStatus, User
 from runs.models.kinds import NEW_VERSION
-from runs.models.payloads import NewVersionData, PlanData, PreviewData, VersionData
+from runs.models.payloads import DisclosureData, NewVersionData, NoPlanData, PlanData, PreviewData, VersionData
 from runs.models.runs import RunQuerySet
 from runs.models.sight import EVERYTHING, Sight
 
@@ -143,12 +143,15 @@ class Rights:
         return cls(edit, decide, override, may(user, Right.SEE_ALL), preview, barred, own is not None)
 
 
-_ENDS_A_SPAN = (*NEW_VERSION, EventKind.RUN_REPLANNING)
+_ENDS_A_SPAN = (*NEW_VERSION, EventKind.RUN_REPLANNING, EventKind.REVISION_REQUESTED)
+_BEGINS_A_SPAN = (EventKind.RUN_STARTED, EventKind.RUN_RESUMED)
 _WITH_A_MESSAGE = (EventKind.PLAN_REJECTED, EventKind.RUN_CANCELLED)
 _DECIDING_SIGHT = (
+    *_BEGINS_A_SPAN,
     *_ENDS_A_SPAN,
     *_WITH_A_MESSAGE,
-    *(EventKind.PREVIEW_REQUESTED, EventKind.PREVIEW_READY, EventKind.PLAN_APPROVED, EventKind.RUN_STARTED),
+    *(EventKind.PREVIEW_REQUESTED, EventKind.PREVIEW_READY, EventKind.PLAN_APPROVED),
+    *(EventKind.PLANNER_ASKED, EventKind.PLANNER_ANSWERED, EventKind.PLANNER_DECLINED, EventKind.PLANNER_DISCLOSED),
     EventKind.STEP_COMMENTED,
 )
 
@@ -178,7 +181,7 @@ def sight_of(user: User, run: Run) -> Sight:
         spans=tuple(_spans(events, run.chain.seq)),
         tools=frozenset(projects.scope_of(run).catalog),
     )
-    return replace(sight, pieces=frozenset(_open_pieces(events, sight, approved, user)))
+    return replace(sight, pieces=frozenset({*_open_pieces(events, sight, approved, user), *_open_words(events, user)}))
 
 
 def _open_versions(events: list[Event], since: int, approved: set[int]) -> frozenset[int]:
@@ -193,7 +196,7 @@ def _open_versions(events: list[Event], since: int, approved: set[int]) -> froze
 
 
 def _spans(events: list[Event], last: int) -> Iterator[range]:
-    for start in (event.seq for event in events if event.kind == EventKind.RUN_STARTED):
+    for start in (event.seq for event in events if event.kind in _BEGINS_A_SPAN):
         yield range(start, next((e.seq for e in events if e.kind in _ENDS_A_SPAN and e.seq > start), last + 1))
 
 
@@ -217,6 +220,22 @@ def _open_pieces(
         elif event.kind in _WITH_A_MESSAGE:
             names = ["comment"]
         yield from ((event.seq, name) for name in names)
+
+
+def _open_words(events: list[Event], user: User) -> Iterator[tuple[int, str]]:
+    """The planner's question, or its reason for declining, can quote files only if it has looked at some.
+
+    Then someone who may decide has to disclose it. An answer can repeat its question, so it is shown as that is.
+    """
+    disclosed = {e.payload(DisclosureData).event for e in events if e.kind == EventKind.PLANNER_DISCLOSED}
+    is_open = False
+    for event in events:
+        if event.kind in (EventKind.PLANNER_ASKED, EventKind.PLANNER_DECLINED):
+            is_open = event.seq in disclosed or not event.payload(NoPlanData).has_looked
+        elif event.kind != EventKind.PLANNER_ANSWERED:
+            continue
+        if is_open or (event.kind == EventKind.PLANNER_ANSWERED and event.actor == user.username):
+            yield from ((event.seq, name) for name in event.fields["content"])
 
 
 def why_hidden(run: Run) -> str | None:

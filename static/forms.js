@@ -97,6 +97,8 @@ const agentui = {
 
   document.addEventListener("htmx:after:request", ({ detail: { ctx } }) => {
     const isRefused = ctx.response.status >= 300;
+    // The page is about to be left, and the browser would warn of unsaved text.
+    if (ctx.response.headers.has("HX-Redirect")) underWay.get(ctx)?.forEach(agentui.markSaved);
     // A refusal must not take the place of an open editor.
     if (isRefused && ctx.target?.matches?.(".editor")) ctx.target = ctx.target.querySelector(".refusal") ?? document.getElementById("notice");
     // htmx would drop the answer for a form that the socket has taken away.

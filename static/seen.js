@@ -90,8 +90,8 @@ document.addEventListener("DOMContentLoaded", () => {
     const { step, question } = event.target.dataset;
     if (!question || seen.questions[step]?.question === question) return;
     event.preventDefault();
-    const note = agentui.tell(null, `Nothing was done: the question at step ${step} has changed since you first saw it. Read it again.`);
-    const button = Object.assign(document.createElement("button"), { type: "button", textContent: "I have seen the new question" });
+    const note = agentui.tell(null, `Nothing was done: what step ${step} waits for has changed since you first saw it. Read it again.`);
+    const button = Object.assign(document.createElement("button"), { type: "button", textContent: "I have read it again" });
     Object.assign(button.dataset, { seenStep: step, seenQuestion: question, dismiss: "" });
     note.appendChild(document.createElement("p")).append(button);
   });

@@ -29,6 +29,8 @@ def main(argv: list[str]) -> int:
     body: JsonObject = {"task": options.task, "execute": options.execute}
     if options.preview:
         body["preview"] = True
+    if options.follows is not None:
+        body["follows"] = options.follows
     if options.plan is not None:
         body["plan"] = plan_in(options.plan).data()
     server = ApiClient()
@@ -55,6 +57,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("task", metavar="TASK", help="what is to be done, in words")
     parser.add_argument("--plan", metavar="F", help="a JSON or YAML file, or - for standard input; default: plan it")
+    parser.add_argument("--follows", type=int, metavar="RUN", help="follow up on a run that has ended")
     parser.add_argument("--wait", action="store_true", help="follow the run to its end")
     how = parser.add_mutually_exclusive_group()
     how.add_argument(
@@ -90,7 +93,7 @@ def _follow(server: ApiClient, run: JsonObject) -> JsonObject:
 
 def _news(before: JsonObject, run: JsonObject) -> Iterator[str]:
     """Lines that say what has changed, in the order in which it must have happened."""
-    has_moved = (before.get("status"), before.get("version")) != (run["status"], run["version"])
+    has_moved = any(before.get(name) != run.get(name) for name in ("status", "version", "question"))
     if _preview_of(before) != _preview_of(run) and run["status"] in ("planning", "review"):
         yield from _preview_lines(run)
     if has_moved and run["status"] == "running":
@@ -134,7 +137,12 @@ def _step_lines(run: JsonObject) -> Iterator[str]:
 
 def _status_lines(run: JsonObject) -> Iterator[str]:
     status = run["status"]
-    if status == "waiting" and run["version"] is None:
+    if question := run.get("question"):
+        hidden = "(It is hidden, because it may quote files. An operator can answer it, or show it to you.)"
+        yield from f"The planner asks: {question['text'] or hidden}".splitlines()
+        yield from (f"  - {choice}" for choice in question["choices"])
+        yield "Waiting for an answer, on the run's page."
+    elif status == "waiting" and run["version"] is None:
         yield "Waiting for someone who may approve this run to start it."
     elif status == "planning" and _preview_of(run)[1:2] == ("running",):
         return

@@ -34,7 +34,7 @@ class Change(Ledger):
 
     def move(self, status: RunStatus) -> None:
         self.run.status, self.run.status_since = status, self.now
-        self.run.expires_at = None
+        self.run.expires_at, self.run.open_question = None, ""
 
     def end(self, status: RunStatus, error: str | None = None, outcome: RunOutcome | None = None) -> None:
         """End the run, and cancel the steps that have not started. Those under way are left to their worker."""

@@ -35,6 +35,8 @@ def wrong_state(run: Run, wanted: str) -> Conflict:
     }.get(RunStatus(run.status), f"was {run.status}")
     if run.awaits_start:
         state = "waits for someone to start it"
+    elif run.open_question:
+        state = "waits for the answer to the planner's question"
     elif run.is_previewing and run.status == RunStatus.PLANNING:
         state = "is being previewed"
     return Conflict("wrong_state", f"Run {run.pk} {state}, so it cannot be {wanted}.")
@@ -65,7 +67,7 @@ def editable(run: Run, number: int | None = None, wanted: str = "edited") -> Ver
         raise Conflict("wrong_state", f"Step {busy.number} is {busy.status}. The plan can change once it is settled.")
     if run.applying_to:
         raise Conflict("wrong_state", f"Run {run.pk} is applying its changes. The plan can change once it has.")
-    if run.status in (RunStatus.RUNNING, RunStatus.WAITING) and not (run.is_editable or run.awaits_start):
+    if run.status in (RunStatus.RUNNING, RunStatus.WAITING) and run.version and not run.is_editable:
         raise Conflict("wrong_state", f"Run {run.pk} has started. It can be {wanted} only while it is paused.")
     if not run.is_editable or run.version is None:
         raise wrong_state(run, wanted)

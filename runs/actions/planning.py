@@ -4,7 +4,7 @@ from runs.actions.change import Change
 from runs.actions.versions import CheckedPlan, add_version, preview_or_review, to_review
 from runs.engine.plans.status import StepStatus
 from runs.models import Cause, EventKind, Origin, RunStatus, Version
-from runs.state.events import latest
+from runs.state.events import is_revising_paused_run, latest
 from runs.state.usage import Spend
 
 
@@ -14,7 +14,16 @@ def propose(c: Change, checked: CheckedPlan, planner: str) -> None:
         c.record(EventKind.PLAN_UNCHANGED, {"version": previous.number}, explanation=checked.plan.explanation)
     else:
         add_version(c, checked, Origin.REVISION if previous else Origin.PLANNER, planner)
-    preview_or_review(c)
+    if is_revising_paused_run(c.run):
+        _back_to_pause(c)
+    else:
+        preview_or_review(c)
+
+
+def _back_to_pause(c: Change) -> None:
+    """The revision of a paused run has made no new version, so the approval of the old one still holds."""
+    c.run.is_paused = True
+    c.move(RunStatus.WAITING)
 
 
 def mend(c: Change, checked: CheckedPlan, cause: Cause, planner: str, told: str | None) -> None:
@@ -42,13 +51,17 @@ def add_replan(c: Change, checked: CheckedPlan, cause: Cause, planner: str, told
     return add_version(c, checked, Origin.REPLAN, planner, cause, data, **content)
 
 
-def give_up(c: Change, error: str) -> None:
-    """Record that planning failed. After a revision the old plan returns to review; with no plan the run fails."""
-    if c.run.version:
-        c.record(EventKind.REVISION_FAILED, {"version": c.run.version.number}, error=error)
-        to_review(c)
-    else:
+def give_up(c: Change, error: str, *, has_question: bool = False) -> None:
+    """Record that planning gave no plan. After a revision the old plan stands; with no plan the run fails."""
+    if c.run.version is None:
         fail_run(c, error)
+        return
+    data = {"version": c.run.version.number} | ({"has_question": True} if has_question else {})
+    c.record(EventKind.REVISION_FAILED, data, error=error)
+    if is_revising_paused_run(c.run):
+        _back_to_pause(c)
+    else:
+        to_review(c)
 
 
 def fail_run(c: Change, error: str) -> None:

@@ -23,6 +23,7 @@ from runs.errors import Conflict
 from runs.models import Attempt, EventKind, ResolvedCall, Run, RunStatus, Step
 from runs.models.previews import change_set_in
 from runs.models.runs import LIVE
+from runs.state.events import is_revising_paused_run
 from runs.state.items import item_rows
 from runs.state.previews import has_run_here, steps_of
 
@@ -56,11 +57,11 @@ def _halt(c: Change) -> None:
     previewing = Step.with_items.filter(preview__run=run, status=StepStatus.RUNNING)
     for row in previewing.select_related("attempt", "preview"):
         finish(c, row, Outcome(StepStatus.PENDING))
-    if run.awaits_start:
+    if run.awaits_start or run.open_question:
         set_expiry(c)
     elif run.status == RunStatus.REVIEW:
         to_review(c)  # this restarts the time until the review expires
-    elif run.status != RunStatus.PLANNING:
+    elif run.status != RunStatus.PLANNING or is_revising_paused_run(run):
         _doubt_steps(c)
         if not run.has_ended:
             run.is_paused = True

@@ -18,7 +18,14 @@ from runs.actions.drafting import begin_preview_if_started, record_start
 from runs.actions.guards import editable, require_plan_shown, require_workspace, typed_text, under_review
 from runs.actions.preparing import prepared_change
 from runs.actions.replanning import Recheck, back_to_review
-from runs.actions.versions import CheckedPlan, add_version, approved_data, set_running, to_review
+from runs.actions.versions import (
+    CheckedPlan,
+    add_version,
+    approved_data,
+    set_running,
+    to_review,
+    withdraw_confirmations,
+)
 from runs.audit.ledger import SYSTEM, Person, new_content
 from runs.engine.checks.findings import Finding, Report
 from runs.engine.plans.diff import PlanDiff
@@ -194,18 +201,20 @@ def reject(person: Person, run_id: int, number: int, comment: str = "") -> None:
 
 
 def revise(person: Person, run_id: int, number: int, comment: str) -> None:
+    """Ask the planner to change a plan that is under review, or the remaining steps of a paused run."""
     with change(run_id, person) as c:
         require(person.user, Right.DECIDE, c.run)
-        under_review(c.run, number, "revised")
+        editable(c.run, number, "revised")
         if c.run.reverts_id:
             raise Conflict("wrong_state", "A revert cannot be revised. Leave files out of it, or reject it.")
         require_daily_budget()
-        require_workspace(c.run, "revised")
         c.record(
             EventKind.REVISION_REQUESTED, {"version": number}, comment=typed_text(comment, "comment", required=True)
         )
         renew_start(c, person)
         c.stop_preview()
+        withdraw_confirmations(c)
+        c.run.is_paused, c.run.crashes = False, 0
         c.move(RunStatus.PLANNING)
         c.wake()
 
@@ -213,5 +222,6 @@ def revise(person: Person, run_id: int, number: int, comment: str) -> None:
 def expire(run_id: int) -> None:
     with change(run_id, SYSTEM) as c:
         if c.run.expires_at and c.run.expires_at <= c.now:
+            data = {"unanswered": True} if c.run.open_question else None
             c.end(RunStatus.EXPIRED)
-            c.record(EventKind.RUN_EXPIRED)
+            c.record(EventKind.RUN_EXPIRED, data)

@@ -8,7 +8,7 @@ from runs.actions.alternatives import Wanted
 from runs.actions.change import Change, writing
 from runs.actions.drafting import record_start
 from runs.actions.guards import typed_text
-from runs.actions.versions import CheckedPlan, add_version, preview_or_review, set_expiry
+from runs.actions.versions import CheckedPlan, add_version, preview_or_review, wait_for_start
 from runs.audit.ledger import Person, new_content
 from runs.engine.planners.modes import Mode, exploring
 from runs.engine.text import repair
@@ -20,6 +20,8 @@ from runs.models.projects import stored_path
 from runs.state.alternatives import check_command
 from runs.state.events import events_of
 from runs.state.limits import require_daily_budget, require_room_for_run
+from runs.state.run_state import get_run
+from runs.state.threads import summary_for_follow_up
 
 
 def submit(
@@ -33,6 +35,7 @@ def submit(
     copy_of: int | None = None,
     preview: bool = False,
     reverts: Run | None = None,
+    follows: int | None = None,
     alternatives: int | None = None,
     check: str | None = None,
 ) -> Run:
@@ -46,6 +49,8 @@ def submit(
     workspace = stored_path(project.real_workspace)
     task = typed_text(task, "task", required=True)
     content = new_content(task)
+    followed = None if follows is None else _to_follow(person, follows, mode)
+    summary = summary_for_follow_up(followed) if followed and plan is None else None
     if plan is None and mode is Mode.EXPLORE:
         plan = exploring(task)
     scope = projects.scope_to_revert(reverts) if reverts else projects.scope(project)
@@ -56,7 +61,15 @@ def submit(
         # One person's submissions take turns, so that they can neither share a key nor pass the limit together.
         User.objects.select_for_update(no_key=True).get(pk=person.user.pk)
         if digest and (earlier := person.user.runs.filter(idempotency_key=digest).first()):
-            request = [content.value, checked and checked.plan.hash, execute, preview, wanted.count, wanted.check]
+            request = [
+                content.value,
+                checked and checked.plan.hash,
+                execute,
+                preview,
+                wanted.count,
+                wanted.check,
+                follows,
+            ]
             if _request_of(earlier) != dumps(request):
                 raise Conflict("key_reused", f"This Idempotency-Key was used for run {earlier.pk}, with another body.")
             return earlier
@@ -71,6 +84,8 @@ def submit(
             task=content,
             execute=execute,
             reverts=reverts,
+            follows_id=follows,
+            thread_id=(followed.thread_id or followed.pk) if followed else None,
             wants_preview=preview and policy.preview != "off",
             wanted_plans=wanted.count,
             idempotency_key=digest,
@@ -82,21 +97,36 @@ def submit(
         change = Change(run, Chain.objects.create(name=f"run-{run.pk}", run=run), person)
         place = {"project": {"name": project.name, "workspace": repair(str(run.workspace))}}
         origin = {"reverts": reverts.pk} if reverts else {"copy_of": copy_of} if copy_of else {}
+        origin |= {"follows": followed.pk} if followed else {}
         asked = {"execute": execute, "mode": mode} | ({"preview": True} if preview else {})
         asked |= {"alternatives": wanted.count} if wanted.count > 1 else {}
-        change.record(EventKind.RUN_SUBMITTED, asked | place | origin, task=content, check=wanted.check or None)
+        change.record(
+            EventKind.RUN_SUBMITTED,
+            asked | place | origin,
+            {"earlier": summary},
+            task=content,
+            check=wanted.check or None,
+        )
         if run.wants_preview and may_start_preview(person.user, run, policy):
             record_start(change)
         if checked:
             add_version(change, checked, Origin.HUMAN)
             preview_or_review(change)
         elif run.wants_preview and not run.may_look:
-            change.move(RunStatus.WAITING)
-            set_expiry(change)
-            change.record(EventKind.RUN_WAITING)
+            wait_for_start(change)
         else:
             change.wake()
         change.seal()
+    return run
+
+
+def _to_follow(person: Person, run_id: int, mode: Mode) -> Run:
+    """The run that a follow-up names, as this person may see it."""
+    run = get_run(person.user, run_id)
+    if not run.has_ended:
+        raise Conflict("wrong_state", f"Run {run_id} has not ended, so it cannot be followed up yet.")
+    if mode is Mode.EXPLORE:
+        raise Refusal("invalid_request", "Only the planner is told of an earlier run. Leave out `mode` or `follows`.")
     return run
 
 
@@ -104,5 +134,13 @@ def _request_of(run: Run) -> str:
     given = run.versions.filter(number=1, origin=Origin.HUMAN).first()
     preview = events_of(run)[0].payload(SubmissionData).preview
     return dumps(
-        [run.task.value, given and given.plan_hash, run.execute, preview, run.wanted_plans, check_command(run)]
+        [
+            run.task.value,
+            given and given.plan_hash,
+            run.execute,
+            preview,
+            run.wanted_plans,
+            check_command(run),
+            run.follows_id,
+        ]
     )

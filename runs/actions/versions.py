@@ -150,6 +150,14 @@ def to_review(c: Change) -> None:
     set_expiry(c)
 
 
+def wait_for_start(c: Change) -> None:
+    """Hold a task with no plan until someone who may lets the planner look at files for it."""
+    c.run.may_look = False
+    c.move(RunStatus.WAITING)
+    set_expiry(c)
+    c.record(EventKind.RUN_WAITING)
+
+
 def set_expiry(c: Change) -> None:
     c.run.expires_at = c.now + timedelta(hours=projects.policy_file(c.run.project).policy.review_expires_hours)
 

@@ -54,8 +54,10 @@ def submit(request: ApiRequest, body: Submission, key: str | None = _KEY) -> Sta
 
     With `preview` it is `planning` until its first preview has ended. If you may not start previews, someone else has
     to: until then a plan is under review without one, and a task with no plan is `waiting`.
+
+    In place of a plan, the planner may ask a `question`, or end the run with the outcome `declined`.
     """
-    options = body.model_dump(include={"execute", "mode", "preview", "alternatives", "check"})
+    options = body.model_dump(include={"execute", "mode", "preview", "alternatives", "check", "follows"})
     run = submitting.submit(request.auth, body.task, body.plan, key=key, **options)
     state = RunState(as_seen_by(request.auth.user, run), just_checked=not key)  # a key may give an earlier run
     return Status(201, RunOut.of(state))
@@ -108,7 +110,7 @@ def reject(request: ApiRequest, run_id: int, body: Verdict) -> RunOut:
 
 @api.post("/runs/{int:run_id}/revise", response=_RUN | _LIMITED, summary="Ask for a revision", tags=["Review"])
 def revise(request: ApiRequest, run_id: int, body: Verdict) -> RunOut:
-    """Ask the planner for a revision. The comment says what to change."""
+    """Ask the planner for a revision, under review or while the run is paused. The comment says what to change."""
     review.revise(request.auth, run_id, body.version, body.comment or "")
     return _run(request, run_id)
 

@@ -22,9 +22,11 @@ from runs.engine.values import Json, JsonObject
 from runs.models import PreviewStatus, RunOutcome, RunStatus
 from runs.state.changed_files import changed_files
 from runs.state.outcomes import missing_of
+from runs.state.planner_questions import questions_of, undisclosed
 from runs.state.previews import PreviewState
 from runs.state.run_state import RunState, value_of
 from runs.state.step_state import StepState
+from runs.state.threads import followed_by_reader, thread_of
 from runs.state.usage import Spend
 
 Moment = Annotated[
@@ -69,6 +71,18 @@ class Submission(_Body):
     preview: StrictBool = Field(
         False, description="Let the planner read files, and try the plan on a draft of the workspace before review."
     )
+    follows: Number | None = Field(
+        None, description="A run that has ended. The planner is told its task, result and changes, as you may see them."
+    )
+
+
+class Answering(_Body):
+    question: Number = Field(description="The `number` of the question that you saw.")
+    answer: str = Field(description="One of its choices, or your own words.", examples=["Those from before 2024"])
+
+
+class Disclosing(_Body):
+    event: Number = Field(description="The run's `undisclosed`.")
 
 
 class Edit(_Body):
@@ -230,6 +244,12 @@ class PreviewOut(PreviewSummary):
     changes: list[ChangeOut] = Field(description="What approving it would do to the workspace.")
 
 
+class QuestionOut(BaseModel):
+    number: int = Field(description="Counted from 1 in each run.")
+    text: str | None = Field(description="Null for a requester, while it is hidden because it may quote files.")
+    choices: list[str] = Field(description="Likely answers. Any other answer is taken too.")
+
+
 class ApprovalsOut(BaseModel):
     approved_by: list[str] = Field(
         description="Whose approvals set this version running, or released it to be run elsewhere. Empty until then."
@@ -258,6 +278,7 @@ class RunSummary(BaseModel):
         "planner said that the task cannot be done: `declined`. Otherwise null."
     )
     missing: list[Gap] = Field(description="What a `partly_done` run has left out, skipped, or had only a part of.")
+    question: QuestionOut | None = Field(description="What the planner asks, while the run is `waiting` for an answer.")
     version: int | None = Field(description="The newest, counted from 1. Null until there is a plan.")
     plan: JsonObject | None = Field(description="That version's plan, as an edit takes it. Null while it is hidden.")
     plan_hash: str | None = Field(description="The SHA-256 of the plan's RFC 8785 form, in hex.")
@@ -269,6 +290,7 @@ class RunSummary(BaseModel):
     approvals: ApprovalsOut = Field(description="Those of the newest version.")
     replans: int
     reverts: int | None = Field(description="The run whose changes this one takes back, if it is a revert.")
+    follows: int | None = Field(description="The run that this one follows up, if you may see it.")
     paused: bool = Field(description="True from a pause until the run is resumed or edited.")
     content_removed: bool = Field(description="True if retention has taken some or all of its text out.")
     usage: Spend = Field(description="Model calls. `cost_usd` is null if a price is unknown.")
@@ -288,6 +310,7 @@ class RunSummary(BaseModel):
             status=RunStatus(run.status),
             outcome=RunOutcome(run.outcome) if run.outcome else None,
             missing=missing_of(run),
+            question=QuestionOut(**vars(questions_of(run)[-1])) if run.open_question else None,
             version=version.number if version else None,
             plan=state.plan.data() if version and not run.is_plan_hidden else None,
             hidden=state.hidden_notice,
@@ -296,6 +319,7 @@ class RunSummary(BaseModel):
             approvals=ApprovalsOut.model_validate(state.approval, from_attributes=True),
             replans=run.replans,
             reverts=run.reverts_id,
+            follows=followed_by_reader(run),
             paused=run.is_paused,
             content_removed=state.content_removed,
             usage=state.spend,
@@ -315,12 +339,20 @@ class RunOut(RunSummary):
     result: Json = Field(description="The output of the plan's result step.")
     preview: PreviewOut | None = Field(description=_PREVIEW)
     changes: list[ChangeOut] = Field(description="What the run has changed in the workspace.")
+    thread: list[int] = Field(description="This run, and those that you may see of its thread, oldest first.")
+    undisclosed: int | None = Field(
+        description="The event with the open question, or the reason for declining, if the requester may not read it."
+    )
 
     @staticmethod
     def _about_steps(state: RunState) -> dict[str, Any]:
         about = _steps_as(StepOut, state)
         if state.preview:
             about["preview"]["changes"] = ChangeOut.all_of(state.preview.changes, state)
+        about |= {
+            "thread": list(thread_of(state.run).values_list("pk", flat=True)),
+            "undisclosed": undisclosed(state.run),
+        }
         return about | {"result": state.result, "changes": ChangeOut.all_of(state.changes, state)}
 
 

@@ -32,6 +32,11 @@ class EventKind(StrEnum):
     RUN_EXPIRED = "run.expired"
     RUN_APPROVED = "run.approved"
 
+    PLANNER_ASKED = "planner.asked"
+    PLANNER_ANSWERED = "planner.answered"
+    PLANNER_DECLINED = "planner.declined"
+    PLANNER_DISCLOSED = "planner.disclosed"
+
     PLAN_PROPOSED = "plan.proposed"
     PLAN_EDITED = "plan.edited"
     PLAN_REPLANNED = "plan.replanned"

@@ -98,7 +98,7 @@ class TokenData(UserData):
 
 
 @_of(Kind.RUN_WAITING, Kind.RUN_PAUSED, Kind.RUN_RESUMED, Kind.DRIFT_NOTICED)
-@_of(Kind.RUN_FAILED, Kind.RUN_CANCELLED, Kind.RUN_EXPIRED)
+@_of(Kind.RUN_FAILED, Kind.RUN_CANCELLED)
 class NoData(Payload):
     pass
 
@@ -106,6 +106,11 @@ class NoData(Payload):
 @_of(Kind.RUN_SUCCEEDED)
 class SuccessData(Payload):
     outcome: Literal["done", "partly_done"] | None = None  # version 0.1.0 recorded none
+
+
+@_of(Kind.RUN_EXPIRED)
+class ExpiryData(Payload):
+    unanswered: bool = False  # it waited for the answer to the planner's question, not for a review
 
 
 class ProjectAtSubmission(Payload):
@@ -119,6 +124,7 @@ class SubmissionData(Payload):
     mode: Mode
     copy_of: int | None = None
     reverts: int | None = None
+    follows: int | None = None
     preview: bool = False
     alternatives: int = 1
     project: ProjectAtSubmission | None = None
@@ -141,9 +147,34 @@ class RecoveryData(Payload):
     crashes: int
 
 
-@_of(Kind.PLAN_REJECTED, Kind.REVISION_REQUESTED, Kind.REVISION_FAILED, Kind.PLAN_UNCHANGED)
+@_of(Kind.PLANNER_DECLINED)
+class NoPlanData(Payload):
+    has_looked: bool  # at files, which its words may therefore quote
+
+
+@_of(Kind.PLANNER_ASKED)
+class QuestionData(NoPlanData):
+    number: int
+
+
+@_of(Kind.PLANNER_ANSWERED)
+class AnswerData(Payload):
+    number: int  # of the question
+
+
+@_of(Kind.PLANNER_DISCLOSED)
+class DisclosureData(Payload):
+    event: int  # the one with the question or the reason
+
+
+@_of(Kind.PLAN_REJECTED, Kind.REVISION_REQUESTED, Kind.PLAN_UNCHANGED)
 class VersionData(Payload):
     version: int
+
+
+@_of(Kind.REVISION_FAILED)
+class NoRevisionData(VersionData):
+    has_question: bool = False  # its error is a question from the planner
 
 
 @_of(Kind.RUN_STARTED, Kind.RUN_APPROVED)

@@ -16,6 +16,7 @@ LIFETIME = timedelta(days=3)
 _CLAIM = timedelta(minutes=2)
 _FIRST_PAUSE, _LONGEST_PAUSE = 5, 3_600
 _ASKING = {EventKind.STEP_WAITING: Occasion.CONFIRMATION, EventKind.STEP_UNKNOWN: Occasion.UNKNOWN}
+_NEW_QUESTION = (EventKind.PLANNER_ASKED, EventKind.PLANNER_DISCLOSED)
 
 
 def addresses() -> dict[str, str]:
@@ -54,6 +55,8 @@ def _occasions(run: Run, events: list[Event]) -> Iterator[tuple[Occasion, list[i
             yield occasion, steps
     if run.is_paused and any(map(_is_pause_by_system, events)):
         yield Occasion.PAUSED, []
+    if run.open_question and any(event.kind in _NEW_QUESTION for event in events):
+        yield Occasion.QUESTION, []
     if run.status_since != events[-1].at:
         return
     if run.has_ended:

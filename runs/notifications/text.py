@@ -72,4 +72,6 @@ def is_answered(notice: Notice) -> bool:
         return not run.steps.filter(number__in=notice.steps, status=_ASKS_ABOUT[occasion]).exists()
     if occasion is Occasion.PAUSED:
         return not run.is_paused
-    return occasion is Occasion.REVIEW and run.status != RunStatus.REVIEW
+    if occasion is Occasion.QUESTION:
+        return not run.open_question
+    return occasion is Occasion.REVIEW and run.status != RunStatus.REVIEW and not run.awaits_start

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from datetime import UTC
 
-from runs.engine.planners.brief import Brief, PreviewResult
+from runs.engine.planners.brief import Answer, Brief, PreviewResult
 from runs.engine.planners.modes import Mode
 from runs.engine.plans.diff import PlanDiff
 from runs.engine.plans.status import StepStatus
@@ -15,6 +15,7 @@ from runs.state.changed_files import changed_files
 from runs.state.comments import DiffLine
 from runs.state.events import LoadedEvent, entries, events_of, if_kept, last_started_version, latest
 from runs.state.history import RunHistory
+from runs.state.planner_questions import questions_of
 from runs.state.previews import PreviewState, has_run_here
 from runs.state.sentences import CONTENT_IN_SENTENCES, remark, sentence
 
@@ -39,7 +40,15 @@ def brief_of(run: Run, scope: Scope, trigger: str | None) -> Brief:
         may_look=may_look,
         preview=_preview_result(run, scope) if may_look else None,
         is_mend=trigger == "preview",
+        answers=tuple(Answer(each.text, each.answer) for each in questions_of(run) if each.text and each.answer),
+        earlier=_earlier_run(run) if run.follows_id else {},
     )
+
+
+def _earlier_run(run: Run) -> dict[str, str]:
+    """As it was stored with the submission, for the person who submitted. The planner must be told no more."""
+    [submitted] = entries(events_of(run, EventKind.RUN_SUBMITTED), only=["earlier"], restricted=True)
+    return if_kept(dict[str, str], submitted.data.get("earlier")) or {}
 
 
 def _task_and_plan(run: Run, scope: Scope, *, is_replan: bool, may_look: bool) -> Brief:
@@ -47,12 +56,12 @@ def _task_and_plan(run: Run, scope: Scope, *, is_replan: bool, may_look: bool) -
         submitted = latest(run, EventKind.RUN_SUBMITTED)
         return Brief(run.task.value, mode=submitted.payload(SubmissionData).mode if submitted else Mode.PLAN)
     # A commented line is a file's text, so only a planner that may read files is told of it.
-    told = events_of(run, *_ALWAYS_TOLD, *_TOLD_IF_COMMENTED)
+    told = events_of(run, *_ALWAYS_TOLD, *_TOLD_IF_COMMENTED, EventKind.REVISION_FAILED)
     events = entries(told, only=(*CONTENT_IN_SENTENCES, "diff_line"), restricted=may_look)
     # A comment can come between a request for a revision and the planner's turn.
     asked = [index for index, entry in enumerate(events) if entry.kind == EventKind.REVISION_REQUESTED]
     request = "" if is_replan else remark(events.pop(asked[-1]))
-    said = tuple(_told(entry) for entry in events if entry.kind in _ALWAYS_TOLD or entry.data.get("comment"))
+    said = tuple(_told(entry) for entry in events if _is_told(entry))
     rows = list(run.steps.select_related("output", "error"))
     if not rows:
         return Brief(run.task.value, run.plan, request, said)
@@ -83,6 +92,10 @@ def preview_result(run: Run, tried: Preview, scope: Scope) -> PreviewResult:
             for each in changed_files(run, preview.changes, scope)
         ),
     )
+
+
+def _is_told(entry: LoadedEvent) -> bool:
+    return entry.kind in _ALWAYS_TOLD or bool(entry.data.get("comment") or entry.data.get("has_question"))
 
 
 def _told(entry: LoadedEvent) -> str:

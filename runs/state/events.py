@@ -85,6 +85,14 @@ def last_started_version(run: Run) -> int:
     return started.payload(VersionData).version if started else 0
 
 
+def is_revising_paused_run(run: Run) -> bool:
+    """For a run that is being planned: whether it was paused when a person asked for this revision."""
+    asked = events_of(run, *PLANNING_REQUESTS).last()
+    if run.version is None or asked is None or asked.kind != EventKind.REVISION_REQUESTED:
+        return False
+    return run.version.number == last_started_version(run)
+
+
 def if_kept(shape: type[_T], value: Json) -> _T | None:
     """The content as that type, or None if it has been removed."""
     try:

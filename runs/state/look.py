@@ -14,7 +14,7 @@ def _of_planner(events: QuerySet[Event]) -> list[Event]:
 
 def current_look(run: Run, *kinds: EventKind) -> list[LoadedEvent]:
     """Those for the plan that is being written. What was read for an earlier plan may have changed since."""
-    asked = events_of(run, *PLANNING_REQUESTS).last()
+    asked = events_of(run, *PLANNING_REQUESTS, EventKind.PLANNER_ANSWERED).last()
     return entries(_of_planner(events_of(run, *kinds).filter(seq__gt=asked.seq if asked else 0)), restricted=True)
 
 

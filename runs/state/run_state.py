@@ -61,9 +61,14 @@ def as_seen_by(user: User, run: Run) -> Run:
     run.sight = sight_of(user, run)
     if run.version:
         run.version.run = run
-    if run.error_id and not run.sight.sees_event(run.chain.seq):
+    if run.error_id and not run.sight.sees_event(run.chain.seq) and not _sees_why_declined(run):
         run.error = Content(body=dumps(_HIDDEN_ERROR))
     return run
+
+
+def _sees_why_declined(run: Run) -> bool:
+    declined = events_of(run, EventKind.PLANNER_DECLINED).last()
+    return declined is not None and run.sight.sees_content(declined.seq, "error")
 
 
 def title_of(run: Run) -> str:

@@ -17,7 +17,7 @@ from runs.state.history import cause_of
 def _last_request(run: Run) -> Event | None:
     kinds = (EventKind.RUN_SUBMITTED, EventKind.REVISION_REQUESTED, EventKind.PREVIEW_REQUESTED, EventKind.RUN_STARTED)
     # Starting a run that has no plan yet only lets its submission go ahead.
-    return next((event for event in events_of(run, *kinds).reverse()[:2] if not _is_start(event)), None)
+    return next((event for event in events_of(run, *kinds).reverse() if not _is_start(event)), None)
 
 
 def _is_start(request: Event) -> bool:

@@ -7,7 +7,18 @@ from runs.engine.values import Json, JsonObject, as_text, counted, shorten
 from runs.models import Cause, EventKind, RunOutcome, Version
 from runs.state.events import LoadedEvent
 
-CONTENT_IN_SENTENCES = ("comment", "override", "error", "diff", "cause", "asked", "text", "missing")
+CONTENT_IN_SENTENCES = (
+    "comment",
+    "override",
+    "error",
+    "diff",
+    "cause",
+    "asked",
+    "text",
+    "missing",
+    "question",
+    "answer",
+)
 _MOST_CHANGES = 6
 _LONGEST_QUOTE = 80
 _SENTENCES = {
@@ -44,6 +55,10 @@ _SENTENCES = {
     EventKind.RUN_CANCELLED: "{actor} cancelled the run",
     EventKind.RUN_EXPIRED: "The review expired with no decision",
     EventKind.RUN_APPROVED: "Version {version} is approved, to be run elsewhere",
+    EventKind.PLANNER_ASKED: "The planner asked a question",
+    EventKind.PLANNER_ANSWERED: "{actor} answered the planner's question",
+    EventKind.PLANNER_DECLINED: "The planner declined the task",
+    EventKind.PLANNER_DISCLOSED: "{actor} let the requester read what the planner wrote in event {event}",
     EventKind.PLAN_APPROVED: "{actor}{overrode} approved version {version}{with_preview}{share}",
     EventKind.PLAN_REJECTED: "{actor} rejected version {version}",
     EventKind.REVISION_REQUESTED: "{actor} asked for a revision of version {version}",
@@ -118,6 +133,12 @@ def _sentence(entry: LoadedEvent) -> str:
     match entry.kind:
         case EventKind.RUN_SUBMITTED if "copy_of" in data:
             return f"{actor} submitted a copy of run {data['copy_of']}"
+        case EventKind.RUN_SUBMITTED if "follows" in data:
+            return f"{actor} submitted a follow-up to run {data['follows']}"
+        case EventKind.RUN_EXPIRED if data.get("unanswered"):
+            return "The planner's question expired with no answer"
+        case EventKind.REVISION_FAILED if data.get("has_question"):
+            return f"The planner has a question, and has left version {data['version']} as it was"
         case EventKind.PASSWORD_SET if data.get("removed"):
             return f"The restored password of {data['user']} was removed, because it had been changed since the backup"
         case EventKind.POLICY_CHANGED if "run" in data:
@@ -195,7 +216,8 @@ def remark(entry: LoadedEvent) -> str:
         return ""  # the event of the step that failed has the same error
     if entry.kind == EventKind.RUN_SUCCEEDED:
         return "\n".join(map(str, entry.data.get("missing") or ()))
-    return "\n".join(str(entry.data[name]) for name in ("override", "comment", "text", "error") if entry.data.get(name))
+    names = ("override", "comment", "text", "error", "question", "answer")
+    return "\n".join(str(entry.data[name]) for name in names if entry.data.get(name))
 
 
 def _changes(data: JsonObject) -> str:

@@ -4,13 +4,13 @@ import asyncio
 import logging
 from dataclasses import dataclass, replace
 
-from runs.actions import planning, replanning
+from runs.actions import asking, planning, replanning
 from runs.actions.change import Change
 from runs.actions.leases import LeaseLost
 from runs.actions.steps import MAX_CRASHES
 from runs.actions.versions import CheckedPlan
 from runs.engine.llm.model import OverBudget, Unavailable
-from runs.engine.planners.brief import Brief, PlanningFailed
+from runs.engine.planners.brief import Brief, Declined, PlanningFailed, Question, Unclear
 from runs.engine.planners.looking import look_tools
 from runs.engine.planners.masks import with_masks_withheld
 from runs.engine.planners.model import plan_with_model
@@ -37,6 +37,8 @@ class Answer:
     checked: CheckedPlan | None = None
     failure: str = ""
     model_error: BaseException | None = None
+    question: Question | None = None
+    is_declined: bool = False
     copies: CheckedPlan | None = None  # for a replan that failed: the plan with its failed steps copied
 
 
@@ -59,6 +61,10 @@ class Planner(PlanningJob[Answer]):
         try:
             self._require_chance(self._run)
             return await self._plan_and_check()
+        except Unclear as unclear:
+            return Answer(failure=str(unclear), question=unclear.question)
+        except Declined as reason:
+            return Answer(failure=str(reason), is_declined=True)
         except PlanningFailed as error:
             return Answer(failure=str(error), model_error=error.__cause__)
         except (ToolError, Refusal, LeaseLost) as error:
@@ -113,8 +119,12 @@ class Planner(PlanningJob[Answer]):
             planning.mend(c, answer.checked, self._failed_preview, planner, assignment(self._brief))
         elif answer.checked:
             planning.propose(c, answer.checked, planner)
-        else:
-            planning.give_up(c, answer.failure)
+        elif answer.question and c.run.version is None:
+            asking.ask(c, answer.question)
+        elif answer.is_declined and c.run.version is None:
+            asking.decline(c, answer.failure)
+        else:  # A plan that the run already has is kept, and its reviewer reads the question or the reason.
+            planning.give_up(c, answer.failure, has_question=answer.question is not None)
 
     def _write_replan(self, c: Change, answer: Answer, cause: Cause, planner: str) -> None:
         told = assignment(self._brief) if self._model else None

@@ -62,7 +62,7 @@ def test_every_form_of_a_plan_can_say_it(text):
     ("task", "words"),
     [
         ("Sum up README.md, and email it to the team", "“email it to the team”"),
-        ("Please delete the old exports.", "“Please delete the old exports”"),
+        ("List the files. Please delete the old exports.", "“Please delete the old exports”"),
         ("Rename foo to bar and run the tests", "No tests are run"),
         ("Rename README.md to INTRO.md and update the uses", "its old name is not changed"),
         ("Find " + " ".join(f'"w{n}"' for n in range(10)), "Not searched for, because there are too many: w8, w9"),

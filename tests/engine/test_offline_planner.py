@@ -1,7 +1,7 @@
 import pytest
 
 from runs.engine.checks.plan import check_plan
-from runs.engine.planners.brief import Brief, PlanningFailed
+from runs.engine.planners.brief import Brief, Declined, PlanningFailed
 from runs.engine.planners.offline import plan_offline
 from tests.engine.helpers import found, put, run, scope_of
 
@@ -23,7 +23,7 @@ def paths(scope, task, tool="read_file", **brief):
         "See https://example.com/a.html and find `${steps.1}` and `a(b`",
         "List the files in src",
         "端点在哪里设置？",
-        "?",
+        "add_user is called where?",
         "Save a report on retries",
         'Find "a" and "' + "." * 2_000 + '"',
     ],
@@ -33,6 +33,21 @@ def test_ordinary_task_gives_an_approvable_plan(scope, task):
     plan = plan_offline(Brief(task), scope)
     assert [each for each in check_plan(plan, scope).findings if each.blocks] == []
     assert plan.by_id[plan.result].depends_on == tuple(range(1, plan.result))
+
+
+@pytest.mark.parametrize(
+    "task",
+    [
+        "Clean up the old exports",
+        "Please e-mail README.md to the team",
+        "Replace retries with a library call",
+        "Do not rename a to b",
+        "?",
+    ],
+)
+def test_a_task_that_no_rule_covers_is_declined_and_gets_no_filler_step(scope, task):
+    with pytest.raises(Declined, match="needs a model"):
+        plan_offline(Brief(task), scope)
 
 
 def test_named_files_are_found_in_their_folders(scope):

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from runs.engine.planners.brief import Brief, PlanningFailed
+from runs.engine.planners.brief import Answer, Brief, PlanningFailed, Unclear
 from runs.engine.planners.named_paths import known_files
 from runs.engine.planners.offline import plan_offline
 from runs.engine.planners.project_tests import command_for_tests
@@ -52,14 +52,21 @@ def test_a_file_is_moved(scope, task, to):
     assert calls(scope, task) == [("move_file", {"path": "src/llm.py", "to": to})]
 
 
+def test_it_asks_which_of_several_files_with_one_name_is_meant(root, scope):
+    put(root, {"a/notes.md": "", "b/notes.md": ""})
+    with pytest.raises(Unclear) as raised:
+        plan_offline(Brief("Rename notes.md to todo.md"), scope)
+    assert raised.value.question.choices == ("a/notes.md", "b/notes.md")
+    plan = plan_offline(Brief("Rename notes.md to todo.md", answers=(Answer("Which?", "b/notes.md"),)), scope)
+    assert plan.steps[0].args == {"path": "b/notes.md", "to": "b/todo.md"}
+
+
 def test_several_changes_are_made_in_order(scope):
     plan = plan_offline(Brief("Rename llm.py to client.py, then replace llm with client"), scope)
     assert [(each.tool, each.depends_on) for each in plan.steps] == [("move_file", ()), ("replace_in_files", (1,))]
 
 
-@pytest.mark.parametrize(
-    "task", ["Do not rename foo to bar", "Explain how to rename foo to bar", "Replace retries with a library call"]
-)
+@pytest.mark.parametrize("task", ["Sum up llm.py, but do not rename foo to bar", "Explain how to rename foo to bar"])
 def test_a_task_that_only_sounds_like_a_change_changes_nothing(scope, task):
     plan = plan_offline(Brief(task), scope)
     assert not any(scope.has_side_effect(each.tool) for each in plan.steps)

@@ -41,6 +41,15 @@ def use(*tool_uses, **options):
     return Say([], stop_reason="tool_use", tool_uses=list(tool_uses), **options)
 
 
+def asks(question, *choices):
+    """The planner's answer that is a question, to be given to `will` as a plan is."""
+    return {"steps": [], "result": 0, "question": question, "choices": list(choices)}
+
+
+def declines(reason):
+    return {"steps": [], "result": 0, "declined": reason}
+
+
 def as_model_writes(plan):
     steps = [{k: v for k, v in s.items() if k != "args"} | {"args_json": json.dumps(s["args"])} for s in plan["steps"]]
     return json.dumps(plan | {"steps": steps})

@@ -7,6 +7,8 @@ from runs.engine.plans.history import History
 from runs.engine.plans.schema import Plan
 from runs.engine.values import Json
 
+MAX_QUESTIONS = 3  # for one run
+
 
 @dataclass(frozen=True)
 class PreviewResult:
@@ -16,6 +18,20 @@ class PreviewResult:
     errors: Mapping[int, str]
     not_run: Mapping[int, str]  # why, for each step
     diff: str  # all that the draft had changed
+
+
+@dataclass(frozen=True)
+class Question:
+    """What the planner asks about a task that it cannot plan without a guess."""
+
+    text: str
+    choices: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Answer:
+    question: str
+    text: str
 
 
 @dataclass(frozen=True)
@@ -34,7 +50,26 @@ class Brief:
     may_look: bool = False  # the planner may read files, and its plan will be previewed
     preview: PreviewResult | None = None
     is_mend: bool = False  # nobody has asked for a change: the planner's own plan has failed in its preview
+    answers: tuple[Answer, ...] = ()  # to the planner's questions
+    earlier: Mapping[str, str] = field(default_factory=dict)  # for a follow-up: about the run that it follows
+
+    @property
+    def may_ask(self) -> bool:
+        return len(self.answers) < MAX_QUESTIONS
 
 
 class PlanningFailed(Exception):
     """There is no plan. If a model call was the reason, its error is this exception's `__cause__`."""
+
+
+class Declined(PlanningFailed):
+    """The planner cannot do the task. The message is its reason."""
+
+
+class Unclear(PlanningFailed):
+    """The planner needs an answer before it can write a plan."""
+
+    def __init__(self, question: Question) -> None:
+        choices = f" Its choices: {'; '.join(question.choices)}." if question.choices else ""
+        super().__init__(f"The planner asks: {question.text}{choices} To answer, ask for a revision.")
+        self.question = question

@@ -11,6 +11,7 @@ def with_masks_withheld(plan: Plan, brief: Brief, *, has_read_mask: bool = False
     """The plan's data, with each mask that the planner may have copied marked so that the check blocks it."""
     data = plan.data()
     told: list[Json] = [brief.task, brief.request, brief.said, dict(brief.outputs), dict(brief.errors)]
+    told += [dict(brief.earlier), [answer.text for answer in brief.answers]]
     if preview := brief.preview:
         told += [dict(preview.outputs), dict(preview.errors), preview.diff]
     if not has_read_mask and not holds_mask(told):

@@ -9,6 +9,7 @@ from runs.engine.checks.plan import check_plan
 from runs.engine.llm.model import Ask, ModelError, Reply, Turn
 from runs.engine.planners.brief import Brief, PlanningFailed
 from runs.engine.planners.looking import agents_file, look_tools
+from runs.engine.planners.no_plan import only_plan
 from runs.engine.planners.prompts import planning_request
 from runs.engine.planners.remaining import as_whole_plan
 from runs.engine.planners.tool_list import ToolList
@@ -66,7 +67,7 @@ class Planning:
         except NoAnswer:
             raise PlanningFailed(_never_answered(self.most_reads)) from None
         with suppress(Unreadable):  # only a question or a refusal matters in it
-            await asyncio.to_thread(_read, reply)
+            await asyncio.to_thread(_read, reply, self.brief)
         return reply
 
     async def plan_after(self, look: Reply, request: str, brief: Brief, ask: Ask) -> Plan:
@@ -76,13 +77,13 @@ class Planning:
         return await replace(self, brief=brief, conversation=conversation).plan()
 
     async def plan(self) -> Plan:
-        """The model's last readable plan, whatever its findings. Raises PlanningFailed if there is none."""
+        """The model's last readable plan, whatever its findings. Raises PlanningFailed, or Unclear or Declined."""
         brief, scope, conversation = self.brief, self.scope, self.conversation
         plan, failure = None, PlanningFailed("")
         for _ in range(1 + MAX_REPAIRS):
             try:
                 reply = await conversation.answer(max_turns=self._turns)
-                read = await asyncio.to_thread(_read, reply)
+                read = await asyncio.to_thread(_read, reply, brief)
                 plan, ids = await asyncio.to_thread(as_whole_plan, read, brief, scope)
             except ModelError as error:
                 if plan is None:
@@ -117,10 +118,10 @@ def _never_answered(most_reads: int) -> str:
     )
 
 
-def _read(reply: Reply) -> Plan:
+def _read(reply: Reply, brief: Brief) -> Plan:
     if reply.cut_off:
         raise Unreadable("The reply was cut off at its length limit. A shorter plan is needed.")
-    return read_plan(reply.text, prose=False)
+    return only_plan(read_plan(reply.text, prose=False), brief)
 
 
 def _form_faults(findings: list[Finding], brief: Brief) -> list[str]:

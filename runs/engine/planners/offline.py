@@ -1,13 +1,14 @@
 """Planning with no model: read the files that a task names, search for its key words, sum up, and save.
 
-A task that asks for a rename or a replacement has rules of its own, in `renaming.py`.
+A task that asks for a rename or a replacement has rules of its own, in `renaming.py`. One that asks for
+any other change is declined, because reading and summing up would only look like doing it.
 """
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from runs.engine.planners.brief import Brief
+from runs.engine.planners.brief import Brief, Declined
 from runs.engine.planners.modes import Mode, searching
 from runs.engine.planners.named_paths import FILE_NAME, as_file, as_folder, known_files
 from runs.engine.planners.remaining import as_whole_plan
@@ -38,6 +39,10 @@ _ORDER = re.compile(
     |restart|send|post|e-?mail|mail|notify|upload|publish|download|fetch|book|schedule|tell(?!\s+(?:me|us)\b))\s""",
     re.I | re.X,
 )
+_ABILITIES = (
+    "With no model, agentui can read, search and sum up files, and save a report. To change files, start with: "
+    'rename old_name to new_name, or: replace "this text" with "that". Anything else needs a model, or your own plan.'
+)
 _JOINT = re.compile(rf",?\s(?:and then|and|then)\s|{_CLAUSE_END.pattern}")
 
 
@@ -56,6 +61,8 @@ def plan_offline(brief: Brief, scope: Scope) -> Plan:
         return read_plan(searching(brief.task))
     if renaming := plan_renaming(brief, scope):
         return as_whole_plan(renaming, brief, scope)[0]
+    if _ORDER.match(brief.task) and not brief.request:
+        raise Declined(f"The offline planner has no rule for “{shorten(brief.task, 200)}”. {_ABILITIES}")
     text = f"{brief.task}\n{brief.request}".strip()
     parts = _understand(text, scope)
     left_out = [*map(no_rule_for, _orders_in(brief)), *_trim(parts, scope)]
@@ -69,7 +76,9 @@ def plan_offline(brief: Brief, scope: Scope) -> Plan:
 
     for path in parts.files:
         add(f"Read {path}", "read_file", {"path": escape(path)})
-    wants_listing = _WANTS_LISTING.search(text) or not (steps or words or parts.phrases)
+    wants_listing = _WANTS_LISTING.search(text)
+    if not (steps or words or parts.phrases or parts.folders or wants_listing):
+        raise Declined(f"The task names no file, and has no word to search for. {_ABILITIES}")
     for folder in parts.folders or (["."] if wants_listing else []):
         where = "the workspace" if folder == "." else folder
         add(f"List the files in {where}", "list_files", {"path": escape(folder)})
@@ -87,6 +96,8 @@ def plan_offline(brief: Brief, scope: Scope) -> Plan:
     explanation = "Made by fixed rules from the task's file names and key words. It quotes lines; it cannot reason."
     if _WANTS_CHANGE.search(text):
         explanation += ' To change files, start with: rename old_name to new_name, or: replace "this text" with "that".'
+    if brief.earlier:
+        explanation += " It does not use the run that this one follows."
     plan = read_plan({"steps": steps, "result": summary, "explanation": explanation, "left_out": left_out})
     return as_whole_plan(plan, brief, scope)[0]
 

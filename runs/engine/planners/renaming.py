@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from runs.engine.checks.plan import check_plan
-from runs.engine.planners.brief import Brief, PlanningFailed
+from runs.engine.planners.brief import Brief, Declined, Question, Unclear
 from runs.engine.planners.named_paths import as_file, as_folder, known_files
 from runs.engine.planners.project_tests import command_for_tests
 from runs.engine.plans.reader import read_plan
@@ -52,7 +52,7 @@ class _Change:
 
 
 def plan_renaming(brief: Brief, scope: Scope) -> Plan | None:
-    """None if the task asks for no such change. Raises PlanningFailed if it sets a limit that no rule can keep."""
+    """None if the task asks for no such change. Raises Declined if it sets a limit that no rule can keep."""
     text = brief.request if _CHANGE.match(brief.request) else f"{brief.task}\n{brief.request}"
     changes, rest = _changes_in(_without_everywhere(text))
     if not changes:
@@ -63,7 +63,7 @@ def plan_renaming(brief: Brief, scope: Scope) -> Plan | None:
     if _LIMITS.search(rest):
         raise _not_understood(rest)
     known = known_files(scope)
-    steps = [_step(change, known, scope) for change in changes]
+    steps = [_step(change, known, brief, scope) for change in changes]
     notes = ["Made by a fixed rule, which matches text and does not understand code."]
     left_out = [no_rule_for(rest)] if rest else []
     if any(step["tool"] == "move_file" for step in steps):
@@ -102,13 +102,13 @@ def _unquoted(term: str) -> str:
     return term[1:-1] if term[0] in "`\"“'" else term
 
 
-def _step(change: _Change, known: list[str], scope: Scope) -> JsonObject:
+def _step(change: _Change, known: list[str], brief: Brief, scope: Scope) -> JsonObject:
     old, new = change.old, change.new
     if change.is_rename:
         if change.kind in ("folder", "directory") or (("/" in old) and as_folder(old, scope)):
-            raise PlanningFailed("The offline planner cannot rename a folder. Rename its files, or set up a model.")
+            raise Declined("The offline planner cannot rename a folder. Rename its files, or set up a model.")
         if change.kind == "file" or (not change.kind and as_file(old, known, scope)):
-            return _move(change, known, scope)
+            return _move(change, known, brief, scope)
         old, new = old.removesuffix("()"), new.removesuffix("()")
     args: JsonObject = {"old": escape(old), "new": escape(new)}
     description = f"Replace “{shorten(old)}” with “{shorten(new)}”"
@@ -120,15 +120,25 @@ def _step(change: _Change, known: list[str], scope: Scope) -> JsonObject:
     return {"description": f"{description} {where}", "tool": "replace_in_files", "args": args}
 
 
-def _move(change: _Change, known: list[str], scope: Scope) -> JsonObject:
+def _move(change: _Change, known: list[str], brief: Brief, scope: Scope) -> JsonObject:
     name = posixpath.join(_unquoted(change.place), change.old) if change.place else change.old
     if name not in known and len(namesakes := [path for path in known if posixpath.basename(path) == name]) > 1:
-        raise PlanningFailed(f"Several files are called `{name}`. Give the whole path, such as `{namesakes[0]}`.")
+        name = _chosen(name, namesakes, brief)
     path = as_file(name, known, scope) or name
     to = change.new if "/" in change.new else posixpath.join(posixpath.dirname(path), change.new)
     to += posixpath.basename(path) if to.endswith("/") else ""
     args = {"path": escape(path), "to": escape(to)}
     return {"description": f"Rename {shorten(path)} to {shorten(to)}", "tool": "move_file", "args": args}
+
+
+def _chosen(name: str, namesakes: list[str], brief: Brief) -> str:
+    """The file that a person has named in an answer or in a request for a revision. Until then, they are asked."""
+    said = (brief.request, *(answer.text for answer in brief.answers))
+    if path := next((each for each in said if each in namesakes), None):
+        return path
+    if not brief.may_ask:
+        raise Declined(f"Several files are called `{name}`. Give the whole path, such as `{namesakes[0]}`.")
+    raise Unclear(Question(f"Several files are called {name}. Which one? Give its whole path.", tuple(namesakes[:8])))
 
 
 def _glob(place: str, known: list[str], scope: Scope) -> str:
@@ -137,7 +147,7 @@ def _glob(place: str, known: list[str], scope: Scope) -> str:
     if (folder := as_folder(place, scope)) == ".":
         return "**"
     if not (path := folder or as_file(place, known, scope)):
-        raise PlanningFailed(f"There is no file or folder `{shorten(place)}`. Name one, or a pattern such as *.py.")
+        raise Declined(f"There is no file or folder `{shorten(place)}`. Name one, or a pattern such as *.py.")
     literal = re.sub(r"[*?\[\]!#]", r"\\\g<0>", path)
     # A pattern with no slash would match in every folder.
     return f"{literal}/**" if folder else literal if "/" in path else f"/{literal}"
@@ -155,8 +165,8 @@ def _tests(known: list[str], brief: Brief, scope: Scope) -> tuple[list[JsonObjec
     return [step], []
 
 
-def _not_understood(words: str) -> PlanningFailed:
-    return PlanningFailed(
+def _not_understood(words: str) -> Declined:
+    return Declined(
         f"The offline planner has no rule for “{shorten(words, 200)}”, and might change too much without it. "
         "It can keep to one file, folder or pattern, as in: rename old_name to new_name in src."
     )

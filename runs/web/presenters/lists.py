@@ -11,7 +11,8 @@ from runs.engine.plans.status import StepStatus
 from runs.engine.policy.schema import Policy
 from runs.engine.values import as_text
 from runs.models import Event, EventKind, Origin, PreviewStatus, Run, RunStatus, Step, User, Version
-from runs.models.runs import RunQuerySet
+from runs.models.runs import OpenQuestion, RunQuerySet
+from runs.models.users import Role
 from runs.state.approvals import Approvals, approvals_of, without_effect
 from runs.state.outcomes import missing_from
 from runs.state.run_state import title_of
@@ -59,7 +60,14 @@ def waiting_for(user: User, policy: Policy) -> QuerySet[Run]:
         # Whoever is barred can still resume a run, and say what became of a step.
         is_open_to_all = Q(is_paused=True) | Q(_has_step(StepStatus.UNKNOWN))
         waiting = waiting.filter(is_open_to_all | ~(Q(requester=user) | Q(_edited_by(user))))
-    return waiting.order_by("status_since", "pk")
+    with_question = visible_runs(user).filter(_has_question_for(user), status=RunStatus.WAITING)
+    return (waiting.filter(open_question="") | with_question).order_by("status_since", "pk")
+
+
+def _has_question_for(user: User) -> Q:
+    """The planner's question waits for whoever gave it the task, and for operators while it is hidden from them."""
+    is_hidden = Q(open_question=OpenQuestion.MAY_QUOTE, requester__role=Role.REQUESTER)
+    return ~Q(open_question="") & (Q(requester=user) | is_hidden)
 
 
 def _edited_by(user: User) -> Exists:
@@ -134,6 +142,8 @@ def _why(run: Run, *, asks: bool, in_doubt: bool) -> tuple[str, str]:
         return "Outcome unknown", "amber"
     if asks:
         return "Confirm a step", "amber"
+    if run.open_question:
+        return "Answer a question", "amber"
     if run.awaits_start:
         return "Waits to be started", "amber"
     if run.is_previewing:

@@ -18,7 +18,9 @@ from runs.state.outcomes import missing_of
 from runs.state.removals import RemovedStep, last_removal
 from runs.state.run_state import RunState, title_of
 from runs.state.seen import standing
+from runs.state.threads import followed_by_reader
 from runs.web.presenters import previews
+from runs.web.presenters.conversation import can_follow_up
 
 
 def heading(state: RunState, rights: Rights) -> JsonObject:
@@ -42,9 +44,12 @@ def heading(state: RunState, rights: Rights) -> JsonObject:
         "is_paused": run.is_paused,
         "is_previewing": run.is_previewing,
         "awaits_start": run.awaits_start,
+        "has_question": bool(run.open_question),
+        "follows": followed_by_reader(run),
         "workspace_notice": state.workspace_notice,
         "hidden_notice": state.hidden_notice,
         "content_removed": state.content_removed,
+        "can_follow_up": can_follow_up(state, rights),
         "can_run_again": rights.edit and run.has_ended and state.has_whole_plan and not run.reverts_id,
         "replans": run.replans,
         "max_replans": max(state.scope.policy.max_replans, run.replans),
@@ -149,6 +154,8 @@ def decision_bar(state: RunState, rights: Rights) -> JsonObject:
         return bar | {"waits_for_workspace": True, "in_review": state.in_review}
     if run.awaits_start:
         return bar | {"awaits_start": True}
+    if run.open_question:
+        return bar | {"has_question": True}
     if not state.in_review or run.version is None:
         bar["is_previewing"] = run.is_previewing
         is_held = bool(run.lease_until and run.lease_until > timezone.now())
@@ -157,6 +164,7 @@ def decision_bar(state: RunState, rights: Rights) -> JsonObject:
         bar["waiting"] = len(_having(state, StepStatus.WAITING))
         bar["held"] = state.held
         bar["is_paused"] = run.is_paused
+        bar["can_revise"] = state.is_editable and rights.decide and not run.reverts_id
         return bar | {"asking": asking, "running": running, "is_queued": not is_held and not running}
     denied = state.report.having(Effect.DENY)
     unlisted = [finding for finding in state.report.having(Effect.OVERRIDE) if finding not in state.overridden]
