@@ -5,7 +5,6 @@ import os
 import statistics
 import subprocess
 import sys
-import time
 from dataclasses import asdict
 from datetime import date, timedelta
 from pathlib import Path
@@ -19,7 +18,8 @@ MOST_TIMES, REPEATS = 12, 3
 _MEASURED = """
 import resource, subprocess, sys
 subprocess.run([sys.executable, "-P", "-m", "runs.engine.documents.parser"], check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss, file=sys.stderr)
 """
 
 
@@ -43,18 +43,18 @@ def orders(rows):
 
 
 def read(data, size, request):
-    """The seconds and the peak megabytes of the process that parses a document, from its start to its end."""
-    given, start = json.dumps(asdict(request)).encode() + b"\n" + data, time.perf_counter()
+    """The processor's seconds and the peak megabytes of the process that parses a document, from its start to its end."""
+    given = json.dumps(asdict(request)).encode() + b"\n" + data
     environ = os.environ | {"PYTHONPATH": str(Path.cwd())}
     done = subprocess.run([sys.executable, "-c", _MEASURED], input=given, env=environ, capture_output=True, check=True)
-    seconds = time.perf_counter() - start
+    seconds, memory = map(float, done.stderr.split()[-2:])
     assert f"End {size}" in json.loads(done.stdout)["text"]
-    return seconds, int(done.stderr.split()[-1]) / (2**20 if sys.platform == "darwin" else 2**10)
+    return seconds, memory / (2**20 if sys.platform == "darwin" else 2**10)
 
 
 def compare(what, files, request):
     rounds = [[read(data, size, request) for size, data in files.items()] for _ in range(REPEATS)]
-    for index, (measure, spell) in enumerate((("time", ms), ("memory", "{:,.0f} MB".format))):
+    for index, (measure, spell) in enumerate((("processor time", ms), ("memory", "{:,.0f} MB".format))):
         small, large = (statistics.median(each[size][index] for each in rounds) for size in (0, 1))
         figure = f"{spell(large)} against {spell(small)} for a tenth, {large / small:.1f} x"
         show(f"{what}, {measure}", figure, f"at most {MOST_TIMES} x", large <= MOST_TIMES * small)

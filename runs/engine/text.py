@@ -59,7 +59,7 @@ class Encoding:
 
 
 @dataclass(frozen=True)
-class Document:
+class TextFile:
     """A file's bytes, and their text exactly as saved: with its own line ends, and without the mark."""
 
     data: bytes
@@ -114,12 +114,12 @@ def is_document(data: bytes) -> bool:
     return is_pdf(data)
 
 
-def empty_document(encoding: str | None = None) -> Document:
+def empty_text_file(encoding: str | None = None) -> TextFile:
     """A new, empty file. It has a byte order mark if the encoding's name asks for one, as `utf-16` does."""
     return decode("".encode(encoding or "utf-8"), encoding)
 
 
-def decode(data: bytes, encoding: str | None = None) -> Document:
+def decode(data: bytes, encoding: str | None = None) -> TextFile:
     """Decode a file, in the named encoding unless it is plainly UTF-8, UTF-16 or UTF-32. Raises NotText."""
     if is_document(data):
         raise NotPlainText("is a PDF or an office document, not plain text")
@@ -131,7 +131,7 @@ def decode(data: bytes, encoding: str | None = None) -> Document:
         raw = data[len(mark) :].decode(saved.name, saved.errors)
     except UnicodeDecodeError as error:
         raise NotText(f"is damaged {saved.name} text (at byte {error.start})") from None
-    return Document(data, raw, replace(saved, is_damaged=repair(raw) != raw))
+    return TextFile(data, raw, replace(saved, is_damaged=repair(raw) != raw))
 
 
 def _detect(data: bytes) -> Encoding:

@@ -3,13 +3,11 @@
 from collections.abc import Iterator
 
 from runs.engine.checks.findings import Code, Finding, finding
-from runs.engine.checks.planned import FILE_TEXT, PlannedCall
+from runs.engine.checks.planned import FILE_NAME, FILE_TEXT, PlannedCall
 from runs.engine.mcp.listed_tools import ListedTool
 from runs.engine.plans import references
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.text_files import has_document_name, text_over_document
-
-_FILE_NAME = ("path", "file_path", "filePath", "filename")
 
 
 def output_over_document(call: PlannedCall) -> Iterator[Finding]:
@@ -20,7 +18,7 @@ def output_over_document(call: PlannedCall) -> Iterator[Finding]:
         return
     workspace = call.scope.workspace
     for where, text in references.strings(call.args):
-        if has_document_name(text) and references.argument_name(where) in _FILE_NAME:
+        if has_document_name(text) and references.argument_name(where) in FILE_NAME:
             verdict = workspace.rules.judge(text, Access.READ)
             if verdict.refusal in (None, "unlisted") and workspace.kind(verdict.path) == "file":
                 yield finding(call.step.id, f"args.{where[0]}", Code.UNUSABLE_FILE, text_over_document(verdict.path))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from runs.engine.checks.calls import argument_field, check_call
 from runs.engine.checks.findings import Code, Finding, finding
-from runs.engine.checks.planned import FILE_TEXT, PlannedCall
+from runs.engine.checks.planned import FILE_NAME, FILE_TEXT, PlannedCall
 from runs.engine.marks import EDIT_IN_PLACE
 from runs.engine.plans.graph import Graph
 from runs.engine.plans.references import Use, argument_name
@@ -13,8 +13,6 @@ from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.tool import OutputFile
 from runs.engine.values import MASK, MAX_OUTPUT_BYTES, Json, as_text, place
-
-_FILE_NAME = ("path", "file_path", "filePath", "filename")
 
 
 def output_file(source: PlannedCall, calls: Mapping[int, PlannedCall]) -> OutputFile | None:
@@ -36,7 +34,7 @@ def _file_of(call: PlannedCall, use: Use, read: set[str]) -> OutputFile | None:
     for part in use.where[:-1]:
         beside = beside[part]
     name = argument_name(use.where)
-    key = next((each for each in _FILE_NAME if isinstance(beside, dict) and isinstance(beside.get(each), str)), None)
+    key = next((each for each in FILE_NAME if isinstance(beside, dict) and isinstance(beside.get(each), str)), None)
     if name not in FILE_TEXT or key is None:
         return None
     is_late = any(other.where == (*use.where[:-1], key) for other in call.unresolved)

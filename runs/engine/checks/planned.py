@@ -27,6 +27,7 @@ from runs.engine.values import Json, JsonObject, storable
 _SHAPE_KEYWORDS = ("type", "minItems", "maxItems", "minProperties", "maxProperties", "$ref")
 # The names under which tools take the text of a file, or of a passage in one.
 FILE_TEXT = ("content", "contents", "old", "new", "oldText", "newText", "old_string", "new_string")
+FILE_NAME = ("path", "file_path", "filePath", "filename")  # and those under which they take its name
 
 
 def with_element(outputs: Mapping[int, Json], element: Json) -> Mapping[int, Json]:

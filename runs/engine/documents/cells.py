@@ -3,7 +3,7 @@
 import re
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from functools import cache
+from functools import cache, lru_cache
 
 from openpyxl.utils.datetime import to_excel
 from xlfmt import format_value
@@ -19,6 +19,7 @@ _UNDIVIDED = re.compile(r"(?<=\))(?=_\()")
 _FORMULA = re.compile(r"\s*(?:=.|[-+@].*(?:[A-Za-z]\(|\|))", re.DOTALL)
 
 
+@lru_cache(maxsize=10_000, typed=True)  # dates and prices repeat, and the library parses the format anew each time
 def shown(value: object, number_format: str) -> str:
     """The value in its number format. Where that would hide it, or cannot be followed, it is given plainly."""
     usable = _usable(number_format, isinstance(value, date | time | timedelta))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import PurePosixPath
 
-from runs.engine.text import Document, NotText, decode, empty_document
+from runs.engine.text import NotText, TextFile, decode, empty_text_file
 from runs.engine.toolkit.alignment import align
 from runs.engine.toolkit.changes import ChangeSet, FileState
 from runs.engine.toolkit.file_diff import FileDiff, Lines, text_diff
@@ -112,7 +112,7 @@ def diff_of(change: FileChange, contents: Mapping[str, bytes]) -> FileDiff:
     if change.before and change.after and change.before.hash == change.after.hash:
         return FileDiff(path=change.path, note=" ".join([*notes, "The content is the same."]))
     try:
-        old, new = (_document(contents[state.hash]) if state else empty_document() for state in states)
+        old, new = (_text_file(contents[state.hash]) if state else empty_text_file() for state in states)
     except NotText as error:
         sizes = " before, and ".join(counted(len(contents[state.hash]), "byte") for state in states if state)
         after = " after" if all(states) else ""
@@ -128,13 +128,13 @@ def diff_of(change: FileChange, contents: Mapping[str, bytes]) -> FileDiff:
     return diff.model_copy(update={"warnings": tuple(write_warnings(change.path, old.raw, new.raw, given))})
 
 
-def _document(data: bytes) -> Document:
+def _text_file(data: bytes) -> TextFile:
     if len(data) > MAX_FILE_BYTES:
         raise NotText("is too large for a diff")
     return decode(data)
 
 
-def _is_recoded(old: Document, new: Document) -> bool:
+def _is_recoded(old: TextFile, new: TextFile) -> bool:
     # ASCII fits nearly every encoding, and two guesses can differ for files that are saved in the same way.
     if old.encoding.mark != new.encoding.mark or old.encoding.is_wide != new.encoding.is_wide:
         return True

@@ -9,7 +9,7 @@ from tomlkit.exceptions import TOMLKitError
 
 from runs.engine.policy.file import PolicyFile, parse_policy
 from runs.engine.policy.suggestions import Suggestion
-from runs.engine.text import Document, NotText, decode
+from runs.engine.text import NotText, TextFile, decode
 from runs.engine.toolkit.attributes import obstacle
 from runs.engine.toolkit.changes import File
 from runs.engine.toolkit.disk import replace_entry
@@ -62,12 +62,12 @@ def add_to_policy(path: Path, seen: PolicyFile, suggestion: Suggestion) -> None:
         raise CannotEdit(f"The policy file {error}. {_BY_HAND}") from None
 
 
-def _extended(document: Document, seen: PolicyFile, suggestion: Suggestion) -> bytes:
+def _extended(text_file: TextFile, seen: PolicyFile, suggestion: Suggestion) -> bytes:
     to, expected = suggestion.to, seen.policy.model_dump()
     expected[to.table][to.key] = [*suggestion.listed, *suggestion.entries]
     unusual = CannotEdit(f"The policy file is laid out or saved in a way that this would not keep. {_BY_HAND}")
     try:
-        toml = tomlkit.parse(document.text)
+        toml = tomlkit.parse(text_file.text)
         table = toml.setdefault(to.table, {})
         if to.key in table:
             table[to.key].extend(suggestion.entries)
@@ -75,7 +75,7 @@ def _extended(document: Document, seen: PolicyFile, suggestion: Suggestion) -> b
             table[to.key] = [*suggestion.listed, *suggestion.entries]
     except TOMLKitError:
         raise unusual from None
-    data = spliced_bytes(document, line_splices(document.raw, 0, len(document.raw), toml.as_string()))
+    data = spliced_bytes(text_file, line_splices(text_file.raw, 0, len(text_file.raw), toml.as_string()))
     if parse_policy(decode(data).text).policy.model_dump() != expected:
         raise unusual
     return data

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import regex
 
-from runs.engine.text import Document, repair, unix_lines
+from runs.engine.text import TextFile, repair, unix_lines
 from runs.engine.toolkit.alignment import align, line_end, split_lines
 from runs.engine.toolkit.workspace import MAX_FILE_BYTES
 
@@ -158,9 +158,9 @@ def _pieces(raw: str, splices: list[Splice]) -> list[str]:
     return [*pieces, raw[done:]]
 
 
-def spliced_bytes(document: Document, splices: list[Splice]) -> bytes:
+def spliced_bytes(text_file: TextFile, splices: list[Splice]) -> bytes:
     """The file's new bytes. Unchanged text is copied, since some encodings have two codes for one character."""
-    raw, data, encoding = document.raw, document.data, document.encoding
+    raw, data, encoding = text_file.raw, text_file.data, text_file.encoding
     pieces, done, offset = [], 0, len(encoding.mark)
 
     def length(start: int, end: int) -> int:

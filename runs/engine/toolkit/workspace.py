@@ -10,7 +10,7 @@ from io import BufferedReader
 from pathlib import PurePosixPath
 from typing import Self
 
-from runs.engine.text import Document, NotPlainText, NotText, decode
+from runs.engine.text import NotPlainText, NotText, TextFile, decode
 from runs.engine.toolkit.attributes import obstacle
 from runs.engine.toolkit.changes import ABSENT, LINK_MODE, File, FileState, fingerprint
 from runs.engine.toolkit.disk import NEW_FILE_MODE, replace_entry
@@ -121,7 +121,7 @@ class Workspace:
             return None if stat.S_ISDIR(mode) else stat.S_IMODE(mode)
         return None
 
-    def read(self, given: str, access: Access = Access.READ, encoding: str | None = None) -> Document:
+    def read(self, given: str, access: Access = Access.READ, encoding: str | None = None) -> TextFile:
         path = self.resolve(given, access)
         try:
             return decode(self._data(path), encoding)

@@ -79,12 +79,12 @@ async def document_text(workspace: Workspace, path: str, request: Request) -> Re
 
 
 def _read_text(args: ReadArguments, workspace: Workspace) -> str:
-    document = workspace.read(args.path, encoding=args.encoding)
-    if refusal := TextUse("read", args.encoding).encoding_refusal(args.path, document.encoding):
+    text_file = workspace.read(args.path, encoding=args.encoding)
+    if refusal := TextUse("read", args.encoding).encoding_refusal(args.path, text_file.encoding):
         raise ToolError(refusal)
     if args.sheet is not None or args.format:
         raise ToolError(f"`{args.path}` is plain text, not an .xlsx workbook. Leave out `sheet` and `format`.")
-    return _lines(document.text, args)
+    return _lines(text_file.text, args)
 
 
 def _lines(text: str, args: ReadArguments) -> str:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from runs.engine.marks import EDIT_IN_PLACE, holds_mask
 from runs.engine.policy.schema import Policy
-from runs.engine.text import Document, Encoding, NotText, decode, is_document, repair
+from runs.engine.text import Encoding, NotText, TextFile, decode, is_document, repair
 from runs.engine.toolkit.changes import File
 from runs.engine.toolkit.display import Display
 from runs.engine.toolkit.errors import ToolError
@@ -126,7 +126,7 @@ class _Search:
         self.skipped: dict[str, str] = {}
         self._documents: list[FileEntry] = []
 
-    def matches(self) -> Iterator[tuple[str, Document, list[Splice]]]:
+    def matches(self) -> Iterator[tuple[str, TextFile, list[Splice]]]:
         entries = list(walk(self._workspace, ".", self._args.glob, self._cannot_name))
         paths = {entry.path for entry in entries}
         # A file is changed under its own name, and never through a link.
@@ -154,14 +154,14 @@ class _Search:
     def _is_in(self, path: str, text: str) -> bool:
         try:
             with explained(path):
-                return any(self._replacement.find(Document(text.encode(), text, Encoding("utf-8"))))
+                return any(self._replacement.find(TextFile(text.encode(), text, Encoding("utf-8"))))
         except TimeoutError:
             raise ToolError(f"The pattern takes too long on `{path}`. Simplify it.") from None
 
     def _cannot_name(self, path: str) -> None:
         self.skipped[repair(path)] = "has a name that is not Unicode or holds a backslash, so it was not searched"
 
-    def _find(self, entry: FileEntry, data: bytes | None) -> tuple[Document, list[Splice]] | None:
+    def _find(self, entry: FileEntry, data: bytes | None) -> tuple[TextFile, list[Splice]] | None:
         if data is None:
             why = f"is over {MAX_FILE_BYTES // 1_000_000} MB" if entry.size > MAX_FILE_BYTES else "cannot be opened"
             self.skipped[entry.path] = f"{why}, so it was not searched"
@@ -172,17 +172,17 @@ class _Search:
         if not self._replacement.may_be_in(data):
             return None
         try:
-            document = decode(data)
+            text_file = decode(data)
         except NotText as error:
             if any(map(self._replacement.is_in_bytes, _readings(data))):
                 self.skipped[entry.path] = str(error)
             return None
-        saved, places = document.encoding, _bounded(self._replacement.find(document))
+        saved, places = text_file.encoding, _bounded(self._replacement.find(text_file))
         if saved.is_guess and saved.is_wide:  # many binary files look like this, and a change would damage them
             if places or self._replacement.is_in_bytes(data):
                 self.skipped[entry.path] = f"may be binary, or {saved} with no byte order mark"
         elif places:
-            return document, places
+            return text_file, places
         elif saved.is_guess and not self._args.old.isascii():
             self.skipped[entry.path] = f"has no match if it is saved as {saved}, but that is a guess"
         return None
@@ -208,26 +208,26 @@ def _replace(
     args: ReplaceArguments, search: _Search, workspace: Workspace, mask: Callable[[str], str]
 ) -> list[ChangedFile]:
     files = []
-    for path, document, places in search.matches():
-        if holds_mask(args.new) and mask(document.raw) != document.raw:
+    for path, text_file, places in search.matches():
+        if holds_mask(args.new) and mask(text_file.raw) != text_file.raw:
             raise ToolError(f"`{path}` holds a secret, and this would write `{MASK}` into it. {EDIT_IN_PLACE}")
-        _rewrite(path, document, places, args.new, workspace)
+        _rewrite(path, text_file, places, args.new, workspace)
         files.append(ChangedFile(path=path, count=len(places)))
     return sorted(files, key=lambda file: file.path)
 
 
-def _rewrite(path: str, document: Document, places: list[Splice], new: str, workspace: Workspace) -> None:
+def _rewrite(path: str, text_file: TextFile, places: list[Splice], new: str, workspace: Workspace) -> None:
     if obstacle := workspace.obstacle_to_writing(path):
         raise ToolError(obstacle)
-    if document.encoding.is_guess and not new.isascii():
+    if text_file.encoding.is_guess and not new.isascii():
         raise ToolError(
             f"`{path}` is not saved as Unicode, and the new text has characters outside ASCII. "
-            f"Change it first with `edit_file` and its `encoding`: it looks like {document.encoding}."
+            f"Change it first with `edit_file` and its `encoding`: it looks like {text_file.encoding}."
         )
     with explained(path):
-        data = spliced_bytes(document, replacing(document.raw, places))
+        data = spliced_bytes(text_file, replacing(text_file.raw, places))
     file = workspace.load(path)
-    if file is None or file.data != document.data:
+    if file is None or file.data != text_file.data:
         raise TargetChanged(f"`{path}` changed just before it was to be written.")
     # Not `write`, which would stop at the first unlisted path. The executor judges them all, and names each.
     workspace.put(path, File(data, file.mode))

@@ -8,7 +8,7 @@ from itertools import islice
 import regex
 
 from runs.engine.policy.patterns import composed
-from runs.engine.text import Document
+from runs.engine.text import TextFile
 from runs.engine.toolkit.rewriting import MOST_REPLACEMENTS, Splice, grows_too_much, separate_passages
 from runs.engine.toolkit.workspace import MAX_FILE_BYTES
 from runs.engine.tools.line_search import repeats_too_much
@@ -31,8 +31,8 @@ class TextReplacement:
     def is_in_bytes(self, data: bytes) -> bool:
         return self._old.encode(errors="replace") in data
 
-    def find(self, document: Document) -> Iterator[Splice]:
-        places = separate_passages(document.raw, self._old, whole_words=self._whole_words)
+    def find(self, text_file: TextFile) -> Iterator[Splice]:
+        places = separate_passages(text_file.raw, self._old, whole_words=self._whole_words)
         return (Splice(start, end, self._new) for start, end in places)
 
 
@@ -49,13 +49,13 @@ class PatternReplacement:
         """Raises TimeoutError."""
         return self._pattern.search(data.decode(errors="replace"), timeout=_seconds_for(len(data))) is not None
 
-    def find(self, document: Document) -> Iterator[Splice]:
+    def find(self, text_file: TextFile) -> Iterator[Splice]:
         """Raises TimeoutError or CannotRewrite."""
-        text = document.text
+        text = text_file.text
         matches = islice(self._pattern.finditer(text, timeout=_seconds_for(len(text))), MOST_REPLACEMENTS + 1)
         found = sorted(matches, key=lambda match: match.span())  # `(?r)` searches backwards
         # Where the text has an LF for which the file has two characters.
-        shortened = [each.start() - n for n, each in enumerate(re.finditer("\r\n", document.raw))] if found else []
+        shortened = [each.start() - n for n, each in enumerate(re.finditer("\r\n", text_file.raw))] if found else []
         for match in found:
             if max(len(group or "") for group in (match[0], *match.groups())) * self._new.count("\\") > MAX_FILE_BYTES:
                 raise grows_too_much()

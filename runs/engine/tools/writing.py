@@ -9,7 +9,7 @@ from typing import Literal, TypeVar
 from pydantic import BaseModel, Field
 
 from runs.engine.policy.schema import Policy
-from runs.engine.text import Document, empty_document
+from runs.engine.text import TextFile, empty_text_file
 from runs.engine.toolkit.display import Display
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.file_cache import remembered
@@ -45,11 +45,11 @@ class Written(BaseModel):
 
 @dataclass(frozen=True)
 class _Change:
-    before: Document
+    before: TextFile
     splices: list[Splice]
     note: str = ""  # what happens, where that is more than a change of lines
     warnings: tuple[str, ...] = ()
-    converted: Document | None = None  # an empty file in the new encoding, if that is to change
+    converted: TextFile | None = None  # an empty file in the new encoding, if that is to change
 
     @property
     def text(self) -> str:
@@ -151,10 +151,10 @@ class WriteFile(_FileChange[WriteArguments]):
     def change(self, args: WriteArguments, workspace: Workspace) -> _Change:
         if has_document_name(workspace.resolve(args.path, Access.WRITE)):
             raise ToolError(text_over_document(args.path))
-        empty = empty_document(args.encoding)
+        empty = empty_text_file(args.encoding)
         afresh = [Splice(0, 0, _without_second_mark(args.content, empty))]
         try:
-            document = workspace.read(args.path, Access.WRITE, args.encoding)
+            text_file = workspace.read(args.path, Access.WRITE, args.encoding)
         except MissingFile:
             return _Change(empty, afresh, "Makes a new file" if args.content else "Makes a new, empty file")
         except DocumentFile:
@@ -164,25 +164,25 @@ class WriteFile(_FileChange[WriteArguments]):
                 raise
             return _Change(empty, afresh, "Replaces the file", (f"{error} All that it holds would be lost.",))
         if args.mode == "append":
-            end = len(document.raw)
-            return _Change(document, line_splices(document.raw, end, end, args.content))
-        saved = document.encoding
+            end = len(text_file.raw)
+            return _Change(text_file, line_splices(text_file.raw, end, end, args.content))
+        saved = text_file.encoding
         converts = saved.overrules or bool(empty.encoding.mark and not saved.mark)
         if args.encoding and saved.is_damaged and not saved.mark and "\ufffd" not in args.content:
             # Then `encoding` names the one that the file is to get, and not the one that it has.
             with suppress(UnreadableFile):
-                document, converts = workspace.read(args.path, Access.WRITE), True
-        content = _without_second_mark(args.content, empty if converts else document)
+                text_file, converts = workspace.read(args.path, Access.WRITE), True
+        content = _without_second_mark(args.content, empty if converts else text_file)
         # What `read_file` and forms give has no CR, so text that has one is meant as it stands.
-        splices = line_splices(document.raw, 0, len(document.raw), content, own_line_ends="\r" in content)
+        splices = line_splices(text_file.raw, 0, len(text_file.raw), content, own_line_ends="\r" in content)
         if not converts:
-            return _Change(document, splices)
-        warning = f"The file's encoding would change from {document.encoding} to {empty.encoding}."
-        return _Change(document, splices, "Saves the file in another encoding", (warning,), converted=empty)
+            return _Change(text_file, splices)
+        warning = f"The file's encoding would change from {text_file.encoding} to {empty.encoding}."
+        return _Change(text_file, splices, "Saves the file in another encoding", (warning,), converted=empty)
 
 
-def _without_second_mark(text: str, document: Document) -> str:
-    return text.removeprefix("\ufeff") if document.encoding.mark else text
+def _without_second_mark(text: str, text_file: TextFile) -> str:
+    return text.removeprefix("\ufeff") if text_file.encoding.mark else text
 
 
 class EditArguments(FileArguments):
@@ -208,14 +208,14 @@ class EditFile(_FileChange[EditArguments]):
         return TextUse("change", args.get("encoding"), args.get("new"))
 
     def change(self, args: EditArguments, workspace: Workspace) -> _Change:
-        document = workspace.read(args.path, encoding=args.encoding)
-        found = list(islice(find_passages(document.raw, args.old), 2))
+        text_file = workspace.read(args.path, encoding=args.encoding)
+        found = list(islice(find_passages(text_file.raw, args.old), 2))
         if not found:
             raise ToolError(f"The text in `old` is not in `{args.path}`.")
         if args.all:
-            passages = (Splice(*place, args.new) for place in separate_passages(document.raw, args.old))
-            return _Change(document, replacing(document.raw, passages))
+            passages = (Splice(*place, args.new) for place in separate_passages(text_file.raw, args.old))
+            return _Change(text_file, replacing(text_file.raw, passages))
         if len(found) > 1:
             advice = "Add the lines around it, or set `all` to replace each."
             raise ToolError(f"The text in `old` is in `{args.path}` more than once. {advice}")
-        return _Change(document, line_splices(document.raw, *found[0], args.new))
+        return _Change(text_file, line_splices(text_file.raw, *found[0], args.new))
