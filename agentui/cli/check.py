@@ -72,6 +72,7 @@ def _scope(options: argparse.Namespace) -> Scope:
 
 def _in_words(plan: Plan, report: Report) -> list[str]:
     lines = (plan.explanation or "").splitlines()
+    lines += [f"Left out: {sentence}" for sentence in plan.left_out]
     lines += [f"{f.where}: {f.effect} ({f.code}): {f.message}" for f in report.findings]
     if report.having(Effect.DENY):
         lines.append("Blocked.")
