@@ -40,7 +40,7 @@ def cancel(person: Person, run_id: int, comment: str = "") -> None:
 
 
 def pause(person: Person, run_id: int, comment: str = "") -> None:
-    """Stop new steps from starting. Those under way finish, and then the run waits."""
+    """Stop new steps from starting. Those under way finish (a search, only its level), and then the run waits."""
     with change(run_id, person) as c:
         require(person.user, Right.DECIDE, c.run)
         if c.run.is_paused:
@@ -51,6 +51,8 @@ def pause(person: Person, run_id: int, comment: str = "") -> None:
         c.record(EventKind.RUN_PAUSED, comment=typed_text(comment, "comment") or None)
         if c.run.status == RunStatus.RUNNING and not c.run.steps.filter(status=StepStatus.RUNNING).exists():
             c.move(RunStatus.WAITING)
+        elif c.run.steps.filter(status=StepStatus.RUNNING, is_held=True).exists():
+            c.wake()  # a held search would never finish, so a worker puts it back among the steps to come
 
 
 def resume(person: Person, run_id: int, comment: str = "", seen: int | None = None) -> None:

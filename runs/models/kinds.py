@@ -92,6 +92,7 @@ class EventKind(StrEnum):
     SEARCH_RELEASED = "search.released"
     SEARCH_STEPPING = "search.stepping"
     SEARCH_STEERED = "search.steered"
+    SEARCH_ENDED = "search.ended"
     JUDGE_REQUESTED = "judge.requested"
     JUDGE_TESTED = "judge.tested"
 

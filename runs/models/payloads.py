@@ -260,7 +260,7 @@ class PlaceData(Payload):
     preview: int | None = None  # the number of the preview in which this happened
 
 
-@_of(Kind.STEP_COMMENTED)
+@_of(Kind.STEP_COMMENTED, Kind.SEARCH_ENDED)
 class StepData(PlaceData):
     step: int
     item: int = 0  # set if it is about one item of a loop, counted from 1
@@ -319,7 +319,7 @@ class SteerData(StepData):
 
 @_of(Kind.SEARCH_HELD, Kind.SEARCH_RELEASED)
 class HoldData(StepData):
-    point: int | None = None  # where the search stood, if it held itself at the end of a level
+    point: int | None = None  # where the search stood, once it had stopped. None for a person's request
 
 
 @_of(Kind.SEARCH_STEPPING)

@@ -70,6 +70,7 @@ class Step(models.Model):
     retries = models.PositiveIntegerField(default=0)
     finished_at = models.DateTimeField(null=True)
     sleeps_until = models.DateTimeField(null=True)  # set while it runs with no worker
+    is_held = models.BooleanField(default=False)  # its search has stopped for a person. It counts only while it runs
 
     objects = _StepManager()
     with_items = StepQuerySet.as_manager()

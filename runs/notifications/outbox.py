@@ -53,6 +53,8 @@ def _occasions(run: Run, events: list[Event]) -> Iterator[tuple[Occasion, list[i
         asked = (event.payload(StepData) for event in events if event.kind == kind)
         if steps := [each.step for each in asked if not each.item]:  # a loop asks once for all its items
             yield occasion, steps
+    if held := [event.payload(StepData).step for event in events if _has_stopped_for_a_hold(event)]:
+        yield Occasion.HELD, held
     if run.is_paused and any(map(_is_pause_by_system, events)):
         yield Occasion.PAUSED, []
     if run.open_question and any(event.kind in _NEW_QUESTION for event in events):
@@ -66,6 +68,10 @@ def _occasions(run: Run, events: list[Event]) -> Iterator[tuple[Occasion, list[i
         event.kind != EventKind.JUDGE_TESTED for event in events
     ):
         yield Occasion.REVIEW, []
+
+
+def _has_stopped_for_a_hold(event: Event) -> bool:
+    return event.kind == EventKind.SEARCH_HELD and event.fields["via"] == "system"
 
 
 def _is_pause_by_system(event: Event) -> bool:

@@ -28,7 +28,7 @@ class Subject(BaseModel, frozen=True):
     missing: list[str] = Field(description=f"What a `partly_done` run has not done: at most {_MOST_GAPS} sentences.")
     version: int | None
     plan_hash: str | None
-    steps: list[int] = Field(description="For `step.waiting` and `step.unknown`: the steps that need a person.")
+    steps: list[int] = Field(description="For the `step.*` and `search.*` types: the steps that need a person.")
 
 
 class Notification(BaseModel, frozen=True):
@@ -70,6 +70,8 @@ def is_answered(notice: Notice) -> bool:
     run, occasion = notice.run, Occasion(notice.occasion)
     if occasion in _ASKS_ABOUT:
         return not run.steps.filter(number__in=notice.steps, status=_ASKS_ABOUT[occasion]).exists()
+    if occasion is Occasion.HELD:
+        return not run.steps.filter(number__in=notice.steps, status=StepStatus.RUNNING, is_held=True).exists()
     if occasion is Occasion.PAUSED:
         return not run.is_paused
     if occasion is Occasion.QUESTION:

@@ -99,6 +99,7 @@ _SENTENCES = {
     EventKind.SEARCH_HELD: "{actor} held the search of step {step}",
     EventKind.SEARCH_RELEASED: "{actor} let the search of step {step} go on",
     EventKind.SEARCH_STEPPING: "{actor} turned {switch} holding after each level for step {step}",
+    EventKind.SEARCH_ENDED: "The search of step {step} ended",
     EventKind.SEARCH_STEERED: "Step {step} took up what people had asked for",
     EventKind.JUDGE_REQUESTED: "{actor} asked for a test of step {step}'s judge",
     EventKind.JUDGE_TESTED: "Step {step}'s judge was tested on its examples",
@@ -191,7 +192,7 @@ def _sentence(entry: LoadedEvent) -> str:
         case EventKind.SEARCH_STEPPING:
             data = data | {"switch": "on" if data["each_level"] else "off"}
         case EventKind.SEARCH_HELD if entry.via == "system":
-            return f"The search of step {data['step']} finished a level, and was held"
+            return f"The search of step {data['step']} stopped, and waited for a person"
         case EventKind.PLAN_APPROVED:
             overrode = " overrode the policy and" if data.get("override") else ""
             data = data | {"overrode": overrode, "share": _share(data)}

@@ -23,7 +23,7 @@ from runs.engine.tools.expect import unmet
 from runs.engine.values import Json, bounded, dumps, storable
 from runs.models import Attempt
 from runs.worker.applying import apply_changes
-from runs.worker.context import Context
+from runs.worker.context import Context, Paused
 from runs.worker.dispatch import Dispatch
 from runs.worker.model_calls import pause_run
 from runs.worker.writer import Writer
@@ -55,6 +55,8 @@ async def run_attempt(move: Dispatch, context: Context, writer: Writer, attempt:
     except (TargetChanged, Outdated) as error:
         # Nothing was done. The next attempt is checked anew, and asks a person if the diff was ever shown.
         return Outcome(StepStatus.PENDING if retries < _LOST_RACES else StepStatus.FAILED, str(error))
+    except Paused:
+        return Outcome(StepStatus.PENDING)
     except Unanswered as error:
         return await _retry(str(error), retries) if may_retry else in_doubt(str(error))
     except ToolError as error:

@@ -34,7 +34,7 @@ from runs.engine.values import MASK, Json, JsonObject, as_text, bounded, dumps, 
 from runs.models import EventKind, Run
 from runs.models.payloads import NestedCallData, ThoughtsData
 from runs.state.look import current_look
-from runs.state.searches import inside_steps
+from runs.state.searches import events_of_search, inside_steps
 from runs.state.stored_files import contents_of
 from runs.worker.dispatch import Dispatch
 from runs.worker.mcp_servers import call_tool
@@ -43,6 +43,10 @@ from runs.worker.writer import Writer
 _FAILURES = (EventKind.CALL_GIVEN_UP, EventKind.TOOL_FAILED, EventKind.TOOL_REFUSED)
 _HELD_POLL = 0.2
 _UNTIL_RELEASED = timedelta(days=365)
+
+
+class Paused(Exception):
+    """A search has stopped, because its run is paused. It replays from the record when the run is resumed."""
 
 
 @dataclass
@@ -153,11 +157,13 @@ class Context:
 
     async def _recall(self) -> _Earlier:
         def load(c: Change) -> _Earlier:
-            kinds = (EventKind.TOOL_SUCCEEDED, EventKind.THOUGHTS_RECORDED, *_FAILURES)
+            kinds = (EventKind.TOOL_SUCCEEDED, *_FAILURES)
             if self.is_planner:
                 events = current_look(c.run, *kinds)
             else:
-                events = inside_steps(c.run, *kinds, preview=self.preview)[self._step]
+                events = inside_steps(c.run, *kinds, preview=self.preview, step=self._step)[self._step]
+            if self._call.tool.thinks:
+                events += events_of_search(c.run, self._step)
             return _Earlier(
                 {e.payload(NestedCallData).key: e.data for e in events if e.kind == EventKind.TOOL_SUCCEEDED},
                 {
@@ -274,21 +280,25 @@ class Context:
             earlier.batches.clear()
             await self._record(EventKind.THOUGHTS_RECORDED, {"batch": number, "count": len(batch)}, thoughts=batch)
 
-    async def steering(self, point: int, *, level_end: bool) -> list[Steer]:
+    async def steering(self, point: int, *, level_end: bool, is_last: bool) -> list[Steer]:
         is_replay = self._batches in (await self._recall()).batches
-        take_up = partial(self._take_up, point=point, level_end=level_end, is_replay=is_replay)
-        while (steers := await self._writer.submit(take_up)) is None:
+
+        def take_up(c: Change) -> tuple[list[Steer] | None, bool]:
+            """It runs on the writing thread, so that `_is_held` is never set from an out-of-date read."""
+            steers = steering.take_up(c, self._step, point, level_end=level_end, is_last=is_last, is_replay=is_replay)
+            self._is_held = steers is None and not c.run.is_paused
+            self.sleeps_until = c.now + _UNTIL_RELEASED if self._is_held else None
+            return steers, c.run.is_paused
+
+        while True:
+            steers, is_paused = await self._writer.submit(take_up)
+            if steers is not None:
+                return steers
+            if is_paused:
+                raise Paused
             await asyncio.sleep(_HELD_POLL)
             while self.sleeps_until:  # noqa: ASYNC110  (until `doubt_hold`, which another thread calls)
                 await asyncio.sleep(_HELD_POLL)
-        return steers
-
-    def _take_up(self, c: Change, point: int, level_end: bool, is_replay: bool) -> list[Steer] | None:
-        """Read the steering on the writing thread, so that `_is_held` is never set from an out-of-date read."""
-        steers = steering.take_up(c, self._step, point, level_end=level_end, is_replay=is_replay)
-        self._is_held = steers is None
-        self.sleeps_until = c.now + _UNTIL_RELEASED if self._is_held else None
-        return steers
 
     def doubt_hold(self) -> None:
         """Keep a held search on its worker until it has looked again, since someone may just have released it."""

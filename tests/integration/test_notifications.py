@@ -19,6 +19,7 @@ from runs.models import Event, Run, RunStatus
 from runs.models.notices import Notice, Occasion
 from runs.notifications import outbox, sending, targets
 from runs.notifications.sending import notification_faults, send_notices, send_to
+from runs.notifications.text import is_answered
 from tests.support.helpers import plan, step, wait_for
 from tests.support.inboxes import HIDDEN, SECRET, Hooks, Mailbox
 
@@ -90,6 +91,17 @@ def test_a_mail_says_that_a_run_is_partly_done_and_what_is_missing(operator, mai
     assert mailbox.subjects == [f"Run {run['id']} is partly done"]
     told = [f"Missing: {text}" for text in ("Part 1.", "Part 2.", "Part 3.", "Part 4.", "And 3 more.")]
     assert mailbox.mails[0].get_content().splitlines()[2:7] == told
+
+
+def test_a_held_search_sends_a_notice_that_counts_as_answered_once_it_is_let_go(operator, hooks):
+    run = operator.submit(plan(step(1, "tree_search", problem={"kind": "game24", "numbers": [4, 9, 10, 13]})))
+    operator.act(run, "steps/1/hold", held=True)
+    operator.approve(run)
+    notice = Notice.objects.get(occasion=Occasion.HELD)
+    assert (told(hooks), hooks.verified[1]["data"]["steps"]) == (["run.review", "search.held"], [1])
+    assert not is_answered(notice)
+    operator.call("POST", f"/runs/{run}/steps/1/hold", {"held": False})
+    assert is_answered(notice)
 
 
 def test_a_webhook_has_the_outcome_only_for_the_end(operator, hooks):

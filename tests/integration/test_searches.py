@@ -6,7 +6,7 @@ from runs.models import Run
 from tests.support.helpers import plan, step
 from tests.support.inline import codes, refusal, work
 from tests.support.messages import Fail
-from tests.support.thinker import search_step, thinker
+from tests.support.thinker import finish, search_step, steer, thinker, thoughts
 
 pytestmark = pytest.mark.usefixtures("sound_record")
 
@@ -23,23 +23,6 @@ def held(operator, model):
     run = operator.start(plan(search_step()))
     operator.act(run, "steps/1/hold", each_level=True)
     return run
-
-
-def thoughts(member, run):
-    return {
-        each["text"].removeprefix("Answer: "): each
-        for each in member.call("GET", f"/runs/{run}/steps/1/thoughts")["items"]
-    }
-
-
-def steer(member, run, named, action, **body):
-    return member.request(
-        "POST", f"/runs/{run}/steps/1/thoughts/{thoughts(member, run)[named]['id']}", {"action": action} | body
-    )
-
-
-def finish(member, run):
-    return member.act(run, "steps/1/hold", held=False, each_level=False)
 
 
 def test_a_search_with_no_model_is_verified_and_can_be_browsed(operator):

@@ -18,3 +18,20 @@ def thinker(request):
         verdict = {"A": "sure", "B": "likely"}.get(last[-1:], "unlikely")
         return say(json.dumps({"why": f"It ends in {last[-1:]}.", "verdict": verdict}))
     return say(json.dumps({"thoughts": [f"Answer: {last}{letter}" if last else letter for letter in "ABC"]}))
+
+
+def thoughts(member, run):
+    return {
+        each["text"].removeprefix("Answer: "): each
+        for each in member.call("GET", f"/runs/{run}/steps/1/thoughts")["items"]
+    }
+
+
+def steer(member, run, named, action, **body):
+    return member.request(
+        "POST", f"/runs/{run}/steps/1/thoughts/{thoughts(member, run)[named]['id']}", {"action": action} | body
+    )
+
+
+def finish(member, run):
+    return member.act(run, "steps/1/hold", held=False, each_level=False)

@@ -108,10 +108,11 @@ class ToolContext(Protocol):
     async def think(self, thoughts: Sequence[Thought]) -> None:
         """Record new and changed thoughts. Each call is one transaction, so send them in batches."""
 
-    async def steering(self, point: int, *, level_end: bool) -> list[Steer]:
+    async def steering(self, point: int, *, level_end: bool, is_last: bool) -> list[Steer]:
         """What people have asked for since the last point. It waits while the search is held.
 
-        Points count from 0. A replay gets the same answer at the same point.
+        Points count from 0. A replay gets the same answer at the same point. If nothing is asked for at one that
+        `is_last`, the search has ended.
         """
 
     async def reverted_files(self, hashes: Collection[str]) -> dict[str, bytes]:

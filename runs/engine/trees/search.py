@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from runs.engine.llm.prompting import together
-from runs.engine.toolkit.thoughts import ThoughtStatus
+from runs.engine.toolkit.thoughts import Action, Steer, ThoughtStatus
 from runs.engine.toolkit.tool import ToolContext
 from runs.engine.trees.generators import Generator, Offspring
 from runs.engine.trees.judges import Judge
@@ -51,16 +51,40 @@ class Search:
         if self.context and (changes := self.tree.changes()):
             await self.context.think(changes)
 
-    async def listen(self, *, level_end: bool) -> None:
+    async def listen(self, *, level_end: bool, is_last: bool = False) -> list[Steer]:
+        """Carry out what people have asked for, and return it."""
         if self.context is None:
-            return
+            return []
         await self.report()
-        steers = await self.context.steering(self._point, level_end=level_end)
+        steers = await self.context.steering(self._point, level_end=level_end, is_last=is_last)
         self._point, self._reported = self._point + 1, len(self.tree.nodes)
         for steer in steers:
             self.steering.apply(steer)
+        # What a person puts forward gets its children, even if `max_thoughts` has been reached.
+        children = min(self.settings.breadth, max(self.problem.widths(), default=self.settings.breadth))
+        self.room = max(self.room, children * sum(steer.action is not Action.PRUNE for steer in steers))
         await self.report()
+        await self._judge_added([node for node in self.tree.nodes[self._reported :] if node.candidate])
         await asyncio.sleep(0)
+        return steers
+
+    async def is_steered_at_the_end(self) -> bool:
+        """Listen once more. If nobody has asked for anything, the search is over, and later commands are refused."""
+        steers = [] if self.steering.accepted else await self.listen(level_end=False, is_last=True)
+        return bool(steers) and not self.steering.accepted
+
+    async def _judge_added(self, answers: list[Node]) -> None:
+        """People's answers are judged as the model's are. A vote needs their rivals too."""
+        if not answers or self.problem.exact or self.steering.accepted:
+            return
+        judged = self.answers() if self.settings.evaluate == "vote" else answers
+        for node, judgement in zip(judged, await self.judge(judged), strict=True):
+            node.judgement = judgement
+            self.tree.mark(node, node.status, node.reason)
+            if judgement.hopeless and not node.pinned_by:
+                node.candidate = False
+                self.cut(node, f"{node.reason} The judge holds this answer to be wrong.", "evaluate")
+        await self.report()
 
     async def grow(self, parents: list[Node]) -> list[Node]:
         """The children that the checker lets through, judged, in the order proposed."""
@@ -147,9 +171,14 @@ class Search:
         if not (answers := ranked(self.answers())):
             return None, ""
         if self.problem.exact:
-            return answers[0], "The checker confirms this answer."
+            chosen = max(answers, key=lambda node: (bool(node.pinned_by), bool(node.added_by)))
+            return chosen, "The checker confirms this answer."
         counts = Counter(self.problem.key(node.state) for node in answers)
-        best = max(answers, key=lambda node: (bool(node.pinned_by), counts[self.problem.key(node.state)]))
+
+        def standing(node: Node) -> tuple[bool, int, float, bool]:
+            return bool(node.pinned_by), counts[self.problem.key(node.state)], node.merit, bool(node.added_by)
+
+        best = max(answers, key=standing)
         if best.pinned_by:
             return best, f"The answer of the line that {best.pinned_by} pinned."
         if (count := counts[self.problem.key(best.state)]) > 1:
@@ -162,7 +191,10 @@ class Search:
             if node.waiting or node.status is ThoughtStatus.OPEN:
                 tree.mark(node, ThoughtStatus.CUT, f"Not explored: {'an answer' if best else 'the limit'} came first.")
                 self._ran_out()
+            elif node.added_by and node.candidate and node.status is ThoughtStatus.KEPT and node is not best:
+                tree.note(node, "Another answer came out ahead.")
         if best:
+            reason = f"Added by {best.added_by}. {reason}" if best.added_by else reason
             tree.show(best)
             for node in (tree.root, *best.path()):
                 earlier = node.reason if node.status is ThoughtStatus.KEPT else ""

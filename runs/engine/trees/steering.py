@@ -2,11 +2,11 @@
 
 from runs.engine.toolkit.thoughts import Action, Steer, ThoughtStatus
 from runs.engine.trees.generators import candidate_from
-from runs.engine.trees.tree import Node, Tree, ranked
+from runs.engine.trees.tree import Candidate, Node, Tree, ranked
 
 
-class _Refused(Exception):
-    pass
+class Refused(Exception):
+    """A command cannot take effect. The message says why."""
 
 
 class TreeSteering:
@@ -22,19 +22,44 @@ class TreeSteering:
         opened, self._opened = self._opened, []
         return opened
 
+    def obstacle(self, action: Action, node: Node) -> str | None:
+        """Why this cannot be done to the thought."""
+        if self.accepted:
+            return "An answer has been accepted."
+        if node.refuted:
+            return "The checker has ruled this thought out."
+        if node.parent and node.parent.status is ThoughtStatus.PRUNED:
+            return "This thought lies in a pruned branch. Revive that first."
+        match action:
+            case Action.ADD if node.finished:
+                return "Nothing can follow an answer."
+            case Action.ADD if node.status is ThoughtStatus.PRUNED:
+                return "Nothing can follow a pruned thought. Revive it first."
+            case Action.ACCEPT if node.parent is None or (self.tree.problem.exact and not node.finished):
+                return "This thought is not a whole answer that the checker has confirmed."
+            case Action.REVIVE | Action.PIN if not self._loose_ends(node):
+                return "Nothing is left to try from this thought, within the depth limit."
+        return None
+
+    def read(self, parent: Node, text: str) -> Candidate:
+        """A person's thought, if the search could go on with it. Raises Refused."""
+        problem = self.tree.problem
+        candidate = candidate_from(problem, parent, text)
+        if fault := candidate.illegal or problem.refute(candidate.state):
+            raise Refused(fault)
+        if parent.depth + 1 >= self.max_depth and not problem.finished(candidate.state):
+            raise Refused("At this depth only an answer can follow. End the thought with `Answer: …`.")
+        return candidate
+
     def apply(self, steer: Steer) -> None:
-        known = 0 <= steer.thought < len(self.tree.nodes)
-        node = self.tree.nodes[steer.thought] if known else self.tree.root
-        self.tree.show(node)
+        """Carry out the command. If the tree has grown past it since it was given, its thought says so."""
+        node = self.tree.find(steer.thought)
         try:
-            if not known:
-                raise _Refused(f"there is no thought {steer.thought}")
-            if self.accepted:
-                raise _Refused("an answer had been accepted")
-            if node.refuted:
-                raise _Refused("the checker has ruled it out")
-            if node.parent and node.parent.status is ThoughtStatus.PRUNED:
-                raise _Refused("it lies in a pruned branch, which must be revived first")
+            if node is None:
+                raise Refused(f"There is no thought {steer.thought}.")
+            self.tree.show(node)
+            if obstacle := self.obstacle(steer.action, node):
+                raise Refused(obstacle)
             match steer.action:
                 case Action.PRUNE:
                     self._prune(node, steer.by)
@@ -43,9 +68,10 @@ class TreeSteering:
                 case Action.ADD:
                     self._add(node, steer)
                 case Action.ACCEPT:
-                    self._accept(node, steer.by)
-        except _Refused as refusal:
-            self.tree.note(node, f"{steer.by}'s {steer.action} was not applied: {refusal}.")
+                    self.accepted, self.accepted_by = node, steer.by
+                    self.tree.mark(node, ThoughtStatus.BEST, f"Accepted by {steer.by}.")
+        except Refused as refusal:
+            self.tree.note(node or self.tree.root, f"{steer.by}'s {steer.action} was not applied. {refusal}")
 
     def _prune(self, node: Node, by: str) -> None:
         self.has_pruned = True
@@ -54,6 +80,12 @@ class TreeSteering:
                 each.before_pruning = each.status, each.reason
                 reason = f"Pruned by {by}." if each is node else f"In a branch that {by} pruned."
                 self.tree.mark(each, ThoughtStatus.PRUNED, reason)
+
+    def _loose_ends(self, node: Node) -> list[Node]:
+        """Where the search could go on from, since a thought gets its children only once."""
+        ends = (each for each in node.branch() if not (each.expanded and each.children) and not each.refuted)
+        ends = (end for end in ends if ThoughtStatus.PRUNED is node.status or ThoughtStatus.PRUNED is not end.status)
+        return [end for end in ends if end.finished or end.depth < self.max_depth]
 
     def _revive(self, node: Node, steer: Steer) -> None:
         pin = steer.action is Action.PIN
@@ -66,33 +98,16 @@ class TreeSteering:
                 self.tree.mark(each, status, before)
                 if status is ThoughtStatus.OPEN or each.waiting:
                     self._keep(each, before or reason)
-        # A thought is expanded only once, so the search goes on from the best loose end below it.
-        ends = [n for n in node.branch() if not (n.expanded or n.refuted or n.status is ThoughtStatus.PRUNED)]
-        ends = [end for end in ends if end.finished or end.depth < self.max_depth]
-        if ends:
-            end = max(ranked(ends), key=lambda each: each.status is ThoughtStatus.KEPT)
-            end.pinned_by = steer.by if pin else end.pinned_by
-            self._keep(end, reason)
-            self.tree.mark(node, ThoughtStatus.KEPT, reason)
-        else:
-            raise _Refused("nothing is left to try from here within `max_depth`")
+        end = max(ranked(self._loose_ends(node)), key=lambda each: each.status is ThoughtStatus.KEPT)
+        end.pinned_by, end.expanded = steer.by if pin else end.pinned_by, False
+        self._keep(end, reason)
+        self.tree.mark(node, ThoughtStatus.KEPT, reason)
 
     def _add(self, parent: Node, steer: Steer) -> None:
-        if parent.finished or parent.status is ThoughtStatus.PRUNED:
-            raise _Refused("nothing can follow an answer or a pruned thought")
-        node = self.tree.add(parent, candidate_from(self.tree.problem, parent, steer.text))
+        node = self.tree.add(parent, self.read(parent, steer.text))
+        node.added_by = steer.by
         self.tree.show(node)
-        if node.refuted:
-            self.tree.note(node, f"Added by {steer.by}.")
-        elif node.finished or node.depth < self.max_depth:
-            self._keep(node, f"Added by {steer.by}.")
-        else:
-            self.tree.mark(node, ThoughtStatus.CUT, f"Added by {steer.by}, but at the depth limit with no answer.")
-
-    def _accept(self, node: Node, by: str) -> None:
-        if node.parent is None or (self.tree.problem.exact and not node.finished):
-            raise _Refused("it is not a whole answer")
-        self.accepted, self.accepted_by = node, by
+        self._keep(node, f"Added by {steer.by}.")
 
     def _keep(self, node: Node, reason: str) -> None:
         for above in node.path()[:-1]:

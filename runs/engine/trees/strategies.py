@@ -15,35 +15,55 @@ def _place(node: Node, rank: int, count: int) -> str:
 
 
 async def bfs(search: Search) -> None:
-    frontier, beam = [search.tree.root], search.settings.beam
-    while (frontier := [node for node in dict.fromkeys(frontier) if node.waiting]) and search.room:
-        level = search.sift(await search.grow(frontier))
-        for rank, node in enumerate(level, 1):
-            place = _place(node, rank, len(level))
-            if rank <= beam or node.pinned_by:
-                search.tree.mark(
-                    node, KEPT, f"{place}, within the beam of {beam}." if len(level) > beam >= rank else f"{place}."
-                )
-            else:
-                tie = (
-                    " It tied with a thought that was proposed earlier." if node.merit == level[beam - 1].merit else ""
-                )
-                search.cut(node, f"{place}, outside the beam of {beam}.{tie}", "beam")
-        await search.listen(level_end=True)
-        if search.steering.accepted or (search.problem.exact and search.answers()):
+    level = [search.tree.root]
+    while True:
+        while (frontier := _frontier(search, level)) and search.room:
+            level = await _next_level(search, frontier)
+        if not await search.is_steered_at_the_end():
             return
-        freed = sum(node.status is PRUNED for node in level[:beam])
-        for node in [node for node in level[beam:] if node.status is CUT][:freed]:
-            search.tree.mark(node, KEPT, "It takes the place of a pruned thought in the beam.")
-        frontier = search.steering.opened() + level
+        level = search.tree.nodes
+
+
+def _frontier(search: Search, level: list[Node]) -> list[Node]:
+    """The thoughts to expand, with those that people put forward first. Only theirs go on past a checked answer."""
+    if search.steering.accepted:
+        return []
+    if search.problem.exact and search.answers():
+        level = [node for node in level if node.pinned_by]
+    return [node for node in dict.fromkeys(search.steering.opened() + level) if node.waiting]
+
+
+async def _next_level(search: Search, frontier: list[Node]) -> list[Node]:
+    level, beam = search.sift(await search.grow(frontier)), search.settings.beam
+    for rank, node in enumerate(level, 1):
+        place = _place(node, rank, len(level))
+        if rank <= beam or node.pinned_by:
+            search.tree.mark(
+                node, KEPT, f"{place}, within the beam of {beam}." if len(level) > beam >= rank else f"{place}."
+            )
+        else:
+            tie = " It tied with a thought that was proposed earlier." if node.merit == level[beam - 1].merit else ""
+            search.cut(node, f"{place}, outside the beam of {beam}.{tie}", "beam")
+    await search.listen(level_end=True)
+    freed = sum(node.status is PRUNED for node in level[:beam])
+    for node in [node for node in level[beam:] if node.status is CUT][:freed]:
+        search.tree.mark(node, KEPT, "It takes the place of a pruned thought in the beam.")
+    return level
 
 
 async def dfs(search: Search) -> None:
     stack = [search.tree.root]
-    while stack and not search.steering.accepted:
-        node = stack.pop()
-        if node.status is KEPT and node.candidate:
+    while True:
+        await _descend(search, stack)
+        if not await search.is_steered_at_the_end():
             return
+        stack += search.steering.opened()
+
+
+async def _descend(search: Search, stack: list[Node]) -> None:
+    """Work off the stack until an answer is on top of it."""
+    while stack and not search.steering.accepted and not (stack[-1].status is KEPT and stack[-1].candidate):
+        node = stack.pop()
         if not node.waiting or not search.room:
             continue
         children = search.sift(await search.grow([node]))

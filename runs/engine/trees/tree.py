@@ -7,7 +7,7 @@ from typing import Any
 from runs.engine.toolkit.thoughts import Thought, ThoughtStatus
 from runs.engine.trees.problem import SearchProblem
 
-CONFIRMED = "correct"
+CONFIRMED, ILLEGAL, DEAD_END = "correct", "illegal", "dead end"  # the verdicts of the checker
 MOST_RECORDED = 2_000
 _UNSCORED = 0.5  # ranks between `unlikely` and `likely`: no score is not a bad score
 
@@ -43,6 +43,7 @@ class Node:
     expanded: bool = False
     candidate: bool = False  # a finished thought that may be the answer
     pinned_by: str = ""
+    added_by: str = ""
     before_pruning: tuple[ThoughtStatus, str] | None = None
     is_recorded: bool = False
 
@@ -81,19 +82,23 @@ class Tree:
         self._changed: dict[int, Node] = {}
         self.root = self.add(None, Candidate(problem.title(), problem.start()))
 
-    def add(self, parent: Node | None, candidate: Candidate) -> Node:
-        """Add a thought, and cut it at once if the checker refutes it."""
-        node = Node(len(self.nodes), parent, parent.depth + 1 if parent else 0, candidate.text, candidate.state)
+    def find(self, id: int) -> Node | None:
+        return self.nodes[id] if 0 <= id < len(self.nodes) else None
+
+    def _attach(self, parent: Node | None, text: str, state: Any) -> Node:
+        node = Node(len(self.nodes), parent, parent.depth + 1 if parent else 0, text, state)
         self.nodes.append(node)
         if parent:
             parent.children.append(node)
+        return node
+
+    def add(self, parent: Node | None, candidate: Candidate) -> Node:
+        """Add a thought, and cut it at once if the checker refutes it."""
+        node = self._attach(parent, candidate.text, candidate.state)
         if node.id < MOST_RECORDED:
             self.show(node)
         if fault := candidate.illegal or self.problem.refute(node.state):
-            node.refuted, node.judgement = (
-                True,
-                Judgement(0, "illegal" if candidate.illegal else "dead end", fault, True),
-            )
+            node.refuted, node.judgement = True, Judgement(0, ILLEGAL if candidate.illegal else DEAD_END, fault, True)
             self.mark(node, ThoughtStatus.CUT, f"Not a legal move. {fault}" if candidate.illegal else fault)
         elif self.problem.finished(node.state):
             node.finished = True

@@ -89,6 +89,7 @@ _OF_RUNS = {
         Kind.SEARCH_STEERED: "Steering taken up",
         Kind.SEARCH_HELD: "Search held",
         Kind.SEARCH_RELEASED: "Search continued",
+        Kind.SEARCH_ENDED: "Search ended",
         Kind.SEARCH_STEPPING: "Holding after each level switched",
         Kind.JUDGE_REQUESTED: "Test of a judge asked for",
         Kind.JUDGE_TESTED: "Judge tested",

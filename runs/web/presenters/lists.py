@@ -47,18 +47,24 @@ def _has_step(status: StepStatus) -> Exists:
     return Exists(Step.with_items.filter(run=OuterRef("pk"), status=status))
 
 
+def _is_held() -> Q:
+    return Q(
+        status=RunStatus.RUNNING, pk__in=Step.objects.filter(status=StepStatus.RUNNING, is_held=True).values("run")
+    )
+
+
 def waiting_for(user: User, policy: Policy) -> QuerySet[Run]:
     """The runs that wait for this person, oldest first. A requester sees their own that wait for someone else."""
     if not may(user, Right.SUBMIT):
         return Run.objects.none()
     asking = Step.with_items.filter(status__in=[StepStatus.WAITING, StepStatus.UNKNOWN]).values("run")
-    needs_person = Q(status__in=[RunStatus.REVIEW, RunStatus.WAITING]) | Q(pk__in=asking)
+    needs_person = Q(status__in=[RunStatus.REVIEW, RunStatus.WAITING]) | Q(pk__in=asking) | _is_held()
     waiting = visible_runs(user).filter(needs_person | waits_for_its_workspace())
     if may(user, Right.DECIDE) and policy.approvals > 1:
         waiting = waiting.exclude(status=RunStatus.REVIEW, version__approvals__user=user)
     if may(user, Right.DECIDE) and not policy.self_approval:
-        # Whoever is barred can still resume a run, and say what became of a step.
-        is_open_to_all = Q(is_paused=True) | Q(_has_step(StepStatus.UNKNOWN))
+        # Whoever is barred can still resume a run, steer a search, and say what became of a step.
+        is_open_to_all = Q(is_paused=True) | _is_held() | Q(_has_step(StepStatus.UNKNOWN))
         waiting = waiting.filter(is_open_to_all | ~(Q(requester=user) | Q(_edited_by(user))))
     with_question = visible_runs(user).filter(_has_question_for(user), status=RunStatus.WAITING)
     return (waiting.filter(open_question="") | with_question).order_by("status_since", "pk")
@@ -102,7 +108,7 @@ def rows(runs: QuerySet[Run], size: int = PAGE_SIZE) -> list[RunRow]:
     )
     joined = ("task__body", "requester__username", "version__origin", "version__blocked", "project", "preview__status")
     runs = runs.select_related("project", "task", "requester", "version", "preview").only(*own, *joined)
-    runs = runs.annotate(asks=_has_step(StepStatus.WAITING), in_doubt=_has_step(StepStatus.UNKNOWN))
+    runs = runs.annotate(asks=_has_step(StepStatus.WAITING), in_doubt=_has_step(StepStatus.UNKNOWN), held=_is_held())
     listed = list(runs[:size])
     missing = missing_from(listed)
     return [
@@ -111,8 +117,8 @@ def rows(runs: QuerySet[Run], size: int = PAGE_SIZE) -> list[RunRow]:
             as_text(run.task.value),
             title_of(run),
             run.requester.username,
-            RunStatus(run.status),
-            *_why(run, asks=run.asks, in_doubt=run.in_doubt),
+            RunStatus.WAITING if run.held else RunStatus(run.status),
+            *_why(run, asks=run.asks, in_doubt=run.in_doubt, held=run.held),
             run.created_at,
             run.status_since,
             run.expires_at,
@@ -135,7 +141,7 @@ def _with_approvals(row: RunRow, by_version: dict[int, Approvals]) -> RunRow:
     return replace(row, approved_by=tuple(dict.fromkeys(names)), other_approvals=without_effect(by_version))
 
 
-def _why(run: Run, *, asks: bool, in_doubt: bool) -> tuple[str, str]:
+def _why(run: Run, *, asks: bool, in_doubt: bool, held: bool) -> tuple[str, str]:
     if why_it_waits(run):
         return "Waits for its workspace", "grey"
     if in_doubt:
@@ -161,4 +167,6 @@ def _why(run: Run, *, asks: bool, in_doubt: bool) -> tuple[str, str]:
         )
     if run.is_paused:
         return "Paused", "amber"
+    if held:
+        return "Search held", "amber"
     return "", ""

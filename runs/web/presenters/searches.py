@@ -29,7 +29,10 @@ def search_tree(state: RunState, call: PlannedCall, *, may_steer: bool) -> Searc
     number = call.step.id
     search = state.searches.get(number, RecordedSearch())
     is_live = not state.run.has_ended and state.step(number).status in (StepStatus.PENDING, StepStatus.RUNNING)
-    thoughts = search.as_shown()
+    # A step that was edited while its run was paused will search anew.
+    is_edited = call.known.get("problem") not in (None, search.args.get("problem"))
+    is_outdated = is_edited and state.step(number).status is StepStatus.PENDING
+    thoughts = [] if is_outdated else search.as_shown()
     summary = _summary(thoughts, state.spend_of(number).calls, Forecast.of(call)) if thoughts else ""
     return SearchTree(thoughts, summary, is_live and search.is_held, search.holds_each_level, is_live and may_steer)
 

@@ -42,6 +42,7 @@ def heading(state: RunState, rights: Rights) -> JsonObject:
         "approval": state.approval,
         "overrides": state.overrides_to_review,
         "is_paused": run.is_paused,
+        "is_held": run.status == RunStatus.RUNNING and bool(state.held),
         "is_previewing": run.is_previewing,
         "awaits_start": run.awaits_start,
         "has_question": bool(run.open_question),

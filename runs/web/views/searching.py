@@ -6,9 +6,10 @@ from django.shortcuts import render
 from runs.access import Right, may
 from runs.actions import steering
 from runs.engine.plans.status import StepStatus
+from runs.engine.toolkit.thoughts import Action
 from runs.errors import NotFound
 from runs.state.run_state import get_run
-from runs.state.searches import OUT, RecordedSearch, may_accept, path_to, searches_of
+from runs.state.searches import RecordedSearch, path_to
 from runs.web.forms.runs import HoldForm, SteerForm, VersionForm
 from runs.web.views.base import PageRequest, signed_in
 
@@ -19,17 +20,17 @@ def thought(request: PageRequest, run_id: int, number: int, thought_id: int) -> 
         steering.steer(request.person, run_id, number, thought_id, **SteerForm.read(request))
         return HttpResponse()
     run = get_run(request.user, run_id)
-    thoughts = {each.id: each for each in searches_of(run).get(number, RecordedSearch()).as_shown()}
+    search = RecordedSearch.of(run, number)
+    thoughts = {each.id: each for each in search.as_shown()}
     if thought_id not in thoughts:
         raise NotFound("not_found", f"The search of step {number} has no thought {thought_id}.")
-    chosen = thoughts[thought_id]
+    context = {"thought": thoughts[thought_id], "path": path_to(thoughts, thought_id), "tree": number}
     is_running = not run.has_ended and run.steps.filter(number=number, status=StepStatus.RUNNING).exists()
-    actions = ["add"]
-    if chosen.parent is not None:
-        actions += ["pin", "revive" if chosen.status in OUT else "prune", *["accept"] * may_accept(run, number, chosen)]
-    context = {"thought": chosen, "path": path_to(thoughts, thought_id), "tree": number}
-    can_steer = is_running and may(request.user, Right.DECIDE)
-    return render(request, "search/thought.html", context | {"actions": actions if can_steer else []})
+    if is_running and may(request.user, Right.DECIDE):
+        obstacles = {action: search.obstacle(action, thought_id) for action in Action}
+        context["actions"] = [action for action, obstacle in obstacles.items() if not obstacle]
+        context["why_not"] = "" if context["actions"] else obstacles[Action.PIN]
+    return render(request, "search/thought.html", context)
 
 
 @signed_in("POST")

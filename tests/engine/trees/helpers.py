@@ -85,7 +85,7 @@ class Context:
             assert thought.parent is None or thought.parent in self.thoughts
             self.thoughts[thought.id] = thought
 
-    async def steering(self, point, *, level_end):
+    async def steering(self, point, *, level_end, is_last):
         self.points.append((point, level_end))
         return self.steers.get(point, [])
 

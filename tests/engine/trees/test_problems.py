@@ -91,11 +91,11 @@ def test_an_impossible_schedule_names_what_blocks(problem, blocks):
 
 
 def test_a_person_can_place_a_meeting_only_where_it_fits():
-    added = [steer("add", 0, "a: Mon 09:00"), steer("add", 0, "a: Mon 15:00"), steer("accept", 14)]
+    added = [steer("add", 0, "a: Mon 09:00"), steer("add", 0, "a: Mon 15:00"), steer("accept", 13)]
     context = Context(steers={0: added})
     result = context.search(schedule(meeting("a"), busy={"A": monday("09:00", "10:30")}), strategy="bfs")
     assert result["answer"] == [{"name": "a", "day": "Mon", "start": "15:00", "end": "16:00"}]
-    assert "cannot start then" in context.named("a: Mon 09:00").reason
+    assert "cannot start then" in context.thoughts[0].reason
 
 
 def clock(minutes):
