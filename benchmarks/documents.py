@@ -43,7 +43,7 @@ def orders(rows):
 
 
 def read(data, size, request):
-    """The processor's seconds and the peak megabytes of the process that parses a document, from its start to its end."""
+    """The processor seconds and the peak megabytes of the process that parses a document, with its start-up."""
     given = json.dumps(asdict(request)).encode() + b"\n" + data
     environ = os.environ | {"PYTHONPATH": str(Path.cwd())}
     done = subprocess.run([sys.executable, "-c", _MEASURED], input=given, env=environ, capture_output=True, check=True)

@@ -24,7 +24,8 @@ PASSWORD = f"/ID [(a) (a)] /Encrypt << /Filter /Standard /V 1 /R 2 /P -1 /O ({'o
 
 
 @pytest.fixture(autouse=True)
-def nothing_remembered():
+def nothing_remembered_and_no_hurry(monkeypatch):
+    monkeypatch.setattr(document_search, "_MOST_SECONDS", 170)
     reading._recent.clear()
 
 

@@ -26,7 +26,8 @@ class Display:
 
 _FORMATS = {
     **dict.fromkeys((".md", ".markdown"), Format.MARKDOWN),
-    **dict.fromkeys((".pdf", ".docx", ".doc", ".odt", ".pptx", ".ppt", ".odp"), Format.DOCUMENT),
+    ".pdf": Format.TEXT,  # its columns are kept apart with spaces
+    **dict.fromkeys((".docx", ".doc", ".odt", ".pptx", ".ppt", ".odp"), Format.DOCUMENT),
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), Format.DOCUMENT),
     **dict.fromkeys((".csv", ".tsv"), Format.CSV),
 }
