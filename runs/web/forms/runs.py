@@ -41,6 +41,7 @@ class ResumeForm(ActionForm):
 class StepDecisionForm(ResumeForm, CommentForm):
     decision = one_of(Decision, "Choose what is to happen with the step.")
     attempt = NumberField()
+    item = NumberField(required=False)
 
 
 class AttemptsField(NumberField):

@@ -9,7 +9,7 @@ from runs.access import Rights
 from runs.engine.checks.findings import Code, Finding
 from runs.engine.checks.planned import PlannedCall
 from runs.engine.plans.diff import FieldChange, PlanDiff, StepChange
-from runs.engine.plans.references import steps_named, uses
+from runs.engine.plans.references import steps_named
 from runs.engine.plans.schema import Step
 from runs.engine.plans.status import StepStatus
 from runs.engine.policy.schema import Effect
@@ -28,7 +28,8 @@ from runs.web.presenters.arguments import Argument, gist
 from runs.web.presenters.cards import Card, Group
 from runs.web.presenters.file_choices import named_file
 from runs.web.presenters.fixes import Fixer
-from runs.web.presenters.flags import Badge, Flag
+from runs.web.presenters.flags import STATUS_BADGES, Badge, Flag
+from runs.web.presenters.items import items_of
 from runs.web.presenters.nested_calls import CallList
 from runs.web.presenters.outputs import output_of_step, skipped_files, terminal_of
 from runs.web.presenters.searches import problem_in_words, search_gist, search_tree
@@ -40,15 +41,6 @@ _ANOTHER_FILE_HELPS = (
     Code.UNUSABLE_FILE,
     Code.INVALID_ARGUMENT,
 )
-_STATUS_BADGES = {
-    StepStatus.RUNNING: ("Running", "accent"),
-    StepStatus.WAITING: ("Needs confirmation", "amber"),
-    StepStatus.UNKNOWN: ("Outcome unknown", "amber"),
-    StepStatus.SUCCEEDED: ("Done", "green"),
-    StepStatus.FAILED: ("Failed", "red"),
-    StepStatus.SKIPPED: ("Skipped", "grey"),
-    StepStatus.CANCELLED: ("Not run", "grey"),
-}
 
 
 def cards(state: RunState, rights: Rights, diff: PlanDiff) -> list[Card]:
@@ -78,9 +70,7 @@ class _SharedByCards:
         # A comment on one of these changes stands at its line.
         self.digests = set(map(digest_of, file_changes(preview.changes))) if preview and self.comments else set()
         self.trials = trials_of(state.run) if state.in_review else {}
-        self.sources = {
-            step.id: {use.reference.step for use in uses(step.args)} for step in state.plan.steps if step.depends_on
-        }
+        self.sources = {step.id: step.sources for step in state.plan.steps if step.depends_on}
         self.findings: dict[int | None, list[Finding]] = {}
         for finding in state.report.findings:
             self.findings.setdefault(finding.step, []).append(finding)
@@ -102,9 +92,10 @@ class _CardBuilder:
         self._has_side_effect = shared.state.scope.has_side_effect(step.tool)
         self._uses_network = self._call is not None and self._call.uses_network
         resolved = None if self._shown.status is StepStatus.PENDING else self._shown.resolved
-        self._is_command = self._call is not None and self._call.tool.changes_unseen
+        self._is_command = self._call is not None and self._call.tool.changes_unseen and not step.is_loop
         self._command = as_text(resolved.args.get("command", "")) if resolved and self._is_command else ""
         self._terminal = terminal_of(self._shown.output) if self._is_command else None
+        self._items = items_of(shared.state, shared.rights, step, self._shown) if step.is_loop else None
         self._warnings = tuple(dict.fromkeys(resolved.warnings)) if resolved else ()
         self._findings = [f for f in shared.findings.get(step.id, []) if not self._is_said_elsewhere(f)]
         self._blocking = [f for f in self._findings if f.blocks and f not in shared.state.overridden]
@@ -116,7 +107,7 @@ class _CardBuilder:
     def card(self) -> Card:
         shared, state, step, now = self._shared, self._state, self._step, self._now
         arguments = tuple(self._arguments())
-        placed = {f"args.{argument.name}" for argument in arguments}
+        placed = {f"args.{argument.name}" for argument in arguments} | {"for_each"}
         shown = self._shown
         at_step = [each for each in self._findings if each.field not in placed and not previews.path_of(each)]
         later = state.graph.needed_by[step.id]
@@ -130,6 +121,8 @@ class _CardBuilder:
             badges=tuple(self._badges()),
             arguments=arguments,
             flags=tuple(map(self._flag, at_step)),
+            list_flags=tuple(self._flag(each) for each in self._findings if each.field == "for_each"),
+            items=self._items,
             warnings=self._warnings,
             changes=self._planners_changes(),
             file_diff=self._file_diff(),
@@ -143,7 +136,7 @@ class _CardBuilder:
             terminal=self._terminal,
             skipped_files=skipped_files(shown.output) if self._call and self._call.file_glob is not None else [],
             dropped=shown.changes.dropped if shown.changes else (),
-            output=output_of_step(state, step.id, shown),
+            output=None if step.is_loop else output_of_step(state, step.id, shown),
             waiting=waiting_notice(state.progress, step.id) if shown.status is StepStatus.RUNNING else "",
             spend=state.spend_of(step.id),
             is_open=self._is_open(),
@@ -181,8 +174,8 @@ class _CardBuilder:
             return "red"
         if self._previewed and self._previewed.changed_after:
             return "amber"
-        if self._shown.status in _STATUS_BADGES:
-            return _STATUS_BADGES[self._shown.status][1]
+        if self._shown.status in STATUS_BADGES:
+            return STATUS_BADGES[self._shown.status][1]
         return "amber" if self._has_side_effect else "grey"
 
     def _is_replanned(self) -> bool:
@@ -238,7 +231,7 @@ class _CardBuilder:
     def _value(self, name: str) -> tuple[Json, bool]:
         """An argument as it is written, or its real value if the preview gives that, and which of the two it is."""
         resolved = self._shown.resolved if self._group() is Group.LEFT_OUT else None
-        if resolved and name in resolved.args:
+        if resolved and name in resolved.args and not self._step.is_loop:
             return resolved.args[name], True
         return self._step.args.get(name, ""), False
 
@@ -258,6 +251,8 @@ class _CardBuilder:
             yield change.kind.capitalize(), "green" if change.kind == "added" else "accent"
             if change.undoes:
                 yield "Undoes an edit", "amber"
+        if self._step.is_loop:
+            yield counted(len(self._items.rows), "item") if self._items else "Loop", "grey"
         if self._call and self._has_side_effect and not self._is_tried:
             yield self._effect(self._call), "amber"
         if self._uses_network and not (self._previewed and self._has_side_effect):
@@ -273,15 +268,15 @@ class _CardBuilder:
             return "Cannot be reverted"
         if call.tool.changes_unseen:
             return "Runs a command"
-        if call.file_glob is not None or call.tool.judged_by_paths_alone:
+        if call.file_glob is not None or call.tool.judged_by_paths_alone or (call.is_loop and call.tool.contained):
             return "Changes files"
         return "Changes a file" if call.paths and call.tool.strict_paths else "Has a side effect"
 
     def _preview_badges(self, previewed: previews.PreviewedStep) -> Iterator[Badge]:
         status, exit_code = self._shown.status, self._terminal and self._terminal.exit_code
         if status is not StepStatus.SUCCEEDED:
-            if status in _STATUS_BADGES:
-                yield _STATUS_BADGES[status]
+            if status in STATUS_BADGES:
+                yield STATUS_BADGES[status]
             return
         if previewed.changed_after:
             yield "Files changed after it", "amber"
@@ -295,13 +290,13 @@ class _CardBuilder:
     def _status_badges(self) -> Iterator[Badge]:
         status = self._now.status
         if self._state.is_editable and status in (StepStatus.SUCCEEDED, StepStatus.SKIPPED):
-            yield f"{_STATUS_BADGES[status][0]}, locked", "grey"
+            yield f"{STATUS_BADGES[status][0]}, locked", "grey"
         elif status is StepStatus.RUNNING and self._step.id in self._state.held:
             yield "Held", "amber"
         elif status is StepStatus.CANCELLED and self._now.started_at:
             yield "Stopped part-way", "grey"
-        elif status in _STATUS_BADGES:
-            yield _STATUS_BADGES[status]
+        elif status in STATUS_BADGES:
+            yield STATUS_BADGES[status]
 
     def _file_diff(self) -> FileDiff | None:
         state, call = self._state, self._call

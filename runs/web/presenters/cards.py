@@ -5,6 +5,7 @@ from enum import Enum
 
 from runs.access import Rights
 from runs.engine.plans.diff import FieldChange
+from runs.engine.plans.references import steps_named
 from runs.engine.plans.schema import Step
 from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.file_diff import FileDiff
@@ -16,6 +17,7 @@ from runs.web.presenters import previews
 from runs.web.presenters.arguments import Argument
 from runs.web.presenters.files import FileList
 from runs.web.presenters.flags import Badge, Flag
+from runs.web.presenters.items import ItemList
 from runs.web.presenters.nested_calls import CallList
 from runs.web.presenters.outputs import Output, Terminal
 from runs.web.presenters.searches import SearchTree
@@ -40,6 +42,8 @@ class Card:
     badges: tuple[Badge, ...]
     arguments: tuple[Argument, ...]
     flags: tuple[Flag, ...]  # those that belong to no one argument
+    list_flags: tuple[Flag, ...]  # those about a loop's `for_each`
+    items: ItemList | None
     warnings: tuple[str, ...]  # what the check said of the real values, just before the call
     changes: tuple[FieldChange, ...]  # what the planner changed in it
     file_diff: FileDiff | None
@@ -76,6 +80,11 @@ class Card:
     @property
     def has_inputs(self) -> bool:
         return any(argument.input for argument in self.arguments)
+
+    @property
+    def has_late_values(self) -> bool:
+        """Whether its arguments hold outputs of other steps, so that the plan alone does not show them."""
+        return bool(steps_named(self.step.args))
 
     @property
     def is_running(self) -> bool:

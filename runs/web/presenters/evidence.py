@@ -14,6 +14,7 @@ from runs.models.kinds import NEW_VERSION
 from runs.state.approvals import Approvals, Override, approvals_of, overrides_in
 from runs.state.events import LoadedEvent, entries, if_kept
 from runs.state.shown_diffs import ShownDiff, diffs_shown_with
+from runs.web.presenters.items import ItemList
 
 _CALLS = (EventKind.STEP_WAITING, EventKind.STEP_STARTED)
 _PREVIEW_ENDS = (EventKind.PREVIEW_READY, EventKind.PREVIEW_FAILED)
@@ -47,6 +48,10 @@ class Evidence:
     call: ResolvedCall | None
     tool: str
     changes: ChangeSet | None  # those of the preview that the event names, or those that it holds itself
+
+    @property
+    def items(self) -> ItemList | None:
+        return ItemList.of_call(self.call) if self.call and self.call.items else None
 
     @property
     def overridden(self) -> set[Finding]:

@@ -3,10 +3,20 @@
 from dataclasses import dataclass
 
 from runs.engine.checks.findings import Finding
+from runs.engine.plans.status import StepStatus
 from runs.web.presenters.allowing import Offer
 from runs.web.presenters.fixes import Fix
 
 Badge = tuple[str, str]  # its words and its tone
+STATUS_BADGES: dict[StepStatus, Badge] = {
+    StepStatus.RUNNING: ("Running", "accent"),
+    StepStatus.WAITING: ("Needs confirmation", "amber"),
+    StepStatus.UNKNOWN: ("Outcome unknown", "amber"),
+    StepStatus.SUCCEEDED: ("Done", "green"),
+    StepStatus.FAILED: ("Failed", "red"),
+    StepStatus.SKIPPED: ("Skipped", "grey"),
+    StepStatus.CANCELLED: ("Not run", "grey"),
+}
 
 
 @dataclass(frozen=True)

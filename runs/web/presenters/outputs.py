@@ -93,7 +93,8 @@ def output_of_step(state: RunState, number: int, step: StepState, room: int = ON
     if step.output is None:
         return None
     call, url = state.planned.get(number), reverse("output", args=[state.run.pk, number])
-    output = output_of(call.tool if call else None, step.resolved.args if step.resolved else {}, step.output, url, room)
+    tool = call.tool if call and not call.is_loop else None  # a loop's output is a list of its tool's
+    output = output_of(tool, step.resolved.args if step.resolved else {}, step.output, url, room)
     if call and output and output.display.format is Format.MARKDOWN and (file := output_file(call, state.planned)):
         # What a model writes for a source file would be garbled as Markdown.
         return replace(output, display=replace(output.display, format=format_of_file(file.path or "")))

@@ -1,10 +1,32 @@
 """What came of a run."""
 
+from django.urls import reverse
+
+from runs.engine.plans.schema import Step
 from runs.engine.plans.status import StepStatus
-from runs.engine.values import JsonObject
+from runs.engine.values import JsonObject, shorten
 from runs.state.run_state import RunState, value_of
+from runs.state.step_state import StepState
 from runs.web.presenters import schedules
-from runs.web.presenters.outputs import AS_A_RESULT, output_of_step
+from runs.web.presenters.arguments import in_a_line
+from runs.web.presenters.items import ItemList
+from runs.web.presenters.outputs import AS_A_RESULT, IN_A_LIST, Output, output_of, output_of_step
+
+
+def _outputs_of_items(state: RunState, step: Step, now: StepState) -> list[tuple[str, Output | None]]:
+    """For a loop whose items give texts: each one under a heading. Any other outputs read better as one table."""
+    items, tool = now.items or (), state.scope.catalog.get(step.tool)
+    if not any(isinstance(item.output, str) for item in items):
+        return []
+    listed, room = ItemList.of(items), max(AS_A_RESULT // len(items), IN_A_LIST)
+    url = f"{reverse('run', args=[state.run.pk])}/steps/{step.id}/items"
+    return [
+        (
+            shorten(" ".join(map(in_a_line, row.values)), 80),
+            output_of(tool, row.args, row.state.output, f"{url}/{row.number}?output", room),
+        )
+        for row in listed.rows
+    ]
 
 
 def answer(state: RunState, *, beside_steps: bool = False) -> JsonObject:
@@ -27,6 +49,7 @@ def answer(state: RunState, *, beside_steps: bool = False) -> JsonObject:
         "step": step.id,
         "has_text": not (is_on_its_card and beside_steps),
         "output": output,
+        "items": _outputs_of_items(state, step, now),
         "missed": now.status is StepStatus.FAILED,
         "changes_files": is_on_its_card and bool(state.changes.items),
     }

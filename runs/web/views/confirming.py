@@ -3,7 +3,7 @@
 from django.http import HttpResponse
 from django.shortcuts import redirect
 
-from runs.access import Right, own_work, require
+from runs.access import Right, Rights, own_work, require
 from runs.actions.decisions import confirm_together
 from runs.errors import Conflict
 from runs.state.run_state import RunState, get_run, title_of
@@ -25,7 +25,7 @@ def confirm(request: PageRequest, run_id: int) -> HttpResponse:
             refusal, comment = conflict.message, form["comment"]
     state = RunState(get_run(request.user, run_id))
     run = state.run
-    context = questions(state) | {
+    context = questions(state, Rights.of(request.user, run, state.scope.policy)) | {
         "run": run_id,
         "title": title_of(run),
         "version": run.version.number if run.version else 0,

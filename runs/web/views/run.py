@@ -56,7 +56,7 @@ def output(request: PageRequest, run_id: int, number: int) -> HttpResponse:
     step = previewed.state if previewed and previewed.state.output is not None else step
     if not step.has_output and step.output is None:
         raise NotFound("not_found", f"Step {number} of run {run_id} has no output.")
-    return _as_it_is(step.output)
+    return as_it_is(step.output)
 
 
 @signed_in("GET")
@@ -72,8 +72,8 @@ def event_output(request: PageRequest, run_id: int, seq: int) -> HttpResponse:
         )
     if data.get("output") is None:
         raise NotFound("not_found", f"Event {seq} of run {run_id} has no output.")
-    return _as_it_is(data["output"])
+    return as_it_is(data["output"])
 
 
-def _as_it_is(output: Json) -> HttpResponse:
+def as_it_is(output: Json) -> HttpResponse:
     return HttpResponse(as_text(output, indent=2), content_type="text/plain; charset=utf-8")
