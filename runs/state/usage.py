@@ -55,13 +55,13 @@ class Forecast:
     @classmethod
     def of(cls, call: PlannedCall) -> "Forecast | None":
         estimate, policy = call.tool.estimate(call.known), call.scope.policy
-        return cls.of_estimate(estimate, policy) if estimate and estimate.most_calls else None
+        return cls.of_estimate(estimate, policy, len(call.each_call)) if estimate and estimate.most_calls else None
 
     @classmethod
-    def of_estimate(cls, estimate: Estimate, policy: Policy) -> "Forecast":
+    def of_estimate(cls, estimate: Estimate, policy: Policy, times: int = 1) -> "Forecast":
         # The price is worked out for each call, because a long prompt costs more than several short ones.
         each = Usage(**{name: tokens // estimate.most_calls for name, tokens in estimate.likely})
-        calls, model = estimate.most_calls, installation.model_name(estimate.role)
+        calls, model = estimate.most_calls * times, installation.model_name(estimate.role)
         has_too_many = calls > policy.max_model_calls
         try:
             prices = installation.prices()

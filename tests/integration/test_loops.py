@@ -2,12 +2,18 @@
 
 import pytest
 
+from runs.audit import traces
 from runs.engine.toolkit.errors import ToolError
+from runs.models import Content
+from tests.integration.test_applying import die_after, take_over
+from tests.integration.test_restoring import restore
 from tests.support.helpers import plan, step, wait_for
 from tests.support.inline import refusal, statuses, work, working
-from tests.support.messages import say
+from tests.support.messages import KEY, say
 from tests.support.previews import apply_preview, ask_for_preview, previewed, state_of
+from tests.support.record import printed
 from tests.support.sandbox import require_sandbox
+from tests.support.site import Page, Site
 from tests.support.tools import Hold
 
 pytestmark = pytest.mark.usefixtures("sound_record")
@@ -268,3 +274,71 @@ def test_a_loop_that_the_budget_cannot_cover_makes_no_call(operator, probe, poli
     run = operator.execute(plan(LISTING, loop(step(2, "synthesize", instruction="Sum it up"), "${steps.1.items}")))
     assert (run["status"], claude.requests) == ("failed", [])
     assert "at least 3 model calls" in run["error"]
+
+
+@pytest.mark.parametrize("written", [0, 1])
+def test_after_a_crash_a_loop_of_appends_is_completed_with_no_person(operator, probe, folder, monkeypatch, written):
+    appending = step(1, "write_file", path="reports/in/log", content="${item}", mode="append")
+    run = operator.start(plan(loop(appending, ["x", "y", "x"])))
+    die_after(written, run, monkeypatch)
+    take_over(run)
+    assert (operator.run(run)["status"], (folder / "log").read_text()) == ("succeeded", "xyx")
+
+
+def test_an_edit_of_a_paused_loop_keeps_what_was_done_and_skipped(operator, probe, failing):
+    failing["b"] = ConnectionResetError()
+    run = operator.execute(plan(counting(probe, 1, ["a", "b"])))["id"]
+    operator.act(run, "pause")
+    longer = plan(counting(probe, 1, ["c", "b", "a"]))
+    assert refusal(operator.edit(run, longer)) == (409, "wrong_state")
+    decide_item(operator, run, 1, 2, "skip")
+    assert operator.edit(run, longer).status_code == 200
+    ended = operator.approve(run)
+    assert (ended["steps"][0]["output"], ended["outcome"], probe.calls) == (["c", None, "a"], "partly_done", ["a", "c"])
+
+
+def test_an_item_of_a_cancelled_run_can_still_be_settled(operator, probe, failing):
+    failing["a"] = ConnectionResetError()
+    run = operator.execute(plan(counting(probe, 1, ["a"])))["id"]
+    operator.act(run, "cancel")
+    ended = decide_item(operator, run, 1, 1, "done")
+    assert (statuses(ended), items(ended)) == (["cancelled", "cancelled"], ["succeeded"])
+
+
+def test_after_a_restore_the_rest_of_a_loop_is_in_doubt_and_is_confirmed_again(operator, probe, folder, failing):
+    failing["reports/in/b.txt"] = ConnectionResetError()
+    run = operator.decide(operator.execute(plan(LISTING, counting_files(probe)))["id"], 2, "confirm")["id"]
+    restore()
+    operator.act(run, "resume")
+    assert statuses(decide_item(operator, run, 2, 2, "retry")) == ["waiting", "succeeded", "unknown"]
+    assert statuses(operator.decide(run, 2, "retry", attempt=2)) == ["waiting", "succeeded", "waiting"]
+    assert operator.decide(run, 2, "confirm", attempt=3)["status"] == "succeeded"
+    assert sorted(probe.calls) == [f"reports/in/{name}" for name in NAMES]
+
+
+def test_retention_removes_the_items_too(operator, probe, folder, monkeypatch):
+    monkeypatch.setattr(traces, "scrub", list)
+    run = operator.decide(operator.execute(plan(LISTING, counting_files(probe)))["id"], 2, "confirm")["id"]
+    printed("forget", "--older-than", 0)
+    assert "b.txt" not in str([operator.run(run), operator.events(run), operator.pages.get(f"/runs/{run}").text])
+    assert not Content.objects.filter(body__contains="b.txt")
+
+
+def test_an_element_that_hides_a_secret_is_never_sent(operator, probe, folder, claude, no_replans):
+    (folder / "b.txt").write_text(f"The key is {KEY}")
+    reading = loop(step(1, "read_file", path="reports/in/${item}"), NAMES)
+    run = operator.execute(plan(reading, counting(probe, 2, "${steps.1}")))
+    assert (run["status"], probe.calls) == ("failed", [])
+    assert "Item 2: The output of step 1 has `[secret]`" in run["error"]
+
+
+def test_equal_posts_have_their_own_idempotency_keys_and_an_element_is_one_value_in_a_url(operator, policy):
+    site = Site()
+    policy(tools=f'[network]\nhosts = ["{site.host}"]')
+    site.pages["/to/a%2Fb"] = Page("ok")
+    try:
+        posting = step(1, "http_request", method="POST", url=site.url + "/to/${item}")
+        assert operator.execute(plan(loop(posting, ["a/b", "a/b"])))["status"] == "succeeded"
+    finally:
+        site.close()
+    assert len({request.headers["Idempotency-Key"] for request in site.requests}) == 2
