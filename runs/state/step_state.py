@@ -63,7 +63,10 @@ class StepState:
                 state = replace(state, resolved=items[number].resolved)  # what is asked about, not what was tried
             items[number] = replace(state, is_kept=row.attempt is not None and row.attempt.step.number != row.number)
         numbers = range(1, max(items, default=0) + 1)
-        return replace(self, items=tuple(items.get(number, StepState(unstarted)) for number in numbers))
+        loop = replace(self, items=tuple(items.get(number, StepState(unstarted)) for number in numbers))
+        # Outside a preview, each item applies its own changes.
+        applied = [item.changes for item in loop.items or () if item.changes and self.status is StepStatus.SUCCEEDED]
+        return replace(loop, changes=ChangeSet.combined(applied)) if applied and not self.changes else loop
 
     @property
     def seconds(self) -> float | None:

@@ -1,9 +1,12 @@
 """Steps with `for_each`, from the list to the last item."""
 
+from unittest.mock import patch
+
 import pytest
 
 from runs.audit import traces
 from runs.engine.toolkit.errors import ToolError
+from runs.engine.tools.whole_files import MoveFile
 from runs.models import Content
 from tests.integration.test_applying import die_after, take_over
 from tests.integration.test_restoring import restore
@@ -342,3 +345,18 @@ def test_equal_posts_have_their_own_idempotency_keys_and_an_element_is_one_value
     finally:
         site.close()
     assert len({request.headers["Idempotency-Key"] for request in site.requests}) == 2
+
+
+def test_a_replan_is_not_blocked_by_the_files_that_its_kept_items_have_moved(operator, probe, policy, folder):
+    policy("max_parallel = 1")
+    moving = loop(step(1, "move_file", path="reports/in/${item}", to="reports/out/${item}"), NAMES)
+    with patch.object(MoveFile, "change", autospec=True, side_effect=moving_only_a):
+        run = operator.execute(plan(moving))
+    assert (run["status"], run["findings"], (folder / "a.txt").exists()) == ("review", [], False)
+    assert len(operator.approve(run["id"])["changes"]) == 3
+
+
+def moving_only_a(tool, args, workspace, real=MoveFile.change):
+    if not args.path.endswith("a.txt"):
+        raise ToolError("No luck.")
+    return real(tool, args, workspace)

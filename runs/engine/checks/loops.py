@@ -1,10 +1,12 @@
 """Whether a step's `for_each` can be gone through. Its items are checked as any other calls are."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from runs.engine.checks.calls import argument_field
 from runs.engine.checks.findings import Code, Finding, finding
 from runs.engine.checks.planned import PlannedCall, with_element
+from runs.engine.plans.history import History
 from runs.engine.plans.loops import BadList, TooManyItems, too_many
 from runs.engine.plans.references import ITEM, BadReference, Reference, look_up, split, unescaped, uses
 from runs.engine.plans.schema import Step
@@ -34,6 +36,20 @@ def _missing_parts(step: Step) -> Iterator[Finding]:
                 look_up(use.reference, use.where, with_element({}, unescaped(element)))
             except BadReference as error:
                 yield finding(step.id, argument_field(use.where), Code.BAD_REFERENCE, f"Item {number}: {error}")
+
+
+def without_kept_items(call: PlannedCall, history: History) -> PlannedCall:
+    """The loop without the items that will take over an earlier result. A file that one of them moved is gone."""
+    if not call.items:
+        return call
+    kept = [effect.args for effect in history.effects if effect.is_kept and effect.tool == call.tool.name]
+    remaining = []
+    for item in call.items:
+        if item.sent in kept:
+            kept.remove(item.sent)
+        else:
+            remaining.append(item)
+    return replace(call, items=tuple(remaining))
 
 
 def reference_finding(call: PlannedCall, error: BadReference) -> Finding:

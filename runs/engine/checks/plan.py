@@ -7,6 +7,7 @@ import rfc8785
 from runs.engine.checks.calls import argument_field, check_call, normalised_arguments, repeated_effects, unknown_tool
 from runs.engine.checks.files import check_files
 from runs.engine.checks.findings import Code, Finding, Report, finding
+from runs.engine.checks.loops import without_kept_items
 from runs.engine.checks.order import missing_files, write_conflicts
 from runs.engine.checks.outputs import check_outputs
 from runs.engine.checks.planned import PlannedCall
@@ -37,7 +38,7 @@ def check_plan(plan: Plan, scope: Scope, history: History | None = None) -> Repo
 def _check(plan: Plan, scope: Scope, history: History) -> Report:
     graph, finished = Graph(plan), history.settled
     pending = [step for step in plan.steps if step.id not in finished]
-    calls = PlannedCall.all_planned(pending, scope)
+    calls = [without_kept_items(call, history) for call in PlannedCall.all_planned(pending, scope)]
     single = [each for call in calls for each in call.each_call]
     found = [
         *check_structure(plan, graph, scope),
