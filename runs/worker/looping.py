@@ -128,16 +128,20 @@ class Loop:
 
     def _failure(self, failed: list[int]) -> Outcome:
         first = self.rows[failed[0]]
-        told = [f"Item {first.item} of {len(self.rows)} failed. {first.error.value if first.error else ''}".strip()]
+        headline, _, details = (first.error.value if first.error else "").partition("\n")
+        told = [f"Item {first.item} of {len(self.rows)} failed. {headline}"]
         if others := failed[1:]:
             told.append(f"{counted(len(others), 'other item')} failed too.")
         kept = [number for number in self.having(StepStatus.SUCCEEDED) if number not in self._drafted]
         if kept and not self._is_previewed:
-            told.append(f"{len(kept)} had finished. A new loop keeps their results, and does not repeat them.")
+            told.append(f"{counted(len(kept), 'item')} had finished, which a new loop does not repeat.")
         if self._drafted and not self._is_previewed:
             told.append("None of the loop's changes has reached the workspace.")
-        outcome = self._with_outputs() if first.output else Outcome(StepStatus.FAILED)
-        return replace(outcome, status=StepStatus.FAILED, error=" ".join(told))
+        # What the failed item gave, as a failed command does, is what a replan needs to see.
+        output = first.output and first.output.value
+        return Outcome(
+            StepStatus.FAILED, f"{' '.join(told)}\n{details}".strip(), output, has_output=first.output is not None
+        )
 
 
 def _order_of(calls: Iterable[PlannedCall]) -> dict[int, set[int]]:

@@ -160,7 +160,7 @@ def test_finished_items_survive_a_failure_and_a_replan(operator, probe, policy, 
     policy("max_parallel = 1")
     failing["c"] = ToolError("No luck.")
     run = operator.execute(plan(counting(probe, 1, ["a", "b", "c", "d"])))
-    assert run["replaced_steps"][0]["error"].startswith("Item 3 of 4 failed. No luck. 2 had finished.")
+    assert run["replaced_steps"][0]["error"].startswith("Item 3 of 4 failed. No luck. 2 items had finished")
     assert operator.edit(run["id"], plan(counting(probe, 2, ["d", "a", "c", "a", "b"]))).status_code == 200
     run = operator.approve(run["id"])
     assert (run["status"], run["steps"][0]["output"]) == ("succeeded", ["d", "a", "c", "a", "b"])

@@ -60,6 +60,11 @@ _RULES = """\
 Refer to it: `${steps.2}` is step 2's whole output and `${steps.2.items[0].path}` is a part of it. \
 A reference that is the whole value keeps its type. Inside a URL it is encoded as one value. \
 Other text such as `${name}` stays as it is; only a literal `${steps.2}` needs to be written `$${steps.2}`.
+- To do the same for each of several things, write one step with `for_each`: a reference to a list, such as \
+`${steps.1.items}`, or a JSON list written as a string. In its arguments, `${item}` is the element and `${item.path}` \
+a part of it. A model step is given only its own element. The output is the list of outputs, and `expect` applies \
+to each. Use this whenever the count is not known beforehand. There is no filter: narrow the list where it is made, \
+or let a step with a `schema` turn it into objects that hold all that each item needs.
 - `[secret]` stands for a hidden value, and `[cut: ...]` for the rest of a text. Never copy them into a step. \
 Change a part of a file with `edit_file`, not by writing all of it again.
 - A model miscounts. Work out every total, count, average or ranking of a file's rows with `run_command`, and give \
@@ -125,12 +130,13 @@ _STEP: dict[str, JsonObject] = {
     # A string, because structured output can only make an open object empty.
     "args_json": _TEXT,
     "depends_on": {"type": "array", "items": _ID},
+    "for_each": _TEXT,
     "expect": shape(*_EXPECT, **_EXPECT),
 }
 REPLY_SCHEMA = shape(
     *("question", "choices", "declined"),
     explanation=_TEXT,
-    steps={"type": "array", "items": shape("expect", **_STEP)},
+    steps={"type": "array", "items": shape("for_each", "expect", **_STEP)},
     result=_ID,
     left_out={"type": "array", "items": _TEXT},
     question=_TEXT,
@@ -166,7 +172,7 @@ def planning_request(brief: Brief, scope: Scope, agents_file: str = "") -> Model
 
 
 def _policy(scope: Scope) -> str:
-    wanted = {"max_steps", "max_model_calls", "paths", "network", "sources", "rules"}
+    wanted = {"max_steps", "max_items", "max_model_calls", "paths", "network", "sources", "rules"}
     told = scope.policy.model_dump(mode="json", include=wanted, exclude={"paths": {"volatile"}})
     return dumps(told | {"endpoints": list(scope.policy.endpoints)})
 

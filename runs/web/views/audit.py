@@ -14,7 +14,7 @@ from runs.audit.verify import verify_chain
 from runs.downloads import Download
 from runs.engine.values import JsonObject
 from runs.errors import NotFound
-from runs.models import Event
+from runs.models import Event, EventKind
 from runs.state.events import entries
 from runs.web.forms.base import number_in_url
 from runs.web.forms.criteria import GROUPS, Criteria, EventForm, PeriodForm, ReplanForm
@@ -79,9 +79,9 @@ def event(request: PageRequest, chain: str, seq: int) -> HttpResponse:
     context = {"entry": entry, "line": line, "seen": seen, "allowed_by": audit_search.lines(seen.allowed_by)[::-1]}
     if entry.data.get("output") is not None and (run := found.chain.run):
         call = entry.data.get("asked") or {"tool": seen.tool, "args": seen.call.args if seen.call else {}}
-        context["output"] = output_in_event(
-            run.pk, entry, projects.scope_of(run).catalog.get(call["tool"]), call["args"]
-        )
+        is_list = seen.items and entry.kind != EventKind.STEP_FAILED and "asked" not in entry.data  # a loop's outputs
+        tool = None if is_list else projects.scope_of(run).catalog.get(call["tool"])
+        context["output"] = output_in_event(run.pk, entry, tool, call["args"])
     if seen.changes and seen.changes.items and (run := found.chain.run):
         scope = projects.scope_of(run).with_paths_cached()
         if "file" in request.GET:
