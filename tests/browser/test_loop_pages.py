@@ -27,7 +27,7 @@ def test_a_folder_of_30_mixed_files_is_tidied_with_one_approval_and_then_reverte
     site.admin.until(run, "review")
     page = look_at(f"/runs/{run}")
     expect(page.locator("#files .file")).to_have_count(30)
-    expect(page.locator("#step-4")).to_contain_text("13 of 13 done")
+    expect(page.locator("#step-4")).to_contain_text("13 of 13 worked")
     assert (tree(folder), barriers(page)) == (before, [])
     button(page, "Approve and apply").click()
     expect(page.locator("#heading")).to_have_attribute("data-status", "succeeded")

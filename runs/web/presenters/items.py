@@ -31,11 +31,13 @@ class ItemRow:
     number: int
     state: StepState
     values: tuple[Json, ...]  # those of the list's columns
+    done: str  # the word for an item that has succeeded
 
     @property
     def badge(self) -> Badge | None:
-        is_kept = self.state.is_kept and self.state.status is StepStatus.SUCCEEDED
-        return ("Done earlier", "green") if is_kept else STATUS_BADGES.get(self.state.status)
+        if self.state.status is StepStatus.SUCCEEDED:
+            return "Done earlier" if self.state.is_kept else self.done.capitalize(), "green"
+        return STATUS_BADGES.get(self.state.status)
 
     @property
     def args(self) -> JsonObject:
@@ -54,14 +56,16 @@ class ItemList:
     rows: tuple[ItemRow, ...]
 
     @classmethod
-    def of(cls, items: Sequence[StepState], url: str = "", varying: Collection[str] = ()) -> "ItemList":
+    def of(
+        cls, items: Sequence[StepState], url: str = "", varying: Collection[str] = (), done: str = "done"
+    ) -> "ItemList":
         """`varying` names the arguments that hold the element. They are the columns if all items are alike."""
         calls = [item.resolved.args if item.resolved else {} for item in items]
         names = list(dict.fromkeys(name for args in calls for name in args))
         differing = [name for name in names if len({dumps(args.get(name)) for args in calls}) > 1]
         columns = tuple(differing or (name for name in names if name in varying))
         rows = (
-            ItemRow(number, item, tuple(args.get(name, "") for name in columns))
+            ItemRow(number, item, tuple(args.get(name, "") for name in columns), done)
             for number, (item, args) in enumerate(zip(items, calls, strict=True), 1)
         )
         return cls(url, columns, {name: calls[0].get(name) for name in names if name not in columns}, tuple(rows))
@@ -100,7 +104,7 @@ class ItemList:
     def progress(self) -> str:
         counts = Counter(row.state.status for row in self.rows)
         others = (f"{counts[status]:,} {word}" for status, word in _COUNTED.items() if counts[status])
-        return " · ".join([f"{counts[StepStatus.SUCCEEDED]:,} of {len(self.rows):,} done", *others])
+        return " · ".join([f"{counts[StepStatus.SUCCEEDED]:,} of {len(self.rows):,} {self.rows[0].done}", *others])
 
 
 def items_of(state: RunState, rights: Rights, step: Step, shown: StepState) -> ItemList | None:
@@ -111,7 +115,12 @@ def items_of(state: RunState, rights: Rights, step: Step, shown: StepState) -> I
     if items is None:
         return None
     varying = {str(use.where[0]) for use in uses(step.args, in_loop=True) if use.reference.step == ITEM}
-    return ItemList.of(items, f"{reverse('run', args=[state.run.pk])}/steps/{step.id}/items", varying)
+    is_on_a_draft = shown is not state.step(step.id) or (shown.status is StepStatus.WAITING and shown.changes)
+    return ItemList.of(items, items_url(state, step), varying, "worked" if is_on_a_draft else "done")
+
+
+def items_url(state: RunState, step: Step) -> str:
+    return f"{reverse('run', args=[state.run.pk])}/steps/{step.id}/items"
 
 
 def _as_planned(state: RunState, rights: Rights, step: Step) -> list[StepState] | None:

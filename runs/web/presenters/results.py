@@ -1,6 +1,5 @@
 """What came of a run."""
 
-from django.urls import reverse
 
 from runs.engine.plans.schema import Step
 from runs.engine.plans.status import StepStatus
@@ -9,7 +8,7 @@ from runs.state.run_state import RunState, value_of
 from runs.state.step_state import StepState
 from runs.web.presenters import schedules
 from runs.web.presenters.arguments import in_a_line
-from runs.web.presenters.items import ItemList
+from runs.web.presenters.items import ItemList, items_url
 from runs.web.presenters.outputs import AS_A_RESULT, IN_A_LIST, Output, output_of, output_of_step
 
 
@@ -19,7 +18,7 @@ def _outputs_of_items(state: RunState, step: Step, now: StepState) -> list[tuple
     if not any(isinstance(item.output, str) for item in items):
         return []
     listed, room = ItemList.of(items), max(AS_A_RESULT // len(items), IN_A_LIST)
-    url = f"{reverse('run', args=[state.run.pk])}/steps/{step.id}/items"
+    url = items_url(state, step)
     return [
         (
             shorten(" ".join(map(in_a_line, row.values)), 80),
