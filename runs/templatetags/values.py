@@ -72,7 +72,7 @@ class _Writer:
         if isinstance(value, str):
             return f'<div class="value">{self.text(value)}</div>'
         if not isinstance(value, dict | list | Table):
-            return f'<div class="value">{visible(value)}</div>'
+            return f'<div class="value{" quiet" * (value is None)}">{visible(value)}</div>'
         if not value:
             return _kind("no fields" if isinstance(value, dict) else "empty list")
         if isinstance(value, Table):

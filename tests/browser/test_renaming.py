@@ -74,11 +74,14 @@ def test_the_planner_looks_and_mends_and_one_approval_applies_the_diff(new_serve
     button(page, "Submit the task").click()
     expect(page.locator("#look li").last).to_have_text("Read src/tickets.py")
     expect(page.locator("#look li").first).to_be_visible()
+    page.locator("#look li").last.locator("summary").press("Enter")
+    expect(page.locator("#look .output")).to_contain_text("def team_for")
     has_looked.set()
 
     expect(page.locator("#preview")).to_have_attribute("data-state", "ready")
     expect(page.locator("#preview")).to_contain_text("step 3 failed in the preview")
     expect(page.locator("#look > details > summary")).to_have_text("What the planner looked at: 2 files, 2 searches")
+    expect(page.locator("#look .output")).to_contain_text("def team_for")
     expect(page.locator("#step-3")).to_contain_text("Ran 3 tests")
     expect(page.locator("#files .file summary code")).to_have_text(FILES)
     assert "cannot import name 'team_for'" in messages.requests[3]["messages"][0]["content"]

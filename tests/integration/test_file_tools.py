@@ -5,6 +5,7 @@ import pytest
 from tests.engine.helpers import put
 from tests.support.helpers import plan, step
 from tests.support.inline import statuses
+from tests.support.pages import said
 from tests.support.previews import apply_preview, previewed, state_of, tree
 
 RENAME = step(1, "replace_in_files", old="colour", new="color", glob="app/**", whole_words=True)
@@ -60,6 +61,6 @@ def test_a_new_match_makes_the_preview_stale(operator, app):
 
 def test_the_page_says_what_each_did_and_what_was_left_out(operator, app):
     put(app, {"logo.png": b"\x89PNG\r\n\x1a\n\0\0colour"})
-    page = operator.pages.get(f"/runs/{previewed(operator, TIDY)}").text
-    said = ("colour → color", "Replaced 3 places in 2 files", "Moved app/colour.py to", "Deleted app/link", "logo.png")
-    assert [text for text in said if text not in page] == []
+    page = said(operator.pages.get(f"/runs/{previewed(operator, TIDY)}"))
+    told = ("colour → color", "Replaced 3 places in 2 files", "Moved app/colour.py to", "Deleted app/link", "logo.png")
+    assert [text for text in told if text not in page] == []

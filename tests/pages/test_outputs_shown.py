@@ -208,3 +208,14 @@ def test_a_replan_shows_the_failed_steps_output_until_that_is_removed(requester,
     removal = Removal.by_age(0)
     forget(SYSTEM, *removal.chains, removal)
     assert "North" not in said(operator.pages.get("/audit/replans"))
+
+
+@pytest.mark.slow
+def test_a_requester_gets_no_output_of_the_look_or_of_a_failed_preview(requester, operator, claude, sales):
+    run = requester.call("POST", "/runs", {"task": "A task", "preview": True})["id"]
+    claude.will(use(("read_file", {"path": "sales.csv"})), plan(sales | {"expect": {"contains": "West"}}), plan(sales))
+    operator.act(run, "preview")
+    gave = [operator.events(run, kind)[0]["seq"] for kind in ("tool.succeeded", "step.failed")]
+    for address in (f"/runs/{run}/changes", *(f"/runs/{run}/record/{seq}/output" for seq in gave)):
+        learns = ["North" in member.pages.get(address, headers=HTMX).text for member in (operator, requester)]
+        assert learns == [True, False], address

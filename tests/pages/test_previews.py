@@ -1,13 +1,13 @@
 """The page of a run that has a preview, its Files tab, and its approval in Audit."""
 
 import re
-from html import unescape
 
 import pytest
 
 from runs.actions import submitting
 from runs.models import Run
 from runs.web.presenters import files
+from tests.support import pages
 from tests.support.helpers import ALL_TOOLS, plan, step
 from tests.support.inline import work
 from tests.support.messages import KEY
@@ -35,8 +35,7 @@ def page(member, run, tab=""):
 
 
 def said(member, run, tab=""):
-    """The page's words, without the spaces that tags leave before punctuation."""
-    return re.sub(r" ([.,])", r"\1", " ".join(unescape(re.sub(r"<[^>]+>", " ", page(member, run, tab).text)).split()))
+    return pages.said(page(member, run, tab))
 
 
 def shown_hash(member, run):
