@@ -22,6 +22,7 @@ NAMES = (
     "trees",
     "previews",
     "sandbox",
+    "alternatives",
     "documents",
 )
 # Whatever this shell is set up for, no benchmark reaches a real model, database, data folder or tracing service.

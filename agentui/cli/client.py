@@ -15,6 +15,7 @@ from runs.engine.values import JsonObject
 _PATIENCE_SECONDS = 600
 _RETRY_SECONDS = 1.0
 _CUT_OFF = (httpx2.ReadError, httpx2.ReadTimeout, httpx2.RemoteProtocolError)
+_OF_A_RUN = {"id", "status", "steps", "findings"}
 _RETRYABLE = (408, 429, 500, 502, 503, 504)
 
 
@@ -30,13 +31,16 @@ class ApiClient:
         self._has_answered = False
 
     def submit(self, body: JsonObject, key: str) -> JsonObject:
-        return self._run("POST", "/runs", json.dumps(body), {"Idempotency-Key": key})
+        return self._request("POST", "/runs", json.dumps(body), {"Idempotency-Key": key}, _OF_A_RUN)
 
     def run(self, number: int) -> JsonObject:
-        return self._run("GET", f"/runs/{number}", None, {})
+        return self._request("GET", f"/runs/{number}", None, {}, _OF_A_RUN)
 
-    def _run(self, method: str, path: str, body: str | None, headers: dict[str, str]) -> JsonObject:
-        """Make a request that answers with a run. Once the server has answered, this waits through its restarts."""
+    def alternatives(self, number: int) -> list[JsonObject]:
+        return list(self._request("GET", f"/runs/{number}/alternatives", None, {}, {"items"})["items"])
+
+    def _request(self, method: str, path: str, body: str | None, headers: dict[str, str], keys: set[str]) -> JsonObject:
+        """The answer must have these keys. Once the server has answered, this waits through its restarts."""
         lost_at = None
         while isinstance(answer := self._try(method, path, body, headers), str):
             if lost_at is None:
@@ -48,7 +52,7 @@ class ApiClient:
         if lost_at is not None:
             show(["The server is back."], sys.stderr)
         self._has_answered = True
-        return self._read(answer)
+        return self._read(answer, keys)
 
     def _try(self, method: str, path: str, body: str | None, headers: dict[str, str]) -> httpx2.Response | str:
         """The answer, or why it is worth trying again."""
@@ -65,10 +69,10 @@ class ApiClient:
             raise ConfigError(printable(f"No server answers at {self.url} ({reason}). {advice}")) from None
         return f"status {answer.status_code}" if self._has_answered and answer.status_code in _RETRYABLE else answer
 
-    def _read(self, answer: httpx2.Response) -> JsonObject:
+    def _read(self, answer: httpx2.Response, keys: set[str]) -> JsonObject:
         with suppress(ValueError, TypeError, KeyError):
             body: JsonObject = answer.json()
-            if answer.is_success and {"id", "status", "steps", "findings"} <= set(body):
+            if answer.is_success and keys <= set(body):
                 return body
             if body["code"] == "unauthorized":
                 raise ConfigError(f"{self.url} does not know AGENTUI_TOKEN. `agentui token NAME` makes a new one.")

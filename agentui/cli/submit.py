@@ -5,7 +5,8 @@ import json
 import sys
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from agentui.cli.client import ApiClient
 from agentui.cli.terminal import plan_in, show
@@ -31,6 +32,8 @@ def main(argv: list[str]) -> int:
         body["preview"] = True
     if options.follows is not None:
         body["follows"] = options.follows
+    if options.alternatives is not None or options.check:
+        body |= {"mode": "alternatives", "alternatives": options.alternatives, "check": options.check}
     if options.plan is not None:
         body["plan"] = plan_in(options.plan).data()
     server = ApiClient()
@@ -38,9 +41,10 @@ def main(argv: list[str]) -> int:
     show([f"Run {run['id']}: {server.url}/runs/{run['id']}"], sys.stderr)
     if not options.json:
         show([str(run["id"])], sys.stdout)
-    show(list(_news({}, run)), sys.stderr)
+    news = partial(_news_with_ranking, server) if "alternatives" in body else _news
+    show(list(news({}, run)), sys.stderr)
     if options.wait:
-        run = _follow(server, run)
+        run = _follow(server, run, news)
     if options.json:
         print(json.dumps(run))
     return int(options.wait and run["status"] not in ("succeeded", "approved"))
@@ -66,6 +70,8 @@ def _parser() -> argparse.ArgumentParser:
     how.add_argument(
         "--no-execute", dest="execute", action="store_false", help="only get the plan approved, to run it elsewhere"
     )
+    parser.add_argument("--alternatives", type=int, metavar="N", help="preview 2 to 5 plans, and rank them")
+    parser.add_argument("--check", metavar="C", help="a command to run on each alternative; by itself it asks for 3")
     parser.add_argument("--json", action="store_true", help="print the whole run, as it last stood, not its number")
     parser.add_argument("--key", type=_key, metavar="K", help="given the same key again, find that run and make none")
     return parser
@@ -77,14 +83,14 @@ def _key(text: str) -> str:
     return text.strip()
 
 
-def _follow(server: ApiClient, run: JsonObject) -> JsonObject:
+def _follow(server: ApiClient, run: JsonObject, news: Callable[[JsonObject, JsonObject], Iterator[str]]) -> JsonObject:
     pause = _SHORTEST_PAUSE
     try:
         while run["status"] in _LIVE:
             time.sleep(pause)
             before, run = run, server.run(run["id"])
-            show(news := list(_news(before, run)), sys.stderr)
-            pause = _SHORTEST_PAUSE if news else min(pause * 1.2, _LONGEST_PAUSE)
+            show(lines := list(news(before, run)), sys.stderr)
+            pause = _SHORTEST_PAUSE if lines else min(pause * 1.2, _LONGEST_PAUSE)
     except KeyboardInterrupt:
         show(["", f"Stopped waiting. Run {run['id']} goes on."], sys.stderr)
         raise
@@ -102,6 +108,20 @@ def _news(before: JsonObject, run: JsonObject) -> Iterator[str]:
     yield from (line for line in _step_lines(run) if line not in seen)
     if has_moved and run["status"] != "running":
         yield from _status_lines(run)
+
+
+def _news_with_ranking(server: ApiClient, before: JsonObject, run: JsonObject) -> Iterator[str]:
+    if run["version"] and not before.get("version"):
+        yield from _ranking_lines(server.alternatives(run["id"]))
+    yield from _news(before, run)
+
+
+def _ranking_lines(alternatives: list[JsonObject]) -> Iterator[str]:
+    ranked = sorted((each for each in alternatives if each["rank"]), key=lambda each: each["rank"])
+    yield "The plans, with the best first:" if ranked[0]["status"] == "passed" else "No plan passed:"
+    for each in ranked:
+        flag = " It changes the tests." if each["changed_tests"] else ""
+        yield f"  Plan {each['number']}: {each['status']}. {each['reason']}{flag}".rstrip()
 
 
 def _preview_of(run: JsonObject) -> tuple[object, ...]:

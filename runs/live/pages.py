@@ -17,12 +17,13 @@ from runs.engine.policy.schema import Policy
 from runs.live.parts import Part, StreamedText, reusing
 from runs.live.run_list import PARAMETERS, run_list
 from runs.models import PreviewStatus, User
+from runs.state.alternatives import fails_check
 from runs.state.events import entries, events_of
 from runs.state.history import diff_of
 from runs.state.run_state import RunState, get_run
 from runs.state.sentences import CONTENT_IN_SENTENCES, remark, sentence
 from runs.state.workspaces import why_it_waits
-from runs.web.presenters import lists, previews, results, reverts, summaries, versions
+from runs.web.presenters import alternatives, lists, previews, results, reverts, summaries, versions
 from runs.web.presenters.allowing import Offers
 from runs.web.presenters.card_builder import cards
 from runs.web.presenters.cards import Card
@@ -31,7 +32,7 @@ from runs.web.presenters.nested_calls import look
 from runs.web.presenters.story import story
 from runs.web.presenters.timing import time_chart
 
-Tab = Literal["plan", "files", "changes", "result", "record", "raw"]
+Tab = Literal["plan", "alternatives", "files", "changes", "result", "record", "raw"]
 TABS = get_args(Tab)
 _PARAMETERS = (*PARAMETERS, "from", "to", "version")
 _LONGEST_PARAMETER = 300
@@ -92,7 +93,7 @@ def feeds(page: Page, user: User) -> list[Feed]:
         run = get_run(user, page.run)
         policy_file = projects.policy_file(run.project)
         rights = Rights.of(user, run, policy_file.policy)
-        last_piece = run.progress.aggregate(last=Max("pk"))["last"] if page.name == "plan" else None
+        last_piece = run.progress.aggregate(last=Max("pk"))["last"] if page.name in ("plan", "alternatives") else None
         # Until a plan runs, its findings and diffs follow the workspace.
         files = clock_stamp() if run.is_editable else None
         undone = tuple(run.reverted_by.values_list("pk", "status")) if run.has_ended else ()
@@ -120,13 +121,23 @@ def _inbox(user: User, policy: Policy) -> list[Part]:
 
 def _run(page: Page, state: RunState, rights: Rights) -> list[Part]:
     parts = [
-        Part("heading", "run/heading.html", summaries.heading(state, rights)),
-        Part("bar", "run/bar.html", summaries.decision_bar(state, rights) | {"tab": page.name}),
+        Part(
+            "heading",
+            "run/heading.html",
+            summaries.heading(state, rights) | {"has_alternatives": state.run.wanted_plans > 1},
+        ),
+        Part(
+            "bar",
+            "run/bar.html",
+            summaries.decision_bar(state, rights) | {"tab": page.name, "fails_check": fails_check(state.run)},
+        ),
         Part("file-count", "run/file_count.html", {"count": previews.file_count(state)}),
     ]
     match page.name:
         case "plan":
             return [*parts, _revert(state, rights, can_edit=True), *_plan(state, rights)]
+        case "alternatives":
+            return [*parts, Part("compared", "alternatives/comparison.html", alternatives.comparison(state, rights))]
         case "files":
             return [*parts, _revert(state, rights, can_edit=False), _files(state, rights, page.number("page"))]
         case "changes":
@@ -157,6 +168,7 @@ def _plan(state: RunState, rights: Rights) -> list[Part]:
     return [
         Part("story", "run/story.html", story(state, rights, diff) | {"version": version and version.number}),
         Part("left-out", "run/left_out.html", summaries.left_out(state, rights)),
+        Part("alternatives", "alternatives/ranking.html", alternatives.ranking(state, rights)),
         Part("look", "run/look.html", look(state, rights)),
         Part("preview", "preview/summary.html", previews.summary(state, rights, files)),
         Part("files", "preview/files.html", {"files": files, "is_whole": is_whole, "run": state.run.pk}),

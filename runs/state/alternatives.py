@@ -54,6 +54,12 @@ def check_of(row: Alternative) -> StepState:
     return next((StepState.of(step, with_outputs=True) for step in steps), StepState())
 
 
+def fails_check(run: Run) -> bool:
+    """Whether the run's preview is an alternative's that worked, and then did not pass the check."""
+    row = run.alternatives.filter(preview=run.preview).first() if run.wanted_plans > 1 and run.preview else None
+    return bool(row and row.measure and row.measure.preview_passed and row.measure.check_passed is False)
+
+
 def spend_on(run: Run, row: Alternative) -> Spend:
     """What it took to get this alternative, with the one that it mends, and without the look that they all share."""
     return Spend.of(run.calls.filter(alternative__in=[row.number, row.parent]).exclude(status=CallStatus.STARTED))

@@ -3,6 +3,7 @@ from django.urls import path
 
 from runs.web.views import (
     account,
+    alternatives,
     audit,
     commenting,
     confirming,
@@ -59,6 +60,11 @@ urlpatterns = [
     path("runs/<int:run_id>/preview", decisions.preview, name="preview"),
     path("runs/<int:run_id>/preview/since", previews.since, name="since"),
     path("runs/<int:run_id>/preview/edited", previews.edited, name="edited"),
+    path("runs/<int:run_id>/alternatives", run.tab, {"name": "alternatives"}, name="alternatives"),
+    path("runs/<int:run_id>/alternatives/<int:alternative>", alternatives.selected),
+    path("runs/<int:run_id>/alternatives/<int:alternative>/files", alternatives.files, name="alternative_files"),
+    path("runs/<int:run_id>/alternatives/<int:alternative>/choose", alternatives.choose, name="choose"),
+    path("runs/<int:run_id>/alternatives/<int:alternative>/prune", alternatives.prune, name="prune"),
     path("runs/<int:run_id>/changes", run.tab, {"name": "changes"}, name="changes"),
     path("runs/<int:run_id>/result", run.tab, {"name": "result"}, name="result"),
     path("runs/<int:run_id>/raw", run.tab, {"name": "raw"}, name="raw"),

@@ -51,7 +51,7 @@ def test_with_no_prices_tokens_decide_and_then_the_number():
 def test_changes_that_could_weaken_the_tests_are_flagged(path, existed, is_flagged):
     old, new = (FileState(hash=letter * 64, mode=0o644) for letter in "ab")
     changes = ChangeSet(items=(PathChange(path=path, before=old if existed else None, after=new),))
-    assert changed_tests(changes, "cd . && sh './ci/check.sh'") == (path,) * is_flagged
+    assert changed_tests(changes, "cat src/latest.py && sh './ci/check.sh'") == (path,) * is_flagged
 
 
 def test_plans_are_the_same_however_they_word_and_number_their_steps():

@@ -63,6 +63,7 @@ def addresses(run):
     row = Run.objects.get(pk=run)
     events, steps = range(1, row.chain.seq + 1), {number for each in row.versions.all() for number in each.plan.by_id}
     values = {"run_id": [run], "chain": [f"run-{run}"], "seq": events, "number": steps, "step": steps}
+    values["alternative"] = range(row.alternatives.count() + 1)
     for route in set(routes(get_resolver().url_patterns)):
         parts = re.split(r"<\w+:(\w+)>", route)
         for chosen in product(*(values.get(part, [1]) if n % 2 else [part] for n, part in enumerate(parts))):

@@ -8,10 +8,14 @@ from django.db import transaction
 from django.test import Client
 from django.urls import get_resolver, resolve
 
+from runs.actions import alternatives
+from runs.actions.change import change
 from runs.actions.users import open_record
+from runs.audit.ledger import SYSTEM
 from runs.live.consumer import _admit
 from runs.live.pages import TABS
 from runs.models import Event
+from tests.support.alternatives import planner
 from tests.support.helpers import plan, step
 from tests.support.inline import Member
 
@@ -39,6 +43,8 @@ ACTIONS = [
     ("/runs/{review}/revise", V1 | NOTE, DECIDERS),
     ("/runs/{review}/preview", V1, DECIDERS),
     ("/runs/{changed}/revert", {}, EDITORS),
+    ("/runs/{compared}/alternatives/2/choose", V1, DECIDERS),
+    ("/runs/{comparing}/alternatives/1/prune", {}, DECIDERS),
     ("/runs/{review}/cancel", {}, EDITORS),
     ("/runs/{waiting}/pause", {}, DECIDERS),
     ("/runs/{paused}/resume", {}, DECIDERS),
@@ -58,13 +64,14 @@ PAGES = {
         *("/runs/{waiting}/steps/2/diff", "/runs/{review}/files", "/runs/{changed}/patch"),
         "/runs/{waiting}/record/{output_event}/output",
         "/runs/{changed}/steps/1/changes?file={applied_file}",
+        *("/runs/{compared}/alternatives", "/runs/{compared}/alternatives/1"),
     ],
     EDITORS: [f"/runs/{{review}}/{form}" for form in ("json", "left-out", "steps/new", "steps/1", "steps/1/comments")],
     DECIDERS: ["/runs/{missing}/steps/1/files?field=args.path", "/runs/{waiting}/confirm"],
     STAFF: [
         *("/audit", "/audit/events.csv", "/audit/events/system/1", "/audit/replans", "/audit/replans.csv"),
         *("/audit/overview", "/audit/overview.csv", "/policy/history"),
-        *("/runs/{review}/preview/since", "/runs/{review}/preview/edited"),
+        *("/runs/{review}/preview/since", "/runs/{review}/preview/edited", "/runs/{compared}/alternatives/1/files"),
     ],
     ADMIN: ["/team", "/team/{user}"],
 }
@@ -102,6 +109,7 @@ CALLS = [
     ("GET", "/runs", None, MEMBERS),
     *(("GET", f"/runs/{{held}}{part}", None, READERS) for part in ("", "/events", "/export", "/steps/2/thoughts")),
     ("GET", "/runs/{changed}/patch", None, READERS),
+    ("GET", "/runs/{compared}/alternatives", None, READERS),
     ("GET", "/system/export", None, STAFF),
 ]
 # The first is its own proof of who someone is, and the second serves nothing.
@@ -116,7 +124,7 @@ def cast(home, operator, auditor, admin):
 
 
 @pytest.fixture
-def names(cast, home):
+def names(cast, home, claude):
     """The owner's runs, one in each state that a row needs."""
     owner, operator = cast["owner"], cast["operator"]
     late = plan(*READ["steps"], step(2, "write_file", path="reports/a.md", content="${steps.1}"))
@@ -146,7 +154,20 @@ def names(cast, home):
     runs["output_event"] = owner.events(runs["waiting"], "step.succeeded")[0]["seq"]
     line = cast["admin"].pages.get(f"/runs/{runs['unlisted']}").text.split("/allow?key=")[1].split('"')[0]
     fix = owner.pages.get(f"/runs/{runs['missing']}").text.split("steps/2/fix?key=")[1].split('"')[0]
+    runs |= with_alternatives(owner, operator, claude)
     return runs | {"user": owner.user.pk, "token": owner.user.tokens.get().pk, "fix": fix, "line": line}
+
+
+def with_alternatives(owner, operator, claude):
+    """A run whose plans have been ranked, and one whose plans are being written."""
+    claude.otherwise = planner(*(plan(step(1, "write_file", path="reports/c.md", content=text)) for text in "ab"))
+    asked = {"task": "A task", "mode": "alternatives", "alternatives": 2}
+    runs = {name: owner.call("POST", "/runs", asked)["id"] for name in ("compared", "comparing")}
+    operator.act(runs["compared"], "preview")
+    operator.post(runs["comparing"], "preview")
+    with change(runs["comparing"], SYSTEM) as c:
+        alternatives.begin(c, 0, 2)
+    return runs
 
 
 def allowed(cast, send):

@@ -1,10 +1,10 @@
 """Ranks alternative plans by what was measured of them. No model judges."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import PurePosixPath
-from re import split
 
 from pydantic import BaseModel
 
@@ -19,6 +19,8 @@ _TEST_FILES = (
 )
 # These say which tests run, so even a new one can switch tests off.
 _TEST_SETTINGS = ("conftest.py", "pytest.ini", "tox.ini", "jest.config.*", "vitest.config.*", ".mocharc.*")
+# A file that a command runs: its first word, or the one after an interpreter.
+_SCRIPT = re.compile(r"""(?:^|[;&|(\n]|\b(?:sh|bash|python[\d.]*|node|ruby|perl) )(?=\s*['"]?([\w./-]+))""")
 
 
 class Verdict(StrEnum):
@@ -106,7 +108,7 @@ def _why_behind(loser: Measure, winner: Measure) -> str:
 
 def changed_tests(changes: ChangeSet, check: str) -> tuple[str, ...]:
     """The changed files that could make the tests ask for less. A new test only asks for more."""
-    named = {word.removeprefix("./") for word in split(r"""[\s'";&|<>()=]+|::""", check)}
+    named = {script.removeprefix("./") for script in _SCRIPT.findall(check)}
     return tuple(
         change.path
         for change in changes.items

@@ -20,6 +20,8 @@ class TaskForm(forms.Form):
     mode = TextField()
     plan = TextField()
     file = forms.Field(required=False, widget=forms.FileInput)  # An empty file gets the plan reader's message.
+    alternatives = NumberField(required=False)
+    check = TextField()
     preview = forms.BooleanField(required=False)
     empty = forms.BooleanField(required=False)
 
@@ -43,9 +45,14 @@ class TaskForm(forms.Form):
             raise Refusal("two_plans", "Paste a plan, upload one, or start from an empty one, but only one of these.")
         return given[0] if given else None
 
+    def for_alternatives(self) -> JsonObject:
+        """These fields are sent whatever the mode."""
+        names = ("alternatives", "check") if self.cleaned_data["mode"] is Mode.ALTERNATIVES else ()
+        return {name: self.cleaned_data.get(name) for name in names}
+
     def as_typed(self) -> JsonObject:
         """What to fill the box with again. A browser cannot be handed a file back, so its text stands in for it."""
-        typed = {name: self.cleaned_data[name] for name in ("task", "mode", "plan")}
+        typed = {name: self.cleaned_data[name] for name in ("task", "mode", "plan")} | self.for_alternatives()
         typed["without_preview"] = not self.data.get("preview")
         with suppress(NotText):
             typed["plan"] = typed["plan"] or decode(self.cleaned_data["file"] or b"").text

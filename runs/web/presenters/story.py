@@ -12,6 +12,7 @@ from runs.engine.values import JsonObject, shorten
 from runs.models import EventKind, Origin, Progress, Run, RunStatus, Version
 from runs.models.kinds import NEW_VERSION
 from runs.models.payloads import ReplanningData, StepData
+from runs.state.alternatives import is_searching
 from runs.state.events import (
     PLANNING_REQUESTS,
     SAME_VERSION,
@@ -74,12 +75,14 @@ def _planning(state: RunState) -> JsonObject:
         return {"planning": f"testing the judge of step {step}", "is_offline": not state.scope.has_model}
     is_replan = asked is not None and asked.kind == EventKind.RUN_REPLANNING
     if asked and is_replan and asked.payload(ReplanningData).trigger == "preview":
-        return {"planning": "mending its plan", "steps_so_far": _steps_so_far(state.progress.get(Progress.PLANNER, ""))}
+        return {"planning": "mending its plan", "steps_so_far": steps_so_far(state.progress.get(Progress.PLANNER, ""))}
+    if is_searching(state.run):
+        return {} if state.run.alternatives.exists() else {"planning": "looking at the workspace"}
     return {
         "planning": "planning the rest again" if is_replan else "revising the plan" if asked else "writing a plan",
         "request": (asked.actor, remark(asked)) if asked and not is_replan else None,
         "failure": remark(asked) if asked and is_replan else "",
-        "steps_so_far": _steps_so_far(state.progress.get(Progress.PLANNER, "")),
+        "steps_so_far": steps_so_far(state.progress.get(Progress.PLANNER, "")),
         "is_offline": not state.scope.has_model,
     }
 
@@ -121,7 +124,7 @@ def _origin(state: RunState, version: Version, diff: PlanDiff) -> JsonObject:
         return told | {"origin": f"Planned by {version.by}", "explanation": state.plan.explanation}
     if version.cause_id or made is None:
         return told
-    verb = {Origin.PLANNER: "Planned", Origin.REVISION: "Revised"}.get(Origin(version.origin))
+    verb = {Origin.PLANNER: "Planned", Origin.REVISION: "Revised", Origin.CHOICE: "Chosen"}.get(Origin(version.origin))
     # A planner's explanation is out of date after an edit. A person's may say what was left out of the plan.
     is_own_plan = not run.versions.exclude(origin=Origin.HUMAN).exists()
     by_hand = "Edited" if version.number > 1 else "Copied" if state.copy_of else "Written"
@@ -140,7 +143,7 @@ def _request_before(run: Run, answer: LoadedEvent) -> tuple[str, str] | None:
     return (asked[0].actor, remark(asked[0])) if asked and asked[0].kind == EventKind.REVISION_REQUESTED else None
 
 
-def _steps_so_far(text: str) -> list[str]:
+def steps_so_far(text: str) -> list[str]:
     """The descriptions in a plan that is still being written."""
     try:
         return [shorten(parse_json(match[1]), 200) for match in _DESCRIPTION.finditer(text)]

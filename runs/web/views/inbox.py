@@ -12,13 +12,14 @@ from runs.engine.values import JsonObject
 from runs.errors import Conflict, Refusal
 from runs.models import EventKind
 from runs.models.payloads import SubmissionData
+from runs.state.alternatives import check_command
 from runs.state.copies import plan_to_repeat
 from runs.state.events import latest
 from runs.state.limits import DailyBudget
 from runs.state.run_state import RunState, get_run
 from runs.web.forms.base import number_in_url
 from runs.web.forms.task import TaskForm
-from runs.web.presenters import examples
+from runs.web.presenters import alternatives, examples
 from runs.web.views.base import PageRequest, show, signed_in
 
 _FIRST_RUNS = 3
@@ -34,6 +35,7 @@ def _task_box() -> JsonObject:
         "examples": examples.offered(project),
         "is_sample": examples.on_sample(project),
         "offers_preview": _offers_preview(),
+        **alternatives.offer(projects.policy_file(project).policy),
         "budget_notice": DailyBudget.today().why_used_up(),
     }
 
@@ -63,7 +65,8 @@ def new_run(request: PageRequest) -> HttpResponse:
             "run", submit(request.person, example.task, example.plan, mode=example.mode, preview=preview).pk
         )
     try:
-        run = submit(request.person, typed["task"], form.given_plan(), mode=typed["mode"], preview=typed["preview"])
+        options = {"mode": typed["mode"], "preview": typed["preview"]} | form.for_alternatives()
+        run = submit(request.person, typed["task"], form.given_plan(), **options)
     except Refusal as refusal:
         context = _task_box() | form.as_typed() | {"error": refusal.message}
         return show(request, "new_run.html", context, status=refusal.status)
@@ -73,7 +76,8 @@ def new_run(request: PageRequest) -> HttpResponse:
 def _as_submitted(request: PageRequest, run_id: int) -> JsonObject:
     run = get_run(request.user, run_id)
     submitted = latest(run, EventKind.RUN_SUBMITTED)
-    return {"task": run.task.value, "mode": submitted and submitted.payload(SubmissionData).mode}
+    asked = {"task": run.task.value, "mode": submitted and submitted.payload(SubmissionData).mode}
+    return asked | ({"alternatives": run.wanted_plans, "check": check_command(run)} if run.wanted_plans > 1 else {})
 
 
 @signed_in("POST")
