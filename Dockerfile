@@ -1,7 +1,9 @@
 FROM python:3.11-slim AS build
+# Add `bedrock` or `vertex`, with a comma, for a model in that cloud.
+ARG EXTRAS=scale
 COPY . /source
 RUN python -m venv /opt/agentui \
- && /opt/agentui/bin/pip install --no-cache-dir --constraint /source/requirements-indirect.txt "/source[scale]"
+ && /opt/agentui/bin/pip install --no-cache-dir --constraint /source/requirements-indirect.txt "/source[${EXTRAS}]"
 
 FROM python:3.11-slim
 # git says which files a repository ignores. The processes of a cluster that was killed need an init to collect them.

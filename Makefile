@@ -1,6 +1,7 @@
 # make run ARGS="--workspace ~/project --port 8001"    flags for `agentui serve`
 # make test ARGS="tests/engine -x"                     flags for pytest
 # make crash ARGS="--seed 7"                           repeat a crash test's plans and faults
+# make local-model URL=http://127.0.0.1:8080 MODEL=x   try a local model's server
 # make run PYTHON=/path/to/python3.12                  the Python that .venv is built from
 
 VENV := .venv
@@ -11,7 +12,7 @@ CANDIDATES := $(or $(PYTHON),python3 python3.14 python3.13 python3.12 python3.11
 # Each server is five processes, and with this set each would compile every module again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-fast test-postgres crash bench lint screenshots
+.PHONY: run test test-fast test-postgres crash local-model bench lint screenshots
 
 run: $(VENV)/.installed
 	@exec $(BIN)/python manage.py serve $(ARGS)
@@ -34,6 +35,10 @@ test-postgres: $(VENV)/.installed-dev $(VENV)/node/package.json
 # The long form of the crash test: over 200 faults, about ten minutes.
 crash: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.acceptance.crash $(ARGS)
+
+# One run against a real server that speaks Messages, such as llama.cpp. docs/models.md says more.
+local-model: $(VENV)/.installed-dev
+	$(BIN)/python -m tests.acceptance.local_model $(URL) $(or $(MODEL),local)
 
 bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
