@@ -22,8 +22,9 @@ from runs.state.events import entries, events_of
 from runs.state.history import diff_of
 from runs.state.run_state import RunState, get_run
 from runs.state.sentences import CONTENT_IN_SENTENCES, remark, sentence
+from runs.state.threads import thread_of
 from runs.state.workspaces import why_it_waits
-from runs.web.presenters import alternatives, lists, previews, results, reverts, summaries, versions
+from runs.web.presenters import alternatives, conversation, lists, previews, results, reverts, summaries, versions
 from runs.web.presenters.allowing import Offers
 from runs.web.presenters.card_builder import cards
 from runs.web.presenters.cards import Card
@@ -98,7 +99,9 @@ def feeds(page: Page, user: User) -> list[Feed]:
         files = clock_stamp() if run.is_editable else None
         undone = tuple(run.reverted_by.values_list("pk", "status")) if run.has_ended else ()
         stamp = (run.chain.seq, run.lease_until is None, last_piece, policy_file.text, why_it_waits(run), files, undone)
-        found.append(Feed((page, rights), stamp, lambda: _run(page, RunState(run), rights)))
+        is_in_thread = run.has_ended or run.follows_id
+        thread = tuple(thread_of(run).values_list("pk", "status")) if is_in_thread else ()
+        found.append(Feed((page, rights), (stamp, thread), lambda: _run(page, RunState(run), rights)))
     return found
 
 
@@ -135,7 +138,7 @@ def _run(page: Page, state: RunState, rights: Rights) -> list[Part]:
     ]
     match page.name:
         case "plan":
-            return [*parts, _revert(state, rights, can_edit=True), *_plan(state, rights)]
+            return [*parts, _revert(state, rights, can_edit=True), *_plan(state, rights), *_thread(state, rights)]
         case "alternatives":
             return [*parts, Part("compared", "alternatives/comparison.html", alternatives.comparison(state, rights))]
         case "files":
@@ -145,7 +148,8 @@ def _run(page: Page, state: RunState, rights: Rights) -> list[Part]:
             return [*parts, Part("changes", "run/comparison.html", compared)]
         case "result":
             answer = Part("answer", "run/answer.html", results.answer(state))
-            return [*parts, answer, _times(state), Part("accounts", "run/accounts.html", results.accounts(state))]
+            accounts = Part("accounts", "run/accounts.html", results.accounts(state))
+            return [*parts, answer, _times(state), accounts, *_thread(state, rights)]
         case "raw":
             return [*parts, Part("raw", "run/raw.html", versions.raw(state, page.number("version")))]
         case _:
@@ -169,6 +173,7 @@ def _plan(state: RunState, rights: Rights) -> list[Part]:
         Part("story", "run/story.html", story(state, rights, diff) | {"version": version and version.number}),
         Part("left-out", "run/left_out.html", summaries.left_out(state, rights)),
         Part("alternatives", "alternatives/ranking.html", alternatives.ranking(state, rights)),
+        Part("from-planner", "run/from_planner.html", conversation.from_planner(state, rights)),
         Part("look", "run/look.html", look(state, rights)),
         Part("preview", "preview/summary.html", previews.summary(state, rights, files)),
         Part("files", "preview/files.html", {"files": files, "is_whole": is_whole, "run": state.run.pk}),
@@ -179,6 +184,13 @@ def _plan(state: RunState, rights: Rights) -> list[Part]:
         _times(state),
         Part("graph", "run/graph.html", {"drawing": draw(state.graph, step_cards)}),
         Part("side", "run/side.html", side | {"run": state.run.pk}),
+    ]
+
+
+def _thread(state: RunState, rights: Rights) -> list[Part]:
+    return [
+        Part("thread", "run/thread.html", conversation.thread(state.run)),
+        Part("follow-up", "run/follow_up.html", conversation.follow_up(state, rights)),
     ]
 
 

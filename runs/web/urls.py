@@ -4,6 +4,7 @@ from django.urls import path
 from runs.web.views import (
     account,
     alternatives,
+    asking,
     audit,
     commenting,
     confirming,
@@ -72,6 +73,9 @@ urlpatterns = [
     path("runs/<int:run_id>/record/<int:seq>", run.event, name="event"),
     path("runs/<int:run_id>/record/<int:seq>/output", run.event_output, name="event_output"),
     path("runs/<int:run_id>/missed", run.missed, name="missed"),
+    path("runs/<int:run_id>/answer", asking.answer, name="answer"),
+    path("runs/<int:run_id>/disclose", asking.disclose, name="disclose"),
+    path("runs/<int:run_id>/follow-up", asking.follow_up, name="follow_up"),
     path("runs/<int:run_id>/approve", decisions.approve, name="approve"),
     path("runs/<int:run_id>/allow", policy.allow, name="allow"),
     path("runs/<int:run_id>/reject", decisions.reject, name="reject"),

@@ -30,7 +30,7 @@ def test_a_list_of_runs_neither_sends_nor_loads_outputs_and_keeps_all_else(opera
     [item] = operator.call("GET", "/runs")["items"]
     assert loaded
     assert [body for body in loaded if "needle" in body] == []
-    del whole["result"], whole["changes"]
+    del whole["result"], whole["changes"], whole["thread"], whole["undisclosed"]
     for each in whole["steps"]:
-        del each["output"], each["resolved_args"]
+        del each["output"], each["resolved_args"], each["items"]
     assert item == whole

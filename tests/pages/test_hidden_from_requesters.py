@@ -18,7 +18,7 @@ from runs.state.comments import DiffLine
 from tests.support import other_verifier
 from tests.support.helpers import ALL_TOOLS, plan, step, wait_for
 from tests.support.inline import refusal, statuses, work, working
-from tests.support.messages import as_model_writes, say, use
+from tests.support.messages import as_model_writes, asks, declines, say, use
 
 pytestmark = pytest.mark.slow
 
@@ -219,6 +219,33 @@ def test_why_planning_failed_is_hidden(requester, operator, claude):
     )
     assert FIRST in operator.act(run, "preview")["error"]
     assert learnt(requester, run) == {}
+
+
+def test_a_question_and_a_reason_after_a_look_are_hidden_until_they_are_disclosed(requester, operator, claude):
+    run, looking = asked(requester), use(("read_file", {"path": "reports/a.md"}))
+    claude.will(looking, asks(f"Keep {FIRST}?", FIRST), declines(f"{SECOND} cannot go."))
+    operator.act(run, "preview")
+    declined = operator.act(run, "answer", question=1, answer=FIRST)
+    assert (in_record(operator, run), in_record(requester, run)) == ({FIRST, SECOND}, set())
+    assert SECOND not in requester.run(run)["error"]
+    operator.act(run, "disclose", event=declined["undisclosed"])
+    assert learnt(requester, run).keys() == {SECOND}
+
+
+def test_a_paused_runs_revision_and_a_follow_up_give_away_nothing(requester, operator, claude, home):
+    home.policy.write_text(ALL_TOOLS + 'confirm = ["wait"]\n')
+    run, own = asked(requester, plan(step(1, "wait", seconds=0))), plan(step(1, "list_files"))
+    operator.act(run, "preview")
+    operator.approve(run)
+    operator.act(run, "pause")
+    claude.will(declines(FIRST), quoting(SECOND) | {"left_out": [SECOND]}, own)
+    assert operator.act(run, "revise", version=1, comment="Change it")["paused"]
+    assert operator.act(run, "revise", version=1, comment="Try again")["version"] == 2
+    operator.act(run, "reject", version=2)
+    assert (in_record(operator, run), in_record(requester, run)) == ({FIRST, SECOND}, set())
+    requester.call("POST", "/runs", {"task": "More", "follows": run})
+    work()
+    assert re.findall(r"ended_as|\w+marker", str(claude.requests[-1]["messages"])) == ["ended_as"]
 
 
 @pytest.mark.django_db(transaction=True)

@@ -9,12 +9,14 @@ from django.test import Client
 from django.urls import get_resolver, resolve
 
 from runs.actions import alternatives
+from runs.actions.asking import ask
 from runs.actions.change import change
 from runs.actions.users import open_record
 from runs.audit.ledger import SYSTEM
+from runs.engine.planners.brief import Question
 from runs.live.consumer import _admit
 from runs.live.pages import TABS
-from runs.models import Event
+from runs.models import Event, EventKind
 from tests.support.alternatives import planner
 from tests.support.helpers import plan, step
 from tests.support.inline import Member
@@ -45,6 +47,8 @@ ACTIONS = [
     ("/runs/{changed}/revert", {}, EDITORS),
     ("/runs/{compared}/alternatives/2/choose", V1, DECIDERS),
     ("/runs/{comparing}/alternatives/1/prune", {}, DECIDERS),
+    ("/runs/{asking}/answer", {"question": 1, "answer": "These"}, EDITORS),
+    ("/runs/{asking}/disclose", {"event": 6}, DECIDERS),
     ("/runs/{review}/cancel", {}, EDITORS),
     ("/runs/{waiting}/pause", {}, DECIDERS),
     ("/runs/{paused}/resume", {}, DECIDERS),
@@ -81,6 +85,7 @@ FORMS = [
     ("/runs/{unlisted}/allow?key={line}", {}, ADMIN),
     ("/runs/new", {"task": "A task"}, SUBMITTERS),
     ("/runs/{previewed}/files/comments", NOTE | {"file": "{previewed_file}", "line": "new 1"}, DECIDERS),
+    ("/runs/{ended}/follow-up", {"task": "More"}, EDITORS),
     ("/runs/{ended}/again", {}, EDITORS),
     ("/runs/{revert}/leave-out", V1, EDITORS),
     ("/runs/{review}/json", V1 | {"plan": "[]"}, EDITORS),
@@ -152,6 +157,7 @@ def names(cast, home, claude):
     for name, run in (("applied_file", runs["changed"]), ("previewed_file", runs["previewed"])):
         runs[name] = operator.pages.get(f"/runs/{run}/files").text.split('data-digest="')[1].split('"')[0]
     runs["output_event"] = owner.events(runs["waiting"], "step.succeeded")[0]["seq"]
+    runs["asking"] = with_hidden_question(owner, operator)
     line = cast["admin"].pages.get(f"/runs/{runs['unlisted']}").text.split("/allow?key=")[1].split('"')[0]
     fix = owner.pages.get(f"/runs/{runs['missing']}").text.split("steps/2/fix?key=")[1].split('"')[0]
     runs |= with_alternatives(owner, operator, claude)
@@ -168,6 +174,18 @@ def with_alternatives(owner, operator, claude):
     with change(runs["comparing"], SYSTEM) as c:
         alternatives.begin(c, 0, 2)
     return runs
+
+
+def with_hidden_question(owner, operator):
+    """A run whose planner has asked, in its sixth event, after a look at the files."""
+    run = owner.call("POST", "/runs", {"task": "A task", "preview": True})["id"]
+    operator.post(run, "preview")
+    with change(run, SYSTEM) as c:
+        c.record(EventKind.TOOL_STARTED, {"step": None, "key": "look"})
+        c.record(EventKind.TOOL_SUCCEEDED, {"step": None, "key": "look"})
+    with change(run, SYSTEM) as c:
+        ask(c, Question("Which?"))
+    return run
 
 
 def allowed(cast, send):

@@ -22,7 +22,7 @@ def from_planner(state: RunState, rights: Rights) -> JsonObject:
         "reason": value_of(run.error) if is_declined else None,
         "can_answer": rights.edit and not state.workspace_notice,
         "needs_start": run.may_look and not rights.preview and state.scope.policy.preview != "off",
-        "can_retry": rights.edit and not state.content_removed,
+        "can_retry": rights.edit and not (state.content_removed or run.follows_id),
         "undisclosed": undisclosed(run) if rights.decide else None,
     }
 

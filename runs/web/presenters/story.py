@@ -9,7 +9,7 @@ from runs.engine.plans.diff import PlanDiff
 from runs.engine.plans.syntax import parse_json
 from runs.engine.plans.unreadable import Unreadable
 from runs.engine.values import JsonObject, shorten
-from runs.models import EventKind, Origin, Progress, Run, RunStatus, Version
+from runs.models import EventKind, Origin, Progress, Run, RunOutcome, RunStatus, Version
 from runs.models.kinds import NEW_VERSION
 from runs.models.payloads import ReplanningData, StepData
 from runs.state.alternatives import is_searching
@@ -40,8 +40,11 @@ _ENDINGS = (
 
 def story(state: RunState, rights: Rights, diff: PlanDiff) -> JsonObject:
     run = state.run
-    can_retry = rights.edit and run.has_ended and run.task.value != MARK
+    # The task of a follow-up may mean nothing by itself.
+    can_retry = rights.edit and run.has_ended and run.task.value != MARK and not run.follows_id
     told: JsonObject = {"run": run.pk, "error": value_of(run.error), "can_retry": can_retry}
+    if run.outcome == RunOutcome.DECLINED:
+        told["error"] = None  # it is no fault, and is shown with the planner's questions
     if run.status == RunStatus.PLANNING and state.workspace_notice:
         return told | {"halt": ("Planning waits for the workspace", "")}
     if run.status == RunStatus.PLANNING and run.is_previewing:
@@ -55,6 +58,8 @@ def story(state: RunState, rights: Rights, diff: PlanDiff) -> JsonObject:
     kinds = _ENDINGS if run.has_ended else (EventKind.RUN_PAUSED, EventKind.RUN_RESTORED) if run.is_paused else ()
     if kinds and (halt := latest(run, *kinds)):
         told["halt"] = (sentence(halt), remark(halt))
+    if run.is_paused:
+        told |= _unmet_request(run, since=(*NEW_VERSION, EventKind.RUN_STARTED, EventKind.RUN_RESUMED))
     noticed = entries(events_of(run, EventKind.DRIFT_NOTICED))
     return told | {"noticed": [FileChange.model_validate(each) for entry in noticed for each in entry.data["files"]]}
 
@@ -117,9 +122,7 @@ def _origin(state: RunState, version: Version, diff: PlanDiff) -> JsonObject:
     run = state.run
     made = latest(run, *NEW_VERSION)
     told: JsonObject = {"undone": [step for step in diff.steps if step.undoes]}
-    if made and (fruitless := latest(run, *SAME_VERSION)) and fruitless.seq > made.seq:
-        told["setback"] = (sentence(fruitless), remark(fruitless) or fruitless.data.get("explanation", ""))
-        told["unmet_request"] = _request_before(run, fruitless)
+    told |= _unmet_request(run, since=NEW_VERSION)
     if _is_mend(version):
         return told | {"origin": f"Planned by {version.by}", "explanation": state.plan.explanation}
     if version.cause_id or made is None:
@@ -135,6 +138,16 @@ def _origin(state: RunState, version: Version, diff: PlanDiff) -> JsonObject:
         "edit": sentence(made) if made.kind == EventKind.PLAN_EDITED else "",
         "changes": diff.summary if diff else "",
     }
+
+
+def _unmet_request(run: Run, since: tuple[EventKind, ...]) -> JsonObject:
+    """The note for a request that made no version, unless an event of these kinds has come after it."""
+    last = events_of(run, *SAME_VERSION, *since).last()
+    if last is None or last.kind not in SAME_VERSION:
+        return {}
+    [fruitless] = entries([last])
+    why = remark(fruitless) or fruitless.data.get("explanation", "")
+    return {"setback": (sentence(fruitless), why), "unmet_request": _request_before(run, fruitless)}
 
 
 def _request_before(run: Run, answer: LoadedEvent) -> tuple[str, str] | None:
