@@ -34,7 +34,7 @@ def allow(person: Person, run_id: int, key: str) -> None:
     if (suggestion := PolicySuggestions(state).find(key)) is None:
         message = "Nothing was added: the policy or the plan has changed since that line was shown. Look at it again."
         raise Conflict("stale_suggestion", message)
-    left_out = _left_out(state)
+    not_tried = _not_tried(state)
     # An edit by hand that no worker has recorded yet must not appear as this person's.
     record_policy(run.project)
     # The file is written under the chain's lock, so that no worker records the change first, with no name.
@@ -44,15 +44,15 @@ def allow(person: Person, run_id: int, key: str) -> None:
         except CannotEdit as error:
             raise Conflict("policy_not_saved", f"Nothing was added. {error}") from None
         record_policy_in(ledger, run.project, for_run=run_id)
-    _preview_what_was_left_out(person, run_id, left_out)
+    _preview_what_was_not_tried(person, run_id, not_tried)
 
 
-def _left_out(state: RunState) -> set[int]:
-    return set(state.preview.left_out) if state.preview else set()
+def _not_tried(state: RunState) -> set[int]:
+    return set(state.preview.not_tried) if state.preview else set()
 
 
-def _preview_what_was_left_out(person: Person, run_id: int, before: set[int]) -> None:
+def _preview_what_was_not_tried(person: Person, run_id: int, before: set[int]) -> None:
     # The line is added whatever happens here, and the page offers a preview wherever one can be had.
-    if before - _left_out(RunState(get_run(person.user, run_id))):
+    if before - _not_tried(RunState(get_run(person.user, run_id))):
         with suppress(Refusal):
             request_preview(person, run_id)

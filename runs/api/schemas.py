@@ -21,7 +21,6 @@ from runs.engine.toolkit.thoughts import Action, Thought
 from runs.engine.values import Json, JsonObject
 from runs.models import PreviewStatus, RunOutcome, RunStatus
 from runs.state.changed_files import changed_files
-from runs.state.outcomes import missing_of
 from runs.state.planner_questions import questions_of, undisclosed
 from runs.state.previews import PreviewState
 from runs.state.run_state import RunState, value_of
@@ -230,7 +229,7 @@ class ChangeOut(BaseModel):
         ]
 
 
-_PREVIEWED_STEPS = "The plan's steps in the preview. One that it leaves out is `pending`."
+_PREVIEWED_STEPS = "The plan's steps in the preview. One that it does not try is `pending`."
 
 
 class PreviewSummary(BaseModel):
@@ -309,7 +308,7 @@ class RunSummary(BaseModel):
             workspace_notice=state.workspace_notice,
             status=RunStatus(run.status),
             outcome=RunOutcome(run.outcome) if run.outcome else None,
-            missing=missing_of(run),
+            missing=state.missing,
             question=QuestionOut(**vars(questions_of(run)[-1])) if run.open_question else None,
             version=version.number if version else None,
             plan=state.plan.data() if version and not run.is_plan_hidden else None,

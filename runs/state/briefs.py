@@ -86,7 +86,7 @@ def preview_result(run: Run, tried: Preview, scope: Scope) -> PreviewResult:
     return PreviewResult(
         outputs={row.number: row.output.value for row in ended if row.output},
         errors={row.number: row.error.value if row.error else "" for row in failed},
-        not_run={number: preview.left_out.get(number, "The preview ended before it.") for number in unfinished},
+        not_run={number: preview.not_tried.get(number, "The preview ended before it.") for number in unfinished},
         diff="".join(
             each.unified or f"{each.path}: {each.change}. {each.diff.note}\n"
             for each in changed_files(run, preview.changes, scope)

@@ -135,7 +135,7 @@ class PreviewState:
         return why_not_previewed(call, (each for each in about_call if each.step in (number, None)))
 
     @cached_property
-    def left_out(self) -> dict[int, str]:
+    def not_tried(self) -> dict[int, str]:
         """The steps that it does not run, each with the reason."""
         reasons = {number: why for number in sorted(self.results.remaining) if (why := self._reason_against(number))}
         graph = Graph(self._plan)
@@ -146,8 +146,8 @@ class PreviewState:
 
     @property
     def could_run_more(self) -> bool:
-        """Whether the policy now lets a preview run a step that this one left out."""
-        return bool(self.results.remaining - self.left_out.keys())
+        """Whether the policy now lets a preview run a step that this one did not try."""
+        return bool(self.results.remaining - self.not_tried.keys())
 
     def staleness(self, *, match_again: bool = True) -> Cause | None:
         """Why the preview's changes may no longer be applied, apart from findings that block."""
@@ -206,7 +206,7 @@ class HiddenPreview(PreviewState):
         return self._history.report
 
     @cached_property
-    def left_out(self) -> dict[int, str]:
+    def not_tried(self) -> dict[int, str]:
         return {}
 
     @property

@@ -10,6 +10,7 @@ from runs.audit.redaction import MARK
 from runs.engine.checks.findings import Finding, Report
 from runs.engine.checks.planned import PlannedCall
 from runs.engine.plans import schema
+from runs.engine.plans.gaps import Gap
 from runs.engine.plans.graph import Graph
 from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.changes import ChangeSet
@@ -30,6 +31,7 @@ from runs.state.approvals import Approvals, Override, approvals_of, overrides_in
 from runs.state.events import events_of
 from runs.state.history import RunHistory, overrides_of
 from runs.state.items import item_rows
+from runs.state.outcomes import missing_of
 from runs.state.previews import HiddenPreview, PreviewState
 from runs.state.searches import RecordedSearch, searches_of
 from runs.state.step_state import StepState, states_of
@@ -130,6 +132,11 @@ class RunState:
     def copy_of(self) -> int | None:
         submitted = events_of(self.run).first()
         return submitted.payload(SubmissionData).copy_of if submitted else None
+
+    @cached_property
+    def missing(self) -> list[Gap]:
+        """What it has not done, if it is partly done."""
+        return missing_of(self.run)
 
     @cached_property
     def graph(self) -> Graph:

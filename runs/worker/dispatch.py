@@ -73,7 +73,7 @@ def dispatch(
     preview: int | None = None,
     item: Item | None = None,
 ) -> Dispatch | Outcome:
-    """The call to make or to ask about, or else the step's failure. A step that a preview leaves out is SKIPPED.
+    """The call to make or to ask about, or else the step's failure. A step that a preview does not try is SKIPPED.
 
     For a loop without `item`, only the list is worked out here. `prepare_loop` goes on from that.
     """
@@ -118,8 +118,8 @@ def _checked(
     is_settled = preview is not None or (results.previewed is not None and is_shown(call, results.previewed))
     report = Report.of(each for each in found if not (is_settled and each.code is Code.LATE_ARGUMENTS))
     if preview is not None:
-        is_left_out, overridden = stops_in_preview(call, report)
-        if is_left_out:
+        is_not_tried, overridden = stops_in_preview(call, report)
+        if is_not_tried:
             return Outcome(StepStatus.SKIPPED)
     for finding in report.all:
         if finding.blocks and finding not in overridden:

@@ -23,7 +23,7 @@ _TAKEN_OVER = ("status", "attempt", "output", "output_is_cut", "finished_at")
 def prepare_loop(
     move: Dispatch, run: Run, row: Step, results: Results, check: Callable[[Item], Dispatch | Outcome]
 ) -> Dispatch | Outcome:
-    """The move with its loop, and with the real values of every item. It fails, or is left out, if any item would."""
+    """The move with its loop, and with the real values of every item. It fails, or is not tried, if any item would."""
     assert run.version is not None
     call, scope = move.call, move.call.scope
     elements = elements_of(call.step, results.outputs, scope.policy.max_items)

@@ -41,7 +41,7 @@ class Previewer(Executor):
         # A finding about one changed file blocks approval, but the other changes are still worth seeing.
         report = RunHistory(run, scope.with_paths_cached()).report
         findings = [each for each in report.all if not each.field.startswith("changes.")]
-        self._left_out = self._plan.by_id.keys() - {
+        self._not_tried = self._plan.by_id.keys() - {
             call.step.id
             for call in PlannedCall.all_planned(self._plan.steps, scope)
             if not why_not_previewed(call, (each for each in findings if each.step in (call.step.id, None)))
@@ -69,9 +69,9 @@ class Previewer(Executor):
         changes = ChangeSet.combined([self._base, *changes_by_step(steps_of(self._preview)).values()])
         self._draft = with_contents(self._run.pk, changes).files
         catalog = projects.scope_of(self._run).catalog
-        previewed = (step for step in self._plan.steps if step.id not in self._left_out and step.tool in catalog)
+        previewed = (step for step in self._plan.steps if step.id not in self._not_tried and step.tool in catalog)
         self._schedule.run_alone({step.id for step in previewed if catalog[step.tool].changes_unseen})
-        for number in self._left_out.intersection(self._schedule.having(StepStatus.PENDING)):
+        for number in self._not_tried.intersection(self._schedule.having(StepStatus.PENDING)):
             self._schedule.mark(number, StepStatus.SKIPPED)
 
     def _has_changed(self, scope: Scope) -> bool:
@@ -99,7 +99,7 @@ class Previewer(Executor):
         return super()._note(number, outcome)
 
     def _write(self, c: Change, row: Step, move: Dispatch | Outcome) -> None:
-        if isinstance(move, Dispatch) or move.status is not StepStatus.SKIPPED:  # what is left out stays pending
+        if isinstance(move, Dispatch) or move.status is not StepStatus.SKIPPED:  # what is not tried stays pending
             super()._write(c, row, move)
 
     def _ending_reads_files(self, outlook: Outlook) -> bool:

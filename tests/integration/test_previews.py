@@ -70,8 +70,8 @@ def test_what_reaches_outside_waits_for_approval_and_then_needs_no_second_decisi
     state = state_of(operator, run)
     assert (tried(state), probe.calls, found(state)) == (["succeeded", "pending", "pending", "pending"], [], [])
     assert state.preview.step(2).resolved.args["note"] == "first\n"
-    assert "reaches outside" in state.preview.left_out[2]
-    assert "waits for step 2" in state.preview.left_out[4]
+    assert "reaches outside" in state.preview.not_tried[2]
+    assert "waits for step 2" in state.preview.not_tried[4]
     assert apply_preview(operator, run).run.status == "succeeded"
     assert "".join(probe.calls) == "first"
 

@@ -53,10 +53,10 @@ def test_thirty_changed_files_are_one_line_under_the_admins_name(admin, home):
         ('[tools]\n[paths]\nread = ["x"]\n', step(1, "read_file", path="README.md"), "Let plans read README.md"),
     ],
 )
-def test_a_step_that_was_left_out_is_previewed(admin, home, policy, blocked, label):
+def test_a_step_that_was_not_tried_is_previewed(admin, home, policy, blocked, label):
     home.policy.write_text(policy)
     run = previewed(admin, plan(blocked))
-    assert list(state_of(admin, run).preview.left_out) == [1]
+    assert list(state_of(admin, run).preview.not_tried) == [1]
     click(admin, buttons(admin, run)[label])
     work()
     state = state_of(admin, run)

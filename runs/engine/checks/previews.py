@@ -43,7 +43,7 @@ def why_not_previewed(call: PlannedCall, findings: Iterable[Finding]) -> str | N
 
 
 def stops_in_preview(call: PlannedCall, report: Report) -> tuple[bool, set[Finding]]:
-    """For a call with its real values: whether it is left out, and the findings that it may pass on a draft.
+    """For a call with its real values: whether it is not tried, and the findings that it may pass on a draft.
 
     What the policy refuses is for a person to decide on. Any other refusal is a fault of the plan, and fails the step.
     """

@@ -63,7 +63,7 @@ class PreviewedStep:
 
     state: StepState
     is_left_out: bool
-    left_out: str  # why
+    not_tried: str  # why
     file_count: int
     changed_after: list[str]  # for a command: what later steps changed
     is_last_command: bool
@@ -77,8 +77,8 @@ def previewed_steps(state: RunState) -> dict[int, PreviewedStep]:
     return {
         number: PreviewedStep(
             preview.step(number),
-            number in preview.left_out or (is_ready and number in preview.results.remaining),
-            preview.left_out.get(number, ""),
+            number in preview.not_tried or (is_ready and number in preview.results.remaining),
+            preview.not_tried.get(number, ""),
             len(file_changes(preview.changes_of(number))),
             preview.changed_after(number) if number in commands else [],
             is_ready and [number] == commands[-1:],
@@ -194,7 +194,7 @@ def summary(state: RunState, rights: Rights, files: FileList | None) -> JsonObje
         "done": [number for number, step in tried.items() if step.status is StepStatus.SUCCEEDED],
         "running": [number for number, step in tried.items() if step.status is StepStatus.RUNNING],
         "failed": [number for number, step in tried.items() if step.status is StepStatus.FAILED],
-        "left_out": sorted(preview.left_out),
+        "not_tried": sorted(preview.not_tried),
         "cuts": cuts_in_preview(run, preview.row) if is_ready and rights.see_all else [],
         "could_run_more": is_ready and preview.could_run_more,
         "is_blocked": bool(_blocking(state)),

@@ -14,7 +14,6 @@ from runs.engine.toolkit.changes import ChangeSet
 from runs.engine.toolkit.paths import Access
 from runs.engine.values import JsonObject
 from runs.models import PreviewStatus, RunStatus
-from runs.state.outcomes import missing_of
 from runs.state.removals import RemovedStep, last_removal
 from runs.state.run_state import RunState, title_of
 from runs.state.seen import standing
@@ -32,7 +31,7 @@ def heading(state: RunState, rights: Rights) -> JsonObject:
         "whole_task": task if title != task else "",
         "status": RunStatus(run.status),
         "outcome": run.outcome,
-        "missing": missing_of(run),
+        "missing": state.missing,
         "requester": run.requester.username,
         "created_at": run.created_at,
         "copy_of": state.copy_of,
