@@ -45,7 +45,7 @@ class ItemRow:
 
     @property
     def diff(self) -> FileDiff | None:
-        return self.state.resolved and self.state.resolved.preview
+        return self.state.resolved.preview if self.state.resolved else None
 
 
 @dataclass(frozen=True)

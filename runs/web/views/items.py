@@ -20,7 +20,8 @@ def item(request: PageRequest, run_id: int, number: int, item: int) -> HttpRespo
     rights = Rights.of(request.user, state.run, state.scope.policy)
     step = next((each for each in (*state.plan.steps, *state.replaced) if each.id == number), None)
     previewed = previewed_steps(state).get(number)
-    items = step and items_of(state, rights, step, previewed.state if previewed else state.step(number))
+    shown = previewed.state if previewed else state.step(number)
+    items = items_of(state, rights, step, shown) if step else None
     if step is None or items is None or not 1 <= item <= len(items.rows):
         raise NotFound("not_found", f"Step {number} of run {run_id} has no item {item}.")
     row = items.rows[item - 1]
