@@ -3,7 +3,9 @@
 import json
 import re
 from contextlib import suppress
+from typing import Any
 
+from django.apps.registry import Apps
 from django.db import migrations, models
 
 from runs.engine.cuts import Cut, cut_in
@@ -18,7 +20,7 @@ _GIVEN = {"agent": 20_000, "tree_search": 8_000}
 _ADMITS = re.compile(r"(?<!nothing is )(?<!nothing was )\b(left out|leaves? out|leaving out|omit(s|ted)?)\b", re.I)
 
 
-def _nested_cut(apps, attempt):
+def _nested_cut(apps: Apps, attempt: Any) -> Cut | None:
     events = apps.get_model("runs", "Event").objects.filter(chain__run=attempt.step.run_id, kind="tool.succeeded")
     for fields in map(json.loads, events.values_list("body", flat=True)):
         if fields["data"]["step"] != attempt.step.number:
@@ -33,14 +35,14 @@ def _nested_cut(apps, attempt):
     return None
 
 
-def _cut_of(apps, attempt):
+def _cut_of(apps: Apps, attempt: Any) -> Cut | None:
     step = attempt.step
     if attempt.tool in _GIVEN and (cut := _nested_cut(apps, attempt)):
         return cut
     return Cut.TOO_LONG if step.output_is_cut else cut_in(attempt.tool, step.output and json.loads(step.output.body))
 
 
-def find_cuts(apps, schema_editor):
+def find_cuts(apps: Apps, schema_editor: object) -> None:
     attempts = apps.get_model("runs", "Attempt").objects
     ended = attempts.filter(step__status="succeeded", step__attempt=models.F("pk")).select_related("step__output")
     for number in list(ended.values_list("pk", flat=True)):
@@ -50,7 +52,7 @@ def find_cuts(apps, schema_editor):
                 attempts.filter(pk=number).update(cut=cut)
 
 
-def _is_done(run):
+def _is_done(run: Any) -> bool:
     plan, endings = Plan.model_validate_json(run.version.source.body), {}
     for number, status, cut, side_effect in run.steps.values_list(
         "number", "status", "attempt__cut", "attempt__side_effect"
@@ -59,7 +61,7 @@ def _is_done(run):
     return not (gaps_of(plan, endings, was_replanned=run.replans > 0) or _ADMITS.search(plan.explanation or ""))
 
 
-def find_outcomes(apps, schema_editor):
+def find_outcomes(apps: Apps, schema_editor: object) -> None:
     runs = apps.get_model("runs", "Run").objects.filter(status="succeeded").select_related("version__source")
     for number in list(runs.values_list("pk", flat=True)):
         with suppress(ValueError):
