@@ -5,6 +5,7 @@
   const SMALLEST = 0.2;
   const LARGEST = 1.5;
   const NARROW = 420;
+  const LONGEST_CURVE = 200;
   const MARGIN = 12;
 
   // What the person has done with each tree. A live update replaces the markup, so it is kept here.
@@ -67,8 +68,11 @@
     function wire(from, to, leads) {
       const [start, end] = [from.top + from.height / 2, to.top + to.height / 2];
       const middle = (from.right + to.left) / 2;
-      if (!view.isOutline) return `M${from.right} ${start}C${middle} ${start} ${middle} ${end} ${to.left} ${end}`;
-      return `M${from.left + 10} ${from.bottom}${leads ? `V${to.top}` : `V${end - 6}q0 6 6 6H${to.left}`}`;
+      if (view.isOutline) return `M${from.left + 10} ${from.bottom}${leads ? `V${to.top}` : `V${end - 6}q0 6 6 6H${to.left}`}`;
+      if (Math.abs(end - start) < LONGEST_CURVE) return `M${from.right} ${start}C${middle} ${start} ${middle} ${end} ${to.left} ${end}`;
+      // Many long curves would smear, so far children share one upright line.
+      const bend = Math.sign(end - start) * 40;
+      return `M${from.right} ${start}Q${middle} ${start} ${middle} ${start + bend}V${end - bend}Q${middle} ${end} ${to.left} ${end}`;
     }
     const [plain, leading] = [[], []];
     const items = [tree.querySelector("li")];

@@ -1,3 +1,5 @@
+import datetime
+
 from ninja import Query, Status
 from ninja.params import functions as param
 from pydantic import BaseModel
@@ -24,7 +26,9 @@ from runs.api.schemas import (
     ThoughtList,
     Verdict,
 )
+from runs.downloads import Download
 from runs.errors import NotFound
+from runs.state import timetables
 from runs.state.events import entries, events_of
 from runs.state.run_state import RunState, as_seen_by, get_run
 from runs.state.searches import RecordedSearch, searches_of
@@ -181,7 +185,7 @@ def list_thoughts(request: ApiRequest, run_id: int, step: int) -> ThoughtList:
     tags=["Tree search"],
 )
 def steer(request: ApiRequest, run_id: int, step: int, thought: int, body: Steering) -> ThoughtList:
-    """Prune, revive, pin or accept a thought, or add one after it. The search takes it up at the end of its level."""
+    """Prune, revive, pin or accept a thought, or add one after it. What would have no effect is refused."""
     steering.steer(request.auth, run_id, step, thought, body.action, body.text)
     return list_thoughts(request, run_id, step)
 
@@ -191,6 +195,21 @@ def hold(request: ApiRequest, run_id: int, step: int, body: Holding) -> ThoughtL
     """Hold a search or let it go on, and choose whether it holds after each level."""
     steering.hold(request.auth, run_id, step, held=body.held, each_level=body.each_level)
     return list_thoughts(request, run_id, step)
+
+
+_DATES = param.Query([], description="Once for each day that has a meeting, unless the days' names tell their dates.")
+
+
+@api.get(
+    "/runs/{int:run_id}/steps/{int:step}/schedule.ics",
+    response=_READ_PROBLEMS,
+    openapi_extra={"responses": {200: {"description": "An iCalendar file", "content": {timetables.MEDIA_TYPE: {}}}}},
+    summary="Download a schedule",
+    tags=["Tree search"],
+)
+def read_schedule(request: ApiRequest, run_id: int, step: int, date: list[datetime.date] = _DATES) -> Download:
+    """The meetings that a search has placed, in local time."""
+    return timetables.download_ics(RunState(get_run(request.auth.user, run_id)), step, date)
 
 
 @api.post(

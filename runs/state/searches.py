@@ -52,7 +52,7 @@ def inside_steps(
 def path_to(thoughts: Mapping[int, Thought], last: int) -> list[Thought]:
     """The thoughts from the root to this one."""
     path = [thoughts[last]]
-    while (parent := path[-1].parent) in thoughts:
+    while (parent := path[-1].parent) is not None:
         path.append(thoughts[parent])
     return path[::-1]
 

@@ -100,6 +100,7 @@ urlpatterns = [
     path("runs/<int:run_id>/steps/<int:number>/decision", decisions.decide, name="decide"),
     path("runs/<int:run_id>/steps/<int:number>/thoughts/<int:thought_id>", searching.thought),
     path("runs/<int:run_id>/steps/<int:number>/hold", searching.hold, name="hold"),
+    path("runs/<int:run_id>/steps/<int:number>/schedule.ics", searching.schedule_file, name="schedule_file"),
     path("runs/<int:run_id>/steps/<int:number>/judge", searching.try_judge, name="try_judge"),
     path("runs/<int:run_id>/steps/<int:number>/output", run.output, name="output"),
     path("runs/<int:run_id>/steps/<int:number>/diff", diffs.step_diff, name="step_diff"),

@@ -73,9 +73,10 @@ def journey(page):
         expect(page.locator("#approve")).to_be_enabled()
         yield f"{name}-review"
         page.locator("#approve").click()
+        expect(page.locator("#heading")).to_contain_text("Succeeded")
+        page.locator(".tree .fold > button:visible").last.click()
         page.locator(".tree .best > button").nth(1).click()
         expect(page.locator("#selected")).to_contain_text("Selected thought")
-        expect(page.locator("#heading")).to_contain_text("Succeeded")
         yield name
     page.get_by_role("link", name="Audit").click()
     page.get_by_role("link", name="Decisions").click()

@@ -2,9 +2,10 @@
 
 import json
 
+from icalendar import Calendar
 from playwright.sync_api import expect
 
-from tests.support.browser import barriers, button, paste
+from tests.support.browser import barriers, button, live, paste
 from tests.support.helpers import plan, step
 
 MEETINGS = [["Sync", "A, B", "60", ""], ["Review", "A, C", "30", "Sync"], ["Wrap-up", "B", "30", ""]]
@@ -99,3 +100,15 @@ def test_rows_that_do_not_fit_change_nothing_and_say_why(site, look_at):
         paste(page.get_by_label("Meetings: Name").first, text)
         expect(page.get_by_text("Nothing was pasted")).to_contain_text(cause)
         assert rows_of(page, "Meetings") == [["Sync", "A", "60", ""]]
+
+
+def test_offline_a_schedule_goes_from_empty_tables_to_an_ics_file(look_at):
+    page = look_at("/runs/new")
+    button(page, "Fill in a schedule's tables").click()
+    paste(live(page).get_by_label("Meetings: Name"), written(MEETINGS))
+    button(page, "Save the step").click()
+    button(page, "Approve version 2").click()
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download as .ics").click()
+    events = Calendar.from_ical(download.value.path().read_bytes()).events
+    assert sorted(event.summary for event in events) == ["Review", "Sync", "Wrap-up"]

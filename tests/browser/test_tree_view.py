@@ -2,7 +2,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import barriers, button
-from tests.support.helpers import plan, step
+from tests.support.helpers import plan, step, wait_for
 from tests.support.schedules import DAYS, week
 
 PHONE = {"viewport": {"width": 390, "height": 800}, "has_touch": True}
@@ -25,6 +25,14 @@ SEARCHES = {
 def solved(site):
     runs = {name: site.admin.start(plan(step(1, "tree_search", **args))) for name, args in SEARCHES.items()}
     return {name: site.admin.until(run, "succeeded") for name, run in runs.items()}
+
+
+def held(site, size):
+    """The page of a search that holds after each level."""
+    run = site.admin.submit(plan(step(1, "tree_search", **SEARCHES[size])))
+    site.admin.call("POST", f"/runs/{run}/steps/1/hold", {"each_level": True})
+    site.admin.approve(run, 1)
+    return f"/runs/{run}"
 
 
 def best(page):
@@ -95,13 +103,43 @@ def test_a_tree_works_by_keyboard(solved, look_at):
 
 
 def test_on_a_phone_a_thoughts_panel_opens_above_the_bar(site, look_at):
-    run = site.admin.submit(plan(step(1, "tree_search", **SEARCHES["24"])))
-    site.admin.call("POST", f"/runs/{run}/steps/1/hold", {"each_level": True})
-    site.admin.approve(run, 1)
-    page = look_at(f"/runs/{run}", **PHONE)
+    page = look_at(held(site, "24"), **PHONE)
     expect(button(page, "Continue the search")).to_be_visible()
     thought = page.locator('[data-thought="3"]')
     thought.tap()
     expect(button(page.locator("#selected"), "Prune")).to_be_visible()
     expect(thought).to_have_attribute("aria-current", "true")
     assert all(map(can_be_seen, [page.locator("#selected"), thought, button(page, "Continue the search")]))
+
+
+def test_a_live_tree_follows_the_leading_path_until_the_person_moves(site, look_at):
+    page = look_at(held(site, "433"))
+    button(page, "Continue the search").click()
+    expect(page.locator(".tree")).to_contain_text("433 thoughts")
+    expect(page.locator(".tree .open")).to_have_count(0)
+    assert [can_be_seen(box) for box in best(page).all()] == [True] * 3
+    wait_for(lambda: site.admin.kinds(page.url.rsplit("/", 1)[1]).count("search.held") == 2)
+
+    page.get_by_label("Hide cut branches").uncheck()
+    port = page.locator(".port")
+    port.evaluate("port => port.scrollTo(0, 3000)")
+    expect(page.locator("[data-view=follow]")).to_have_attribute("aria-pressed", "false")
+    button(page, "Continue the search").click()
+    expect(page.locator("#answer")).to_contain_text("Verified")
+    assert port.evaluate("port => port.scrollTop") == 3000
+
+
+@pytest.mark.parametrize("options", [{}, PHONE], ids=["desktop", "phone"])
+def test_a_week_for_12_people_shows_every_meetings_name_time_and_people(options, solved, look_at):
+    page, run = look_at(f"/runs/{solved['week']['id']}/result", **options), solved["week"]
+    people = {meeting["name"]: ", ".join(meeting["people"]) for meeting in week()["meetings"]}
+    for each in run["result"]["answer"]:
+        name, time = each["name"], f"{each['start']} to {each['end']}"
+        places = {".bookings li": f"{each['day']}, {time} {name} {people[name]}"}
+        for selector, text in (places if options else places | {".calendar p": f"{name} {time}"}).items():
+            entry = page.locator(selector, has_text=name)
+            entry.evaluate("entry => entry.scrollIntoView({block: 'center'})")
+            assert " ".join(entry.inner_text().split()) == text
+            assert can_be_seen(entry)
+            assert entry.evaluate("e => e.scrollWidth <= e.clientWidth && e.scrollHeight <= e.clientHeight")
+    assert barriers(page) == []

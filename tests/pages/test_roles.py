@@ -20,6 +20,7 @@ from runs.models import Event, EventKind
 from tests.support.alternatives import planner
 from tests.support.helpers import plan, step
 from tests.support.inline import Member
+from tests.support.schedules import week
 
 ANYONE = "nobody stranger owner auditor operator admin"
 MEMBERS = "stranger owner auditor operator admin"  # `owner` and `stranger` are requesters
@@ -67,7 +68,7 @@ PAGES = {
         *("/runs/{waiting}/steps/1/output", "/runs/{held}/steps/2/thoughts/1", "/runs/{review}/missed"),
         *("/runs/{waiting}/steps/2/diff", "/runs/{review}/files", "/runs/{changed}/patch"),
         "/runs/{waiting}/record/{output_event}/output",
-        "/runs/{changed}/steps/1/changes?file={applied_file}",
+        *("/runs/{changed}/steps/1/changes?file={applied_file}", "/runs/{scheduled}/steps/1/schedule.ics"),
         *("/runs/{compared}/alternatives", "/runs/{compared}/alternatives/1"),
     ],
     EDITORS: [f"/runs/{{review}}/{form}" for form in ("json", "left-out", "steps/new", "steps/1", "steps/1/comments")],
@@ -114,6 +115,7 @@ CALLS = [
     ("GET", "/runs", None, MEMBERS),
     *(("GET", f"/runs/{{held}}{part}", None, READERS) for part in ("", "/events", "/export", "/steps/2/thoughts")),
     ("GET", "/runs/{changed}/patch", None, READERS),
+    ("GET", "/runs/{scheduled}/steps/1/schedule.ics", None, READERS),
     ("GET", "/runs/{compared}/alternatives", None, READERS),
     ("GET", "/system/export", None, STAFF),
 ]
@@ -141,13 +143,14 @@ def names(cast, home, claude):
         "waiting": late,
         "paused": late,
         "ended": READ,
+        "scheduled": plan(step(1, "tree_search", problem=week())),
         "shortened": late,
         "previewed": plan(step(1, "write_file", path="reports/b.md", content="new")),
         "changed": plan(*(step(n, "write_file", path=f"reports/{n}.md", content="new") for n in (1, 2))),
     }
     runs = {name: owner.submit(each) for name, each in plans.items()}
     operator.act(runs["held"], "steps/2/hold", each_level=True)
-    for name in ("held", "waiting", "paused", "ended", "changed"):
+    for name in ("held", "waiting", "paused", "ended", "scheduled", "changed"):
         operator.approve(runs[name])
     operator.act(runs["paused"], "pause")
     owner.pages.post(f"/runs/{runs['shortened']}/steps/2/remove", V1)

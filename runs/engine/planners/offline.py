@@ -9,10 +9,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from runs.engine.planners.brief import Brief, Declined
-from runs.engine.planners.modes import Mode, searching
+from runs.engine.planners.modes import Mode
 from runs.engine.planners.named_paths import FILE_NAME, as_file, as_folder, known_files
 from runs.engine.planners.remaining import as_whole_plan
 from runs.engine.planners.renaming import no_rule_for, plan_renaming
+from runs.engine.planners.searches import asks_for_schedule, scheduling, searching
 from runs.engine.plans.reader import read_plan
 from runs.engine.plans.references import escape
 from runs.engine.plans.schema import Plan
@@ -59,6 +60,8 @@ class _TaskParts:
 def plan_offline(brief: Brief, scope: Scope) -> Plan:
     if brief.mode is Mode.TREE:
         return read_plan(searching(brief.task))
+    if asks_for_schedule(brief.task) and not brief.request:
+        return read_plan(scheduling())
     if renaming := plan_renaming(brief, scope):
         return as_whole_plan(renaming, brief, scope)[0]
     if _ORDER.match(brief.task) and not brief.request:

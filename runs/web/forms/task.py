@@ -5,9 +5,10 @@ from contextlib import suppress
 from django import forms
 
 from runs.engine.planners.modes import Mode
+from runs.engine.planners.searches import scheduling
 from runs.engine.plans.schema import MAX_PLAN_BYTES
 from runs.engine.text import NotText, decode
-from runs.engine.values import JsonObject
+from runs.engine.values import JsonObject, dumps
 from runs.errors import Refusal
 from runs.web.forms.base import NumberField, TextField
 
@@ -24,6 +25,7 @@ class TaskForm(forms.Form):
     check = TextField()
     preview = forms.BooleanField(required=False)
     empty = forms.BooleanField(required=False)
+    schedule = forms.BooleanField(required=False)
 
     def clean_mode(self) -> Mode:
         return Mode(self.cleaned_data["mode"]) if self.cleaned_data["mode"] in set(Mode) else Mode.PLAN
@@ -36,10 +38,18 @@ class TaskForm(forms.Form):
         """Enough to hold the largest plan in any encoding, and to tell that a larger one is too large."""
         return self.cleaned_data["file"].read(4 * MAX_PLAN_BYTES + 1) if self.cleaned_data["file"] else None
 
+    def clean(self) -> JsonObject:
+        """A schedule that a person fills in needs no planner, and no words."""
+        typed = self.cleaned_data
+        if typed["schedule"]:
+            return typed | {"task": typed["task"].strip() or "Schedule meetings", "mode": Mode.PLAN, "preview": False}
+        return typed
+
     def given_plan(self) -> str | bytes | None:
         """None if the planner is to write it."""
         pasted, upload, is_empty = (self.cleaned_data[name] for name in ("plan", "file", "empty"))
-        offered = (pasted if pasted.strip() else None, upload, '{"steps": []}' if is_empty else None)
+        schedule = dumps(scheduling()) if self.cleaned_data["schedule"] else None
+        offered = (pasted if pasted.strip() else None, upload, '{"steps": []}' if is_empty else None, schedule)
         given = [each for each in offered if each is not None]
         if len(given) > 1:
             raise Refusal("two_plans", "Paste a plan, upload one, or start from an empty one, but only one of these.")

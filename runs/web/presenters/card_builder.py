@@ -151,7 +151,7 @@ class _CardBuilder:
             run_has_ended=state.run.has_ended,
             waits_for_workspace=state.workspace_notice is not None,
             estimate=Forecast.of(self._call) if self._call else None,
-            search=self._search and search_tree(state, self._search, may_steer=self._rights.decide),
+            search=search_tree(state, self._search, may_steer=self._rights.decide) if self._search else None,
             nested=CallList.of(state, shared.nested.get(step.id, [])),
             trial=shared.trials.get(step.id),
             can_try_judge=self._can_edit
@@ -219,7 +219,7 @@ class _CardBuilder:
         for field in fields_of(self._state.scope.catalog.get(step.tool), step.args):
             own = [finding for finding in self._findings if finding.field == f"args.{field.name}"]
             if own or field.name in step.args:
-                tables = None if own else self._tables(field.name)
+                tables = self._tables(field.name)
                 is_input = tables is None and self._invites_edit(own)
                 value, is_real = self._value(field.name)
                 if self._search and field.name == "problem":
@@ -236,8 +236,8 @@ class _CardBuilder:
         return self._step.args.get(name, ""), False
 
     def _tables(self, name: str) -> JsonObject | None:
-        call, value = self._call, self._step.args[name]
-        is_known = call is not None and call.step is self._step and call.tool.thinks and name in call.known
+        value = self._step.args.get(name)
+        is_known = self._search is not None and self._search.step is self._step and not steps_named(value)
         return schedules.tables(value) if is_known and schedules.is_schedule(value) else None
 
     def _invites_edit(self, findings: list[Finding]) -> bool:

@@ -13,6 +13,7 @@ from runs.engine.checks.files import saved_encoding
 from runs.engine.checks.findings import Code, Finding
 from runs.engine.checks.order import clash_over_glob
 from runs.engine.checks.structure import meant_step
+from runs.engine.planners.searches import EMPTY_SCHEDULE
 from runs.engine.plans.edits import following
 from runs.engine.plans.references import Path, escape, strings
 from runs.engine.plans.schema import Step
@@ -52,6 +53,7 @@ class Fixer:
             Code.CYCLE: self._cuts,
             Code.UNKNOWN_TOOL: self._similar_tool,
             Code.PATH_DENIED: self._allowed_folder,
+            Code.NEEDS_MODEL: self._schedule,
             Code.NEEDS_ENCODING: self._guessed_encoding,
         }.get(finding.code)
         if offer is None or finding.step not in self._steps:
@@ -105,6 +107,14 @@ class Fixer:
         circular = (n for n in self._droppable(step) if n in self._steps and self._graph.is_before(step.id, n))
         if (need := next(circular, None)) is not None:
             yield f"Do not wait for step {need}", _waiting(step, drop=[need])
+
+    def _schedule(self, step: Step, field: str) -> _Offers:
+        call = self._state.planned.get(step.id)
+        if call and call.tool.thinks and field == "args.problem":
+            yield (
+                "Make it a schedule, with tables to fill in",
+                step.model_copy(update={"args": {"problem": EMPTY_SCHEDULE}}),
+            )
 
     def _similar_tool(self, step: Step, field: str) -> _Offers:
         scope = self._state.scope

@@ -1,6 +1,5 @@
 """What came of a run."""
 
-
 from runs.engine.plans.schema import Step
 from runs.engine.plans.status import StepStatus
 from runs.engine.values import JsonObject, shorten
@@ -33,11 +32,7 @@ def answer(state: RunState, *, beside_steps: bool = False) -> JsonObject:
     if step is None or state.result is None:
         return {"run": state.run.pk}
     if step.id in state.planned and state.planned[step.id].tool.thinks and isinstance(state.result, dict):
-        resolved = state.step(step.id).resolved
-        problem = resolved.args.get("problem") if resolved else None
-        drawn = (
-            schedules.calendar(problem, state.result["answer"]) if schedules.is_schedule(problem) and problem else None
-        )
+        drawn = schedules.calendar(state, step.id)
         return {"run": state.run.pk, "step": step.id, "has_text": True, "found": state.result, "calendar": drawn}
     call, now = state.planned.get(step.id), state.step(step.id)
     output = output_of_step(state, step.id, now, AS_A_RESULT)

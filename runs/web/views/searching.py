@@ -1,15 +1,19 @@
 """Looking at one thought of a search, and steering it."""
 
+from datetime import date
+
 from django.http import HttpResponse
 from django.shortcuts import render
 
 from runs.access import Right, may
 from runs.actions import steering
+from runs.downloads import Download
 from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.thoughts import Action
-from runs.errors import NotFound
-from runs.state.run_state import get_run
+from runs.errors import NotFound, Refusal
+from runs.state.run_state import RunState, get_run
 from runs.state.searches import RecordedSearch, path_to
+from runs.state.timetables import download_ics
 from runs.web.forms.runs import HoldForm, SteerForm, VersionForm
 from runs.web.views.base import PageRequest, signed_in
 
@@ -31,6 +35,16 @@ def thought(request: PageRequest, run_id: int, number: int, thought_id: int) -> 
         context["actions"] = [action for action, obstacle in obstacles.items() if not obstacle]
         context["why_not"] = "" if context["actions"] else obstacles[Action.PIN]
     return render(request, "search/thought.html", context)
+
+
+@signed_in("GET")
+def schedule_file(request: PageRequest, run_id: int, number: int) -> Download:
+    state = RunState(get_run(request.user, run_id))
+    try:
+        dates = [date.fromisoformat(each) for each in request.GET.getlist("date")]
+    except ValueError:
+        raise Refusal("invalid_request", "Write each date as YYYY-MM-DD.") from None
+    return download_ics(state, number, dates)
 
 
 @signed_in("POST")
