@@ -102,7 +102,7 @@ def _may_approve_by_policy(version: Version, checked: CheckedPlan, finished: set
     return (
         scope.policy.replans == "auto_if_read_only"
         # If the policy has changed while the planner was at work, the findings are out of date.
-        and scope.policy_file.hash == projects.policy_file(version.run.project).hash
+        and scope.policy_file.hash == projects.policy_file(version.its_run.project).hash
         and not any(scope.has_side_effect(step.tool) for step in remaining)
         and not any(call.uses_network for call in PlannedCall.all_planned(remaining, scope))
         # If an approved side effect were dropped, the run would end in a success that nobody agreed to.

@@ -236,6 +236,12 @@ class Version(models.Model):
         constraints = [models.UniqueConstraint(fields=["run", "number"], name="one_version_for_each_number")]
 
     @property
+    def its_run(self) -> Run:
+        """For a version that is known to be a run's, as any with a number is."""
+        assert self.run is not None
+        return self.run
+
+    @property
     def sight(self) -> Sight:
         """That of the run through which it was loaded."""
         return self.run.sight if Version.run.is_cached(self) and self.run else EVERYTHING

@@ -13,7 +13,7 @@ from tests.support.alternatives import dividing_by as fix
 from tests.support.helpers import plan, step, wait_for
 from tests.support.inline import refusal, work, working
 from tests.support.messages import Fail, say
-from tests.support.previews import tree
+from tests.support.previews import state_of, tree
 from tests.support.sandbox import require_sandbox
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("sound_record")]
@@ -66,6 +66,11 @@ def test_the_check_runs_on_each_draft_alone_and_what_it_changes_is_not_applied(o
     assert all(each["messages"][:3] == claude.requests[1]["messages"] for each in claude.requests[2:])
     assert "(len(numbers) + 1)\\n" in claude.requests[-1]["messages"][-1]["content"].partition("The check failed")[2]
     assert tree(home.workspace) == before
+    assert "cannot be read" not in operator.pages.get(f"/runs/{run}/record").text
+    assert "It did not pass the check." not in operator.pages.get(f"/runs/{run}").text
+    operator.act(run, "alternatives/2/choose", version=1)
+    assert "It did not pass the check." in operator.pages.get(f"/runs/{run}").text
+    operator.act(run, "alternatives/4/choose", version=2)
 
     done = approve(operator, run)
     assert (done["status"], [each["path"] for each in done["changes"]]) == ("succeeded", ["src/mean.py"])
@@ -86,7 +91,7 @@ def test_choosing_another_voids_the_approvals_so_far_and_is_recorded(operator, a
     assert listed(admin, run, "chosen", "chosen_by") == [(False, None), (True, "admin")]
     chosen = [(each["actor"], each["data"]["alternative"]) for each in admin.events(run, "alternative.chosen")]
     assert chosen == [("system", 1), ("admin", 2)]
-    assert "cannot be read" not in admin.pages.get(f"/runs/{run}/record").text
+    assert "admin chose plan 2, as version 2" in admin.pages.get(f"/runs/{run}/record").text
 
     back = admin.act(run, "alternatives/1/choose", version=2)
     assert (back["preview"]["hash"], back["approvals"]["so_far"]) == (first["preview"]["hash"], [])
@@ -146,6 +151,15 @@ def test_equal_model_steps_in_two_drafts_are_each_counted_for_their_own(operator
     assert [each["usage"]["calls"] for each in operator.run(run)["steps"]] == [0, 1]
 
 
+def test_the_items_of_a_chosen_loop_become_the_runs(operator, claude, home):
+    loop = step(1, "write_file", path="src/${item}.txt", content="${item}") | {"for_each": ["a", "b", "c"]}
+    run = searched(operator, claude, SMALL, plan(loop))
+    operator.act(run, "alternatives/2/choose", version=1)
+    done = approve(operator, run)
+    assert (done["status"], len(done["changes"]), (home.workspace / "src/c.txt").read_text()) == ("succeeded", 3, "c")
+    assert [each.status for each in state_of(operator, run).step(1).items] == ["succeeded"] * 3
+
+
 def test_a_look_that_declines_ends_the_run_before_any_plan(operator, claude):
     claude.will(json.dumps({"steps": [], "explanation": "", "declined": "There is no such function."}))
     run = ask(operator).json()["id"]
@@ -184,7 +198,7 @@ def test_a_requester_waits_for_a_start_and_learns_only_what_is_approved(requeste
     work()
     assert (requester.run(run)["status"], claude.requests) == ("waiting", [])
     page = operator.pages.get(f"/runs/{run}").text
-    assert ("cat src/mean.py" in page, "at most 51 calls" in page) == (True, True)
+    assert ("cat src/mean.py" in page, "at most 55 calls" in page) == (True, True)
     operator.act(run, "preview")
     assert listed(requester, run, "status", "rank", "plan") == [("passed", 1, None), ("passed", 2, None)]
     approve(operator, run)

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 from runs.engine.llm.model import Ask, Usage
 from runs.engine.llm.prompting import together
 from runs.engine.planners.brief import Brief, PreviewResult
-from runs.engine.planners.model import MAX_REPAIRS, Planning
+from runs.engine.planners.model import Planning, most_calls
 from runs.engine.planners.prompts import assignment
 from runs.engine.planners.ranking import Verdict
 from runs.engine.plans.history import renumbered
@@ -33,11 +33,11 @@ class Angle(NamedTuple):
 
 
 ANGLES = (
-    Angle("The smallest change", "Change as little as will do the whole task."),
-    Angle("The root cause", "Go to where the need arises and settle it there, even if that changes more."),
+    Angle("Least change", "Change as little as will do the whole task."),
+    Angle("Root cause", "Go to where the need arises and settle it there, even if that changes more."),
     Angle("Another way", "Leave the most obvious way aside. Change another place, or use another method."),
-    Angle("The careful way", "Think of the inputs and cases that could go wrong, and guard against them."),
-    Angle("With what is there", "Build on what the workspace already has, and remove what is then not needed."),
+    Angle("Most careful", "Think of the inputs and cases that could go wrong, and guard against them."),
+    Angle("Most reuse", "Build on what the workspace already has, and remove what is then not needed."),
 )
 FEWEST, USUAL, MOST = 2, 3, len(ANGLES)
 CHECK_STEP = 1
@@ -66,7 +66,7 @@ def _levels(policy: Policy) -> int:
 
 def estimate(count: int, policy: Policy) -> Estimate:
     """For the planner's own calls. A plan takes one, unless its form needs repair or the model asks for more files."""
-    most = policy.max_look_calls + 2 + count * _levels(policy) * (1 + MAX_REPAIRS) * 2
+    most = most_calls(policy.max_look_calls, count * _levels(policy))
     plans = count + _levels(policy) - 1
     likely = Usage(**{name: tokens + plans * getattr(_LIKELY_PLAN, name) for name, tokens in _LIKELY_LOOK})
     return Estimate(most, likely, role="planner")

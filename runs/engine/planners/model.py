@@ -29,6 +29,11 @@ _FORM = {
 _FORBIDDEN = {Code.PATH_TRAVERSAL, Code.TOOL_NOT_ALLOWED, Code.PATH_DENIED, Code.HOST_DENIED, Code.RULE}
 
 
+def most_calls(reads: int, plans: int) -> int:
+    """For a look and the plans that share it. Each of a plan's tries can first ask for a file, and be refused."""
+    return reads + 2 + _TURNS_TO_LOAD_TOOLS + plans * (1 + MAX_REPAIRS) * 2
+
+
 async def plan_with_model(brief: Brief, scope: Scope, ask: Ask, call: Call) -> Plan:
     return await (await Planning.open(brief, scope, ask, call)).plan()
 

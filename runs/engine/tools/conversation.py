@@ -96,7 +96,7 @@ class Conversation:
     def fork(self, ask: Ask) -> "Conversation":
         """A copy that goes on by itself from here. It can make no more calls, since their keys would be shared."""
         other = copy(self)
-        other._ask, other._calls_left = ask, 0
+        other._ask, other._calls_left, other._lookup = ask, 0, None
         return other
 
     def respond(self, answer: Reply, response: str) -> None:

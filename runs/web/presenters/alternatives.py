@@ -1,10 +1,11 @@
 """What a run's page says about its alternative plans: their tree, their ranking, and their comparison."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from django.urls import reverse
 
+from runs import installation
 from runs.access import Rights
 from runs.engine.planners.alternatives import FEWEST, MOST
 from runs.engine.plans.schema import Step
@@ -97,7 +98,8 @@ def line_of(each: AlternativeState, every: Alternatives, rights: Rights) -> Line
 
 def thoughts(state: RunState, every: Alternatives) -> list[Thought]:
     """The alternatives as a tree. The leading path goes to the chosen one, or else to the best so far."""
-    best = [every.chosen.number, every.chosen.parent] if every.chosen else []
+    leader = every.chosen or next((each for each in every.items if each.rank == 1 and every.passed), None)
+    best, mended = [leader.number, leader.parent] if leader else [], {each.parent for each in every.items}
     root = ThoughtStatus.BEST if best else ThoughtStatus.KEPT
     return [
         Thought(id=0, parent=None, depth=0, text=title_of(state.run), state="the task", status=root),
@@ -108,10 +110,10 @@ def thoughts(state: RunState, every: Alternatives) -> list[Thought]:
                 depth=2 if each.parent else 1,
                 text=_title(each),
                 state=_size(each),
-                score=(1 + 1 / each.rank) / 2 if each.rank and each.status is Status.PASSED else 0,
+                score=int(each.status is Status.PASSED),
                 verdict=_BADGES[each.status][0].lower(),
                 why=(each.plan and each.plan.explanation) or "",
-                status=ThoughtStatus.BEST if each.number in best else _thought_status(each),
+                status=ThoughtStatus.BEST if each.number in best else _thought_status(each, mended),
                 reason=_remark(each, every),
             )
             for each in every.items
@@ -119,12 +121,12 @@ def thoughts(state: RunState, every: Alternatives) -> list[Thought]:
     ]
 
 
-def _thought_status(each: AlternativeState) -> ThoughtStatus:
+def _thought_status(each: AlternativeState, mended: Collection[int | None]) -> ThoughtStatus:
     if each.status in UNDER_WAY:
         return ThoughtStatus.OPEN
     if each.status is Status.PRUNED:
         return ThoughtStatus.PRUNED
-    return ThoughtStatus.KEPT if each.rank else ThoughtStatus.CUT
+    return ThoughtStatus.KEPT if each.status is Status.PASSED or each.number in mended else ThoughtStatus.CUT
 
 
 def _summary(state: RunState, every: Alternatives) -> JsonObject:
@@ -242,5 +244,5 @@ def files_of(state: RunState, each: AlternativeState, page: int | None = None) -
 
 def offer(policy: Policy) -> JsonObject:
     """For the task box: what each number of plans is likely to take."""
-    counts = range(FEWEST, MOST + 1)
+    counts = range(FEWEST, MOST + 1) if installation.has_model() else ()
     return {"forecasts": [(count, forecast(count, policy)) for count in counts], "most_usd": policy.max_cost_usd}

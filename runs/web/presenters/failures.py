@@ -26,7 +26,7 @@ class Failure:
 
 
 def failures_behind(version: Version) -> list[Failure]:
-    return failures_by_version({version: cause_of(version)}, events_of(version.run))[version]
+    return failures_by_version({version: cause_of(version)}, events_of(version.its_run))[version]
 
 
 def failures_by_version(
@@ -46,13 +46,13 @@ def failures_by_version(
         if event.at <= version.created_at
     }
     loaded = dict(zip(last, entries(last.values(), only=("call", "output", "error"), restricted=True), strict=True))
-    runs = {version.run.project_id: version.run for version, _ in wanted}
+    runs = {version.its_run.project_id: version.its_run for version, _ in wanted}
     catalogs = {project: projects.scope_of(run).catalog for project, run in runs.items()}
     found = defaultdict(list)
     for version, step in wanted:
         started, failed = (loaded.get((version, step, kind)) for kind in _KINDS)
         if failed:
-            found[version].append(_failure(version.run_id, started, failed, catalogs[version.run.project_id]))
+            found[version].append(_failure(version.its_run.pk, started, failed, catalogs[version.its_run.project_id]))
     return {version: found[version] if any(each.output for each in found[version]) else [] for version in causes}
 
 

@@ -50,9 +50,9 @@ def replans(ids: list[int], *, with_failures: bool = False) -> list[Replan]:
     every = Version.objects.filter(run__in={version.run_id for version in made}).order_by("number")
     by_run = defaultdict(list)
     for version in every:
-        by_run[version.run_id].append(version)
+        by_run[version.run_id or 0].append(version)
     approvals = approvals_of(by_run)
-    found = {v: _replan(v, ReplanOutcome.of(v.number, by_run[v.run_id], approvals[v.run_id])) for v in made}
+    found = {v: _replan(v, ReplanOutcome.of(v.number, by_run[v.its_run.pk], approvals[v.its_run.pk])) for v in made}
     causes = {version: each.cause for version, each in found.items() if with_failures}
     failures = failures_by_version(causes, Event.objects.filter(chain__run__in=by_run))
     return [replace(each, failures=failures.get(version, ())) for version, each in found.items()]
@@ -60,10 +60,10 @@ def replans(ids: list[int], *, with_failures: bool = False) -> list[Replan]:
 
 def _replan(version: Version, outcome: ReplanOutcome) -> Replan:
     return Replan(
-        run=version.run_id,
-        task=title_of(version.run),
-        status=RunStatus(version.run.status),
-        standing=version.run.get_outcome_display() or version.run.get_status_display(),
+        run=version.its_run.pk,
+        task=title_of(version.its_run),
+        status=RunStatus(version.its_run.status),
+        standing=version.its_run.get_outcome_display() or version.its_run.get_status_display(),
         version=version.number,
         at=version.created_at,
         is_stale=version.origin == Origin.DRIFT,
