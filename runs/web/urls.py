@@ -14,6 +14,7 @@ from runs.web.views import (
     fixing,
     health,
     inbox,
+    items,
     json_editing,
     policy,
     previews,
@@ -103,6 +104,7 @@ urlpatterns = [
     path("runs/<int:run_id>/steps/<int:number>/schedule.ics", searching.schedule_file, name="schedule_file"),
     path("runs/<int:run_id>/steps/<int:number>/judge", searching.try_judge, name="try_judge"),
     path("runs/<int:run_id>/steps/<int:number>/output", run.output, name="output"),
+    path("runs/<int:run_id>/steps/<int:number>/items/<int:item>", items.item, name="item"),
     path("runs/<int:run_id>/steps/<int:number>/diff", diffs.step_diff, name="step_diff"),
     path("runs/<int:run_id>/steps/<int:number>/changes", diffs.step_files, name="step_files"),
 ]

@@ -38,6 +38,24 @@ def test_the_confirmation_and_its_record_list_every_item_as_text(operator):
     assert "Confirm 3 items" in operator.pages.get(f"/runs/{run}").text
 
 
+def test_an_item_has_a_page_with_its_diff_and_its_output(operator):
+    run = operator.decide(operator.execute(plan(LISTING, LOOP))["id"], 2, "confirm")["id"]
+    address = f"/runs/{run}/steps/2/items"
+    assert "3 of 3 done" in operator.pages.get(f"/runs/{run}").text
+    assert "item 3 of 3" in operator.pages.get(f"{address}/3").text
+    assert "&lt;b&gt;5&lt;/b&gt;" in operator.pages.get(f"{address}/3?diff").text
+    assert "reports/out/d.txt" in operator.pages.get(f"{address}/3?output").text
+    assert [operator.pages.get(f"{address}/{item}").status_code for item in (0, 4)] == [404, 404]
+
+
+def test_a_requester_is_shown_no_text_of_a_file_that_an_item_would_replace(operator, requester):
+    run = requester.submit(
+        plan(step(1, "write_file", path="reports/in/${item}", content="x") | {"for_each": ["d.txt"]})
+    )
+    pages = [each.pages.get(f"/runs/{run}/steps/1/items/1").text for each in (operator, requester)]
+    assert ["file-diff" in page for page in pages] == [True, False]
+
+
 def test_the_step_form_makes_a_loop_and_ends_one(operator):
     run = operator.submit(plan(LISTING, WRITING))
     for version, (typed, saved) in enumerate([('["a", "b"]', ["a", "b"]), (LOOP["for_each"],) * 2, ("", None)], 1):

@@ -64,6 +64,7 @@ PAGES = {
     MEMBERS: ["/", "/runs", "/runs.csv", "/policy", "/policy/draft", "/tools", "/account"],
     SUBMITTERS: ["/runs/new"],
     READERS: [
+        "/runs/{looping}/steps/1/items/1",
         *(f"/runs/{{review}}{tab}" for tab in ("", "/changes", "/result", "/raw", "/record", "/record/1", "/export")),
         *("/runs/{waiting}/steps/1/output", "/runs/{held}/steps/2/thoughts/1", "/runs/{review}/missed"),
         *("/runs/{waiting}/steps/2/diff", "/runs/{review}/files", "/runs/{changed}/patch"),
@@ -143,6 +144,7 @@ def names(cast, home, claude):
         "waiting": late,
         "paused": late,
         "ended": READ,
+        "looping": plan(step(1, "read_file", path="${item}") | {"for_each": ["README.md"]}),
         "scheduled": plan(step(1, "tree_search", problem=week())),
         "shortened": late,
         "previewed": plan(step(1, "write_file", path="reports/b.md", content="new")),
