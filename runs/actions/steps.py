@@ -1,5 +1,6 @@
 """Records the progress of a run's steps, for the worker that executes it."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -14,10 +15,11 @@ from runs.engine.cuts import Cut, cut_in
 from runs.engine.plans.status import StepStatus
 from runs.engine.schedule import Outlook
 from runs.engine.toolkit.changes import Drafted
-from runs.engine.values import Json, JsonObject, shorten
+from runs.engine.values import Json, JsonObject, counted, shorten
 from runs.models import Attempt, Cause, Content, EventKind, ResolvedCall, Run, RunOutcome, RunStatus, Step, StoredFile
 from runs.models.previews import change_set_in
 from runs.state.history import RunHistory
+from runs.state.items import item_rows
 from runs.state.outcomes import gaps_in
 
 MAX_CRASHES = 3
@@ -246,6 +248,22 @@ def not_applied(paths: Collection[str]) -> str:
     return f"The other changes were applied, but not those to {listed}, which changed or became unwritable meanwhile."
 
 
+def with_unknown_items(count: int) -> Outcome:
+    """How a loop ends while a person has some of its items to settle."""
+    return Outcome(StepStatus.UNKNOWN, f"The outcome of {counted(count, 'item')} is unknown.")
+
+
+def _stop_loops_in_doubt(c: Change) -> bool:
+    """Whether any loop has unknown items. After a crash it may not have got far enough again to say so itself.
+
+    They are settled before the plan changes, because a new version's loop would run them again.
+    """
+    unknown = Counter(item_rows(c.run).filter(status=StepStatus.UNKNOWN).values_list("number", flat=True))
+    for loop in c.run.steps.filter(number__in=unknown).exclude(status=StepStatus.UNKNOWN).order_by("number"):
+        finish(c, loop, with_unknown_items(unknown[loop.number]))
+    return bool(unknown)
+
+
 def may_go_back_to_review(run: Run, outlook: Outlook) -> bool:
     """Whether `conclude` needs the answer of `recheck_if_stale`."""
     if run.is_paused:
@@ -270,7 +288,7 @@ def conclude(c: Change, outlook: Outlook, recheck: Recheck | None) -> None:
         missing = [gap.text for gap in gaps_in([c.run])[c.run.pk]]
         c.end(RunStatus.SUCCEEDED, outcome=RunOutcome.PARTLY_DONE if missing else RunOutcome.DONE)
         c.record(EventKind.RUN_SUCCEEDED, {"outcome": c.run.outcome}, missing=missing or None)
-    elif outlook is Outlook.NEEDS_PERSON or c.run.is_paused:
+    elif _stop_loops_in_doubt(c) or outlook is Outlook.NEEDS_PERSON or c.run.is_paused:
         c.move(RunStatus.WAITING)
         c.record(EventKind.RUN_WAITING)
     elif outlook is Outlook.FAILED and (failure := failure_of(c.run)):

@@ -70,8 +70,7 @@ class RunHistory:
 
     @cached_property
     def _items(self) -> list[Step]:
-        has_loops = any(row.attempt and row.attempt.resolved.items for row in self._rows)
-        return list(item_rows(self._run).with_attempts()) if has_loops else []
+        return list(item_rows(self._run).with_attempts()) if any(row.attempt for row in self._rows) else []
 
     @cached_property
     def baseline(self) -> dict[str, str]:
@@ -167,7 +166,7 @@ class RunHistory:
         calls = [(row.attempt.tool, row.attempt.resolved.args)] if row.attempt and row.attempt.side_effect else []
         if row.item:
             is_kept = row.status in FINISHED and row.number not in self._finished
-            return [PastEffect(row.number, tool, args, outcome, is_kept) for tool, args in calls]
+            return [PastEffect(row.number, tool, args, outcome, is_item=True, is_kept=is_kept) for tool, args in calls]
         if row.attempt and (items := row.attempt.resolved.items) is not None:
             # A loop does nothing by itself. If it was settled as a whole, that holds for all the items that it listed.
             is_settled = row.attempt.side_effect and (row.status == StepStatus.SKIPPED or not row.attempt.on_draft)

@@ -159,7 +159,9 @@ class Executor:
 
         with self._writer.change() as c:
             for unit, outcome in ended.items():
-                steps.finish(c, self._row(unit), outcome)
+                # A person may just have settled the loop's last unknown item, so it starts again and looks.
+                is_void = self._writer.behind and outcome.status is StepStatus.UNKNOWN and unit not in self._running
+                steps.finish(c, self._row(unit), Outcome(StepStatus.PENDING) if is_void else outcome)
             self._run.project = c.run.project  # another `serve` may have started since, with other folders
             self._notice_other_workspace()
             # The moves were worked out before the lock. If a person has acted since, they are void.
@@ -256,7 +258,8 @@ class Executor:
                 return moves
             self._schedule.is_held = self._watch.is_stale(scope)
         while (number := self._schedule.next_step(self._places(scope))) is not None:
-            move = moves[_Unit(number)] = self._dispatch(number, scope)
+            starting = [each.loop for each in moves.values() if isinstance(each, Dispatch) and each.loop]
+            move = moves[_Unit(number)] = self._dispatch(number, scope, starting)
             if isinstance(move, Outcome):
                 self._note(number, move)
             else:
@@ -266,8 +269,8 @@ class Executor:
                 move = self._check(loop.step.id, scope, loop.item(item))
                 if isinstance(move, Outcome):
                     moves[_Unit(loop.step.id, item)] = loop.note(item, move)
-                elif move.needs_person:
-                    loop.must_ask = True
+                elif move.needs_person or not loop.has_same_tools(move.call):
+                    loop.must_stop = True
                 else:
                     moves[_Unit(loop.step.id, item)] = move
                     loop.mark(item, StepStatus.RUNNING)
@@ -294,11 +297,11 @@ class Executor:
         last = self._rows[number].attempt
         return dispatch(self._plan.by_id[number], scope, self._results, self._overridden, last, item=item)
 
-    def _dispatch(self, number: int, scope: Scope) -> Dispatch | Outcome:
+    def _dispatch(self, number: int, scope: Scope, starting: Collection[Loop] = ()) -> Dispatch | Outcome:
         row = self._rows[number]
         last, move = row.attempt, self._check(number, scope)
         if isinstance(move, Dispatch) and move.call.is_loop:
-            move = prepare_loop(move, self._run, row, self._results, partial(self._check, number, scope))
+            move = prepare_loop(move, self._run, row, self._results, partial(self._check, number, scope), starting)
         if isinstance(move, Outcome) or not (last and last.changes and last.confirmed_by_id):
             return move
         if last.started_at or last.is_withdrawn:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
-from runs.actions.steps import Outcome
+from runs.actions.steps import Outcome, with_unknown_items
 from runs.engine.checks.planned import PlannedCall
 from runs.engine.cuts import Cut
 from runs.engine.marks import holds_mark
@@ -36,7 +36,8 @@ class Loop:
 
     def __init__(self, call: PlannedCall, elements: list[Json], rows: Iterable[Step], *, is_previewed: bool) -> None:
         self.step, self._tool, self._is_previewed = call.step, call.tool, is_previewed
-        self._elements, self._after = elements, _order_of(call.items or ())
+        self._elements = elements
+        self._fingerprints = {name: tool.fingerprint for name, tool in call.scope.catalog.items()}
         self.rows: dict[int, Step] = {}
         self._statuses: dict[int, StepStatus] = {}
         self._files: dict[str, str] = {}  # the fingerprints of the files, as its items have read or left them
@@ -44,8 +45,9 @@ class Loop:
         self._draft: dict[str, File | None] = {}  # it is replaced and never changed, since running items read it
         self._verbatim: set[int] = set()
         self.confirmed: ResolvedCall | None = None
-        self.must_ask = False  # an item is no longer what was confirmed, so the loop stops and asks again
+        self.must_stop = False  # an item is no longer what was confirmed or approved, so the rest is checked anew
         self.load(rows)
+        self._after = _order_of(item for item in call.items or () if self._statuses[item.item] not in FINISHED)
         for row in self.rows.values():
             if (
                 row.attempt
@@ -69,10 +71,14 @@ class Loop:
 
     def next_item(self, max_parallel: int) -> int | None:
         """An item that may start now. None does after a failure, or more unknown outcomes than a crash leaves."""
-        if self.must_ask or self.having(StepStatus.FAILED) or len(self.having(StepStatus.UNKNOWN)) > max_parallel:
+        if self.must_stop or self.having(StepStatus.FAILED) or len(self.having(StepStatus.UNKNOWN)) > max_parallel:
             return None
         pending = self.having(StepStatus.PENDING)
         return next((n for n in pending if all(self._statuses[each] in FINISHED for each in self._after[n])), None)
+
+    def has_same_tools(self, item: PlannedCall) -> bool:
+        """Whether the item's tools are as they were when the loop started. An MCP server can change its own."""
+        return all(tool.fingerprint == self._fingerprints.get(tool.name) for tool in (item.tool, *item.nested))
 
     def mark(self, number: int, status: StepStatus) -> None:
         self._statuses[number] = status
@@ -96,7 +102,7 @@ class Loop:
     def outcome(self) -> Outcome:
         """How the loop ends, once the ends of its items are committed and no other can start."""
         if unknown := self.having(StepStatus.UNKNOWN):
-            return Outcome(StepStatus.UNKNOWN, f"The outcome of {counted(len(unknown), 'item')} is unknown.")
+            return with_unknown_items(len(unknown))
         if failed := self.having(StepStatus.FAILED):
             return self._failure(failed)
         if any(status not in FINISHED for status in self._statuses.values()):

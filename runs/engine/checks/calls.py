@@ -152,7 +152,9 @@ def normalised_arguments(call: PlannedCall) -> JsonObject:
 def repeated_effects(call: PlannedCall, effects: Iterable[PastEffect]) -> Iterator[Finding]:
     # Running a command again, such as the tests, is no mistake, and a person sees whatever it changes.
     for effect in () if call.tool.changes_unseen else effects:
-        if effect.tool == call.tool.name and effect.step != call.step.id and _is_repeated(effect, call):
+        # A loop that has begun can be edited and keep its id, so its items count against the same step too.
+        is_other = effect.step != call.step.id or effect.is_item
+        if effect.tool == call.tool.name and is_other and _is_repeated(effect, call):
             happened = _EARLIER_OUTCOMES[effect.outcome]
             message = f"Step {effect.step} {happened}. The run pauses here for a person to confirm it."
             yield finding(call.step.id, "args", Code.REPEATS_EFFECT, message, Effect.CONFIRM)

@@ -24,6 +24,7 @@ class PastEffect:
     tool: str
     args: JsonObject
     outcome: EffectOutcome
+    is_item: bool = False
     is_kept: bool = False  # it is a finished item, which a loop with the same call takes over and does not repeat
 
 
