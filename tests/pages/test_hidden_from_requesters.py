@@ -283,3 +283,13 @@ def test_people_who_see_all_runs_get_restricted_content_in_events(requester, ope
     started, ended = (auditor.events(run, kind)[-1] for kind in ("step.started", "step.succeeded"))
     assert FIRST in str(started)
     assert FIRST in auditor.pages.get(f"/audit/events/run-{run}/{ended['seq']}").text
+
+
+def test_the_items_of_a_previewed_loop_stay_hidden(requester, operator):
+    lines = {"for_each": "${steps.1.items}"}
+    copy = step(2, "write_file", path="reports/copy.md", content="${item.text}") | lines
+    send = step(3, "count", tally="never", note="${item.text}") | lines
+    run = asked(requester, plan(step(1, "search", query="marker", glob="reports/a.md"), copy, send))
+    previewed = operator.act(run, "preview")["preview"]["steps"]
+    assert [FIRST in str(each["items"]) for each in previewed[1:]] == [True, True]
+    assert learnt(requester, run) == {}
