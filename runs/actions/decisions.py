@@ -83,13 +83,13 @@ def decide(
     run = get_run(person.user, run_id)
     require(person.user, Right.DECIDE, run)
     require_seen(run, seen, "decided")
-    as_found, asked = _open_question(run, number, attempt, decision, item)
+    as_found, asked = _waiting_step(run, number, attempt, decision, item)
     # Whatever the step did or did not write, the person has now seen it, so it is no drift.
     is_in_doubt = as_found.status == StepStatus.UNKNOWN and run.is_workspace_served
     file_hashes = projects.scope_of(run).workspace.states(asked.resolved.files) if is_in_doubt else {}
     with change(run_id, person) as c:
         require_seen(c.run, seen, "decided")
-        step, asked = _open_question(c.run, number, attempt, decision, item)
+        step, asked = _waiting_step(c.run, number, attempt, decision, item)
         if step.status != as_found.status:
             raise Conflict("stale_attempt", f"Step {number} has run since you looked. See how it stands now.")
         if decision is not Decision.REJECT:
@@ -142,11 +142,11 @@ def confirm_together(
         require_seen(c.run, seen, "confirmed")
         if not attempts:
             raise Refusal("invalid_request", "Name at least one step to confirm.")
-        questions = [_open_question(c.run, number, attempts[number], Decision.CONFIRM) for number in sorted(attempts)]
+        waiting = [_waiting_step(c.run, number, attempts[number], Decision.CONFIRM) for number in sorted(attempts)]
         require_workspace(c.run, "continued")
         note = typed_text(comment, "comment") or None
         _may_let_run(c, person)
-        for step, asked in questions:
+        for step, asked in waiting:
             _confirm(c, person, step, asked, note)
         _go_on(c)
 
@@ -166,7 +166,7 @@ def _go_on(c: Change) -> None:
         c.wake()
 
 
-def _open_question(
+def _waiting_step(
     run: Run, number: int, attempt: int, decision: Decision, item: int | None = None
 ) -> tuple[Step, Attempt]:
     if number not in run.plan.by_id:

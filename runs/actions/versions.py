@@ -127,7 +127,7 @@ def _with_reversals(run: Run, diff: PlanDiff | None, origin: Origin) -> PlanDiff
 
 
 def withdraw_confirmations(c: Change) -> None:
-    """Withdraw the open questions and unused confirmations, which were about the old plan."""
+    """Withdraw the confirmations that are open or unused, which were about the old plan."""
     for step in c.run.steps.filter(status__in=[StepStatus.WAITING, StepStatus.PENDING]).select_related("attempt"):
         if step.attempt and not step.attempt.started_at and not step.attempt.is_withdrawn:
             step.attempt.is_withdrawn, step.status = True, StepStatus.PENDING

@@ -10,7 +10,8 @@ from django.utils import timezone
 
 from runs.actions import asking, planning
 from runs.actions.restoring import take_back
-from runs.models import Run
+from runs.audit import traces
+from runs.models import Content, Run
 from runs.models.notices import Notice
 from runs.notifications.text import is_answered
 from runs.projects import default_project, policy_file
@@ -19,6 +20,7 @@ from runs.worker.reaper import reap
 from tests.support.helpers import plan, step
 from tests.support.inline import refusal, statuses, work
 from tests.support.messages import asks, declines, use
+from tests.support.record import printed
 
 pytestmark = pytest.mark.usefixtures("sound_record")
 
@@ -134,6 +136,16 @@ def test_a_question_sends_a_notice_survives_a_restore_and_expires_or_is_cancelle
     assert "question expired with no answer" in operator.pages.get(f"/runs/{expiring}").text
     assert all(is_answered(each) for each in Notice.objects.filter(occasion="run.question"))
     assert refusal(operator.post(cancelled, "answer", question=1, answer="Late")) == (409, "wrong_state")
+
+
+def test_retention_removes_a_question_its_answer_and_a_reason(operator, claude, monkeypatch):
+    claude.will(WHICH, declines("There are no exports."))
+    run = operator.submit()
+    operator.act(run, "answer", question=1, answer="The exports of 2019")
+    monkeypatch.setattr(traces, "scrub", list)  # it cannot run inside the test's transaction
+    printed("forget", "--older-than", 0)
+    assert not Content.objects.filter(body__regex="exports|Before 2024").exists()
+    assert "The planner declined this task" in operator.pages.get(f"/runs/{run}").text
 
 
 def test_a_declined_task_ends_with_its_reason_and_no_plan(requester, operator, claude):

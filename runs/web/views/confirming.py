@@ -8,7 +8,7 @@ from runs.actions.decisions import confirm_together
 from runs.errors import Conflict
 from runs.state.run_state import RunState, get_run, title_of
 from runs.web.forms.runs import ConfirmTogetherForm
-from runs.web.presenters.questions import questions
+from runs.web.presenters.confirmations import confirmations
 from runs.web.views.base import PageRequest, show, signed_in
 
 
@@ -25,7 +25,7 @@ def confirm(request: PageRequest, run_id: int) -> HttpResponse:
             refusal, comment = conflict.message, form["comment"]
     state = RunState(get_run(request.user, run_id))
     run = state.run
-    context = questions(state, Rights.of(request.user, run, state.scope.policy)) | {
+    context = confirmations(state, Rights.of(request.user, run, state.scope.policy)) | {
         "run": run_id,
         "title": title_of(run),
         "version": run.version.number if run.version else 0,

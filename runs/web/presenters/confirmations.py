@@ -19,7 +19,7 @@ from runs.web.presenters.previews import waiting_files
 
 
 @dataclass(frozen=True)
-class Question:
+class Confirmation:
     step: Step
     url: str
     attempt: int
@@ -37,10 +37,10 @@ class Question:
         return None if self.files else self.call.preview
 
 
-def questions(state: RunState, rights: Rights) -> JsonObject:
+def confirmations(state: RunState, rights: Rights) -> JsonObject:
     url = reverse("run", args=[state.run.pk])
     found = [
-        Question(
+        Confirmation(
             step,
             f"{url}/steps/{step.id}",
             now.attempt,
@@ -60,7 +60,7 @@ def questions(state: RunState, rights: Rights) -> JsonObject:
         for reason in each.call.reasons:
             reasons[reason].append(each.step.id)
     return {
-        "questions": found,
+        "confirmations": found,
         "numbers": [each.step.id for each in found],
         "reasons": list(reasons.items()),
         "file_count": sum(each.files.count if each.files else len(each.call.files) for each in found),
