@@ -54,6 +54,8 @@ def test_a_step_that_worked_from_a_cut_output_is_named(operator, files, cut):
     run = operator.execute(plan(cut, step(2, "synthesize", 1, max_words=20)))
     assert ending(run) == ["partly_done", ("cut", 1)]
     assert operator.events(run["id"])[-1]["data"]["missing"][0].endswith("Step 2 worked from that.")
+    card = operator.pages.get(f"/runs/{run['id']}").text.partition('id="step-1"')[2].partition("</summary>")[0]
+    assert ("Partly done" in card, "green" in card) == (True, False)
 
 
 def test_a_cut_in_a_preview_counts_once_that_is_applied(operator, files):

@@ -167,16 +167,20 @@ class _CardBuilder:
     def _group(self) -> Group | None:
         if self._previewed is None:
             return Group.FINISHED if self._shared.previewed else None
-        return Group.LEFT_OUT if self._previewed.is_left_out else Group.TRIED
+        return Group.NOT_TRIED if self._previewed.is_not_tried else Group.TRIED
 
     def _tone(self) -> str:
         if self._blocking:
             return "red"
-        if self._previewed and self._previewed.changed_after:
+        if self._is_partly_done() or (self._previewed and self._previewed.changed_after):
             return "amber"
         if self._shown.status in STATUS_BADGES:
             return STATUS_BADGES[self._shown.status][1]
         return "amber" if self._has_side_effect else "grey"
+
+    def _is_partly_done(self) -> bool:
+        has_gap = any(gap.step == self._step.id for gap in self._state.missing)
+        return has_gap and self._now.status is StepStatus.SUCCEEDED
 
     def _is_replanned(self) -> bool:
         return self._change is not None and self._shared.origin == Origin.REPLAN
@@ -230,7 +234,7 @@ class _CardBuilder:
 
     def _value(self, name: str) -> tuple[Json, bool]:
         """An argument as it is written, or its real value if the preview gives that, and which of the two it is."""
-        resolved = self._shown.resolved if self._group() is Group.LEFT_OUT else None
+        resolved = self._shown.resolved if self._group() is Group.NOT_TRIED else None
         if resolved and name in resolved.args and not self._step.is_loop:
             return resolved.args[name], True
         return self._step.args.get(name, ""), False
@@ -295,6 +299,8 @@ class _CardBuilder:
             yield "Held", "amber"
         elif status is StepStatus.CANCELLED and self._now.started_at:
             yield "Stopped part-way", "grey"
+        elif self._is_partly_done():
+            yield "Partly done", "amber"
         elif status in STATUS_BADGES:
             yield STATUS_BADGES[status]
 

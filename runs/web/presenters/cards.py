@@ -28,7 +28,7 @@ class Group(Enum):
 
     FINISHED = "Already run"
     TRIED = "Tried on a private copy"
-    LEFT_OUT = "After you approve"
+    NOT_TRIED = "After you approve"
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,7 @@ class PreviewedStep:
     """One step in a preview."""
 
     state: StepState
-    is_left_out: bool
+    is_not_tried: bool
     not_tried: str  # why
     file_count: int
     changed_after: list[str]  # for a command: what later steps changed
