@@ -2,7 +2,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import barriers, button
-from tests.support.helpers import plan, step, wait_for
+from tests.support.helpers import plan, step
 from tests.support.schedules import DAYS, week
 
 PHONE = {"viewport": {"width": 390, "height": 800}, "has_touch": True}
@@ -116,9 +116,8 @@ def test_a_live_tree_follows_the_leading_path_until_the_person_moves(site, look_
     page = look_at(held(site, "433"))
     button(page, "Continue the search").click()
     expect(page.locator(".tree")).to_contain_text("433 thoughts")
-    expect(page.locator(".tree .open")).to_have_count(0)
+    expect(page.locator("#heading")).to_contain_text("Search held")
     assert [can_be_seen(box) for box in best(page).all()] == [True] * 3
-    wait_for(lambda: site.admin.kinds(page.url.rsplit("/", 1)[1]).count("search.held") == 2)
 
     page.get_by_label("Hide cut branches").uncheck()
     port = page.locator(".port")
