@@ -123,11 +123,23 @@ BOTH_BOXES = (
         (f"<w:r>{NEW_BOX}</w:r>", "10\n\nUrgent"),
         (f"<w:r>{BOTH_BOXES}</w:r>", "10\n\nUrgent"),
         ('<w:altChunk r:id="x"/>', "[Note: Embedded files are left out.]\n\n10"),
+        ("<w:r><w:noBreakHyphen/><w:t>15</w:t></w:r>", "10-15"),
+        ('<w:r><w:sym w:font="Symbol" w:char="F06D"/><w:t>g</w:t></w:r>', "10µg"),
+        ('<w:r><w:sym w:font="Wingdings" w:char="F0FC"/></w:r>', "10[Symbol]"),
     ],
-    ids=["tracked", "hidden", "raised", "struck", "text box", "text box saved twice", "embedded"],
+    ids=["tracked", "hidden", "raised", "struck", "box", "box saved twice", "embedded", "hyphen", "micro", "tick"],
 )
 def test_nothing_in_a_word_file_is_dropped_or_changed_silently(then, text):
     assert text_of(docx(paragraph("10", then=then))) == f"{text}\n"
+
+
+def test_rows_that_repeat_in_a_form_are_read_in_their_place():
+    def controlled(content):
+        return f"<w:sdt><w:sdtPr/><w:sdtContent>{content}</w:sdtContent></w:sdt>"
+
+    head, one, two, total = (f"<w:tr><w:tc>{paragraph(text)}</w:tc></w:tr>" for text in ("Cost", "1", "2", "3"))
+    data = docx(f"<w:tbl>{head}{controlled(controlled(one) + controlled(two))}{total}</w:tbl>")
+    assert text_of(data) == "| Cost |\n| --- |\n| 1 |\n| 2 |\n| 3 |\n"
 
 
 def test_headers_footers_and_comments_follow_the_body():
@@ -144,6 +156,8 @@ def test_headers_footers_and_comments_follow_the_body():
         (1234.5, "#,##0.00\\ [$€-407]", "1,234.50 €", "1234.5"),
         (-5, ACCOUNTING, "$(5.00)", "-5"),
         (-5, ACCOUNTING.replace(";", ""), "$(5.00)", "-5"),
+        (-1234.5, "#,##0.00;[Red]#,##0.00", "-1,234.50", "-1234.5"),
+        (-0.001, "0.00;[Red]0.00", "0.00", "-0.001"),
         (1234567, '#,##0,"k"', "1,235k", "1234567"),
         (42, "00000", "00042", "00042"),
         ("007", "@", "007", "007"),
@@ -271,6 +285,18 @@ def test_opendocument_file_is_read_with_a_note_on_what_may_be_missing(kind, body
     if kind == "spreadsheet":
         with pytest.raises(Unreadable, match=r"Save it as \.xlsx"):
             text_of(zipped(parts), is_for_program=True)
+
+
+@pytest.mark.parametrize(
+    ("html", "text"),
+    [
+        ("<table><tr><th>a|b<th>c</table>", "| a\\|b | c |\n| --- | --- |"),
+        ("<table><tr><td>Menu<td><table><tr><th>a<tr><td>1</table></table>", "Menu\n\n| a |\n| --- |\n| 1 |"),
+        ("10<sub>2</sub>", "10<sub>2</sub>"),
+    ],
+)
+def test_values_of_a_web_page_stay_apart_and_in_their_columns(html, text):
+    assert text_of(html.encode(), is_web_page=True) == f"{text}\n"
 
 
 def test_web_page_loses_its_markup_and_keeps_its_headings_lists_and_tables():

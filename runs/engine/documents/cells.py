@@ -27,6 +27,9 @@ def shown(value: object, number_format: str) -> str:
         return plain(value)
     try:
         text = str(format_value(_without_unshown_time(value, usable), usable)).strip()
+        # Some formats, among them two that Excel offers, show that a number is negative only by its colour.
+        if isinstance(value, int | float) and value < 0 and text == shown(-value, number_format):
+            return text if text == shown(0, number_format) else f"-{text}"
     except (ArithmeticError, LookupError, ValueError):
         return plain(value)
     return text if text.strip("#") else plain(value)

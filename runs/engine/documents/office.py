@@ -6,6 +6,8 @@ The library's own Markdown has both. They would hide a phrase from `search`, and
 import io
 import re
 from collections.abc import Iterable, Iterator
+from typing import Any
+from xml.dom.minidom import parseString
 from xml.etree.ElementTree import fromstring
 from xml.parsers.expat import ParserCreate
 from zipfile import ZipFile
@@ -19,6 +21,12 @@ _BESIDE_THE_BODY = re.compile(r"word/(header|footer|comment)s?\d*\.xml")
 _BODY = re.compile(r"word/(document\d*|footnotes|endnotes)\.xml")
 # The library drops the raising of a digit, which would turn ten cubed into 103.
 _RAISED_NUMBER = re.compile(rb'"superscript" ?/>(?:<[^<>]*/>)*</w:rPr>\s*<w:t(?: [^<>]*)?>(?=[-\d])')
+# It drops these too, which would turn 10-15 into 1015, and 5 µg into 5 g.
+_UNBROKEN_HYPHEN = re.compile(rb"<w:noBreakHyphen ?/>")
+_SYMBOL = re.compile(rb"<w:sym [^<>]*/>")
+_IN_SYMBOL_FONT = {b"2D": "-", b"6D": "µ", b"A3": "≤", b"B0": "°", b"B1": "±", b"B3": "≥", b"B9": "≠", b"BB": "≈"}
+# And a table's rows that are inside a content control, as a form's repeating rows are.
+_ROW_IN_CONTROL = re.compile(rb"<w:sdtContent>\s*(?:<[^<>]*/>\s*)*<w:tr[ >]")
 _WORD_NOTES = {
     rb"<w:(?:ins|del|moveFrom|moveTo)[ >]": "It has tracked changes. The text is as if all were accepted.",
     rb"<w:vanish ?/>": "It has hidden text, which is shown here like the rest.",
@@ -38,12 +46,32 @@ def word_text(data: bytes) -> str:
         for name in sorted(archive.namelist()):
             part = archive.read(name)
             if _BODY.fullmatch(name):
-                body += (part := _RAISED_NUMBER.sub(rb"\g<0>^", part))
+                body += (part := _spelt_out(part))
             elif found := _BESIDE_THE_BODY.fullmatch(name):
-                beside += [f"{found[1].capitalize()}: {text}" for text in _paragraphs(part)]
+                beside += [f"{found[1].capitalize()}: {text}" for text in _paragraphs(_spelt_out(part))]
             marked.writestr(name, part)
     notes = [note(sentence) for sign, sentence in _WORD_NOTES.items() if re.search(sign, body)]
     return joined([*notes, _text(copy.getvalue()), "\n".join(dict.fromkeys(beside))]) + "\n"
+
+
+def _spelt_out(part: bytes) -> bytes:
+    """The part, with whatever the library would silently drop put in a form that it reads."""
+    if _ROW_IN_CONTROL.search(part):
+        document = parseString(part)
+        for row in document.getElementsByTagName("w:tr"):
+            place: Any = row
+            while (content := place.parentNode).nodeName == "w:sdtContent":
+                place = content.parentNode
+            if place is not row:
+                place.parentNode.insertBefore(row, place)
+        part = document.toxml("utf-8")
+    part = _UNBROKEN_HYPHEN.sub(b"<w:t>-</w:t>", _SYMBOL.sub(_symbol, part))
+    return _RAISED_NUMBER.sub(rb"\g<0>^", part)
+
+
+def _symbol(element: re.Match[bytes]) -> bytes:
+    code = re.search(rb'w:char="..(..)"', element[0]) if b'w:font="Symbol"' in element[0] else None
+    return f"<w:t>{_IN_SYMBOL_FONT.get(code[1].upper() if code else b'', '[Symbol]')}</w:t>".encode()
 
 
 def office_text(data: bytes, request: Request) -> str:

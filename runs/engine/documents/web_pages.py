@@ -1,5 +1,7 @@
 """A web page's readable text, as Markdown."""
 
+import re
+
 from bs4 import BeautifulSoup, Tag
 from markdownify import MarkdownConverter
 
@@ -15,6 +17,7 @@ _CONVERTER = MarkdownConverter(
     strip=["b", "strong", "i", "em"],
     escape_asterisks=False,
     escape_underscores=False,
+    sub_symbol="<sub>",
     sup_symbol="<sup>",
     table_infer_header=True,
 )
@@ -27,6 +30,13 @@ def page_text(html: str) -> str:
         element.extract()
     for picture in page.select("img"):
         picture.replace_with(f"[Picture: {picture['alt']}]" if picture.get("alt") else "")
+    # Markdown has no table inside a table. The outer one is nearly always there only to lay the page out.
+    for outer in page.select("table:has(table)"):
+        for element in (outer, *outer.select(":scope > *, :scope > * > tr, :scope > * > tr > *")):
+            element.name = "div"
+    for cell in page.select("td, th"):
+        for piece in cell.find_all(string=re.compile(r"\|")):
+            piece.replace_with(piece.replace("|", "\\|"))
     for rows in page.select("thead, tbody, tfoot"):
         _fill_row_spans(rows, page)
     if not (text := _CONVERTER.convert_soup(page).strip()):
