@@ -103,18 +103,9 @@ def _secrets() -> _Secrets:
         endpoints = [each for policy, _, _ in paths for each in load_policy(policy).policy.endpoints.values()]
         servers = [each for _, mcp, workspace in paths for each in load_servers(mcp, workspace).servers]
         found = {
-            *(
-                config.api_key,
-                config.auth_token,
-                settings.SECRET_KEY,
-                str(settings.DATABASES["default"].get("PASSWORD") or ""),
-            ),
-            *(
-                urlsplit(config.redis_url).password or "",
-                config.webhook_url,
-                config.webhook_secret,
-                *config.notify_urls,
-            ),
+            *(config.api_key, config.auth_token, settings.SECRET_KEY, urlsplit(config.redis_url).password or ""),
+            *(config.webhook_url, config.webhook_secret, *config.notify_urls),
+            str(settings.DATABASES["default"].get("PASSWORD") or ""),
             *(os.environ.get(name or "", "").strip() for each in endpoints for name in (each.url_env, each.token_env)),
             *config.cloud_credentials.secrets(),
             *(secret for server in servers for secret in server.secrets),

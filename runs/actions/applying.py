@@ -10,7 +10,6 @@ from django.db import IntegrityError, transaction
 
 from runs.actions import steps
 from runs.actions.change import Change
-from runs.actions.pausing import pause_for
 from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.changes import ChangeSet, Drafted
 from runs.engine.values import JsonObject
@@ -99,7 +98,7 @@ def settle(c: Change, made: ChangeSet) -> None:
     if row.preview:
         _adopt_steps(c, row.preview, missing)
     if row.preview and missing:
-        pause_for(c, f"{steps.not_applied(missing)} Look at the workspace before you resume the run.")
+        c.pause_for(f"{steps.not_applied(missing)} Look at the workspace before you resume the run.")
 
 
 def _adopt_steps(c: Change, preview: Preview, missing: set[str]) -> None:

@@ -48,6 +48,12 @@ class Change(Ledger):
         self.run.is_paused, self.run.outcome = False, outcome or ""
         self.run.error = self.keep(error) if error else None
 
+    def pause_for(self, reason: str) -> None:
+        """Pause a running run though no person asked for that, and record why. Its worker then releases it."""
+        if self.run.status == RunStatus.RUNNING and not self.run.is_paused:
+            self.run.is_paused = True
+            self.record(EventKind.RUN_PAUSED, error=reason)
+
     def stop_preview(self, *, even_if_ready: bool = False) -> None:
         """Mark a running preview as stale. Its worker sees that, and stops its steps."""
         preview = self.run.preview

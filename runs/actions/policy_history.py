@@ -1,5 +1,7 @@
 """The policy file's history, in the system chain."""
 
+from pathlib import Path
+
 from runs import projects
 from runs.actions.change import system_change
 from runs.audit.ledger import SYSTEM, Ledger
@@ -7,6 +9,16 @@ from runs.engine.policy.file import PolicyFile
 from runs.models import EventKind, Project
 from runs.models.payloads import PolicyData
 from runs.state.policy_history import policy_events
+
+# The hash that this process last saw. If it compared with the record alone, two hosts whose files differ would record
+# changes in turn for ever.
+_seen: dict[Path, str] = {}
+
+
+def note_policy() -> None:
+    project = projects.default_project()
+    if _seen.get(project.policy) != projects.policy_file(project).hash:
+        _seen[project.policy] = record_policy(project).hash
 
 
 def record_policy(project: Project) -> PolicyFile:

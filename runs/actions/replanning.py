@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 from runs import projects
 from runs.actions.change import Change
-from runs.actions.pausing import pause_for
 from runs.actions.planning import add_replan, fail_run
 from runs.actions.versions import CheckedPlan, add_version, preview_or_review, set_running, withdraw_confirmations
 from runs.engine.checks.planned import PlannedCall
@@ -71,7 +70,7 @@ def after_failure(c: Change, cause: Cause, recheck: Recheck | None) -> None:
 def put_off(c: Change, reason: str) -> None:
     """Pause a run whose replan cannot reach the model. The failed step stands, so resuming starts the replan again."""
     c.move(RunStatus.RUNNING)
-    pause_for(c, f"{reason}\nResume the run to try again.")
+    c.pause_for(f"{reason}\nResume the run to try again.")
     c.move(RunStatus.WAITING)
     c.record(EventKind.RUN_WAITING)
 

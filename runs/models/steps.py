@@ -3,7 +3,7 @@ from operator import not_
 from typing import Self
 
 from django.db import models
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.file_diff import FileDiff
@@ -16,10 +16,8 @@ from runs.models.users import User
 _PLACE = ("number", "version", "item")
 
 
-class ResolvedCall(BaseModel):
+class ResolvedCall(BaseModel, frozen=True):
     """A call with its references filled in. A confirmation holds only for exactly these values."""
-
-    model_config = ConfigDict(frozen=True)
 
     args: JsonObject
     files: dict[str, str] = {}  # the fingerprint of each file that it would change

@@ -23,6 +23,9 @@ class User(AbstractBaseUser):
     USERNAME_FIELD = "username"
     objects: ClassVar[BaseUserManager[Self]] = BaseUserManager()
 
+    def tokens_shown(self) -> "models.QuerySet[Token]":
+        return self.tokens.select_related("label").order_by("-pk")
+
 
 class Token(models.Model):
     user = models.ForeignKey(User, models.PROTECT, related_name="tokens")

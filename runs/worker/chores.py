@@ -1,12 +1,12 @@
 """What goes on beside the workers, in the reaper's process. Each chore has a thread, so none holds up another."""
 
+from runs.actions.policy_history import note_policy
 from runs.actions.recounting import recount_blocked
 from runs.audit.search.index import index_new_events
 from runs.models import Duty
 from runs.notifications.sending import send_notices
 from runs.worker.heartbeat import start_beating
 from runs.worker.mcp_servers import list_servers
-from runs.worker.policy_watch import note_policy
 from runs.worker.reaper import reap
 from runs.worker.repeating import repeat, repeat_in_background
 

@@ -16,7 +16,6 @@ from runs.actions import calls
 from runs.actions.calls import HeldUp
 from runs.actions.change import Change
 from runs.actions.leases import LeaseLost
-from runs.actions.pausing import pause_for
 from runs.engine.llm.model import Busy, Model, ModelError, ModelRequest, Reply, Role, Unavailable, check_stop
 from runs.engine.llm.prices import Prices
 from runs.engine.llm.service import MORE_TIME, VARIABLES, Service
@@ -91,7 +90,7 @@ async def pause_run(writer: Writer, error: Unavailable) -> None:
     """A model that cannot be asked is no fault of the plan, so the run is paused for a person, and not replanned."""
 
     def pause(c: Change) -> None:
-        pause_for(c, f"{error}\nResume the run to try again.")
+        c.pause_for(f"{error}\nResume the run to try again.")
         writer.behind = True  # so that the executor reads the run again, and starts nothing more
 
     with suppress(LeaseLost):

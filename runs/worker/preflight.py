@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Iterable
 
 from runs import projects
-from runs.actions.pausing import pause_for
 from runs.engine.checks.calls import model_faults
 from runs.engine.checks.planned import PlannedCall
 from runs.engine.plans.status import StepStatus
@@ -35,7 +34,7 @@ def preflight(writer: Writer, run: Run) -> Turns:
         work.cancel()
     if faults := faults + (work.result() or []):
         with writer.change() as c:
-            pause_for(c, "\n".join(["Something that the plan needs is missing.", *faults, "Resume to check again."]))
+            c.pause_for("\n".join(["Something that the plan needs is missing.", *faults, "Resume to check again."]))
 
 
 async def _faults(needs: Iterable[Need], project: Project, policy: Policy) -> list[str]:

@@ -107,7 +107,7 @@ def test_graph_knows_every_ancestor_even_in_cycles(needs):
     for number, reached in enumerate(needs):
         for _ in needs:
             reached = reached.union(*(needs[other] for other in reached))
-        assert set(graph.before(number)) == reached
+        assert {other for other in graph.needs if graph.is_before(other, number)} == reached
 
 
 @seeded

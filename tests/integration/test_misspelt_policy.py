@@ -1,8 +1,8 @@
 import pytest
 
 from agentui.cli import doctor
+from runs.actions.policy_history import note_policy
 from runs.state.policy_history import policy_changes
-from runs.worker.policy_watch import note_policy
 from tests.support.helpers import plan, step
 from tests.support.inline import codes
 from tests.support.projects import default_scope

@@ -9,14 +9,13 @@ from django.utils.html import strip_tags
 
 from runs import projects
 from runs.actions.forgetting import Removal, forget
-from runs.actions.policy_history import record_policy
+from runs.actions.policy_history import note_policy, record_policy
 from runs.audit.ledger import SYSTEM
 from runs.audit.verify import verify_chain
 from runs.models import Chain
 from runs.state import policy_history
 from runs.state.policy_history import policy_changes, policy_events
 from runs.web.presenters import trial_policy
-from runs.worker.policy_watch import note_policy
 from tests.support.diffs import diff_lines
 from tests.support.helpers import plan, step
 from tests.support.postgres import only_read

@@ -3,7 +3,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from runs.engine.policy.schema import Effect
 
@@ -45,9 +45,7 @@ class Code(StrEnum):
     GUESSED_ENCODING = "guessed_encoding"
 
 
-class Finding(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
+class Finding(BaseModel, frozen=True):
     step: int | None
     field: str
     code: Code

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 import rfc8785
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from runs.engine.plans.schema import Plan, Step
 from runs.engine.values import Json, JsonObject
@@ -14,9 +14,7 @@ ChangeKind = Literal["added", "changed", "removed"]
 _VALUES = ("args.", "for_each")
 
 
-class FieldChange(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
+class FieldChange(BaseModel, frozen=True):
     field: str
     kind: ChangeKind
     before: Json = None
@@ -24,9 +22,7 @@ class FieldChange(BaseModel):
     undoes: str | None = None  # the person whose edit this takes back
 
 
-class StepChange(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
+class StepChange(BaseModel, frozen=True):
     step: int
     kind: ChangeKind
     description: str
@@ -38,9 +34,7 @@ class StepChange(BaseModel):
         return next((field.undoes for field in self.fields if field.undoes), None)
 
 
-class PlanDiff(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
+class PlanDiff(BaseModel, frozen=True):
     steps: tuple[StepChange, ...] = ()
     fields: tuple[FieldChange, ...] = ()
     kept: int = 0
@@ -56,10 +50,8 @@ class PlanDiff(BaseModel):
         return " · ".join(said + ["what is left out changed" for each in self.fields if each.field == "left_out"])
 
 
-class Collision(BaseModel):
+class Collision(BaseModel, frozen=True):
     """One field that two people changed in different ways."""
-
-    model_config = ConfigDict(frozen=True)
 
     theirs: FieldChange
     mine: FieldChange

@@ -51,9 +51,6 @@ class Graph:
         wanted = sum(self._bit[step] for step in set(steps))
         return [step for step, ancestors in self._ancestors.items() if ancestors & wanted]
 
-    def before(self, step: int) -> list[int]:
-        return [other for other in self.needs if self.is_before(other, step)]
-
     def levels(self) -> list[list[int]]:
         depth: dict[int, int] = {}
         for step in self.order:

@@ -13,7 +13,6 @@ from runs.actions import links
 from runs.actions.users import set_password
 from runs.errors import Refusal
 from runs.models import User
-from runs.web.presenters.team import tokens_of
 from runs.web.views.base import PageRequest, show, signed_in
 from runs.web.views.problems import problem
 
@@ -73,5 +72,5 @@ def account(request: PageRequest) -> HttpResponse:
         request.session.pop(_BY_LINK, None)
         update_session_auth_hash(request, request.user)
         return redirect(f"{request.path}?saved")
-    context = {"form": form, "tokens": tokens_of(request.user), "is_saved": "saved" in request.GET}
+    context = {"form": form, "tokens": request.user.tokens_shown(), "is_saved": "saved" in request.GET}
     return show(request, "account/account.html", context, status=Refusal.status if form.is_bound else 200)

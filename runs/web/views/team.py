@@ -1,6 +1,7 @@
 """The Team page, each member's page, and the tokens that both it and the Account page show."""
 
 from django.conf import settings
+from django.db.models import Count
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
@@ -10,10 +11,9 @@ from runs import projects
 from runs.access import Right, may, require
 from runs.actions import tokens, users
 from runs.engine.values import JsonObject
-from runs.errors import Refusal
+from runs.errors import NotFound, Refusal
 from runs.models import Role, User
 from runs.web.forms.team import MemberForm, RoleForm, TokenForm
-from runs.web.presenters.team import get_user, members, tokens_of
 from runs.web.views.base import PageRequest, show, signed_in
 
 _ROLES = {
@@ -26,7 +26,9 @@ _ROLES = {
 
 def _managed(request: PageRequest, user_id: int) -> User:
     require(request.user, Right.MANAGE)
-    return get_user(user_id)
+    if (user := User.objects.filter(pk=user_id).first()) is None:
+        raise NotFound("not_found", f"There is no user {user_id}.")
+    return user
 
 
 def _token_owner(request: PageRequest, user_id: int) -> User:
@@ -47,7 +49,8 @@ def team(request: PageRequest) -> HttpResponse:
 
 
 def _team_page(request: PageRequest, form: JsonObject, status: int = 200) -> HttpResponse:
-    everyone, policy_file = list(members()), projects.policy_file(projects.default_project())
+    everyone = User.objects.annotate(token_count=Count("tokens")).order_by("-is_active", "username")
+    policy_file = projects.policy_file(projects.default_project())
     context = {
         "members": everyone,
         "roles": _ROLES.items(),
@@ -60,7 +63,12 @@ def _team_page(request: PageRequest, form: JsonObject, status: int = 200) -> Htt
 @signed_in("GET")
 def member(request: PageRequest, user_id: int) -> HttpResponse:
     user = _managed(request, user_id)
-    context = {"member": user, "tokens": tokens_of(user), "roles": _ROLES.items(), "is_saved": "saved" in request.GET}
+    context = {
+        "member": user,
+        "tokens": user.tokens_shown(),
+        "roles": _ROLES.items(),
+        "is_saved": "saved" in request.GET,
+    }
     return show(request, "team/member.html", context)
 
 
@@ -99,5 +107,5 @@ def revoke_token(request: PageRequest, user_id: int, token_id: int) -> HttpRespo
 
 def _tokens(request: PageRequest, user: User, secret: str = "") -> HttpResponse:
     """The tokens panel. Only this answer holds a new token, so a reload neither shows it again nor makes another."""
-    panel = render(request, "team/tokens.html", {"member": user, "tokens": tokens_of(user), "secret": secret})
+    panel = render(request, "team/tokens.html", {"member": user, "tokens": user.tokens_shown(), "secret": secret})
     return reswap(retarget(panel, "#tokens"), "outerHTML")
