@@ -61,7 +61,7 @@ def endpoint():
 
 
 def test_a_loop_of_50_posts_with_kills_in_the_middle_sends_none_twice_and_loses_none(new_server, endpoint):
-    server, host = new_server(AGENTUI_LEASE_SECONDS=2).start(), f"127.0.0.1:{endpoint.server_port}"
+    server, host = new_server(AGENTUI_LEASE_SECONDS=3).start(), f"127.0.0.1:{endpoint.server_port}"
     server.policy.write_text(f'max_parallel = {AT_ONCE}\n{ALL_TOOLS}[network]\nhosts = ["{host}"]\n')
     api, numbers = server.api(), list(range(1, ITEMS + 1))
     (server.workspace / "reports/orders").mkdir(parents=True)
