@@ -119,6 +119,7 @@ BOTH_BOXES = (
         ),
         (styled("5", "<w:vanish/>"), "[Note: It has hidden text, which is shown here like the rest.]\n\n105"),
         (styled("3", '<w:vertAlign w:val="superscript"/><w:lang w:val="en"/>'), "10^3"),
+        ("".join(styled(digit, '<w:vertAlign w:val="superscript"/>') for digit in "-12"), "10^-12"),
         (styled("5", "<w:strike/>"), "10~~5~~"),
         (f"<w:r>{NEW_BOX}</w:r>", "10\n\nUrgent"),
         (f"<w:r>{BOTH_BOXES}</w:r>", "10\n\nUrgent"),
@@ -127,7 +128,7 @@ BOTH_BOXES = (
         ('<w:r><w:sym w:font="Symbol" w:char="F06D"/><w:t>g</w:t></w:r>', "10µg"),
         ('<w:r><w:sym w:font="Wingdings" w:char="F0FC"/></w:r>', "10[Symbol]"),
     ],
-    ids=["tracked", "hidden", "raised", "struck", "box", "box saved twice", "embedded", "hyphen", "micro", "tick"],
+    ids=["tracked", "hidden", "raised", "in runs", "struck", "box", "two boxes", "embedded", "hyphen", "micro", "tick"],
 )
 def test_nothing_in_a_word_file_is_dropped_or_changed_silently(then, text):
     assert text_of(docx(paragraph("10", then=then))) == f"{text}\n"

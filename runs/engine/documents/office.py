@@ -20,7 +20,10 @@ from runs.engine.documents.layout import joined, note, table
 _BESIDE_THE_BODY = re.compile(r"word/(header|footer|comment)s?\d*\.xml")
 _BODY = re.compile(r"word/(document\d*|footnotes|endnotes)\.xml")
 # The library drops the raising of a digit, which would turn ten cubed into 103.
-_RAISED_NUMBER = re.compile(rb'"superscript" ?/>(?:<[^<>]*/>)*</w:rPr>\s*<w:t(?: [^<>]*)?>(?=[-\d])')
+_RAISED = rb'"superscript" ?/>(?:<[^<>]*/>)*</w:rPr>\s*<w:t(?: [^<>]*)?>'
+# Word may keep one raised number in several runs of text.
+_GOES_ON = rb"[^<]*</w:t></w:r>(?:<[^<>]*/>)*<w:r(?: [^<>]*)?><w:rPr>(?:<[^<>]*/>)*<w:vertAlign w:val=" + _RAISED
+_RAISED_NUMBER = re.compile(rb"(%b)(?=[-\d])((?:%b)*)" % (_RAISED, _GOES_ON))
 # It drops these too, which would turn 10-15 into 1015, and 5 µg into 5 g.
 _UNBROKEN_HYPHEN = re.compile(rb"<w:noBreakHyphen ?/>")
 _SYMBOL = re.compile(rb"<w:sym [^<>]*/>")
@@ -66,7 +69,7 @@ def _spelt_out(part: bytes) -> bytes:
                 place.parentNode.insertBefore(row, place)
         part = document.toxml("utf-8")
     part = _UNBROKEN_HYPHEN.sub(b"<w:t>-</w:t>", _SYMBOL.sub(_symbol, part))
-    return _RAISED_NUMBER.sub(rb"\g<0>^", part)
+    return _RAISED_NUMBER.sub(rb"\1^\2", part)
 
 
 def _symbol(element: re.Match[bytes]) -> bytes:

@@ -51,13 +51,19 @@ async def read_document(data: bytes, request: Request = _WHOLE) -> Reading:
     return found
 
 
+def _environment() -> dict[str, str]:
+    """What Python needs, and none of the installation's secrets, since the file may be anyone's."""
+    needed = {name: value for name, value in os.environ.items() if name.startswith(("PYTHON", "LD_", "DYLD_"))}
+    return needed | {"PYTHONPATH": os.pathsep.join(filter(None, [_SOURCE, needed.get("PYTHONPATH")]))}
+
+
 async def _parse(data: bytes, request: Request) -> Reading | str:
     process = await asyncio.create_subprocess_exec(
         *_PARSER,
         stdin=PIPE,
         stdout=PIPE,
         stderr=DEVNULL,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, [_SOURCE, os.environ.get("PYTHONPATH")]))},
+        env=_environment(),
         start_new_session=True,  # Ctrl-C is not meant for it
     )
     try:
