@@ -119,7 +119,7 @@ def test_a_search_that_saw_only_the_start_of_a_lookup_is_partly_done(operator, c
 
 
 def test_the_upgrade_finds_the_outcomes_of_earlier_runs_in_their_records(operator, claude, files):
-    claude.will(use(LONG), "Found.", use(("search", {"query": "needle"})), "Found.")
+    claude.will(use(LONG), "Found.", use(("search", {"query": "needle"})), "Found.", use(LONG), "Found.")
     done = [plan(READ), plan(READ, explanation="Nothing is left out.")]
     partly = [
         plan(step(1, "agent", goal="Read")),
@@ -131,6 +131,8 @@ def test_the_upgrade_finds_the_outcomes_of_earlier_runs_in_their_records(operato
     ]
     runs = [operator.execute(each)["id"] for each in (*done, *partly)]
     operator.decide(runs[-2], 2, "skip")
+    in_preview = previewed(operator, plan(step(1, "agent", goal="Read")))
+    apply_preview(operator, in_preview)
     Run.objects.update(outcome="")
     Attempt.objects.update(cut="")
 
@@ -138,4 +140,5 @@ def test_the_upgrade_finds_the_outcomes_of_earlier_runs_in_their_records(operato
     migration.find_cuts(apps, None)
     migration.find_outcomes(apps, None)
     assert [ending(run)[0] for run in runs] == ["done"] * len(done) + ["partly_done"] * len(partly)
+    assert ending(in_preview) == ["partly_done", ("cut", 1)]
     assert operator.run(runs[-1])["missing"][0]["text"] == partly[-1]["explanation"]
