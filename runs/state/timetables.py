@@ -21,6 +21,7 @@ from runs.state.run_state import RunState
 
 MEDIA_TYPE = "text/calendar"
 _WEEKDAYS = {name[:letters].lower(): n for n, name in enumerate(calendar.day_name) for letters in range(3, 10)}
+_CONTROLS = re.compile(r"[\0-\x08\v\f\x0e-\x1f\x7f]")  # iCalendar's text cannot hold these
 _DATE_FORMATS = ("%Y-%m-%d", "%d %B %Y", "%B %d %Y", "%d %b %Y", "%b %d %Y")
 
 
@@ -89,8 +90,8 @@ def download_ics(state: RunState, number: int, given: Sequence[date]) -> Downloa
         start, end = (midnights[booking.day] + timedelta(minutes=minutes_of(t)) for t in (booking.start, booking.end))
         # The task's digest is salted. With the same UID, a second import updates a meeting and does not double it.
         uid = hashlib.sha256(f"{state.run.task_id} {state.run.pk} {number} {booking.name}".encode()).hexdigest()[:32]
-        people = f"With {'; '.join(booking.people)}"
+        name, people = (_CONTROLS.sub(" ", text) for text in (booking.name, f"With {'; '.join(booking.people)}"))
         file.add_component(
-            Event.new(summary=booking.name, description=people, start=start, end=end, uid=uid, stamp=timetable.found_at)
+            Event.new(summary=name, description=people, start=start, end=end, uid=uid, stamp=timetable.found_at)
         )
     return Download(f"run-{state.run.pk}-schedule.ics", MEDIA_TYPE, [file.to_ical()])

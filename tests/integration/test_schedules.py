@@ -55,7 +55,8 @@ def test_a_day_that_tells_no_date_is_asked_for(day, operator):
 
 def test_a_meetings_name_stays_text_in_the_file(operator):
     name = "a, b; c\nEND:VEVENT\nBEGIN:VEVENT"
-    assert [e.summary for e in events(download(operator, solved(operator, on_days("Monday", name=name))))] == [name]
+    [event] = events(download(operator, solved(operator, on_days("Monday", name=f"{name}\vpasted\x1bin"))))
+    assert event.summary == f"{name} pasted in"
 
 
 def test_a_step_that_found_no_schedule_has_no_file(operator):
