@@ -126,6 +126,23 @@ def test_duplicates_are_merged_and_a_plan_that_tests_less_or_does_less_does_not_
     assert refusal(operator.post(run, "alternatives/6/choose", version=1)) == (404, "not_found")
 
 
+def test_a_plan_is_not_the_smaller_for_what_was_not_tried_was_skipped_or_has_no_diff(operator, claude, home):
+    home.policy.write_text('[tools]\nallow = ["*"]\nconfirm = ["move_file"]\n[paths]\nwrite = ["src/**"]\n')
+    (home.workspace / "src/data.db").write_bytes(b"\0\1len(numbers)\0")
+    moving = fix("7", step(2, "move_file", path="src/test_mean.py", to="src/unused.txt"))
+    skipping = plan(step(1, "replace_in_files", glob="src/**", old="len(numbers)", new="8"))
+    run = searched(operator, claude, moving, skipping, plan(step(1, "delete_file", path="src/data.db")), LARGE)
+    assert listed(operator, run, "rank", "reason") == [
+        (3, "Behind plan 3: it has changes that could not be tried."),
+        (4, "Behind plan 1: it would be only partly done."),
+        (2, "Behind plan 4: it changes 1 file with no diff."),
+        (1, "Ahead of plan 3, which changes 1 file with no diff."),
+    ]
+    page = operator.pages.get(f"/runs/{run}/alternatives").text
+    for words in ("1 step not tried", "Step 2 can change files, and was not tried", "skipped files that it could not"):
+        assert words in page
+
+
 def test_if_none_passes_the_closest_is_shown_and_the_page_says_so(operator, claude):
     run = searched(operator, claude, BLOCKED, MISSING, mend=MISSING)
     assert listed(operator, run, "status", "chosen") == [("blocked", False), ("failed", True), ("merged", False)]

@@ -19,8 +19,16 @@ _TEST_FILES = (
 )
 # These say which tests run, so even a new one can switch tests off.
 _TEST_SETTINGS = ("conftest.py", "pytest.ini", "tox.ini", "jest.config.*", "vitest.config.*", ".mocharc.*")
-# A file that a command runs: its first word, or the one after an interpreter.
-_SCRIPT = re.compile(r"""(?:^|[;&|(\n]|\b(?:sh|bash|python[\d.]*|node|ruby|perl) )(?=\s*['"]?([\w./-]+))""")
+# These programs take from a file what they are to run.
+_RUNNER_SETTINGS = {
+    "make": ("Makefile", "makefile", "GNUmakefile", "*.mk"),
+    "pytest": ("pyproject.toml", "setup.cfg"),
+    **dict.fromkeys(("npm", "npx", "yarn", "pnpm"), ("package.json",)),
+}
+# A file that a command runs: its first word, or the one after an interpreter and its options.
+_SCRIPT = re.compile(
+    r"""(?:^|[;&|(\n]|\b(?:sh|bash|python[\d.]*|node|ruby|perl)(?= ))(?=\s*(?:-[\w-]+\s+)*['"]?([\w./-]+))"""
+)
 
 
 class Verdict(StrEnum):
@@ -36,11 +44,14 @@ class Measure(BaseModel, frozen=True):
     preview_passed: bool = True
     check_passed: bool | None = None  # None if no check was given. One that could not run has not passed
     left_out: int = 0  # the parts of the task that the plan says it does not do
+    cuts: tuple[str, ...] = ()  # what its preview has shown that it does only in part
+    not_tried: tuple[int, ...] = ()  # steps that can change files and run only after approval, so no measure has them
     changed_tests: tuple[str, ...] = ()
     files: int = 0
     added: int = 0
     removed: int = 0
     size: int = 0  # the changed lines. A file whose change has no lines to show counts as one
+    without_diff: int = 0  # the files whose old content it replaces or deletes with no lines to show, as in a database
     cost_usd: float | None = 0
     tokens: int = 0
 
@@ -72,8 +83,12 @@ _CRITERIA = (
     _Criterion(lambda m: (not m.preview_passed,), lambda *_: "failed in its preview"),
     _Criterion(lambda m: (m.check_passed is False,), lambda *_: "did not pass the check"),
     _Criterion(lambda m: (m.left_out,), lambda m, _: f"leaves out {counted(m.left_out, 'part')} of the task"),
+    _Criterion(lambda m: (bool(m.cuts),), lambda *_: "would be only partly done"),
+    # Before the size, or a plan would be the smaller for each change that its preview could not make.
+    _Criterion(lambda m: (bool(m.not_tried),), lambda *_: "has changes that could not be tried"),
     # Before the size, or deleting the test that fails would be the smallest fix.
     _Criterion(lambda m: (bool(m.changed_tests),), lambda *_: "changes the tests"),
+    _Criterion(lambda m: (m.without_diff,), lambda m, _: f"changes {counted(m.without_diff, 'file')} with no diff"),
     _Criterion(lambda m: (m.size, m.files), _larger),
     _Criterion(lambda m: (m.cost_usd or 0, m.tokens), lambda *_: "makes as large a change, and cost more"),
 )
@@ -108,11 +123,14 @@ def _why_behind(loser: Measure, winner: Measure) -> str:
 
 def changed_tests(changes: ChangeSet, check: str) -> tuple[str, ...]:
     """The changed files that could make the tests ask for less. A new test only asks for more."""
-    named = {script.removeprefix("./") for script in _SCRIPT.findall(check)}
+    # By name alone, since the command can change its folder first.
+    scripts = [name for script in _SCRIPT.findall(check) if (name := PurePosixPath(script).name)]
+    runners = [name for word in re.findall(r"\w+", check) for name in _RUNNER_SETTINGS.get(word, ())]
     return tuple(
         change.path
         for change in changes.items
-        if _matches(change.path, _TEST_SETTINGS) or (change.before and (change.path in named or _is_test(change.path)))
+        if _matches(change.path, [*_TEST_SETTINGS, *runners])
+        or (change.before and (_matches(change.path, scripts) or _is_test(change.path)))
     )
 
 

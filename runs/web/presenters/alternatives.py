@@ -73,11 +73,10 @@ def _remark(each: AlternativeState, every: Alternatives) -> str:
 def _size(each: AlternativeState) -> str:
     if (measure := each.measure) is None:
         return ""
-    return (
-        f"{counted(measure.files, 'file')}, +{measure.added:,} \N{MINUS SIGN}{measure.removed:,}"
-        if measure.files
-        else "no change"
-    )
+    lines = f"+{measure.added:,} \N{MINUS SIGN}{measure.removed:,}"
+    parts = [counted(measure.files, "file"), lines] if measure.files else []
+    parts += [f"{counted(len(measure.not_tried), 'step')} not tried"] if measure.not_tried else []
+    return ", ".join(parts) or "no change"
 
 
 def line_of(each: AlternativeState, every: Alternatives, rights: Rights) -> Line:
@@ -230,6 +229,9 @@ def _remarks(each: AlternativeState, *, is_open: bool) -> Iterator[tuple[str, st
         return
     yield from ((finding.with_step, finding.effect) for finding in each.measure.findings)
     yield from ((f"It leaves out: {part}", Effect.WARN) for part in each.plan.left_out)
+    yield from ((cut, Effect.WARN) for cut in each.measure.cuts)
+    for number in each.measure.not_tried:
+        yield f"Step {number} can change files, and was not tried, so it is in no diff or check.", Effect.WARN
     yield from ((f"It changes `{path}`, which the tests rest on.", Effect.WARN) for path in each.measure.changed_tests)
     if is_open and each.is_stale:
         yield "Its files have changed since, so its preview no longer holds.", Effect.WARN
