@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from urllib.parse import quote
 
 import django.db.models.deletion
 from django.apps.registry import Apps
@@ -7,7 +8,12 @@ from django.conf import settings
 from django.db import migrations, models
 from django.db.backends.base.schema import BaseDatabaseSchemaEditor
 
-from runs.models.projects import stored_path
+
+def stored_path(path: Path) -> str:
+    """A copy of the model's function as it is today, since a migration must never change."""
+    data = settings.AGENTUI.data
+    inside = (path.relative_to(each) for each in (data, Path(os.path.realpath(data))) if path.is_relative_to(each))
+    return quote(bytes(next(inside, path)))
 
 
 def last_served() -> Path | None:

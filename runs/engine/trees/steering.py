@@ -4,6 +4,8 @@ from runs.engine.toolkit.thoughts import Action, Steer, ThoughtStatus
 from runs.engine.trees.generators import candidate_from
 from runs.engine.trees.tree import Candidate, Node, Tree, ranked
 
+_NOTHING_LEFT = "Nothing is left to try from this thought, within the depth limit."
+
 
 class Refused(Exception):
     """A command cannot take effect. The message says why."""
@@ -38,7 +40,7 @@ class TreeSteering:
             case Action.ACCEPT if node.parent is None or (self.tree.problem.exact and not node.finished):
                 return "This thought is not a whole answer that the checker has confirmed."
             case Action.REVIVE | Action.PIN if not self._loose_ends(node):
-                return "Nothing is left to try from this thought, within the depth limit."
+                return _NOTHING_LEFT
         return None
 
     def read(self, parent: Node, text: str) -> Candidate:
@@ -52,13 +54,14 @@ class TreeSteering:
         return candidate
 
     def apply(self, steer: Steer) -> None:
-        """Carry out the command. If the tree has grown past it since it was given, its thought says so."""
+        """Carry out the command. One that was stored without being checked may be refused, and its thought says so."""
         node = self.tree.find(steer.thought)
         try:
             if node is None:
                 raise Refused(f"There is no thought {steer.thought}.")
             self.tree.show(node)
-            if obstacle := self.obstacle(steer.action, node):
+            # The level that was under way at the click may have followed the thought's line to its end.
+            if (obstacle := self.obstacle(steer.action, node)) and obstacle != _NOTHING_LEFT:
                 raise Refused(obstacle)
             match steer.action:
                 case Action.PRUNE:
@@ -98,7 +101,10 @@ class TreeSteering:
                 self.tree.mark(each, status, before)
                 if status is ThoughtStatus.OPEN or each.waiting:
                     self._keep(each, before or reason)
-        end = max(ranked(self._loose_ends(node)), key=lambda each: each.status is ThoughtStatus.KEPT)
+        if not (ends := self._loose_ends(node)):
+            self.tree.note(node, f"{reason} Its line has been followed to the end.")
+            return
+        end = max(ranked(ends), key=lambda each: each.status is ThoughtStatus.KEPT)
         end.pinned_by, end.expanded = steer.by if pin else end.pinned_by, False
         self._keep(end, reason)
         self.tree.mark(node, ThoughtStatus.KEPT, reason)

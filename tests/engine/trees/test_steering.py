@@ -163,3 +163,11 @@ def test_no_mix_of_steers_verifies_a_wrong_answer_or_calls_a_solvable_puzzle_imp
             assert mistake([4, 9, 10, 13], result["answer"]) is None, seed
         assert all(thought.reason and thought.status != "open" for thought in context.thoughts.values()), seed
     assert outcomes == {"solved", "not_found"}
+
+
+def test_a_prune_is_undone_even_if_the_level_under_way_has_exhausted_the_line():
+    context = Context(Model(branching(9), lambda line: "likely"), {1: [steer("prune", 1), steer("revive", 1)]})
+    with suppress(ToolError):
+        context.search(TEXT, max_depth=2)
+    assert context.named("a").status != "pruned"
+    assert context.named("a").reason.endswith("Revived by olga. Its line has been followed to the end.")
