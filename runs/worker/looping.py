@@ -135,7 +135,7 @@ class Loop:
     def _failure(self, failed: list[int]) -> Outcome:
         first = self.rows[failed[0]]
         headline, _, details = (first.error.value if first.error else "").partition("\n")
-        told = [f"Item {first.item} of {len(self.rows)} failed. {headline}"]
+        told = [f"Item {first.item} of {len(self.rows)} failed. {headline.removesuffix('.')}."]
         if others := failed[1:]:
             told.append(f"{counted(len(others), 'other item')} failed too.")
         kept = [number for number in self.having(StepStatus.SUCCEEDED) if number not in self._drafted]

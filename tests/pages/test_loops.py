@@ -63,6 +63,21 @@ def test_the_step_form_makes_a_loop_and_ends_one(operator):
         assert operator.run(run)["steps"][1]["for_each"] == saved
 
 
+def test_a_replan_lists_the_items_of_the_loop_that_failed(operator):
+    reading = step(1, "read_file", path="reports/in/${item}") | {"for_each": ["a.txt", "d.txt"]}
+    run = operator.execute(plan(reading | {"expect": {"contains": "a.txt"}}))["id"]
+    note = operator.pages.get(f"/runs/{run}").text.partition('id="dropped-1-items"')[2].partition("</details>")[0]
+    assert "1 of 2 done · 1 failed" in note
+    assert re.findall(r'data-status="(\w+)"', note) == ["succeeded", "failed"]
+
+
+def test_moves_that_change_nothing_else_are_folded(operator):
+    moving = step(1, "move_file", path="reports/in/${item}", to="reports/out/${item}") | {"for_each": NAMES}
+    run = operator.execute(plan(moving))["id"]
+    page = operator.pages.get(f"/runs/{run}/files").text
+    assert (page.count("Renamed"), page.count("The content is the same")) == (3, 0)
+
+
 def test_an_unknown_item_is_settled_on_the_card(operator, settings, tmp_path):
     settings.AGENTUI_EXTRA_TOOLS = [*settings.AGENTUI_EXTRA_TOOLS, "tests.support.tools.Odd"]
     breaking = step(1, "odd", tally=str(tmp_path / "tally"), note="${item}", does="${item}")

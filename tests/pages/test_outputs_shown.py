@@ -203,7 +203,7 @@ def test_a_replan_shows_the_failed_steps_output_until_that_is_removed(requester,
     ):
         answer = member.pages.get(address)
         assert (cells(answer.text), whole(member, answer)) == (SALES, AS_CSV), address
-        assert said(answer).count("Step 1 failed. The output does not contain West") == 1
+        assert said(answer).count("The output does not contain West") == 1
     operator.act(run, "cancel")
     removal = Removal.by_age(0)
     forget(SYSTEM, *removal.chains, removal)

@@ -256,7 +256,7 @@ class _CardBuilder:
             if change.undoes:
                 yield "Undoes an edit", "amber"
         if self._step.is_loop:
-            yield counted(len(self._items.rows), "item") if self._items else "Loop", "grey"
+            yield "Loop", "grey"
         if self._call and self._has_side_effect and not self._is_tried:
             yield self._effect(self._call), "amber"
         if self._uses_network and not (self._previewed and self._has_side_effect):

@@ -39,6 +39,7 @@ def can_follow_up(state: RunState, rights: Rights) -> bool:
 def follow_up(state: RunState, rights: Rights) -> JsonObject:
     return {
         "run": state.run.pk,
+        "is_declined": state.run.outcome == RunOutcome.DECLINED,
         "is_offered": can_follow_up(state, rights),
         "offers_preview": state.scope.policy.preview != "off",
         "has_model": state.scope.has_model,

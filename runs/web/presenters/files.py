@@ -108,6 +108,8 @@ def _shown(
     comments = [each for each in remarks.comments if each.line and each.line.digest == digest]
     # Several steps can change one file, and the policy says the same to each.
     flags = {flag.finding.message: flag for path in change.paths for flag in remarks.flags.get(path, ())}
+    # Its heading says all of a move that changes nothing else.
+    is_plain_move = change.source and change.before == change.after and not (flags or is_blocked)
     return ShownFile(
         key=key_of(change.path),
         digest=digest,
@@ -117,7 +119,7 @@ def _shown(
         flags=list(flags.values()),
         comments=comments,
         is_blocked=is_blocked,
-        is_open=fits or bool(comments),
+        is_open=(fits and not is_plain_move) or bool(comments),
     )
 
 

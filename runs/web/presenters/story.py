@@ -27,6 +27,7 @@ from runs.state.run_state import RunState, value_of
 from runs.state.sentences import remark, sentence
 from runs.state.usage import waiting_notice
 from runs.web.presenters.failures import failures_behind
+from runs.web.presenters.items import ItemList, items_url
 
 _DESCRIPTION = re.compile(r'"description"\s*:\s*("(?:[^"\\]|\\.)*")')
 _ENDINGS = (
@@ -100,6 +101,7 @@ def _cause(state: RunState) -> JsonObject:
             {
                 "cause": cause_of(version),
                 "failures": failures_behind(version),
+                "loops": _dropped_loops(state, version),
                 "is_replan": version.origin == Origin.REPLAN,
                 "version": version.number,
                 "explanation": version.plan.explanation if version.origin == Origin.REPLAN else "",
@@ -109,6 +111,15 @@ def _cause(state: RunState) -> JsonObject:
             if not _is_mend(version)
         ]
     }
+
+
+def _dropped_loops(state: RunState, version: Version) -> list[tuple[int, ItemList]]:
+    """A failed loop loses its card in a replan, though what its finished items did stays."""
+    cause = cause_of(version)
+    failed = [step for step in state.replaced if cause and step.id in cause.steps]
+    return [
+        (step.id, ItemList.of(items, items_url(state, step))) for step in failed if (items := state.step(step.id).items)
+    ]
 
 
 def _is_mend(version: Version) -> bool:
