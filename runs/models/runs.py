@@ -66,7 +66,9 @@ class Cause(BaseModel, frozen=True):
 
     @property
     def first_line(self) -> str:
-        return self.detail.partition("\n")[0]
+        """To stand under the headline, so without naming its one step again."""
+        line = self.detail.partition("\n")[0]
+        return line.removeprefix(f"Step {self.steps[0]} failed. ") if len(self.steps) == 1 else line
 
     @property
     def further_lines(self) -> str:

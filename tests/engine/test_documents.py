@@ -234,7 +234,7 @@ def test_hidden_and_merged_cells_are_read_and_named():
     book["Old"].sheet_state = "hidden"
     blocks = re.sub("C2:C3, A2:A3", "A2:A3, C2:C3", text_of(saved(book))).split("\n\n")
     assert blocks == [
-        "[Note: The sheets are `Sales`, `Old`.]",
+        "[Note: The sheets are “Sales”, “Old”.]",
         "## Sheet: Sales",
         "[Note: Hidden or filtered rows, which are included: 5.]",
         "[Note: Hidden columns, which are included: B.]",

@@ -20,9 +20,9 @@ from runs.engine.values import JsonObject, place, shorten, storable
 
 _PATH_CODES = {"invalid": Code.INVALID_ARGUMENT, "outside": Code.PATH_TRAVERSAL}
 _EARLIER_OUTCOMES = {
-    EffectOutcome.DONE: "has already done exactly this",
-    EffectOutcome.SKIPPED: "was to do exactly this, and was skipped",
-    EffectOutcome.IN_DOUBT: "has already tried exactly this. It did not end well, but may have had its effect",
+    EffectOutcome.DONE: "has already done {}",
+    EffectOutcome.SKIPPED: "was to do {}, and was skipped",
+    EffectOutcome.IN_DOUBT: "has already tried {}. It did not end well, but may have had its effect",
 }
 
 
@@ -155,8 +155,10 @@ def repeated_effects(call: PlannedCall, effects: Iterable[PastEffect]) -> Iterat
         # A loop that has begun can be edited and keep its id, so its items count against the same step too.
         is_other = effect.step != call.step.id or effect.is_item
         if effect.tool == call.tool.name and is_other and _is_repeated(effect, call):
-            happened = _EARLIER_OUTCOMES[effect.outcome]
-            message = f"Step {effect.step} {happened}. The run pauses here for a person to confirm it."
+            happened = _EARLIER_OUTCOMES[effect.outcome].format(
+                "one of these items" if call.is_loop else "exactly this"
+            )
+            message = f"Step {effect.step} {happened}. So a person must confirm it."
             yield finding(call.step.id, "args", Code.REPEATS_EFFECT, message, Effect.CONFIRM)
 
 

@@ -39,7 +39,7 @@ def workbook_text(data: bytes, request: Request) -> str:
         if len(filled) > 1:
             raise Unreadable(f"has several sheets. Name one in `sheet`: {_quoted(filled)}")
         return _as_csv(read(filled[0], stored))
-    blocks = [note(f"The sheets are {_quoted(names)}.")] if len(names) > 1 else []
+    blocks = [note(f"The sheets are {listed([f'“{name}”' for name in names])}.")] if len(names) > 1 else []
     if any(part.startswith("xl/drawings/drawing") for part in reader.valid_files):
         blocks.append(note("Charts, pictures and text boxes are left out."))
     for name in names:
