@@ -37,10 +37,9 @@ _BADGES: dict[Status, Badge] = {
 }
 _STEP_BADGES: dict[StepStatus, Badge] = {
     StepStatus.RUNNING: ("Running", "accent"),
-    StepStatus.SUCCEEDED: ("Passed", "green"),
     StepStatus.FAILED: ("Failed", "red"),
 }
-_NOT_RUN = ("Not run", "grey")
+_NOT_TRIED = ("Not tried", "grey")
 
 
 @dataclass(frozen=True)
@@ -173,11 +172,12 @@ class Outcome:
     error: str
 
     @classmethod
-    def of(cls, step: StepState) -> "Outcome":
+    def of(cls, step: StepState, success: str = "Worked") -> "Outcome":
         terminal = terminal_of(step.output)
         # A command's error ends with what it printed, which its terminal shows.
         error = (step.error or "").partition(" It printed")[0].partition(" Its output ends")[0]
-        return cls(_STEP_BADGES.get(step.status, _NOT_RUN), terminal, error if terminal else step.error or "")
+        badges = _STEP_BADGES | {StepStatus.SUCCEEDED: (success, "green")}
+        return cls(badges.get(step.status, _NOT_TRIED), terminal, error if terminal else step.error or "")
 
 
 @dataclass(frozen=True)
@@ -216,7 +216,7 @@ def _column(state: RunState, each: AlternativeState, every: Alternatives, rights
         _being_written(state, each),
         [(step, Outcome.of(preview.step(step.id))) for step in plan.steps] if plan and preview else [],
         list(_remarks(each, is_open=is_open)),
-        Outcome.of(each.check) if every.check and each.check else None,
+        Outcome.of(each.check, "Passed") if every.check and each.check else None,
         files_of(state, each),
         each.spend.cost_usd,
         each.spend.calls,
