@@ -74,7 +74,8 @@ def journey(page):
         yield f"{name}-review"
         page.locator("#approve").click()
         expect(page.locator("#heading")).to_contain_text("Succeeded")
-        page.locator(".tree .fold > button:visible").last.click()
+        if name == "tree":
+            page.locator(".tree .fold > button:visible").last.click()
         page.locator(".tree .best > button").nth(1).click()
         expect(page.locator("#selected")).to_contain_text("Selected thought")
         yield name
