@@ -17,7 +17,7 @@ def said(operator, monkeypatch):
         monkeypatch.setattr(recounting, "_next_look", 0)
         recounting.recount_blocked()
         inbox, runs = (
-            re.findall(r"\d+ blocked|Review \w+ \w+", text_of(operator.pages.get(p))) for p in ("/", "/runs")
+            re.findall(r"\d+ blocked|Review (?:the|a) \w+", text_of(operator.pages.get(p))) for p in ("/", "/runs")
         )
         assert inbox == runs
         return runs
