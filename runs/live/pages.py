@@ -17,7 +17,7 @@ from runs.engine.policy.schema import Policy
 from runs.live.parts import Part, StreamedText, reusing
 from runs.live.run_list import PARAMETERS, run_list
 from runs.models import PreviewStatus, User
-from runs.state.alternatives import fails_check
+from runs.state.alternatives import chosen_alternative, fails_check
 from runs.state.events import entries, events_of
 from runs.state.history import diff_of
 from runs.state.run_state import RunState, get_run
@@ -123,17 +123,15 @@ def _inbox(user: User, policy: Policy) -> list[Part]:
 
 
 def _run(page: Page, state: RunState, rights: Rights) -> list[Part]:
+    chosen = chosen_alternative(state.run)
+    about_the_choice = {"alternative": chosen and chosen.number, "fails_check": fails_check(chosen)}
     parts = [
         Part(
             "heading",
             "run/heading.html",
             summaries.heading(state, rights) | {"has_alternatives": state.run.wanted_plans > 1},
         ),
-        Part(
-            "bar",
-            "run/bar.html",
-            summaries.decision_bar(state, rights) | {"tab": page.name, "fails_check": fails_check(state.run)},
-        ),
+        Part("bar", "run/bar.html", summaries.decision_bar(state, rights) | {"tab": page.name} | about_the_choice),
         Part("file-count", "run/file_count.html", {"count": previews.file_count(state)}),
     ]
     match page.name:

@@ -54,9 +54,13 @@ def check_of(row: Alternative) -> StepState:
     return next((StepState.of(step, with_outputs=True) for step in steps), StepState())
 
 
-def fails_check(run: Run) -> bool:
-    """Whether the run's preview is an alternative's that worked, and then did not pass the check."""
-    row = run.alternatives.filter(preview=run.preview).first() if run.wanted_plans > 1 and run.preview else None
+def chosen_alternative(run: Run) -> Alternative | None:
+    """The alternative whose preview is the run's. After an edit there is none."""
+    return run.alternatives.filter(preview=run.preview).first() if run.wanted_plans > 1 and run.preview else None
+
+
+def fails_check(row: Alternative | None) -> bool:
+    """Whether its preview worked, and it then did not pass the check."""
     return bool(row and row.measure and row.measure.preview_passed and row.measure.check_passed is False)
 
 

@@ -10,6 +10,7 @@ from runs.models import Preview, Step
 from tests.pages.test_hidden_from_requesters import answers
 from tests.support.alternatives import BLOCKED, BUGGY, LARGE, POLICY, SMALL, TASK, WRONG, add_bug, asked_for, planner
 from tests.support.alternatives import dividing_by as fix
+from tests.support.audit import text_of
 from tests.support.helpers import plan, step, wait_for
 from tests.support.inline import refusal, work, working
 from tests.support.messages import Fail, say
@@ -69,7 +70,7 @@ def test_the_check_runs_on_each_draft_alone_and_what_it_changes_is_not_applied(o
     assert "cannot be read" not in operator.pages.get(f"/runs/{run}/record").text
     assert "It did not pass the check." not in operator.pages.get(f"/runs/{run}").text
     operator.act(run, "alternatives/2/choose", version=1)
-    assert "It did not pass the check." in operator.pages.get(f"/runs/{run}").text
+    assert "Plan 2 is chosen. It did not pass the check." in text_of(operator.pages.get(f"/runs/{run}"))
     operator.act(run, "alternatives/4/choose", version=2)
 
     done = approve(operator, run)

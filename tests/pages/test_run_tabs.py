@@ -85,6 +85,14 @@ def test_the_time_chart_comes_at_the_end_and_leaves_out_waiting(operator):
     assert "60 min in which no step ran" in page
 
 
+def test_a_result_is_the_result_so_far_until_the_run_has_ended(operator):
+    steps = [step(1, "read_file", path="README.md"), step(2, "write_file", path="reports/a.md", content="${steps.1}")]
+    run = operator.execute(plan(*steps))["id"]
+    assert "Result so far, from step 1" in operator.pages.get(f"/runs/{run}").text
+    operator.decide(run, 2, "confirm")
+    assert "Result, from step 1" in operator.pages.get(f"/runs/{run}").text
+
+
 @pytest.mark.slow
 def test_a_large_plan_is_drawn_whole_with_the_queries_of_a_small_one(operator, home):
     home.policy.write_text("max_steps = 1000\n[tools]\n")

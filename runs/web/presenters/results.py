@@ -44,6 +44,7 @@ def answer(state: RunState, *, beside_steps: bool = False) -> JsonObject:
         "has_text": not (is_on_its_card and beside_steps),
         "output": output,
         "items": _outputs_of_items(state, step, now),
+        "is_open": not state.run.has_ended,
         "missed": now.status is StepStatus.FAILED,
         "changes_files": is_on_its_card and bool(state.changes.items),
     }
