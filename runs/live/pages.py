@@ -17,7 +17,7 @@ from runs.engine.policy.schema import Policy
 from runs.live.parts import Part, StreamedText, reusing
 from runs.live.run_list import PARAMETERS, run_list
 from runs.models import PreviewStatus, User
-from runs.state.alternatives import chosen_alternative, fails_check
+from runs.state.alternatives import alternative_of_preview, fails_check
 from runs.state.events import entries, events_of
 from runs.state.history import diff_of
 from runs.state.run_state import RunState, get_run
@@ -123,7 +123,7 @@ def _inbox(user: User, policy: Policy) -> list[Part]:
 
 
 def _run(page: Page, state: RunState, rights: Rights) -> list[Part]:
-    chosen = chosen_alternative(state.run)
+    chosen = alternative_of_preview(state.run)
     about_the_choice = {"alternative": chosen and chosen.number, "fails_check": fails_check(chosen)}
     parts = [
         Part(

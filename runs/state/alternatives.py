@@ -54,7 +54,7 @@ def check_of(row: Alternative) -> StepState:
     return next((StepState.of(step, with_outputs=True) for step in steps), StepState())
 
 
-def chosen_alternative(run: Run) -> Alternative | None:
+def alternative_of_preview(run: Run) -> Alternative | None:
     """The alternative whose preview is the run's. After an edit there is none."""
     return run.alternatives.filter(preview=run.preview).first() if run.wanted_plans > 1 and run.preview else None
 

@@ -16,7 +16,7 @@ from runs.engine.toolkit.changes import ChangeSet
 from runs.engine.toolkit.paths import Access
 from runs.engine.values import JsonObject, as_text
 from runs.models import PreviewStatus, RunOutcome, RunStatus
-from runs.state.alternatives import chosen_alternative, fails_check
+from runs.state.alternatives import alternative_of_preview, fails_check
 from runs.state.comments import comments_of, digest_of
 from runs.state.history import cause_of
 from runs.state.outcomes import cuts_in_preview
@@ -200,7 +200,7 @@ def summary(state: RunState, rights: Rights, files: FileList | None) -> JsonObje
         "is_blocked": bool(_blocking(state)),
         "moved": preview.staleness(match_again=False) if preview.status is PreviewStatus.STALE else None,
         "mends": _mends(state),
-        "fails_check": fails_check(chosen_alternative(run)),
+        "fails_check": fails_check(alternative_of_preview(run)),
         **_about_commands(state, preview),
     }
 
