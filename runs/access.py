@@ -93,7 +93,7 @@ def may_start_preview(user: User, run: Run, policy: Policy) -> bool:
     return run.execute and why_not_start_preview(user, run, policy) is None
 
 
-def standing_approvals(run: Run, policy: Policy, preview_hash: str | None = None) -> list[Approval]:
+def counting_approvals(run: Run, policy: Policy, preview_hash: str | None = None) -> list[Approval]:
     """The approvals of the version under review, by people who could still give them.
 
     Only those for one preview's hash count together, or with "" those without a preview. By default that is whichever
@@ -107,15 +107,15 @@ def standing_approvals(run: Run, policy: Policy, preview_hash: str | None = None
     return [approval for approval in given if approval.preview_hash == preview_hash]
 
 
-def standing_overrides(run: Run, policy: Policy, preview_hash: str | None = None) -> set[Finding]:
+def counting_overrides(run: Run, policy: Policy, preview_hash: str | None = None) -> set[Finding]:
     """The findings of the version under review that were overridden, by people who could still do so."""
-    by_admins = (a for a in standing_approvals(run, policy, preview_hash) if a.user and may(a.user, Right.OVERRIDE))
+    by_admins = (a for a in counting_approvals(run, policy, preview_hash) if a.user and may(a.user, Right.OVERRIDE))
     return {finding for approval in by_admins for finding in approval.overridden_findings}
 
 
 def already_approved(user: User, run: Run, policy: Policy, preview_hash: str | None = None) -> str | None:
     """Why this person's approval would add nothing, if that is so."""
-    approvers = [each.user for each in standing_approvals(run, policy, preview_hash)] if policy.approvals > 1 else []
+    approvers = [each.user for each in counting_approvals(run, policy, preview_hash)] if policy.approvals > 1 else []
     if user in approvers and len(approvers) < policy.approvals:
         return "You have approved this version. It needs someone else too."
     return None

@@ -9,7 +9,7 @@ import time
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from runs import projects
-from runs.access import standing_overrides
+from runs.access import counting_overrides
 from runs.engine.checks.plan import check_plan
 from runs.engine.toolkit.scope import Scope
 from runs.models import Approval, PreviewStatus, Run, RunStatus, Version
@@ -58,7 +58,7 @@ def _blocked_steps(run: Run) -> int:
     run_history = RunHistory(run, scope.with_paths_cached())
     report, overridden = (
         check_plan(run.plan, run_history.scope, run_history.history()),
-        standing_overrides(run, scope.policy),
+        counting_overrides(run, scope.policy),
     )
     if run.preview and run.preview.status == PreviewStatus.READY:
         report = PreviewState(run, run.preview, run_history).report

@@ -6,12 +6,12 @@ from runs import projects
 from runs.access import (
     Right,
     already_approved,
+    counting_approvals,
+    counting_overrides,
     may_start_preview,
     own_work,
     require,
     sight_of,
-    standing_approvals,
-    standing_overrides,
 )
 from runs.actions.change import Change, change
 from runs.actions.drafting import begin_preview_if_started, record_start
@@ -156,7 +156,7 @@ def _add_approval(c: Change, review: _Review, overridden: list[Finding], comment
         Approval.objects.create(version=version, user=c.actor.user, **fields)
     if version.blocked:  # Whatever blocked it has been allowed or overridden, or this approval would have been refused.
         Version.objects.filter(pk=version.pk).update(blocked=0)
-    approvers = [approval.by for approval in standing_approvals(c.run, scope.policy, review.preview_hash)]
+    approvers = [approval.by for approval in counting_approvals(c.run, scope.policy, review.preview_hash)]
     c.record(
         EventKind.PLAN_APPROVED,
         {
@@ -185,7 +185,7 @@ def _to_override(person: Person, run: Run, review: _Review, reason: str) -> list
         require(person.user, Right.OVERRIDE)
     if denied := report.having(Effect.DENY):
         raise Blocked(f"The plan is blocked. {denied[0].with_step}", report.findings)
-    allowed = standing_overrides(run, review.scope.policy, review.preview_hash) if report.blocked else set()
+    allowed = counting_overrides(run, review.scope.policy, review.preview_hash) if report.blocked else set()
     wanted = [finding for finding in report.having(Effect.OVERRIDE) if finding not in allowed]
     if wanted and not reason:
         raise Blocked(f"The plan needs an admin's override, with a reason. {wanted[0].with_step}", report.findings)

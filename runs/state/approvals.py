@@ -13,7 +13,7 @@ from django.db.models.functions import Cast
 from django.utils.text import get_text_list
 
 from runs import projects
-from runs.access import standing_approvals
+from runs.access import counting_approvals
 from runs.audit.ledger import Actor
 from runs.audit.proof import read_event
 from runs.engine.checks.findings import Finding
@@ -126,7 +126,7 @@ def _unfinished(given: dict[tuple[int, int], list[Event]]) -> dict[tuple[int, in
     for run in live:
         if run.version and (events := given.get(key := (run.pk, run.version.number))):
             policy = projects.policy_file(run.project).policy
-            counted = {approval.by for approval in standing_approvals(run, policy)}
+            counted = {approval.by for approval in counting_approvals(run, policy)}
             # Where the policy has come to ask for fewer, it still takes one more approval to start the run.
             found[key] = Approvals(tuple(events), counted, needed=max(policy.approvals, len(counted) + 1))
     return found

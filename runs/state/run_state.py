@@ -5,7 +5,7 @@ from collections import defaultdict
 from django.utils.functional import cached_property  # Python 3.11's own holds one lock for all instances
 
 from runs import projects
-from runs.access import no_such_run, sight_of, standing_approvals, standing_overrides, visible_runs, why_hidden
+from runs.access import counting_approvals, counting_overrides, no_such_run, sight_of, visible_runs, why_hidden
 from runs.audit.redaction import MARK
 from runs.engine.checks.findings import Finding, Report
 from runs.engine.checks.planned import PlannedCall
@@ -173,7 +173,7 @@ class RunState:
     def approvals(self) -> list[Approval]:
         """The approval rows, which hold the findings at the time. To name approvers, use `approval`."""
         if self.in_review:
-            return standing_approvals(self.run, self.scope.policy)
+            return counting_approvals(self.run, self.scope.policy)
         return list(Approval.objects.of_version(self.run.version_id))
 
     @property
@@ -217,7 +217,7 @@ class RunState:
     def overridden(self) -> set[Finding]:
         if self.run.version is None or not self.approvals:
             return set()
-        return standing_overrides(self.run, self.scope.policy) if self.in_review else overrides_of(self.run.version)
+        return counting_overrides(self.run, self.scope.policy) if self.in_review else overrides_of(self.run.version)
 
     @property
     def overrides_to_review(self) -> list[Override]:
