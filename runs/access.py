@@ -3,13 +3,18 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from typing import Literal, overload
+
+from django.db.models import Exists, OuterRef, Q, Subquery, prefetch_related_objects
 
 from runs import projects
 from runs.engine.checks.findings import Finding
 from runs.engine.plans.diff import PlanDiff
 from runs.engine.policy.schema import Policy
-from runs.errors import Forbidden, NotFound, Stale
-from runs.models import Approval, Event, EventKind, Origin, Role, Run, RunStatus, User
+from runs.engine.text import repair
+from runs.engine.values import shorten
+from runs.errors import Conflict, Forbidden, NotFound, Refusal, Stale
+from runs.models import Approval, Event, EventKind, Member, Origin, Project, Role, Run, RunStatus, User
 from runs.models.kinds import NEW_VERSION
 from runs.models.payloads import DisclosureData, NewVersionData, NoPlanData, PlanData, PreviewData, VersionData
 from runs.models.runs import RunQuerySet
@@ -37,23 +42,120 @@ def rights_of(role: Role) -> set[Right]:
     return _RIGHTS[role]
 
 
-def may(user: User, right: Right) -> bool:
-    return user.is_active and right in rights_of(Role(user.role))
+def _role(user: User, as_member: str | None, *, has_members: bool) -> Role | None:
+    if not user.is_active:
+        return None
+    if user.role == Role.ADMIN or not has_members:
+        return Role(user.role)
+    return Role(as_member) if as_member else None
+
+
+def _allows(role: Role | None, right: Right, project: Project) -> bool:
+    return role is not None and right in rights_of(role) and (right is Right.SEE_ALL or not project.is_archived)
+
+
+def role_in(user: User, project: Project) -> Role | None:
+    """The role that counts in this project. None for someone who must not learn that it exists.
+
+    The members are read once for each loaded project, so asking about many people costs one query.
+    """
+    prefetch_related_objects([project], "members")
+    roles = {member.user_id: member.role for member in project.members.all()}
+    return _role(user, roles.get(user.pk), has_members=bool(roles))
+
+
+def roles_of(user: User) -> dict[Project, Role]:
+    """The person's role in each project that they may see, in the order of the projects' names. It takes one query."""
+    members = Member.objects.filter(project=OuterRef("pk"))
+    every = Project.objects.annotate(
+        has_members=Exists(members), own=Subquery(members.filter(user=user).values("role"))
+    )
+    found = {each: _role(user, each.own, has_members=each.has_members) for each in every.order_by("name")}
+    return {project: role for project, role in found.items() if role}
+
+
+def visible_projects(user: User, right: Right | None = None) -> list[Project]:
+    """The projects that this person may see, archived ones too, or only those in which they have this right."""
+    return [project for project, role in roles_of(user).items() if right is None or _allows(role, right, project)]
+
+
+def find_project(user: User, name: str | None, right: Right | None = None) -> Project:
+    """The project of this name, in which the person must have `right` if one is given.
+
+    With no name, it is the default project or else the person's only one. A project that they may not see gets the
+    same answer as one that does not exist.
+    """
+    visible = {project.name: project for project in visible_projects(user)}
+    if name and name not in visible:
+        raise no_such_project(name)
+    in_use = [project for project in visible.values() if not project.is_archived]
+    if not name and not in_use:
+        raise Forbidden("no_project", "You are in no project. Ask an admin to add you to one.")
+    project = visible[name] if name else next((each for each in in_use if each.name == Project.DEFAULT), in_use[0])
+    if not name and project.name != Project.DEFAULT and len(in_use) > 1:
+        raise Refusal("project_needed", f"Say which project is meant: {', '.join(each.name for each in in_use)}.")
+    if right:
+        require(user, right, project)
+    return project
+
+
+@overload
+def may(user: User, right: Literal[Right.MANAGE]) -> bool: ...
+@overload
+def may(user: User, right: Right, project: Project) -> bool: ...
+def may(user: User, right: Right, project: Project | None = None) -> bool:
+    """Every right but MANAGE is held in a project. MANAGE belongs to the installation's admins alone."""
+    if right is Right.MANAGE:
+        return user.is_active and right in rights_of(Role(user.role))
+    if project is None:
+        raise TypeError(f"Right.{right.name} is held in a project. Say in which, or use `visible_projects`.")
+    return _allows(role_in(user, project), right, project)
 
 
 def visible_runs(user: User) -> RunQuerySet:
-    return Run.objects.all() if may(user, Right.SEE_ALL) else Run.objects.filter(requester=user)
+    roles = roles_of(user)
+    overseen = [project for project, role in roles.items() if _allows(role, Right.SEE_ALL, project)]
+    others = [project for project in roles if project not in overseen]
+    return Run.objects.filter(Q(project__in=overseen) | Q(project__in=others, requester=user))
 
 
 def no_such_run(run_id: int) -> NotFound:
     return NotFound("not_found", f"There is no run {run_id}, or you may not see it.")
 
 
-def require(user: User, right: Right, run: Run | None = None) -> None:
-    if run and run.requester_id != user.pk and not may(user, Right.SEE_ALL):
-        raise no_such_run(run.pk)
-    if not may(user, right):
-        raise Forbidden("forbidden", f"The {user.role} role may not {right}.")
+def no_such_project(name: str) -> NotFound:
+    return NotFound("not_found", f"There is no project {shorten(repair(name), 64)}, or you may not see it.")
+
+
+@overload
+def require(user: User, right: Literal[Right.MANAGE]) -> None: ...
+@overload
+def require(user: User, right: Right, place: Run | Project) -> None: ...
+def require(user: User, right: Right, place: Run | Project | None = None) -> None:
+    """Refuse unless the person may see this run or project, and has the right there."""
+    if right is Right.MANAGE:
+        if not may(user, right):
+            raise Forbidden("forbidden", f"The {user.role} role may not {right}.")
+        return
+    if place is None:
+        raise TypeError(f"Right.{right.name} is held in a project. Give a run or a project.")
+    project = place.project if isinstance(place, Run) else place
+    role = role_in(user, project)
+    if isinstance(place, Run) and not (may(user, Right.SEE_ALL, project) or (role and place.requester_id == user.pk)):
+        raise no_such_run(place.pk)
+    if role is None:
+        raise no_such_project(project.name)
+    if right not in rights_of(role):
+        raise Forbidden("forbidden", f"The {role} role may not {right}.")
+    if not may(user, right, project):
+        raise Conflict("project_archived", f"The project {project.name} is archived, so it can only be read.")
+
+
+def require_somewhere(user: User, right: Right) -> list[Project]:
+    """For a page that spans projects: those in which the person has this right. It refuses if there is none."""
+    if found := visible_projects(user, right):
+        return found
+    raise Forbidden("forbidden", f"Your role does not let you {right} in any project.")
 
 
 def own_work(user: User, run: Run, policy: Policy) -> str | None:
@@ -77,14 +179,14 @@ def _approved_before(run: Run) -> int:
 
 def could_approve(user: User, run: Run, policy: Policy) -> bool:
     """Whether this person may approve the run. An approval under review counts only while this is true."""
-    return may(user, Right.DECIDE) and not own_work(user, run, policy)
+    return may(user, Right.DECIDE, run.project) and not own_work(user, run, policy)
 
 
 def why_not_start_preview(user: User, run: Run, policy: Policy) -> str | None:
     """Why this person may not start looking and previewing, which read files and spend money before approval."""
     if policy.preview == "off" and not run.awaits_start:  # a task that waits from before is then only planned
         return "The policy has switched previews off."
-    if may(user, Right.EDIT) if policy.preview == "everyone" else could_approve(user, run, policy):
+    if may(user, Right.EDIT, run.project) if policy.preview == "everyone" else could_approve(user, run, policy):
         return None
     return "Only someone who may approve this run can start a preview of it."
 
@@ -109,7 +211,8 @@ def counting_approvals(run: Run, policy: Policy, preview_hash: str | None = None
 
 def counting_overrides(run: Run, policy: Policy, preview_hash: str | None = None) -> set[Finding]:
     """The findings of the version under review that were overridden, by people who could still do so."""
-    by_admins = (a for a in counting_approvals(run, policy, preview_hash) if a.user and may(a.user, Right.OVERRIDE))
+    counting = counting_approvals(run, policy, preview_hash)
+    by_admins = (a for a in counting if a.user and may(a.user, Right.OVERRIDE, run.project))
     return {finding for approval in by_admins for finding in approval.overridden_findings}
 
 
@@ -138,9 +241,9 @@ class Rights:
         barred = own = own_work(user, run, policy)
         if run.status == RunStatus.REVIEW:
             barred = already_approved(user, run, policy, run.ready_preview_hash) or barred
-        edit, decide, override = (may(user, right) for right in (Right.EDIT, Right.DECIDE, Right.OVERRIDE))
+        edit, decide, override = (may(user, right, run.project) for right in (Right.EDIT, Right.DECIDE, Right.OVERRIDE))
         preview = may_start_preview(user, run, policy)
-        return cls(edit, decide, override, may(user, Right.SEE_ALL), preview, barred, own is not None)
+        return cls(edit, decide, override, may(user, Right.SEE_ALL, run.project), preview, barred, own is not None)
 
 
 _ENDS_A_SPAN = (*NEW_VERSION, EventKind.RUN_REPLANNING, EventKind.REVISION_REQUESTED)
@@ -162,7 +265,7 @@ def sight_of(user: User, run: Run) -> Sight:
     Looking and previewing read files before anyone has approved that. So from the moment that they begin, a requester
     sees only what has been approved, and what people have written without it.
     """
-    if may(user, Right.SEE_ALL):
+    if may(user, Right.SEE_ALL, run.project):
         return EVERYTHING
     deciding = Event.objects.filter(chain__run=run, kind__in=_DECIDING_SIGHT)
     events = list(deciding.filter(seq__lte=run.chain.seq).order_by("seq")) if run.wants_preview else []
@@ -253,4 +356,8 @@ def why_hidden(run: Run) -> str | None:
 
 def diff_for(user: User, stale: Stale) -> PlanDiff:
     """What this person is told of the versions that they have missed."""
-    return stale.diff if may(user, Right.SEE_ALL) or not stale.is_restricted else PlanDiff()
+    if stale.restricted_in is None or stale.restricted_in in {
+        each.pk for each in visible_projects(user, Right.SEE_ALL)
+    }:
+        return stale.diff
+    return PlanDiff()

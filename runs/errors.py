@@ -42,15 +42,21 @@ class LimitReached(Refusal):
 
 
 class Stale(Conflict):
-    """If it `is_restricted`, the diff can quote files, and is not for the run's requester."""
+    """A diff that can quote files is `restricted_in` its project, given by id: it is not for a requester there."""
 
     def __init__(
-        self, message: str, version: int, diff: PlanDiff, code: str = "stale_version", *, is_restricted: bool = False
+        self,
+        message: str,
+        version: int,
+        diff: PlanDiff,
+        code: str = "stale_version",
+        *,
+        restricted_in: int | None = None,
     ) -> None:
         super().__init__(code, message)
         self.version = version
         self.diff = diff
-        self.is_restricted = is_restricted
+        self.restricted_in = restricted_in
 
 
 class Blocked(Refusal):

@@ -86,5 +86,5 @@ def _as_seen(run: Run, current: Version, number: int, wanted: str) -> Version:
         reasons, diff = changes_since(run, number)
         had = f"version {number}" if number else "no plan yet"
         message = f"Nothing was {wanted}: you had {had}, and {current.by} has saved version {current.number}. {reasons}"
-        raise Stale(message.strip(), current.number, diff, is_restricted=run.wants_preview)
+        raise Stale(message.strip(), current.number, diff, restricted_in=run.project_id if run.wants_preview else None)
     return current

@@ -20,7 +20,7 @@ from runs.state.stored_files import applied_changes
 def revert(person: Person, run_id: int) -> Run:
     """Submit the run that reverts this one."""
     run = get_run(person.user, run_id)
-    require(person.user, Right.SUBMIT)
+    require(person.user, Right.SUBMIT, run)
     if refusal := why_not_revert(run, applied_changes(run)):
         raise refusal
     return submit(person, f"Revert run {run.pk}: {title_of(run)}", _plan(run.pk, ()), preview=True, reverts=run)

@@ -182,7 +182,7 @@ def _to_override(person: Person, run: Run, review: _Review, reason: str) -> list
     """The findings that this approval overrides. Empty if earlier overrides already cover them all."""
     report = review.report
     if reason:
-        require(person.user, Right.OVERRIDE)
+        require(person.user, Right.OVERRIDE, run)
     if denied := report.having(Effect.DENY):
         raise Blocked(f"The plan is blocked. {denied[0].with_step}", report.findings)
     allowed = counting_overrides(run, review.scope.policy, review.preview_hash) if report.blocked else set()

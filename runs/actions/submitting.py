@@ -3,7 +3,7 @@ import hashlib
 from django.utils import timezone
 
 from runs import projects
-from runs.access import Right, may_start_preview, require
+from runs.access import Right, find_project, may_start_preview, require
 from runs.actions.alternatives import Wanted
 from runs.actions.change import Change, writing
 from runs.actions.drafting import record_start
@@ -14,7 +14,7 @@ from runs.engine.planners.modes import Mode, exploring
 from runs.engine.text import repair
 from runs.engine.values import Json, dumps
 from runs.errors import Conflict, Refusal
-from runs.models import Chain, EventKind, Origin, Run, RunStatus, User
+from runs.models import Chain, EventKind, Origin, Project, Run, RunStatus, User
 from runs.models.payloads import SubmissionData
 from runs.models.projects import stored_path
 from runs.state.alternatives import check_command
@@ -29,6 +29,7 @@ def submit(
     task: str,
     plan: Json = None,
     *,
+    project: Project | None = None,
     execute: bool = True,
     key: str | None = None,
     mode: Mode = Mode.PLAN,
@@ -39,17 +40,22 @@ def submit(
     alternatives: int | None = None,
     check: str | None = None,
 ) -> Run:
-    """Create a run. With no plan, the planner writes one. A key that was used before returns the earlier run."""
-    require(person.user, Right.SUBMIT)
+    """Create a run. With no plan, the planner writes one. A key that was used before returns the earlier run.
+
+    A revert or a follow-up stays in its run's project. Without a `project`, others go where `find_project` says.
+    """
+    followed = None if follows is None else get_run(person.user, follows)
+    project = _project_for(person, project, reverts or followed)
+    require(person.user, Right.SUBMIT, project)
     preview = preview or mode is Mode.ALTERNATIVES
     if preview and not execute:
         raise Refusal("no_previews", "A plan that runs elsewhere cannot be previewed. Leave out `preview`.")
-    project = projects.default_project()
     policy = projects.policy_file(project).policy
     workspace = stored_path(project.real_workspace)
     task = typed_text(task, "task", required=True)
     content = new_content(task)
-    followed = None if follows is None else _to_follow(person, follows, mode)
+    if followed:
+        _require_can_follow(followed, mode)
     summary = summary_for_follow_up(followed) if followed and plan is None else None
     if plan is None and mode is Mode.EXPLORE:
         plan = exploring(task)
@@ -120,14 +126,19 @@ def submit(
     return run
 
 
-def _to_follow(person: Person, run_id: int, mode: Mode) -> Run:
-    """The run that a follow-up names, as this person may see it."""
-    run = get_run(person.user, run_id)
+def _project_for(person: Person, named: Project | None, earlier: Run | None) -> Project:
+    if earlier and named and earlier.project != named:
+        raise Refusal(
+            "other_project", f"Run {earlier.pk} is in the project {earlier.project.name}. Leave out `project`."
+        )
+    return named or (earlier.project if earlier else find_project(person.user, None))
+
+
+def _require_can_follow(run: Run, mode: Mode) -> None:
     if not run.has_ended:
-        raise Conflict("wrong_state", f"Run {run_id} has not ended, so it cannot be followed up yet.")
+        raise Conflict("wrong_state", f"Run {run.pk} has not ended, so it cannot be followed up yet.")
     if mode is Mode.EXPLORE:
         raise Refusal("invalid_request", "Only the planner is told of an earlier run. Leave out `mode` or `follows`.")
-    return run
 
 
 def _request_of(run: Run) -> str:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from runs.access import Right, require
+from runs.access import Right, require_somewhere
 from runs.api.base import ApiRequest, api
 from runs.api.schemas import Problem
 from runs.audit.exports import MEDIA_TYPE, download
@@ -26,5 +26,5 @@ def export_run(request: ApiRequest, run_id: int) -> Download:
 @api.get("/system/export", summary="Export the system chain", **_EXPORT)
 def export_system(request: ApiRequest) -> Download:
     """The signed record of users, tokens and the policy."""
-    require(request.auth.user, Right.SEE_ALL)
+    require_somewhere(request.auth.user, Right.SEE_ALL)
     return download(Chain.objects.get(name=Chain.SYSTEM))

@@ -10,13 +10,13 @@ from urllib.parse import urlencode
 from django.db.models import Max
 
 from runs import projects
-from runs.access import Right, Rights, may
+from runs.access import Right, Rights, visible_projects
 from runs.audit.verify import verify_chain
 from runs.engine.plans.status import StepStatus
 from runs.engine.policy.schema import Policy
 from runs.live.parts import Part, StreamedText, reusing
 from runs.live.run_list import PARAMETERS, run_list
-from runs.models import PreviewStatus, User
+from runs.models import PreviewStatus, Role, User
 from runs.state.alternatives import alternative_of_preview, fails_check
 from runs.state.events import entries, events_of
 from runs.state.history import diff_of
@@ -79,7 +79,7 @@ def audiences(users: Iterable[User]) -> dict[User, Hashable]:
     """For each of them, a value that is equal only among people who are sure to be shown the same pages."""
     policies = [projects.policy_file(project).policy for project in projects.every_project()]
     roles_decide = all(policy.approvals == 1 and policy.self_approval for policy in policies)
-    return {user: user.role if roles_decide and may(user, Right.SEE_ALL) else user.pk for user in users}
+    return {user: user.role if roles_decide and user.role == Role.ADMIN else user.pk for user in users}
 
 
 def feeds(page: Page, user: User) -> list[Feed]:
@@ -113,7 +113,7 @@ def _inbox(user: User, policy: Policy) -> list[Part]:
     waiting = lists.waiting_for(user, policy)
     context = {"rows": lists.rows(waiting), "count": waiting.count(), "role": user.role}
     # Whoever the policy bars from a run does not have it in this list.
-    context["can_start"] = may(user, Right.EDIT if policy.preview == "everyone" else Right.DECIDE)
+    context["can_start"] = bool(visible_projects(user, Right.EDIT if policy.preview == "everyone" else Right.DECIDE))
     recent = lists.find_runs(user).exclude(pk__in=waiting.values("pk"))
     return [
         Part("waiting", "parts/waiting.html", context),

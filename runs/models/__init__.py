@@ -4,6 +4,7 @@ from runs.models.changes import AppliedChanges, StoredFile
 from runs.models.heartbeats import Duty, Heartbeat
 from runs.models.jobs import Job, Queue
 from runs.models.kinds import EventKind
+from runs.models.members import Member
 from runs.models.previews import Preview, PreviewStatus
 from runs.models.projects import Project
 from runs.models.record import Chain, Content, Event
@@ -28,6 +29,7 @@ __all__ = [
     "EventKind",
     "Heartbeat",
     "Job",
+    "Member",
     "Origin",
     "Preview",
     "PreviewStatus",

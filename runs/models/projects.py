@@ -39,6 +39,7 @@ class Project(models.Model):
     stored_workspace = models.TextField()
     stored_policy = models.TextField()
     stored_mcp = models.TextField(blank=True)
+    is_archived = models.BooleanField(default=False)  # its runs can still be read, and nothing else
 
     DEFAULT = "default"
 

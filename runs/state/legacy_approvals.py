@@ -5,7 +5,7 @@ from datetime import datetime
 
 from django.db.models import Q
 
-from runs.access import Right, may
+from runs.access import Right, rights_of
 from runs.models import Chain, Event, EventKind, Origin, Role, Run, User, Version
 from runs.models.payloads import ApprovalData, RoleData, UserData, VersionData
 from runs.state.events import entries
@@ -35,7 +35,9 @@ def _without_the_right(names: set[str], moment: datetime) -> set[str]:
             user.role = change.payload(RoleData).role
         else:
             user.is_active = change.kind == EventKind.USER_ENABLED
-    return {name for name, user in users.items() if not may(user, Right.DECIDE)}
+    return {
+        name for name, user in users.items() if not user.is_active or Right.DECIDE not in rights_of(Role(user.role))
+    }
 
 
 def _makers(run_id: int, version: int, approval: Event) -> set[str]:

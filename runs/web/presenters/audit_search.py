@@ -6,7 +6,7 @@ from datetime import timedelta
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from runs.access import Right, may, visible_runs
+from runs.access import Right, visible_projects, visible_runs
 from runs.audit.search import index
 from runs.audit.search.inverted import having
 from runs.audit.search.terms import DECISIONS, Group
@@ -39,11 +39,14 @@ def search_runs(user: User, criteria: Criteria) -> QuerySet[Run]:
         runs = runs.filter(status=criteria.status)
     if criteria.outcome:
         runs = runs.filter(outcome=criteria.outcome)
-    if not may(user, Right.SEE_ALL):
+    overseen = visible_projects(user, Right.SEE_ALL)
+    if overseen != visible_projects(user):
         # Finding a previewed run by a word of a hidden plan or output would tell its requester that the word is there.
         for term in criteria.content_terms:
             found = Event.objects.filter(chain__run=OuterRef("pk"), pk__in=having(EventMentions, [term]))
-            runs = runs.filter(Q(wants_preview=False) | Exists(found.filter(kind__in=_NEVER_HIDDEN)))
+            runs = runs.filter(
+                Q(project__in=overseen) | Q(wants_preview=False) | Exists(found.filter(kind__in=_NEVER_HIDDEN))
+            )
     return runs.filter(pk__in=having(RunMentions, wanted)) if (wanted := criteria.all_terms) else runs
 
 

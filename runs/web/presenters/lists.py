@@ -5,7 +5,7 @@ from datetime import datetime
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from runs.access import Right, may, visible_runs
+from runs.access import Right, visible_projects, visible_runs
 from runs.engine.plans.gaps import Gap
 from runs.engine.plans.status import StepStatus
 from runs.engine.policy.schema import Policy
@@ -55,14 +55,14 @@ def _is_held() -> Q:
 
 def waiting_for(user: User, policy: Policy) -> QuerySet[Run]:
     """The runs that wait for this person, oldest first. A requester sees their own that wait for someone else."""
-    if not may(user, Right.SUBMIT):
+    if not visible_projects(user, Right.SUBMIT):
         return Run.objects.none()
     asking = Step.with_items.filter(status__in=[StepStatus.WAITING, StepStatus.UNKNOWN]).values("run")
     needs_person = Q(status__in=[RunStatus.REVIEW, RunStatus.WAITING]) | Q(pk__in=asking) | _is_held()
     waiting = visible_runs(user).filter(needs_person | waits_for_its_workspace())
-    if may(user, Right.DECIDE) and policy.approvals > 1:
+    if visible_projects(user, Right.DECIDE) and policy.approvals > 1:
         waiting = waiting.exclude(status=RunStatus.REVIEW, version__approvals__user=user)
-    if may(user, Right.DECIDE) and not policy.self_approval:
+    if visible_projects(user, Right.DECIDE) and not policy.self_approval:
         # Whoever is barred can still resume a run, steer a search, and say what became of a step.
         is_open_to_all = Q(is_paused=True) | _is_held() | Q(_has_step(StepStatus.UNKNOWN))
         waiting = waiting.filter(is_open_to_all | ~(Q(requester=user) | Q(_edited_by(user))))

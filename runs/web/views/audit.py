@@ -9,7 +9,7 @@ from django.http import HttpResponse, HttpResponseBase
 from django.utils import timezone
 
 from runs import projects
-from runs.access import Right, require
+from runs.access import Right, require_somewhere
 from runs.audit.verify import verify_chain
 from runs.downloads import Download
 from runs.engine.values import JsonObject
@@ -40,7 +40,7 @@ def _for_auditors(view: View) -> View:
     @signed_in("GET")
     @wraps(view)
     def checked(request: PageRequest, **arguments: Any) -> HttpResponseBase:
-        require(request.user, Right.SEE_ALL)
+        require_somewhere(request.user, Right.SEE_ALL)
         return view(request, **arguments)
 
     return checked

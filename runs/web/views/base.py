@@ -12,7 +12,7 @@ from django.views.decorators.http import require_http_methods
 from django_htmx.middleware import HtmxDetails
 
 from runs import installation, projects
-from runs.access import Right, may
+from runs.access import Right, may, visible_projects
 from runs.audit.ledger import Person
 from runs.engine.values import JsonObject
 from runs.errors import Refusal
@@ -71,8 +71,8 @@ def show(
     frame = {
         "page": page,
         "parts": parts,
-        "can_submit": may(request.user, Right.SUBMIT),
-        "can_audit": may(request.user, Right.SEE_ALL),
+        "can_submit": bool(visible_projects(request.user, Right.SUBMIT)),
+        "can_audit": bool(visible_projects(request.user, Right.SEE_ALL)),
         "can_manage": may(request.user, Right.MANAGE),
         "section": request.path.split("/")[1],
         "has_model": installation.has_model(),

@@ -31,7 +31,7 @@ def comment(request: PageRequest, run_id: int, number: int) -> HttpResponse:
 def line_comment(request: PageRequest, run_id: int) -> HttpResponse:
     """It is a comment on the last step that changes the file."""
     form, state = LineCommentForm.read(request), RunState(get_run(request.user, run_id))
-    require(request.user, Right.SEE_ALL)
+    require(request.user, Right.SEE_ALL, state.run)
     preview = under_review(state)
     file = preview and one_file(state.run, preview.changes, state.scope, form["file"])
     if not (preview and file):

@@ -37,7 +37,7 @@ def files(request: PageRequest, run_id: int, number: int) -> HttpResponse:
     """List the files that a field could name, or save the choice of one."""
     run, version = run_to_edit(request, run_id)
     # Even the names of files are more than a requester may learn without an approval.
-    require(request.user, Right.SEE_ALL)
+    require(request.user, Right.SEE_ALL, run)
     step, state = step_of(version.plan, number), RunState(run)
     if request.method == "POST":
         chosen = StepForm(step, version.plan, state.scope, request.POST).apply(step)

@@ -6,7 +6,7 @@ from django.urls import reverse
 from django_htmx.http import HttpResponseClientRedirect
 
 from runs import projects
-from runs.access import Right, require, visible_runs
+from runs.access import Right, require, require_somewhere, visible_runs
 from runs.actions.submitting import submit
 from runs.engine.values import JsonObject
 from runs.errors import Conflict, Refusal
@@ -50,7 +50,7 @@ def inbox(request: PageRequest) -> HttpResponse:
 
 @signed_in("GET", "POST")
 def new_run(request: PageRequest) -> HttpResponse:
-    require(request.user, Right.SUBMIT)
+    require_somewhere(request.user, Right.SUBMIT)
     if request.method != "POST":
         earlier = number_in_url(request, "from")
         return show(
@@ -84,7 +84,7 @@ def _as_submitted(request: PageRequest, run_id: int) -> JsonObject:
 def run_again(request: PageRequest, run_id: int) -> HttpResponse:
     """Submit a copy of a run's plan. It is checked afresh, and no approval or override comes with it."""
     earlier = get_run(request.user, run_id)
-    require(request.user, Right.SUBMIT)
+    require(request.user, Right.SUBMIT, earlier)
     state = RunState(earlier)
     if not state.has_whole_plan:
         raise Conflict(
@@ -92,6 +92,12 @@ def run_again(request: PageRequest, run_id: int) -> HttpResponse:
         )
     plan = plan_to_repeat(state).data()
     run = submit(
-        request.person, earlier.task.value, plan, execute=earlier.execute, copy_of=run_id, preview=earlier.wants_preview
+        request.person,
+        earlier.task.value,
+        plan,
+        project=earlier.project,
+        execute=earlier.execute,
+        copy_of=run_id,
+        preview=earlier.wants_preview,
     )
     return HttpResponseClientRedirect(reverse("run", args=[run.pk])) if request.htmx else redirect("run", run.pk)

@@ -45,7 +45,7 @@ def policy(request: PageRequest) -> HttpResponse:
 
 @signed_in("GET")
 def history(request: PageRequest) -> HttpResponse:
-    require(request.user, Right.SEE_ALL)
+    require(request.user, Right.SEE_ALL, projects.default_project())
     before = number_in_url(request, "before")
     changes = policy_changes(before)
     has_older = changes and not changes[-1].is_first

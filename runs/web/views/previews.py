@@ -15,7 +15,7 @@ from runs.web.views.base import PageRequest, signed_in
 def since(request: PageRequest, run_id: int) -> HttpResponse:
     """How the preview that is `shown` differs from the one that was `seen` before it. Both are given by hash."""
     run = get_run(request.user, run_id)
-    require(request.user, Right.SEE_ALL)
+    require(request.user, Right.SEE_ALL, run)
     ended = {row.hash: row for row in run.previews.exclude(hash="").select_related("version").order_by("number")}
     seen, shown = (ended.get(request.GET.get(name, "")) for name in ("seen", "shown"))
     if seen is None or shown is None:
@@ -28,7 +28,7 @@ def since(request: PageRequest, run_id: int) -> HttpResponse:
 def edited(request: PageRequest, run_id: int) -> HttpResponse:
     """The files that the preview's commands saw in an older state. Going through a large workspace takes a while."""
     state = RunState(get_run(request.user, run_id))
-    require(request.user, Right.SEE_ALL)
+    require(request.user, Right.SEE_ALL, state.run)
     preview = previews.under_review(state)
     commands = previews.commands_in(state, preview) if preview else []
     # The sandbox's copy is made for the first command.

@@ -40,7 +40,7 @@ def event(request: PageRequest, run_id: int, seq: int) -> HttpResponse:
     found = entries(events_of(run).filter(seq=seq), restricted=True)
     if not found:
         raise NotFound("not_found", f"Run {run_id} has no event {seq}.")
-    audited = run.chain.name if may(request.user, Right.SEE_ALL) else None
+    audited = run.chain.name if may(request.user, Right.SEE_ALL, run.project) else None
     return render(request, "run/event_data.html", {"entry": found[0], "audited": audited})
 
 

@@ -30,7 +30,7 @@ def thought(request: PageRequest, run_id: int, number: int, thought_id: int) -> 
         raise NotFound("not_found", f"The search of step {number} has no thought {thought_id}.")
     context = {"thought": thoughts[thought_id], "path": path_to(thoughts, thought_id), "tree": number}
     is_running = not run.has_ended and run.steps.filter(number=number, status=StepStatus.RUNNING).exists()
-    if is_running and may(request.user, Right.DECIDE):
+    if is_running and may(request.user, Right.DECIDE, run.project):
         obstacles = {action: search.obstacle(action, thought_id) for action in Action}
         context["actions"] = [action for action, obstacle in obstacles.items() if not obstacle]
         context["why_not"] = "" if context["actions"] else obstacles[Action.PIN]

@@ -50,12 +50,13 @@ def team(request: PageRequest) -> HttpResponse:
 
 def _team_page(request: PageRequest, form: JsonObject, status: int = 200) -> HttpResponse:
     everyone = User.objects.annotate(token_count=Count("tokens")).order_by("-is_active", "username")
-    policy_file = projects.policy_file(projects.default_project())
+    project = projects.default_project()
+    policy_file = projects.policy_file(project)
     context = {
         "members": everyone,
         "roles": _ROLES.items(),
         "policy": None if policy_file.error else policy_file.policy,
-        "deciders": sum(may(user, Right.DECIDE) for user in everyone),
+        "deciders": sum(may(user, Right.DECIDE, project) for user in everyone),
     }
     return show(request, "team/team.html", context | form, status=status)
 

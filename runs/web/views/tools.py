@@ -13,7 +13,7 @@ def tools(request: PageRequest) -> HttpResponse:
     project = projects.default_project()
     server_file = projects.server_file(project)
     if request.method == "POST":
-        require(request.user, Right.DECIDE)
+        require(request.user, Right.DECIDE, project)
         for server in server_file.servers:
             installation.listings().expire(server)
         return redirect("tools")
@@ -24,6 +24,6 @@ def tools(request: PageRequest) -> HttpResponse:
         "endpoints": endpoints(scope.policy),
         "errors": list(filter(None, [scope.policy_file.error, server_file.error])),
         "has_file": project.mcp is not None,
-        "can_check": bool(server_file.servers) and may(request.user, Right.DECIDE),
+        "can_check": bool(server_file.servers) and may(request.user, Right.DECIDE, project),
     }
     return show(request, "tools.html", context)
