@@ -1,6 +1,6 @@
 """The only rights check, for pages, sockets, the API and actions."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Literal, overload
@@ -8,8 +8,9 @@ from typing import Literal, overload
 from django.db.models import Exists, OuterRef, Q, Subquery, prefetch_related_objects
 
 from runs import projects
-from runs.engine.checks.findings import Finding
+from runs.engine.checks.findings import Finding, groups_in
 from runs.engine.plans.diff import PlanDiff
+from runs.engine.policy.groups import named
 from runs.engine.policy.schema import Policy
 from runs.engine.text import repair
 from runs.engine.values import shorten
@@ -216,11 +217,57 @@ def counting_overrides(run: Run, policy: Policy, preview_hash: str | None = None
     return {finding for approval in by_admins for finding in approval.overridden_findings}
 
 
-def already_approved(user: User, run: Run, policy: Policy, preview_hash: str | None = None) -> str | None:
-    """Why this person's approval would add nothing, if that is so."""
-    approvers = [each.user for each in counting_approvals(run, policy, preview_hash)] if policy.approvals > 1 else []
-    if user in approvers and len(approvers) < policy.approvals:
-        return "You have approved this version. It needs someone else too."
+@dataclass(frozen=True)
+class Missing:
+    """The approvals that something still needs. It is false once there are none."""
+
+    count: int = 0  # how many more people the policy's `approvals` asks for
+    groups: tuple[str, ...] = ()  # those from which nobody has approved
+
+    @classmethod
+    def of(cls, count: int, groups: Iterable[str], approvers: Iterable[User | None]) -> "Missing":
+        """One approval counts towards the number, and for every group that its giver is in now."""
+        people = {user for user in approvers if user}
+        represented = {group for user in people for group in user.groups}
+        return cls(max(count - len(people), 0), tuple(sorted(set(groups) - represented)))
+
+    def __bool__(self) -> bool:
+        return bool(self.count or self.groups)
+
+    def is_lessened_by(self, user: User) -> bool:
+        """For someone who has not approved yet. The last place is of no use to anyone but a missing group's member."""
+        return not self.groups or self.count > 1 or not set(self.groups).isdisjoint(user.groups)
+
+    def __str__(self) -> str:
+        """To follow "needs", as in "2 more approvals, with one from the group `platform`"."""
+        more = f"{self.count} more approval{'s' * (self.count != 1)}"
+        if not self.groups:
+            return more
+        source = f"from {'each of ' * (len(self.groups) > 1)}{named(self.groups)}"
+        return f"{more}, with one {source}" if self.count > 1 else f"an approval {source}"
+
+
+def missing_approvals(policy: Policy, findings: Iterable[Finding], approvers: Iterable[User | None]) -> Missing:
+    """What the team's rules still ask for, for a plan or a call with these findings.
+
+    `approvers` are those whose approvals count, so the caller leaves out anyone who could no longer give theirs.
+    """
+    return Missing.of(policy.approvals, groups_in(findings), approvers)
+
+
+def already_approved(user: User, run: Run, policy: Policy, preview_hash: str, groups: Sequence[str]) -> str | None:
+    """Why this person's approval would add nothing, if that is so. `groups` are those that must approve."""
+    needs_several = policy.approvals > 1 or groups
+    approvers = [each.user for each in counting_approvals(run, policy, preview_hash)] if needs_several else []
+    if user in approvers and (missing := Missing.of(policy.approvals, groups, approvers)):
+        return f"You have approved this version. It needs {missing if missing.groups else 'someone else too'}."
+    return None
+
+
+def why_not_confirm(groups_of_person: Collection[str], awaited: Sequence[str]) -> str | None:
+    """Why someone in these groups cannot confirm a step that waits for the `awaited` ones, if they cannot."""
+    if awaited and set(awaited).isdisjoint(groups_of_person):
+        return f"This step waits for a confirmation from {named(awaited)}."
     return None
 
 
@@ -235,15 +282,25 @@ class Rights:
     preview: bool
     barred: str | None
     is_own_work: bool  # an admin who has merely approved already may still add an override
+    groups: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, user: User, run: Run, policy: Policy) -> "Rights":
         barred = own = own_work(user, run, policy)
-        if run.status == RunStatus.REVIEW:
-            barred = already_approved(user, run, policy, run.ready_preview_hash) or barred
+        if run.status == RunStatus.REVIEW and run.version:
+            barred = already_approved(user, run, policy, run.ready_preview_hash, run.version.groups) or barred
         edit, decide, override = (may(user, right, run.project) for right in (Right.EDIT, Right.DECIDE, Right.OVERRIDE))
         preview = may_start_preview(user, run, policy)
-        return cls(edit, decide, override, may(user, Right.SEE_ALL, run.project), preview, barred, own is not None)
+        return cls(
+            edit,
+            decide,
+            override,
+            may(user, Right.SEE_ALL, run.project),
+            preview,
+            barred,
+            own is not None,
+            tuple(user.groups),
+        )
 
 
 _ENDS_A_SPAN = (*NEW_VERSION, EventKind.RUN_REPLANNING, EventKind.REVISION_REQUESTED)

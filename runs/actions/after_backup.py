@@ -11,11 +11,13 @@ from django.utils import timezone
 
 from runs.access import rights_of
 from runs.actions.change import system_change
+from runs.actions.groups import change_groups
 from runs.actions.lost_removals import LostRemovals
 from runs.actions.tokens import revoke_token
 from runs.actions.users import set_enabled, set_role
 from runs.audit.ledger import SYSTEM
 from runs.audit.proof import read_event
+from runs.engine.policy.groups import named
 from runs.engine.values import JsonObject
 from runs.errors import Conflict
 from runs.models import Chain, Event, EventKind, Role, Run, User
@@ -119,6 +121,9 @@ def _withdraw(user: User, events: list[JsonObject]) -> list[str]:
     if roles and rights_of(Role(user.role)) - rights_of(roles[-1]):
         set_role(SYSTEM, user, roles[-1])
         said.append(f"{user.username} keeps the {roles[-1]} role.")
+    if left := _groups_left(user, [data for kind, data in own if kind == EventKind.GROUPS_CHANGED]):
+        change_groups(SYSTEM, user, remove=left)
+        said.append(f"{user.username} stays out of {named(left)}.")
     switches = [kind for kind, _ in own if kind in (EventKind.USER_DISABLED, EventKind.USER_ENABLED)]
     if user.is_active and switches[-1:] == [EventKind.USER_DISABLED]:
         set_enabled(SYSTEM, user, enabled=False)
@@ -130,6 +135,11 @@ def _withdraw(user: User, events: list[JsonObject]) -> list[str]:
             f"Let them in with: agentui user {user.username} --link"
         )
     return said
+
+
+def _groups_left(user: User, changes: list[JsonObject]) -> list[str]:
+    is_in = {group: side == "added" for data in changes for side in ("removed", "added") for group in data[side]}
+    return [group for group in user.groups if not is_in.get(group, True)]
 
 
 def _remove_password(user: User) -> None:

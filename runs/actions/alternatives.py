@@ -61,7 +61,7 @@ class Wanted:
                 f"{policy.max_model_calls} (max_model_calls).",
             )
         findings = CheckedPlan.of(checking(check), scope).findings if check else []
-        if stop := next((each for each in findings if each.blocks or each.effect is Effect.CONFIRM), None):
+        if stop := next((f for f in findings if f.blocks or f.guards_call or f.effect is Effect.CONFIRM), None):
             raise Blocked(f"The check command cannot run before an approval. {stop.message}", findings)
 
 

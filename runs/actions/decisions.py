@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from enum import StrEnum
 
 from runs import projects
-from runs.access import Right, own_work, require
+from runs.access import Right, own_work, require, why_not_confirm
 from runs.actions.change import Change, change
 from runs.actions.guards import require_seen, require_workspace, typed_text, wrong_state
+from runs.actions.versions import groups_data
 from runs.audit.ledger import Person
 from runs.engine.plans.graph import Graph
 from runs.engine.plans.status import StepStatus
@@ -152,10 +153,17 @@ def confirm_together(
 
 
 def _confirm(c: Change, person: Person, step: Step, asked: Attempt, note: str | None) -> None:
-    asked.confirmed_by = person.user
-    asked.save(update_fields=["confirmed_by"])
-    c.record(EventKind.STEP_CONFIRMED, {"step": step.number, "attempt": asked.number}, call=asked.call, comment=note)
-    _set(c, step, StepStatus.PENDING)
+    """A step that waits for several groups goes on waiting until someone from each has confirmed it."""
+    user, groups = person.user, asked.awaited_groups
+    if reason := why_not_confirm(user.groups, groups):
+        raise Forbidden("not_in_group", f"Step {step.number} was not confirmed. {reason}")
+    asked.awaited_groups = [group for group in groups if group not in user.groups]
+    asked.confirmed_by = None if asked.awaited_groups else user
+    asked.save(update_fields=["confirmed_by", "awaited_groups"])
+    data = {"step": step.number, "attempt": asked.number} | groups_data(groups, user, asked.awaited_groups)
+    c.record(EventKind.STEP_CONFIRMED, data, call=asked.call, comment=note)
+    if asked.confirmed_by:
+        _set(c, step, StepStatus.PENDING)
 
 
 def _go_on(c: Change) -> None:

@@ -11,6 +11,7 @@ from runs.actions.preparing import prepared_change
 from runs.actions.replanning import Recheck, back_to_review
 from runs.actions.versions import to_review
 from runs.audit.ledger import Person
+from runs.engine.checks.findings import groups_in
 from runs.engine.checks.previews import PreviewResults
 from runs.engine.toolkit.changes import ChangeSet
 from runs.errors import Conflict, Forbidden
@@ -76,10 +77,12 @@ class Ending:
     changes: ChangeSet
     files: dict[str, str]
     blocked: int
+    groups: list[str]
 
     @classmethod
     def of(cls, state: PreviewState) -> "Ending":
-        return cls(state.changes, state.files_relied_on(), len({each.step for each in state.report.all if each.blocks}))
+        blocked = len({each.step for each in state.report.all if each.blocks})
+        return cls(state.changes, state.files_relied_on(), blocked, groups_in(state.report.all))
 
 
 def record_end(c: Change, preview: Preview, ending: Ending, *, has_failed: bool) -> Cause | None:
@@ -88,7 +91,7 @@ def record_end(c: Change, preview: Preview, ending: Ending, *, has_failed: bool)
     preview.changes, preview.files = c.keep(ending.changes.model_dump()), c.keep(ending.files)
     preview.hash = hash_of(preview, steps_of(preview))
     preview.save()
-    Version.objects.filter(pk=preview.version_id).update(blocked=ending.blocked)
+    Version.objects.filter(pk=preview.version_id).update(blocked=ending.blocked, groups=ending.groups)
     cause = failure_in(preview) if has_failed else None
     c.record(
         EventKind.PREVIEW_FAILED if has_failed else EventKind.PREVIEW_READY,

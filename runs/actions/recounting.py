@@ -1,6 +1,6 @@
-"""Keeps up to date the number of blocked steps that lists show for a run under review.
+"""Keeps up to date what lists show for a run under review: how many steps are blocked, and which groups must approve.
 
-Checking each plan whenever a list is drawn would make lists slow, so the number is stored and renewed in the
+Checking each plan whenever a list is drawn would make lists slow, so this is stored and renewed in the
 background. It is no part of the record, and approval never depends on it.
 """
 
@@ -10,6 +10,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from runs import projects
 from runs.access import counting_overrides
+from runs.engine.checks.findings import groups_in
 from runs.engine.checks.plan import check_plan
 from runs.engine.toolkit.scope import Scope
 from runs.models import Approval, PreviewStatus, Run, RunStatus, Version
@@ -49,11 +50,12 @@ def _recount(runs: QuerySet[Run]) -> None:
         run = runs.select_related("project", "version__source").filter(pk=run_id).first()
         if not (run and run.version and run.is_workspace_served):
             continue
-        if (blocked := _blocked_steps(run)) != run.version.blocked:
-            Version.objects.filter(pk=run.version.pk).update(blocked=blocked)
+        blocked, groups = _blocked_steps_and_groups(run)
+        if (blocked, groups) != (run.version.blocked, run.version.groups):
+            Version.objects.filter(pk=run.version.pk).update(blocked=blocked, groups=groups)
 
 
-def _blocked_steps(run: Run) -> int:
+def _blocked_steps_and_groups(run: Run) -> tuple[int, list[str]]:
     scope = projects.scope_of(run)
     run_history = RunHistory(run, scope.with_paths_cached())
     report, overridden = (
@@ -62,4 +64,5 @@ def _blocked_steps(run: Run) -> int:
     )
     if run.preview and run.preview.status == PreviewStatus.READY:
         report = PreviewState(run, run.preview, run_history).report
-    return len({finding.step for finding in report.all if finding.blocks and finding not in overridden})
+    blocked = {finding.step for finding in report.all if finding.blocks and finding not in overridden}
+    return len(blocked), groups_in(report.all)

@@ -9,6 +9,7 @@ from runs.access import (
     counting_approvals,
     counting_overrides,
     may_start_preview,
+    missing_approvals,
     own_work,
     require,
     sight_of,
@@ -22,12 +23,13 @@ from runs.actions.versions import (
     CheckedPlan,
     add_version,
     approved_data,
+    groups_data,
     set_running,
     to_review,
     withdraw_confirmations,
 )
 from runs.audit.ledger import SYSTEM, Person, new_content
-from runs.engine.checks.findings import Finding, Report
+from runs.engine.checks.findings import Finding, Report, groups_in
 from runs.engine.plans.diff import PlanDiff
 from runs.engine.policy.schema import Effect
 from runs.engine.toolkit.scope import Scope
@@ -130,9 +132,9 @@ def approve(
         override = typed_text(override or "", "reason")
         # What a stale preview is blocked by says nothing about the next one.
         overridden = [] if review.recheck and preview else _to_override(person, c.run, review, override)
-        policy = review.scope.policy
+        policy, groups = review.scope.policy, groups_in(review.report.all)
         # A policy that has changed since the person approved may need their override now.
-        if not overridden and (reason := already_approved(person.user, c.run, policy, review.preview_hash)):
+        if not overridden and (reason := already_approved(person.user, c.run, policy, review.preview_hash, groups)):
             raise Conflict("already_approved", reason)
         if (recheck := review.recheck) is None:
             _add_approval(c, review, overridden, comment, override)
@@ -154,16 +156,20 @@ def _add_approval(c: Change, review: _Review, overridden: list[Finding], comment
     version.approvals.filter(user=c.actor.user).exclude(preview_hash=review.preview_hash).delete()
     if not version.approvals.filter(user=c.actor.user).update(**fields):
         Approval.objects.create(version=version, user=c.actor.user, **fields)
-    if version.blocked:  # Whatever blocked it has been allowed or overridden, or this approval would have been refused.
-        Version.objects.filter(pk=version.pk).update(blocked=0)
-    approvers = [approval.by for approval in counting_approvals(c.run, scope.policy, review.preview_hash)]
+    groups = groups_in(review.report.all)
+    # Whatever blocked it has been allowed or overridden, or this approval would have been refused.
+    if version.blocked or version.groups != groups:
+        Version.objects.filter(pk=version.pk).update(blocked=0, groups=groups)
+    counting = counting_approvals(c.run, scope.policy, review.preview_hash)
+    missing = missing_approvals(scope.policy, review.report.all, (approval.user for approval in counting))
     c.record(
         EventKind.PLAN_APPROVED,
         {
             **approved_data(version, review.preview_hash),
             "policy_hash": scope.policy_file.hash,
-            "approvers": approvers,
+            "approvers": [approval.by for approval in counting],
             "needed": scope.policy.approvals,
+            **groups_data(groups, c.actor.user, missing.groups),
         },
         # A diff shows a file's text, which a requester may see only once its step is about to run.
         {"diffs": review.diffs} if review.diffs else None,
@@ -174,7 +180,7 @@ def _add_approval(c: Change, review: _Review, overridden: list[Finding], comment
         overridden=waived,
         files=review.unseen_files or None,
     )
-    if len(approvers) >= scope.policy.approvals:
+    if not missing:
         set_running(c, version, scope, review.preview_hash)
 
 

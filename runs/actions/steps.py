@@ -11,6 +11,8 @@ from runs import projects
 from runs.actions.change import Change
 from runs.actions.replanning import Recheck, after_failure, back_to_review, failure_of
 from runs.actions.versions import to_review
+from runs.engine.checks.approvers import guarded_changes
+from runs.engine.checks.findings import groups_in
 from runs.engine.cuts import Cut, cut_in
 from runs.engine.plans.status import StepStatus
 from runs.engine.schedule import Outlook
@@ -119,6 +121,7 @@ def save_items(rows: Collection[Step]) -> None:
 def ask_person(c: Change, step: Step, intent: Intent, held: Outcome | None = None) -> None:
     """`held` is the outcome of a step that has already run on a draft, if it is the changes that need confirming."""
     attempt = _new_attempt(c, step, intent)
+    attempt.awaited_groups = list(intent.resolved.groups)
     attempt.save()
     if held:
         keep_draft(c, attempt, held.drafted, held.output)
@@ -152,7 +155,7 @@ def finish(c: Change, step: Step, outcome: Outcome) -> None:
     if is_unfinished and (c.run.has_ended or (step.preview and not step.preview.is_still_running())):
         status = StepStatus.CANCELLED
     if status is StepStatus.WAITING and attempt:
-        resolved = attempt.resolved.model_copy(update={"reasons": (_CHANGED_FILES,)})
+        resolved = _about_changes(c, step, attempt, outcome.drafted)
         ask_person(c, step, Intent(attempt.version, attempt.tool, resolved, attempt.side_effect, True), outcome)
         return
     is_retry = status is StepStatus.PENDING and outcome.error is not None
@@ -179,6 +182,15 @@ def finish(c: Change, step: Step, outcome: Outcome) -> None:
     _record(c, step, kind, data, output=step.output, error=step.error, files=file_hashes, changes=changes)
     if status is StepStatus.SUCCEEDED:
         c.run.crashes = 0
+
+
+def _about_changes(c: Change, step: Step, attempt: Attempt, drafted: Drafted) -> ResolvedCall:
+    """The attempt's call, with why its changes wait for a person, and for which groups."""
+    policy, call = projects.policy_file(c.run.project).policy, attempt.resolved
+    guarded = list(guarded_changes(step.number, attempt.tool, drafted.changes.paths, policy))
+    reasons = [each.message for each in guarded] or [_CHANGED_FILES]
+    groups = sorted({*call.groups, *groups_in(guarded)})
+    return call.model_copy(update={"reasons": tuple(reasons), "groups": tuple(groups)})
 
 
 def _cut_of(attempt: Attempt, outcome: Outcome) -> Cut | None:

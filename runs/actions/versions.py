@@ -1,5 +1,6 @@
 """Making a version of a run's plan, and starting the run on one."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
@@ -7,7 +8,7 @@ from functools import partial
 from runs import errors, masking, projects
 from runs.actions.change import Change
 from runs.actions.drafting import begin_preview_if_started
-from runs.engine.checks.findings import Finding
+from runs.engine.checks.findings import Finding, groups_in
 from runs.engine.checks.plan import check_plan, fewest_model_calls
 from runs.engine.checks.planned import PlannedCall
 from runs.engine.checks.tools import fingerprints
@@ -21,7 +22,7 @@ from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
 from runs.engine.values import Json, JsonObject, storable
-from runs.models import Cause, EventKind, Origin, PreviewStatus, Run, RunStatus, Step, Version
+from runs.models import Cause, EventKind, Origin, PreviewStatus, Run, RunStatus, Step, User, Version
 from runs.state.history import diff_of
 
 _KINDS = {
@@ -79,6 +80,7 @@ def new_version(c: Change, checked: CheckedPlan, origin: Origin, planner: str = 
         planner=planner,
         findings=c.keep([finding.model_dump() for finding in checked.findings]),
         blocked=len({finding.step for finding in checked.findings if finding.blocks}),
+        groups=groups_in(checked.findings),
         files=c.keep(checked.files),
         created_at=c.now,
     )
@@ -166,6 +168,12 @@ def approved_data(version: Version, preview_hash: str) -> JsonObject:
     """How events name what is approved."""
     named = {"version": version.number, "plan_hash": version.plan_hash}
     return named | {"preview_hash": preview_hash} if preview_hash else named
+
+
+def groups_data(asked: Collection[str], user: User | None, awaited: Collection[str]) -> JsonObject:
+    """How events name the groups for which this person approves or confirms, and those that have yet to."""
+    own = [group for group in asked if user and group in user.groups]
+    return {"for_groups": own, "awaited_groups": list(awaited)} if asked else {}
 
 
 def set_running(c: Change, version: Version, scope: Scope, preview_hash: str = "") -> None:

@@ -19,7 +19,7 @@ MARK = "[content removed]"
 
 # Inside findings, diffs, causes and thoughts: the fields that hold one of agentui's own names, and those that can hold
 # any value.
-_NAMES = ("kind", "code", "effect", "trigger", "status", "how", "tool", "rule")
+_NAMES = ("kind", "code", "effect", "trigger", "status", "how", "tool", "rule", "group")
 ANYTHING = ("before", "after")
 _NAME = re.compile(r"[\w.-]{0,64}", re.ASCII)
 

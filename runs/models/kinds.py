@@ -9,6 +9,7 @@ class EventKind(StrEnum):
     PROJECT_CHANGED = "project.changed"
     USER_CREATED = "user.created"
     ROLE_CHANGED = "user.role_changed"
+    GROUPS_CHANGED = "user.groups_changed"
     PASSWORD_SET = "user.password_set"
     USER_DISABLED = "user.disabled"
     USER_ENABLED = "user.enabled"

@@ -87,6 +87,12 @@ class RoleData(UserData):
     before: Role | None = None
 
 
+@_of(Kind.GROUPS_CHANGED)
+class GroupsData(UserData):
+    added: list[str]
+    removed: list[str]
+
+
 @_of(Kind.PASSWORD_SET)
 class PasswordData(UserData):
     removed: bool = False
@@ -198,8 +204,13 @@ class ReplanData(NewVersionData):
     usage: dict[str, float | None]
 
 
+class ForGroupsData(Payload):
+    for_groups: list[str] = []  # those that the policy asked, and that the actor was in
+    awaited_groups: list[str] = []  # those that it still waited for afterwards
+
+
 @_of(Kind.PLAN_APPROVED)
-class ApprovalData(PlanData):
+class ApprovalData(PlanData, ForGroupsData):
     policy_hash: str
     approvers: list[str] = []
     needed: int = 1
@@ -266,9 +277,14 @@ class StepData(PlaceData):
     item: int = 0  # set if it is about one item of a loop, counted from 1
 
 
-@_of(Kind.STEP_CONFIRMED, Kind.STEP_REJECTED, Kind.STEP_WITHDRAWN)
+@_of(Kind.STEP_REJECTED, Kind.STEP_WITHDRAWN)
 class AttemptData(StepData):
     attempt: int
+
+
+@_of(Kind.STEP_CONFIRMED)
+class ConfirmationData(AttemptData, ForGroupsData):
+    pass
 
 
 @_of(Kind.STEP_WAITING, Kind.STEP_STARTED)

@@ -213,7 +213,7 @@ class Run(models.Model):
 
 
 class Version(models.Model):
-    """One state of a run's plan. It never changes, except that `blocked` is kept up to date for lists.
+    """One state of a run's plan. It never changes, except that `blocked` and `groups` are kept up to date for lists.
 
     The plan of an alternative, or of its check, belongs to no run and has the number 0. It can only be previewed.
     """
@@ -227,6 +227,7 @@ class Version(models.Model):
     planner = models.CharField(max_length=200)  # the model's name, or "offline"; empty for a person's version
     findings = models.ForeignKey(Content, models.PROTECT, related_name="+")
     blocked = models.PositiveIntegerField()
+    groups = models.JSONField(default=list)  # those whose approval its findings ask for
     files = models.ForeignKey(Content, models.PROTECT, related_name="+")  # path -> fingerprint
     diff = models.ForeignKey(Content, models.PROTECT, null=True, related_name="+")  # against the version before
     cause = models.ForeignKey(Content, models.PROTECT, null=True, related_name="+")

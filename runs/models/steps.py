@@ -23,6 +23,7 @@ class ResolvedCall(BaseModel, frozen=True):
     files: dict[str, str] = {}  # the fingerprint of each file that it would change
     preview: FileDiff | None = None
     reasons: tuple[str, ...] = ()  # why it needs a person
+    groups: tuple[str, ...] = Field((), exclude_if=not_)  # if it needs a person, it needs one from each of these
     warnings: tuple[str, ...] = ()  # what the check said of the real values, without stopping the call
     items: "tuple[ResolvedCall, ...] | None" = Field(None, exclude_if=lambda items: items is None)  # a loop's
     is_kept: bool = Field(False, exclude_if=not_)  # in such a list: it has finished before, and does not run again
@@ -102,6 +103,7 @@ class Attempt(models.Model):
     held_output = models.ForeignKey(Content, models.PROTECT, null=True, related_name="+", db_index=False)
     call = models.ForeignKey(Content, models.PROTECT, related_name="+", db_index=False)
     confirmed_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+", db_index=False)
+    awaited_groups = models.JSONField(default=list)  # those that have yet to confirm it. Until then it is unconfirmed
     is_withdrawn = models.BooleanField(default=False)
     started_at = models.DateTimeField(null=True)
     cut = models.CharField(max_length=16, blank=True, default="")  # a `Cut`, if it succeeded with only a part

@@ -19,6 +19,7 @@ class User(AbstractBaseUser):
     username = models.CharField(max_length=150, unique=True, validators=[UnicodeUsernameValidator()])
     role = models.CharField(max_length=16, choices=Role)
     is_active = models.BooleanField(default=True)
+    groups = models.JSONField(default=list, blank=True)  # their names, sorted. A group is no more than a name
 
     USERNAME_FIELD = "username"
     objects: ClassVar[BaseUserManager[Self]] = BaseUserManager()

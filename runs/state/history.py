@@ -5,7 +5,7 @@ from collections import Counter
 from django.utils.functional import cached_property  # Python 3.11's own holds one lock for all instances
 
 from runs.engine.checks.drift import Drift, FileChange, StepProgress, find_drift
-from runs.engine.checks.findings import Code, Finding, Report
+from runs.engine.checks.findings import Code, Finding, GroupApprovals, Report
 from runs.engine.checks.plan import check_plan
 from runs.engine.checks.planned import PlannedCall
 from runs.engine.checks.tools import changed_tools
@@ -47,6 +47,12 @@ def diff_of(version: Version | None) -> PlanDiff:
 
 def overrides_of(version: Version) -> set[Finding]:
     return {finding for approval in Approval.objects.of_version(version.pk) for finding in approval.overridden_findings}
+
+
+def approved_by_groups(version: Version) -> GroupApprovals:
+    """For a version that has started. The approval that started it was checked against the findings that it keeps."""
+    last = version.approvals.select_related("findings").order_by("created_at", "pk").last()
+    return GroupApprovals.of(map(Finding.model_validate, last.findings.value if last else ()))
 
 
 def verbatim_steps(run: Run, preview: Preview | None = None) -> set[int]:

@@ -9,7 +9,7 @@ from django.utils.functional import cached_property  # Python 3.11's own holds o
 from runs.audit.proof import content_hash
 from runs.engine.checks.findings import Finding, Report
 from runs.engine.checks.planned import PlannedCall
-from runs.engine.checks.previews import PAUSED, PreviewResults, why_not_previewed
+from runs.engine.checks.previews import AWAITS_GROUP, PAUSED, PreviewResults, why_not_previewed
 from runs.engine.plans.graph import Graph
 from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.changes import ChangeSet, fingerprint
@@ -18,7 +18,7 @@ from runs.engine.toolkit.scope import Scope
 from runs.engine.values import dumps, storable
 from runs.models import Cause, Preview, PreviewStatus, ResolvedCall, Run, RunStatus, Step
 from runs.models.previews import change_set_in
-from runs.state.history import RunHistory
+from runs.state.history import RunHistory, approved_by_groups
 from runs.state.items import item_rows
 from runs.state.step_state import StepState, states_of
 
@@ -156,8 +156,9 @@ class PreviewState:
         if moved := self.results.moved(match_again=match_again):
             return Cause(trigger="files", files=moved)
         for number in self.results.changes_by_step:
-            if self._reason_against(number) == PAUSED:
-                return Cause(trigger="policy", detail=f"Step {number} was previewed, and now needs a confirmation.")
+            if (reason := self._reason_against(number)) in (PAUSED, AWAITS_GROUP):
+                needed = "a confirmation" if reason == PAUSED else "the approval of a group"
+                return Cause(trigger="policy", detail=f"Step {number} was previewed, and now needs {needed}.")
         return None
 
     def refusal(self, overridden: Collection[Finding]) -> Cause | None:
@@ -166,6 +167,10 @@ class PreviewState:
             if not (cause := self.staleness()):
                 return Cause(trigger="policy", detail=blocking.with_step)
             return cause
+        approved = approved_by_groups(self.row.version)
+        previewed = (each for each in self.report.all if each.step in self.results.changes_by_step)
+        if unapproved := next((each for each in previewed if each.group and not approved.covers(each)), None):
+            return Cause(trigger="policy", detail=unapproved.with_step)
         return self._history.staleness() or self.staleness(match_again=False)
 
     def files_relied_on(self) -> dict[str, str]:

@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from runs.engine.plans.diff import FieldChange, PlanDiff, StepChange
+from runs.engine.policy.groups import named
 from runs.engine.values import Json, JsonObject, as_text, counted, shorten
 from runs.models import Cause, EventKind, RunOutcome, Version
 from runs.state.events import LoadedEvent
@@ -29,6 +30,7 @@ _SENTENCES = {
     EventKind.PROJECT_CHANGED: "The server was started with other folders for the project {project}",
     EventKind.USER_CREATED: "{actor} added {user} with the {role} role",
     EventKind.ROLE_CHANGED: "{actor} changed the role of {user} from {before} to {role}",
+    EventKind.GROUPS_CHANGED: "{actor} {moved}",
     EventKind.PASSWORD_SET: "{actor} set the password of {user}",
     EventKind.USER_DISABLED: "{actor} disabled {user}",
     EventKind.USER_ENABLED: "{actor} enabled {user}",
@@ -59,7 +61,7 @@ _SENTENCES = {
     EventKind.PLANNER_ANSWERED: "{actor} answered the planner's question",
     EventKind.PLANNER_DECLINED: "The planner declined the task",
     EventKind.PLANNER_DISCLOSED: "{actor} let the requester read what the planner wrote in event {event}",
-    EventKind.PLAN_APPROVED: "{actor}{overrode} approved version {version}{with_preview}{share}",
+    EventKind.PLAN_APPROVED: "{actor}{overrode} approved version {version}{with_preview}{share}{groups}",
     EventKind.PLAN_REJECTED: "{actor} rejected version {version}",
     EventKind.REVISION_REQUESTED: "{actor} asked for a revision of version {version}",
     EventKind.REVISION_FAILED: "The planner could not revise version {version}",
@@ -80,7 +82,7 @@ _SENTENCES = {
     EventKind.CHANGES_APPLIED: "The changes to {changed} were applied",
     EventKind.CHANGES_ABANDONED: "The changes to {changed} were not applied",
     EventKind.STEP_WAITING: "Step {step} paused for a person to confirm it",
-    EventKind.STEP_CONFIRMED: "{actor} confirmed step {step}",
+    EventKind.STEP_CONFIRMED: "{actor} confirmed step {step}{groups}",
     EventKind.STEP_REJECTED: "{actor} rejected step {step}, which ended the run",
     EventKind.STEP_STARTED: "Step {step} started `{tool}`",
     EventKind.STEP_SUCCEEDED: "Step {step} succeeded",
@@ -195,8 +197,14 @@ def _sentence(entry: LoadedEvent) -> str:
             return f"The search of step {data['step']} stopped, and waited for a person"
         case EventKind.PLAN_APPROVED:
             overrode = " overrode the policy and" if data.get("override") else ""
-            data = data | {"overrode": overrode, "share": _share(data)}
+            data = data | {"overrode": overrode, "share": _share(data), "groups": _for_groups(data)}
             data["with_preview"] = " with its preview" if data.get("preview_hash") else ""
+        case EventKind.STEP_CONFIRMED:
+            data = data | {"groups": _for_groups(data)}
+        case EventKind.GROUPS_CHANGED:
+            moves = {"added {} to {}": data["added"], "took {} out of {}": data["removed"]}
+            said = (words.format(data["user"], named(groups)) for words, groups in moves.items() if groups)
+            data = data | {"moved": ", and ".join(said)}
         case EventKind.STEP_SKIPPED if "because" in data:
             return f"Step {data['step']} was skipped, because it depends on step {data['because']}"
         case EventKind.STEP_SETTLED:
@@ -209,6 +217,11 @@ def _sentence(entry: LoadedEvent) -> str:
 def _share(approval: JsonObject) -> str:
     needed = approval.get("needed", 1)
     return f" ({len(approval['approvers'])} of {needed})" if needed > 1 else ""
+
+
+def _for_groups(decision: JsonObject) -> str:
+    own, awaited = decision.get("for_groups"), decision.get("awaited_groups")
+    return (f" for {named(own)}" if own else "") + (f", leaving it to wait for {named(awaited)}" if awaited else "")
 
 
 def remark(entry: LoadedEvent) -> str:

@@ -19,6 +19,7 @@ class StepState:
     attempt: int = 0
     resolved: ResolvedCall | None = None
     confirmed_by: str | None = None
+    awaited_groups: tuple[str, ...] = ()  # while it waits: those that have yet to confirm it
     output: Json = None
     has_output: bool = False
     error: str | None = None
@@ -41,6 +42,7 @@ class StepState:
             attempt=attempt.number if attempt else 0,
             resolved=shown.resolved if shown else None,
             confirmed_by=confirmer.username if confirmer else None,
+            awaited_groups=tuple(attempt.awaited_groups) if attempt and step.status == StepStatus.WAITING else (),
             output=output.value if output else None,
             has_output=step.output_id is not None,
             error=step.error.value if step.error else None,

@@ -8,12 +8,15 @@ from functools import partial
 from runs.actions.applying import commit_step
 from runs.actions.leases import LeaseLost
 from runs.actions.steps import Outcome, not_applied
+from runs.engine.checks.approvers import unnamed_guarded_changes
+from runs.engine.checks.findings import groups_in
 from runs.engine.checks.planned import PlannedCall
 from runs.engine.checks.previews import changed_path_findings, rules_after
 from runs.engine.llm.model import ModelError, Unavailable
 from runs.engine.llm.waiting import tool_timeout
 from runs.engine.marks import holds_gap, holds_mark
 from runs.engine.plans.status import StepStatus
+from runs.engine.policy.schema import Policy
 from runs.engine.toolkit.changes import Drafted
 from runs.engine.toolkit.draft import Draft
 from runs.engine.toolkit.errors import Outdated, ToolError, Unanswered
@@ -132,11 +135,12 @@ async def _call(call: PlannedCall, context: Context) -> Outcome:
 async def _apply(move: Dispatch, outcome: Outcome, context: Context, writer: Writer, attempt: Attempt) -> Outcome:
     """Outside a preview, a step's changes go into the workspace as soon as it ends, if the policy allows them all."""
     call, drafted = move.call, outcome.drafted
-    workspace = (await asyncio.to_thread(context.current_scope)).workspace
+    scope = await asyncio.to_thread(context.current_scope)
+    workspace = scope.workspace
     found = changed_path_findings(call, drafted.changes, rules_after(workspace.rules, drafted.changes))
     if refused := await asyncio.to_thread(next, found, None):
         raise ToolError(f"Its changes were refused, and nothing was changed. {refused.message}", output=outcome.output)
-    if call.tool.changes_unseen and not move.held:
+    if await asyncio.to_thread(_must_be_confirmed, move, drafted, scope.policy):
         # An item's changes join those of its loop, which asks about them all at once.
         return replace(outcome, status=StepStatus.SUCCEEDED if call.item else StepStatus.WAITING, files={})
     context.is_irrevocable = True
@@ -145,6 +149,17 @@ async def _apply(move: Dispatch, outcome: Outcome, context: Context, writer: Wri
     if missing := set(drafted.changes.paths) - set(made.paths):
         return Outcome(StepStatus.UNKNOWN, not_applied(missing))
     return replace(outcome, drafted=Drafted())
+
+
+def _must_be_confirmed(move: Dispatch, drafted: Drafted, policy: Policy) -> bool:
+    """Whether a person must see the changes first: a command's, and those to guarded files that no argument named."""
+    call = move.call
+    groups = set(groups_in(unnamed_guarded_changes(call, drafted.changes.paths, policy)))
+    if move.held:
+        return bool(groups - set(move.resolved.groups))  # only if the policy has changed since they were confirmed
+    # An item that has worked on top of changes which wait cannot be applied before them.
+    rests_on_waiting = isinstance(call.scope.workspace, Draft) and bool(call.scope.workspace.earlier)
+    return call.tool.changes_unseen or bool(groups) or rests_on_waiting
 
 
 async def _without_model(error: Unavailable, context: Context, writer: Writer) -> Outcome:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from runs.actions.steps import Outcome
 from runs.engine.checks.calls import check_call, repeated_effects, unknown_tool
 from runs.engine.checks.files import file_findings, replaces_files
-from runs.engine.checks.findings import Code, Finding, Report
+from runs.engine.checks.findings import Code, Finding, GroupApprovals, Report, groups_in
 from runs.engine.checks.marks import marks_in_outputs
 from runs.engine.checks.outputs import output_file, with_room_for_a_file
 from runs.engine.checks.planned import PlannedCall, with_element
@@ -62,6 +62,7 @@ class Results:
     verbatim: Collection[int]  # the steps whose outputs hold text such as `[secret]` that hides nothing
     to_confirm: Collection[tuple[int, str]]  # each side effect with a changed file that it rests on
     previewed: Collection[int] | None  # the steps whose outputs were in the approved preview, if there was one
+    by_groups: GroupApprovals
 
 
 def dispatch(
@@ -131,6 +132,8 @@ def _checked(
     changed = [path for number, path in results.to_confirm if number == step.id]
     drift = [f"`{mask(path)}` has changed again, and this step rests on it." for path in changed]
     reasons = [*drift, *(finding.message for finding in report.having(Effect.CONFIRM))]
+    for_groups = report.having(Effect.APPROVAL) if preview is None else []
+    reasons += [finding.message for finding in for_groups if not results.by_groups.covers(finding)]
     for path in (path for path, state in steady.items() if results.files.get(path, state) != state):
         if not step.sources:
             reasons.append(f"`{path}` has changed since this step's diff was shown.")
@@ -142,6 +145,7 @@ def _checked(
         files={mask(path): steady.get(path, "volatile") for path in targets},
         preview=call.file_diff(),
         reasons=tuple(dict.fromkeys(reasons)),
+        groups=tuple(groups_in(for_groups)),
         warnings=tuple(mask(finding.message) for finding in report.having(Effect.WARN)),
         inputs_hash=inputs_hash(call, inputs),
     )
@@ -192,4 +196,4 @@ def _is_confirmed(now: ResolvedCall, drift: list[str], confirmed: ResolvedCall |
     if confirmed is None or dumps(confirmed.args) != dumps(now.args) or confirmed.files.keys() != now.files.keys():
         return False
     has_same_files = all(state in (confirmed.files[path], own.get(path)) for path, state in now.files.items())
-    return has_same_files and set(drift) <= set(confirmed.reasons)
+    return has_same_files and set(drift) <= set(confirmed.reasons) and set(now.groups) <= set(confirmed.groups)

@@ -21,7 +21,7 @@ from runs.engine.toolkit.scope import Scope
 from runs.engine.values import Json
 from runs.models import Preview, Run, RunStatus, Step
 from runs.models.previews import change_set_in
-from runs.state.history import overrides_of, verbatim_steps
+from runs.state.history import approved_by_groups, overrides_of, verbatim_steps
 from runs.state.items import item_rows
 from runs.state.stored_files import with_contents
 from runs.worker.attempt import run_attempt
@@ -78,6 +78,7 @@ class Executor:
         self._model = current_model()
         self._plan, self._version = run.version.plan, run.version
         self._overridden = overrides_of(run.version)
+        self._by_groups = approved_by_groups(run.version)
         self._previewed = None
         if run.preview:
             self._previewed = set(run.preview.steps.exclude(output=None).values_list("number", flat=True))
@@ -241,6 +242,7 @@ class Executor:
             self._verbatim,
             watch.to_confirm,
             self._previewed,
+            self._by_groups,
         )
 
     def _moves(self, ended: Collection[_Unit]) -> dict[_Unit, Dispatch | Outcome]:
@@ -304,7 +306,7 @@ class Executor:
             move = prepare_loop(move, self._run, row, self._results, partial(self._check, number, scope), starting)
         if isinstance(move, Outcome) or not (last and last.changes and last.confirmed_by_id):
             return move
-        if last.started_at or last.is_withdrawn:
+        if last.started_at or last.is_withdrawn or set(move.resolved.groups) - set(last.resolved.groups):
             return move
         # A person has confirmed what a command changed on its draft. That is applied, and it does not run again.
         drafted = with_contents(self._run.pk, change_set_in(last.changes))

@@ -65,6 +65,7 @@ def prepare_loop(
             "files": {path: state for each in asked for path, state in each.files.items()},
             # An attempt that goes on with a confirmed list keeps the confirmation by keeping its reasons.
             "reasons": loop.confirmed.reasons if loop.confirmed and not needs_person else reasons,
+            "groups": tuple(sorted(_each_once(each.groups for each in asked))),
             "warnings": _each_once(each.warnings for each in asked),
         }
     )

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from runs.engine.checks.approvers import approval_finding, guarded_paths
 from runs.engine.checks.findings import Code, Finding, finding
 from runs.engine.checks.marks import marks_in_arguments, mask_over_secret
 from runs.engine.checks.named_files import denied_files
@@ -58,7 +59,8 @@ def _naming_item(found: Finding, call: PlannedCall) -> Finding:
 def _check_one(call: PlannedCall) -> Iterator[Finding]:
     for check in (
         *(_tool, _arguments, marks_in_arguments, mask_over_secret, _inputs),
-        *(_paths, denied_files, _hosts, _rules, _late_arguments, model_faults, _nested_tools, _estimate),
+        *(_paths, denied_files, _hosts, _rules, guarded_paths),
+        *(_late_arguments, model_faults, _nested_tools, _estimate),
     ):
         yield from check(call)
 
@@ -129,13 +131,19 @@ def _hosts(call: PlannedCall) -> Iterator[Finding]:
 def _rules(call: PlannedCall) -> Iterator[Finding]:
     if call.tool.judged_by_paths_alone:
         return
-    rules = [rule for rule in call.scope.policy.rules if matching([rule.tool], call.tool.name)]
+    rules = [rule for rule in call.scope.policy.rules if matching([rule.tool], call.tool.name) and not rule.writes]
     # A rule must hold however a path is spelt, and however the rule or an argument composes its accents.
     judged = replace(call, args=storable(normalised_arguments(call), composed)) if rules else call
     for rule in rules:
+        if rule.approvers and not rule.require:
+            yield approval_finding(call.step.id, "tool", rule, f"`{call.tool.name}`")
         for breach in judged.breaches(storable(rule.require, composed)):
-            message = f"{(breach.keyword and rule.message) or _sentence(breach)} (rule `{rule.name}`)"
-            yield finding(call.step.id, argument_field(breach.path), Code.RULE, message, rule.effect)
+            field = argument_field(breach.path)
+            if rule.approvers:
+                yield approval_finding(call.step.id, field, rule, f"{_sentence(breach)} Anything else")
+            else:
+                message = f"{(breach.keyword and rule.message) or _sentence(breach)} (rule `{rule.name}`)"
+                yield finding(call.step.id, field, Code.RULE, message, rule.effect)
 
 
 def normalised_arguments(call: PlannedCall) -> JsonObject:

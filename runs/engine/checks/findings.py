@@ -2,8 +2,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
+from operator import not_
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from runs.engine.policy.schema import Effect
 
@@ -36,6 +37,7 @@ class Code(StrEnum):
     NEEDS_MODEL = "needs_model"
     OVER_BUDGET = "over_budget"
     RULE = "rule"
+    GUARDED_PATH = "guarded_path"
     REPEATS_EFFECT = "repeats_effect"
     LATE_ARGUMENTS = "late_arguments"
     DRIFT = "drift"
@@ -51,10 +53,16 @@ class Finding(BaseModel, frozen=True):
     code: Code
     effect: Effect
     message: str
+    group: str = Field("", exclude_if=not_, description="With the effect `approval`: the group that must approve.")
 
     @property
     def blocks(self) -> bool:
         return self.effect in (Effect.DENY, Effect.OVERRIDE)
+
+    @property
+    def guards_call(self) -> bool:
+        """Whether a group must approve the call itself. A rule on files lets a draft be changed before that."""
+        return self.effect is Effect.APPROVAL and self.code is Code.RULE
 
     @property
     def where(self) -> str:
@@ -70,6 +78,25 @@ def finding(step: int | None, field: str, code: Code, message: str, effect: Effe
     return Finding(step=step, field=field, code=code, effect=effect, message=message)
 
 
+def groups_in(findings: Iterable[Finding]) -> list[str]:
+    """The groups from each of which these findings ask for an approval."""
+    return sorted({each.group for each in findings if each.group})
+
+
+@dataclass(frozen=True)
+class GroupApprovals:
+    """The steps that groups have approved, each with its group."""
+
+    steps: frozenset[tuple[int | None, str]] = frozenset()
+
+    @classmethod
+    def of(cls, findings: Iterable[Finding]) -> "GroupApprovals":
+        return cls(frozenset((each.step, each.group) for each in findings if each.group))
+
+    def covers(self, found: Finding) -> bool:
+        return (found.step, found.group) in self.steps
+
+
 @dataclass(frozen=True)
 class Report:
     all: tuple[Finding, ...]
@@ -80,11 +107,11 @@ class Report:
 
     @cached_property
     def findings(self) -> list[Finding]:
-        """The findings that people are shown: the most serious one for each field."""
+        """The findings that people are shown: the most serious one for each field, and one for each group."""
         effects, codes = list(Effect), list(Code)
-        shown: dict[tuple[int | None, str], Finding] = {}
+        shown: dict[tuple[int | None, str, str], Finding] = {}
         for each in sorted(self.all, key=lambda f: (effects.index(f.effect), codes.index(f.code))):
-            shown.setdefault((each.step, each.field), each)
+            shown.setdefault((each.step, each.field, each.group), each)
         return sorted(shown.values(), key=lambda f: -1 if f.step is None else f.step)
 
     def having(self, effect: Effect) -> list[Finding]:

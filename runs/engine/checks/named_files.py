@@ -1,4 +1,4 @@
-"""Denied files in the arguments of an MCP tool, where the policy does not say which arguments are paths."""
+"""The files named in the arguments of an MCP tool, where the policy does not say which arguments are paths."""
 
 import os
 import re
@@ -29,6 +29,22 @@ _LONGEST_PATH = 4_096
 
 
 def denied_files(call: PlannedCall) -> Iterator[Finding]:
+    for argument, text, named in _possible_paths(call):
+        if reason := _denial(named, call.scope.workspace.rules):
+            message = f"`{shorten(text, 120)}` is the path of a file that no tool may use. {reason}"
+            yield finding(call.step.id, f"args.{argument}", Code.PATH_DENIED, message)
+
+
+def undeclared_paths(call: PlannedCall) -> Iterator[tuple[str, str]]:
+    """What looks like a path in the workspace, as (argument, resolved path)."""
+    for argument, _, named in _possible_paths(call):
+        verdict = call.scope.workspace.rules.judge(str(named), Access.LIST)
+        if not verdict.refusal:
+            yield argument, verdict.path
+
+
+def _possible_paths(call: PlannedCall) -> Iterator[tuple[str, str, Path]]:
+    """Each text that may be a path, between its argument and the file that it would name."""
     tool, policy = call.tool, call.scope.policy
     if not isinstance(tool, ListedTool):
         return
@@ -44,9 +60,8 @@ def denied_files(call: PlannedCall) -> Iterator[Finding]:
         # Where the policy names some path arguments, only a name such as `files` suggests that it has missed one.
         if where in not_yet_known or (is_declared and not is_named_path):
             continue
-        if reason := _denial(text.strip(), call.scope.workspace.rules, is_named_path=is_named_path):
-            message = f"`{shorten(text, 120)}` is the path of a file that no tool may use. {reason}"
-            yield finding(call.step.id, f"args.{where[0]}", Code.PATH_DENIED, message)
+        if named := _as_path(text.strip(), call.scope.workspace.rules.root, is_named_path=is_named_path):
+            yield str(where[0]), text, named
 
 
 def _may_be_path(where: references.Path) -> bool:
@@ -63,16 +78,18 @@ def _keys(value: Json, where: references.Path = ()) -> Iterator[tuple[references
             yield from _keys(item, (*where, key))
 
 
-def _denial(text: str, rules: PathRules, *, is_named_path: bool) -> str | None:
+def _as_path(text: str, root: Path, *, is_named_path: bool) -> Path | None:
     if file_url := _FILE_URL.match(text):
         text, is_named_path = unquote(file_url[1]), True
     if not text or len(text) > _LONGEST_PATH or re.search(r"[\0\n]", text) or _OTHER_URL.match(text):
         return None
-    named = rules.root / os.path.expanduser(text.replace("\\", "/"))  # noqa: PTH111  (Path's own can raise)
+    named = root / os.path.expanduser(text.replace("\\", "/"))  # noqa: PTH111  (Path's own can raise)
     # "Rotate server.pem" and "user.key" match the patterns too, but are not paths unless such a file exists.
     has_form_of_path = not re.search(r"\s", text) and re.search(r"^\.|[/\\]", text)
-    if not (is_named_path or has_form_of_path or os.path.lexists(named)):
-        return None
+    return named if is_named_path or has_form_of_path or os.path.lexists(named) else None
+
+
+def _denial(named: Path, rules: PathRules) -> str | None:
     verdict = rules.judge(str(named), Access.READ)
     if verdict.refusal != "outside":
         return verdict.message if verdict.refusal == "denied" else None

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from runs.engine.checks.approvers import unnamed_guarded_changes
 from runs.engine.checks.calls import check_call
 from runs.engine.checks.drift import FileChange, changed_files, how_changed
 from runs.engine.checks.findings import Code, Finding, Report, finding
@@ -21,9 +22,13 @@ from runs.engine.toolkit.paths import Access, PathRules
 from runs.engine.toolkit.scope import Scope
 from runs.engine.values import Json
 
-_BY_POLICY = (Code.TOOL_NOT_ALLOWED, Code.PATH_DENIED, Code.PATH_TRAVERSAL, Code.HOST_DENIED, Code.RULE)
+_BY_POLICY = (
+    *(Code.TOOL_NOT_ALLOWED, Code.PATH_DENIED, Code.PATH_TRAVERSAL, Code.HOST_DENIED),
+    *(Code.RULE, Code.GUARDED_PATH),
+)
 BLOCKED = "It is blocked, so it was not tried."
 PAUSED = "It needs a confirmation, so it runs after approval."
+AWAITS_GROUP = "A group must approve this call, so it runs after approval."
 
 
 def is_contained(call: PlannedCall) -> bool:
@@ -39,6 +44,8 @@ def why_not_previewed(call: PlannedCall, findings: Iterable[Finding]) -> str | N
     serious = [each for each in findings if not _is_unlisted_write(call, each) and each.code is not Code.LATE_ARGUMENTS]
     if any(each.blocks for each in serious):
         return BLOCKED
+    if any(each.guards_call for each in serious):
+        return AWAITS_GROUP
     return PAUSED if any(each.effect is Effect.CONFIRM for each in serious) else None
 
 
@@ -132,6 +139,7 @@ class PreviewResults:
             lasting = ChangeSet(items=tuple(kept[path] for path in changes.paths if path in kept))
             if call := self.calls.get(number):
                 yield from changed_path_findings(call, lasting, rules)
+                yield from unnamed_guarded_changes(call, lasting.paths, self.scope.policy)
 
     def moved(self, *, match_again: bool) -> tuple[FileChange, ...]:
         """The files that are no longer as the preview found them.

@@ -4,10 +4,13 @@ import posixpath
 import re
 from enum import StrEnum
 from fnmatch import fnmatchcase
-from typing import Annotated, Literal
+from functools import cached_property
+from operator import not_
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
+from runs.engine.policy.groups import FORM_OF_NAME, is_group_name
 from runs.engine.policy.hosts import Hosts
 from runs.engine.policy.patterns import Patterns
 from runs.engine.schemas import schema_fault, unknown_keyword
@@ -21,6 +24,7 @@ class Effect(StrEnum):
 
     DENY = "deny"
     OVERRIDE = "override"
+    APPROVAL = "approval"  # from a member of a group
     CONFIRM = "confirm"
     WARN = "warn"
 
@@ -65,6 +69,12 @@ def _valid_folders(entries: list[str]) -> list[str]:
         if re.fullmatch(r"~|/|/(tmp|var/tmp|run|etc)|/(proc|dev|sys)(/.*)?", folder):
             raise ValueError(f"has `{entry}`, which would open the sandbox. Name just the folders that commands need")
     return entries
+
+
+def _valid_group(name: str) -> str:
+    if not is_group_name(name):
+        raise ValueError(f"must be the name of one group, which {FORM_OF_NAME}")
+    return name
 
 
 def _variable(name: str) -> str:
@@ -124,9 +134,40 @@ class Endpoint(_Table):
 class Rule(_Table):
     name: str
     tool: str = "*"
-    require: Annotated[JsonObject, AfterValidator(_valid_schema)]
+    require: Annotated[JsonObject, AfterValidator(_valid_schema)] = {}
     effect: Effect = Field(Effect.DENY, strict=False)
     message: str = ""
+    # With a group, the rule asks for its approval: of changes to `writes`, of calls that break `require`, or of all.
+    approvers: Annotated[str, AfterValidator(_valid_group)] = Field("", exclude_if=not_)
+    writes: PathPatterns = Field([], exclude_if=not_)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_effect_of_approvers(cls, given: object) -> object:
+        return {"effect": Effect.APPROVAL} | given if isinstance(given, dict) and "approvers" in given else given
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        given = self.model_fields_set
+        if self.approvers and self.effect is not Effect.APPROVAL:
+            raise ValueError("has both `approvers` and `effect`. Leave one out, or write a rule for each")
+        if not self.approvers and ("writes" in given or self.effect is Effect.APPROVAL):
+            raise ValueError('needs `approvers`, the group that must approve, as in `approvers = "platform"`')
+        if not self.approvers and "require" not in given:
+            raise ValueError("needs `require`, or `approvers` to ask for the approval of a group")
+        if {"writes", "require"} <= given:
+            raise ValueError("has both `writes` and `require`. Write a rule for each")
+        if "writes" in given and not any(self.writes):
+            raise ValueError('has no pattern in `writes`. Name the files, as in `writes = ["infra/"]`')
+        return self
+
+    @cached_property
+    def _written(self) -> Patterns:
+        return Patterns(self.writes, ignore_case=True)
+
+    def pattern_for(self, path: str) -> str | None:
+        """The pattern of `writes` that covers this file or folder. As in `paths.deny`, letter case does not count."""
+        return self._written.match(path, or_folder=True)
 
 
 class Policy(_Table):

@@ -99,6 +99,7 @@ _OF_SYSTEM = {
     "People and tokens": {
         Kind.USER_CREATED: "Person added",
         Kind.ROLE_CHANGED: "Role changed",
+        Kind.GROUPS_CHANGED: "Groups changed",
         Kind.PASSWORD_SET: "Password set",
         Kind.USER_DISABLED: "Person disabled",
         Kind.USER_ENABLED: "Person enabled",
