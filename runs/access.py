@@ -1,11 +1,11 @@
 """The only rights check, for pages, sockets, the API and actions."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Literal, overload
 
-from django.db.models import Exists, OuterRef, Q, Subquery, prefetch_related_objects
+from django.db.models import Exists, OuterRef, Q, QuerySet, prefetch_related_objects
 
 from runs import projects
 from runs.engine.checks.findings import Finding, groups_in
@@ -37,6 +37,7 @@ _RIGHTS = {
     Role.AUDITOR: {Right.SEE_ALL},
     Role.ADMIN: set(Right),
 }
+NO_PROJECT = "You are in no project. Ask an admin to add you to one."
 
 
 def rights_of(role: Role) -> set[Right]:
@@ -65,19 +66,54 @@ def role_in(user: User, project: Project) -> Role | None:
     return _role(user, roles.get(user.pk), has_members=bool(roles))
 
 
+def roles_of_each(users: Collection[User]) -> dict[User, dict[Project, Role]]:
+    """Each person's role in each project that they may see, by the projects' names. It takes two queries at most."""
+    every = list(Project.objects.annotate(has_members=Exists(_members_of("pk"))).order_by("name"))
+    rows = Member.objects.filter(user__in=users) if any(each.has_members for each in every) else ()
+    as_member = {(row.user_id, row.project_id): row.role for row in rows}
+    return {
+        user: {
+            each: role
+            for each in every
+            if (role := _role(user, as_member.get((user.pk, each.pk)), has_members=each.has_members))
+        }
+        for user in users
+    }
+
+
+def _members_of(project: str) -> QuerySet[Member]:
+    return Member.objects.filter(project=OuterRef(project))
+
+
 def roles_of(user: User) -> dict[Project, Role]:
-    """The person's role in each project that they may see, in the order of the projects' names. It takes one query."""
-    members = Member.objects.filter(project=OuterRef("pk"))
-    every = Project.objects.annotate(
-        has_members=Exists(members), own=Subquery(members.filter(user=user).values("role"))
-    )
-    found = {each: _role(user, each.own, has_members=each.has_members) for each in every.order_by("name")}
-    return {project: role for project, role in found.items() if role}
+    return roles_of_each([user])[user]
+
+
+def with_right(roles: Mapping[Project, Role], right: Right) -> list[Project]:
+    """Those of one person's projects in which they have this right."""
+    return [project for project, role in roles.items() if _allows(role, right, project)]
+
+
+def requester_sees_all() -> Q:
+    """A condition on runs: the role of whoever asked for it lets them see all of it."""
+    roles, members = [role for role in Role if Right.SEE_ALL in rights_of(role)], _members_of("project")
+    as_member = Exists(members.filter(user=OuterRef("requester"), role__in=roles))
+    return Q(requester__role=Role.ADMIN) | Q(as_member) | Q(~Exists(members), requester__role__in=roles)
+
+
+def may_read_installation(user: User) -> bool:
+    """Whether they may read the record of what belongs to no project, such as users. Their own role decides that."""
+    return user.is_active and Right.SEE_ALL in rights_of(Role(user.role))
+
+
+def reads_everything(user: User) -> bool:
+    """Whether they may read all of the installation, with every project in it."""
+    return may_read_installation(user) and len(visible_projects(user, Right.SEE_ALL)) == Project.objects.count()
 
 
 def visible_projects(user: User, right: Right | None = None) -> list[Project]:
     """The projects that this person may see, archived ones too, or only those in which they have this right."""
-    return [project for project, role in roles_of(user).items() if right is None or _allows(role, right, project)]
+    return with_right(roles_of(user), right) if right else list(roles_of(user))
 
 
 def find_project(user: User, name: str | None, right: Right | None = None) -> Project:
@@ -91,7 +127,7 @@ def find_project(user: User, name: str | None, right: Right | None = None) -> Pr
         raise no_such_project(name)
     in_use = [project for project in visible.values() if not project.is_archived]
     if not name and not in_use:
-        raise Forbidden("no_project", "You are in no project. Ask an admin to add you to one.")
+        raise Forbidden("no_project", NO_PROJECT)
     project = visible[name] if name else next((each for each in in_use if each.name == Project.DEFAULT), in_use[0])
     if not name and project.name != Project.DEFAULT and len(in_use) > 1:
         raise Refusal("project_needed", f"Say which project is meant: {', '.join(each.name for each in in_use)}.")
@@ -115,7 +151,7 @@ def may(user: User, right: Right, project: Project | None = None) -> bool:
 
 def visible_runs(user: User) -> RunQuerySet:
     roles = roles_of(user)
-    overseen = [project for project, role in roles.items() if _allows(role, Right.SEE_ALL, project)]
+    overseen = with_right(roles, Right.SEE_ALL)
     others = [project for project in roles if project not in overseen]
     return Run.objects.filter(Q(project__in=overseen) | Q(project__in=others, requester=user))
 
@@ -156,7 +192,9 @@ def require_somewhere(user: User, right: Right) -> list[Project]:
     """For a page that spans projects: those in which the person has this right. It refuses if there is none."""
     if found := visible_projects(user, right):
         return found
-    raise Forbidden("forbidden", f"Your role does not let you {right} in any project.")
+    roles = {role for project, role in roles_of(user).items() if not project.is_archived}
+    message = f"The {' or '.join(sorted(roles))} role may not {right}." if roles else NO_PROJECT
+    raise Forbidden("forbidden", message)
 
 
 def own_work(user: User, run: Run, policy: Policy) -> str | None:

@@ -37,6 +37,11 @@ def every_project() -> list[Project]:
     return found
 
 
+def in_use() -> list[Project]:
+    """The projects that are not archived."""
+    return [project for project in every_project() if not project.is_archived]
+
+
 def default_project() -> Project:
     return {project.name: project for project in every_project()}[Project.DEFAULT]
 

@@ -28,6 +28,8 @@ _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.2, 2.0
 def main(argv: list[str]) -> int:
     options = _parser().parse_args(argv)
     body: JsonObject = {"task": options.task, "execute": options.execute}
+    if options.project:
+        body["project"] = options.project
     if options.preview:
         body["preview"] = True
     if options.follows is not None:
@@ -60,6 +62,7 @@ def _parser() -> argparse.ArgumentParser:
         "2 it could not be submitted or followed.",
     )
     parser.add_argument("task", metavar="TASK", help="what is to be done, in words")
+    parser.add_argument("--project", metavar="NAME", help="default: the project `default`, or else your only one")
     parser.add_argument("--plan", metavar="F", help="a JSON or YAML file, or - for standard input; default: plan it")
     parser.add_argument("--follows", type=int, metavar="RUN", help="follow up on a run that has ended")
     parser.add_argument("--wait", action="store_true", help="follow the run to its end")

@@ -1,4 +1,4 @@
-"""The policy file's history, in the system chain."""
+"""The history of each project's policy file, in the system chain."""
 
 from pathlib import Path
 
@@ -12,13 +12,14 @@ from runs.state.policy_history import policy_events
 
 # The hash that this process last saw. If it compared with the record alone, two hosts whose files differ would record
 # changes in turn for ever.
-_seen: dict[Path, str] = {}
+_seen: dict[tuple[str, Path], str] = {}
 
 
 def note_policy() -> None:
-    project = projects.default_project()
-    if _seen.get(project.policy) != projects.policy_file(project).hash:
-        _seen[project.policy] = record_policy(project).hash
+    for project in projects.in_use():
+        key = project.name, project.policy
+        if _seen.get(key) != projects.policy_file(project).hash:
+            _seen[key] = record_policy(project).hash
 
 
 def record_policy(project: Project) -> PolicyFile:
@@ -29,8 +30,9 @@ def record_policy(project: Project) -> PolicyFile:
 
 def record_policy_in(ledger: Ledger, project: Project, for_run: int | None = None) -> PolicyFile:
     # Read under the lock, or a slow host could record an older text after a newer one.
-    file, last = projects.policy_file(project), policy_events().first()
+    file, last = projects.policy_file(project), policy_events(project).first()
     if last is None or last.payload(PolicyData).policy_hash != file.hash:
         data = {"policy_hash": file.hash, "usable": not file.error} | ({"run": for_run} if for_run else {})
+        data |= {} if project.name == Project.DEFAULT else {"project": project.name}
         ledger.record(EventKind.POLICY_CHANGED, data, policy=file.text, error=file.error)
     return file

@@ -75,6 +75,7 @@ def submit(
                 wanted.count,
                 wanted.check,
                 follows,
+                project.pk,
             ]
             if _request_of(earlier) != dumps(request):
                 raise Conflict("key_reused", f"This Idempotency-Key was used for run {earlier.pk}, with another body.")
@@ -153,5 +154,6 @@ def _request_of(run: Run) -> str:
             run.wanted_plans,
             check_command(run),
             run.follows_id,
+            run.project_id,
         ]
     )

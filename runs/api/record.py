@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from runs.access import Right, require_somewhere
+from runs.access import reads_everything
 from runs.api.base import ApiRequest, api
 from runs.api.schemas import Problem
 from runs.audit.exports import MEDIA_TYPE, download
 from runs.downloads import Download
+from runs.errors import Forbidden
 from runs.models import Chain
 from runs.state.run_state import get_run
 
@@ -25,6 +26,7 @@ def export_run(request: ApiRequest, run_id: int) -> Download:
 
 @api.get("/system/export", summary="Export the system chain", **_EXPORT)
 def export_system(request: ApiRequest) -> Download:
-    """The signed record of users, tokens and the policy."""
-    require_somewhere(request.auth.user, Right.SEE_ALL)
+    """The signed record of users, tokens and policies. You must be able to read every project."""
+    if not reads_everything(request.auth.user):
+        raise Forbidden("forbidden", "Only someone who may read the whole installation can export this. Ask an admin.")
     return download(Chain.objects.get(name=Chain.SYSTEM))

@@ -4,6 +4,7 @@ from ninja import Query, Status
 from ninja.params import functions as param
 from pydantic import BaseModel
 
+from runs.access import find_project
 from runs.actions import decisions, previews, review, steering, submitting
 from runs.api.base import ApiRequest, api
 from runs.api.schemas import (
@@ -62,7 +63,8 @@ def submit(request: ApiRequest, body: Submission, key: str | None = _KEY) -> Sta
     In place of a plan, the planner may ask a `question`, or end the run with the outcome `declined`.
     """
     options = body.model_dump(include={"execute", "mode", "preview", "alternatives", "check", "follows"})
-    run = submitting.submit(request.auth, body.task, body.plan, key=key, **options)
+    project = find_project(request.auth.user, body.project) if body.project else None
+    run = submitting.submit(request.auth, body.task, body.plan, project=project, key=key, **options)
     state = RunState(as_seen_by(request.auth.user, run), just_checked=not key)  # a key may give an earlier run
     return Status(201, RunOut.of(state))
 
@@ -71,7 +73,8 @@ def submit(request: ApiRequest, body: Submission, key: str | None = _KEY) -> Sta
 def list_runs(request: ApiRequest, filters: Query[RunFilters]) -> RunList:
     """Newest first, and without results, outputs or changes. Read a run for those."""
     user = request.auth.user
-    runs = find_runs(user, filters.status or "", filters.requester, filters.outcome or "")
+    project = find_project(user, filters.project) if filters.project else None
+    runs = find_runs(user, filters.status or "", filters.requester, filters.outcome or "", project)
     page = runs.with_details()[filters.offset : filters.offset + filters.limit]
     items = [RunSummary.of(RunState(as_seen_by(user, run), with_outputs=False)) for run in page]
     return RunList(items=items, count=runs.count())

@@ -53,6 +53,7 @@ class _Body(BaseModel):
 
 class Submission(_Body):
     task: str = Field(description="What is to be done, in words.", examples=["Read the README"])
+    project: str | None = Field(None, description="Its name. By default `default`, or else your only project.")
     plan: PlanSource = None
     execute: StrictBool = Field(
         True,
@@ -158,6 +159,7 @@ class ThoughtList(BaseModel):
 class RunFilters(BaseModel):
     status: RunStatus | None = None
     outcome: RunOutcome | None = None
+    project: str = Field("", description="A project's name.")
     requester: str = Field("", description="A user's name.")
     limit: int = Field(50, ge=1, le=200, description="At most 200.")
     offset: int = Field(0, ge=0, le=2**31)

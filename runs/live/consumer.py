@@ -15,7 +15,7 @@ from django.urls import re_path
 
 from runs.errors import NotFound
 from runs.live.hub import hub
-from runs.live.pages import Page, feeds
+from runs.live.pages import Page, audiences, feeds
 from runs.live.viewer import Viewer
 
 ACCESS_CHANGED = 4403
@@ -56,7 +56,7 @@ def _admit(scope: Any, user: Any) -> Viewer | None:
         feeds(page, user)
     except NotFound:
         return None
-    return Viewer(page, user, scope["session"].session_key)
+    return Viewer(page, user, scope["session"].session_key, audiences([user])[user].roles)
 
 
 def _is_same_origin(headers: dict[bytes, bytes]) -> bool:

@@ -1,7 +1,7 @@
 """Which parts each live page has."""
 
 import time
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal, get_args
@@ -10,13 +10,12 @@ from urllib.parse import urlencode
 from django.db.models import Max
 
 from runs import projects
-from runs.access import Right, Rights, visible_projects
+from runs.access import Right, Rights, roles_of, roles_of_each, with_right
 from runs.audit.verify import verify_chain
 from runs.engine.plans.status import StepStatus
-from runs.engine.policy.schema import Policy
 from runs.live.parts import Part, StreamedText, reusing
 from runs.live.run_list import PARAMETERS, run_list
-from runs.models import PreviewStatus, Role, User
+from runs.models import PreviewStatus, Project, Role, User
 from runs.state.alternatives import alternative_of_preview, fails_check
 from runs.state.events import entries, events_of
 from runs.state.history import diff_of
@@ -70,24 +69,37 @@ class Feed:
     parts: Callable[[], list[Part]]
 
 
+@dataclass(frozen=True)
+class Audience:
+    """It is equal only among people who are sure to be shown the same pages."""
+
+    roles: frozenset[tuple[int, Role]]  # in each project, by its id
+    person: int | None  # set if more than those roles decides what they see
+
+
 def clock_stamp() -> int:
     """A value that changes every few seconds, for what can change without the database knowing, such as files."""
     return int(time.monotonic() // _SECONDS_BETWEEN_LOOKS)
 
 
-def audiences(users: Iterable[User]) -> dict[User, Hashable]:
-    """For each of them, a value that is equal only among people who are sure to be shown the same pages."""
-    policies = [projects.policy_file(project).policy for project in projects.every_project()]
-    roles_decide = all(policy.approvals == 1 and policy.self_approval for policy in policies)
-    return {user: user.role if roles_decide and user.role == Role.ADMIN else user.pk for user in users}
+def audiences(users: Collection[User]) -> dict[User, Audience]:
+    roles = roles_of_each(users)
+    policies = {each: projects.policy_file(each).policy for each in {each for own in roles.values() for each in own}}
+    by_person = {each for each, policy in policies.items() if policy.approvals > 1 or not policy.self_approval}
+
+    def audience(user: User, own: dict[Project, Role]) -> Audience:
+        roles_decide = by_person.isdisjoint(own) and len(with_right(own, Right.SEE_ALL)) == len(own)
+        return Audience(frozenset((each.pk, role) for each, role in own.items()), None if roles_decide else user.pk)
+
+    return {user: audience(user, own) for user, own in roles.items()}
 
 
 def feeds(page: Page, user: User) -> list[Feed]:
     """Raises NotFound for a run that this user may not see."""
-    policy, audience = projects.policy_file(projects.default_project()).policy, audiences([user])[user]
-    found = [Feed(("count", audience), None, lambda: [_inbox_count(user, policy)])]
+    audience = audiences([user])[user]
+    found = [Feed(("count", audience), None, lambda: [_inbox_count(user)])]
     if page.name == "inbox":
-        found.append(Feed((page, audience), None, lambda: _inbox(user, policy)))
+        found.append(Feed((page, audience), None, lambda: _inbox(user)))
     elif page.name == "runs":
         found.append(Feed((page, audience), None, lambda: [run_list(dict(page.parameters), user)]))
     elif page.name in TABS:
@@ -105,20 +117,30 @@ def feeds(page: Page, user: User) -> list[Feed]:
     return found
 
 
-def _inbox_count(user: User, policy: Policy) -> Part:
-    return Part("inbox-count", "parts/inbox_count.html", {"count": lists.waiting_for(user, policy).count()})
+def _inbox_count(user: User) -> Part:
+    return Part("inbox-count", "parts/inbox_count.html", {"count": lists.waiting_for(user).count()})
 
 
-def _inbox(user: User, policy: Policy) -> list[Part]:
-    waiting = lists.waiting_for(user, policy)
-    context = {"rows": lists.rows(waiting), "count": waiting.count(), "role": user.role}
+def _inbox(user: User) -> list[Part]:
+    waiting = lists.waiting_for(user)
+    roles = {each: role for each, role in roles_of(user).items() if not each.is_archived}
+    kinds = set(roles.values())
+    reader = {
+        "role": kinds.pop() if len(kinds) == 1 else None,
+        "in_no_project": not roles,
+        "with_project": len(roles) > 1,
+    }
+    context = reader | {"rows": lists.rows(waiting), "count": waiting.count()}
     # Whoever the policy bars from a run does not have it in this list.
-    context["can_start"] = bool(visible_projects(user, Right.EDIT if policy.preview == "everyone" else Right.DECIDE))
+    for_everyone = (
+        each for each in with_right(roles, Right.EDIT) if projects.policy_file(each).policy.preview == "everyone"
+    )
+    context["can_start_in"] = {each.name for each in (*with_right(roles, Right.DECIDE), *for_everyone)}
     recent = lists.find_runs(user).exclude(pk__in=waiting.values("pk"))
     return [
         Part("waiting", "parts/waiting.html", context),
-        Part("idle", "parts/nothing_waits.html", {"is_empty": not context["rows"], "role": user.role}),
-        Part("recent", "parts/recent.html", {"rows": lists.rows(recent, size=5)}),
+        Part("idle", "parts/nothing_waits.html", reader | {"is_empty": not context["rows"]}),
+        Part("recent", "parts/recent.html", reader | {"rows": lists.rows(recent, size=5)}),
     ]
 
 
@@ -131,7 +153,11 @@ def _run(page: Page, state: RunState, rights: Rights) -> list[Part]:
             "run/heading.html",
             summaries.heading(state, rights) | {"has_alternatives": state.run.wanted_plans > 1},
         ),
-        Part("bar", "run/bar.html", summaries.decision_bar(state, rights) | {"tab": page.name} | about_the_choice),
+        Part(
+            "bar",
+            "run/bar.html",
+            summaries.decision_bar(state, rights) | {"tab": page.name, "project": state.run.project} | about_the_choice,
+        ),
         Part("file-count", "run/file_count.html", {"count": previews.file_count(state)}),
     ]
     match page.name:

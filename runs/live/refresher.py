@@ -33,10 +33,11 @@ class Refresher:
 
     def look(self, viewers: list[Viewer]) -> Deliveries:
         """The message for each viewer who lacks something."""
-        admitted = still_signed_in(viewers)
+        signed_in = still_signed_in(viewers)
+        audience_of = audiences({viewer.user for viewer in signed_in})
+        admitted = {viewer for viewer in signed_in if viewer.roles <= audience_of[viewer.user].roles}
         deliveries: Deliveries = dict.fromkeys(set(viewers) - admitted)
         rendered: dict[Hashable, _Rendered] = {}
-        audience_of = audiences(viewer.user for viewer in admitted)
         keys_by_audience: dict[Hashable, list[Hashable] | None] = {}
         for viewer in admitted:
             audience = (viewer.page, audience_of[viewer.user])
@@ -48,6 +49,12 @@ class Refresher:
             had, viewer.has = viewer.has, set(keys)
             if text := "".join(rendered[key].news if key in had else message(rendered[key].parts) for key in keys):
                 deliveries[viewer] = text
+        if len(audience_of) > 1 and audiences(audience_of) != audience_of:
+            # Someone's roles changed meanwhile, so what was made for them may not be for the others.
+            self._rendered = {}
+            for viewer in admitted:
+                viewer.has.clear()
+            return {viewer: None for viewer, text in deliveries.items() if text is None}
         self._rendered = rendered
         return deliveries
 

@@ -8,7 +8,7 @@ from django.contrib.sessions.models import Session
 from django.utils import timezone
 
 from runs.live.pages import Page
-from runs.models import User
+from runs.models import Role, User
 
 _QUEUE = 16
 # A browser cannot see the protocol's own pings, so a quiet page is sent this. static/live.js waits for it.
@@ -20,6 +20,7 @@ class Viewer:
     page: Page
     user: User
     session: str
+    roles: frozenset[tuple[int, Role]] = frozenset()  # as in `Audience`, when the socket opened
     outbox: asyncio.Queue[str | None] = field(default_factory=lambda: asyncio.Queue(_QUEUE))  # None: close
     has: set[Hashable] = field(default_factory=set)  # the feeds whose whole state it has been sent
 

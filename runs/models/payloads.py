@@ -67,6 +67,7 @@ class PolicyData(Payload):
     policy_hash: str
     usable: bool
     run: int | None = None  # set if a person added a line that was suggested for this run
+    project: str | None = None  # left out for the default project
 
 
 @_of(Kind.PROJECT_CHANGED)

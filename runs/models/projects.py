@@ -44,6 +44,11 @@ class Project(models.Model):
     DEFAULT = "default"
 
     @property
+    def query(self) -> str:
+        """What to add to the address of a page that shows one project."""
+        return "" if self.name == self.DEFAULT else f"?project={self.name}"
+
+    @property
     def workspace(self) -> Path:
         return path_from(self.stored_workspace)
 

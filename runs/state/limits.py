@@ -69,6 +69,10 @@ class DailyBudget:
         held = f", and {_dollars(self.reserved)} is reserved for calls under way" if self.reserved else ""
         return f"{_dollars(self.spent)} of {_dollars(self.limit)} is spent today{held}"
 
+    @property
+    def allowance(self) -> str:
+        return f"{_dollars(self.limit)} may be spent in a day"
+
     def shortfall(self, worst_case: int) -> str | None:
         """Why a call that may cost this much cannot be made today, or None if it can."""
         if worst_case <= self.left:

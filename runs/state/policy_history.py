@@ -8,9 +8,10 @@ from django.db.models import QuerySet
 
 from runs.engine.text import unix_lines
 from runs.engine.toolkit.file_diff import FileDiff, text_diff
-from runs.models import Chain, Event, EventKind
+from runs.models import Chain, Event, EventKind, Project
 from runs.models.payloads import PolicyData
 from runs.state.events import LoadedEvent, entries
+from runs.state.system_events import about
 
 PAGE_SIZE = 20
 
@@ -26,13 +27,13 @@ class PolicyChange:
     by: str | None  # who added a line from a run's page; nobody is known for an edit of the file
 
 
-def policy_events() -> QuerySet[Event]:
-    """The events that record changes to the policy, newest first."""
-    return Event.objects.filter(chain=Chain.SYSTEM, kind=EventKind.POLICY_CHANGED).order_by("-seq")
+def policy_events(project: Project) -> QuerySet[Event]:
+    """The events that record changes to the project's policy, newest first."""
+    return Event.objects.filter(about([project]), chain=Chain.SYSTEM, kind=EventKind.POLICY_CHANGED).order_by("-seq")
 
 
-def policy_changes(before: int | None = None) -> list[PolicyChange]:
-    events = policy_events().filter(seq__lt=before) if before else policy_events()
+def policy_changes(project: Project, before: int | None = None) -> list[PolicyChange]:
+    events = policy_events(project).filter(seq__lt=before) if before else policy_events(project)
     found = entries(events[: PAGE_SIZE + 1])
     return [_change(entry, previous) for entry, previous in zip_longest(found, found[1:])][:PAGE_SIZE]
 

@@ -146,6 +146,8 @@ def _sentence(entry: LoadedEvent) -> str:
             return f"The restored password of {data['user']} was removed, because it had been changed since the backup"
         case EventKind.POLICY_CHANGED if "run" in data:
             return f"{actor} added to the policy what run {data['run']} needed"
+        case EventKind.POLICY_CHANGED if "project" in data:
+            return f"The policy file of {data['project']} changed"
         case EventKind.PLAN_PROPOSED:
             planner = "The offline planner" if data["planner"] == Version.OFFLINE else data["planner"]
             return f"{planner or actor} proposed version {data['version']}"

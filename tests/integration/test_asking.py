@@ -14,7 +14,6 @@ from runs.audit import traces
 from runs.models import Content, Run
 from runs.models.notices import Notice
 from runs.notifications.text import is_answered
-from runs.projects import default_project, policy_file
 from runs.web.presenters.lists import waiting_for
 from runs.worker.reaper import reap
 from tests.support.helpers import plan, step
@@ -34,7 +33,7 @@ def told(request):
 
 
 def inbox(member):
-    return [run.pk for run in waiting_for(member.user, policy_file(default_project()).policy)]
+    return [run.pk for run in waiting_for(member.user)]
 
 
 def started(requester, operator):

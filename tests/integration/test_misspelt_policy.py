@@ -2,6 +2,7 @@ import pytest
 
 from agentui.cli import doctor
 from runs.actions.policy_history import note_policy
+from runs.projects import default_project
 from runs.state.policy_history import policy_changes
 from tests.support.helpers import plan, step
 from tests.support.inline import codes
@@ -20,7 +21,7 @@ def test_a_misspelt_tool_blocks_plans_and_the_doctor_and_the_history_say_the_sam
     assert (codes(run), "did you mean `write_file`?" in message) == (["policy_error"], True)
     assert message in faults_of(doctor._check_folders_and_policy, home)
     note_policy()
-    assert message.startswith(policy_changes()[0].error + " Nothing runs")
+    assert message.startswith(policy_changes(default_project())[0].error + " Nothing runs")
 
 
 @pytest.mark.slow

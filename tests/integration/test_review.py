@@ -69,9 +69,9 @@ def test_saving_a_plan_as_it_was_read_makes_no_version(operator):
 
 def test_a_cancelled_review_leaves_the_inbox_and_refuses_approval(requester, operator):
     run = requester.submit(READ)
-    assert waiting_for(operator.user, default_scope().policy_file.policy).count() == 1
+    assert waiting_for(operator.user).count() == 1
     assert statuses(requester.act(run, "cancel")) == ["cancelled", "cancelled"]
-    assert waiting_for(operator.user, default_scope().policy_file.policy).count() == 0
+    assert waiting_for(operator.user).count() == 0
     assert refusal(operator.post(run, "approve", version=1)) == (409, "wrong_state")
 
 

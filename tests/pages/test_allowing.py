@@ -6,6 +6,7 @@ import re
 import pytest
 
 from runs.engine.policy.file import DEFAULT_TEXT, load_policy
+from runs.projects import default_project
 from runs.state.policy_history import policy_changes
 from tests.engine.helpers import put
 from tests.support.helpers import ALL_TOOLS, plan, step
@@ -36,7 +37,7 @@ def test_thirty_changed_files_are_one_line_under_the_admins_name(admin, home):
     home.policy.write_text(f"{DEFAULT_TEXT}# by hand\n")
     assert click(admin, offered["Let plans change app/"]).status_code == 200
     assert home.policy.read_text() == DEFAULT_TEXT.replace('"reports/**"', '"reports/**", "/app/**"') + "# by hand\n"
-    added, by_hand = policy_changes()
+    added, by_hand = policy_changes(default_project())
     assert (added.by, added.diff.added, by_hand.by) == ("admin", 1, None)
     assert (
         f"admin added to the policy what run {run} needed" in admin.pages.get(f"/audit/events/system/{added.seq}").text
@@ -88,7 +89,7 @@ def test_only_a_line_that_is_suggested_for_this_run_now_is_added(admin, home):
     assert home.policy.read_text() == DEFAULT_TEXT
     home.policy.write_text(changed := DEFAULT_TEXT.replace('"reports/**"', '"out/**"'))
     assert "has changed since that line was shown" in click(admin, url).text
-    assert (home.policy.read_text(), policy_changes()) == (changed, [])
+    assert (home.policy.read_text(), policy_changes(default_project())) == (changed, [])
 
 
 @pytest.mark.parametrize(

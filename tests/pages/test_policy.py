@@ -13,6 +13,7 @@ from runs.actions.policy_history import note_policy, record_policy
 from runs.audit.ledger import SYSTEM
 from runs.audit.verify import verify_chain
 from runs.models import Chain
+from runs.projects import default_project
 from runs.state import policy_history
 from runs.state.policy_history import policy_changes, policy_events
 from runs.web.presenters import trial_policy
@@ -87,11 +88,11 @@ def test_each_change_is_one_event_and_shows_as_a_diff(auditor, requester, home):
         home.policy.unlink() if text is None else home.policy.write_text(text)
         note_policy()
         note_policy()
-    assert [not change.error for change in policy_changes()] == [True, False, False, True, True]
+    assert [not change.error for change in policy_changes(default_project())] == [True, False, False, True, True]
     page = auditor.pages.get("/policy/history").text
     assert "-max_steps = 5\n-[tools]" in "\n".join(diff_lines(page))
     assert ("max_steps = &lt;" in page, "cannot be read" in page, page.count(">In force</span>")) == (True, True, 1)
-    assert not policy_events().filter(body__contains="max_steps").exists()
+    assert not policy_events(default_project()).filter(body__contains="max_steps").exists()
     assert verify_chain(Chain.objects.get(name=Chain.SYSTEM)) is None
     assert requester.pages.get("/policy/history").status_code == 403
 
@@ -107,7 +108,7 @@ def test_hosts_that_notice_a_change_together_record_it_once(home):
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(host, range(4)))
-    assert policy_events().count() == 1
+    assert policy_events(default_project()).count() == 1
 
 
 def test_a_host_does_not_answer_another_whose_file_differs(home, django_assert_num_queries):

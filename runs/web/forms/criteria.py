@@ -1,6 +1,6 @@
 """What a search asks for, read from a URL."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
@@ -12,7 +12,7 @@ from django.db.models import Q
 from runs.audit.search import terms
 from runs.audit.search.terms import Facet, Group, term
 from runs.errors import Refusal
-from runs.models import EventKind, RunOutcome, RunStatus, User
+from runs.models import EventKind, Project, RunOutcome, RunStatus, User
 from runs.web.forms.event_names import kind_choices
 
 _YEARS = range(2000, 2200)
@@ -23,6 +23,7 @@ GROUPS = {Group.DECISIONS: "Decisions", Group.OVERRIDES: "Overrides", Group.SYST
 @dataclass(frozen=True)
 class Criteria:
     q: str = ""
+    project: str = ""
     person: str = ""
     tool: str = ""
     file: str = ""
@@ -101,11 +102,22 @@ def _kinds(*groups: Group) -> list[Any]:
 
 
 class PeriodForm(forms.Form):
+    """`projects` are those to choose from. With only one, pages do not offer the choice."""
+
+    project = _choice("Project", [])
     since = _date("From")
     until = _date("To")
 
-    def __init__(self, query: Mapping[str, str]) -> None:
+    def __init__(self, query: Mapping[str, str], projects: Sequence[Project]) -> None:
         super().__init__(dict(query.items()), label_suffix="", auto_id="filter-%s")
+        self.fields["project"] = _choice("Project", [(each.name, each.name) for each in projects])
+        self._has_one_project = len(projects) < 2
+
+    @property
+    def filters(self) -> list[forms.BoundField]:
+        """The fields to show, beside that for words."""
+        left_out = ("q", "page", "project") if self._has_one_project else ("q", "page")
+        return [field for field in self if field.name not in left_out]
 
     def clean(self) -> None:
         since, until = self.cleaned_data.get("since"), self.cleaned_data.get("until")
@@ -125,7 +137,7 @@ class PeriodForm(forms.Form):
 
 
 class RunForm(PeriodForm):
-    field_order = ["q", "person", "tool", "file", "status", "outcome", "kind"]
+    field_order = ["q", "project", "person", "tool", "file", "status", "outcome", "kind"]
 
     q = _text("Text", "Words in a task, plan, comment, output or error")
     person = _text("Person", "Anyone")

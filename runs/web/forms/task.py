@@ -18,6 +18,7 @@ class TaskForm(forms.Form):
 
     example = NumberField(required=False)
     task = TextField()
+    project = TextField()
     mode = TextField()
     plan = TextField()
     file = forms.Field(required=False, widget=forms.FileInput)  # An empty file gets the plan reader's message.

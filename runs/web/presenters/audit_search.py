@@ -6,7 +6,7 @@ from datetime import timedelta
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from runs.access import Right, visible_projects, visible_runs
+from runs.access import Right, roles_of, visible_runs, with_right
 from runs.audit.search import index
 from runs.audit.search.inverted import having
 from runs.audit.search.terms import DECISIONS, Group
@@ -15,6 +15,7 @@ from runs.models.mentions import EventMentions, RunMentions
 from runs.state.events import LoadedEvent, entries
 from runs.state.run_state import title_of
 from runs.state.sentences import CONTENT_IN_SENTENCES, remark, sentence
+from runs.state.system_events import audited_events, project_named_in
 from runs.web.forms.criteria import Criteria
 
 # The index follows within a second or two, so a chain that is being written is always a little ahead of it.
@@ -31,16 +32,20 @@ class Line(LoadedEvent):
     remark: str
     run: int | None
     task: str
+    project: str
 
 
 def search_runs(user: User, criteria: Criteria) -> QuerySet[Run]:
     runs = visible_runs(user).filter(criteria.dates("created_at"))
+    roles = roles_of(user)
+    if criteria.project:
+        runs = runs.filter(project__in=[each for each in roles if each.name == criteria.project])
     if criteria.status:
         runs = runs.filter(status=criteria.status)
     if criteria.outcome:
         runs = runs.filter(outcome=criteria.outcome)
-    overseen = visible_projects(user, Right.SEE_ALL)
-    if overseen != visible_projects(user):
+    overseen = with_right(roles, Right.SEE_ALL)
+    if len(overseen) < len(roles):
         # Finding a previewed run by a word of a hidden plan or output would tell its requester that the word is there.
         for term in criteria.content_terms:
             found = Event.objects.filter(chain__run=OuterRef("pk"), pk__in=having(EventMentions, [term]))
@@ -55,9 +60,9 @@ def needs_index(criteria: Criteria) -> bool:
     return bool(criteria.content_terms) or criteria.kind == Group.OVERRIDES
 
 
-def search_events(criteria: Criteria) -> QuerySet[Event]:
+def search_events(user: User, criteria: Criteria) -> QuerySet[Event]:
     """The events that meet all the criteria, newest first."""
-    events = Event.objects.filter(criteria.dates("at"))
+    events = audited_events(user, criteria.project).filter(criteria.dates("at"))
     if criteria.run:
         events = events.filter(chain__run=criteria.run)
     if criteria.status:
@@ -77,13 +82,19 @@ def search_events(criteria: Criteria) -> QuerySet[Event]:
 
 def lines(ids: list[int]) -> list[Line]:
     events = list(Event.objects.filter(pk__in=ids).order_by("-pk"))
-    named = Run.objects.filter(chain__in={event.chain_id for event in events}).select_related("task", "chain")
-    runs = {run.chain.name: (run.pk, title_of(run)) for run in named}
+    named = Run.objects.filter(chain__in={event.chain_id for event in events}).select_related(
+        "task", "chain", "project"
+    )
+    runs = {run.chain.name: (run.pk, title_of(run), run.project.name) for run in named}
     found = []
     for event, entry in zip(events, entries(events, only=CONTENT_IN_SENTENCES, restricted=True), strict=True):
-        run, task = runs.get(event.chain_id, (None, ""))
+        run, task, project = runs.get(event.chain_id) or (None, "", project_named_in(entry))
         said, written = sentence(entry), remark(entry)
-        found.append(Line(**vars(entry), chain=event.chain_id, sentence=said, remark=written, run=run, task=task))
+        found.append(
+            Line(
+                **vars(entry), chain=event.chain_id, sentence=said, remark=written, run=run, task=task, project=project
+            )
+        )
     return found
 
 

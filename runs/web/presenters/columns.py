@@ -20,6 +20,7 @@ RUNS: Columns[RunRow] = {
     "other approvals": lambda row: row.other_approvals,
     "outcome": lambda row: row.outcome,
     "missing": lambda row: "\n".join(gap.text for gap in row.missing),
+    "project": lambda row: row.project,
 }
 EVENTS: Columns[Line] = {
     "time (UTC)": lambda line: line.at,
@@ -32,6 +33,7 @@ EVENTS: Columns[Line] = {
     "remark": lambda line: line.remark,
     "task": lambda line: line.task,
     "hash": lambda line: line.hash,
+    "project": lambda line: line.project,
 }
 REPLANNED: Columns[Replan] = {
     "time (UTC)": lambda replan: replan.at,
@@ -46,6 +48,7 @@ REPLANNED: Columns[Replan] = {
     "approved version": lambda replan: replan.outcome.approved_as,
     "run status": lambda replan: replan.status.value,
     "other approvals": lambda replan: replan.outcome.without_effect,
+    "project": lambda replan: replan.project,
 }
 SPANS: Columns[Span] = {
     "from": lambda span: span.first,

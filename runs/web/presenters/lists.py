@@ -5,14 +5,13 @@ from datetime import datetime
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from runs.access import Right, visible_projects, visible_runs
+from runs import projects
+from runs.access import Right, requester_sees_all, roles_of, visible_runs, with_right
 from runs.engine.plans.gaps import Gap
 from runs.engine.plans.status import StepStatus
-from runs.engine.policy.schema import Policy
 from runs.engine.values import as_text
-from runs.models import Event, EventKind, Origin, PreviewStatus, Run, RunStatus, Step, User, Version
+from runs.models import Event, EventKind, Origin, PreviewStatus, Project, Run, RunStatus, Step, User, Version
 from runs.models.runs import OpenQuestion, RunQuerySet
-from runs.models.users import Role
 from runs.state.approvals import Approvals, approvals_of, without_effect
 from runs.state.outcomes import missing_from
 from runs.state.run_state import title_of
@@ -28,6 +27,7 @@ class RunRow:
     task: str
     title: str
     requester: str
+    project: str
     status: RunStatus
     why: str
     tone: str
@@ -53,26 +53,29 @@ def _is_held() -> Q:
     )
 
 
-def waiting_for(user: User, policy: Policy) -> QuerySet[Run]:
+def waiting_for(user: User) -> QuerySet[Run]:
     """The runs that wait for this person, oldest first. A requester sees their own that wait for someone else."""
-    if not visible_projects(user, Right.SUBMIT):
+    roles = roles_of(user)
+    if not (taking_part := with_right(roles, Right.SUBMIT)):
         return Run.objects.none()
+    visible = visible_runs(user).filter(project__in=taking_part)
+    deciding = {each: projects.policy_file(each).policy for each in with_right(roles, Right.DECIDE)}
     asking = Step.with_items.filter(status__in=[StepStatus.WAITING, StepStatus.UNKNOWN]).values("run")
     needs_person = Q(status__in=[RunStatus.REVIEW, RunStatus.WAITING]) | Q(pk__in=asking) | _is_held()
-    waiting = visible_runs(user).filter(needs_person | waits_for_its_workspace())
-    if visible_projects(user, Right.DECIDE) and policy.approvals > 1:
-        waiting = waiting.exclude(status=RunStatus.REVIEW, version__approvals__user=user)
-    if visible_projects(user, Right.DECIDE) and not policy.self_approval:
+    waiting = visible.filter(needs_person | waits_for_its_workspace())
+    if needing_several := [each for each, policy in deciding.items() if policy.approvals > 1]:
+        waiting = waiting.exclude(project__in=needing_several, status=RunStatus.REVIEW, version__approvals__user=user)
+    if barring := [each for each, policy in deciding.items() if not policy.self_approval]:
         # Whoever is barred can still resume a run, steer a search, and say what became of a step.
         is_open_to_all = Q(is_paused=True) | _is_held() | Q(_has_step(StepStatus.UNKNOWN))
-        waiting = waiting.filter(is_open_to_all | ~(Q(requester=user) | Q(_edited_by(user))))
-    with_question = visible_runs(user).filter(_has_question_for(user), status=RunStatus.WAITING)
+        waiting = waiting.filter(~Q(project__in=barring) | is_open_to_all | ~(Q(requester=user) | Q(_edited_by(user))))
+    with_question = visible.filter(_has_question_for(user), status=RunStatus.WAITING)
     return (waiting.filter(open_question="") | with_question).order_by("status_since", "pk")
 
 
 def _has_question_for(user: User) -> Q:
     """The planner's question waits for whoever gave it the task, and for operators while it is hidden from them."""
-    is_hidden = Q(open_question=OpenQuestion.MAY_QUOTE, requester__role=Role.REQUESTER)
+    is_hidden = Q(open_question=OpenQuestion.MAY_QUOTE) & ~requester_sees_all()
     return ~Q(open_question="") & (Q(requester=user) | is_hidden)
 
 
@@ -83,8 +86,12 @@ def _edited_by(user: User) -> Exists:
     return Exists(Version.objects.filter(~Exists(ran_since), run=OuterRef("pk"), origin=Origin.HUMAN, author=user))
 
 
-def find_runs(user: User, status: str = "", requester: str = "", outcome: str = "") -> RunQuerySet:
+def find_runs(
+    user: User, status: str = "", requester: str = "", outcome: str = "", project: Project | None = None
+) -> RunQuerySet:
     runs = visible_runs(user).order_by("-pk")
+    if project:
+        runs = runs.filter(project=project)
     if status:
         runs = runs.filter(status=status)
     if outcome:
@@ -117,6 +124,7 @@ def rows(runs: QuerySet[Run], size: int = PAGE_SIZE) -> list[RunRow]:
             as_text(run.task.value),
             title_of(run),
             run.requester.username,
+            run.project.name,
             RunStatus.WAITING if run.held else RunStatus(run.status),
             *_why(run, asks=run.asks, in_doubt=run.in_doubt, held=run.held),
             run.created_at,

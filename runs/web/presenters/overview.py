@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from typing import Any
@@ -12,7 +13,7 @@ from django.db.models import Count, Q, QuerySet, Sum, TextField
 from django.db.models.functions import Cast, Substr
 
 from runs.engine.checks.findings import Finding
-from runs.models import Call, CallStatus, Chain, Event, EventKind, Origin, Run, RunOutcome, Version
+from runs.models import Call, CallStatus, Chain, Event, EventKind, Origin, Project, Run, RunOutcome, Version
 from runs.models.kinds import NEW_VERSION
 from runs.state.events import SAME_VERSION, if_kept
 from runs.web.forms.criteria import Criteria
@@ -53,14 +54,14 @@ class Overview:
         return self.waits[math.ceil(share * len(self.waits)) - 1] if self.waits else None
 
 
-def overview(since: date, until: date) -> Overview:
+def overview(projects: Sequence[Project], since: date, until: date) -> Overview:
     period = Criteria(since=since, until=until)
-    runs = Run.objects.filter(period.dates("created_at"))
+    runs = Run.objects.filter(period.dates("created_at"), project__in=projects)
     partly_done = rows(runs.filter(outcome=RunOutcome.PARTLY_DONE).order_by("-pk"), _MOST_RUNS)
-    return Overview(spans(since, until), _waits(runs), _rules(runs), partly_done)
+    return Overview(spans(projects, since, until), _waits(runs), _rules(runs), partly_done)
 
 
-def spans(since: date, until: date) -> list[Span]:
+def spans(projects: Sequence[Project], since: date, until: date) -> list[Span]:
     period, days = Criteria(since=since, until=until), (until - since).days + 1
     size = 1 if days <= _MOST_SPANS else 7 * math.ceil(days / 7 / _MOST_SPANS)
     firsts = (since + timedelta(days=offset) for offset in range(0, days, size))
@@ -72,12 +73,13 @@ def spans(since: date, until: date) -> list[Span]:
         grouped = table.filter(period.dates(column)).values(*keys, day=day).annotate(count=Count("pk"), **sums)
         return [(found[(date.fromisoformat(row["day"]) - since).days // size], row) for row in grouped]
 
-    for span, row in by_day(Run.objects.all(), "created_at", "status", "outcome"):
+    for span, row in by_day(Run.objects.filter(project__in=projects), "created_at", "status", "outcome"):
         span.runs[row["status"]] += row["count"]
         span.outcomes[row["outcome"]] += row["count"]
-    for span, row in by_day(Version.objects.filter(origin__in=[Origin.REPLAN, Origin.DRIFT]), "created_at", "origin"):
+    replans = Version.objects.filter(run__project__in=projects, origin__in=[Origin.REPLAN, Origin.DRIFT])
+    for span, row in by_day(replans, "created_at", "origin"):
         span.replans[row["origin"]] += row["count"]
-    ended = Call.objects.exclude(status=CallStatus.STARTED)
+    ended = Call.objects.filter(run__project__in=projects).exclude(status=CallStatus.STARTED)
     for span, row in by_day(ended, "started_at", micro_usd=Sum("cost"), unpriced=Count("pk", filter=Q(cost=None))):
         span.calls += row["count"]
         span.unpriced += row["unpriced"]

@@ -7,6 +7,7 @@ from datetime import datetime
 
 from django.db.models import QuerySet
 
+from runs.access import Right, visible_projects
 from runs.engine.plans.diff import PlanDiff
 from runs.models import Cause, Event, EventKind, Origin, RunStatus, User, Version
 from runs.state.approvals import approvals_of
@@ -24,6 +25,7 @@ _ORIGINS: dict[str, list[Origin]] = {EventKind.PLAN_REPLANNED: [Origin.REPLAN], 
 class Replan:
     run: int
     task: str
+    project: str
     status: RunStatus
     standing: str  # the run's outcome in words, or else its status
     version: int
@@ -39,6 +41,7 @@ class Replan:
 def search_replans(user: User, criteria: Criteria) -> QuerySet[Version]:
     """The replans that match. Kind and date apply to the replan, and the other filters to its run."""
     runs = search_runs(user, replace(criteria, kind="", since=None, until=None))
+    runs = runs.filter(project__in=visible_projects(user, Right.SEE_ALL))  # a cause can quote what is not approved
     origins = _ORIGINS.get(criteria.kind, [Origin.REPLAN, Origin.DRIFT])
     return Version.objects.filter(criteria.dates("created_at"), origin__in=origins, run__in=runs)
 
@@ -62,6 +65,7 @@ def _replan(version: Version, outcome: ReplanOutcome) -> Replan:
     return Replan(
         run=version.its_run.pk,
         task=title_of(version.its_run),
+        project=version.its_run.project.name,
         status=RunStatus(version.its_run.status),
         standing=version.its_run.get_outcome_display() or version.its_run.get_status_display(),
         version=version.number,

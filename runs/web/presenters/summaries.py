@@ -28,6 +28,7 @@ def heading(state: RunState, rights: Rights) -> JsonObject:
     return {
         "run": run.pk,
         "title": title,
+        "project": run.project,
         "whole_task": task if title != task else "",
         "status": RunStatus(run.status),
         "outcome": run.outcome,

@@ -20,7 +20,7 @@ from runs.engine.policy.schema import Effect, Policy
 from runs.engine.toolkit.empty_workspace import EmptyWorkspace
 from runs.engine.toolkit.scope import Scope
 from runs.errors import Refusal, TooLarge
-from runs.models import Attempt, Event, EventKind, Run, User
+from runs.models import Attempt, Event, EventKind, Project, Run, User
 from runs.state.history import BY_POLICY
 from runs.state.policy_history import fault_alone
 from runs.state.run_state import as_seen_by, title_of
@@ -132,9 +132,8 @@ def _confined(proposed: Policy, in_force: Policy) -> Policy:
     return proposed.model_copy(update={"tools": tools, "endpoints": endpoints})
 
 
-def try_policy(user: User, proposed: PolicyFile, before: int | None = None) -> Trial:
+def try_policy(user: User, project: Project, proposed: PolicyFile, before: int | None = None) -> Trial:
     """Over the newest runs that this person may see, or those older than run `before`."""
-    project = projects.default_project()
     in_force = _without_files(projects.scope(project))
     with _briefly():
         on_trial = _without_files(

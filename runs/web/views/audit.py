@@ -9,13 +9,14 @@ from django.http import HttpResponse, HttpResponseBase
 from django.utils import timezone
 
 from runs import projects
-from runs.access import Right, require_somewhere
+from runs.access import Right, require_somewhere, visible_projects
 from runs.audit.verify import verify_chain
 from runs.downloads import Download
 from runs.engine.values import JsonObject
 from runs.errors import NotFound
-from runs.models import Event, EventKind
+from runs.models import EventKind, Project
 from runs.state.events import entries
+from runs.state.system_events import audited_events
 from runs.web.forms.base import number_in_url
 from runs.web.forms.criteria import GROUPS, Criteria, EventForm, PeriodForm, ReplanForm
 from runs.web.presenters import audit_search, columns
@@ -35,7 +36,7 @@ _USUAL_DAYS = 30
 
 
 def _for_auditors(view: View) -> View:
-    """Limit a view to the people who may see all runs."""
+    """Limit a view to the people who may see all runs of some project. It must show nothing of the others."""
 
     @signed_in("GET")
     @wraps(view)
@@ -46,14 +47,19 @@ def _for_auditors(view: View) -> View:
     return checked
 
 
+def _overseen(request: PageRequest, name: str = "") -> list[Project]:
+    """The projects that this person audits, or only the one of this name."""
+    return [each for each in visible_projects(request.user, Right.SEE_ALL) if name in ("", each.name)]
+
+
 @_for_auditors
 def events(request: PageRequest) -> HttpResponse:
-    form = EventForm(request.GET.dict())
+    form = EventForm(request.GET.dict(), _overseen(request))
     context: JsonObject = {"form": form}
     if criteria := form.criteria:
         groups = {"": "Everything"} | {group.value: label for group, label in GROUPS.items()}
         context["groups"] = [(label, replace(criteria, kind=kind).query) for kind, label in groups.items()]
-        paged = Paged.of(audit_search.search_events(criteria), criteria)
+        paged = Paged.of(audit_search.search_events(request.user, criteria), criteria)
         is_behind = audit_search.needs_index(criteria) and audit_search.is_index_behind()
         context |= {"paged": paged, "lines": audit_search.lines(paged.ids), "is_behind": is_behind}
     return show(request, "audit/events.html", context)
@@ -61,13 +67,13 @@ def events(request: PageRequest) -> HttpResponse:
 
 @_for_auditors
 def events_csv(request: PageRequest) -> Download:
-    found = audit_search.search_events(EventForm(request.GET.dict()).valid_criteria())
+    found = audit_search.search_events(request.user, EventForm(request.GET.dict(), _overseen(request)).valid_criteria())
     return sheet("events", columns.EVENTS, map(audit_search.lines, batches(found)))
 
 
 @_for_auditors
 def event(request: PageRequest, chain: str, seq: int) -> HttpResponse:
-    found = Event.objects.filter(chain=chain, seq=seq).first()
+    found = audited_events(request.user).filter(chain=chain, seq=seq).first()
     if found is None:
         raise NotFound("not_found", f"The record of {chain} has no event {seq}.")
     [entry], [line] = entries([found], restricted=True), audit_search.lines([found.pk])
@@ -92,7 +98,7 @@ def event(request: PageRequest, chain: str, seq: int) -> HttpResponse:
 
 @_for_auditors
 def replanned(request: PageRequest) -> HttpResponse:
-    form = ReplanForm(request.GET.dict())
+    form = ReplanForm(request.GET.dict(), _overseen(request))
     context: JsonObject = {"form": form}
     if criteria := form.criteria:
         paged = Paged.of(search_replans(request.user, criteria), criteria)
@@ -103,12 +109,13 @@ def replanned(request: PageRequest) -> HttpResponse:
 
 @_for_auditors
 def replanned_csv(request: PageRequest) -> Download:
-    found = search_replans(request.user, ReplanForm(request.GET.dict()).valid_criteria())
+    found = search_replans(request.user, ReplanForm(request.GET.dict(), _overseen(request)).valid_criteria())
     return sheet("replans", columns.REPLANNED, map(replans, batches(found)))
 
 
-def _last(days: int, until: date) -> Criteria:
-    return Criteria(since=until - timedelta(days=days - 1), until=until)
+def _last(days: int, project: str) -> Criteria:
+    today = timezone.now().date()
+    return Criteria(project=project, since=today - timedelta(days=days - 1), until=today)
 
 
 def _period(criteria: Criteria) -> tuple[date, date]:
@@ -119,15 +126,18 @@ def _period(criteria: Criteria) -> tuple[date, date]:
 
 @_for_auditors
 def figures(request: PageRequest) -> HttpResponse:
-    form = PeriodForm(request.GET.dict())
-    context: JsonObject = {"form": form, "periods": [(n, _last(n, timezone.now().date()).query) for n in _PERIODS]}
+    form = PeriodForm(request.GET.dict(), _overseen(request))
+    project = form.criteria.project if form.criteria else ""
+    context: JsonObject = {"form": form, "periods": [(n, _last(n, project).query) for n in _PERIODS]}
     if criteria := form.criteria:
         since, until = _period(criteria)
-        filled = PeriodForm({"since": str(since), "until": str(until)})
-        context |= charts(overview(since, until)) | {"form": filled, "query": Criteria(since=since, until=until).query}
+        filled = PeriodForm({"project": project, "since": str(since), "until": str(until)}, _overseen(request))
+        context |= charts(overview(_overseen(request, project), since, until))
+        context |= {"form": filled, "query": Criteria(project=project, since=since, until=until).query}
     return show(request, "audit/overview.html", context)
 
 
 @_for_auditors
 def figures_csv(request: PageRequest) -> Download:
-    return sheet("overview", columns.SPANS, [spans(*_period(PeriodForm(request.GET.dict()).valid_criteria()))])
+    criteria = PeriodForm(request.GET.dict(), _overseen(request)).valid_criteria()
+    return sheet("overview", columns.SPANS, [spans(_overseen(request, criteria.project), *_period(criteria))])

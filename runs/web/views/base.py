@@ -12,12 +12,12 @@ from django.views.decorators.http import require_http_methods
 from django_htmx.middleware import HtmxDetails
 
 from runs import installation, projects
-from runs.access import Right, may, visible_projects
+from runs.access import Right, find_project, may, roles_of, visible_projects, with_right
 from runs.audit.ledger import Person
 from runs.engine.values import JsonObject
 from runs.errors import Refusal
 from runs.live.pages import Page, feeds
-from runs.models import User
+from runs.models import Project, User
 from runs.web.views.problems import problem, refused
 
 
@@ -57,6 +57,13 @@ def _signed_out(request: PageRequest) -> HttpResponse:
     return redirect_to_login(request.get_full_path())
 
 
+def project_of(request: PageRequest, right: Right | None = None) -> Project:
+    """The project that `?project=` names. Without one, it is the default project or else the person's first."""
+    in_use = (each.name for each in visible_projects(request.user, right) if not each.is_archived)
+    name = request.GET.get("project") or min(in_use, key=lambda name: name != Project.DEFAULT, default=None)
+    return find_project(request.user, name, right)
+
+
 def show(
     request: PageRequest,
     template: str,
@@ -68,11 +75,16 @@ def show(
     """A whole page, with its live parts as they stand."""
     page = Page.of(name, run, request.GET)
     parts = {part.id.replace("-", "_"): part for feed in feeds(page, request.user) for part in feed.parts()}
+    roles = roles_of(request.user)
+    in_use, to_submit_in = [each for each in roles if not each.is_archived], with_right(roles, Right.SUBMIT)
     frame = {
+        "projects": in_use,
+        "several_projects": len(in_use) > 1,
+        "projects_to_submit_in": to_submit_in,
         "page": page,
         "parts": parts,
-        "can_submit": bool(visible_projects(request.user, Right.SUBMIT)),
-        "can_audit": bool(visible_projects(request.user, Right.SEE_ALL)),
+        "can_submit": bool(to_submit_in),
+        "can_audit": bool(with_right(roles, Right.SEE_ALL)),
         "can_manage": may(request.user, Right.MANAGE),
         "section": request.path.split("/")[1],
         "has_model": installation.has_model(),

@@ -1,16 +1,18 @@
 """The inbox and the task box."""
 
+from itertools import chain
+
 from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
 from django_htmx.http import HttpResponseClientRedirect
 
 from runs import projects
-from runs.access import Right, require, require_somewhere, visible_runs
+from runs.access import Right, find_project, require, require_somewhere, visible_projects, visible_runs
 from runs.actions.submitting import submit
 from runs.engine.values import JsonObject
 from runs.errors import Conflict, Refusal
-from runs.models import EventKind
+from runs.models import EventKind, Project
 from runs.models.payloads import SubmissionData
 from runs.state.alternatives import check_command
 from runs.state.copies import plan_to_repeat
@@ -25,16 +27,23 @@ from runs.web.views.base import PageRequest, show, signed_in
 _FIRST_RUNS = 3
 
 
-def _offers_preview() -> bool:
-    return projects.policy_file(projects.default_project()).policy.preview != "off"
+def _offers_preview(project: Project) -> bool:
+    return projects.policy_file(project).policy.preview != "off"
 
 
-def _task_box() -> JsonObject:
-    project = projects.default_project()
+def _task_box(request: PageRequest, wanted: str | None = None) -> JsonObject:
+    """It opens on the project that is `wanted`, or in the address, or else on that of the person's last run."""
+    open_to = {each.name: each for each in visible_projects(request.user, Right.SUBMIT)}
+    if not open_to:
+        return {}
+    last = request.user.runs.order_by("-pk").values_list("project__name", flat=True)[:1]
+    names = chain([wanted, request.GET.get("project")], last, [Project.DEFAULT], open_to)
+    project = next(open_to[name] for name in names if name and name in open_to)
     return {
+        "project": project,
         "examples": examples.offered(project),
         "is_sample": examples.on_sample(project),
-        "offers_preview": _offers_preview(),
+        "offers_preview": any(map(_offers_preview, open_to.values())),
         **alternatives.offer(projects.policy_file(project).policy),
         "budget_notice": DailyBudget.today().why_used_up(),
     }
@@ -45,7 +54,7 @@ def inbox(request: PageRequest) -> HttpResponse:
     # This counts all visible runs, not the person's own. Otherwise someone who only reviews would see the examples for
     # ever.
     is_new = visible_runs(request.user)[:_FIRST_RUNS].count() < _FIRST_RUNS
-    return show(request, "inbox.html", _task_box() | {"is_new": is_new}, "inbox")
+    return show(request, "inbox.html", _task_box(request) | {"is_new": is_new}, "inbox")
 
 
 @signed_in("GET", "POST")
@@ -53,22 +62,23 @@ def new_run(request: PageRequest) -> HttpResponse:
     require_somewhere(request.user, Right.SUBMIT)
     if request.method != "POST":
         earlier = number_in_url(request, "from")
-        return show(
-            request, "new_run.html", _task_box() | (_as_submitted(request, earlier) if earlier else {"is_new": True})
-        )
+        context = _as_submitted(request, earlier) if earlier else _task_box(request) | {"is_new": True}
+        return show(request, "new_run.html", context)
     form = TaskForm(request.POST, request.FILES)
     form.full_clean()
     typed = form.cleaned_data
-    if example := dict(enumerate(examples.offered(projects.default_project()))).get(typed["example"]):
-        preview = example.preview and _offers_preview()
-        return redirect(
-            "run", submit(request.person, example.task, example.plan, mode=example.mode, preview=preview).pk
-        )
     try:
-        options = {"mode": typed["mode"], "preview": typed["preview"]} | form.for_alternatives()
-        run = submit(request.person, typed["task"], form.given_plan(), **options)
+        project = find_project(request.user, typed["project"], Right.SUBMIT)
+        if example := dict(enumerate(examples.offered(project))).get(typed["example"]):
+            preview = example.preview and _offers_preview(project)
+            run = submit(
+                request.person, example.task, example.plan, project=project, mode=example.mode, preview=preview
+            )
+        else:
+            options = {"mode": typed["mode"], "preview": typed["preview"]} | form.for_alternatives()
+            run = submit(request.person, typed["task"], form.given_plan(), project=project, **options)
     except Refusal as refusal:
-        context = _task_box() | form.as_typed() | {"error": refusal.message}
+        context = _task_box(request, typed["project"]) | form.as_typed() | {"error": refusal.message}
         return show(request, "new_run.html", context, status=refusal.status)
     return redirect("run", run.pk)
 
@@ -76,7 +86,10 @@ def new_run(request: PageRequest) -> HttpResponse:
 def _as_submitted(request: PageRequest, run_id: int) -> JsonObject:
     run = get_run(request.user, run_id)
     submitted = latest(run, EventKind.RUN_SUBMITTED)
-    asked = {"task": run.task.value, "mode": submitted and submitted.payload(SubmissionData).mode}
+    asked = _task_box(request, run.project.name) | {
+        "task": run.task.value,
+        "mode": submitted and submitted.payload(SubmissionData).mode,
+    }
     return asked | ({"alternatives": run.wanted_plans, "check": check_command(run)} if run.wanted_plans > 1 else {})
 
 

@@ -9,6 +9,7 @@ from runs.audit.exports import download
 from runs.engine.values import Json, as_text
 from runs.errors import NotFound
 from runs.live.pages import Tab
+from runs.models import Project
 from runs.state.events import entries, events_of
 from runs.state.run_state import RunState, get_run
 from runs.state.seen import changes_since
@@ -20,7 +21,8 @@ from runs.web.views.base import PageRequest, show, signed_in
 
 @signed_in("GET")
 def tab(request: PageRequest, run_id: int, name: Tab) -> HttpResponse:
-    return show(request, "run.html", {"run": run_id}, name, run_id)
+    project = Project.objects.filter(runs=run_id).first()  # `show` refuses whoever may not see the run
+    return show(request, "run.html", {"run": run_id, "project": project}, name, run_id)
 
 
 @signed_in("GET")
