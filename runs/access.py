@@ -47,9 +47,10 @@ def rights_of(role: Role) -> set[Right]:
 def _role(user: User, as_member: str | None, *, has_members: bool) -> Role | None:
     if not user.is_active:
         return None
-    if user.role == Role.ADMIN or not has_members:
-        return Role(user.role)
-    return Role(as_member) if as_member else None
+    own = user.role if user.role == Role.ADMIN or not has_members else as_member
+    if own and user.agent_token:  # an agent can read its own token, so that gives no more than a requester has
+        return Role.REQUESTER if Right.SUBMIT in rights_of(Role(own)) else None
+    return Role(own) if own else None
 
 
 def _allows(role: Role | None, right: Right, project: Project) -> bool:
@@ -143,7 +144,7 @@ def may(user: User, right: Right, project: Project) -> bool: ...
 def may(user: User, right: Right, project: Project | None = None) -> bool:
     """Every right but MANAGE is held in a project. MANAGE belongs to the installation's admins alone."""
     if right is Right.MANAGE:
-        return user.is_active and right in rights_of(Role(user.role))
+        return user.is_active and not user.agent_token and right in rights_of(Role(user.role))
     if project is None:
         raise TypeError(f"Right.{right.name} is held in a project. Say in which, or use `visible_projects`.")
     return _allows(role_in(user, project), right, project)
@@ -153,7 +154,23 @@ def visible_runs(user: User) -> RunQuerySet:
     roles = roles_of(user)
     overseen = with_right(roles, Right.SEE_ALL)
     others = [project for project in roles if project not in overseen]
-    return Run.objects.filter(Q(project__in=overseen) | Q(project__in=others, requester=user))
+    return Run.objects.filter(Q(project__in=overseen) | Q(_own_runs(user), project__in=others))
+
+
+def _own_runs(user: User) -> Q:
+    """An agent token reaches the runs that it submitted, and the external runs that its owner submitted in person."""
+    of_agent = Q(agent_token=user.agent_token) | Q(agent_token=None, is_external=True) if user.agent_token else Q()
+    return Q(of_agent, requester=user)
+
+
+def _is_own(user: User, run: Run) -> bool:
+    """The condition of `_own_runs`, for a run that is loaded."""
+    is_handed_over = run.agent_token is None and run.is_external
+    return run.requester_id == user.pk and (user.agent_token in (None, run.agent_token) or is_handed_over)
+
+
+def _forbidden(user: User, role: str, right: Right) -> Forbidden:
+    return Forbidden("forbidden", f"{'An agent token' if user.agent_token else f'The {role} role'} may not {right}.")
 
 
 def no_such_run(run_id: int) -> NotFound:
@@ -172,18 +189,18 @@ def require(user: User, right: Right, place: Run | Project | None = None) -> Non
     """Refuse unless the person may see this run or project, and has the right there."""
     if right is Right.MANAGE:
         if not may(user, right):
-            raise Forbidden("forbidden", f"The {user.role} role may not {right}.")
+            raise _forbidden(user, user.role, right)
         return
     if place is None:
         raise TypeError(f"Right.{right.name} is held in a project. Give a run or a project.")
     project = place.project if isinstance(place, Run) else place
     role = role_in(user, project)
-    if isinstance(place, Run) and not (may(user, Right.SEE_ALL, project) or (role and place.requester_id == user.pk)):
+    if isinstance(place, Run) and not (may(user, Right.SEE_ALL, project) or (role and _is_own(user, place))):
         raise no_such_run(place.pk)
     if role is None:
         raise no_such_project(project.name)
     if right not in rights_of(role):
-        raise Forbidden("forbidden", f"The {role} role may not {right}.")
+        raise _forbidden(user, role, right)
     if not may(user, right, project):
         raise Conflict("project_archived", f"The project {project.name} is archived, so it can only be read.")
 
@@ -223,6 +240,8 @@ def could_approve(user: User, run: Run, policy: Policy) -> bool:
 
 def why_not_start_preview(user: User, run: Run, policy: Policy) -> str | None:
     """Why this person may not start looking and previewing, which read files and spend money before approval."""
+    if user.agent_token:
+        return "An agent token cannot start a preview."
     if policy.preview == "off" and not run.awaits_start:  # a task that waits from before is then only planned
         return "The policy has switched previews off."
     if may(user, Right.EDIT, run.project) if policy.preview == "everyone" else could_approve(user, run, policy):

@@ -23,8 +23,8 @@ _LONG = 12
 _SHORTEST = 6
 _ORDINARY = re.compile(r"[^\W\d_]+|[\d.]+[a-z]{0,2}|[^\W_]+([-_./: ][^\W_]+)+")  # postgres, 3600s, us-east-1
 # Only their hashes are kept, so API tokens are known by their form.
-_TOKEN = re.compile(r"aui_[A-Za-z0-9_-]{43}")
-_TOKEN_BEGUN, _TOKEN_LENGTH = re.compile(r"(a|au|aui|aui_[A-Za-z0-9_-]*)\Z"), 47
+_TOKEN = re.compile(r"aui_(?:agent_)?[A-Za-z0-9_-]{43}")
+_TOKEN_BEGUN, _TOKEN_LENGTH = re.compile(r"(a|au|aui|aui_[A-Za-z0-9_-]*)\Z"), 53
 
 
 @dataclass(frozen=True)

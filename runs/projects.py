@@ -69,6 +69,8 @@ def server_file(project: Project) -> ServerFile:
 def scope_of(run: Run) -> Scope:
     """The scope of the run's project. While the project has another workspace than the run, it has no files at all."""
     of_project = scope_to_revert(run.reverts) if run.reverts else scope(run.project)
+    if run.is_external:
+        of_project = replace(of_project, is_for_outside_agent=True)
     if is_same_folder(run.workspace, of_project.workspace.rules.root):
         return of_project
     return replace(of_project, workspace=EmptyWorkspace(PathRules(run.workspace, of_project.policy.paths)))

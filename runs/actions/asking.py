@@ -7,7 +7,7 @@ from runs import projects
 from runs.access import Right, may_start_preview, require, sight_of
 from runs.actions.change import Change, change
 from runs.actions.guards import require_workspace, typed_text
-from runs.actions.versions import set_expiry, wait_for_start
+from runs.actions.versions import wait_for_start
 from runs.audit.ledger import Person
 from runs.engine.planners.brief import Question
 from runs.errors import Conflict
@@ -22,7 +22,7 @@ from runs.state.searches import NESTED
 def ask(c: Change, question: Question) -> None:
     number, has_looked = events_of(c.run, EventKind.PLANNER_ASKED).count() + 1, _has_looked(c)
     c.move(RunStatus.WAITING)
-    set_expiry(c)
+    c.set_expiry()
     c.run.open_question = OpenQuestion.MAY_QUOTE if has_looked else OpenQuestion.PLAIN
     data = {"number": number, "has_looked": has_looked}
     c.record(EventKind.PLANNER_ASKED, data, question=question.text, choices=list(question.choices) or None)
@@ -74,4 +74,4 @@ def disclose(person: Person, run_id: int, seq: int) -> None:
         c.record(EventKind.PLANNER_DISCLOSED, {"event": seq})
         if c.run.open_question:
             c.run.open_question = OpenQuestion.PLAIN
-            set_expiry(c)  # the requester's time to answer begins now
+            c.set_expiry()  # the requester's time to answer begins now

@@ -8,12 +8,14 @@ from datetime import timedelta
 
 from django.db import connection, transaction
 
+from runs import projects
 from runs.access import no_such_run
 from runs.actions.announcing import announce
 from runs.actions.jobs import send_job
 from runs.audit.ledger import Actor, Ledger
 from runs.engine.plans.status import StepStatus
-from runs.models import Chain, EventKind, Preview, PreviewStatus, Run, RunOutcome, RunStatus, Step
+from runs.models import CallState, Chain, EventKind, Preview, PreviewStatus, Run, RunOutcome, RunStatus, Step
+from runs.models.outside import PENDING
 from runs.notifications.outbox import queue_notices
 
 _LONGEST_BACK_OFF = 60
@@ -36,6 +38,10 @@ class Change(Ledger):
         self.run.status, self.run.status_since = status, self.now
         self.run.expires_at, self.run.open_question = None, ""
 
+    def set_expiry(self) -> None:
+        hours = projects.policy_file(self.run.project).policy.review_expires_hours
+        self.run.expires_at = self.now + timedelta(hours=hours)
+
     def end(self, status: RunStatus, error: str | None = None, outcome: RunOutcome | None = None) -> None:
         """End the run, and cancel the steps that have not started. Those under way are left to their worker."""
         for step in Step.with_items.filter(run=self.run).unfinished():
@@ -47,6 +53,8 @@ class Change(Ledger):
         self.move(status)
         self.run.is_paused, self.run.outcome = False, outcome or ""
         self.run.error = self.keep(error) if error else None
+        if self.run.is_external:
+            self.wake()
 
     def pause_for(self, reason: str) -> None:
         """Pause a running run though no person asked for that, and record why. Its worker then releases it."""
@@ -77,7 +85,13 @@ class Change(Ledger):
         self.record(EventKind.STEP_CANCELLED, step.named)
 
     def wake(self) -> None:
-        """Send a job, in this same transaction. The reaper sends another if that one is lost."""
+        """Send a job, in this same transaction. The reaper sends another if that one is lost.
+
+        An external run has no worker. The reaper judges its pending calls again instead.
+        """
+        if self.run.is_external and not self.run.needs_planner:
+            self.run.outside_calls.filter(state__in=PENDING).update(due_at=self.now)
+            return
         if self.is_leased:
             return  # its worker sees the change by itself; if that worker is dead, the lease's end wakes the run
         run = self.run
@@ -87,6 +101,8 @@ class Change(Ledger):
 
     def seal(self) -> None:
         super().seal()
+        if self.events and self.run.is_external and self.run.status in (RunStatus.RUNNING, RunStatus.WAITING):
+            self._update_external_run()
         if self.run.lease_until is None and not self.run.needs_worker:
             self.run.due_at = None
         if _values_of(self.run) != self._as_found:
@@ -94,6 +110,16 @@ class Change(Ledger):
         if self.events:
             queue_notices(self.run, self.events)
             announce(self.run.pk)
+
+    def _update_external_run(self) -> None:
+        """No worker sets its status. It waits while anything in it needs a person, and expires if it falls silent."""
+        run = self.run
+        asking = run.steps.filter(status__in=(StepStatus.WAITING, StepStatus.UNKNOWN))
+        needs_person = run.is_paused or run.outside_calls.filter(state=CallState.DEPARTED).exists()
+        status = RunStatus.WAITING if needs_person or (run.version_id and asking.exists()) else RunStatus.RUNNING
+        if status != run.status:
+            self.move(status)
+        self.set_expiry()
 
 
 def _values_of(run: Run) -> list[object]:

@@ -46,7 +46,7 @@ def pause(person: Person, run_id: int, comment: str = "") -> None:
         require(person.user, Right.DECIDE, c.run)
         if c.run.is_paused:
             raise Conflict("wrong_state", f"Run {run_id} is already paused.")
-        if c.run.status not in (RunStatus.RUNNING, RunStatus.WAITING) or c.run.version is None:
+        if c.run.status not in (RunStatus.RUNNING, RunStatus.WAITING) or not (c.run.version or c.run.is_external):
             raise wrong_state(c.run, "paused")
         c.run.is_paused = True
         c.record(EventKind.RUN_PAUSED, comment=typed_text(comment, "comment") or None)

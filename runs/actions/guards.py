@@ -1,8 +1,12 @@
 """What actions require of a run's state, and of the text that people give them."""
 
+from runs.access import Right, require
+from runs.audit.ledger import Person
+from runs.engine.checks.findings import Finding, Report
 from runs.engine.plans.status import StepStatus
+from runs.engine.policy.schema import Effect
 from runs.engine.text import repair, unix_lines
-from runs.errors import Conflict, Forbidden, Refusal, Stale, TooLarge
+from runs.errors import Blocked, Conflict, Forbidden, Refusal, Stale, TooLarge
 from runs.models import Run, RunStatus, Step, Version
 from runs.models.sight import Sight
 from runs.state.seen import changes_since
@@ -73,6 +77,21 @@ def editable(run: Run, number: int | None = None, wanted: str = "edited") -> Ver
         raise wrong_state(run, wanted)
     require_workspace(run, wanted)
     return run.version if number is None else _as_seen(run, run.version, number, wanted)
+
+
+def findings_to_override(
+    person: Person, run: Run, report: Report, allowed: set[Finding], reason: str, subject: str
+) -> list[Finding]:
+    """The findings that an approval overrides. Empty if `allowed`, from earlier overrides, covers them all."""
+    if reason:
+        require(person.user, Right.OVERRIDE, run)
+    if denied := report.having(Effect.DENY):
+        raise Blocked(f"The {subject} is blocked. {denied[0].with_step}", report.findings)
+    wanted = [finding for finding in report.having(Effect.OVERRIDE) if finding not in allowed]
+    if wanted and not reason:
+        message = f"The {subject} needs an admin's override, with a reason. {wanted[0].with_step}"
+        raise Blocked(message, report.findings)
+    return wanted and report.having(Effect.OVERRIDE)
 
 
 def require_seen(run: Run, number: int | None, wanted: str) -> None:

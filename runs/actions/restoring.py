@@ -10,8 +10,9 @@ from runs.actions import applying
 from runs.actions.calls import charge_lost
 from runs.actions.change import Change, change, system_change
 from runs.actions.leases import release
+from runs.actions.outside.results import close_calls
 from runs.actions.steps import Outcome, finish
-from runs.actions.versions import set_expiry, to_review
+from runs.actions.versions import to_review
 from runs.audit.ledger import SYSTEM, timestamp
 from runs.engine.checks.planned import PlannedCall
 from runs.engine.plans import schema
@@ -54,11 +55,12 @@ def _halt(c: Change) -> None:
     charge_lost(c)
     release(c)
     _settle_changes(c)
+    close_calls(c, "The run was restored from a backup, and this call may have been decided since. Ask again.")
     previewing = Step.with_items.filter(preview__run=run, status=StepStatus.RUNNING)
     for row in previewing.select_related("attempt", "preview"):
         finish(c, row, Outcome(StepStatus.PENDING))
     if run.awaits_start or run.open_question:
-        set_expiry(c)
+        c.set_expiry()
     elif run.status == RunStatus.REVIEW:
         to_review(c)  # this restarts the time until the review expires
     elif run.status != RunStatus.PLANNING or is_revising_paused_run(run):
@@ -88,7 +90,7 @@ def _steps_of_unapplied_preview(run: Run) -> set[int]:
 
 
 def _doubt_steps(c: Change) -> None:
-    scope, planned = projects.scope_of(c.run), c.run.plan.by_id
+    scope, planned = projects.scope_of(c.run).for_run(execute=c.run.execute), c.run.plan.by_id
     # A loop that has begun is in doubt as a whole, because any of its other items may have run since.
     begun = item_rows(c.run).filter(status__in=[StepStatus.RUNNING, StepStatus.UNKNOWN])
     unfinished = Q(status__in=_UNFINISHED) | Q(status=StepStatus.UNKNOWN, number__in=begun.values("number"))

@@ -16,7 +16,14 @@ from runs.access import (
 )
 from runs.actions.change import Change, change
 from runs.actions.drafting import begin_preview_if_started, record_start
-from runs.actions.guards import editable, require_plan_shown, require_workspace, typed_text, under_review
+from runs.actions.guards import (
+    editable,
+    findings_to_override,
+    require_plan_shown,
+    require_workspace,
+    typed_text,
+    under_review,
+)
 from runs.actions.preparing import prepared_change
 from runs.actions.replanning import Recheck, back_to_review
 from runs.actions.versions import (
@@ -31,10 +38,9 @@ from runs.actions.versions import (
 from runs.audit.ledger import SYSTEM, Person, new_content
 from runs.engine.checks.findings import Finding, Report, groups_in
 from runs.engine.plans.diff import PlanDiff
-from runs.engine.policy.schema import Effect
 from runs.engine.toolkit.scope import Scope
 from runs.engine.values import Json
-from runs.errors import Blocked, Conflict, Forbidden, Stale
+from runs.errors import Conflict, Forbidden, Stale
 from runs.models import Approval, Cause, Content, EventKind, Origin, PreviewStatus, Run, RunStatus, Version
 from runs.state.history import RunHistory
 from runs.state.limits import require_daily_budget
@@ -185,17 +191,9 @@ def _add_approval(c: Change, review: _Review, overridden: list[Finding], comment
 
 
 def _to_override(person: Person, run: Run, review: _Review, reason: str) -> list[Finding]:
-    """The findings that this approval overrides. Empty if earlier overrides already cover them all."""
     report = review.report
-    if reason:
-        require(person.user, Right.OVERRIDE, run)
-    if denied := report.having(Effect.DENY):
-        raise Blocked(f"The plan is blocked. {denied[0].with_step}", report.findings)
     allowed = counting_overrides(run, review.scope.policy, review.preview_hash) if report.blocked else set()
-    wanted = [finding for finding in report.having(Effect.OVERRIDE) if finding not in allowed]
-    if wanted and not reason:
-        raise Blocked(f"The plan needs an admin's override, with a reason. {wanted[0].with_step}", report.findings)
-    return wanted and report.having(Effect.OVERRIDE)
+    return findings_to_override(person, run, report, allowed, reason, "plan")
 
 
 def reject(person: Person, run_id: int, number: int, comment: str = "") -> None:
@@ -228,6 +226,7 @@ def revise(person: Person, run_id: int, number: int, comment: str) -> None:
 def expire(run_id: int) -> None:
     with change(run_id, SYSTEM) as c:
         if c.run.expires_at and c.run.expires_at <= c.now:
-            data = {"unanswered": True} if c.run.open_question else None
+            is_silent = c.run.is_external and c.run.status != RunStatus.REVIEW
+            data = {"unanswered": True} if c.run.open_question else {"silent": True} if is_silent else None
             c.end(RunStatus.EXPIRED)
             c.record(EventKind.RUN_EXPIRED, data)

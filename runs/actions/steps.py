@@ -294,12 +294,16 @@ def recheck_if_stale(run: Run, outlook: Outlook) -> Recheck | None:
     return Recheck.of(run, scope, cause) if cause else None
 
 
+def succeed(c: Change, **content: Json) -> None:
+    missing = [gap.text for gap in gaps_in([c.run])[c.run.pk]]
+    c.end(RunStatus.SUCCEEDED, outcome=RunOutcome.PARTLY_DONE if missing else RunOutcome.DONE)
+    c.record(EventKind.RUN_SUCCEEDED, {"outcome": c.run.outcome}, missing=missing or None, **content)
+
+
 def conclude(c: Change, outlook: Outlook, recheck: Recheck | None) -> None:
     """Decide what becomes of a run in which no step is running and none can start."""
     if outlook is Outlook.DONE:
-        missing = [gap.text for gap in gaps_in([c.run])[c.run.pk]]
-        c.end(RunStatus.SUCCEEDED, outcome=RunOutcome.PARTLY_DONE if missing else RunOutcome.DONE)
-        c.record(EventKind.RUN_SUCCEEDED, {"outcome": c.run.outcome}, missing=missing or None)
+        succeed(c)
     elif _stop_loops_in_doubt(c) or outlook is Outlook.NEEDS_PERSON or c.run.is_paused:
         c.move(RunStatus.WAITING)
         c.record(EventKind.RUN_WAITING)

@@ -1,4 +1,5 @@
 import hashlib
+from dataclasses import replace
 
 from django.utils import timezone
 
@@ -31,6 +32,7 @@ def submit(
     *,
     project: Project | None = None,
     execute: bool = True,
+    external: bool = False,
     key: str | None = None,
     mode: Mode = Mode.PLAN,
     copy_of: int | None = None,
@@ -47,7 +49,9 @@ def submit(
     followed = None if follows is None else get_run(person.user, follows)
     project = _project_for(person, project, reverts or followed)
     require(person.user, Right.SUBMIT, project)
-    preview = preview or mode is Mode.ALTERNATIVES
+    preview, execute = preview or mode is Mode.ALTERNATIVES, execute and not external
+    if external and mode is not Mode.PLAN:
+        raise Refusal("invalid_request", "An outside agent makes its own plan. Leave out `mode` or `external`.")
     if preview and not execute:
         raise Refusal("no_previews", "A plan that runs elsewhere cannot be previewed. Leave out `preview`.")
     policy = projects.policy_file(project).policy
@@ -56,12 +60,15 @@ def submit(
     content = new_content(task)
     if followed:
         _require_can_follow(followed, mode)
-    summary = summary_for_follow_up(followed) if followed and plan is None else None
+    summary = summary_for_follow_up(followed) if followed and plan is None and not external else None
     if plan is None and mode is Mode.EXPLORE:
         plan = exploring(task)
     scope = projects.scope_to_revert(reverts) if reverts else projects.scope(project)
+    scope = replace(scope, is_for_outside_agent=True) if external else scope
     wanted = Wanted.of(mode, alternatives, check, scope, has_plan=plan is not None)
     checked = None if plan is None else CheckedPlan.of(plan, scope.for_run(execute=execute))
+    agent = person.user.agent_token
+    key = f"{agent}\0{key}" if key and agent else key  # one agent must not be given another's run
     digest = hashlib.sha256(key.encode(errors="replace")).hexdigest() if key else None
     with writing():
         # One person's submissions take turns, so that they can neither share a key nor pass the limit together.
@@ -71,6 +78,7 @@ def submit(
                 content.value,
                 checked and checked.plan.hash,
                 execute,
+                external,
                 preview,
                 wanted.count,
                 wanted.check,
@@ -81,7 +89,7 @@ def submit(
                 raise Conflict("key_reused", f"This Idempotency-Key was used for run {earlier.pk}, with another body.")
             return earlier
         require_room_for_run(person.user)
-        if checked is None or (execute and checked.uses_model):
+        if (checked is None and not external) or (checked and execute and checked.uses_model):
             require_daily_budget()
         now = timezone.now()
         run = Run(
@@ -90,6 +98,8 @@ def submit(
             requester=person.user,
             task=content,
             execute=execute,
+            is_external=external,
+            agent_token=agent,
             reverts=reverts,
             follows_id=follows,
             thread_id=(followed.thread_id or followed.pk) if followed else None,
@@ -107,6 +117,7 @@ def submit(
         origin |= {"follows": followed.pk} if followed else {}
         asked = {"execute": execute, "mode": mode} | ({"preview": True} if preview else {})
         asked |= {"alternatives": wanted.count} if wanted.count > 1 else {}
+        asked |= ({"external": True} if external else {}) | ({"agent_token": agent} if agent else {})
         change.record(
             EventKind.RUN_SUBMITTED,
             asked | place | origin,
@@ -119,6 +130,8 @@ def submit(
         if checked:
             add_version(change, checked, Origin.HUMAN)
             preview_or_review(change)
+        elif external:
+            change.move(RunStatus.RUNNING)
         elif run.wants_preview and not run.may_look:
             wait_for_start(change)
         else:
@@ -150,6 +163,7 @@ def _request_of(run: Run) -> str:
             run.task.value,
             given and given.plan_hash,
             run.execute,
+            run.is_external,
             preview,
             run.wanted_plans,
             check_command(run),

@@ -10,16 +10,20 @@ from runs.models import EventKind, Token, User
 MAX_LABEL = 80
 
 
-def create_token(actor: Actor, user: User, label: str = "") -> str:
+def create_token(actor: Actor, user: User, label: str = "", *, for_agent: bool = False) -> str:
     """Create a token and return it. Only its hash is stored, so this is the one time that it can be seen."""
-    secret, label = "aui_" + secrets.token_urlsafe(32), " ".join(label.split())
+    secret = ("aui_agent_" if for_agent else "aui_") + secrets.token_urlsafe(32)
+    label = " ".join(label.split())
     with managing(actor, user) as ledger:
         require_enabled(user)
         if len(label) > MAX_LABEL:
             raise Refusal("label_too_long", f"The label has {len(label):,} characters; the limit is {MAX_LABEL}.")
         kept = ledger.keep(label) if label else None
-        token = Token.objects.create(user=user, digest=Token.digest_of(secret), label=kept, created_at=ledger.now)
-        ledger.record(EventKind.TOKEN_CREATED, {"user": user.username, "token": token.pk}, label=kept)
+        token = Token.objects.create(
+            user=user, digest=Token.digest_of(secret), label=kept, created_at=ledger.now, is_for_agent=for_agent
+        )
+        data = {"user": user.username, "token": token.pk} | ({"agent": True} if for_agent else {})
+        ledger.record(EventKind.TOKEN_CREATED, data, label=kept)
     return secret
 
 

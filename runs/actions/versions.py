@@ -2,10 +2,9 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from datetime import timedelta
 from functools import partial
 
-from runs import errors, masking, projects
+from runs import errors, masking
 from runs.actions.change import Change
 from runs.actions.drafting import begin_preview_if_started
 from runs.engine.checks.findings import Finding, groups_in
@@ -128,9 +127,10 @@ def _with_reversals(run: Run, diff: PlanDiff | None, origin: Origin) -> PlanDiff
     return mark_reversals(diff, [(each.by, diff_of(each)) for each in edited if each.diff])
 
 
-def withdraw_confirmations(c: Change) -> None:
-    """Withdraw the confirmations that are open or unused, which were about the old plan."""
-    for step in c.run.steps.filter(status__in=[StepStatus.WAITING, StepStatus.PENDING]).select_related("attempt"):
+def withdraw_confirmations(c: Change, only: int | None = None) -> None:
+    """Withdraw the confirmations that are open or unused, or only that of the attempt with this id."""
+    rows = c.run.steps.filter(status__in=[StepStatus.WAITING, StepStatus.PENDING]).select_related("attempt")
+    for step in rows.filter(attempt=only) if only else rows:
         if step.attempt and not step.attempt.started_at and not step.attempt.is_withdrawn:
             step.attempt.is_withdrawn, step.status = True, StepStatus.PENDING
             step.attempt.save(update_fields=["is_withdrawn"])
@@ -149,19 +149,15 @@ def preview_or_review(c: Change) -> None:
 def to_review(c: Change) -> None:
     c.move(RunStatus.REVIEW)
     c.run.is_paused = False
-    set_expiry(c)
+    c.set_expiry()
 
 
 def wait_for_start(c: Change) -> None:
     """Hold a task with no plan until someone who may lets the planner look at files for it."""
     c.run.may_look = False
     c.move(RunStatus.WAITING)
-    set_expiry(c)
+    c.set_expiry()
     c.record(EventKind.RUN_WAITING)
-
-
-def set_expiry(c: Change) -> None:
-    c.run.expires_at = c.now + timedelta(hours=projects.policy_file(c.run.project).policy.review_expires_hours)
 
 
 def approved_data(version: Version, preview_hash: str) -> JsonObject:
@@ -183,7 +179,7 @@ def set_running(c: Change, version: Version, scope: Scope, preview_hash: str = "
     if not preview_hash:
         c.stop_preview()
         c.run.preview = None
-    if not c.run.execute:
+    if not (c.run.execute or c.run.is_external):
         c.end(RunStatus.APPROVED)
         c.record(EventKind.RUN_APPROVED, approved)
         return

@@ -26,7 +26,7 @@ from runs.engine.plans import syntax, unreadable
 from runs.engine.text import NotText, decode, repair
 from runs.engine.values import Json, place
 from runs.errors import Blocked, LimitReached, Refusal, Stale, TooLarge
-from runs.models import Token, User
+from runs.models import Token
 from runs.notifications.text import Notification
 
 
@@ -37,8 +37,11 @@ class ApiRequest(HttpRequest):
 class BearerToken(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> Person | None:
         projects.every_project()  # so that their secrets are masked
-        user = User.objects.filter(tokens__digest=Token.digest_of(token.strip()), is_active=True).first()
-        return Person(user, "token") if user else None
+        tokens = Token.objects.select_related("user").filter(user__is_active=True)
+        if (found := tokens.filter(digest=Token.digest_of(token.strip())).first()) is None:
+            return None
+        found.user.agent_token = found.pk if found.is_for_agent else None
+        return Person(found.user, "token")
 
 
 class _StrictParser(Parser):

@@ -62,7 +62,7 @@ def submit(request: ApiRequest, body: Submission, key: str | None = _KEY) -> Sta
 
     In place of a plan, the planner may ask a `question`, or end the run with the outcome `declined`.
     """
-    options = body.model_dump(include={"execute", "mode", "preview", "alternatives", "check", "follows"})
+    options = body.model_dump(include={"execute", "external", "mode", "preview", "alternatives", "check", "follows"})
     project = find_project(request.auth.user, body.project) if body.project else None
     run = submitting.submit(request.auth, body.task, body.plan, project=project, key=key, **options)
     state = RunState(as_seen_by(request.auth.user, run), just_checked=not key)  # a key may give an earlier run

@@ -46,12 +46,12 @@ PlanSource = Annotated[
 ]
 
 
-class _Body(BaseModel):
+class Body(BaseModel):
     # A misspelt `execute` must not mean "run it".
     model_config = ConfigDict(extra="forbid")
 
 
-class Submission(_Body):
+class Submission(Body):
     task: str = Field(description="What is to be done, in words.", examples=["Read the README"])
     project: str | None = Field(None, description="Its name. By default `default`, or else your only project.")
     plan: PlanSource = None
@@ -59,6 +59,10 @@ class Submission(_Body):
         True,
         description="If false, nothing runs here: the run ends `approved`, and you run the plan, which may also use "
         "the policy's `external` tools.",
+    )
+    external: StrictBool = Field(
+        False,
+        description="Your agent carries it out, and asks before each call. With no plan, it runs at once.",
     )
     mode: Mode = Field(
         Mode.PLAN,
@@ -76,21 +80,21 @@ class Submission(_Body):
     )
 
 
-class Answering(_Body):
+class Answering(Body):
     question: Number = Field(description="The `number` of the question that you saw.")
     answer: str = Field(description="One of its choices, or your own words.", examples=["Those from before 2024"])
 
 
-class Disclosing(_Body):
+class Disclosing(Body):
     event: Number = Field(description="The run's `undisclosed`.")
 
 
-class Edit(_Body):
+class Edit(Body):
     version: VersionSeen
     plan: PlanSource
 
 
-class Comment(_Body):
+class Comment(Body):
     comment: str | None = Field(None, description="Kept in the record.", examples=["Checked with the team"])
 
 
@@ -107,11 +111,11 @@ class Approving(Verdict):
     )
 
 
-class Choosing(_Body):
+class Choosing(Body):
     version: VersionSeen
 
 
-class Previewing(_Body):
+class Previewing(Body):
     version: VersionSeen | None = None
 
 
@@ -124,7 +128,7 @@ class StepDecision(Comment):
     item: Number | None = Field(None, description="In a loop: the `unknown` item to decide on. `attempt` is its own.")
 
 
-class SeenStep(_Body):
+class SeenStep(Body):
     step: Number = Field(description="The id of a `waiting` step.")
     attempt: Number = Field(description="The step's `attempt` that you saw.")
 
@@ -140,12 +144,12 @@ class Confirming(Comment):
         return steps
 
 
-class Steering(_Body):
+class Steering(Body):
     action: Action = Field(examples=["pin"])
     text: str = Field("", description="For `add`: the thought that is to follow this one.")
 
 
-class Holding(_Body):
+class Holding(Body):
     held: StrictBool | None = Field(None, description="Hold it now, or let it go on.", examples=[True])
     each_level: StrictBool | None = Field(None, description="Hold it after each level.")
 
@@ -273,6 +277,7 @@ class RunSummary(BaseModel):
     project: str
     workspace: str = Field(description="The folder on the server that the run was submitted in.")
     workspace_notice: str | None = Field(description="Why the run waits, while its project has another workspace.")
+    external: bool = Field(description="True if an outside agent carries it out.")
     status: RunStatus
     outcome: RunOutcome | None = Field(
         description="For a run that has `succeeded`: `done` or `partly_done`. For one that has `failed` because the "
@@ -308,6 +313,7 @@ class RunSummary(BaseModel):
             project=run.project.name,
             workspace=repair(str(run.workspace)),
             workspace_notice=state.workspace_notice,
+            external=run.is_external,
             status=RunStatus(run.status),
             outcome=RunOutcome(run.outcome) if run.outcome else None,
             missing=state.missing,
@@ -337,7 +343,7 @@ class RunSummary(BaseModel):
 class RunOut(RunSummary):
     steps: Sequence[StepOut] = Field(description=_STEPS)
     replaced_steps: Sequence[StepOut] = Field(description=_REPLACED_STEPS)
-    result: Json = Field(description="The output of the plan's result step.")
+    result: Json = Field(description="The output of the plan's result step, or what an outside agent finished with.")
     preview: PreviewOut | None = Field(description=_PREVIEW)
     changes: list[ChangeOut] = Field(description="What the run has changed in the workspace.")
     thread: list[int] = Field(description="This run, and those that you may see of its thread, oldest first.")

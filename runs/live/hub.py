@@ -111,16 +111,20 @@ class Hub:
                 await asyncio.sleep(_PAUSE_AFTER_FAULT)
 
 
+def database_version() -> Hashable:
+    """A value that differs after any commit by another connection."""
+    with connection.cursor() as cursor:
+        cursor.execute("PRAGMA data_version" if connection.vendor == "sqlite" else "SELECT pg_current_snapshot()::text")
+        return tuple(cursor.fetchone())
+
+
 def _poll(runs: list[int]) -> tuple[Hashable | None, float]:
     """A value that differs whenever a page may have changed, and the longest wait before the next poll.
 
     The value is None if the database cannot be read.
     """
-    query = "PRAGMA data_version" if connection.vendor == "sqlite" else "SELECT pg_current_snapshot()::text"
     try:
-        with connection.cursor() as cursor:
-            cursor.execute(query)
-            version = (cursor.fetchone(), clock_stamp())
+        version = (database_version(), clock_stamp())
         if not settings.AGENTUI.redis_url:
             return version, _POLL
         at_work = Run.objects.filter(pk__in=runs, lease_until__isnull=False)

@@ -5,6 +5,7 @@ from runs.models.heartbeats import Duty, Heartbeat
 from runs.models.jobs import Job, Queue
 from runs.models.kinds import EventKind
 from runs.models.members import Member
+from runs.models.outside import Basis, CallApproval, CallState, OutsideCall
 from runs.models.previews import Preview, PreviewStatus
 from runs.models.projects import Project
 from runs.models.record import Chain, Content, Event
@@ -18,7 +19,10 @@ __all__ = [
     "AppliedChanges",
     "Approval",
     "Attempt",
+    "Basis",
     "Call",
+    "CallApproval",
+    "CallState",
     "CallStatus",
     "Cause",
     "Chain",
@@ -31,6 +35,7 @@ __all__ = [
     "Job",
     "Member",
     "Origin",
+    "OutsideCall",
     "Preview",
     "PreviewStatus",
     "Progress",

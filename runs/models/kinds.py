@@ -42,6 +42,7 @@ class EventKind(StrEnum):
     PLAN_EDITED = "plan.edited"
     PLAN_REPLANNED = "plan.replanned"
     PLAN_DRIFTED = "plan.drifted"
+    PLAN_DEPARTED = "plan.departed"
     PLAN_APPROVED = "plan.approved"
     PLAN_REJECTED = "plan.rejected"
     REVISION_REQUESTED = "plan.revision_requested"
@@ -81,6 +82,15 @@ class EventKind(StrEnum):
     STEP_SKIPPED = "step.skipped"
     STEP_CANCELLED = "step.cancelled"
     STEP_LATE = "step.late"
+
+    OUTSIDE_HELD = "outside.held"
+    OUTSIDE_EDITED = "outside.edited"
+    OUTSIDE_APPROVED = "outside.approved"
+    OUTSIDE_ALLOWED = "outside.allowed"
+    OUTSIDE_DENIED = "outside.denied"
+    OUTSIDE_SUCCEEDED = "outside.succeeded"
+    OUTSIDE_FAILED = "outside.failed"
+    OUTSIDE_UNKNOWN = "outside.unknown"
 
     TOOL_STARTED = "tool.started"
     TOOL_SUCCEEDED = "tool.succeeded"

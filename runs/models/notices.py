@@ -10,6 +10,7 @@ class Occasion(models.TextChoices):
     QUESTION = "run.question", "has a question from the planner"
     CONFIRMATION = "step.waiting", "needs a confirmation"
     UNKNOWN = "step.unknown", "has a step whose outcome is unknown"
+    DEPARTURE = "plan.departed", "has a call that needs a decision"
     HELD = "search.held", "has a search that is held"
     PAUSED = "run.paused", "was paused, and needs a person"
     SUCCEEDED = "run.succeeded", "succeeded"

@@ -102,6 +102,7 @@ class PasswordData(UserData):
 @_of(Kind.TOKEN_CREATED, Kind.TOKEN_REVOKED)
 class TokenData(UserData):
     token: int
+    agent: bool = False
 
 
 @_of(Kind.RUN_WAITING, Kind.RUN_PAUSED, Kind.RUN_RESUMED, Kind.DRIFT_NOTICED)
@@ -118,6 +119,7 @@ class SuccessData(Payload):
 @_of(Kind.RUN_EXPIRED)
 class ExpiryData(Payload):
     unanswered: bool = False  # it waited for the answer to the planner's question, not for a review
+    silent: bool = False  # it was an external run, in which nothing happened
 
 
 class ProjectAtSubmission(Payload):
@@ -134,6 +136,8 @@ class SubmissionData(Payload):
     follows: int | None = None
     preview: bool = False
     alternatives: int = 1
+    external: bool = False
+    agent_token: int | None = None
     project: ProjectAtSubmission | None = None
 
 
@@ -320,6 +324,31 @@ class LateOutcomeData(AttemptData):
 class NestedCallData(PlaceData):
     key: str
     cut: Cut | None = None
+
+
+@_of(Kind.OUTSIDE_HELD, Kind.OUTSIDE_EDITED, Kind.OUTSIDE_SUCCEEDED, Kind.OUTSIDE_FAILED, Kind.OUTSIDE_UNKNOWN)
+class OutsideCallData(Payload):
+    call: int
+    tool: str
+    step: int | None = None  # the step of the plan that it is
+
+
+@_of(Kind.OUTSIDE_ALLOWED, Kind.OUTSIDE_DENIED)
+class CallDecisionData(OutsideCallData):
+    basis: Literal["plan", "policy", "grant", "person"]
+
+
+@_of(Kind.OUTSIDE_APPROVED)
+class CallApprovalData(OutsideCallData):
+    approvers: list[str]
+    needed: int
+    policy_hash: str
+
+
+@_of(Kind.PLAN_DEPARTED)
+class DepartureData(OutsideCallData):
+    plan_version: int | None  # None if the run has no plan
+    resembles: int | None  # a step
 
 
 @_of(Kind.THOUGHTS_RECORDED)

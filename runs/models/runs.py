@@ -59,7 +59,7 @@ class Origin(models.TextChoices):
 class Cause(BaseModel, frozen=True):
     """Why a run needed a new version that no person asked for."""
 
-    trigger: Literal["failed", "unmet", "files", "policy", "tools", "preview", "apply"]
+    trigger: Literal["failed", "unmet", "files", "policy", "tools", "preview", "apply", "departed"]
     steps: tuple[int, ...] = ()
     detail: str = ""
     files: tuple[FileChange, ...] = ()
@@ -86,6 +86,7 @@ class Cause(BaseModel, frozen=True):
             "tools": "a tool changed",
             "preview": f"{steps} failed in the preview",
             "apply": "the changes could not be applied",
+            "departed": f"a call departed from {steps if self.steps else 'the plan'}",
         }[self.trigger]
 
 
@@ -103,6 +104,8 @@ class Run(models.Model):
     requester = models.ForeignKey(User, models.PROTECT, related_name="runs")
     task = models.ForeignKey(Content, models.PROTECT, related_name="+")
     execute = models.BooleanField(default=True)
+    is_external = models.BooleanField(default=False)  # an outside agent carries it out, and asks before each call
+    agent_token = models.PositiveBigIntegerField(null=True)  # the id of the agent token that submitted it, if one did
     reverts = models.ForeignKey("Run", models.PROTECT, null=True, related_name="reverted_by")
     # For a follow-up: the run that it follows, and the first run of their thread.
     follows = models.ForeignKey("Run", models.PROTECT, null=True, related_name="+")
@@ -116,6 +119,7 @@ class Run(models.Model):
     version = models.ForeignKey("Version", models.PROTECT, null=True, related_name="+")
     expires_at = models.DateTimeField(null=True)
     error = models.ForeignKey(Content, models.PROTECT, null=True, related_name="+")
+    reported_result = models.ForeignKey(Content, models.PROTECT, null=True, related_name="+", db_index=False)
     open_question = models.CharField(max_length=16, choices=OpenQuestion, blank=True, default="")
     is_paused = models.BooleanField(default=False)
     is_over_budget = models.BooleanField(default=False)
@@ -160,7 +164,7 @@ class Run(models.Model):
     @property
     def is_workspace_served(self) -> bool:
         """Whether the run's workspace is its project's now. While it is not, the run can only wait or be ended."""
-        return self.project.has_workspace(self.workspace)
+        return self.is_external or self.project.has_workspace(self.workspace)
 
     @property
     def has_ended(self) -> bool:
@@ -182,7 +186,8 @@ class Run(models.Model):
     @property
     def awaits_start(self) -> bool:
         """Whether it waits, with no plan yet, for someone to start looking and previewing."""
-        return self.status == RunStatus.WAITING and self.version_id is None and not self.open_question
+        has_no_plan = self.version_id is None and not self.is_external
+        return self.status == RunStatus.WAITING and has_no_plan and not self.open_question
 
     @property
     def needs_planner(self) -> bool:
@@ -190,11 +195,14 @@ class Run(models.Model):
 
     @property
     def needs_worker(self) -> bool:
+        if self.is_external:
+            return self.needs_planner
         return self.status in (RunStatus.PLANNING, RunStatus.RUNNING) or self.is_previewing or bool(self.applying_to)
 
     @property
     def is_editable(self) -> bool:
-        return self.status == RunStatus.REVIEW or (self.status == RunStatus.WAITING and self.is_paused)
+        is_at_rest = self.status == RunStatus.WAITING and self.is_paused and self.version_id is not None
+        return self.status == RunStatus.REVIEW or is_at_rest
 
     @property
     def is_plan_hidden(self) -> bool:

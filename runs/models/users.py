@@ -21,6 +21,8 @@ class User(AbstractBaseUser):
     is_active = models.BooleanField(default=True)
     groups = models.JSONField(default=list, blank=True)  # their names, sorted. A group is no more than a name
 
+    agent_token: int | None = None  # no column: set while they act through this agent token, which has fewer rights
+
     USERNAME_FIELD = "username"
     objects: ClassVar[BaseUserManager[Self]] = BaseUserManager()
 
@@ -33,6 +35,7 @@ class Token(models.Model):
     digest = models.CharField(max_length=64, unique=True)
     label = models.ForeignKey(Content, models.PROTECT, null=True, related_name="+")
     created_at = models.DateTimeField()
+    is_for_agent = models.BooleanField(default=False)
 
     @staticmethod
     def digest_of(secret: str) -> str:

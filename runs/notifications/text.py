@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from runs.engine.plans.status import StepStatus
 from runs.engine.values import shorten
-from runs.models import Run, RunOutcome, RunStatus
+from runs.models import CallState, Run, RunOutcome, RunStatus
 from runs.models.notices import Notice, Occasion
 from runs.state.outcomes import missing_of
 
@@ -72,6 +72,8 @@ def is_answered(notice: Notice) -> bool:
         return not run.steps.filter(number__in=notice.steps, status=_ASKS_ABOUT[occasion]).exists()
     if occasion is Occasion.HELD:
         return not run.steps.filter(number__in=notice.steps, status=StepStatus.RUNNING, is_held=True).exists()
+    if occasion is Occasion.DEPARTURE:
+        return not run.outside_calls.filter(state=CallState.DEPARTED).exists()
     if occasion is Occasion.PAUSED:
         return not run.is_paused
     if occasion is Occasion.QUESTION:

@@ -32,7 +32,7 @@ def _endings(owner: Literal["run", "preview"], ids: list[int], *statuses: StepSt
 
 
 def gaps_in(runs: Collection[Run]) -> dict[int, list[Gap]]:
-    """By id, for runs whose steps have all succeeded or been skipped."""
+    """By id, for runs that have come to their end."""
     endings = _endings("run", [run.pk for run in runs], StepStatus.SUCCEEDED, StepStatus.SKIPPED)
     return {run.pk: gaps_of(run.plan, endings[run.pk], was_replanned=run.replans > 0) for run in runs}
 
@@ -59,4 +59,6 @@ def missing_of(run: Run) -> list[Gap]:
 
 def _as_explained(run: Run) -> list[Gap]:
     """Before plans had `left_out`, a planner said it in the explanation. After retention, not even that is there."""
+    if run.is_external:
+        return [Gap(kind="not_done", step=None, text="Some of its steps were settled only after it had ended.")]
     return [Gap(kind="left_out", step=None, text=run.plan.explanation or "The record no longer says what is missing.")]

@@ -272,8 +272,8 @@ class RunState:
 
     @property
     def result_step(self) -> int | None:
-        return self.scope.result_step(self.plan)
+        return None if self.run.is_external else self.scope.result_step(self.plan)
 
     @property
     def result(self) -> Json:
-        return None if self.result_step is None else self.step(self.result_step).output
+        return value_of(self.run.reported_result) if self.result_step is None else self.step(self.result_step).output

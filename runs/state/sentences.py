@@ -20,6 +20,7 @@ CONTENT_IN_SENTENCES = (
     "question",
     "answer",
 )
+_BASES = {"plan": "the plan", "policy": "the policy", "grant": "a grant", "person": "a person"}
 _MOST_CHANGES = 6
 _LONGEST_QUOTE = 80
 _SENTENCES = {
@@ -50,7 +51,7 @@ _SENTENCES = {
     EventKind.PLAN_REPLANNED: "Replan {replan} made version {version}, because {because}",
     EventKind.PLAN_DRIFTED: "Version {version} needs a new approval, because {because}",
     EventKind.STEP_RETRYING: "Step {step} met a temporary error, and will be tried again",
-    EventKind.STEP_WITHDRAWN: "The confirmation of step {step} was withdrawn, because the plan is changing",
+    EventKind.STEP_WITHDRAWN: "The confirmation of step {step} was withdrawn",
     EventKind.RUN_RECOVERED: "A worker stopped without finishing, and another took over",
     EventKind.RUN_SUCCEEDED: "The run succeeded",
     EventKind.RUN_FAILED: "The run failed",
@@ -92,6 +93,15 @@ _SENTENCES = {
     EventKind.STEP_SKIPPED: "{actor} skipped step {step}",
     EventKind.STEP_CANCELLED: "Step {step} was cancelled",
     EventKind.STEP_LATE: "A replaced worker reported late on step {step}: {outcome}",
+    EventKind.PLAN_DEPARTED: "Call {call} needs a decision: {nested}",
+    EventKind.OUTSIDE_HELD: "Call {call} was held: {nested}",
+    EventKind.OUTSIDE_EDITED: "{actor} edited call {call}, to {nested}",
+    EventKind.OUTSIDE_APPROVED: "{actor}{overrode} approved call {call}{share}",
+    EventKind.OUTSIDE_ALLOWED: "Call {call} was allowed by {by}: {nested}",
+    EventKind.OUTSIDE_DENIED: "Call {call} was refused by {by}: {nested}",
+    EventKind.OUTSIDE_SUCCEEDED: "Call {call} succeeded",
+    EventKind.OUTSIDE_FAILED: "Call {call} failed",
+    EventKind.OUTSIDE_UNKNOWN: "Call {call} has no reported result, so its outcome is unknown",
     EventKind.TOOL_STARTED: "{caller} called {nested}",
     EventKind.TOOL_SUCCEEDED: "{caller} got the output of {nested}",
     EventKind.TOOL_FAILED: "{caller}'s call of {nested} failed",
@@ -140,6 +150,10 @@ def _sentence(entry: LoadedEvent) -> str:
             return f"{actor} submitted a follow-up to run {data['follows']}"
         case EventKind.RUN_EXPIRED if data.get("unanswered"):
             return "The planner's question expired with no answer"
+        case EventKind.RUN_EXPIRED if data.get("silent"):
+            return "The run expired, because nothing had happened in it for too long"
+        case EventKind.TOKEN_CREATED if data.get("agent"):
+            return f"{actor} made agent token {data['token']} for {data['user']}"
         case EventKind.REVISION_FAILED if data.get("has_question"):
             return f"The planner has a question, and has left version {data['version']} as it was"
         case EventKind.PASSWORD_SET if data.get("removed"):
@@ -177,9 +191,8 @@ def _sentence(entry: LoadedEvent) -> str:
             return f"{mended}: {_changes(data)}" if data.get("diff") else mended
         case EventKind.PLAN_REPLANNED | EventKind.PLAN_DRIFTED:
             data = data | {"because": Cause.model_validate(data.get("cause") or data).headline}
-        case EventKind.TOOL_STARTED | EventKind.TOOL_SUCCEEDED | EventKind.TOOL_FAILED | EventKind.TOOL_REFUSED:
-            asked = data.get("asked")
-            data = data | {"nested": _quoted(f"{asked['tool']} {as_text(asked['args'])}") if asked else "a tool"}
+        case EventKind.OUTSIDE_ALLOWED | EventKind.OUTSIDE_DENIED:
+            data = data | {"by": _BASES[data["basis"]]}
         case EventKind.CHANGES_COMMITTED | EventKind.CHANGES_APPLIED | EventKind.CHANGES_ABANDONED:
             data = data | {"changed": counted(data["count"], "file")}
         case EventKind.STEP_STARTED if "items" in data:
@@ -197,7 +210,7 @@ def _sentence(entry: LoadedEvent) -> str:
             data = data | {"switch": "on" if data["each_level"] else "off"}
         case EventKind.SEARCH_HELD if entry.via == "system":
             return f"The search of step {data['step']} stopped, and waited for a person"
-        case EventKind.PLAN_APPROVED:
+        case EventKind.PLAN_APPROVED | EventKind.OUTSIDE_APPROVED:
             overrode = " overrode the policy and" if data.get("override") else ""
             data = data | {"overrode": overrode, "share": _share(data), "groups": _for_groups(data)}
             data["with_preview"] = " with its preview" if data.get("preview_hash") else ""
@@ -212,8 +225,10 @@ def _sentence(entry: LoadedEvent) -> str:
         case EventKind.STEP_SETTLED:
             verb = "said that step {} was done" if data["decision"] == "done" else "said to run step {} again"
             return f"{actor} {verb.format(data['step'])}"
+    asked = data.get("asked")
+    nested = _quoted(f"{asked['tool']} {as_text(asked['args'])}") if asked else "a tool"
     caller = "The planner" if data.get("step") is None else f"Step {data['step']}"
-    return _SENTENCES[EventKind(entry.kind)].format_map(data | {"actor": actor, "caller": caller})
+    return _SENTENCES[EventKind(entry.kind)].format_map(data | {"actor": actor, "caller": caller, "nested": nested})
 
 
 def _share(approval: JsonObject) -> str:

@@ -30,7 +30,7 @@ def waits_for_its_workspace() -> Q:
     for project in in_use:
         if not Run(project=project, stored_workspace=project.of_runs).is_workspace_served:
             elsewhere |= Q(project=project, stored_workspace=project.of_runs)
-    return Q(status__in=LIVE) & elsewhere
+    return Q(status__in=LIVE, is_external=False) & elsewhere
 
 
 def awaited_workspaces() -> Counter[Path]:

@@ -7,9 +7,11 @@ from django.db.models import Q
 from django.utils import timezone
 
 from runs.actions.leases import wake_if_due
+from runs.actions.outside.results import look_at_due_calls
 from runs.actions.review import expire
 from runs.errors import Refusal
-from runs.models import Run, RunStatus
+from runs.models import Run
+from runs.models.runs import LIVE
 from runs.state.workspaces import waits_for_its_workspace
 
 logger = logging.getLogger("agentui")
@@ -24,7 +26,8 @@ def reap(broken: set[int]) -> None:
         due = due.exclude(waits_for_its_workspace() & Q(lease_until=None))
     for action, runs in (
         (wake_if_due, due),
-        (expire, Run.objects.filter(status__in=(RunStatus.REVIEW, RunStatus.WAITING), expires_at__lte=now)),
+        (expire, Run.objects.filter(status__in=LIVE, expires_at__lte=now)),
+        (look_at_due_calls, Run.objects.filter(outside_calls__due_at__lte=now)),
     ):
         for run_id in sorted(set(runs.values_list("pk", flat=True)) - broken):
             try:

@@ -30,6 +30,7 @@ EDITORS = "owner operator admin"
 STAFF = "auditor operator admin"
 DECIDERS = "operator admin"
 ADMIN = "admin"
+OWNER = "owner"
 
 V1 = {"version": 1}
 SKIP = {"attempt": 1, "decision": "skip"}
@@ -116,6 +117,11 @@ CALLS = [
     ("GET", "/runs", None, MEMBERS),
     *(("GET", f"/runs/{{held}}{part}", None, READERS) for part in ("", "/events", "/export", "/steps/2/thoughts")),
     ("GET", "/runs/{changed}/patch", None, READERS),
+    *(("GET", f"/runs/{{external}}/{part}", None, READERS) for part in ("calls", "calls/departed")),
+    ("POST", "/runs/{external}/calls", {"key": "new", "tool": "list_files"}, OWNER),
+    ("POST", "/runs/{external}/calls/allowed/result", {"output": []}, OWNER),
+    ("POST", "/runs/{external}/calls/departed/decision", {"decision": "allow"}, DECIDERS),
+    ("POST", "/runs/{external}/finish", {}, OWNER),
     ("GET", "/runs/{scheduled}/steps/1/schedule.ics", None, READERS),
     ("GET", "/runs/{compared}/alternatives", None, READERS),
     ("GET", "/system/export", None, STAFF),
@@ -162,6 +168,7 @@ def names(cast, home, claude):
     for name, run in (("applied_file", runs["changed"]), ("previewed_file", runs["previewed"])):
         runs[name] = operator.pages.get(f"/runs/{run}/files").text.split('data-digest="')[1].split('"')[0]
     runs["output_event"] = owner.events(runs["waiting"], "step.succeeded")[0]["seq"]
+    runs["external"] = with_outside_calls(owner)
     runs["asking"] = with_hidden_question(owner, operator)
     line = cast["admin"].pages.get(f"/runs/{runs['unlisted']}").text.split("/allow?key=")[1].split('"')[0]
     fix = owner.pages.get(f"/runs/{runs['missing']}").text.split("steps/2/fix?key=")[1].split('"')[0]
@@ -179,6 +186,14 @@ def with_alternatives(owner, operator, claude):
     with change(runs["comparing"], SYSTEM) as c:
         alternatives.begin(c, 0, 2)
     return runs
+
+
+def with_outside_calls(owner):
+    """An external run, whose first call is allowed and whose second is a departure."""
+    run = owner.call("POST", "/runs", {"task": "A task", "external": True})["id"]
+    owner.post(run, "calls", key="allowed", tool="list_files")
+    owner.post(run, "calls", key="departed", tool="write_file", args={"path": "reports/a.md", "content": "new"})
+    return run
 
 
 def with_hidden_question(owner, operator):

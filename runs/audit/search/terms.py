@@ -47,6 +47,8 @@ DECISIONS = (
     EventKind.STEP_SETTLED,
     EventKind.STEP_SKIPPED,
     EventKind.RUN_CANCELLED,
+    EventKind.OUTSIDE_APPROVED,
+    EventKind.OUTSIDE_DENIED,
 )
 
 # These scripts put no spaces between words, or none before a word's particles. Their text is found by each character

@@ -60,7 +60,7 @@ def _check_one(call: PlannedCall) -> Iterator[Finding]:
     for check in (
         *(_tool, _arguments, marks_in_arguments, mask_over_secret, _inputs),
         *(_paths, denied_files, _hosts, _rules, guarded_paths),
-        *(_late_arguments, model_faults, _nested_tools, _estimate),
+        *(late_arguments, model_faults, _nested_tools, _estimate),
     ):
         yield from check(call)
 
@@ -177,7 +177,7 @@ def _is_repeated(effect: PastEffect, call: PlannedCall) -> bool:
     return normalised_arguments(earlier) == normalised_arguments(call)
 
 
-def _late_arguments(call: PlannedCall) -> Iterator[Finding]:
+def late_arguments(call: PlannedCall) -> Iterator[Finding]:
     if _needs_confirmation(call.tool, call.known, call.scope.policy):
         if references.steps_named(call.step.for_each):
             message = "The run pauses here once, for a person to see every item and confirm them all."

@@ -55,8 +55,19 @@ def check_structure(plan: Plan, graph: Graph, scope: Scope) -> Iterator[Finding]
         for use in uses(step.for_each):
             if fault := _reference_fault(use, step, plan, scope, frozenset() if use.where else frozenset({"array"})):
                 yield finding(step.id, "for_each", Code.BAD_REFERENCE, fault)
-        if step.is_loop:
+        if scope.is_for_outside_agent:
+            yield from _beyond_outside_agents(step)
+        elif step.is_loop:
             yield from check_loop(step, scope)
+
+
+def _beyond_outside_agents(step: Step) -> Iterator[Finding]:
+    if step.is_loop:
+        message = "An outside agent is held to its plan call by call. Write one step for each item."
+        yield finding(step.id, "for_each", Code.INVALID_PLAN, message)
+    if step.expect:
+        message = "An outside agent says itself whether a call has failed, so this would not be checked. Take it out."
+        yield finding(step.id, "expect", Code.INVALID_PLAN, message)
 
 
 def _unknown_fields(part: BaseModel, step: int | None, prefix: str = "") -> Iterator[Finding]:

@@ -17,7 +17,7 @@ _TAKE_INPUTS = ("synthesize", "agent", "tree_search")
 class Gap(BaseModel, frozen=True):
     """One thing that a run has not done."""
 
-    kind: Literal["left_out", "skipped", "cut"]
+    kind: Literal["left_out", "skipped", "cut", "not_done"]
     step: int | None = Field(description="Null for what the plan leaves out.")
     text: str = Field(description="A sentence that says what is missing.")
 
@@ -39,8 +39,11 @@ def gaps_of(plan: Plan, endings: Mapping[int, Ending], *, was_replanned: bool) -
     result = max(reads or plan.by_id, default=None) if plan.result is None else plan.result
     # A read is there for its output, unless a replan has left it behind and read the same in another way.
     needed = {result, *(() if was_replanned else reads)}
-    for step in (step for step in plan.steps if step.id in endings):
-        ending, name = endings[step.id], f"Step {step.id} ({shorten(step.description or step.tool)})"
+    for step in plan.steps:
+        name = f"Step {step.id} ({shorten(step.description or step.tool)})"
+        if (ending := endings.get(step.id)) is None:  # only an outside agent can finish before its plan has
+            gaps.append(Gap(kind="not_done", step=step.id, text=f"{name} was not reported as done."))
+            continue
         if ending.is_skipped:
             gaps.append(Gap(kind="skipped", step=step.id, text=f"{name} was skipped."))
             continue

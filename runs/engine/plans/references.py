@@ -188,6 +188,11 @@ def escape(text: str) -> str:
     return _NEEDS_ESCAPE.sub("$${", text)
 
 
+def escaped(args: Json) -> Json:
+    """Real values as a plan would have to write them."""
+    return _each_string(args, lambda text, _: escape(text))
+
+
 def loses_dollar(text: str, steps: Container[int]) -> bool:
     """Whether it holds a `$${` that its author may have meant as a dollar sign and then something else.
 

@@ -183,6 +183,7 @@ class Policy(_Table):
     approvals: int = Field(ge=1)
     self_approval: bool
     review_expires_hours: float = Field(gt=0, le=1e6)
+    result_expires_minutes: float = Field(gt=0, le=1e6)
     replans: Literal["review", "auto_if_read_only"]
     unlisted: Literal["override", "deny"]
     tools: Tools

@@ -31,6 +31,7 @@ class Scope:
     outages: Mapping[str, str] = field(default_factory=dict)  # why an MCP server's tools cannot be used, by its name
     external: Catalog = field(default_factory=dict)  # the tools of plans that run elsewhere
     external_error: str | None = None
+    is_for_outside_agent: bool = False  # who carries the plan out, and asks before each call
     policy_notices: tuple[str, ...] = ()  # about the entries of the policy that have no effect
     mask: Callable[[str], str] = str  # hides the secrets that the installation knows
 

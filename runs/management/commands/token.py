@@ -11,6 +11,9 @@ class Command(ProductCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("name", metavar="NAME")
+        parser.add_argument(
+            "--agent", action="store_true", help="for an agent: it submits, asks and reports, and never decides"
+        )
 
-    def handle(self, *args: Any, name: str, **options: Any) -> None:
-        self.stdout.write(create_token(SYSTEM, user_named(name)))
+    def handle(self, *args: Any, name: str, agent: bool, **options: Any) -> None:
+        self.stdout.write(create_token(SYSTEM, user_named(name), for_agent=agent))

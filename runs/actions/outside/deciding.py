@@ -1,0 +1,111 @@
+"""What people do with a call that waits for them. To end the whole run, they cancel it."""
+
+from runs.access import Right, require
+from runs.actions import decisions
+from runs.actions.change import Change, change
+from runs.actions.guards import findings_to_override, typed_text
+from runs.actions.outside.gate import deny, judge, leave_step
+from runs.actions.outside.requests import checked_request, external_run
+from runs.audit.ledger import Person
+from runs.engine.checks.outside import CheckedCall
+from runs.engine.plans.diff import diff_plans
+from runs.engine.plans.schema import Plan, Step
+from runs.engine.values import JsonObject
+from runs.errors import Conflict, Forbidden
+from runs.models import Basis, CallApproval, CallState, EventKind, OutsideCall, Run
+from runs.state.outside_calls import call_approvals, call_overrides, call_with_key, why_barred, why_ended
+
+
+def refuse_call(person: Person, run_id: int, key: str, comment: str = "", seen: int | None = None) -> None:
+    """The comment goes to the model. The run goes on."""
+    require(person.user, Right.DECIDE, external_run(person, run_id))
+    said = typed_text(comment, "comment")
+    with change(run_id, person) as c:
+        call = _pending_call(c.run, key, seen)
+        deny(c, call, Basis.PERSON, f"{person.name} refused this call{f': {said}' if said else '.'}")
+        call.due_at = None
+        call.save()
+
+
+def allow_call(
+    person: Person,
+    run_id: int,
+    key: str,
+    args: JsonObject | None = None,
+    comment: str = "",
+    override: str = "",
+    seen: int | None = None,
+) -> None:
+    """Approve the call, with other arguments if any are given. `seen` is the revision that the person looked at.
+
+    If the policy bars people from approving their own work, an edit is saved and waits for someone else.
+    """
+    run = external_run(person, run_id)
+    require(person.user, Right.DECIDE, run)
+    as_found = _pending_call(run, key, seen)
+    checked = checked_request(run, as_found.tool, as_found.args if args is None else args)
+    is_edit = checked.hash != as_found.hash
+    if as_found.state == CallState.TO_CONFIRM and as_found.attempt and as_found.step is not None and not is_edit:
+        decisions.confirm_together(person, run_id, {as_found.step: as_found.attempt.number}, comment)
+        return
+    with change(run_id, person) as c:
+        call, policy = _pending_call(c.run, key, as_found.revision), checked.scope.policy
+        if call.state == CallState.HELD:
+            raise Conflict("wrong_state", f"Call {call.number} waits for its run. Approve or resume the run first.")
+        if is_edit:
+            _edit(c, call, checked)
+        if is_edit and not policy.self_approval:
+            findings_to_override(person, c.run, checked.report, set(checked.report.all), "", "call")
+        elif reason := why_barred(person.user, c.run, call, policy):
+            raise Forbidden("self_approval", reason)
+        else:
+            _approve(c, person, call, checked, typed_text(comment, "comment"), typed_text(override, "reason"))
+        judge(c, call, checked)
+
+
+def _pending_call(run: Run, key: str, seen: int | None) -> OutsideCall:
+    call = call_with_key(run, key)
+    if run.has_ended:
+        raise Conflict("wrong_state", why_ended(run))
+    if not call.is_pending:
+        decided = "refused" if call.state == CallState.DENIED else "allowed"
+        raise Conflict("wrong_state", f"Call {call.number} has been {decided} already, so nothing was done.")
+    if seen is not None and seen != call.revision:
+        raise Conflict("stale_call", f"Call {call.number} has been edited since you looked. See its new arguments.")
+    return call
+
+
+def _edit(c: Change, call: OutsideCall, checked: CheckedCall) -> None:
+    before, after = (Plan(steps=(Step(id=0, tool=call.tool, args=args),)) for args in (call.args, checked.args))
+    leave_step(c, call)
+    call.approvals.all().delete()
+    call.asked = c.keep({"tool": call.tool, "args": checked.args})
+    call.hash, call.revision = checked.hash, call.revision + 1
+    c.record(EventKind.OUTSIDE_EDITED, call.named, asked=call.asked, diff=diff_plans(before, after).model_dump())
+
+
+def _approve(c: Change, person: Person, call: OutsideCall, checked: CheckedCall, comment: str, reason: str) -> None:
+    policy = checked.scope.policy
+    given = call_approvals(c.run, call, policy)
+    overridden = findings_to_override(person, c.run, checked.report, call_overrides(c.run, given), reason, "call")
+    approvers = [each.user.username for each in given]
+    if person.name in approvers and not overridden and len(approvers) < policy.approvals:
+        raise Conflict("already_approved", "You have allowed this call. It needs someone else too.")
+    waived = c.keep([each.model_dump() for each in overridden]) if overridden else None
+    said = c.keep(comment) if comment else None
+    kept = {"comment": said} | ({"overridden": waived} if waived else {})
+    CallApproval.objects.update_or_create(call=call, user=person.user, defaults=kept)
+    c.record(
+        EventKind.OUTSIDE_APPROVED,
+        call.named
+        | {
+            "approvers": list(dict.fromkeys([*approvers, person.name])),
+            "needed": policy.approvals,
+            "policy_hash": checked.scope.policy_file.hash,
+        },
+        asked=call.asked,
+        findings=[each.model_dump() for each in checked.report.findings],
+        comment=said,
+        override=reason if overridden else None,
+        overridden=waived,
+    )

@@ -1,0 +1,67 @@
+"""What the gate requires of a request, before anything is judged or stored."""
+
+import re
+
+import rfc8785
+
+from runs.access import Right, require
+from runs.audit.ledger import Person
+from runs.engine.checks.outside import CheckedCall
+from runs.engine.plans.schema import MAX_DEPTH, MAX_PLAN_BYTES
+from runs.engine.values import Json, JsonObject
+from runs.errors import Conflict, Forbidden, Refusal, TooLarge
+from runs.masking import mask
+from runs.models import Run
+from runs.state.outside_calls import check_in
+from runs.state.run_state import get_whole_run
+
+# A key stands in a URL's path, and a tool's name stays in the record for ever. So neither is free text.
+KEY = r"[A-Za-z0-9_][A-Za-z0-9_.:@+=-]{0,199}"
+_TOOL = r"[\w.:/@-]{1,200}"
+
+
+def external_run(person: Person, run_id: int) -> Run:
+    run = get_whole_run(person.user, run_id)
+    if not run.is_external:
+        raise Conflict("not_external", f"Run {run_id} takes no calls. Submit a run with `external: true` for that.")
+    return run
+
+
+def own_external_run(person: Person, run_id: int) -> Run:
+    """The run, if this is its agent. Whoever could ask or report for another's run could use up or fake its steps."""
+    run = external_run(person, run_id)
+    require(person.user, Right.SUBMIT, run)
+    if run.requester_id != person.user.pk:
+        raise Forbidden("forbidden", f"Only the agent of {run.requester.username} asks and reports for run {run_id}.")
+    return run
+
+
+def require_usable_key(key: str) -> None:
+    if not re.fullmatch(KEY, key) or mask(key) != key:
+        raise Refusal(
+            "invalid_request",
+            "`key` takes 1 to 200 letters, digits and `_.:@+=-`, but no sign at its start.",
+        )
+
+
+def checked_request(run: Run, tool: str, args: JsonObject) -> CheckedCall:
+    """Check a call whose arguments can be stored, compared and given back exactly."""
+    require_shallow(args, "args")
+    try:
+        size = len(rfc8785.dumps(args))
+    except rfc8785.CanonicalizationError as error:
+        raise Refusal("invalid_request", f"`args` cannot be kept exactly: {error}. Send that value as text.") from None
+    if size > MAX_PLAN_BYTES:
+        raise TooLarge("too_large", f"`args` has {size:,} bytes; the limit is {MAX_PLAN_BYTES:,}.")
+    if mask(tool) != tool or not re.fullmatch(_TOOL, tool.replace(" ", "_")):
+        raise Refusal("invalid_request", "`tool` takes 1 to 200 letters, digits, spaces and `_.:/@-`.")
+    return check_in(run, tool, args)
+
+
+def require_shallow(value: Json, name: str) -> None:
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        inside = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list))
+        level = [item for each in inside for item in each]
+    if level:
+        raise TooLarge("too_large", f"`{name}` is nested more than {MAX_DEPTH} levels deep.")

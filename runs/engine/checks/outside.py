@@ -1,0 +1,79 @@
+"""The check of a call that an outside agent asks about."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import rfc8785
+
+from runs.engine.checks.calls import check_call
+from runs.engine.checks.findings import Code, Finding, Report, finding
+from runs.engine.checks.plan import PLAN_SECONDS, policy_error
+from runs.engine.checks.planned import PlannedCall
+from runs.engine.deadline import OutOfTime, time_limit
+from runs.engine.mcp.listed_tools import ListedTool
+from runs.engine.plans.references import escaped
+from runs.engine.plans.schema import Step
+from runs.engine.policy.schema import Effect
+from runs.engine.toolkit.scope import Scope
+from runs.engine.values import JsonObject, storable
+
+
+@dataclass(frozen=True)
+class CheckedCall:
+    """A call with its findings, which name no step. Its arguments are real values, and never references."""
+
+    call: PlannedCall
+    report: Report
+
+    @classmethod
+    def of(cls, tool: str, args: JsonObject, scope: Scope) -> "CheckedCall":
+        """A tool that nobody has described takes any arguments, and the policy judges it by its name."""
+        if tool not in scope.catalog:
+            scope = replace(scope, catalog={**scope.catalog, tool: ListedTool({"name": tool}, scope.policy)})
+        described = scope.catalog[tool]
+        call = PlannedCall(
+            Step(id=0, tool=tool, args=escaped(args)), described, scope, described.defaults("") | args, ()
+        )
+        return cls(call, Report.of(each.model_copy(update={"step": None}) for each in _findings(call)))
+
+    @property
+    def tool(self) -> str:
+        return self.call.tool.name
+
+    @property
+    def args(self) -> JsonObject:
+        return self.call.given
+
+    @property
+    def scope(self) -> Scope:
+        return self.call.scope
+
+    @property
+    def has_side_effect(self) -> bool:
+        return self.call.tool.side_effect
+
+    @property
+    def needs_person(self) -> bool:
+        """Whether it has a finding above `warn`."""
+        return any(each.effect is not Effect.WARN for each in self.report.all)
+
+    @cached_property
+    def hash(self) -> str:
+        return hashlib.sha256(rfc8785.dumps([self.tool, self.args])).hexdigest()
+
+
+def _findings(call: PlannedCall) -> list[Finding]:
+    if call.scope.policy_file.error:
+        return [policy_error(call.scope)]
+    # The record would keep such a call masked, and the agent would be given the mask to run it with.
+    message = "The call holds a secret that agentui knows, which no reviewer may see. Pass it another way."
+    if secret := [
+        name for name, value in call.given.items() if storable({name: value}, call.scope.mask) != {name: value}
+    ]:
+        return [finding(None, call.scope.mask(f"args.{secret[0]}"), Code.HIDDEN_VALUE, message)]
+    try:
+        with time_limit(PLAN_SECONDS):
+            return list(check_call(call))
+    except OutOfTime:
+        return [finding(None, "args", Code.INVALID_ARGUMENT, "The arguments take too long to check. Send less.")]
