@@ -155,6 +155,12 @@ class Tool(ABC):
     timeout: float = 120
     one_of: tuple[str, ...] = ()  # exactly one of these arguments must be given
     fingerprint: str | None = None  # a hash of its schemas, if someone else can change them
+    command_argument: str | None = None  # the argument that is a shell command
+    plan_argument: str | None = None  # the argument that is an agent's plan, as a document for people to review
+    # For a tool with a plan: the tools that its `paths` and its `commands` are granted for, once people allow it.
+    editing_tools: tuple[str, ...] = ()
+    shell_tools: tuple[str, ...] = ()
+    incidental_arguments: tuple[str, ...] = ()  # they do not change what a call does, as with a description
 
     @property
     @abstractmethod
