@@ -291,9 +291,13 @@ class Missing:
     def __bool__(self) -> bool:
         return bool(self.count or self.groups)
 
-    def is_lessened_by(self, user: User) -> bool:
+    def is_lessened_by(self, groups_of_person: Collection[str]) -> bool:
         """For someone who has not approved yet. The last place is of no use to anyone but a missing group's member."""
-        return not self.groups or self.count > 1 or not set(self.groups).isdisjoint(user.groups)
+        return not self.groups or self.count > 1 or not set(self.groups).isdisjoint(groups_of_person)
+
+    def after(self, groups_of_person: Collection[str]) -> "Missing":
+        """What would be left if one more person, who is in these groups, approved."""
+        return Missing(max(self.count - 1, 0), tuple(each for each in self.groups if each not in groups_of_person))
 
     def __str__(self) -> str:
         """To follow "needs", as in "2 more approvals, with one from the group `platform`"."""

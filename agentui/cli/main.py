@@ -11,7 +11,7 @@ from agentui.server.data_lock import share
 
 _COMMANDS = {
     "serve": "run the web server and the workers",
-    "user": "create a user, change a role, set a password or print a sign-in link",
+    "user": "create a user, change a role or groups, set a password or print a sign-in link",
     "token": "print a new API token",
     "check": "check a plan file against a policy",
     "submit": "submit a task to a server, and wait for its outcome if asked",

@@ -181,6 +181,7 @@ class StepSummary(BaseModel):
     for_each: Json = Field(None, description="For a loop: its list, or a reference to one.")
     status: StepStatus
     attempt: int = Field(description="0 until it is first started or asked about.")
+    awaited_groups: list[str] = Field(description="While it is `waiting`: someone from each of these must confirm it.")
     error: str | None
     started_at: Moment | None
     finished_at: Moment | None
@@ -191,6 +192,7 @@ class StepSummary(BaseModel):
         now = (preview or state).step(step.id)
         progress = {name: getattr(now, name) for name in _PROGRESS_FIELDS}
         extras: JsonObject = {"resolved_args": now.resolved and now.resolved.args, "usage": state.spend_of(step.id)}
+        extras["awaited_groups"] = now.awaited_groups
         extras["items"] = now.items and [ItemOut.of(number, each) for number, each in enumerate(now.items, 1)]
         return cls.model_validate({"expect": None} | step.data() | progress | extras)
 
@@ -261,6 +263,13 @@ class ApprovalsOut(BaseModel):
     )
     so_far: list[str] = Field(description="Who has approved it, while it needs more approvals.")
     not_counted: list[str] = Field(description="Who approved it to no effect, such as someone who was then disabled.")
+    awaited_groups: list[str] = Field(description="Under review: the groups whose approval it still needs.")
+
+    @classmethod
+    def of(cls, state: RunState) -> Self:
+        given, groups = state.approval, state.missing_approvals.groups if state.in_review else ()
+        names = {name: getattr(given, name) for name in ("approved_by", "so_far", "not_counted")}
+        return cls(**names, awaited_groups=list(groups))
 
 
 _PREVIEW = "The newest version's preview. After approval, the one that was approved, if any was."
@@ -323,7 +332,7 @@ class RunSummary(BaseModel):
             hidden=state.hidden_notice,
             plan_hash=version.plan_hash if version else None,
             findings=state.report.findings,
-            approvals=ApprovalsOut.model_validate(state.approval, from_attributes=True),
+            approvals=ApprovalsOut.of(state),
             replans=run.replans,
             reverts=run.reverts_id,
             follows=followed_by_reader(run),

@@ -85,7 +85,7 @@ def clock_stamp() -> int:
 def audiences(users: Collection[User]) -> dict[User, Audience]:
     roles = roles_of_each(users)
     policies = {each: projects.policy_file(each).policy for each in {each for own in roles.values() for each in own}}
-    by_person = {each for each, policy in policies.items() if policy.approvals > 1 or not policy.self_approval}
+    by_person = {each for each, policy in policies.items() if not policy.treats_approvers_alike}
 
     def audience(user: User, own: dict[Project, Role]) -> Audience:
         roles_decide = by_person.isdisjoint(own) and len(with_right(own, Right.SEE_ALL)) == len(own)

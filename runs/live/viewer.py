@@ -43,9 +43,13 @@ class Viewer:
 
 
 def still_signed_in(viewers: list[Viewer]) -> set[Viewer]:
-    """The viewers whose session is valid, and whose role and password are as they were when the socket opened."""
+    """The viewers whose session is valid, and whose role, groups and password are as when the socket opened."""
     sessions = Session.objects.filter(pk__in={viewer.session for viewer in viewers}, expire_date__gt=timezone.now())
     alive = set(sessions.values_list("pk", flat=True))
     users = User.objects.filter(pk__in={viewer.user.pk for viewer in viewers}, is_active=True)
-    standing = set(users.values_list("pk", "role", "password"))
-    return {v for v in viewers if v.session in alive and (v.user.pk, v.user.role, v.user.password) in standing}
+    now = {user.pk: _access_of(user) for user in users}
+    return {v for v in viewers if v.session in alive and now.get(v.user.pk) == _access_of(v.user)}
+
+
+def _access_of(user: User) -> tuple[object, ...]:
+    return user.role, user.groups, user.password

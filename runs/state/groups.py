@@ -48,7 +48,8 @@ def missing_by_run(among: Collection[int] | None = None) -> dict[Run, Missing]:
     """
     runs = Run.objects.select_related("project", "version", "preview")
     runs = runs if among is None else runs.filter(pk__in=among)
-    waiting = Step.objects.filter(status=StepStatus.WAITING, attempt__isnull=False).exclude(run=None)
+    waiting = Step.objects.filter(status=StepStatus.WAITING, attempt__isnull=False)
+    waiting = waiting if among is None else waiting.filter(run__in=among)
     awaited: dict[int | None, list[list[str]]] = defaultdict(list)
     for run_id, groups in waiting.values_list("run", "attempt__awaited_groups"):
         awaited[run_id].append(groups)
@@ -79,7 +80,7 @@ def left_to_others(user: User) -> list[int]:
 
     A run that is blocked, or for whose group there is nobody, is left out: someone else has to act first.
     """
-    others = {run: missing for run, missing in missing_by_run().items() if not missing.is_lessened_by(user)}
+    others = {run: missing for run, missing in missing_by_run().items() if not missing.is_lessened_by(user.groups)}
     people = list(User.objects.filter(is_active=True).exclude(groups=[])) if others else []
     return [run.pk for run, missing in others.items() if _is_up_to_groups(run, missing.groups, people)]
 

@@ -5,7 +5,16 @@ from collections import defaultdict
 from django.utils.functional import cached_property  # Python 3.11's own holds one lock for all instances
 
 from runs import projects
-from runs.access import counting_approvals, counting_overrides, no_such_run, sight_of, visible_runs, why_hidden
+from runs.access import (
+    Missing,
+    counting_approvals,
+    counting_overrides,
+    missing_approvals,
+    no_such_run,
+    sight_of,
+    visible_runs,
+    why_hidden,
+)
 from runs.audit.redaction import MARK
 from runs.engine.checks.findings import Finding, Report
 from runs.engine.checks.planned import PlannedCall
@@ -218,6 +227,13 @@ class RunState:
         if self.run.version is None or not self.approvals:
             return set()
         return counting_overrides(self.run, self.scope.policy) if self.in_review else overrides_of(self.run.version)
+
+    @cached_property
+    def missing_approvals(self) -> Missing:
+        """What the version under review still needs or, once it runs, the groups that its steps wait for."""
+        if self.in_review:
+            return missing_approvals(self.scope.policy, self.report.all, (each.user for each in self.approvals))
+        return Missing(groups=tuple(sorted({group for step in self._steps.values() for group in step.awaited_groups})))
 
     @property
     def overrides_to_review(self) -> list[Override]:

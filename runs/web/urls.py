@@ -45,6 +45,7 @@ urlpatterns = [
     path("team", team.team, name="team"),
     path("team/<int:user_id>", team.member, name="member"),
     path("team/<int:user_id>/role", team.change_role, name="change_role"),
+    path("team/<int:user_id>/groups", team.change_groups, name="change_groups"),
     path("team/<int:user_id>/disable", team.change_access, {"enabled": False}, name="disable"),
     path("team/<int:user_id>/enable", team.change_access, {"enabled": True}, name="enable"),
     path("team/<int:user_id>/link", team.make_link, name="make_link"),

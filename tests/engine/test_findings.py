@@ -124,7 +124,7 @@ def test_confirm_list_pauses_without_blocking(root):
     assert (found(report), report.blocked) == ([(1, "tool", "rule", "confirm")], False)
 
 
-@pytest.mark.parametrize("effect", Effect)
+@pytest.mark.parametrize("effect", [each for each in Effect if each is not Effect.APPROVAL])
 def test_rule_sees_defaults_and_has_its_own_effect(root, effect):
     scope = scope_of(root, rule("synth*", "max_words.maximum = 100", effect))
     assert found(check(scope, LIST, step(2, "synthesize", [1]))) == [(2, "args.max_words", "rule", effect)]

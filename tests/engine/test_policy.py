@@ -38,7 +38,7 @@ def test_deny_wins_over_allow():
         ('[tools]\n[paths]\ndeny = ["!"]', 3, "pattern that cannot be used"),
         ('[tools]\n[paths]\ndeny = ["./secrets/"]', 3, "matches nothing"),
         ("[tools]\n[paths]\ndeny = ['config\\keys']", 3, "matches nothing"),
-        (f"[tools]\n{RULE}require = {{}}\n{RULE}", 5, "`rules[1].require` is missing"),
+        (f"[tools]\n{RULE}require = {{}}\n{RULE}", 5, "`rules[1]` needs `require`"),
         (f'[tools]\n{RULE}require = {{}}\neffect = "block"', 5, "'deny'"),
         (f'[tools]\n{RULE}require = {{ type = "text" }}', 4, "not a valid JSON Schema"),
         (f"[tools]\n{RULE}require = {{ max_words = {{ maximum = 5 }} }}", 4, "unknown keyword `max_words`"),

@@ -10,6 +10,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from runs.actions.after_backup import Replaced, skip_lost_run_numbers, withdraw_access_again
+from runs.actions.groups import change_groups
 from runs.actions.restoring import take_back
 from runs.actions.tokens import revoke_token
 from runs.actions.users import set_enabled, set_password, set_role
@@ -125,3 +126,12 @@ def test_a_backup_under_load_counts_the_runs_that_it_holds(transactional_db, ope
     with zipfile.ZipFile(tmp_path / "b.zip") as archive:
         _, *rows = archive.read("tables/runs.run.jsonl").splitlines()
     assert (len(rows), Run.objects.count()) == (1, 2)
+
+
+def test_someone_who_left_a_group_stays_out_and_nobody_joins_again(operator):
+    change_groups(SYSTEM, operator.user, add=["platform", "security"])
+    with after_the_backup() as lost:
+        change_groups(SYSTEM, operator.user, add=["finance"], remove=["platform"])
+    assert withdraw_access_again(lost.database) == ["operator stays out of the group `platform`."]
+    operator.user.refresh_from_db()
+    assert operator.user.groups == ["security"]

@@ -17,6 +17,7 @@ from tests.support.audit import FAILING, READ, UNLISTED, sheet, text_of
 from tests.support.helpers import plan, step
 from tests.support.inline import Member
 
+NO_GROUP = {"awaited_groups": []}
 MENDED = plan(step(3, "read_file", path="README.md"))
 
 
@@ -64,7 +65,8 @@ def test_one_approval_of_two_shows_as_that(either_record, replanned, auditor):
     so_far = "version 2: 1 of 2 approvals, from cyd"
     assert columns(auditor, "/audit/replans.csv") == ("", so_far)
     assert columns(auditor, "/runs.csv") == ("ann, bob", so_far)
-    assert auditor.run(replanned)["approvals"] == {"approved_by": [], "so_far": ["cyd"], "not_counted": []}
+    told = auditor.run(replanned)["approvals"]
+    assert told == {"approved_by": [], "so_far": ["cyd"], "not_counted": []} | NO_GROUP
 
 
 @pytest.mark.slow
@@ -118,7 +120,8 @@ def test_who_counted_stays_the_same_whatever_changes_later(either_record, team, 
     set_enabled(SYSTEM, bob.user, enabled=False)
     home.policy.write_text("approvals = 5\n[tools]\n")
     for _ in ("with its content", "without"):
-        assert auditor.run(run)["approvals"] == {"approved_by": ["bob", "cyd"], "so_far": [], "not_counted": ["ann"]}
+        told = auditor.run(run)["approvals"]
+        assert told == {"approved_by": ["bob", "cyd"], "so_far": [], "not_counted": ["ann"]} | NO_GROUP
         assert allowed_by(auditor, run) == ["bob", "cyd"]
         assert columns(auditor, "/runs.csv")[0] == "bob, cyd"
         forget(SYSTEM, Chain.objects.get(run=run), Removal.by_age(0))

@@ -37,7 +37,8 @@ def test_the_example_plan_runs_up_to_its_confirmation(operator):
 
 
 def test_the_policy_examples_are_valid_and_the_defaults_are_the_defaults():
-    defaults, rules = blocks("policy.md", "toml")
+    defaults, rules, approvers = blocks("policy.md", "toml")
+    assert [rule.approvers for rule in parse_policy(approvers).policy.rules] == ["platform", "finance"]
     assert parse_policy(defaults).policy == parse_policy().policy
     assert [tomllib.loads(each) for each in blocks("commands.md", "toml")] == [
         {"commands": parse_policy().policy.commands.model_dump()}

@@ -104,6 +104,7 @@ FORMS = [
     ("/account", dict.fromkeys(("new_password1", "new_password2"), "a long new password"), MEMBERS),
     ("/team", {"name": "new", "role": "admin"}, ADMIN),
     ("/team/{user}/role", {"role": "admin"}, ADMIN),
+    ("/team/{user}/groups", {"new": "platform"}, ADMIN),
     *((f"/team/{{user}}/{action}", {}, ADMIN) for action in ("disable", "enable", "link")),
     ("/team/{user}/tokens", {"label": "A script"}, "owner admin"),
     ("/team/{user}/tokens/{token}/revoke", {}, "owner admin"),

@@ -194,6 +194,11 @@ class Policy(_Table):
     endpoints: dict[str, Endpoint]
     rules: list[Rule] = []
 
+    @property
+    def treats_approvers_alike(self) -> bool:
+        """Whether any one person who may decide can approve anything."""
+        return self.approvals == 1 and self.self_approval and not any(rule.approvers for rule in self.rules)
+
     def allows_tool(self, name: str) -> bool:
         return bool(matching(self.tools.allow, name)) and not matching(self.tools.deny, name)
 

@@ -1,3 +1,5 @@
+from django import forms
+
 from runs.models import Role
 from runs.web.forms.base import ActionForm, TextField, one_of
 
@@ -11,6 +13,19 @@ class MemberForm(RoleForm):
 
     def clean_name(self) -> str:
         return str(self.cleaned_data["name"]).strip()
+
+
+class _NamesField(forms.Field):
+    widget = forms.MultipleHiddenInput
+
+    def clean(self, value: list[str] | None) -> list[str]:
+        return value or []
+
+
+class GroupsForm(ActionForm):
+    before = _NamesField()
+    groups = _NamesField()
+    new = TextField()
 
 
 class TokenForm(ActionForm):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from django.urls import reverse
 
 from runs.access import Rights
-from runs.engine.checks.findings import Code, Finding
+from runs.engine.checks.findings import Code, Finding, groups_in
 from runs.engine.checks.planned import PlannedCall
 from runs.engine.plans.diff import FieldChange, PlanDiff, StepChange
 from runs.engine.plans.references import steps_named
@@ -162,7 +162,8 @@ class _CardBuilder:
 
     def _is_said_elsewhere(self, finding: Finding) -> bool:
         """Whether the step's question or its warnings already say this, as they do once it has its real values."""
-        return finding.message in self._warnings or (not self._is_pending and finding.effect is Effect.CONFIRM)
+        is_for_person = finding.effect in (Effect.CONFIRM, Effect.APPROVAL)
+        return finding.message in self._warnings or (not self._is_pending and is_for_person)
 
     def _group(self) -> Group | None:
         if self._previewed is None:
@@ -265,6 +266,8 @@ class _CardBuilder:
             yield "Blocked" if any(f.effect is Effect.DENY for f in self._blocking) else "Needs an override", "red"
         elif any(finding.blocks for finding in self._findings):
             yield "Overridden", "amber"
+        asked = groups_in(self._findings) if self._state.in_review else self._now.awaited_groups
+        yield from ((f"Needs {group}", "amber") for group in asked if group in self._state.missing_approvals.groups)
         yield from self._preview_badges(self._previewed) if self._previewed else self._status_badges()
 
     def _effect(self, call: PlannedCall) -> str:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import Enum
 
-from runs.access import Rights
+from runs.access import Rights, why_not_confirm
 from runs.engine.plans.diff import FieldChange
 from runs.engine.plans.references import steps_named
 from runs.engine.plans.schema import Step
@@ -76,6 +76,10 @@ class Card:
     nested: CallList | None
     trial: JsonObject | None
     can_try_judge: bool
+
+    @property
+    def why_not_confirm(self) -> str | None:
+        return self.rights.barred or why_not_confirm(self.rights.groups, self.state.awaited_groups)
 
     @property
     def has_inputs(self) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from django.urls import reverse
 
-from runs.access import Rights
+from runs.access import Rights, why_not_confirm
 from runs.engine.plans.schema import Step
 from runs.engine.plans.status import StepStatus
 from runs.engine.toolkit.file_diff import FileDiff
@@ -51,6 +51,7 @@ def confirmations(state: RunState, rights: Rights) -> JsonObject:
         )
         for step in state.plan.steps
         if (now := state.step(step.id)).status is StepStatus.WAITING and now.resolved
+        if not why_not_confirm(rights.groups, now.awaited_groups)
     ]
     counts = [changed for each in found if (changed := each.files or each.diff)]
     loops = (each.items for each in found if each.items and not each.files)

@@ -13,6 +13,7 @@ from runs.engine.values import as_text
 from runs.models import Event, EventKind, Origin, PreviewStatus, Project, Run, RunStatus, Step, User, Version
 from runs.models.runs import OpenQuestion, RunQuerySet
 from runs.state.approvals import Approvals, approvals_of, without_effect
+from runs.state.groups import left_to_others, missing_by_run
 from runs.state.outcomes import missing_from
 from runs.state.run_state import title_of
 from runs.state.workspaces import waits_for_its_workspace, why_it_waits
@@ -38,6 +39,7 @@ class RunRow:
     awaits_start: bool
     outcome: str
     missing: list[Gap]
+    awaited_groups: tuple[str, ...]
     # Only `rows_of` looks these up.
     approved_by: tuple[str, ...] = ()  # those who set any of its versions running
     other_approvals: str = ""
@@ -66,11 +68,17 @@ def waiting_for(user: User) -> QuerySet[Run]:
     if needing_several := [each for each, policy in deciding.items() if policy.approvals > 1]:
         waiting = waiting.exclude(project__in=needing_several, status=RunStatus.REVIEW, version__approvals__user=user)
     if barring := [each for each, policy in deciding.items() if not policy.self_approval]:
-        # Whoever is barred can still resume a run, steer a search, and say what became of a step.
-        is_open_to_all = Q(is_paused=True) | _is_held() | Q(_has_step(StepStatus.UNKNOWN))
-        waiting = waiting.filter(~Q(project__in=barring) | is_open_to_all | ~(Q(requester=user) | Q(_edited_by(user))))
+        is_own_work = Q(requester=user) | Q(_edited_by(user))
+        waiting = waiting.filter(~Q(project__in=barring) | _is_open_to_all() | ~is_own_work)
+    if deciding and (elsewhere := left_to_others(user)):
+        waiting = waiting.filter(~Q(project__in=list(deciding), pk__in=elsewhere) | _is_open_to_all())
     with_question = visible.filter(_has_question_for(user), status=RunStatus.WAITING)
     return (waiting.filter(open_question="") | with_question).order_by("status_since", "pk")
+
+
+def _is_open_to_all() -> Q:
+    """Someone who may not approve can still resume a run, steer a search, and say what became of a step."""
+    return Q(is_paused=True) | _is_held() | Q(_has_step(StepStatus.UNKNOWN))
 
 
 def _has_question_for(user: User) -> Q:
@@ -118,6 +126,8 @@ def rows(runs: QuerySet[Run], size: int = PAGE_SIZE) -> list[RunRow]:
     runs = runs.annotate(asks=_has_step(StepStatus.WAITING), in_doubt=_has_step(StepStatus.UNKNOWN), held=_is_held())
     listed = list(runs[:size])
     missing = missing_from(listed)
+    waiting = [run.pk for run in listed if run.asks or run.status == RunStatus.REVIEW]
+    awaited = {run.pk: each.groups for run, each in missing_by_run(waiting).items()} if waiting else {}
     return [
         RunRow(
             run.pk,
@@ -134,6 +144,7 @@ def rows(runs: QuerySet[Run], size: int = PAGE_SIZE) -> list[RunRow]:
             run.awaits_start,
             run.outcome,
             missing.get(run.pk, []),
+            awaited.get(run.pk, ()),
         )
         for run in listed
     ]

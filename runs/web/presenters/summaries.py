@@ -4,9 +4,10 @@ from collections.abc import Iterable
 
 from django.utils import timezone
 
-from runs.access import Rights
+from runs.access import Rights, why_not_confirm
 from runs.engine.checks.planned import PlannedCall
 from runs.engine.plans.status import StepStatus
+from runs.engine.policy.groups import named
 from runs.engine.policy.schema import Effect
 from runs.engine.text import repair
 from runs.engine.toolkit.changed_files import file_changes
@@ -14,6 +15,7 @@ from runs.engine.toolkit.changes import ChangeSet
 from runs.engine.toolkit.paths import Access
 from runs.engine.values import JsonObject
 from runs.models import PreviewStatus, RunStatus
+from runs.state.groups import approvers_in
 from runs.state.removals import RemovedStep, last_removal
 from runs.state.run_state import RunState, title_of
 from runs.state.seen import standing
@@ -41,6 +43,7 @@ def heading(state: RunState, rights: Rights) -> JsonObject:
         "version": run.version.number if run.version else None,
         "approval": state.approval,
         "overrides": state.overrides_to_review,
+        "awaited": _awaited_groups(state),
         "is_paused": run.is_paused,
         "is_held": run.status == RunStatus.RUNNING and bool(state.held),
         "is_previewing": run.is_previewing,
@@ -55,6 +58,14 @@ def heading(state: RunState, rights: Rights) -> JsonObject:
         "replans": run.replans,
         "max_replans": max(state.scope.policy.max_replans, run.replans),
     }
+
+
+def _awaited_groups(state: RunState) -> JsonObject | None:
+    missing = state.missing_approvals
+    if not missing.groups or state.workspace_notice:
+        return None
+    people = approvers_in(missing.groups, state.run, state.scope.policy)
+    return {"missing": missing, "people": list(people.items())}
 
 
 def _having(state: RunState, *statuses: StepStatus) -> list[int]:
@@ -162,7 +173,8 @@ def decision_bar(state: RunState, rights: Rights) -> JsonObject:
         is_held = bool(run.lease_until and run.lease_until > timezone.now())
         running = _having(state, StepStatus.RUNNING)
         asking = _having(state, StepStatus.WAITING, StepStatus.UNKNOWN)
-        bar["waiting"] = len(_having(state, StepStatus.WAITING))
+        waiting = map(state.step, _having(state, StepStatus.WAITING))
+        bar["waiting"] = sum(not why_not_confirm(rights.groups, step.awaited_groups) for step in waiting)
         bar["held"] = state.held
         bar["is_paused"] = run.is_paused
         bar["can_revise"] = state.is_editable and rights.decide and not run.reverts_id
@@ -173,6 +185,8 @@ def decision_bar(state: RunState, rights: Rights) -> JsonObject:
     is_ready = preview is not None and preview.status is PreviewStatus.READY
     to_run = _having(state, StepStatus.PENDING)
     to_run = [n for n in to_run if n in preview.results.remaining] if preview and is_ready else to_run
+    missing = state.missing_approvals
+    is_for_others = not missing.is_lessened_by(rights.groups)
     return bar | {
         "version": run.version.number,
         "preview": preview.status.value if preview else None,
@@ -181,7 +195,8 @@ def decision_bar(state: RunState, rights: Rights) -> JsonObject:
         "changes": len(file_changes(preview.changes)) if preview and is_ready else 0,
         "to_run": to_run,
         "left_out": len(state.plan.left_out),
-        "cannot_approve": bool(denied or unlisted or rights.barred),
+        "cannot_approve": bool(denied or unlisted or rights.barred or is_for_others),
+        "only_from": named(missing.groups) if is_for_others else "",
         "denied": sorted({finding.step for finding in denied if finding.step is not None}),
         "plan_fault": next((finding.code for finding in denied if finding.step is None), None),
         "unlisted": sorted({finding.step for finding in unlisted if finding.step is not None}),
@@ -189,7 +204,7 @@ def decision_bar(state: RunState, rights: Rights) -> JsonObject:
         "effects": [n for n in to_run if state.scope.has_side_effect(state.plan.by_id[n].tool)],
         "networked": [n for n in to_run if n in state.planned and state.planned[n].uses_network],
         "irreversible": [n for n in to_run if n in state.planned and previews.is_irreversible(state.planned[n])],
-        "more_approvals": max(state.scope.policy.approvals - len(state.approvals) - 1, 0),
+        "after_yours": missing.after(rights.groups),
         "execute": run.execute,
         "is_revert": run.reverts_id is not None,
     }

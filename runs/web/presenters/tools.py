@@ -65,7 +65,8 @@ def _notes(tool: Tool, policy: Policy) -> Iterator[str]:
         yield f'The policy does not list it. To allow it, add `"{tool.name}"` to tools.allow.'
     if matching(policy.tools.no_confirm, tool.name):
         yield "It does not pause when its arguments come from earlier steps (tools.no_confirm)."
-    yield from (f"The rule `{rule.name}` applies." for rule in policy.rules if matching([rule.tool], tool.name))
+    rules = (rule for rule in policy.rules if matching([rule.tool], tool.name))
+    yield from (f"The rule `{rule.name}` applies." for rule in rules if tool.side_effect or not rule.writes)
     if not isinstance(tool, ListedTool):
         return
     if tool.claims_read_only and tool.side_effect:

@@ -9,11 +9,12 @@ from django_htmx.http import reswap, retarget
 
 from runs import projects
 from runs.access import Right, may, require
-from runs.actions import tokens, users
+from runs.actions import groups, tokens, users
 from runs.engine.values import JsonObject
 from runs.errors import NotFound, Refusal
 from runs.models import Role, User
-from runs.web.forms.team import MemberForm, RoleForm, TokenForm
+from runs.state.groups import every_group
+from runs.web.forms.team import GroupsForm, MemberForm, RoleForm, TokenForm
 from runs.web.views.base import PageRequest, show, signed_in
 
 _ROLES = {
@@ -54,6 +55,7 @@ def _team_page(request: PageRequest, form: JsonObject, status: int = 200) -> Htt
     policy_file = projects.policy_file(project)
     context = {
         "members": everyone,
+        "groups": every_group(),
         "roles": _ROLES.items(),
         "policy": None if policy_file.error else policy_file.policy,
         "deciders": sum(may(user, Right.DECIDE, project) for user in everyone),
@@ -69,6 +71,8 @@ def member(request: PageRequest, user_id: int) -> HttpResponse:
         "tokens": user.tokens_shown(),
         "roles": _ROLES.items(),
         "is_saved": "saved" in request.GET,
+        "groups": every_group(),
+        "are_groups_saved": "groups" in request.GET,
     }
     return show(request, "team/member.html", context)
 
@@ -77,6 +81,15 @@ def member(request: PageRequest, user_id: int) -> HttpResponse:
 def change_role(request: PageRequest, user_id: int) -> HttpResponse:
     users.set_role(request.person, _managed(request, user_id), RoleForm.read(request)["role"])
     return redirect(reverse("member", args=[user_id]) + "?saved")
+
+
+@signed_in("POST")
+def change_groups(request: PageRequest, user_id: int) -> HttpResponse:
+    """Only what was ticked or unticked is changed, so an old page does not undo what another admin has done since."""
+    user, form = _managed(request, user_id), GroupsForm.read(request)
+    before, chosen = set(form["before"]), {*form["groups"], *groups.spelt_as_known([form["new"]])}
+    groups.change_groups(request.person, user, add=chosen - before, remove=before - chosen)
+    return redirect(reverse("member", args=[user_id]) + "?groups#groups")
 
 
 @signed_in("POST")
