@@ -4,12 +4,13 @@ import argparse
 import json
 import sys
 import time
-import uuid
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from agentui.cli.client import ApiClient
-from agentui.cli.terminal import plan_in, show
+from agentui.cli.terminal import plan_in, printable, show
+from agentui.client.connection import Connection, new_key
+from agentui.client.errors import AgentuiError, Unreachable
+from agentui.config import ConfigError, read_config
 from runs.engine.plans.schema import Plan
 from runs.engine.values import JsonObject, as_text, counted, shorten
 
@@ -26,7 +27,13 @@ _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.2, 2.0
 
 
 def main(argv: list[str]) -> int:
-    options = _parser().parse_args(argv)
+    try:
+        return _submit(_parser().parse_args(argv))
+    except AgentuiError as error:
+        raise ConfigError(printable(str(error))) from None
+
+
+def _submit(options: argparse.Namespace) -> int:
     body: JsonObject = {"task": options.task, "execute": options.execute}
     if options.project:
         body["project"] = options.project
@@ -38,8 +45,8 @@ def main(argv: list[str]) -> int:
         body |= {"mode": "alternatives", "alternatives": options.alternatives, "check": options.check}
     if options.plan is not None:
         body["plan"] = plan_in(options.plan).data()
-    server = ApiClient()
-    run = server.submit(body, options.key or uuid.uuid4().hex)
+    server = Connection(read_config().public_url, notify=lambda line: show([line], sys.stderr))
+    run = _start(server, body, options.key or new_key())
     show([f"Run {run['id']}: {server.url}/runs/{run['id']}"], sys.stderr)
     if not options.json:
         show([str(run["id"])], sys.stdout)
@@ -50,6 +57,15 @@ def main(argv: list[str]) -> int:
     if options.json:
         print(json.dumps(run))
     return int(options.wait and run["status"] not in ("succeeded", "approved"))
+
+
+def _start(server: Connection, body: JsonObject, key: str) -> JsonObject:
+    try:
+        return server.submit(key=key, **body)
+    except Unreachable as error:
+        if not error.may_have_arrived:
+            raise
+        raise Unreachable(f"{error} It may have the task. Add `--key {key}` to submit it only once.") from None
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -86,7 +102,7 @@ def _key(text: str) -> str:
     return text.strip()
 
 
-def _follow(server: ApiClient, run: JsonObject, news: Callable[[JsonObject, JsonObject], Iterator[str]]) -> JsonObject:
+def _follow(server: Connection, run: JsonObject, news: Callable[[JsonObject, JsonObject], Iterator[str]]) -> JsonObject:
     pause = _SHORTEST_PAUSE
     try:
         while run["status"] in _LIVE:
@@ -113,9 +129,9 @@ def _news(before: JsonObject, run: JsonObject) -> Iterator[str]:
         yield from _status_lines(run)
 
 
-def _news_with_ranking(server: ApiClient, before: JsonObject, run: JsonObject) -> Iterator[str]:
+def _news_with_ranking(server: Connection, before: JsonObject, run: JsonObject) -> Iterator[str]:
     if run["version"] and not before.get("version"):
-        yield from _ranking_lines(server.alternatives(run["id"]))
+        yield from _ranking_lines(server.request("GET", f"/runs/{run['id']}/alternatives", expect={"items"})["items"])
     yield from _news(before, run)
 
 

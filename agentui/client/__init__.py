@@ -1,0 +1,1 @@
+"""The Python client. It needs no Django, and `connection` needs only the standard library."""
