@@ -18,6 +18,7 @@ NAMES = (
     "crowd",
     "search",
     "serving",
+    "gate",
     "audit",
     "trees",
     "previews",

@@ -34,12 +34,12 @@ class Asking(Body):
 
 
 class CallResult(Body):
-    output: Json = Field(None, description="What the call gave. Over 1 MB is cut.")
+    output: Json = Field(None, description="What the call gave. Over 1 MB is cut.", examples=["6 replicas"])
     error: str | None = Field(None, description="Why it failed, if it did.")
 
 
 class CallDecision(Comment):
-    decision: Literal["allow", "deny"]
+    decision: Literal["allow", "deny"] = Field(examples=["allow"])
     args: JsonObject | None = Field(None, description="With `allow`: all its arguments, if you want other ones.")
     override: str | None = Field(None, description="An admin's reason for allowing what the policy does not list.")
     revision: Number | None = Field(None, description="The one that you saw. After another's edit, nothing is done.")

@@ -69,4 +69,4 @@ def test_each_promise_has_the_tests_that_its_page_names():
     tests = "".join(path.read_text() for path in (ROOT / "tests").rglob("test_*.py"))
     named = re.findall(r"`(test_\w+)`", page("guarantees.md"))
     assert [name for name in named if f"def {name}(" not in tests] == []
-    assert {name.split("_")[2] for name in named if name.startswith("test_promise")} == {str(n) for n in range(1, 11)}
+    assert {name.split("_")[2] for name in named if name.startswith("test_promise")} == {str(n) for n in range(1, 12)}
