@@ -16,7 +16,7 @@ from runs.engine.policy.file import PolicyFile, load_policy
 from runs.engine.toolkit.empty_workspace import EmptyWorkspace
 from runs.engine.toolkit.paths import PathRules
 from runs.engine.toolkit.scope import Scope
-from runs.engine.tools.assemble import ServerListings, assemble_scope
+from runs.engine.tools.assemble import ServerListings, assemble_scope, for_outside_agent
 from runs.engine.tools.revert import Revert
 from runs.models import Project, Run
 from runs.models.previews import change_set_in
@@ -69,8 +69,10 @@ def server_file(project: Project) -> ServerFile:
 def scope_of(run: Run) -> Scope:
     """The scope of the run's project. While the project has another workspace than the run, it has no files at all."""
     of_project = scope_to_revert(run.reverts) if run.reverts else scope(run.project)
+    if run.has_own_folder:
+        return for_outside_agent(of_project, run.workspace)
     if run.is_external:
-        of_project = replace(of_project, is_for_outside_agent=True)
+        of_project = for_outside_agent(of_project)
     if is_same_folder(run.workspace, of_project.workspace.rules.root):
         return of_project
     return replace(of_project, workspace=EmptyWorkspace(PathRules(run.workspace, of_project.policy.paths)))

@@ -1,5 +1,6 @@
 import hashlib
-from dataclasses import replace
+import posixpath
+from pathlib import Path
 
 from django.utils import timezone
 
@@ -13,8 +14,10 @@ from runs.actions.versions import CheckedPlan, add_version, preview_or_review, w
 from runs.audit.ledger import Person, new_content
 from runs.engine.planners.modes import Mode, exploring
 from runs.engine.text import repair
+from runs.engine.tools.assemble import for_outside_agent
 from runs.engine.values import Json, dumps
 from runs.errors import Conflict, Refusal
+from runs.masking import mask
 from runs.models import Chain, EventKind, Origin, Project, Run, RunStatus, User
 from runs.models.payloads import SubmissionData
 from runs.models.projects import stored_path
@@ -33,6 +36,7 @@ def submit(
     project: Project | None = None,
     execute: bool = True,
     external: bool = False,
+    folder: str | None = None,
     key: str | None = None,
     mode: Mode = Mode.PLAN,
     copy_of: int | None = None,
@@ -55,7 +59,8 @@ def submit(
     if preview and not execute:
         raise Refusal("no_previews", "A plan that runs elsewhere cannot be previewed. Leave out `preview`.")
     policy = projects.policy_file(project).policy
-    workspace = stored_path(project.real_workspace)
+    own_folder = None if folder is None else _agents_folder(folder, external=external)
+    workspace = stored_path(own_folder or project.real_workspace)
     task = typed_text(task, "task", required=True)
     content = new_content(task)
     if followed:
@@ -64,7 +69,7 @@ def submit(
     if plan is None and mode is Mode.EXPLORE:
         plan = exploring(task)
     scope = projects.scope_to_revert(reverts) if reverts else projects.scope(project)
-    scope = replace(scope, is_for_outside_agent=True) if external else scope
+    scope = for_outside_agent(scope, own_folder) if external else scope
     wanted = Wanted.of(mode, alternatives, check, scope, has_plan=plan is not None)
     checked = None if plan is None else CheckedPlan.of(plan, scope.for_run(execute=execute))
     agent = person.user.agent_token
@@ -79,6 +84,7 @@ def submit(
                 checked and checked.plan.hash,
                 execute,
                 external,
+                workspace if own_folder else None,
                 preview,
                 wanted.count,
                 wanted.check,
@@ -99,6 +105,7 @@ def submit(
             task=content,
             execute=execute,
             is_external=external,
+            has_own_folder=own_folder is not None,
             agent_token=agent,
             reverts=reverts,
             follows_id=follows,
@@ -148,6 +155,14 @@ def _project_for(person: Person, named: Project | None, earlier: Run | None) -> 
     return named or (earlier.project if earlier else find_project(person.user, None))
 
 
+def _agents_folder(folder: str, *, external: bool) -> Path:
+    if not external:
+        raise Refusal("invalid_request", "Only an outside agent has a folder of its own. Add `external: true`.")
+    if not (folder.startswith("/") and len(folder) <= 4096 and repair(mask(folder)) == folder and "\0" not in folder):
+        raise Refusal("invalid_request", "`folder` must be an absolute path, such as /home/me/project.")
+    return Path("/", posixpath.normpath(folder).lstrip("/"))
+
+
 def _require_can_follow(run: Run, mode: Mode) -> None:
     if not run.has_ended:
         raise Conflict("wrong_state", f"Run {run.pk} has not ended, so it cannot be followed up yet.")
@@ -164,6 +179,7 @@ def _request_of(run: Run) -> str:
             given and given.plan_hash,
             run.execute,
             run.is_external,
+            run.stored_workspace if run.has_own_folder else None,
             preview,
             run.wanted_plans,
             check_command(run),

@@ -25,12 +25,23 @@ _WAIT = param.Query(0, ge=0, description=f"Seconds to wait while it is pending. 
 _AFTER = param.Query(0, ge=0, le=2**31, description="Only calls with a higher `number`.")
 _STATE = param.Query(None, description="Only calls in this state.")
 _CALLS_ON_A_PAGE = 100
+_LONGEST_OLD_TEXT = 500_000
+_MOST_PATHS = 5_000
 
 
 class Asking(Body):
     key: str = Field(description="Your name for this one call, unique in the run.", examples=["call-1"])
     tool: str = Field(examples=["scale"])
     args: JsonObject = Field({}, description="The real values. Nothing in them is read as a reference.")
+    old_text: str | None = Field(
+        None,
+        max_length=_LONGEST_OLD_TEXT,
+        description='For the diff of `Write`: the file\'s text now, or `""` if it is new.',
+    )
+
+
+class Paths(Body):
+    paths: list[str] = Field(max_length=_MOST_PATHS, description="Absolute, or relative to the agent's folder.")
 
 
 class CallResult(Body):
@@ -96,7 +107,13 @@ def ask_about_call(request: ApiRequest, run_id: int, body: Asking) -> Answer:
     Asking again with the same key gives its answer until a result is reported, and `deny` after that. The same key
     with another body gets 409.
     """
-    return asking.ask(request.auth, run_id, body.key, body.tool, body.args)
+    return asking.ask(request.auth, run_id, body.key, body.tool, body.args, body.old_text)
+
+
+@api.post("/runs/{int:run_id}/unreadable", response={200: Paths, **_PROBLEMS}, summary="Sort out files", tags=_TAGS)
+def unreadable_paths(request: ApiRequest, run_id: int, body: Paths) -> Paths:
+    """Those of the paths that the policy does not let the agent read. Leave them out of a search, and send no text."""
+    return Paths(paths=asking.unreadable_paths(request.auth, run_id, body.paths))
 
 
 @api.get("/runs/{int:run_id}/calls", response={200: CallList, **_PROBLEMS}, summary="List a run's calls", tags=_TAGS)

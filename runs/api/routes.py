@@ -64,7 +64,7 @@ def submit(request: ApiRequest, body: Submission, key: str | None = _KEY) -> Sta
     """
     options = body.model_dump(include={"execute", "external", "mode", "preview", "alternatives", "check", "follows"})
     project = find_project(request.auth.user, body.project) if body.project else None
-    run = submitting.submit(request.auth, body.task, body.plan, project=project, key=key, **options)
+    run = submitting.submit(request.auth, body.task, body.plan, project=project, key=key, folder=body.folder, **options)
     state = RunState(as_seen_by(request.auth.user, run), just_checked=not key)  # a key may give an earlier run
     return Status(201, RunOut.of(state))
 

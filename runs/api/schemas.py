@@ -64,6 +64,11 @@ class Submission(Body):
         False,
         description="Your agent carries it out, and asks before each call. With no plan, it runs at once.",
     )
+    folder: str | None = Field(
+        None,
+        description="With `external`: the agent's own folder, as an absolute path on its machine. The policy's "
+        "`[paths]` are then relative to it, and no file of the server is read.",
+    )
     mode: Mode = Field(
         Mode.PLAN,
         description="With no plan: plan steps, search a tree, let an agent explore, or preview and rank several plans.",

@@ -40,7 +40,7 @@ class OutsideCall(models.Model):
     key = models.CharField(max_length=200)  # the agent's own name for it
     tool = models.TextField()
     side_effect = models.BooleanField()
-    asked = models.ForeignKey(Content, models.PROTECT, related_name="+", db_index=False)  # {tool, args}, with edits
+    asked = models.ForeignKey(Content, models.PROTECT, related_name="+", db_index=False)  # {tool, args, old_text?}
     first_hash = models.CharField(max_length=64)  # of the tool and the arguments as the agent sent them
     hash = models.CharField(max_length=64)  # and as they are now
     revision = models.PositiveIntegerField(default=1)  # each edit adds one
@@ -76,6 +76,12 @@ class OutsideCall(models.Model):
     def args(self) -> JsonObject:
         args: JsonObject = self.asked.value["args"]
         return args
+
+    @property
+    def old_text(self) -> str | None:
+        """What the file that it would replace held when the agent asked, if the agent has sent that."""
+        text: str | None = self.asked.value.get("old_text")
+        return text
 
     @property
     def is_pending(self) -> bool:

@@ -122,6 +122,7 @@ CALLS = [
     ("POST", "/runs/{external}/calls", {"key": "new", "tool": "list_files"}, OWNER),
     ("POST", "/runs/{external}/calls/allowed/result", {"output": []}, OWNER),
     ("POST", "/runs/{external}/calls/departed/decision", {"decision": "allow"}, DECIDERS),
+    ("POST", "/runs/{external}/unreadable", {"paths": [".env"]}, OWNER),
     ("POST", "/runs/{external}/finish", {}, OWNER),
     ("GET", "/runs/{scheduled}/steps/1/schedule.ics", None, READERS),
     ("GET", "/runs/{compared}/alternatives", None, READERS),

@@ -2,11 +2,13 @@
 
 from django.db.models import Max
 
+from runs import projects
 from runs.actions.change import Change, change
 from runs.actions.outside.gate import judge
-from runs.actions.outside.requests import checked_request, external_run, own_external_run, require_usable_key
+from runs.actions.outside.requests import as_asked, checked_request, external_run, own_external_run, require_usable_key
 from runs.audit.ledger import SYSTEM, Person
 from runs.engine.checks.outside import CheckedCall
+from runs.engine.toolkit.paths import Access
 from runs.engine.values import JsonObject
 from runs.errors import Conflict, LimitReached
 from runs.models import OutsideCall, Run
@@ -16,7 +18,7 @@ from runs.state.outside_calls import Answer, call_with_key, check_in, why_ended
 MOST_PENDING = 500
 
 
-def ask(person: Person, run_id: int, key: str, tool: str, args: JsonObject) -> Answer:
+def ask(person: Person, run_id: int, key: str, tool: str, args: JsonObject, old_text: str | None = None) -> Answer:
     """A key names one call, so asking again is safe. An agent gets an answer only once that is in the record."""
     run = own_external_run(person, run_id)
     require_usable_key(key)
@@ -26,7 +28,7 @@ def ask(person: Person, run_id: int, key: str, tool: str, args: JsonObject) -> A
         if call is None:
             if c.run.has_ended:
                 return Answer(decision="deny", args=args, message=why_ended(c.run))
-            call = _new_call(c, key, checked)
+            call = _new_call(c, key, checked, old_text)
             judge(c, call, checked)
             if call.is_pending and c.run.outside_calls.filter(state__in=PENDING).count() > MOST_PENDING:
                 raise LimitReached("too_many_calls", f"{MOST_PENDING} calls of this run wait already. Let them end.")
@@ -36,18 +38,24 @@ def ask(person: Person, run_id: int, key: str, tool: str, args: JsonObject) -> A
     return _as_it_stands(c.run, call)
 
 
-def _new_call(c: Change, key: str, checked: CheckedCall) -> OutsideCall:
+def _new_call(c: Change, key: str, checked: CheckedCall, old_text: str | None) -> OutsideCall:
     return OutsideCall(
         run=c.run,
         number=c.run.outside_calls.aggregate(last=Max("number", default=0))["last"] + 1,
         key=key,
         tool=checked.tool,
         side_effect=checked.has_side_effect,
-        asked=c.keep({"tool": checked.tool, "args": checked.args}),
+        asked=c.keep(as_asked(checked, old_text)),
         first_hash=checked.hash,
         hash=checked.hash,
         asked_at=c.now,
     )
+
+
+def unreadable_paths(person: Person, run_id: int, paths: list[str]) -> list[str]:
+    """Those of the paths that the policy does not let the run's agent read."""
+    rules = projects.scope_of(own_external_run(person, run_id)).workspace.rules
+    return [path for path in paths if rules.judge(path, Access.READ).refusal]
 
 
 def answer_to(person: Person, run_id: int, key: str) -> Answer:

@@ -5,7 +5,7 @@ from runs.actions import decisions
 from runs.actions.change import Change, change
 from runs.actions.guards import findings_to_override, typed_text
 from runs.actions.outside.gate import deny, judge, leave_step
-from runs.actions.outside.requests import checked_request, external_run
+from runs.actions.outside.requests import as_asked, checked_request, external_run
 from runs.audit.ledger import Person
 from runs.engine.checks.outside import CheckedCall
 from runs.engine.plans.diff import diff_plans
@@ -13,7 +13,7 @@ from runs.engine.plans.schema import Plan, Step
 from runs.engine.values import JsonObject
 from runs.errors import Conflict, Forbidden
 from runs.models import Basis, CallApproval, CallState, EventKind, OutsideCall, Run
-from runs.state.outside_calls import call_approvals, call_overrides, call_with_key, why_barred, why_ended
+from runs.state.outside_calls import call_approvals, call_overrides, call_with_key, check_in, why_barred, why_ended
 
 
 def refuse_call(person: Person, run_id: int, key: str, comment: str = "", seen: int | None = None) -> None:
@@ -79,7 +79,10 @@ def _edit(c: Change, call: OutsideCall, checked: CheckedCall) -> None:
     before, after = (Plan(steps=(Step(id=0, tool=call.tool, args=args),)) for args in (call.args, checked.args))
     leave_step(c, call)
     call.approvals.all().delete()
-    call.asked = c.keep({"tool": call.tool, "args": checked.args})
+    is_same_file = (
+        call.old_text is not None and check_in(c.run, call.tool, call.args).edited_file == checked.edited_file
+    )
+    call.asked = c.keep(as_asked(checked, call.old_text if is_same_file else None))
     call.hash, call.revision = checked.hash, call.revision + 1
     c.record(EventKind.OUTSIDE_EDITED, call.named, asked=call.asked, diff=diff_plans(before, after).model_dump())
 

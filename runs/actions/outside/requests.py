@@ -8,6 +8,8 @@ from runs.access import Right, require
 from runs.audit.ledger import Person
 from runs.engine.checks.outside import CheckedCall
 from runs.engine.plans.schema import MAX_DEPTH, MAX_PLAN_BYTES
+from runs.engine.policy.schema import Effect
+from runs.engine.toolkit.paths import Access
 from runs.engine.values import Json, JsonObject
 from runs.errors import Conflict, Forbidden, Refusal, TooLarge
 from runs.masking import mask
@@ -56,6 +58,17 @@ def checked_request(run: Run, tool: str, args: JsonObject) -> CheckedCall:
     if mask(tool) != tool or not re.fullmatch(_TOOL, tool.replace(" ", "_")):
         raise Refusal("invalid_request", "`tool` takes 1 to 200 letters, digits, spaces and `_.:/@-`.")
     return check_in(run, tool, args)
+
+
+def as_asked(checked: CheckedCall, old_text: str | None) -> JsonObject:
+    """What is stored of a call. The text of a file that may not be read is dropped."""
+    asked: JsonObject = {"tool": checked.tool, "args": checked.args}
+    if old_text is None or (path := checked.edited_file) is None:
+        return asked
+    is_denied = bool(
+        checked.report.having(Effect.DENY) or checked.scope.workspace.rules.judge(path, Access.READ).refusal
+    )
+    return asked if is_denied else asked | {"old_text": old_text}
 
 
 def require_shallow(value: Json, name: str) -> None:

@@ -73,14 +73,21 @@ def _tool(call: PlannedCall) -> Iterator[Finding]:
     if call.tool.judged_by_paths_alone:
         return
     policy, name, step = call.scope.policy, call.tool.name, call.step.id
-    if glob := matching(policy.tools.deny, name):
+
+    def entry_in(entries: list[str]) -> str | None:
+        return matching(entries, name) or next((each for each in entries if each and each == call.tool.family), None)
+
+    if glob := entry_in(policy.tools.deny):
         yield finding(step, "tool", Code.TOOL_NOT_ALLOWED, f"The policy denies `{glob}` (tools.deny).")
-    elif not matching(policy.tools.allow, name):
+    elif not entry_in(policy.tools.allow):
         message = f"`{name}` is not among the tools that plans may use (tools.allow)."
+        message += f" The entry `{call.tool.family}` allows it and its like." if call.tool.family else ""
         yield finding(step, "tool", Code.TOOL_NOT_ALLOWED, message, Effect(policy.unlisted))
-    if matching(policy.tools.confirm, name):
+    if entry_in(policy.tools.confirm):
         message = f"The policy pauses before every `{name}` for a person to confirm it (tools.confirm)."
         yield finding(step, "tool", Code.RULE, message, Effect.CONFIRM)
+    for argument, message in call.tool.reasons_to_confirm(call.known):
+        yield finding(step, f"args.{argument}", Code.RULE, message, Effect.CONFIRM)
     if not call.tool.declares_its_paths(policy):
         message = (
             f"`{name}` cannot be given a denied file, but the other path rules do not apply to it: "

@@ -60,7 +60,7 @@ def _possible_paths(call: PlannedCall) -> Iterator[tuple[str, str, Path]]:
         # Where the policy names some path arguments, only a name such as `files` suggests that it has missed one.
         if where in not_yet_known or (is_declared and not is_named_path):
             continue
-        if named := _as_path(text.strip(), call.scope.workspace.rules.root, is_named_path=is_named_path):
+        if named := _as_path(text.strip(), call.scope.workspace.rules, is_named_path=is_named_path):
             yield str(where[0]), text, named
 
 
@@ -78,20 +78,20 @@ def _keys(value: Json, where: references.Path = ()) -> Iterator[tuple[references
             yield from _keys(item, (*where, key))
 
 
-def _as_path(text: str, root: Path, *, is_named_path: bool) -> Path | None:
+def _as_path(text: str, rules: PathRules, *, is_named_path: bool) -> Path | None:
     if file_url := _FILE_URL.match(text):
         text, is_named_path = unquote(file_url[1]), True
     if not text or len(text) > _LONGEST_PATH or re.search(r"[\0\n]", text) or _OTHER_URL.match(text):
         return None
-    named = root / os.path.expanduser(text.replace("\\", "/"))  # noqa: PTH111  (Path's own can raise)
+    named = rules.root / os.path.expanduser(text.replace("\\", "/"))  # noqa: PTH111  (Path's own can raise)
     # "Rotate server.pem" and "user.key" match the patterns too, but are not paths unless such a file exists.
     has_form_of_path = not re.search(r"\s", text) and re.search(r"^\.|[/\\]", text)
-    return named if is_named_path or has_form_of_path or os.path.lexists(named) else None
+    return named if is_named_path or has_form_of_path or (rules.is_on_this_disk and os.path.lexists(named)) else None
 
 
 def _denial(named: Path, rules: PathRules) -> str | None:
     verdict = rules.judge(str(named), Access.READ)
-    if verdict.refusal != "outside":
+    if verdict.refusal != "outside" or not rules.is_on_this_disk:
         return verdict.message if verdict.refusal == "denied" else None
     # An MCP server is not confined to the workspace. A file outside it is judged by its name and its link's target.
     real = Path(os.path.realpath(named))

@@ -15,6 +15,8 @@ from runs.engine.mcp.listed_tools import ListedTool
 from runs.engine.plans.references import escaped
 from runs.engine.plans.schema import Step
 from runs.engine.policy.schema import Effect
+from runs.engine.toolkit.file_diff import FileDiff
+from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
 from runs.engine.values import JsonObject, storable
 
@@ -55,8 +57,18 @@ class CheckedCall:
 
     @property
     def needs_person(self) -> bool:
-        """Whether it has a finding above `warn`."""
-        return any(each.effect is not Effect.WARN for each in self.report.all)
+        """Whether it is a plan for people to review, or has a finding above `warn`."""
+        return bool(self.call.tool.plan_argument) or any(each.effect is not Effect.WARN for each in self.report.all)
+
+    @property
+    def edited_file(self) -> str | None:
+        """The file that it would change, if its tool edits files and nothing stands against showing how."""
+        written = self.call.files(Access.WRITE) if self.call.tool.edits_files and not self.call.invalid else []
+        return written[0] if written else None
+
+    def file_diff(self, old_text: str | None) -> FileDiff | None:
+        path = self.edited_file
+        return None if path is None else self.call.tool.diff_from_arguments(self.args, path, old_text)
 
     @cached_property
     def hash(self) -> str:

@@ -36,19 +36,24 @@ class PathVerdict:
 
 
 class PathRules:
+    is_on_this_disk = True
+
     def __init__(self, root: Path, paths: Paths, protected: Iterable[Path] = ()) -> None:
-        self.root = Path(os.path.realpath(root))
+        self.root = self._resolved(root)
         self._deny = Patterns(paths.deny, ignore_case=True)
         self._allowed_secrets = Patterns(paths.allow_secrets)
         self._volatile = Patterns(paths.volatile)
         self._allow = {Access.READ: Patterns(paths.read), Access.WRITE: Patterns(paths.write)}
-        self.protected = [Path(os.path.realpath(path)) for path in protected]
+        self.protected = [self._resolved(path) for path in protected]
         # The sample workspace lies inside the data folder, which must not make all of it off limits.
         self._protected = [path for path in self.protected if path not in self.root.parents]
         self._protected_prefixes = tuple(f"{path}/".casefold() for path in self._protected)
         self._root_prefix = str(self.root).removesuffix("/") + "/"
         self._denied_files = DeniedFiles(self.root, self._has_denied_name)
         self._changed: Mapping[str, File | FileState | None] = {}
+
+    def _resolved(self, path: Path) -> Path:
+        return Path(os.path.realpath(path))
 
     def over(self, changed: Mapping[str, File | FileState | None]) -> "PathRules":
         """The rules for a workspace in which these paths have changed, so that links lead where they would then."""

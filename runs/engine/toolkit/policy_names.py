@@ -6,7 +6,7 @@ one whose server is down or switched off, or one that it denies in case it is ev
 
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import regex
@@ -21,6 +21,7 @@ from runs.engine.values import Json, shorten
 
 _WILDCARD = re.compile(r"[*?\[]")
 _LONGEST_NAME = 200
+_AGENTS_MCP_TOOL = re.compile(r"mcp__(\S+__\S+|\S*\*)")  # only an outside agent knows which of these it has
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,11 @@ class UnmatchedName:
 
 
 def unmatched_names(
-    policy: Policy, tools: Sequence[Tool], also_known: Sequence[str], outages: Mapping[str, str]
+    policy: Policy,
+    tools: Sequence[Tool],
+    also_known: Sequence[str],
+    outages: Mapping[str, str],
+    families: Sequence[str] = (),
 ) -> Iterator[UnmatchedName]:
     """Find the policy's names that match nothing. `outages` has the MCP servers that are down."""
     known = _Known(tools, also_known, outages)
@@ -44,15 +49,23 @@ def unmatched_names(
     }
     for name, entries in lists.items():
         for index, entry in enumerate(entries):
+            if entry in families and name in ("allow", "deny", "confirm"):
+                continue
             yield from known.check_tool(("tools", name, index), entry, entries, restricts=name in ("deny", "confirm"))
     for entry, arguments in policy.tools.path_args.items():
         key = ("tools", "path_args", entry)
-        yield from known.check_tool(key, entry, [], restricts=True)
+        yield from known.check_tool(key, entry, _beside(entry, policy.tools.path_args), restricts=True)
         yield from known.check_arguments(key, entry, arguments)
     for index, rule in enumerate(policy.rules):
-        yield from known.check_tool(("rules", index, "tool"), rule.tool, [], restricts=True)
+        others = _beside(rule.tool, (each.tool for each in policy.rules))
+        yield from known.check_tool(("rules", index, "tool"), rule.tool, others, restricts=True)
         yield from known.check_arguments(("rules", index, "require"), rule.tool, [*_arguments_in(rule.require)])
     yield from _allowed_secrets_still_denied(policy.paths)
+
+
+def _beside(entry: str, entries: Iterable[str]) -> list[str]:
+    """The entries which show that an agent's name for an MCP tool is meant, by naming our own server's tool as well."""
+    return [each for each in entries if "." in each] if _AGENTS_MCP_TOOL.fullmatch(entry) else []
 
 
 def _allowed_secrets_still_denied(paths: Paths) -> Iterator[UnmatchedName]:
@@ -81,8 +94,9 @@ class _Known:
             # Someone else can rename an MCP tool. That stops all runs only if it would lift a restriction.
             matters = restricts or tool.fingerprint is None
             is_error = matters and not matching(same_list, tool.name) and not self._server_down(tool.name)
-            yield UnmatchedName(key, f"{fault} (did you mean `{spelling}`?)", is_error)
-        else:
+            if not (_AGENTS_MCP_TOOL.fullmatch(entry) and matching(same_list, tool.name)):
+                yield UnmatchedName(key, f"{fault} (did you mean `{spelling}`?)", is_error)
+        elif not _AGENTS_MCP_TOOL.fullmatch(entry):
             yield UnmatchedName(key, fault + hint(entry, (tool.name for tool in self.tools)), is_error=False)
 
     def check_arguments(self, key: Key, entry: str, names: list[str]) -> Iterator[UnmatchedName]:

@@ -48,7 +48,7 @@ class Scope:
         workspace = Workspace(PathRules(root, policy_file.policy.paths, protected))
         return cls(policy_file, workspace, {tool.name: tool for tool in tools}, has_model)
 
-    def with_names_checked(self, also_known: Sequence[str]) -> "Scope":
+    def with_names_checked(self, also_known: Sequence[str], families: Sequence[str] = ()) -> "Scope":
         """The scope with a policy error or a notice for each name in the policy that matches no tool.
 
         Call it once all tools are in the catalog. `also_known` names tools that exist but may be left out of it.
@@ -56,7 +56,7 @@ class Scope:
         if self.policy_file.error:
             return self
         tools = [*self.catalog.values(), *self.external.values()]
-        found = list(unmatched_names(self.policy, tools, also_known, self.outages))
+        found = list(unmatched_names(self.policy, tools, also_known, self.outages, families))
         # While the external tools cannot be read, any name could be one of theirs.
         errors = [(each.key, each.fault) for each in found if each.is_error and not self.external_error]
         return replace(

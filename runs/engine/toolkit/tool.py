@@ -155,6 +155,8 @@ class Tool(ABC):
     timeout: float = 120
     one_of: tuple[str, ...] = ()  # exactly one of these arguments must be given
     fingerprint: str | None = None  # a hash of its schemas, if someone else can change them
+    family = ""  # one name for it and its like, in the policy's `allow`, `deny` and `confirm`
+    edits_files = False  # it runs elsewhere, changes the file that `touches` names, and has `diff_from_arguments`
     command_argument: str | None = None  # the argument that is a shell command
     plan_argument: str | None = None  # the argument that is an agent's plan, as a document for people to review
     # For a tool with a plan: the tools that its `paths` and its `commands` are granted for, once people allow it.
@@ -178,6 +180,10 @@ class Tool(ABC):
 
     def faults(self, args: Mapping[str, Json], policy: Policy) -> Iterator[tuple[str, str]]:
         """What is wrong with the arguments beyond their schema, as (argument, message)."""
+        return iter(())
+
+    def reasons_to_confirm(self, args: Mapping[str, Json]) -> Iterator[tuple[str, str]]:
+        """The arguments that need a person under any policy, as (argument, message)."""
         return iter(())
 
     def reference_faults(self, written: Mapping[str, Json], *, in_loop: bool) -> Iterator[tuple[str, str]]:
@@ -257,6 +263,10 @@ class Tool(ABC):
 
     def file_diff(self, args: Mapping[str, Json], workspace: Workspace) -> FileDiff | None:
         """What the call would change. Gets all the arguments; may raise ToolError."""
+        return None
+
+    def diff_from_arguments(self, args: Mapping[str, Json], path: str, old_text: str | None) -> FileDiff | None:
+        """Like `file_diff`, for a file on another machine. `old_text` is what it holds now, if the agent has said."""
         return None
 
     def display(self, args: Mapping[str, Json], output: Json) -> Display:

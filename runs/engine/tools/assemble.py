@@ -8,9 +8,12 @@ from runs.engine.mcp.listed_tools import name_of, read_external
 from runs.engine.mcp.server_tools import Listing, outage_of
 from runs.engine.mcp.servers import Server
 from runs.engine.policy.file import PolicyFile
+from runs.engine.toolkit.agent_paths import AgentPathRules
+from runs.engine.toolkit.empty_workspace import EmptyWorkspace
 from runs.engine.toolkit.scope import Scope
 from runs.engine.toolkit.tool import Tool
 from runs.engine.tools import BUILT_IN
+from runs.engine.tools.claude_code import ClaudeCodeTool, claude_code_tools
 
 ServerListings = Sequence[tuple[Server, Listing | None]]
 
@@ -36,4 +39,13 @@ def assemble_scope(
         outages={server.name: outage for server, listing in listings if (outage := outage_of(server, listing))},
         external={tool.name: tool for tool in (*external, *more_external)},
         external_error=external_error,
-    ).with_names_checked(also_known=listed)
+    ).with_names_checked(also_known=[*listed, *claude_code_tools()], families=[ClaudeCodeTool.family])
+
+
+def for_outside_agent(scope: Scope, folder: Path | None = None) -> Scope:
+    """The scope of an external run. With a `folder`, the agent works there, and not in the project's workspace."""
+    scope = replace(scope, is_for_outside_agent=True, external={**claude_code_tools(), **scope.external})
+    if folder is None:
+        return scope
+    rules = AgentPathRules(folder, scope.policy.paths, scope.workspace.rules.protected)
+    return replace(scope, workspace=EmptyWorkspace(rules))
