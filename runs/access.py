@@ -104,7 +104,7 @@ def requester_sees_all() -> Q:
 
 def may_read_installation(user: User) -> bool:
     """Whether they may read the record of what belongs to no project, such as users. Their own role decides that."""
-    return user.is_active and Right.SEE_ALL in rights_of(Role(user.role))
+    return user.is_active and not user.agent_token and Right.SEE_ALL in rights_of(Role(user.role))
 
 
 def reads_everything(user: User) -> bool:
@@ -163,10 +163,11 @@ def _own_runs(user: User) -> Q:
     return Q(of_agent, requester=user)
 
 
-def _is_own(user: User, run: Run) -> bool:
-    """The condition of `_own_runs`, for a run that is loaded."""
+def may_see(user: User, run: Run) -> bool:
+    """The condition of `visible_runs`, for a run that is loaded."""
     is_handed_over = run.agent_token is None and run.is_external
-    return run.requester_id == user.pk and (user.agent_token in (None, run.agent_token) or is_handed_over)
+    is_own = run.requester_id == user.pk and (user.agent_token in (None, run.agent_token) or is_handed_over)
+    return may(user, Right.SEE_ALL, run.project) or (is_own and role_in(user, run.project) is not None)
 
 
 def _forbidden(user: User, role: str, right: Right) -> Forbidden:
@@ -195,7 +196,7 @@ def require(user: User, right: Right, place: Run | Project | None = None) -> Non
         raise TypeError(f"Right.{right.name} is held in a project. Give a run or a project.")
     project = place.project if isinstance(place, Run) else place
     role = role_in(user, project)
-    if isinstance(place, Run) and not (may(user, Right.SEE_ALL, project) or (role and _is_own(user, place))):
+    if isinstance(place, Run) and not may_see(user, place):
         raise no_such_run(place.pk)
     if role is None:
         raise no_such_project(project.name)

@@ -105,8 +105,8 @@ class Change(Ledger):
             self._update_external_run()
         if self.run.lease_until is None and not self.run.needs_worker:
             self.run.due_at = None
-        if _values_of(self.run) != self._as_found:
-            self.run.save()
+        if changed := [name for name, value in _values_of(self.run).items() if value != self._as_found[name]]:
+            self.run.save(update_fields=changed)
         if self.events:
             queue_notices(self.run, self.events)
             announce(self.run.pk)
@@ -114,16 +114,19 @@ class Change(Ledger):
     def _update_external_run(self) -> None:
         """No worker sets its status. It waits while anything in it needs a person, and expires if it falls silent."""
         run = self.run
-        asking = run.steps.filter(status__in=(StepStatus.WAITING, StepStatus.UNKNOWN))
-        needs_person = run.is_paused or run.outside_calls.filter(state=CallState.DEPARTED).exists()
-        status = RunStatus.WAITING if needs_person or (run.version_id and asking.exists()) else RunStatus.RUNNING
+        needs_person = (
+            run.is_paused
+            or run.outside_calls.filter(state=CallState.DEPARTED).exists()
+            or (run.version_id and run.steps.filter(status__in=(StepStatus.WAITING, StepStatus.UNKNOWN)).exists())
+        )
+        status = RunStatus.WAITING if needs_person else RunStatus.RUNNING
         if status != run.status:
             self.move(status)
         self.set_expiry()
 
 
-def _values_of(run: Run) -> list[object]:
-    return [field.value_from_object(run) for field in Run._meta.concrete_fields]
+def _values_of(run: Run) -> dict[str, object]:
+    return {field.name: field.value_from_object(run) for field in Run._meta.concrete_fields}
 
 
 @contextmanager

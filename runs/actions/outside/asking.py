@@ -24,6 +24,7 @@ def ask(person: Person, run_id: int, key: str, tool: str, args: JsonObject, old_
     require_usable_key(key)
     checked = checked_request(run, tool, args)
     with change(run_id, person) as c:
+        c.run.project = run.project  # it is loaded already
         call = c.run.outside_calls.select_related("asked").filter(key=key).first()
         if call is None:
             if c.run.has_ended:

@@ -4,7 +4,7 @@ import re
 
 import rfc8785
 
-from runs.access import Right, require
+from runs.access import Right, may_see, no_such_run, require
 from runs.audit.ledger import Person
 from runs.engine.checks.outside import CheckedCall
 from runs.engine.plans.schema import MAX_DEPTH, MAX_PLAN_BYTES
@@ -15,7 +15,6 @@ from runs.errors import Conflict, Forbidden, Refusal, TooLarge
 from runs.masking import mask
 from runs.models import Run
 from runs.state.outside_calls import check_in
-from runs.state.run_state import get_whole_run
 
 # A key stands in a URL's path, and a tool's name stays in the record for ever. So neither is free text.
 KEY = r"[A-Za-z0-9_][A-Za-z0-9_.:@+=-]{0,199}"
@@ -23,7 +22,10 @@ _TOOL = r"[\w.:/@-]{1,200}"
 
 
 def external_run(person: Person, run_id: int) -> Run:
-    run = get_whole_run(person.user, run_id)
+    """The run with its project alone, since an agent waits for this before each of its calls."""
+    run = Run.objects.select_related("project").filter(pk=run_id).first()
+    if run is None or not may_see(person.user, run):
+        raise no_such_run(run_id)
     if not run.is_external:
         raise Conflict("not_external", f"Run {run_id} takes no calls. Submit a run with `external: true` for that.")
     return run
