@@ -19,6 +19,7 @@ _Number = TypeVar("_Number", int, float)
 _PLANNER, _FAST = "claude-sonnet-5-6", "claude-haiku-5-5"
 # On a processor, a model can take many minutes to read a prompt, and its server sends nothing meanwhile.
 _LOCAL_TIMEOUT = 3_600
+_SHORTEST_TOKEN = 16
 
 
 class ConfigError(Exception):
@@ -54,6 +55,7 @@ class Config:
     notify_urls: list[str] = field(repr=False)
     webhook_url: str = field(repr=False)
     webhook_secret: str = field(repr=False)
+    metrics_token: str = field(repr=False)  # without one, there are no metrics
 
     REPLACED = "replaced-"  # begins the name of each folder that `restore` moves old files to
 
@@ -177,6 +179,7 @@ def read_config(environ: Mapping[str, str] = os.environ) -> Config:
         notify_urls=text("AGENTUI_NOTIFY").split(),
         webhook_url=text("AGENTUI_WEBHOOK_URL"),
         webhook_secret=text("AGENTUI_WEBHOOK_SECRET"),
+        metrics_token=_metrics_token(header("AGENTUI_METRICS_TOKEN")),
     )
 
 
@@ -258,6 +261,14 @@ def _network(text: str) -> str:
         return str(ipaddress.ip_network(text, strict=False))
     except ValueError:
         raise ConfigError(f"AGENTUI_PROXIES takes addresses and networks, such as 10.0.0.0/24, not {text!r}.") from None
+
+
+def _metrics_token(token: str) -> str:
+    if token and len(token) < _SHORTEST_TOKEN:
+        raise ConfigError(
+            f"AGENTUI_METRICS_TOKEN needs at least {_SHORTEST_TOKEN} characters. Make one with: openssl rand -hex 24"
+        )
+    return token
 
 
 def _is_json(text: str) -> bool:

@@ -300,6 +300,11 @@ class Missing:
         """What would be left if one more person, who is in these groups, approved."""
         return Missing(max(self.count - 1, 0), tuple(each for each in self.groups if each not in groups_of_person))
 
+    @property
+    def from_others(self) -> str:
+        """To follow "needs", for someone who has approved already."""
+        return str(self) if self.groups else "someone else too"
+
     def __str__(self) -> str:
         """To follow "needs", as in "2 more approvals, with one from the group `platform`"."""
         more = f"{self.count} more approval{'s' * (self.count != 1)}"
@@ -322,7 +327,7 @@ def already_approved(user: User, run: Run, policy: Policy, preview_hash: str, gr
     needs_several = policy.approvals > 1 or groups
     approvers = [each.user for each in counting_approvals(run, policy, preview_hash)] if needs_several else []
     if user in approvers and (missing := Missing.of(policy.approvals, groups, approvers)):
-        return f"You have approved this version. It needs {missing if missing.groups else 'someone else too'}."
+        return f"You have approved this version. It needs {missing.from_others}."
     return None
 
 

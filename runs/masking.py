@@ -104,7 +104,7 @@ def _secrets() -> _Secrets:
         servers = [each for _, mcp, workspace in paths for each in load_servers(mcp, workspace).servers]
         found = {
             *(config.api_key, config.auth_token, settings.SECRET_KEY, urlsplit(config.redis_url).password or ""),
-            *(config.webhook_url, config.webhook_secret, *config.notify_urls),
+            *(config.webhook_url, config.webhook_secret, *config.notify_urls, config.metrics_token),
             str(settings.DATABASES["default"].get("PASSWORD") or ""),
             *(os.environ.get(name or "", "").strip() for each in endpoints for name in (each.url_env, each.token_env)),
             *config.cloud_credentials.secrets(),

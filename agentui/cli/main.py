@@ -16,6 +16,8 @@ _COMMANDS = {
     "check": "check a plan file against a policy",
     "submit": "submit a task to a server, and wait for its outcome if asked",
     "doctor": "check the settings, the policy, the model and the MCP servers",
+    "pause": "pause all runs, and deny all outside calls",
+    "resume": "end that pause",
     "export": "print a run's signed record",
     "key": "print the public key that the record is verified with",
     "verify": "verify an export, or the whole database",

@@ -150,7 +150,7 @@ def _read_replaced() -> "Replaced":
 
 def _load(backup: Backup, replaced: "Replaced", *, verify: bool) -> list[str]:
     # These need the apps to be loaded.
-    from runs.actions.after_backup import skip_lost_run_numbers, withdraw_access_again
+    from runs.actions.after_backup import pause_again, skip_lost_run_numbers, withdraw_access_again
     from runs.actions.restoring import take_back
     from runs.audit.verify import verify_all
     from runs.models import Run
@@ -174,6 +174,7 @@ def _load(backup: Backup, replaced: "Replaced", *, verify: bool) -> list[str]:
             *(f"{fate}: {live[status]:,}." for status, fate in _RESTORED_AS.items() if live[status]),
             f"The next run is number {next_run}, so that no lost run's number is used again.",
             *withdraw_access_again(replaced),
+            *pause_again(replaced),
             *cancelled,
             *replaced.removals.repeat(),
         ]

@@ -17,6 +17,7 @@ from django.db.migrations.executor import MigrationExecutor
 
 from agentui.config import Config, ConfigError, read_config
 from agentui.server.data_lock import share
+from agentui.server.newer_database import refuse_newer_database
 from runs.engine.policy.file import DEFAULT_TEXT
 from runs.engine.toolkit.disk import write_private
 
@@ -43,6 +44,7 @@ def preparing() -> Iterator[None]:
             with database_faults():
                 set_up_django()
                 with _database_lock():
+                    refuse_newer_database()
                     yield
     except OSError as error:
         cause = f"{error.strerror}: {error.filename}" if error.filename else str(error)

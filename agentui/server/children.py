@@ -8,11 +8,14 @@ import signal
 import socket
 import sys
 import threading
+import time
 from collections.abc import Callable
+from contextlib import closing, suppress
 
 import django
 
 _PR_SET_PDEATHSIG = 1
+_SECONDS_BETWEEN_LOOKS = 3
 
 
 def _die_with_supervisor(lifeline: int) -> None:
@@ -30,6 +33,23 @@ def _die_with_supervisor(lifeline: int) -> None:
     start()
     # Each forked worker watches too, in case django-q2's sentinel is killed along with the supervisor.
     os.register_at_fork(after_in_child=start)
+
+
+def _end_if_database_is_upgraded() -> None:
+    """Another machine can upgrade the database under a server that runs. The supervisor then stops that server."""
+    from django.db import Error, connection
+
+    from agentui.server.newer_database import NewerDatabase, refuse_newer_database
+    from agentui.server.supervisor import OUTDATED
+
+    while True:
+        time.sleep(_SECONDS_BETWEEN_LOOKS)
+        try:
+            with suppress(Error), closing(connection):
+                refuse_newer_database()
+        except NewerDatabase as error:
+            logging.getLogger("agentui").error("%s", error)
+            os._exit(OUTDATED)
 
 
 def _web(listener: int, on_ready: Callable[[], None]) -> None:
@@ -65,6 +85,8 @@ def main(role: str, lifeline: int, ready: int, listener: int = -1) -> None:
         os.environ["Q_CLUSTER_NAME"] = role
     django.setup()
     logging.captureWarnings(True)
+    if role != "cluster":  # which forks, and never runs without a reaper
+        threading.Thread(target=_end_if_database_is_upgraded, name="upgrades", daemon=True).start()
     if role == "web":
         _web(listener, on_ready)
     elif role == "reaper":

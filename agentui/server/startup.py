@@ -25,6 +25,7 @@ def _settings_summary(config: Config) -> str:
     # These need the apps to be loaded.
     from runs import installation, projects
     from runs.notifications.sending import notification_faults
+    from runs.state.pause import are_all_paused
     from runs.state.workspaces import awaited_workspaces
 
     try:
@@ -44,6 +45,8 @@ def _settings_summary(config: Config) -> str:
         None, [projects.policy_file(project).error, projects.server_file(project).error, *notification_faults()]
     ):
         lines += [fault, ""]
+    if are_all_paused():
+        lines += ["All runs are paused. To let them go on: agentui resume", ""]
     for folder, count in awaited_workspaces().items():
         lines += [f"Runs that wait until the server is started with the workspace {folder} again: {count:,}.", ""]
     return "\n".join(lines)

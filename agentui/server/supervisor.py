@@ -21,6 +21,7 @@ logger = logging.getLogger("agentui")
 
 _TICK = 0.25
 _DRAIN_SECONDS = 20
+OUTDATED = 78  # the exit status of a child which has found that the database is newer than the program
 # A zombie that stays is a worker that died holding a lock, for which django-q2's sentinel now waits.
 _FROZEN = (psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE)
 
@@ -42,6 +43,10 @@ class Child:
     @property
     def is_alive(self) -> bool:
         return self._process is not None and self._process.poll() is None
+
+    @property
+    def is_outdated(self) -> bool:
+        return self._process is not None and self._process.poll() == OUTDATED
 
     def has_stopped(self) -> bool:
         """Whether all its processes have ended. A worker may still be finishing a side effect after its leader."""
@@ -69,7 +74,7 @@ class Child:
         if self._process is None:
             if now >= self._next_start:
                 self._start()
-        elif not self.is_alive:
+        elif not (self.is_alive or self.is_outdated):
             if not self.has_been_ready and (self._process.returncode or 0) > 0:
                 raise ConfigError(f"The {self.role} process could not start. Its error is above.")
             logger.warning("The %s process ended; starting another.", self.role)
@@ -167,11 +172,12 @@ class Supervisor:
         signal.signal(signal.SIGTERM, self._on_signal)
         if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
             signal.signal(signal.SIGHUP, self._on_signal)
-        announced = False
+        announced = is_outdated = False
         try:
-            while not self._stopping:
+            while not (self._stopping or is_outdated):
                 for child in self._children:
                     child.tend(self._frozen_seconds)
+                is_outdated = any(child.is_outdated for child in self._children)
                 self._hear_who_is_ready()
                 if not announced and all(child.has_been_ready for child in self._children):
                     announced = True
@@ -180,6 +186,8 @@ class Supervisor:
         finally:
             for child in self._children:
                 child.kill()
+        if is_outdated:
+            raise ConfigError("The server has stopped, because a newer agentui has upgraded its database.")
         return 0
 
     def _hear_who_is_ready(self) -> None:

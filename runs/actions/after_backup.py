@@ -13,6 +13,7 @@ from runs.access import rights_of
 from runs.actions.change import system_change
 from runs.actions.groups import change_groups
 from runs.actions.lost_removals import LostRemovals
+from runs.actions.pausing import pause_all
 from runs.actions.tokens import revoke_token
 from runs.actions.users import set_enabled, set_role
 from runs.audit.ledger import SYSTEM
@@ -21,6 +22,7 @@ from runs.engine.policy.groups import named
 from runs.engine.values import JsonObject
 from runs.errors import Conflict
 from runs.models import Chain, Event, EventKind, Role, Run, User
+from runs.state.pause import are_all_paused
 
 # How many runs may have been lost: more than a burst could add, and more than any team submits on average.
 _LOST_AT_ONCE, _LOST_EACH_SECOND = 10_000, 10
@@ -106,6 +108,16 @@ def withdraw_access_again(replaced: Replaced) -> list[str]:
         "are as they were then. On the Team page, withdraw again whatever was withdrawn since. "
         "Repeat any `agentui forget` that was run since."
     ]
+
+
+def pause_again(replaced: Replaced) -> list[str]:
+    """A restore during a pause must not end it. Returns what to tell the person who restores."""
+    switches = (EventKind.ALL_PAUSED, EventKind.ALL_RESUMED)
+    with suppress(Conflict):
+        since = [event["kind"] for event in replaced.events_since_backup() or () if event["kind"] in switches]
+        if since[-1:] == [EventKind.ALL_PAUSED]:
+            pause_all(SYSTEM)
+    return ["All runs are paused. To let them go on: agentui resume"] if are_all_paused() else []
 
 
 def _withdraw(user: User, events: list[JsonObject]) -> list[str]:

@@ -18,6 +18,7 @@ from runs.models.previews import change_set_in
 from runs.models.projects import stored_path
 from runs.state.history import verbatim_steps
 from runs.state.items import item_rows
+from runs.state.pause import are_all_paused
 from runs.state.previews import has_run_here, steps_of
 
 
@@ -29,7 +30,7 @@ class Claim(Enum):
 
 def commit_preview(c: Change, preview: Preview) -> Claim:
     assert preview.changes is not None
-    if c.run.is_paused or c.run.preview_id != preview.pk:
+    if c.run.is_paused or c.run.preview_id != preview.pk or (not c.run.applying_to and are_all_paused()):
         return Claim.UNWANTED
     if (claim := _claim(c, preview=preview)) is None:
         _commit(c, preview.changes, preview=preview)

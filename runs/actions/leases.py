@@ -14,6 +14,7 @@ from runs.actions.progress import ProgressUpdate, store_progress
 from runs.actions.steps import recover
 from runs.audit.ledger import SYSTEM
 from runs.models import EventKind, Job, Queue, Run
+from runs.state.pause import are_all_paused
 
 
 class LeaseLost(Exception):
@@ -94,8 +95,9 @@ def claim(run_id: int, *, to_plan: bool) -> Lease | None:
         if not run.needs_worker:
             release(c)
             return None
-        if not run.is_workspace_served:
-            release(c, due_at=c.now)  # the reaper sends the next job once the project has the run's workspace again
+        # Changes that a dead worker left half applied are completed even during a pause.
+        if not run.is_workspace_served or (not run.applying_to and are_all_paused()):
+            release(c, due_at=c.now)  # the reaper sends the next job once the run can go on
             return None
         run.lease_until = run.due_at = c.now + _term()
         return Lease(run.pk, run.fence, run.lease_until)

@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 from django.db.models import Max
 
 from runs import projects
-from runs.access import Right, Rights, roles_of, roles_of_each, with_right
+from runs.access import Right, Rights, may, roles_of, roles_of_each, with_right
 from runs.audit.verify import verify_chain
 from runs.engine.plans.status import StepStatus
 from runs.live.parts import Part, StreamedText, reusing
@@ -19,6 +19,7 @@ from runs.models import PreviewStatus, Project, Role, User
 from runs.state.alternatives import alternative_of_preview, fails_check
 from runs.state.events import entries, events_of
 from runs.state.history import diff_of
+from runs.state.pause import current_pause
 from runs.state.run_state import RunState, get_run
 from runs.state.sentences import CONTENT_IN_SENTENCES, remark, sentence
 from runs.state.threads import thread_of
@@ -97,7 +98,7 @@ def audiences(users: Collection[User]) -> dict[User, Audience]:
 def feeds(page: Page, user: User) -> list[Feed]:
     """Raises NotFound for a run that this user may not see."""
     audience = audiences([user])[user]
-    found = [Feed(("count", audience), None, lambda: [_inbox_count(user)])]
+    found = [Feed(("count", audience), None, lambda: [_inbox_count(user)]), _banner(user)]
     if page.name == "inbox":
         found.append(Feed((page, audience), None, lambda: _inbox(user)))
     elif page.name == "runs":
@@ -115,6 +116,15 @@ def feeds(page: Page, user: User) -> list[Feed]:
         thread = tuple(thread_of(run).values_list("pk", "status")) if is_in_thread else ()
         found.append(Feed((page, rights), (stamp, thread), lambda: _run(page, RunState(run), rights)))
     return found
+
+
+def _banner(user: User) -> Feed:
+    can_resume = may(user, Right.MANAGE)
+
+    def parts() -> list[Part]:
+        return [Part("all-paused", "parts/all_paused.html", {"pause": current_pause(), "can_resume": can_resume})]
+
+    return Feed(("banner", can_resume), None, parts)
 
 
 def _inbox_count(user: User) -> Part:

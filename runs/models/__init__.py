@@ -6,6 +6,7 @@ from runs.models.jobs import Job, Queue
 from runs.models.kinds import EventKind
 from runs.models.members import Member
 from runs.models.outside import Basis, CallApproval, CallState, OutsideCall
+from runs.models.pause import Pause
 from runs.models.previews import Preview, PreviewStatus
 from runs.models.projects import Project
 from runs.models.record import Chain, Content, Event
@@ -36,6 +37,7 @@ __all__ = [
     "Member",
     "Origin",
     "OutsideCall",
+    "Pause",
     "Preview",
     "PreviewStatus",
     "Progress",

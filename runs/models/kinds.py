@@ -6,6 +6,8 @@ class EventKind(StrEnum):
     RECORD_RESTORED = "record.restored"
     CONTENT_REMOVED = "content.removed"
     POLICY_CHANGED = "policy.changed"
+    ALL_PAUSED = "installation.paused"
+    ALL_RESUMED = "installation.resumed"
     PROJECT_CHANGED = "project.changed"
     USER_CREATED = "user.created"
     ROLE_CHANGED = "user.role_changed"

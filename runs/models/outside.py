@@ -46,6 +46,7 @@ class OutsideCall(models.Model):
     revision = models.PositiveIntegerField(default=1)  # each edit adds one
 
     state = models.CharField(max_length=16, choices=CallState)
+    awaited_groups = models.JSONField(default=list)  # for a departure: those that it waited for when last judged
     basis = models.CharField(max_length=16, choices=Basis, blank=True, default="")
     step = models.PositiveIntegerField(null=True)
     attempt = models.ForeignKey(Attempt, models.PROTECT, null=True, related_name="+", db_index=False)

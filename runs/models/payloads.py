@@ -106,6 +106,7 @@ class TokenData(UserData):
 
 
 @_of(Kind.RUN_WAITING, Kind.RUN_PAUSED, Kind.RUN_RESUMED, Kind.DRIFT_NOTICED)
+@_of(Kind.ALL_PAUSED, Kind.ALL_RESUMED)
 @_of(Kind.RUN_FAILED, Kind.RUN_CANCELLED)
 class NoData(Payload):
     pass
@@ -339,7 +340,7 @@ class CallDecisionData(OutsideCallData):
 
 
 @_of(Kind.OUTSIDE_APPROVED)
-class CallApprovalData(OutsideCallData):
+class CallApprovalData(OutsideCallData, ForGroupsData):
     approvers: list[str]
     needed: int
     policy_hash: str

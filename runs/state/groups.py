@@ -8,7 +8,7 @@ from runs import projects
 from runs.access import Missing, could_approve
 from runs.engine.plans.status import StepStatus
 from runs.engine.policy.schema import Policy
-from runs.models import Approval, Run, RunStatus, Step, User
+from runs.models import Approval, CallState, OutsideCall, Run, RunStatus, Step, User
 
 
 @dataclass
@@ -44,7 +44,7 @@ def approvers_in(groups: Collection[str], run: Run, policy: Policy) -> dict[str,
 def missing_by_run(among: Collection[int] | None = None) -> dict[Run, Missing]:
     """The runs that wait for a group's approval or confirmation, for lists.
 
-    This goes by the groups that were last stored with each version, and takes three queries however many there are.
+    This goes by the groups that were last stored with each version, and takes four queries however many there are.
     """
     runs = Run.objects.select_related("project", "version", "preview")
     runs = runs if among is None else runs.filter(pk__in=among)
@@ -53,19 +53,25 @@ def missing_by_run(among: Collection[int] | None = None) -> dict[Run, Missing]:
     awaited: dict[int | None, list[list[str]]] = defaultdict(list)
     for run_id, groups in waiting.values_list("run", "attempt__awaited_groups"):
         awaited[run_id].append(groups)
-    # A run of which one step waits for anyone at all does not wait for a group alone.
+    departed = OutsideCall.objects.filter(state=CallState.DEPARTED, run__status=RunStatus.WAITING)
+    departed = departed if among is None else departed.filter(run__in=among)
+    departures = list(departed.values_list("run", "awaited_groups"))
+    for run_id, groups in departures:
+        awaited[run_id].append(groups)
+    # A run of which one step or call waits for anyone at all does not wait for a group alone.
     confirming = [run_id for run_id, lists in awaited.items() if all(lists)]
     in_review = runs.filter(status=RunStatus.REVIEW).exclude(version__groups=[])
     found = list(in_review | runs.filter(pk__in=confirming, status__in=(RunStatus.RUNNING, RunStatus.WAITING)))
     given: dict[int | None, list[Approval]] = defaultdict(list)
     for approval in Approval.objects.filter(version__in=[run.version_id for run in found]).select_related("user"):
         given[approval.version_id].append(approval)
-    missing = {
-        run: _for_review(run, given[run.version_id])
-        if run.status == RunStatus.REVIEW
-        else Missing.of(1, (group for groups in awaited[run.pk] for group in groups), ())
-        for run in found
-    }
+    missing, departing = {}, {run_id for run_id, _ in departures}
+    for run in found:
+        if run.status == RunStatus.REVIEW:
+            missing[run] = _for_review(run, given[run.version_id])
+        else:
+            count = projects.policy_file(run.project).policy.approvals if run.pk in departing else 1
+            missing[run] = Missing.of(count, (group for groups in awaited[run.pk] for group in groups), ())
     return {run: each for run, each in missing.items() if each.groups}
 
 

@@ -27,6 +27,7 @@ from runs.engine.values import Json, as_text, dumps, shorten
 from runs.models import (
     Approval,
     Call,
+    CallState,
     CallStatus,
     Content,
     EventKind,
@@ -230,10 +231,13 @@ class RunState:
 
     @cached_property
     def missing_approvals(self) -> Missing:
-        """What the version under review still needs or, once it runs, the groups that its steps wait for."""
+        """What the version under review still needs or, once it runs, the groups that its steps and calls wait for."""
         if self.in_review:
             return missing_approvals(self.scope.policy, self.report.all, (each.user for each in self.approvals))
-        return Missing(groups=tuple(sorted({group for step in self._steps.values() for group in step.awaited_groups})))
+        awaited = [step.awaited_groups for step in self._steps.values()]
+        if self.run.is_external and not self.run.has_ended:
+            awaited += self.run.outside_calls.filter(state=CallState.DEPARTED).values_list("awaited_groups", flat=True)
+        return Missing.of(0, (group for groups in awaited for group in groups), ())
 
     @property
     def overrides_to_review(self) -> list[Override]:

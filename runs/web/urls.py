@@ -16,6 +16,8 @@ from runs.web.views import (
     inbox,
     items,
     json_editing,
+    metrics,
+    pausing,
     policy,
     previews,
     reverting,
@@ -29,6 +31,9 @@ from runs.web.views import (
 urlpatterns = [
     path("", inbox.inbox, name="inbox"),
     path("healthz", health.health),
+    path("metrics", metrics.metrics),
+    path("pause", pausing.pause, name="pause_all"),
+    path("resume", pausing.resume, name="resume_all"),
     path("runs", run_list.runs, name="runs"),
     path("runs.csv", run_list.runs_csv, name="runs_csv"),
     path("audit", audit.events, name="audit"),

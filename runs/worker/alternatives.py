@@ -19,7 +19,7 @@ from runs.state.alternatives import check_command
 from runs.worker.model_calls import Asker
 from runs.worker.planner import Answer, Planner
 from runs.worker.trials import Trials
-from runs.worker.writer import Turns, Writer, draining
+from runs.worker.writer import Turns, Writer
 
 
 class AlternativesPlanner(Planner):
@@ -38,7 +38,7 @@ class AlternativesPlanner(Planner):
             self._trials.close()
 
     def _turn(self) -> bool:
-        if not self._trials.take_turn() or draining.value:
+        if not self._trials.take_turn() or self._writer.is_stopping:
             self._work.cancel()
         return self._trials.is_previewing or super()._turn()
 

@@ -22,7 +22,7 @@ from runs.models.previews import change_set_in
 from runs.state.history import RunHistory, overrides_of
 from runs.state.previews import PreviewState, hash_of
 from runs.state.stored_files import with_contents
-from runs.worker.writer import Turns, Writer, draining
+from runs.worker.writer import Turns, Writer
 
 _CLAIM_POLL = 0.05
 # The change sets of this process stand in line for each workspace, and only the first one asks the database.
@@ -47,7 +47,7 @@ async def apply_changes(
     Returns the changes that stand. Raises ToolError if there are none, which is Outdated if the run is not to go on.
     """
     async with _lines[workspace.rules.root]:
-        while (claim := await writer.submit(commit)) is Claim.BUSY and not draining.value:  # noqa: ASYNC110
+        while (claim := await writer.submit(commit)) is Claim.BUSY and not writer.is_stopping:  # noqa: ASYNC110
             await asyncio.sleep(_CLAIM_POLL)
         if claim is not Claim.TAKEN:
             raise Outdated("The run was stopped before its changes were applied.")

@@ -23,6 +23,7 @@ from runs.models import Preview, Run, RunStatus, Step
 from runs.models.previews import change_set_in
 from runs.state.history import approved_by_groups, overrides_of, verbatim_steps
 from runs.state.items import item_rows
+from runs.state.pause import are_all_paused
 from runs.state.stored_files import with_contents
 from runs.worker.attempt import run_attempt
 from runs.worker.context import Context
@@ -32,7 +33,7 @@ from runs.worker.loop_start import prepare_loop
 from runs.worker.looping import Item, Loop
 from runs.worker.model_calls import Asker, current_model
 from runs.worker.watch import Watch
-from runs.worker.writer import Turns, Writer, draining
+from runs.worker.writer import Turns, Writer
 
 _LONG_SLEEP = timedelta(seconds=3)
 _HEAD_START = timedelta(seconds=1)
@@ -132,7 +133,7 @@ class Executor:
         if self._loaded_at != self._writer.catch_ups:
             self._load()
             self._loaded_at = self._writer.catch_ups
-        may_start = self._is_running and not draining.value
+        may_start = self._is_running and not self._writer.is_stopping
         if not may_start:
             self._stop_reads(spare_sleepers=self._is_running)
         ended = self._ended(may_start=may_start)
@@ -165,6 +166,9 @@ class Executor:
                 steps.finish(c, self._row(unit), Outcome(StepStatus.PENDING) if is_void else outcome)
             self._run.project = c.run.project  # another `serve` may have started since, with other folders
             self._notice_other_workspace()
+            if starts and are_all_paused():
+                self._writer.stop()
+                self._writer.behind = True
             # The moves were worked out before the lock. If a person has acted since, they are void.
             if not self._writer.behind:
                 for unit, move in moves.items():
@@ -357,9 +361,9 @@ class Executor:
             if wake_at and self._rows[number].status == StepStatus.RUNNING:
                 c.run.steps.filter(number=number).update(sleeps_until=running.context.sleeps_until or wake_at)
         # A stopping server may leave other steps ready, and they must not wait for the sleepers.
-        due_at = wake_at - _HEAD_START if wake_at and not draining.value else c.now
+        due_at = wake_at - _HEAD_START if wake_at and not self._writer.is_stopping else c.now
         release(c, due_at=due_at)
-        if not self._is_running and c.run.needs_worker and c.run.is_workspace_served and not draining.value:
+        if not self._is_running and c.run.needs_worker and c.run.is_workspace_served and not self._writer.is_stopping:
             c.wake()  # it has other work now, such as the preview of a newer version
         if ending:
             ending(c)

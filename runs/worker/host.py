@@ -16,6 +16,7 @@ from django.db import Error, close_old_connections
 
 from runs.actions.leases import Lease, LeaseLost, keep_alive
 from runs.models import Run
+from runs.state.pause import are_all_paused
 from runs.worker.repeating import repeat_in_background
 from runs.worker.writer import Turns, Writer, draining
 
@@ -104,6 +105,8 @@ class RunHost:
         if writers:
             _keep_alive(writers)
             _report_changes(writers)
+            for writer in writers if are_all_paused() else ():
+                writer.stop()
 
 
 def _keep_alive(writers: list[Writer]) -> None:

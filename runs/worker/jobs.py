@@ -102,7 +102,7 @@ def _execute(writer: Writer) -> Turns:
             fail_run(c, "The stored plan is not the one that was approved, so nothing more was run.")
         elif c.run.status == RunStatus.RUNNING and c.run.is_paused:
             conclude(c, Outlook.HELD, None)
-        elif c.run.needs_worker and not draining.value:
+        elif c.run.needs_worker and not writer.is_stopping:
             c.wake()
 
 

@@ -12,6 +12,7 @@ from runs.actions.review import expire
 from runs.errors import Refusal
 from runs.models import Run
 from runs.models.runs import LIVE
+from runs.state.pause import are_all_paused
 from runs.state.workspaces import waits_for_its_workspace
 
 logger = logging.getLogger("agentui")
@@ -24,6 +25,7 @@ def reap(broken: set[int]) -> None:
     if due.exists():
         # A run whose worker has died is woken in any case, so that the steps which it left are settled.
         due = due.exclude(waits_for_its_workspace() & Q(lease_until=None))
+        due = due.exclude(lease_until=None, applying_to=None) if are_all_paused() else due
     for action, runs in (
         (wake_if_due, due),
         (expire, Run.objects.filter(status__in=LIVE, expires_at__lte=now)),

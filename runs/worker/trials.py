@@ -17,7 +17,7 @@ from runs.models.previews import change_set_in
 from runs.state.alternatives import is_searching
 from runs.state.measuring import as_tried, measure
 from runs.worker.previewer import Previewer
-from runs.worker.writer import Turns, Writer, draining
+from runs.worker.writer import Turns, Writer
 
 
 class _SidePreviewer(Previewer):
@@ -59,7 +59,7 @@ class Trials:
         for number, turns in list(self._previewers.items()):
             if next(turns, turns) is turns:
                 del self._previewers[number]
-        if draining.value or not (idle := self._awaited.copy().keys() - self._previewers.keys()):
+        if self._writer.is_stopping or not (idle := self._awaited.copy().keys() - self._previewers.keys()):
             return True
         run = Run.objects.with_details().get(pk=self._writer.lease.run_id)
         if not (is_searching(run) and run.is_workspace_served):

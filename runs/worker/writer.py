@@ -48,11 +48,23 @@ class Writer:
         self._seq = 0  # the last event that we wrote or read
         self._reported_seq = 0  # the last event that the host has seen in the database
         self._is_replaced = False
+        self._is_told_to_stop = False
         self._operations: deque[tuple[Callable[[Change], Any], Future[Any]]] = deque()
         self._progress: dict[int, str] = {}
         self._stored_progress: dict[int, str] = {}
         self._next_warning = 0.0
         self._closed = False
+
+    @property
+    def is_stopping(self) -> bool:
+        """Whether to start nothing more, and let the run go once its side effects have ended."""
+        return self._is_told_to_stop or draining.value
+
+    def stop(self) -> None:
+        """All runs are paused. This is for good, even if the pause ends at once: the run's next job goes on with it."""
+        if not self._is_told_to_stop:
+            self._is_told_to_stop = True
+            self.request_turn()
 
     # Called from the event loop.
 
@@ -126,12 +138,12 @@ class Writer:
             yield
 
     def is_working(self, work: Work[Any], wanted: QuerySet[Run]) -> bool:
-        """Whether the work still goes on. It is cancelled if the server stops, or the run leaves `wanted`."""
+        """Whether the work still goes on. It is cancelled if the worker is stopping, or the run leaves `wanted`."""
         if self.behind:
             self.catch_up()
             if not wanted.filter(pk=self.lease.run_id).exists():
                 work.cancel()
-        if draining.value:
+        if self.is_stopping:
             work.cancel()
         return not work.is_done
 

@@ -80,7 +80,7 @@ PAGES = {
         *("/audit/overview", "/audit/overview.csv", "/policy/history"),
         *("/runs/{review}/preview/since", "/runs/{review}/preview/edited", "/runs/{compared}/alternatives/1/files"),
     ],
-    ADMIN: ["/team", "/team/{user}"],
+    ADMIN: ["/pause", "/team", "/team/{user}"],
 }
 FORMS = [
     *ACTIONS,
@@ -103,6 +103,7 @@ FORMS = [
     ("/tools", {}, DECIDERS),
     ("/account", dict.fromkeys(("new_password1", "new_password2"), "a long new password"), MEMBERS),
     ("/team", {"name": "new", "role": "admin"}, ADMIN),
+    *((path, {}, ADMIN) for path in ("/pause", "/resume")),
     ("/team/{user}/role", {"role": "admin"}, ADMIN),
     ("/team/{user}/groups", {"new": "platform"}, ADMIN),
     *((f"/team/{{user}}/{action}", {}, ADMIN) for action in ("disable", "enable", "link")),
@@ -128,8 +129,8 @@ CALLS = [
     ("GET", "/runs/{compared}/alternatives", None, READERS),
     ("GET", "/system/export", None, STAFF),
 ]
-# The first is its own proof of who someone is, and the second serves nothing.
-NO_ROW = {"sign-in/link", "api/v1/"}
+# These come with their own proof of who asks, apart from the last, which serves nothing.
+NO_ROW = {"sign-in/link", "metrics", "api/v1/"}
 
 
 @pytest.fixture

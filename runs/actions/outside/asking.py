@@ -11,9 +11,10 @@ from runs.engine.checks.outside import CheckedCall
 from runs.engine.toolkit.paths import Access
 from runs.engine.values import JsonObject
 from runs.errors import Conflict, LimitReached
-from runs.models import OutsideCall, Run
+from runs.models import CallState, OutsideCall, Run
 from runs.models.outside import PENDING
 from runs.state.outside_calls import Answer, call_with_key, check_in, why_ended
+from runs.state.pause import current_pause
 
 MOST_PENDING = 500
 
@@ -69,6 +70,8 @@ def _as_it_stands(run: Run, call: OutsideCall) -> Answer:
     if call.is_pending:
         run = judge_again(run, [call])
         call = call_with_key(run, call.key)
+    if call.state == CallState.ALLOWED and (pause := current_pause()):
+        return Answer(decision="deny", args=call.args, message=pause.denial)
     return Answer.of(run, call)
 
 

@@ -1,12 +1,14 @@
 """What people do with a call that waits for them. To end the whole run, they cancel it."""
 
-from runs.access import Right, require
+from runs.access import Right, missing_approvals, require
 from runs.actions import decisions
 from runs.actions.change import Change, change
 from runs.actions.guards import findings_to_override, typed_text
 from runs.actions.outside.gate import deny, judge, leave_step
 from runs.actions.outside.requests import as_asked, checked_request, external_run
+from runs.actions.versions import groups_data
 from runs.audit.ledger import Person
+from runs.engine.checks.findings import groups_in
 from runs.engine.checks.outside import CheckedCall
 from runs.engine.plans.diff import diff_plans
 from runs.engine.plans.schema import Plan, Step
@@ -92,8 +94,9 @@ def _approve(c: Change, person: Person, call: OutsideCall, checked: CheckedCall,
     given = call_approvals(c.run, call, policy)
     overridden = findings_to_override(person, c.run, checked.report, call_overrides(c.run, given), reason, "call")
     approvers = [each.user.username for each in given]
-    if person.name in approvers and not overridden and len(approvers) < policy.approvals:
-        raise Conflict("already_approved", "You have allowed this call. It needs someone else too.")
+    missing = missing_approvals(policy, checked.report.all, [*(each.user for each in given), person.user])
+    if person.name in approvers and not overridden and missing:
+        raise Conflict("already_approved", f"You have allowed this call. It needs {missing.from_others}.")
     waived = c.keep([each.model_dump() for each in overridden]) if overridden else None
     said = c.keep(comment) if comment else None
     kept = {"comment": said} | ({"overridden": waived} if waived else {})
@@ -105,6 +108,7 @@ def _approve(c: Change, person: Person, call: OutsideCall, checked: CheckedCall,
             "approvers": list(dict.fromkeys([*approvers, person.name])),
             "needed": policy.approvals,
             "policy_hash": checked.scope.policy_file.hash,
+            **groups_data(groups_in(checked.report.all), person.user, missing.groups),
         },
         asked=call.asked,
         findings=[each.model_dump() for each in checked.report.findings],

@@ -4,10 +4,12 @@ from datetime import timedelta
 
 from django.utils.text import get_text_list
 
+from runs.access import missing_approvals
 from runs.actions import steps
 from runs.actions.change import Change
 from runs.actions.versions import withdraw_confirmations
 from runs.engine.checks.departures import Comparison
+from runs.engine.checks.findings import Finding, groups_in
 from runs.engine.checks.outside import CheckedCall
 from runs.engine.plans.status import StepStatus
 from runs.engine.policy.schema import Effect
@@ -24,8 +26,9 @@ from runs.models import (
     RunStatus,
     Step,
 )
-from runs.state.history import overrides_of
+from runs.state.history import approved_by_groups, overrides_of
 from runs.state.outside_calls import call_approvals, call_overrides, compare_with_plan, repeated_unknown, why_ended
+from runs.state.pause import current_pause
 
 _CAN_RUN_AGAIN = (StepStatus.PENDING, StepStatus.FAILED, StepStatus.UNKNOWN)
 
@@ -54,6 +57,8 @@ def judge(c: Change, call: OutsideCall, checked: CheckedCall) -> None:
 def _why_denied(run: Run, checked: CheckedCall) -> str:
     if run.has_ended:
         return why_ended(run)
+    if pause := current_pause():
+        return pause.denial
     return " ".join(each.message for each in checked.report.findings if each.effect is Effect.DENY)
 
 
@@ -92,6 +97,7 @@ def _approved_step(run: Run, call: OutsideCall, compared: Comparison) -> int | N
 def _take_as_step(c: Change, call: OutsideCall, compared: Comparison, number: int) -> None:
     row = c.run.steps.select_related("attempt").get(number=number)
     to_confirm = [*compared.checked.report.having(Effect.CONFIRM), *compared.late_findings(number)]
+    to_confirm += _unseen_by_groups(c.run, compared.checked, number)
     intent = _intent(c.run, compared.checked, tuple(dict.fromkeys(each.message for each in to_confirm)))
     if not to_confirm or _is_confirmed(row, intent):
         _start_step(c, call, row, intent)
@@ -102,16 +108,24 @@ def _take_as_step(c: Change, call: OutsideCall, compared: Comparison, number: in
         c.record(EventKind.OUTSIDE_HELD, call.named, asked=call.asked)
 
 
+def _unseen_by_groups(run: Run, checked: CheckedCall, number: int) -> list[Finding]:
+    """The findings that ask for a group which has not approved this step with the plan."""
+    if not (run.version and (asking := checked.report.having(Effect.APPROVAL))):
+        return []
+    approved = approved_by_groups(run.version)
+    return [each for each in asking if not approved.covers(each.model_copy(update={"step": number}))]
+
+
 def _is_confirmed(row: Step, intent: steps.Intent) -> bool:
     last = row.attempt
     if last is None or last.confirmed_by_id is None or last.is_withdrawn or last.started_at:
         return False
-    return last.resolved.args == intent.resolved.args
+    return last.resolved.args == intent.resolved.args and set(intent.resolved.groups) <= set(last.resolved.groups)
 
 
 def _intent(run: Run, checked: CheckedCall, reasons: tuple[str, ...] = ()) -> steps.Intent:
     assert run.version is not None
-    resolved = ResolvedCall(args=checked.args, reasons=reasons)
+    resolved = ResolvedCall(args=checked.args, reasons=reasons, groups=tuple(groups_in(checked.report.all)))
     return steps.Intent(run.version.number, checked.tool, resolved, checked.has_side_effect, on_draft=False)
 
 
@@ -136,10 +150,12 @@ def _allow(c: Change, call: OutsideCall, compared: Comparison, basis: Basis, mes
 
 
 def _enough_approvals(run: Run, call: OutsideCall, checked: CheckedCall) -> list[CallApproval]:
-    """The approvals that allow a departure, or none while it needs more."""
+    """The approvals that allow a departure, or none while it needs more. This notes the groups that it awaits."""
     approvals = call_approvals(run, call, checked.scope.policy)
     is_blocked = not call_overrides(run, approvals).issuperset(checked.report.having(Effect.OVERRIDE))
-    return [] if is_blocked or len(approvals) < checked.scope.policy.approvals else approvals
+    missing = missing_approvals(checked.scope.policy, checked.report.all, (each.user for each in approvals))
+    call.awaited_groups = list(missing.groups)
+    return [] if is_blocked or missing else approvals
 
 
 def _what_people_said(approvals: list[CallApproval]) -> str:

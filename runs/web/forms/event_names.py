@@ -120,6 +120,8 @@ _OF_SYSTEM = {
     },
     "The installation": {
         Kind.POLICY_CHANGED: "Policy changed",
+        Kind.ALL_PAUSED: "All runs paused",
+        Kind.ALL_RESUMED: "All runs resumed",
         Kind.PROJECT_CHANGED: "Project's folders changed",
         Kind.RECORD_OPENED: "Record opened",
         Kind.RECORD_RESTORED: "Database restored from a backup",

@@ -126,7 +126,7 @@ def rows(runs: QuerySet[Run], size: int = PAGE_SIZE) -> list[RunRow]:
     runs = runs.annotate(asks=_has_step(StepStatus.WAITING), in_doubt=_has_step(StepStatus.UNKNOWN), held=_is_held())
     listed = list(runs[:size])
     missing = missing_from(listed)
-    waiting = [run.pk for run in listed if run.asks or run.status == RunStatus.REVIEW]
+    waiting = [run.pk for run in listed if run.asks or run.status in (RunStatus.REVIEW, RunStatus.WAITING)]
     awaited = {run.pk: each.groups for run, each in missing_by_run(waiting).items()} if waiting else {}
     return [
         RunRow(
