@@ -93,6 +93,17 @@ class Config:
         return self.data / "keys"
 
     @property
+    def project_files(self) -> Path:
+        """The folder with the projects' notification targets, and the policies of those that name no file."""
+        return self.data / "projects"
+
+    def policy_file(self, project: str) -> Path:
+        return self.project_files / f"{project}.policy.toml"
+
+    def targets_file(self, project: str) -> Path:
+        return self.project_files / f"{project}.targets"
+
+    @property
     def signing_key(self) -> Path:
         return self.keys / "signing.pem"
 
@@ -119,7 +130,7 @@ class Config:
             database = Path(self.database_url.split(":///", 1)[-1].split("?")[0]).absolute()
         files = [Path(f"{database}{suffix}") for suffix in ("", "-wal", "-shm", "-journal")]
         keys = [self.keys, self.keys / "secret", self.signing_key]
-        return [self.data, *keys, *files, *self.cloud_credentials.files]
+        return [self.data, self.project_files, *keys, *files, *self.cloud_credentials.files]
 
 
 def read_config(environ: Mapping[str, str] = os.environ) -> Config:

@@ -40,14 +40,14 @@ class _Secrets:
 
 
 _last_secrets: _Secrets | None = None
-# For each project: its policy file, its MCP file and its workspace.
-_project_paths: list[tuple[Path, Path | None, Path]] = []
+# For each project: its policy file, its MCP file, its workspace and the owner of its servers.
+_project_paths: list[tuple[Path, Path | None, Path, str]] = []
 
 
 def cover(projects: Iterable[Project]) -> None:
     """Mask the secrets that these projects' files name, in the text of any project."""
     global _project_paths
-    _project_paths = [(project.policy, project.mcp, project.real_workspace) for project in projects]
+    _project_paths = [(project.policy, project.mcp, project.real_workspace, project.key) for project in projects]
 
 
 def mask(text: str, mark: str = MASK) -> str:
@@ -97,14 +97,19 @@ def _spellings(secret: str) -> Iterator[str]:
 def _secrets() -> _Secrets:
     global _last_secrets
     config, last, paths = settings.AGENTUI, _last_secrets, _project_paths
-    files = [*(file for policy, mcp, _ in paths for file in (policy, mcp)), *config.cloud_credentials.files]
+    files = [
+        *(file for policy, mcp, *_ in paths for file in (policy, mcp)),
+        config.project_files,
+        *config.cloud_credentials.files,
+    ]
     made_of = (config, settings.SECRET_KEY, paths, [stamp_of(file) for file in files])
     if last is None or last.made_of != made_of:
-        endpoints = [each for policy, _, _ in paths for each in load_policy(policy).policy.endpoints.values()]
-        servers = [each for _, mcp, workspace in paths for each in load_servers(mcp, workspace).servers]
+        endpoints = [each for policy, *_ in paths for each in load_policy(policy).policy.endpoints.values()]
+        servers = [each for _, mcp, workspace, owner in paths for each in load_servers(mcp, workspace, owner).servers]
         found = {
             *(config.api_key, config.auth_token, settings.SECRET_KEY, urlsplit(config.redis_url).password or ""),
             *(config.webhook_url, config.webhook_secret, *config.notify_urls, config.metrics_token),
+            *(word for file in config.project_files.glob(config.targets_file("*").name) for word in _words_in(file)),
             str(settings.DATABASES["default"].get("PASSWORD") or ""),
             *(os.environ.get(name or "", "").strip() for each in endpoints for name in (each.url_env, each.token_env)),
             *config.cloud_credentials.secrets(),
@@ -114,6 +119,13 @@ def _secrets() -> _Secrets:
         }
         last = _last_secrets = _Secrets(made_of, frozenset(found))
     return last
+
+
+def _words_in(file: Path) -> list[str]:
+    try:
+        return file.read_text(encoding="utf-8", errors="replace").split()
+    except OSError:
+        return []
 
 
 def stamp_of(file: Path | None) -> object:

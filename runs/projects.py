@@ -1,10 +1,13 @@
 """What a project gives its runs, in the forms that the engine takes: the policy, the MCP servers and the scope.
 
-Only `every_project` and `default_project` use the database, and `scope_of` the first time that it is given a run which
+Only the functions that find projects use the database, and `scope_of` the first time that it is given a run which
 reverts another. The rest read files, so any thread may call them.
 """
 
-from dataclasses import replace
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from django.conf import settings
 from django.db.models import prefetch_related_objects
@@ -24,16 +27,36 @@ from runs.models.projects import is_same_folder, stored_path
 
 # By the project's name: its latest scope, and all that it was made from.
 _scopes: dict[str, tuple[object, Scope]] = {}
+# By the project's name, as `every_project` last found them.
+_owned: dict[str, "_Owned"] = {}
+
+
+@dataclass(frozen=True)
+class _Owned:
+    """What the tools of other projects must not reach, with links resolved."""
+
+    workspace: Path
+    files: tuple[Path, ...]
+    is_archived: bool
+
+    @classmethod
+    def by(cls, project: Project) -> "_Owned":
+        external = external_file(load_policy(project.policy).policy, project.policy)
+        files = (Path(os.path.realpath(file)) for file in (*_own_files(project), external) if file)
+        return cls(project.real_workspace, tuple(files), project.is_archived)
 
 
 def every_project() -> list[Project]:
-    """Read the projects, and have their secrets masked from now on.
+    """Read the projects, and from now on have their secrets masked and their files kept from each other's tools.
 
-    Masking cannot look the projects up, because it also runs where the database may not be used. So each request, job
-    and command calls this before it stores or shows anything.
+    Masking and scopes cannot look the projects up, because they are also used where the database may not be. So each
+    request, job and command calls this before it stores or shows anything, and a worker does while it holds runs.
     """
+    global _owned
     found = list(Project.objects.order_by("name"))
     masking.cover(found)
+    if (owned := {project.name: _Owned.by(project) for project in found if len(found) > 1}) != _owned:
+        _owned = owned
     return found
 
 
@@ -63,7 +86,12 @@ def policy_file(project: Project) -> PolicyFile:
 
 
 def server_file(project: Project) -> ServerFile:
-    return load_servers(project.mcp, project.real_workspace)
+    return load_servers(project.mcp, project.real_workspace, project.key)
+
+
+def faults_of(project: Project) -> list[str]:
+    """What is wrong with its policy file and its MCP file."""
+    return [error for error in (policy_file(project).error, server_file(project).error) if error]
 
 
 def scope_of(run: Run) -> Scope:
@@ -94,7 +122,7 @@ def scope(project: Project) -> Scope:
     policy, listed = load_policy(project.policy), _listings_of(project)
     made_from = (
         (settings.AGENTUI, tuple(settings.AGENTUI_EXTRA_TOOLS)),
-        (project.real_workspace, project.policy, project.mcp),
+        (project.real_workspace, project.policy, project.mcp, _owned),
         (policy, listed, masking.stamp_of(external_file(policy.policy, project.policy))),
     )
     latest = _scopes.get(project.name)
@@ -105,17 +133,37 @@ def scope(project: Project) -> Scope:
 
 def new_scope(project: Project, policy: PolicyFile, listed: ServerListings | None = None) -> Scope:
     """The project's scope as it would be with this policy, and with these listings of its servers if any are given."""
-    own_files = [project.policy, *filter(None, [project.mcp]), *server_file(project).env_files]
     assembled = assemble_scope(
         policy,
         project.workspace,
         _listings_of(project) if listed is None else listed,
         external_file(policy.policy, project.policy),
-        protected=[*settings.AGENTUI.protected, installation.listings().folder, *own_files],
+        protected=[
+            *settings.AGENTUI.protected,
+            installation.listings().folder,
+            *_own_files(project),
+            *_of_others(project),
+        ],
         has_model=installation.has_model(),
         more_tools=installation.extra_tools(),
     )
     return replace(assembled, mask=masking.mask)
+
+
+def _own_files(project: Project) -> list[Path]:
+    return [project.policy, *filter(None, [project.mcp]), *server_file(project).env_files]
+
+
+def _of_others(project: Project) -> Iterator[Path]:
+    own = project.real_workspace
+    for other in (owned for name, owned in _owned.items() if name != project.name):
+        yield from other.files
+        # An archived project's folder can be given to another project.
+        is_handed_over = other.is_archived and (
+            own.is_relative_to(other.workspace) or other.workspace.is_relative_to(own)
+        )
+        if not is_handed_over:
+            yield other.workspace
 
 
 def _listings_of(project: Project) -> ServerListings:

@@ -4,7 +4,9 @@ import argparse
 import asyncio
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import TYPE_CHECKING
 
 from agentui.cli.terminal import show
 from agentui.config import Config, ConfigError, read_config
@@ -16,6 +18,10 @@ from runs.engine.sandbox.sandbox import why_unavailable
 from runs.engine.toolkit.git import has_git
 from runs.engine.toolkit.scope import Scope
 from runs.engine.values import counted
+from runs.errors import Refusal
+
+if TYPE_CHECKING:
+    from runs.models import Project
 
 _ROLES: tuple[Role, ...] = ("planner", "fast")
 
@@ -39,29 +45,51 @@ def main(argv: list[str]) -> int:
     from runs import masking, projects  # needs the apps to be loaded, as do the imports below
 
     # What is checked is what `serve` would use if it were started from this shell.
-    project = projects.described_by_settings()
+    project, others = projects.described_by_settings(), [each for each in projects.in_use() if each.key]
     masking.cover([*projects.every_project(), project])
-    config, scope, faults = read_config(), projects.scope(project), 0
-    for group in (_check_folders_and_policy, _sandbox, _models, _limits, _servers, _endpoints, _notifications):
-        for check in group(config, scope):
-            faults += check.fault is not None
-            line = f"{'FAIL' if check.fault else 'ok':<6}{check.subject}: {check.fault or check.detail}"
-            show([masking.mask(line)], sys.stdout)
+    faults = 0
+    for check in _checks(project, others):
+        faults += check.fault is not None
+        line = f"{'FAIL' if check.fault else 'ok':<6}{check.subject}: {check.fault or check.detail}"
+        show([masking.mask(line)], sys.stdout)
     print(f"\n{counted(faults, 'check')} failed." if faults else "\nAll is well.")
     return 1 if faults else 0
 
 
-def _check_folders_and_policy(config: Config, scope: Scope) -> Iterator[Check]:
+def _checks(default: "Project", others: list["Project"]) -> Iterator[Check]:
+    from runs import projects
+
+    config, scope = read_config(), projects.scope(default)
+    yield from chain(_data(config), _workspace_and_policy(default, scope))
+    for group in (_sandbox, _models, _limits):
+        yield from group(config, scope)
+    yield from chain(_servers(default, scope), _endpoints(scope), _notifications())
+    for project in others:
+        scope = projects.scope(project)
+        for check in chain(_workspace_and_policy(project, scope), _servers(project, scope), _endpoints(scope)):
+            yield replace(check, subject=f"project {project.name}, {check.subject}")
+
+
+def _data(config: Config) -> Iterator[Check]:
     try:
         with database_faults():
             require_own_key()
         yield Check("data", str(config.data))
     except ConfigError as error:
         yield Check("data", "", str(error))
-    is_folder = config.workspace.is_dir()
-    yield Check("workspace", str(config.workspace), None if is_folder else f"{config.workspace} is not a folder.")
     yield Check("git", "installed" if has_git() else "not installed, so listings and searches include what it ignores")
-    yield Check("policy", str(config.policy), scope.policy_file.error)
+
+
+def _workspace_and_policy(project: "Project", scope: Scope) -> Iterator[Check]:
+    from runs.actions.project_places import require_apart
+
+    fault = None if project.workspace.is_dir() else f"{project.workspace} is not a folder."
+    try:
+        require_apart(project)
+    except Refusal as refusal:
+        fault = refusal.message
+    yield Check("workspace", str(project.workspace), fault)
+    yield Check("policy", str(project.policy), scope.policy_file.error)
     if not scope.policy_file.error:
         yield from (Check("policy", notice) for notice in scope.policy_notices)
     if scope.policy.tools.external:
@@ -126,14 +154,13 @@ def _limits(config: Config, scope: Scope) -> Iterator[Check]:
     yield Check("unfinished runs", f"at most {config.max_unfinished_runs:,} for each person")
 
 
-def _servers(config: Config, scope: Scope) -> Iterator[Check]:
+def _servers(project: "Project", scope: Scope) -> Iterator[Check]:
     from runs import projects
     from runs.worker.mcp_servers import list_once
 
-    project = projects.described_by_settings()
     file = projects.server_file(project)
-    if config.mcp:
-        yield Check("MCP file", str(config.mcp), file.error)
+    if project.mcp:
+        yield Check("MCP file", str(project.mcp), file.error)
 
     async def list_all() -> list[Listing]:
         # The lists are not stored: this shell may lack variables that the server has, and must not mark its tools as
@@ -153,7 +180,7 @@ def _servers(config: Config, scope: Scope) -> Iterator[Check]:
         yield Check("policy", "", error)
 
 
-def _endpoints(config: Config, scope: Scope) -> Iterator[Check]:
+def _endpoints(scope: Scope) -> Iterator[Check]:
     from runs.web.presenters.tools import endpoints
     from runs.worker.preflight import endpoint_fault
 
@@ -162,9 +189,9 @@ def _endpoints(config: Config, scope: Scope) -> Iterator[Check]:
         yield Check(f"endpoint {name}", f"{host} takes connections", fault)
 
 
-def _notifications(config: Config, scope: Scope) -> Iterator[Check]:
-    from runs.notifications.sending import notification_faults
+def _notifications() -> Iterator[Check]:
+    from runs.notifications.sending import every_address, notification_faults
 
-    count, faults = len(config.notify_urls) + bool(config.webhook_url), notification_faults()
+    count, faults = len(every_address()), notification_faults()
     if count or faults:
         yield Check("notifications", f"{count} set up, and not tried", " ".join(faults) or None)

@@ -12,6 +12,7 @@ from agentui.server.data_lock import share
 _COMMANDS = {
     "serve": "run the web server and the workers",
     "user": "create a user, change a role or groups, set a password or print a sign-in link",
+    "project": "add, list, change or archive projects",
     "token": "print a new API token",
     "check": "check a plan file against a policy",
     "submit": "submit a task to a server, and wait for its outcome if asked",
@@ -23,7 +24,7 @@ _COMMANDS = {
     "verify": "verify an export, or the whole database",
     "checkpoint": "print the signed heads of all chains, to be kept elsewhere",
     "forget": "remove the content of old runs, or one leaked value",
-    "backup": "copy the database, the keys and the policy to a file",
+    "backup": "copy the database, the keys and the policies to a file",
     "restore": "bring a backup back",
     "reindex": "make the search index again",
 }

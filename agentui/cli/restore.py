@@ -58,7 +58,7 @@ def main(argv: list[str]) -> int:
 def _options(argv: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="agentui restore",
-        description="Bring back the database, the keys and the policy from a backup. Runs under way come back paused.",
+        description="Bring back the database, keys and policies from a backup. Runs under way come back paused.",
     )
     parser.add_argument("file", type=Path, metavar="FILE", help="what `agentui backup` wrote")
     parser.add_argument("--replace", action="store_true", help="even if there is data already")
@@ -78,6 +78,8 @@ def _restore(config: Config, file: Path, *, replace: bool, verify: bool) -> list
             require_idle_database()
             files = {config.data / name: data for name, data in backup.files.items()}
             files = {path: data for path, data in files.items() if not path.exists() or path.read_bytes() != data}
+            # A target that was removed since, perhaps because its URL had leaked, must not come back.
+            files = {path: data for path, data in files.items() if not (path.suffix == ".targets" and path.exists())}
             files |= dict.fromkeys(_sqlite_files(), b"")
             if not replace and (found := _in_the_way(files)):
                 raise ConfigError(f"It would replace {found}. Add --replace, or name a new folder in AGENTUI_DATA.")
@@ -94,6 +96,21 @@ def _restore(config: Config, file: Path, *, replace: bool, verify: bool) -> list
             f"AGENTUI_POLICY names {config.policy}, which is unchanged. The backup's policy is in {config.data}."
         )
     return report
+
+
+def _about_projects(backup: Backup) -> Iterator[str]:
+    """What the person who restores must see to, for the projects that `serve` does not point at their folders."""
+    from runs import projects  # This needs the apps to be loaded.
+
+    for project in (each for each in projects.in_use() if each.key):
+        change = f"agentui project set {project.name}"
+        if not project.workspace.is_dir():
+            yield f"The workspace of {project.name}, {project.workspace}, is missing. Run: {change} --workspace DIR"
+        if not project.has_policy_in_data_folder and project.policy_in_backup in backup.files:
+            copy = read_config().data / project.policy_in_backup
+            state = "unchanged" if project.policy.exists() else "missing"
+            advice = f"To use the backup's, run: {change} --policy {copy}"
+            yield f"The policy of {project.name}, {project.policy}, is {state}. {advice}"
 
 
 def _sqlite_files() -> list[Path]:
@@ -175,6 +192,7 @@ def _load(backup: Backup, replaced: "Replaced", *, verify: bool) -> list[str]:
             f"The next run is number {next_run}, so that no lost run's number is used again.",
             *withdraw_access_again(replaced),
             *pause_again(replaced),
+            *_about_projects(backup),
             *cancelled,
             *replaced.removals.repeat(),
         ]

@@ -2,6 +2,7 @@
 
 from agentui.config import Config, ConfigError, read_config
 from agentui.server.bootstrap import database_faults, prepare, require_own_key
+from runs.errors import Refusal
 
 
 def start_up(address: str | None) -> tuple[str, str]:
@@ -17,7 +18,10 @@ def start_up(address: str | None) -> tuple[str, str]:
 def _point_project_at_settings(config: Config) -> None:
     from runs.actions.projects import follow_settings  # needs the apps to be loaded
 
-    follow_settings()
+    try:
+        follow_settings()
+    except Refusal as refusal:
+        raise ConfigError(refusal.message) from None
     (config.data / "served-workspace").unlink(missing_ok=True)  # version 0.1.0's note, which a migration has read
 
 
@@ -32,18 +36,18 @@ def _settings_summary(config: Config) -> str:
         installation.prices()
     except ValueError as error:
         raise ConfigError(str(error)) from None
-    project = projects.default_project()
+    in_use = projects.in_use()
     sample = " (the sample project; use --workspace for your own)" * (config.workspace == config.sample_workspace)
     lines = [
         f"  Data       {config.data}",
         f"  Workspace  {config.workspace}{sample}",
         f"  Policy     {config.policy}",
         f"  Model      {config.model_summary}",
+        *(f"  Project    {project.name}, in {project.workspace}" for project in in_use if project.key),
         "",
     ]
-    for fault in filter(
-        None, [projects.policy_file(project).error, projects.server_file(project).error, *notification_faults()]
-    ):
+    faults = (f"{each.key}: " * bool(each.key) + fault for each in in_use for fault in projects.faults_of(each))
+    for fault in (*faults, *notification_faults()):
         lines += [fault, ""]
     if are_all_paused():
         lines += ["All runs are paused. To let them go on: agentui resume", ""]

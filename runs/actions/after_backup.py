@@ -14,6 +14,7 @@ from runs.actions.change import system_change
 from runs.actions.groups import change_groups
 from runs.actions.lost_removals import LostRemovals
 from runs.actions.pausing import pause_all
+from runs.actions.projects_after_backup import close_projects_again
 from runs.actions.tokens import revoke_token
 from runs.actions.users import set_enabled, set_role
 from runs.audit.ledger import SYSTEM
@@ -102,7 +103,8 @@ def withdraw_access_again(replaced: Replaced) -> list[str]:
     # Nothing can be added to a system chain that does not verify, and no access changes without an event.
     with suppress(Conflict):
         if (events := replaced.events_since_backup()) is not None:
-            return [sentence for user in User.objects.order_by("username") for sentence in _withdraw(user, events)]
+            said = [sentence for user in User.objects.order_by("username") for sentence in _withdraw(user, events)]
+            return [*said, *close_projects_again(events)]
     return [
         "What changed after the backup cannot be taken from a database here, so people, roles, passwords and tokens "
         "are as they were then. On the Team page, withdraw again whatever was withdrawn since. "

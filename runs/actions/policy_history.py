@@ -33,6 +33,6 @@ def record_policy_in(ledger: Ledger, project: Project, for_run: int | None = Non
     file, last = projects.policy_file(project), policy_events(project).first()
     if last is None or last.payload(PolicyData).policy_hash != file.hash:
         data = {"policy_hash": file.hash, "usable": not file.error} | ({"run": for_run} if for_run else {})
-        data |= {} if project.name == Project.DEFAULT else {"project": project.name}
+        data |= {"project": project.key} if project.key else {}
         ledger.record(EventKind.POLICY_CHANGED, data, policy=file.text, error=file.error)
     return file

@@ -31,7 +31,7 @@ def recount_blocked() -> None:
     lapse.
     """
     global _counted_for, _next_look
-    scopes, began = {each.pk: projects.scope(each) for each in projects.every_project()}, time.monotonic()
+    scopes, began = {each.pk: projects.scope(each) for each in projects.in_use()}, time.monotonic()
     under_review = Run.objects.filter(status=RunStatus.REVIEW)
     if changed := [project for project, scope in scopes.items() if scope is not _counted_for.get(project)]:
         _recount(under_review.filter(project__in=changed))

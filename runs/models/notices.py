@@ -26,7 +26,7 @@ class Notice(models.Model):
 
     WEBHOOK = "webhook"
 
-    target = models.CharField(max_length=16)  # WEBHOOK, or a URL's place in AGENTUI_NOTIFY
+    target = models.CharField(max_length=80)  # the name of an `Address`
     key = models.CharField(max_length=64)  # the same on every try, so that a receiver can tell a repeat
     run = models.ForeignKey(Run, models.CASCADE, related_name="+", db_index=False)
     occasion = models.CharField(max_length=16, choices=Occasion)

@@ -70,11 +70,31 @@ class PolicyData(Payload):
     project: str | None = None  # left out for the default project
 
 
-@_of(Kind.PROJECT_CHANGED)
+@_of(Kind.PROJECT_ARCHIVED, Kind.PROJECT_REOPENED)
 class ProjectData(Payload):
     project: str
-    before: dict[str, str | None]
+
+
+@_of(Kind.PROJECT_ADDED, Kind.PROJECT_CHANGED)
+class PlacesData(ProjectData):
+    before: dict[str, str | None] | None = None
     after: dict[str, str | None]
+
+
+@_of(Kind.TARGETS_SET)
+class TargetsData(ProjectData):
+    count: int
+
+
+@_of(Kind.MEMBER_REMOVED)
+class MemberData(ProjectData):
+    user: str
+
+
+@_of(Kind.MEMBER_ADDED, Kind.MEMBER_CHANGED)
+class MemberRoleData(MemberData):
+    role: Role
+    before: Role | None = None
 
 
 @_of(Kind.USER_DISABLED, Kind.USER_ENABLED, Kind.LINK_CREATED)

@@ -31,6 +31,12 @@ def is_same_folder(one: Path, other: Path) -> bool:
         return os.path.realpath(one) == os.path.realpath(other)
 
 
+def is_inside(path: Path, folder: Path) -> bool:
+    """Whether the path leads to the folder, or to something below it."""
+    real = Path(os.path.realpath(path))
+    return any(is_same_folder(each, folder) for each in (real, *real.parents))
+
+
 class Project(models.Model):
     """What gives a run its workspace, its policy and its MCP servers."""
 
@@ -44,9 +50,14 @@ class Project(models.Model):
     DEFAULT = "default"
 
     @property
+    def key(self) -> str:
+        """Its name, for where the default project goes without one."""
+        return "" if self.name == self.DEFAULT else self.name
+
+    @property
     def query(self) -> str:
         """What to add to the address of a page that shows one project."""
-        return "" if self.name == self.DEFAULT else f"?project={self.name}"
+        return self.key and f"?project={self.key}"
 
     @property
     def workspace(self) -> Path:
@@ -55,6 +66,16 @@ class Project(models.Model):
     @property
     def policy(self) -> Path:
         return path_from(self.stored_policy)
+
+    @property
+    def has_policy_in_data_folder(self) -> bool:
+        """Whether its policy is the file that `project add` makes."""
+        return bool(self.policy == settings.AGENTUI.policy_file(self.name))
+
+    @property
+    def policy_in_backup(self) -> str:
+        """Where a restore puts its policy, from the data folder."""
+        return f"projects/{settings.AGENTUI.policy_file(self.name).name}" if self.key else "policy.toml"
 
     @property
     def mcp(self) -> Path | None:

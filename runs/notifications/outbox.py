@@ -4,12 +4,12 @@ import hashlib
 from collections.abc import Iterator
 from datetime import timedelta
 
-from django.conf import settings
 from django.utils import timezone
 
 from runs.models import Event, EventKind, Run, RunStatus
 from runs.models.notices import Notice, Occasion
 from runs.models.payloads import StepData
+from runs.notifications.addresses import addresses_of, might_be_any
 
 LIFETIME = timedelta(days=3)
 # Longer than any try, so a notice is taken again only if its sender died.
@@ -19,21 +19,14 @@ _ASKING = {EventKind.STEP_WAITING: Occasion.CONFIRMATION, EventKind.STEP_UNKNOWN
 _NEW_QUESTION = (EventKind.PLANNER_ASKED, EventKind.PLANNER_DISCLOSED)
 
 
-def addresses() -> dict[str, str]:
-    """Each target's URL, by the name that the outbox knows it by. A URL that is corrected keeps its notices."""
-    config = settings.AGENTUI
-    named = {str(place): url for place, url in enumerate(config.notify_urls, 1)}
-    return named | ({Notice.WEBHOOK: config.webhook_url} if config.webhook_url else {})
-
-
 def queue_notices(run: Run, events: list[Event]) -> None:
     """Queue the notices for one transaction's events. No query is made unless there is something to tell."""
-    if not (targets := addresses()):
+    if not might_be_any():
         return
     last = events[-1]
     Notice.objects.bulk_create(
         Notice(
-            target=target,
+            target=address.name,
             key="msg_" + hashlib.sha256(f"{last.hash} {occasion}".encode()).hexdigest()[:32],
             run=run,
             occasion=occasion,
@@ -44,7 +37,7 @@ def queue_notices(run: Run, events: list[Event]) -> None:
             due_at=last.at,
         )
         for occasion, steps in _occasions(run, events)
-        for target in targets
+        for address in addresses_of(run.project.name)
     )
 
 

@@ -14,8 +14,9 @@ from standardwebhooks import Webhook
 
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.targets import parse_url
-from runs.models import RunOutcome
-from runs.models.notices import Notice, Occasion
+from runs.models import Project, RunOutcome
+from runs.models.notices import Occasion
+from runs.notifications.addresses import Address
 from runs.notifications.text import Notification
 
 _WEBHOOK_SECONDS = 15
@@ -48,24 +49,24 @@ class Sender(Protocol):
     def send(self, key: str, notification: Notification) -> None: ...
 
 
-def label(name: str) -> str:
-    return "The webhook" if name == Notice.WEBHOOK else f"URL {name} of AGENTUI_NOTIFY"
-
-
-def open_target(name: str, url: str) -> Sender:
+def open_target(address: Address) -> Sender:
     """The sender for a URL. This opens no connection, and raises Undelivered if the settings cannot work."""
-    return _Webhook(url, settings.AGENTUI.webhook_secret) if name == Notice.WEBHOOK else _Apprise(url)
+    return _Apprise(address.url) if address.secret is None else _Webhook(address)
 
 
 class _Webhook:
-    def __init__(self, url: str, secret: str) -> None:
+    def __init__(self, address: Address) -> None:
+        url, secret = address.url, address.secret
+        url_name, secret_name = (
+            ("AGENTUI_WEBHOOK_URL", "AGENTUI_WEBHOOK_SECRET") if address.is_from_environment else ("It", "its secret")
+        )
         if not _is_web_address(url):
-            raise Undelivered("has no usable address. AGENTUI_WEBHOOK_URL must be an http:// or https:// URL.")
+            raise Undelivered(f"has no usable address. {url_name} must be an http:// or https:// URL.")
         if not secret:
-            raise Undelivered(f"cannot be signed without AGENTUI_WEBHOOK_SECRET. {_NEW_SECRET}")
+            raise Undelivered(f"cannot be signed without {secret_name}. {_NEW_SECRET}")
         if len(key := _key_of(secret)) < _SHORTEST_KEY:
             form = f"whsec_ and at least {_SHORTEST_KEY} bytes in base64"
-            raise Undelivered(f"cannot be signed: AGENTUI_WEBHOOK_SECRET must be {form}. {_NEW_SECRET}")
+            raise Undelivered(f"cannot be signed: {secret_name} must be {form}. {_NEW_SECRET}")
         self._url, self._signer = url, Webhook(key)
 
     def send(self, key: str, notification: Notification) -> None:
@@ -136,7 +137,13 @@ class _Apprise:
 
     def _body(self, notification: Notification, *, is_markdown: bool) -> str:
         run = notification.data
-        facts = {"Task": run.task, "Asked by": run.requester, "Step": ", ".join(map(str, run.steps))}
+        project = "" if run.project == Project.DEFAULT else run.project
+        facts = {
+            "Project": project,
+            "Task": run.task,
+            "Asked by": run.requester,
+            "Step": ", ".join(map(str, run.steps)),
+        }
         told = [*facts.items(), *(("Missing", text) for text in run.missing)]
         lines = ["".join(filter(str.isprintable, f"{name}: {text}")) for name, text in told if text]
         if self._service.protocol != "mailto":

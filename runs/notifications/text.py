@@ -23,6 +23,7 @@ class Subject(BaseModel, frozen=True):
     url: str = Field(description="Its page.")
     task: str = Field(description=f"On one line, and cut to {_LONGEST_TASK} characters.")
     requester: str
+    project: str
     status: RunStatus
     outcome: RunOutcome | None
     missing: list[str] = Field(description=f"What a `partly_done` run has not done: at most {_MOST_GAPS} sentences.")
@@ -48,6 +49,7 @@ class Notification(BaseModel, frozen=True):
             url=f"{settings.AGENTUI.public_url}/runs/{run.pk}",
             task=shorten(str(run.task.value or ""), _LONGEST_TASK),
             requester=run.requester.username,
+            project=run.project.name,
             status=RunStatus(notice.status),
             outcome=RunOutcome(run.outcome) if has_outcome else None,
             missing=_missing(run) if has_outcome else [],

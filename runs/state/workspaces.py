@@ -16,9 +16,12 @@ def why_it_waits(run: Run) -> str | None:
     if run.has_ended or run.is_workspace_served:
         return None
     served = run.project.real_workspace
+    who, again = (
+        ("its project", "the project is given") if run.project.key else ("the server", "the server is started with")
+    )
     return repair(
-        f"This run belongs to the workspace {run.workspace}, but the server now works in {served}. "
-        "It goes on by itself when the server is started with its workspace again. "
+        f"This run belongs to the workspace {run.workspace}, but {who} now works in {served}. "
+        f"It goes on by itself when {again} its workspace again. "
         "If the folder has moved, leave a link to it at the old path. Otherwise, cancel the run and submit it again."
     )
 

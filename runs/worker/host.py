@@ -14,6 +14,7 @@ from queue import SimpleQueue
 
 from django.db import Error, close_old_connections
 
+from runs import projects
 from runs.actions.leases import Lease, LeaseLost, keep_alive
 from runs.models import Run
 from runs.state.pause import are_all_paused
@@ -100,6 +101,8 @@ class RunHost:
             writers = list(self._runs)
         if draining.value or time.monotonic() >= self._next_round:
             self._next_round = time.monotonic() + _ROUND_SECONDS
+            if writers:
+                projects.every_project()  # one may have been added since these runs came
             for writer in writers:
                 self._request_turn(writer)
         if writers:

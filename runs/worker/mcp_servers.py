@@ -127,7 +127,7 @@ async def _refresh(server: Server) -> None:
 def list_servers() -> None:
     """List the tools of the servers whose list is missing or old. One that hangs does not hold up the others."""
 
-    every = projects.every_project()  # read here, because the event loop may not use the database
+    every = projects.in_use()  # read here, because the event loop may not use the database
 
     async def until_all_have_answered() -> None:
         asking: dict[str, asyncio.Task[None]] = {}

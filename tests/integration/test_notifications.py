@@ -296,8 +296,8 @@ def test_no_url_reaches_the_log_and_no_url_or_task_the_outbox(operator, hooks, m
     mailbox.refusal, hooks.statuses = f"550 No {HIDDEN} here", [403, 403]
     configure(notify_urls=[mailbox.url, hooks.url.replace("http", "json"), f"nope://{HIDDEN}", HIDDEN])
     operator.submit(READ, task="Private words")
-    for name in outbox.addresses():
-        send_to(name)
+    for address in sending.every_address():
+        send_to(address.name)
     assert len(log().splitlines()) == 5
     stored = str(list(Notice.objects.filter(tries=1).values()))
     assert (HIDDEN.lower() in (log() + stored).lower(), "Private" in stored) == (False, False)

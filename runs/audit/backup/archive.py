@@ -1,4 +1,4 @@
-"""A backup is one ZIP file: a manifest, the keys, the policy, and each table as JSON Lines."""
+"""A backup is one ZIP file: a manifest, the keys, the projects' policies and targets, and each table as JSON Lines."""
 
 import io
 import os
@@ -6,6 +6,7 @@ import re
 import tempfile
 import zipfile
 import zlib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -25,7 +26,7 @@ from runs.errors import Refusal
 
 _MANIFEST = "backup.json"
 # Nothing else is ever written to the data folder, whatever an archive holds.
-_FILE_NAME = re.compile(r"keys/\w[\w.-]*|policy\.toml|prices\.toml")
+_FILE_NAME = re.compile(r"keys/\w[\w.-]*|policy\.toml|prices\.toml|projects/[\w-]+\.(policy\.toml|targets)")
 
 
 class Manifest(BaseModel):
@@ -45,13 +46,16 @@ def _member(model: type[Model]) -> str:
     return f"tables/{model._meta.label_lower}.jsonl"
 
 
-def write_backup(file: Path, policy: Path) -> int:
-    """Write a backup, and return how many runs it holds. It appears whole or not at all, and is private."""
+def write_backup(file: Path, policies: Mapping[str, Path]) -> int:
+    """Write a backup, and return how many runs it holds. It appears whole or not at all, and is private.
+
+    `policies` are the projects' files, by the name that each gets in the data folder when it is restored.
+    """
     descriptor, temporary = tempfile.mkstemp(dir=file.parent, prefix=".agentui-backup-")
     try:
         with os.fdopen(descriptor, "wb") as stream:
             with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-                runs = _fill(archive, policy)
+                runs = _fill(archive, policies)
             stream.flush()
             os.fsync(descriptor)
         Path(temporary).replace(file)
@@ -60,10 +64,11 @@ def write_backup(file: Path, policy: Path) -> int:
     return runs
 
 
-def _fill(archive: zipfile.ZipFile, policy: Path) -> int:
+def _fill(archive: zipfile.ZipFile, policies: Mapping[str, Path]) -> int:
     config = settings.AGENTUI
     files = {f"keys/{path.name}": path for path in sorted(config.keys.iterdir())}
-    for name, path in (files | {"policy.toml": policy, "prices.toml": config.data / "prices.toml"}).items():
+    files |= {f"projects/{path.name}": path for path in config.project_files.glob(config.targets_file("*").name)}
+    for name, path in {**files, **policies, "prices.toml": config.data / "prices.toml"}.items():
         if _FILE_NAME.fullmatch(name) and path.is_file():
             archive.writestr(name, path.read_bytes())
     with tables.snapshot():

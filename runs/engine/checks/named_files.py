@@ -96,6 +96,6 @@ def _denial(named: Path, rules: PathRules) -> str | None:
     # An MCP server is not confined to the workspace. A file outside it is judged by its name and its link's target.
     real = Path(os.path.realpath(named))
     if rules.is_protected(real):
-        return "It belongs to agentui itself."
+        return "It belongs to agentui or to another project."
     by_name = (rules.judge(os.path.normpath(each).lstrip("/"), Access.READ) for each in (named, real))
     return next((each.message for each in by_name if each.refusal == "denied"), None)

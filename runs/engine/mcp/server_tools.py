@@ -96,7 +96,7 @@ class Listing(BaseModel, frozen=True):
         return next((entry for entry in self.tools if name_of(entry) == name), None)
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=512)
 def _parsed(data: bytes) -> Listing:
     return Listing.model_validate_json(data)
 

@@ -28,11 +28,14 @@ class Server:
     entry: Json = field(repr=False)
     folder: Path = Path()  # what `${workspaceFolder}` stands for
     workspace: Path = Path()  # where a local server is started
+    owner: str = ""  # its project, unless that is the default one: equal entries of two projects are two servers
 
     @cached_property
     def key(self) -> str:
         """A hash of the entry with its variables unfilled, so that every process computes the same one."""
-        return hashlib.sha256(dumps(storable([self.name, self.entry])).encode()).hexdigest()[:32]
+        return hashlib.sha256(
+            dumps(storable([self.name, self.entry, *filter(None, [self.owner])])).encode()
+        ).hexdigest()[:32]
 
     @cached_property
     def written(self) -> Launch:
@@ -89,15 +92,15 @@ class ServerFile:
         return [server.env_file for server in self.servers if server.env_file]
 
 
-def load_servers(path: Path | None, workspace: Path) -> ServerFile:
+def load_servers(path: Path | None, workspace: Path, owner: str = "") -> ServerFile:
     try:
-        return _from_bytes(path.read_bytes(), path, workspace) if path else ServerFile()
+        return _from_bytes(path.read_bytes(), path, workspace, owner) if path else ServerFile()
     except OSError as error:
-        return ServerFile(error=f"The MCP file {path} cannot be read: {error.strerror}. Check AGENTUI_MCP.")
+        return ServerFile(error=f"The MCP file {path} cannot be read: {error.strerror}. Check AGENTUI_MCP or --mcp.")
 
 
-@lru_cache(maxsize=4)
-def _from_bytes(data: bytes, path: Path, workspace: Path) -> ServerFile:
+@lru_cache(maxsize=256)
+def _from_bytes(data: bytes, path: Path, workspace: Path, owner: str) -> ServerFile:
     try:
         entries = entries_in(decode(data).text)
     except NotText as error:
@@ -106,7 +109,7 @@ def _from_bytes(data: bytes, path: Path, workspace: Path) -> ServerFile:
         return ServerFile(error=f"The MCP file {path.name} cannot be read. {error}")
     folder = _project_of(path.absolute()) or workspace.absolute()
     return ServerFile(
-        tuple(Server(name, entry, folder, workspace) for name, entry in entries.items() if not _is_off(entry))
+        tuple(Server(name, entry, folder, workspace, owner) for name, entry in entries.items() if not _is_off(entry))
     )
 
 

@@ -67,7 +67,7 @@ def load_policy(path: Path) -> PolicyFile:
         return PolicyFile("", error=f"The policy file {path} cannot be read: {error.strerror}.")
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=256)
 def _from_bytes(data: bytes, name: str) -> PolicyFile:
     try:
         return parse_policy(decode(data).text, name)

@@ -45,9 +45,10 @@ class PathRules:
         self._volatile = Patterns(paths.volatile)
         self._allow = {Access.READ: Patterns(paths.read), Access.WRITE: Patterns(paths.write)}
         self.protected = [self._resolved(path) for path in protected]
-        # The sample workspace lies inside the data folder, which must not make all of it off limits.
+        # A workspace can lie inside a protected folder, as the sample does. Then only the rest of that is off limits.
         self._protected = [path for path in self.protected if path not in self.root.parents]
         self._protected_prefixes = tuple(f"{path}/".casefold() for path in self._protected)
+        self._protected_around = [path for path in self.protected if path in self.root.parents]
         self._root_prefix = str(self.root).removesuffix("/") + "/"
         self._denied_files = DeniedFiles(self.root, self._has_denied_name)
         self._changed: Mapping[str, File | FileState | None] = {}
@@ -99,7 +100,7 @@ class PathRules:
         """Like `judge`, for a normalised path with no symbolic link. `found` is its status, if it exists."""
         shared = found if found and found.st_nlink > 1 and stat.S_ISREG(found.st_mode) else None
         if self._has_protected_name(self._root_prefix + path) or (shared and self._is_protected_file(shared)):
-            message = f"`{shorten(path, 120)}` belongs to agentui itself. No policy opens it to a plan."
+            message = f"`{shorten(path, 120)}` belongs to agentui or to another project. No policy opens it."
             return PathVerdict(path, "denied", message)
         if denial := self._denial(path):
             return PathVerdict(path, "denied", denial)
@@ -113,7 +114,9 @@ class PathRules:
         return PathVerdict(path)
 
     def is_protected(self, real: Path) -> bool:
-        """Whether an absolute, resolved path belongs to agentui itself. It may lie outside the workspace."""
+        """Whether a resolved path, in or outside the workspace, belongs to agentui or to another project."""
+        if not real.is_relative_to(self.root) and any(map(real.is_relative_to, self._protected_around)):
+            return True
         found = _status(real)
         return self._has_protected_name(str(real)) or bool(found and self._is_protected_file(found))
 

@@ -10,9 +10,7 @@ from runs.management.base import ProductCommand
 
 
 class Command(ProductCommand):
-    help = (
-        "Copy the database, the keys and the policy to one file, as they are at one moment. The server may be running."
-    )
+    help = "Copy the database, keys and policies to one file, as they are at one moment. The server may be running."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("file", type=Path, metavar="FILE", help="a ZIP file; an earlier backup there is replaced")
@@ -21,7 +19,7 @@ class Command(ProductCommand):
         try:
             target = file.resolve()
             _check(target)
-            runs = write_backup(target, projects.default_project().policy)
+            runs = write_backup(target, {each.policy_in_backup: each.policy for each in projects.every_project()})
         except OSError as error:
             raise CommandError(f"No backup was written to {file}: {error.strerror}.") from None
         self.stdout.write(f"Backed up to {file}. Runs: {runs:,}.")

@@ -1,7 +1,7 @@
 from django import forms
 
 from runs.models import Role
-from runs.web.forms.base import ActionForm, TextField, one_of
+from runs.web.forms.base import ActionForm, NumberField, TextField, one_of
 
 
 class RoleForm(ActionForm):
@@ -26,6 +26,14 @@ class GroupsForm(ActionForm):
     before = _NamesField()
     groups = _NamesField()
     new = TextField()
+
+
+class ProjectMemberForm(RoleForm):
+    user = NumberField(error_messages={"required": "Choose a person."})
+
+
+class RemovalForm(ActionForm):
+    open = forms.BooleanField(required=False)
 
 
 class TokenForm(ActionForm):

@@ -118,6 +118,7 @@ def rows(runs: QuerySet[Run], size: int = PAGE_SIZE) -> list[RunRow]:
         "expires_at",
         "replans",
         "is_paused",
+        "is_external",
         "open_question",
         "stored_workspace",
     )

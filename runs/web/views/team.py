@@ -12,12 +12,12 @@ from runs.access import Right, may, require
 from runs.actions import groups, tokens, users
 from runs.engine.values import JsonObject
 from runs.errors import NotFound, Refusal
-from runs.models import Role, User
+from runs.models import Project, Role, User
 from runs.state.groups import every_group
 from runs.web.forms.team import GroupsForm, MemberForm, RoleForm, TokenForm
 from runs.web.views.base import PageRequest, show, signed_in
 
-_ROLES = {
+ROLES = {
     Role.REQUESTER: "Submits, edits and cancels their own runs. Decides nothing.",
     Role.OPERATOR: "Submits, and sees, edits and decides on all runs.",
     Role.AUDITOR: "Reads and exports everything. Changes nothing.",
@@ -25,7 +25,7 @@ _ROLES = {
 }
 
 
-def _managed(request: PageRequest, user_id: int) -> User:
+def managed_user(request: PageRequest, user_id: int) -> User:
     require(request.user, Right.MANAGE)
     if (user := User.objects.filter(pk=user_id).first()) is None:
         raise NotFound("not_found", f"There is no user {user_id}.")
@@ -33,7 +33,7 @@ def _managed(request: PageRequest, user_id: int) -> User:
 
 
 def _token_owner(request: PageRequest, user_id: int) -> User:
-    return request.user if user_id == request.user.pk else _managed(request, user_id)
+    return request.user if user_id == request.user.pk else managed_user(request, user_id)
 
 
 @signed_in("GET", "POST")
@@ -49,27 +49,32 @@ def team(request: PageRequest) -> HttpResponse:
     return redirect("member", user.pk)
 
 
+def approval_rule(project: Project) -> JsonObject:
+    """Who must approve a plan in the project, and how many people could."""
+    policy_file = projects.policy_file(project)
+    return {
+        "policy": None if policy_file.error or project.is_archived else policy_file.policy,
+        "deciders": sum(may(user, Right.DECIDE, project) for user in User.objects.all()),
+    }
+
+
 def _team_page(request: PageRequest, form: JsonObject, status: int = 200) -> HttpResponse:
     everyone = User.objects.annotate(token_count=Count("tokens")).order_by("-is_active", "username")
-    project = projects.default_project()
-    policy_file = projects.policy_file(project)
-    context = {
-        "members": everyone,
-        "groups": every_group(),
-        "roles": _ROLES.items(),
-        "policy": None if policy_file.error else policy_file.policy,
-        "deciders": sum(may(user, Right.DECIDE, project) for user in everyone),
-    }
+    every = list(Project.objects.annotate(member_count=Count("members")).order_by("is_archived", "name"))
+    is_plain = len(every) == 1 and not every[0].member_count
+    context: JsonObject = {"members": everyone, "groups": every_group(), "roles": ROLES.items()}
+    context |= approval_rule(every[0]) if is_plain else {"all_projects": every}
     return show(request, "team/team.html", context | form, status=status)
 
 
 @signed_in("GET")
 def member(request: PageRequest, user_id: int) -> HttpResponse:
-    user = _managed(request, user_id)
+    user = managed_user(request, user_id)
     context = {
         "member": user,
+        "memberships": user.memberships.select_related("project").order_by("project__name"),
         "tokens": user.tokens_shown(),
-        "roles": _ROLES.items(),
+        "roles": ROLES.items(),
         "is_saved": "saved" in request.GET,
         "groups": every_group(),
         "are_groups_saved": "groups" in request.GET,
@@ -79,14 +84,14 @@ def member(request: PageRequest, user_id: int) -> HttpResponse:
 
 @signed_in("POST")
 def change_role(request: PageRequest, user_id: int) -> HttpResponse:
-    users.set_role(request.person, _managed(request, user_id), RoleForm.read(request)["role"])
+    users.set_role(request.person, managed_user(request, user_id), RoleForm.read(request)["role"])
     return redirect(reverse("member", args=[user_id]) + "?saved")
 
 
 @signed_in("POST")
 def change_groups(request: PageRequest, user_id: int) -> HttpResponse:
     """Only what was ticked or unticked is changed, so an old page does not undo what another admin has done since."""
-    user, form = _managed(request, user_id), GroupsForm.read(request)
+    user, form = managed_user(request, user_id), GroupsForm.read(request)
     before, chosen = set(form["before"]), {*form["groups"], *groups.spelt_as_known([form["new"]])}
     groups.change_groups(request.person, user, add=chosen - before, remove=before - chosen)
     return redirect(reverse("member", args=[user_id]) + "?groups#groups")
@@ -94,13 +99,13 @@ def change_groups(request: PageRequest, user_id: int) -> HttpResponse:
 
 @signed_in("POST")
 def change_access(request: PageRequest, user_id: int, enabled: bool) -> HttpResponse:
-    users.set_enabled(request.person, _managed(request, user_id), enabled=enabled)
+    users.set_enabled(request.person, managed_user(request, user_id), enabled=enabled)
     return redirect("member", user_id)
 
 
 @signed_in("POST")
 def make_link(request: PageRequest, user_id: int) -> HttpResponse:
-    user = _managed(request, user_id)
+    user = managed_user(request, user_id)
     link = users.sign_in_path(user, request.person)
     link = settings.AGENTUI.url + link if settings.AGENTUI.url else request.build_absolute_uri(link)
     return render(request, "team/link.html", {"member": user, "secret": link})
