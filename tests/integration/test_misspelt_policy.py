@@ -19,7 +19,7 @@ def test_a_misspelt_tool_blocks_plans_and_the_doctor_and_the_history_say_the_sam
     run = operator.run(operator.submit(plan(step(1, "write_file", path="reports/a.md", content=""))))
     message = run["findings"][0]["message"]
     assert (codes(run), "did you mean `write_file`?" in message) == (["policy_error"], True)
-    assert message in faults_of(doctor._check_folders_and_policy, home)
+    assert message in faults_of(doctor._workspace_and_policy, default_project())
     note_policy()
     assert message.startswith(policy_changes(default_project())[0].error + " Nothing runs")
 
@@ -29,5 +29,5 @@ def test_the_doctor_finds_a_misspelt_tool_of_a_server_that_no_worker_has_asked_y
     policy(tools='deny = ["probe.Echo"]')
     configure(probe=PROBE)
     assert default_scope().policy_file.error is None
-    [fault] = faults_of(doctor._servers, home)
+    [fault] = faults_of(doctor._servers, default_project())
     assert "did you mean `probe.echo`?" in fault

@@ -9,6 +9,7 @@ from agentui.cli import doctor
 from runs import installation
 from runs.engine.mcp.servers import Server
 from runs.engine.toolkit.errors import ToolError
+from runs.projects import default_project
 from runs.worker import mcp_servers
 from runs.worker.loop import Work
 from tests.support import rough_server
@@ -120,7 +121,7 @@ def test_doctor_in_a_shell_without_the_variables_leaves_the_servers_listing_alon
     monkeypatch.setenv("ONLY_FOR_SERVE", KEY)
     connect(rough=ROUGH | {"env": {"ROUGH_KEY": "${ONLY_FOR_SERVE}"}})
     monkeypatch.delenv("ONLY_FOR_SERVE")
-    [check] = doctor._servers(home, default_scope())
+    [check] = doctor._servers(default_project(), default_scope())
     assert ("ONLY_FOR_SERVE" in check.fault, default_scope().outages) == (True, {})
 
 

@@ -1,5 +1,9 @@
-"""Each role against each page, API call and socket. A new route fails here until it has its row."""
+"""Each role against each page, API call and socket. A new route fails here until it has its row.
 
+Each row is also tried with two projects: by members whose own roles are other ones, and by an outsider.
+"""
+
+import re
 from collections import defaultdict
 
 import pytest
@@ -11,15 +15,21 @@ from django.urls import get_resolver, resolve
 from runs.actions import alternatives
 from runs.actions.asking import ask
 from runs.actions.change import change
-from runs.actions.users import open_record
+from runs.actions.members import set_member
+from runs.actions.policy_history import record_policy
+from runs.actions.users import open_record, set_role
 from runs.audit.ledger import SYSTEM
+from runs.audit.search import index
 from runs.engine.planners.brief import Question
 from runs.live.consumer import _admit
 from runs.live.pages import TABS
-from runs.models import Event, EventKind
+from runs.live.refresher import Refresher
+from runs.models import Event, EventKind, Role
+from runs.projects import default_project
 from tests.support.alternatives import planner
 from tests.support.helpers import plan, step
 from tests.support.inline import Member
+from tests.support.projects import add
 from tests.support.schedules import week
 
 ANYONE = "nobody stranger owner auditor operator admin"
@@ -80,7 +90,7 @@ PAGES = {
         *("/audit/overview", "/audit/overview.csv", "/policy/history"),
         *("/runs/{review}/preview/since", "/runs/{review}/preview/edited", "/runs/{compared}/alternatives/1/files"),
     ],
-    ADMIN: ["/pause", "/team", "/team/{user}"],
+    ADMIN: ["/pause", "/team", "/team/{user}", "/team/projects/default"],
 }
 FORMS = [
     *ACTIONS,
@@ -104,6 +114,8 @@ FORMS = [
     ("/account", dict.fromkeys(("new_password1", "new_password2"), "a long new password"), MEMBERS),
     ("/team", {"name": "new", "role": "admin"}, ADMIN),
     *((path, {}, ADMIN) for path in ("/pause", "/resume")),
+    ("/team/projects/default", {"user": "{user}", "role": "operator"}, ADMIN),
+    ("/team/projects/default/members/{user}/remove", {"open": "1"}, ADMIN),
     ("/team/{user}/role", {"role": "admin"}, ADMIN),
     ("/team/{user}/groups", {"new": "platform"}, ADMIN),
     *((f"/team/{{user}}/{action}", {}, ADMIN) for action in ("disable", "enable", "link")),
@@ -129,6 +141,15 @@ CALLS = [
     ("GET", "/runs/{compared}/alternatives", None, READERS),
     ("GET", "/system/export", None, STAFF),
 ]
+SOCKETS = dict.fromkeys(("inbox", "runs", "other"), MEMBERS) | dict.fromkeys(TABS, READERS)
+# With two projects. These are in neither, so people's own roles count, and the whole chain needs both projects.
+OF_THE_INSTALLATION = {"/audit/events/system/1": "auditor admin", "/api/v1/system/export": ADMIN}
+SEARCHES = [
+    f"{page}?{query}"
+    for page in ("/runs", "/runs.csv", "/audit", "/audit/events.csv", "/audit/replans")
+    for query in ("q=task", "person=owner", "tool=read_file", "file=reports", "status=review", "kind=decisions")
+]
+VARYING = re.compile(r'name="csrfmiddlewaretoken" value="\w+"')
 # These come with their own proof of who asks, apart from the last, which serves nothing.
 NO_ROW = {"sign-in/link", "metrics", "api/v1/"}
 
@@ -259,19 +280,105 @@ def test_each_api_call(cast, names):
     assert {(m, path): sent(m, path, body) for m, path, body, _ in CALLS} == {(m, p): who for m, p, _, who in CALLS}
 
 
+def socket_of(member, page, run):
+    scope = {
+        "session": browser_of(member).session,
+        "url_route": {"kwargs": {"name": page, "run": run}},
+        "headers": [(b"host", b"localhost"), (b"origin", b"http://localhost")],
+        "query_string": b"",
+    }
+    return _admit(scope, member.user if member else AnonymousUser())
+
+
+def admitted(cast, run):
+    return {page: " ".join(n for n, member in cast.items() if socket_of(member, page, run)) for page in SOCKETS}
+
+
 @pytest.mark.slow
 def test_each_socket(cast, names):
-    def is_admitted(member, page):
-        scope = {
-            "session": browser_of(member).session,
-            "url_route": {"kwargs": {"name": page, "run": names["review"]}},
-            "headers": [(b"host", b"localhost"), (b"origin", b"http://localhost")],
-            "query_string": b"",
-        }
-        return _admit(scope, member.user if member else AnonymousUser()) is not None
+    assert admitted(cast, names["review"]) == SOCKETS
 
-    wanted = dict.fromkeys(("inbox", "runs", "other"), MEMBERS) | dict.fromkeys(TABS, READERS)
-    assert {page: " ".join(n for n, member in cast.items() if is_admitted(member, page)) for page in wanted} == wanted
+
+def every_row():
+    """The rows of all three tables, each as its method, its path, what it sends and who gets through."""
+    yield from (("GET", path, None, who) for who, paths in PAGES.items() for path in paths)
+    yield from (("POST", *row) for row in FORMS)
+    yield from ((method, f"/api/v1{path}", body, who) for method, path, body, who in CALLS)
+
+
+def send(member, method, path, body, names, project=None):
+    """A `project` is named in every way that a route could read: in its path, in its query and in what it sends."""
+    path = path.format(**names)
+    if project:
+        path = f"{path.replace('/default', f'/{project}')}{'&' if '?' in path else '?'}project={project}"
+        body = body if body is None else body | {"project": project}
+    if path.startswith("/api/v1/"):
+        return member.request(method, path.removeprefix("/api/v1"), body)
+    form = {name: str(value).format(**names) for name, value in (body or {}).items()}
+    return browser_of(member).post(path, form) if method == "POST" else browser_of(member).get(path)
+
+
+@pytest.mark.slow
+def test_the_role_in_the_project_counts_and_not_ones_own(cast, names, home):
+    del cast["nobody"]
+    add(home, "other", admin="admin")
+    for name, own in {
+        "stranger": "operator",
+        "owner": "auditor",
+        "auditor": "operator",
+        "operator": "requester",
+    }.items():
+        set_member(SYSTEM, default_project(), cast[name].user, Role(cast[name].user.role))
+        set_role(SYSTEM, cast[name].user, Role(own))
+    wanted, found = {}, {}
+    for method, path, body, who in every_row():
+        wanted[method, path] = OF_THE_INSTALLATION.get(path, who).removeprefix("nobody ")
+        found[method, path] = allowed(cast, lambda member, row=(method, path, body): send(member, *row, names))
+    assert found == wanted
+    assert admitted(cast, names["review"]) == SOCKETS
+
+
+def answers_to(outsider, names, project):
+    """All that they are told, by every row and every socket, with and without naming the project."""
+    told = {}
+    for method, path, body, _ in (*every_row(), *(("GET", path, None, None) for path in SEARCHES)):
+        for named in (None, project):
+            with transaction.atomic():
+                before = Event.objects.count()
+                response = send(outsider, method, path, body, names, named)
+                text = b"".join(response).decode(errors="replace")
+                written = Event.objects.order_by("pk")[before:]
+                touched = [e.kind for e in written if e.chain_id != "system" and e.chain.run.project.name == "default"]
+                assert touched + [e.kind for e in written if '"project":"default"' in e.body] == [], (method, path)
+                transaction.set_rollback(True)
+            # What they make themselves gets another number each time.
+            is_made = method != "GET" and response.status_code < 400
+            told[method, path, bool(named)] = response.status_code, "" if is_made else text
+    for page in SOCKETS:
+        viewer = socket_of(outsider, page, names["review"])
+        told["socket", page, False] = bool(viewer), Refresher().look([viewer])[viewer] if viewer else ""
+    return {key: (status, VARYING.sub("", text.replace("absent", "default"))) for key, (status, text) in told.items()}
+
+
+@pytest.mark.slow
+def test_an_outsider_is_told_the_same_whether_or_not_a_project_holds_anything_or_exists(cast, home, request):
+    outsider = Member("outsider", "operator")
+    add(home, "other", outsider="admin")
+    outsider.call("POST", "/runs", {"task": "A task", "plan": READ, "project": "other"})
+    for member in filter(None, cast.values()):
+        set_member(SYSTEM, default_project(), member.user, Role(member.user.role))
+    with transaction.atomic():
+        names = request.getfixturevalue("names")
+        record_policy(default_project())
+        index.catch_up()
+        beside_its_work = answers_to(outsider, names, "default")
+        transaction.set_rollback(True)
+    index.catch_up()
+    without = answers_to(outsider, names, "absent")
+    for key, answer in beside_its_work.items():
+        assert answer == without[key], key
+        assert str(home.workspace) not in answer[1], key
+        assert key[2] or not re.search(r"project=default|>\s*default\s*<", answer[1]), key
 
 
 def test_every_route_has_a_row():
