@@ -20,6 +20,7 @@ NAMES = (
     "serving",
     "gate",
     "audit",
+    "projects",
     "trees",
     "previews",
     "sandbox",

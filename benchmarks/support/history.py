@@ -127,6 +127,10 @@ class _Copy:
         self._heads[chain] = row["hash"], row["signature"]
 
 
+def _for_database(value):
+    return dumps(value) if isinstance(value, list | dict) else value
+
+
 def build(runs):
     """Every chain verifies."""
     settings.AGENTUI.policy.write_text("max_steps = 100\n[tools]\n")
@@ -148,7 +152,7 @@ def build(runs):
             ):
                 names, marks = ", ".join(f'"{name}"' for name in rows[0]), ", ".join(["%s"] * len(rows[0]))
                 insert = f"INSERT INTO {model._meta.db_table} ({names}) VALUES ({marks})"
-                cursor.executemany(insert, [list(row.values()) for row in rows])
+                cursor.executemany(insert, [[*map(_for_database, row.values())] for row in rows])
 
 
 def lengthen(run, events):

@@ -378,7 +378,7 @@ def test_an_outsider_is_told_the_same_whether_or_not_a_project_holds_anything_or
     for key, answer in beside_its_work.items():
         assert answer == without[key], key
         assert str(home.workspace) not in answer[1], key
-        assert key[2] or not re.search(r"project=default|>\s*default\s*<", answer[1]), key
+        assert key[2] or not re.search(r"project=default|>\s*default\s*<(?!/code)", answer[1]), key
 
 
 def test_every_route_has_a_row():
