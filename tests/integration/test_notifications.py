@@ -155,6 +155,7 @@ def test_a_webhook_verifies_and_says_how_the_run_stood(operator, hooks):
         "url": f"https://agentui.example.com/runs/{run['id']}",
         "task": "A task",
         "requester": "operator",
+        "project": "default",
         "status": "review",
         "outcome": None,
         "missing": [],
