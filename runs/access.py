@@ -15,7 +15,7 @@ from runs.engine.policy.schema import Policy
 from runs.engine.text import repair
 from runs.engine.values import shorten
 from runs.errors import Conflict, Forbidden, NotFound, Refusal, Stale
-from runs.models import Approval, Event, EventKind, Member, Origin, Project, Role, Run, RunStatus, User
+from runs.models import Approval, Event, EventKind, Grant, Member, Origin, Project, Role, Run, RunStatus, User
 from runs.models.kinds import NEW_VERSION
 from runs.models.payloads import DisclosureData, NewVersionData, NoPlanData, PlanData, PreviewData, VersionData
 from runs.models.runs import RunQuerySet
@@ -237,6 +237,30 @@ def _approved_before(run: Run) -> int:
 def could_approve(user: User, run: Run, policy: Policy) -> bool:
     """Whether this person may approve the run. An approval under review counts only while this is true."""
     return may(user, Right.DECIDE, run.project) and not own_work(user, run, policy)
+
+
+def why_not_grant(user: User, place: Run | Project, owner: User, policy: Policy) -> str | None:
+    """Why this person cannot give a grant to the agents of `owner`, for one run or in a project, if they cannot."""
+    if not may(user, Right.DECIDE, place.project if isinstance(place, Run) else place):
+        return "Only someone who may approve plans can give a grant."
+    if user.pk == owner.pk and not policy.self_approval:
+        return "It is for your own agents, and the policy wants someone else to decide on it."
+    return own_work(user, place, policy) if isinstance(place, Run) else None
+
+
+def visible_grants(user: User) -> QuerySet[Grant]:
+    """Whoever does not see all of a project sees the grants for their own agents there."""
+    roles = roles_of(user)
+    own = Q(Q(run=None) | Q(run__in=Run.objects.filter(_own_runs(user))), owner=user, project__in=list(roles))
+    return Grant.objects.filter(Q(project__in=with_right(roles, Right.SEE_ALL)) | own)
+
+
+def find_submitter(project: Project, name: str) -> User:
+    """The person of this name, if their agents can work in the project."""
+    user = User.objects.filter(username=name).first() if name.isprintable() else None
+    if user is None or not may(user, Right.SUBMIT, project):
+        raise Refusal("invalid_request", f"Nobody named {shorten(name)} may submit tasks in {project.name}.")
+    return user
 
 
 def why_not_start_preview(user: User, run: Run, policy: Policy) -> str | None:

@@ -106,6 +106,11 @@ def scope_of(run: Run) -> Scope:
     return replace(of_project, workspace=EmptyWorkspace(PathRules(run.workspace, of_project.policy.paths)))
 
 
+def outside_scope(place: Run | Project) -> Scope:
+    """The scope in which the calls of this external run are checked, or those of a new one in this project."""
+    return (scope_of(place) if isinstance(place, Run) else for_outside_agent(scope(place))).for_run(execute=False)
+
+
 def scope_to_revert(run: Run) -> Scope:
     """The scope of a run that reverts this one. Its only tool is the step that does so."""
     return replace(scope(run.project), catalog={Revert.name: revert_of(run)}, outages={})

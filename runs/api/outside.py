@@ -75,6 +75,7 @@ class CallOut(BaseModel):
     revision: int = Field(description="1, and one more for each edit.")
     state: CallState
     basis: Basis | None = Field(description="What allowed or denied it.")
+    grant: int | None = Field(description="The one that allowed it.")
     step: int | None = Field(description="The step of the plan that it is.")
     cause: Cause | None = Field(description="For a departure: why it is one, and the step that it most resembles.")
     diff: PlanDiff | None = Field(description="For a departure: how it differed from that step.")
@@ -88,6 +89,7 @@ class CallOut(BaseModel):
         return cls(
             state=CallState(call.state),
             basis=Basis(call.basis) if call.basis else None,
+            grant=call.grant_id,
             cause=if_kept(Cause, value_of(call.cause)),
             diff=if_kept(PlanDiff, value_of(call.diff)),
             output=value_of(call.output),

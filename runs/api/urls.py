@@ -2,7 +2,7 @@
 from runs.api import routes  # noqa: F401
 
 # isort: split
-from runs.api import alternatives, asking, changes, comments, outside, record  # noqa: F401
+from runs.api import alternatives, asking, changes, comments, grants, outside, record  # noqa: F401
 from runs.api.base import api
 
 urls = api.urls

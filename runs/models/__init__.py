@@ -1,6 +1,7 @@
 from runs.models import mentions, notices  # noqa: F401  (Django finds a model by its import)
 from runs.models.alternatives import Alternative
 from runs.models.changes import AppliedChanges, StoredFile
+from runs.models.grants import Grant
 from runs.models.heartbeats import Duty, Heartbeat
 from runs.models.jobs import Job, Queue
 from runs.models.kinds import EventKind
@@ -32,6 +33,7 @@ __all__ = [
     "Duty",
     "Event",
     "EventKind",
+    "Grant",
     "Heartbeat",
     "Job",
     "Member",

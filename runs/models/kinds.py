@@ -101,6 +101,10 @@ class EventKind(StrEnum):
     OUTSIDE_FAILED = "outside.failed"
     OUTSIDE_UNKNOWN = "outside.unknown"
 
+    GRANT_GIVEN = "grant.given"
+    GRANT_APPROVED = "grant.approved"
+    GRANT_REVOKED = "grant.revoked"
+
     TOOL_STARTED = "tool.started"
     TOOL_SUCCEEDED = "tool.succeeded"
     TOOL_FAILED = "tool.failed"

@@ -3,6 +3,7 @@
 from django.db import models
 
 from runs.engine.values import JsonObject
+from runs.models.grants import Grant
 from runs.models.record import Content
 from runs.models.runs import Run
 from runs.models.steps import Attempt
@@ -43,11 +44,13 @@ class OutsideCall(models.Model):
     asked = models.ForeignKey(Content, models.PROTECT, related_name="+", db_index=False)  # {tool, args, old_text?}
     first_hash = models.CharField(max_length=64)  # of the tool and the arguments as the agent sent them
     hash = models.CharField(max_length=64)  # and as they are now
+    effect_hash = models.CharField(max_length=64, default="")  # without its incidental arguments, to find a repeat
     revision = models.PositiveIntegerField(default=1)  # each edit adds one
 
     state = models.CharField(max_length=16, choices=CallState)
     awaited_groups = models.JSONField(default=list)  # for a departure: those that it waited for when last judged
     basis = models.CharField(max_length=16, choices=Basis, blank=True, default="")
+    grant = models.ForeignKey(Grant, models.PROTECT, null=True, related_name="calls")  # if that is its basis
     step = models.PositiveIntegerField(null=True)
     attempt = models.ForeignKey(Attempt, models.PROTECT, null=True, related_name="+", db_index=False)
     # Set once it has departed from the plan: a `Cause` and a `PlanDiff`, as they were at that moment.
@@ -70,7 +73,8 @@ class OutsideCall(models.Model):
         ]
         indexes = [
             models.Index(fields=["run", "state"], name="outside_calls_by_state"),
-            models.Index(fields=["run", "hash"], name="outside_calls_by_hash"),
+            models.Index(fields=["run", "effect_hash"], name="outside_calls_by_effect"),
+            models.Index(fields=["tool", "id"], name="outside_calls_by_tool"),
         ]
 
     @property

@@ -357,6 +357,7 @@ class OutsideCallData(Payload):
 @_of(Kind.OUTSIDE_ALLOWED, Kind.OUTSIDE_DENIED)
 class CallDecisionData(OutsideCallData):
     basis: Literal["plan", "policy", "grant", "person"]
+    grant: int | None = None
 
 
 @_of(Kind.OUTSIDE_APPROVED)
@@ -370,6 +371,31 @@ class CallApprovalData(OutsideCallData, ForGroupsData):
 class DepartureData(OutsideCallData):
     plan_version: int | None  # None if the run has no plan
     resembles: int | None  # a step
+
+
+class GrantData(Payload):
+    grant: int
+    tool: str
+    # Both are set for a grant that lasts until a date, whose events are in the system chain.
+    project: str | None = None
+    owner: str | None = None
+
+
+@_of(Kind.GRANT_APPROVED)
+class GrantApprovalData(GrantData):
+    approvers: list[str]
+    needed: int
+
+
+@_of(Kind.GRANT_GIVEN)
+class NewGrantData(GrantApprovalData):
+    expires_at: datetime | None
+    plan_call: int | None  # the call whose plan it came with
+
+
+@_of(Kind.GRANT_REVOKED)
+class GrantEndData(GrantData):
+    because: Literal["new_plan", "restore"] | None  # None if a person revoked it
 
 
 @_of(Kind.THOUGHTS_RECORDED)

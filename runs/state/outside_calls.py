@@ -59,7 +59,7 @@ def call_with_key(run: Run, key: str) -> OutsideCall:
 
 def check_in(run: Run, tool: str, args: JsonObject) -> CheckedCall:
     """The call as today's policy sees it."""
-    return CheckedCall.of(tool, args, projects.scope_of(run).for_run(execute=False))
+    return CheckedCall.of(tool, args, projects.outside_scope(run))
 
 
 def file_diff_of(run: Run, call: OutsideCall) -> FileDiff | None:
@@ -85,7 +85,7 @@ def compare_with_plan(run: Run, checked: CheckedCall) -> Comparison:
 
 def repeated_unknown(call: OutsideCall) -> OutsideCall | None:
     """The last call like this one that was allowed, if nobody knows whether it had its effect."""
-    made = OutsideCall.objects.filter(run=call.run_id, hash=call.hash, decided_at__isnull=False)
+    made = OutsideCall.objects.filter(run=call.run_id, effect_hash=call.effect_hash, decided_at__isnull=False)
     last = made.exclude(state=CallState.DENIED).order_by("pk").last() if call.side_effect else None
     return last if last and last.state == CallState.UNKNOWN else None
 

@@ -111,6 +111,9 @@ _SENTENCES = {
     EventKind.OUTSIDE_SUCCEEDED: "Call {call} succeeded",
     EventKind.OUTSIDE_FAILED: "Call {call} failed",
     EventKind.OUTSIDE_UNKNOWN: "Call {call} has no reported result, so its outcome is unknown",
+    EventKind.GRANT_GIVEN: "{actor} gave grant {grant} for `{tool}`, {reach}{share}",
+    EventKind.GRANT_APPROVED: "{actor} approved grant {grant} for `{tool}`{share}",
+    EventKind.GRANT_REVOKED: "{actor} revoked grant {grant} for `{tool}`",
     EventKind.TOOL_STARTED: "{caller} called {nested}",
     EventKind.TOOL_SUCCEEDED: "{caller} got the output of {nested}",
     EventKind.TOOL_FAILED: "{caller}'s call of {nested} failed",
@@ -200,6 +203,17 @@ def _sentence(entry: LoadedEvent) -> str:
             return f"{mended}: {_changes(data)}" if data.get("diff") else mended
         case EventKind.PLAN_REPLANNED | EventKind.PLAN_DRIFTED:
             data = data | {"because": Cause.model_validate(data.get("cause") or data).headline}
+        case EventKind.GRANT_GIVEN if data["plan_call"]:
+            return f"Grant {data['grant']} for `{data['tool']}` came with the plan in call {data['plan_call']}"
+        case EventKind.GRANT_GIVEN | EventKind.GRANT_APPROVED:
+            last_day = data.get("expires_at") and f"{datetime.fromisoformat(data['expires_at']):%d %b %Y}"
+            reach = f"to the agents of {data['owner']} until {last_day}" if last_day else "for this run"
+            data = data | {"reach": reach, "share": _share(data)}
+        case EventKind.GRANT_REVOKED if data["because"]:
+            cause = "a newer plan was allowed" if data["because"] == "new_plan" else "a backup was restored"
+            return f"Grant {data['grant']} for `{data['tool']}` ended, because {cause}"
+        case EventKind.OUTSIDE_ALLOWED if data.get("grant"):
+            data = data | {"by": f"grant {data['grant']}"}
         case EventKind.OUTSIDE_ALLOWED | EventKind.OUTSIDE_DENIED:
             data = data | {"by": _BASES[data["basis"]]}
         case EventKind.CHANGES_COMMITTED | EventKind.CHANGES_APPLIED | EventKind.CHANGES_ABANDONED:

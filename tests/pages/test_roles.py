@@ -27,6 +27,7 @@ from runs.live.refresher import Refresher
 from runs.models import Event, EventKind, Role
 from runs.projects import default_project
 from tests.support.alternatives import planner
+from tests.support.grants import ANY, day, grant
 from tests.support.helpers import plan, step
 from tests.support.inline import Member
 from tests.support.projects import add
@@ -137,6 +138,11 @@ CALLS = [
     ("POST", "/runs/{external}/calls/departed/decision", {"decision": "allow"}, DECIDERS),
     ("POST", "/runs/{external}/unreadable", {"paths": [".env"]}, OWNER),
     ("POST", "/runs/{external}/finish", {}, OWNER),
+    ("GET", "/grants", None, MEMBERS),
+    ("GET", "/grants/{grant}", None, READERS),
+    ("POST", "/grants", {"tool": "list_files", "until": day(1), "owner": "owner"}, DECIDERS),
+    *(("POST", f"/grants/{{grant}}/{action}", {}, DECIDERS) for action in ("approve", "revoke")),
+    ("POST", "/grants/trial", {"tool": "list_files"}, DECIDERS),
     ("GET", "/runs/{scheduled}/steps/1/schedule.ics", None, READERS),
     ("GET", "/runs/{compared}/alternatives", None, READERS),
     ("GET", "/system/export", None, STAFF),
@@ -193,6 +199,7 @@ def names(cast, home, claude):
         runs[name] = operator.pages.get(f"/runs/{run}/files").text.split('data-digest="')[1].split('"')[0]
     runs["output_event"] = owner.events(runs["waiting"], "step.succeeded")[0]["seq"]
     runs["external"] = with_outside_calls(owner)
+    runs["grant"] = grant_by_third_person(runs["external"])
     runs["asking"] = with_hidden_question(owner, operator)
     line = cast["admin"].pages.get(f"/runs/{runs['unlisted']}").text.split("/allow?key=")[1].split('"')[0]
     fix = owner.pages.get(f"/runs/{runs['missing']}").text.split("steps/2/fix?key=")[1].split('"')[0]
@@ -218,6 +225,11 @@ def with_outside_calls(owner):
     owner.post(run, "calls", key="allowed", tool="list_files")
     owner.post(run, "calls", key="departed", tool="write_file", args={"path": "reports/a.md", "content": "new"})
     return run
+
+
+def grant_by_third_person(run):
+    """So that everyone in the cast who may approve it still can."""
+    return grant(Member("giver", "admin"), "wait", {"seconds": ANY}, run=run)
 
 
 def with_hidden_question(owner, operator):

@@ -50,6 +50,7 @@ def _new_call(c: Change, key: str, checked: CheckedCall, old_text: str | None) -
         asked=c.keep(as_asked(checked, old_text)),
         first_hash=checked.hash,
         hash=checked.hash,
+        effect_hash=checked.effect_hash,
         asked_at=c.now,
     )
 

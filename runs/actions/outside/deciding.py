@@ -5,15 +5,17 @@ from runs.actions import decisions
 from runs.actions.change import Change, change
 from runs.actions.guards import findings_to_override, typed_text
 from runs.actions.outside.gate import deny, judge, leave_step
+from runs.actions.outside.granting import release_covered
 from runs.actions.outside.requests import as_asked, checked_request, external_run
 from runs.actions.versions import groups_data
 from runs.audit.ledger import Person
 from runs.engine.checks.findings import groups_in
 from runs.engine.checks.outside import CheckedCall
+from runs.engine.grants.plan_lists import PlanLists
 from runs.engine.plans.diff import diff_plans
 from runs.engine.plans.schema import Plan, Step
 from runs.engine.values import JsonObject
-from runs.errors import Conflict, Forbidden
+from runs.errors import Conflict, Forbidden, Refusal
 from runs.models import Basis, CallApproval, CallState, EventKind, OutsideCall, Run
 from runs.state.outside_calls import call_approvals, call_overrides, call_with_key, check_in, why_barred, why_ended
 
@@ -46,7 +48,9 @@ def allow_call(
     require(person.user, Right.DECIDE, run)
     as_found = _pending_call(run, key, seen)
     checked = checked_request(run, as_found.tool, as_found.args if args is None else args)
-    is_edit = checked.hash != as_found.hash
+    is_edit, tool = checked.hash != as_found.hash, checked.call.tool
+    if tool.plan_argument and (faults := PlanLists.of(checked.args, tool, checked.scope).faults):
+        raise Refusal("invalid_pattern", f"{faults[0]} Change it or take it out, then allow the plan.")
     if as_found.state == CallState.TO_CONFIRM and as_found.attempt and as_found.step is not None and not is_edit:
         decisions.confirm_together(person, run_id, {as_found.step: as_found.attempt.number}, comment)
         return
@@ -63,6 +67,8 @@ def allow_call(
         else:
             _approve(c, person, call, checked, typed_text(comment, "comment"), typed_text(override, "reason"))
         judge(c, call, checked)
+    if tool.plan_argument and not call.is_pending:  # its grants may cover calls that wait
+        release_covered(c.run)
 
 
 def _pending_call(run: Run, key: str, seen: int | None) -> OutsideCall:
@@ -85,7 +91,7 @@ def _edit(c: Change, call: OutsideCall, checked: CheckedCall) -> None:
         call.old_text is not None and check_in(c.run, call.tool, call.args).edited_file == checked.edited_file
     )
     call.asked = c.keep(as_asked(checked, call.old_text if is_same_file else None))
-    call.hash, call.revision = checked.hash, call.revision + 1
+    call.hash, call.effect_hash, call.revision = checked.hash, checked.effect_hash, call.revision + 1
     c.record(EventKind.OUTSIDE_EDITED, call.named, asked=call.asked, diff=diff_plans(before, after).model_dump())
 
 

@@ -7,6 +7,7 @@ from django.utils.text import get_text_list
 from runs.access import missing_approvals
 from runs.actions import steps
 from runs.actions.change import Change
+from runs.actions.outside.grant_records import grant_plan
 from runs.actions.versions import withdraw_confirmations
 from runs.engine.checks.departures import Comparison
 from runs.engine.checks.findings import Finding, groups_in
@@ -26,6 +27,7 @@ from runs.models import (
     RunStatus,
     Step,
 )
+from runs.state.grants import covering_grant
 from runs.state.history import approved_by_groups, overrides_of
 from runs.state.outside_calls import call_approvals, call_overrides, compare_with_plan, repeated_unknown, why_ended
 from runs.state.pause import current_pause
@@ -49,6 +51,11 @@ def judge(c: Change, call: OutsideCall, checked: CheckedCall) -> None:
         _allow(c, call, compared, Basis.POLICY)
     elif approvals := _enough_approvals(run, call, checked):
         _allow(c, call, compared, Basis.PERSON, _what_people_said(approvals))
+        if checked.call.tool.plan_argument:
+            grant_plan(c, call, checked, [each.user for each in approvals])
+    elif grant := covering_grant(run, call, checked):
+        call.grant = grant
+        _allow(c, call, compared, Basis.GRANT, grant=grant.pk)
     elif call.state != CallState.DEPARTED:
         _depart(c, call, compared)
     call.save()

@@ -50,6 +50,11 @@ def require_usable_key(key: str) -> None:
 
 def checked_request(run: Run, tool: str, args: JsonObject) -> CheckedCall:
     """Check a call whose arguments can be stored, compared and given back exactly."""
+    require_storable(tool, args)
+    return check_in(run, tool, args)
+
+
+def require_storable(tool: str, args: JsonObject) -> None:
     require_shallow(args, "args")
     try:
         size = len(rfc8785.dumps(args))
@@ -59,7 +64,6 @@ def checked_request(run: Run, tool: str, args: JsonObject) -> CheckedCall:
         raise TooLarge("too_large", f"`args` has {size:,} bytes; the limit is {MAX_PLAN_BYTES:,}.")
     if mask(tool) != tool or not re.fullmatch(_TOOL, tool.replace(" ", "_")):
         raise Refusal("invalid_request", "`tool` takes 1 to 200 letters, digits, spaces and `_.:/@-`.")
-    return check_in(run, tool, args)
 
 
 def as_asked(checked: CheckedCall, old_text: str | None) -> JsonObject:

@@ -49,6 +49,9 @@ DECISIONS = (
     EventKind.RUN_CANCELLED,
     EventKind.OUTSIDE_APPROVED,
     EventKind.OUTSIDE_DENIED,
+    EventKind.GRANT_GIVEN,
+    EventKind.GRANT_APPROVED,
+    EventKind.GRANT_REVOKED,
 )
 
 # These scripts put no spaces between words, or none before a word's particles. Their text is found by each character

@@ -72,7 +72,17 @@ class CheckedCall:
 
     @cached_property
     def hash(self) -> str:
-        return hashlib.sha256(rfc8785.dumps([self.tool, self.args])).hexdigest()
+        return self._hash_without(())
+
+    @property
+    def effect_hash(self) -> str:
+        """The same for two calls that differ only in what does not change their effect, such as a description."""
+        incidental = self.call.tool.incidental_arguments
+        return self._hash_without(incidental) if incidental else self.hash
+
+    def _hash_without(self, names: tuple[str, ...]) -> str:
+        args = {name: value for name, value in self.args.items() if name not in names}
+        return hashlib.sha256(rfc8785.dumps([self.tool, args])).hexdigest()
 
 
 def _findings(call: PlannedCall) -> list[Finding]:

@@ -163,6 +163,7 @@ class Tool(ABC):
     editing_tools: tuple[str, ...] = ()
     shell_tools: tuple[str, ...] = ()
     incidental_arguments: tuple[str, ...] = ()  # they do not change what a call does, as with a description
+    own_settings: tuple[str, ...] = ()  # gitignore patterns for the files that make its agent ask. No grant covers them
 
     @property
     @abstractmethod

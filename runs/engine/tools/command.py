@@ -71,6 +71,7 @@ class RunCommand(BuiltIn[CommandArguments]):
     side_effect = True
     contained = True
     changes_unseen = True
+    command_argument = "command"
     repeatable = True
     nestable = False
     timeout = LONGEST_COMMAND_SECONDS + 3_600  # the sandbox keeps the command's own time

@@ -82,6 +82,9 @@ _OF_RUNS = {
         Kind.OUTSIDE_SUCCEEDED: "Call succeeded",
         Kind.OUTSIDE_FAILED: "Call failed",
         Kind.OUTSIDE_UNKNOWN: "Call left with no result",
+        Kind.GRANT_GIVEN: "Grant given",
+        Kind.GRANT_APPROVED: "Grant approved",
+        Kind.GRANT_REVOKED: "Grant revoked",
     },
     "Models, and the tools that they call": {
         Kind.CALL_STARTED: "Model asked",
