@@ -71,7 +71,7 @@ class GrantOut(BaseModel):
             project=grant.project.name,
             owner=grant.owner.username,
             run=grant.run_id,
-            givers=[each.username for each in state.givers],
+            givers=state.giver_names,
             missing_approvals=state.missing.count,
             **{name: getattr(grant, name) for name in ("tool", "expires_at", "plan_call", "created_at")},
         )

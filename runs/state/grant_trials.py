@@ -40,6 +40,11 @@ class TriedCall:
             return Fate.EDITED
         return Fate.WAITING if call.is_pending else Fate.DENIED if call.state == CallState.DENIED else Fate.ALLOWED
 
+    @property
+    def is_unwanted(self) -> bool:
+        """Whether people did not let it through as it was."""
+        return self.fate in (Fate.REFUSED, Fate.EDITED)
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -59,7 +64,7 @@ class Trial:
         for call in sorted({*calls[:LATEST], *refused[:LATEST_REFUSED]}, key=lambda call: -call.pk):
             checked = CheckedCall.of(call.tool, _as_sent(call), scope_of(call.run))
             if checked.hash == call.first_hash:  # otherwise its arguments were masked, or have been removed
-                tried.append(TriedCall(call, checked.args, pattern.why_not(checked) or _why_not_again(call)))
+                tried.append(TriedCall(call, checked.args, why_not_covered(pattern, call, checked)))
         covered = sorted((each for each in tried if not each.why_not), key=lambda each: list(Fate).index(each.fate))
         warnings = pattern.warnings(projects.outside_scope(project))
         return cls(pattern, warnings, covered, [each for each in tried if each.why_not])
@@ -70,8 +75,7 @@ class Trial:
 
     @property
     def unwanted(self) -> list[TriedCall]:
-        """The covered calls that people did not let through as they were."""
-        return [each for each in self.covered if each.fate in (Fate.REFUSED, Fate.EDITED)]
+        return [each for each in self.covered if each.is_unwanted]
 
 
 def _as_sent(call: OutsideCall) -> JsonObject:
@@ -83,6 +87,8 @@ def _as_sent(call: OutsideCall) -> JsonObject:
     return args
 
 
-def _why_not_again(call: OutsideCall) -> str | None:
+def why_not_covered(pattern: CallPattern, call: OutsideCall, checked: CheckedCall) -> str | None:
+    if reason := pattern.why_not(checked):
+        return reason
     earlier = repeated_unknown(call) if call.is_pending else None
-    return earlier and f"It repeats call {earlier.number}, whose outcome is unknown."
+    return f"It repeats call {earlier.number}, whose outcome is unknown." if earlier else None

@@ -49,6 +49,10 @@ class GrantState:
         return [user for user in self._everyone if not self.why_barred(user)]
 
     @property
+    def giver_names(self) -> list[str]:
+        return [user.username for user in self.givers]
+
+    @property
     def former_givers(self) -> list[User]:
         return [user for user in self._everyone if user not in self.givers]
 

@@ -24,7 +24,7 @@ from runs.engine.planners.brief import Question
 from runs.live.consumer import _admit
 from runs.live.pages import TABS
 from runs.live.refresher import Refresher
-from runs.models import Event, EventKind, Role
+from runs.models import Event, EventKind, Grant, Role
 from runs.projects import default_project
 from tests.support.alternatives import planner
 from tests.support.grants import ANY, day, grant
@@ -63,6 +63,7 @@ ACTIONS = [
     ("/runs/{asking}/answer", {"question": 1, "answer": "These"}, EDITORS),
     ("/runs/{asking}/disclose", {"event": 6}, DECIDERS),
     ("/runs/{review}/cancel", {}, EDITORS),
+    *((f"/grants/{{grant}}/{action}", {}, DECIDERS) for action in ("approve", "revoke")),
     ("/runs/{waiting}/pause", {}, DECIDERS),
     ("/runs/{paused}/resume", {}, DECIDERS),
     ("/runs/{waiting}/steps/2/decision", SKIP, DECIDERS),
@@ -73,9 +74,10 @@ ACTIONS = [
 ]
 PAGES = {
     ANYONE: ["/healthz?only=web", "/sign-in", "/api/v1/docs", "/api/v1/openapi.json"],
-    MEMBERS: ["/", "/runs", "/runs.csv", "/policy", "/policy/draft", "/tools", "/account"],
+    MEMBERS: ["/", "/runs", "/runs.csv", "/policy", "/policy/draft", "/tools", "/account", "/permissions"],
     SUBMITTERS: ["/runs/new"],
     READERS: [
+        "/grants/{grant}",
         "/runs/{looping}/steps/1/items/1",
         *(f"/runs/{{review}}{tab}" for tab in ("", "/changes", "/result", "/raw", "/record", "/record/1", "/export")),
         *("/runs/{waiting}/steps/1/output", "/runs/{held}/steps/2/thoughts/1", "/runs/{review}/missed"),
@@ -97,6 +99,7 @@ FORMS = [
     *ACTIONS,
     ("/runs/{waiting}/confirm", V1 | {"attempts": "2:1"}, DECIDERS),
     ("/runs/{unlisted}/allow?key={line}", {}, ADMIN),
+    ("/runs/{external}/calls/2/grant", {}, DECIDERS),
     ("/runs/new", {"task": "A task"}, SUBMITTERS),
     ("/runs/{previewed}/files/comments", NOTE | {"file": "{previewed_file}", "line": "new 1"}, DECIDERS),
     ("/runs/{ended}/follow-up", {"task": "More"}, EDITORS),
@@ -141,7 +144,6 @@ CALLS = [
     ("GET", "/grants", None, MEMBERS),
     ("GET", "/grants/{grant}", None, READERS),
     ("POST", "/grants", {"tool": "list_files", "until": day(1), "owner": "owner"}, DECIDERS),
-    *(("POST", f"/grants/{{grant}}/{action}", {}, DECIDERS) for action in ("approve", "revoke")),
     ("POST", "/grants/trial", {"tool": "list_files"}, DECIDERS),
     ("GET", "/runs/{scheduled}/steps/1/schedule.ics", None, READERS),
     ("GET", "/runs/{compared}/alternatives", None, READERS),
@@ -199,7 +201,7 @@ def names(cast, home, claude):
         runs[name] = operator.pages.get(f"/runs/{run}/files").text.split('data-digest="')[1].split('"')[0]
     runs["output_event"] = owner.events(runs["waiting"], "step.succeeded")[0]["seq"]
     runs["external"] = with_outside_calls(owner)
-    runs["grant"] = grant_by_third_person(runs["external"])
+    runs["grant"] = with_unapproved_grant(operator, runs["external"])
     runs["asking"] = with_hidden_question(owner, operator)
     line = cast["admin"].pages.get(f"/runs/{runs['unlisted']}").text.split("/allow?key=")[1].split('"')[0]
     fix = owner.pages.get(f"/runs/{runs['missing']}").text.split("steps/2/fix?key=")[1].split('"')[0]
@@ -227,9 +229,11 @@ def with_outside_calls(owner):
     return run
 
 
-def grant_by_third_person(run):
-    """So that everyone in the cast who may approve it still can."""
-    return grant(Member("giver", "admin"), "wait", {"seconds": ANY}, run=run)
+def with_unapproved_grant(operator, run):
+    """It has no approval, so everyone who may approve it still can."""
+    given = grant(operator, "wait", {"seconds": ANY}, run=run)
+    Grant.objects.get(pk=given).givers.clear()
+    return given
 
 
 def with_hidden_question(owner, operator):

@@ -135,7 +135,7 @@ def _approve(ledger: Ledger, person: Person, state: GrantState) -> None:
     if person.user in state.givers:
         rest = "It needs someone else too." if state.missing else "It is in force."
         raise Conflict("already_approved", f"You have given this already, as grant {grant.pk}. {rest}")
-    approvers = [*(each.username for each in state.givers), person.name]
+    approvers = [*state.giver_names, person.name]
     grant.givers.add(person.user)
     data = grant.named | {"approvers": approvers, "needed": state.policy.approvals}
     ledger.record(EventKind.GRANT_APPROVED, data, pattern=grant.source)

@@ -104,6 +104,10 @@ class CallPattern(BaseModel):
     def hash(self) -> str:
         return hashlib.sha256(dumps(self.model_dump(mode="json")).encode()).hexdigest()
 
+    @property
+    def has_command(self) -> bool:
+        return any(each.match is Match.COMMAND for each in self.args.values())
+
     def why_not(self, checked: CheckedCall) -> str | None:
         """Why it does not cover the call, or None if it does."""
         return self.misfit(checked.call) or why_never_granted(checked)

@@ -1,0 +1,109 @@
+"""What pages show of grants."""
+
+from dataclasses import dataclass
+
+from django.db.models import Count, QuerySet
+
+from runs import projects
+from runs.access import Right, may, visible_grants
+from runs.engine.grants.patterns import CallPattern, Match
+from runs.engine.values import JsonObject, as_text, shorten
+from runs.models import Grant, Project, Run, User
+from runs.state.grants import GrantState, GrantStatus, in_force_for, loaded, not_ended
+
+_BADGES = {
+    GrantStatus.ACTIVE: ("In force", "accent"),
+    GrantStatus.NEEDS_APPROVAL: ("Needs approval", "amber"),
+    GrantStatus.VOID: ("Covers nothing", "grey"),
+    GrantStatus.EXPIRED: ("Expired", "grey"),
+    GrantStatus.REVOKED: ("Revoked", "grey"),
+}
+_MOST_ENDED, _MOST_IN_OUTLINE = 20, 4
+
+
+@dataclass(frozen=True)
+class GrantLine:
+    """A grant in a list. It holds only plain values, so that a live page can tell whether it has changed."""
+
+    id: int
+    tool: str
+    outline: list[tuple[str, list[str]]]  # each argument that is not left free, with its patterns or its value
+    status: GrantStatus
+    missing: str
+
+    @classmethod
+    def of(cls, state: GrantState) -> "GrantLine":
+        missing = str(state.missing) if state.status is GrantStatus.NEEDS_APPROVAL else ""
+        return cls(state.grant.pk, state.grant.tool, _outline(state.pattern), state.status, missing)
+
+    @property
+    def label(self) -> str:
+        return _BADGES[self.status][0]
+
+    @property
+    def tone(self) -> str:
+        return _BADGES[self.status][1]
+
+
+def _outline(pattern: CallPattern | None) -> list[tuple[str, list[str]]]:
+    outline = []
+    for name, each in pattern.args.items() if pattern else ():
+        if each.match is not Match.ANY:
+            texts = [as_text(each.value)] if each.match is Match.EXACT else each.texts
+            more = [f"and {len(texts) - _MOST_IN_OUTLINE} more"] * (len(texts) > _MOST_IN_OUTLINE)
+            outline.append((name, [*(shorten(text, 80) for text in texts[:_MOST_IN_OUTLINE]), *more]))
+    return outline
+
+
+@dataclass(frozen=True)
+class GrantRow:
+    """A grant as one person sees it."""
+
+    state: GrantState
+    user: User
+
+    @property
+    def line(self) -> GrantLine:
+        return GrantLine.of(self.state)
+
+    @property
+    def grant(self) -> Grant:
+        return self.state.grant
+
+    @property
+    def can_revoke(self) -> bool:
+        return not self.state.has_ended and may(self.user, Right.DECIDE, self.grant.project)
+
+    @property
+    def why_not_approve(self) -> str | None:
+        """For a grant that needs approval."""
+        return "You have approved it." if self.user in self.state.givers else self.state.why_barred(self.user)
+
+
+def grants_of_run(run: Run) -> JsonObject:
+    policy = projects.policy_file(run.project).policy
+    states = (GrantState(each, policy) for each in ([] if run.has_ended else loaded(in_force_for(run))))
+    lines = [(GrantLine.of(state), state.grant.expires_at) for state in states]
+    return {"lines": sorted(lines, key=lambda each: not each[0].missing)}
+
+
+def permissions_of(user: User) -> JsonObject:
+    grants = loaded(visible_grants(user)).annotate(uses=Count("calls")).order_by("-pk")
+    current = _rows(grants.filter(not_ended()), user)
+    return {
+        "awaiting_grants": [row for row in current if row.state.status is GrantStatus.NEEDS_APPROVAL],
+        "current_grants": [row for row in current if row.state.status is not GrantStatus.NEEDS_APPROVAL],
+        "ended_grants": _rows(grants.exclude(not_ended())[:_MOST_ENDED], user),
+    }
+
+
+def _rows(grants: QuerySet[Grant], user: User) -> list[GrantRow]:
+    """The grants of a project share one object for it, so that its members and its policy are read once."""
+    rows = list(grants)
+    shared: dict[int, Project] = {each.project_id: each.project for each in rows}
+    policies = {pk: projects.policy_file(project).policy for pk, project in shared.items()}
+    for grant in rows:
+        grant.project = shared[grant.project_id]
+        if grant.run:
+            grant.run.project = grant.project
+    return [GrantRow(GrantState(each, policies[each.project_id]), user) for each in rows]
