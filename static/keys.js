@@ -32,7 +32,7 @@
     a: () => (firstShown(document, "#approval-comment") ?? firstShown(document, "#bar :is(button, .button):not(.link)"))?.focus(),
     "?": () => document.getElementById("keys")?.showModal(),
   };
-  const openTab = (key) => /^[1-9]$/.test(key) && (() => document.querySelectorAll("#heading + .tabs a")[key - 1]?.click());
+  const openTab = (key) => /^[1-9]$/.test(key) && (() => document.querySelectorAll("#heading + .tabs a:not([hidden])")[key - 1]?.click());
 
   function pickNext(event) {
     const all = [...document.querySelectorAll("#picker [type=search], #picks button")];

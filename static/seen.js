@@ -5,7 +5,8 @@
 //   - saving a change to that version;
 //   - pressing "I have seen" under the diff;
 //   - asking for a revision of that version, or starting it: the version that answers this, and no later one, is theirs.
-// A live update, a reconnection, a reload and the back button never do. A step's question is held to the same rule.
+// A live update, a reconnection, a reload and the back button never do. A step's question, and the
+// revision of an outside agent's call, are held to the same rule.
 //
 // So is a preview. The first ready one that the tab shows of the version it has seen is the one whose hash an approval
 // names. Another preview of that version takes its place only when the person presses "I have seen".
@@ -87,10 +88,10 @@ document.addEventListener("DOMContentLoaded", () => {
   }, { capture: true });
 
   document.addEventListener("htmx:config:request", (event) => {
-    const { step, question } = event.target.dataset;
+    const { step, question, edited } = event.target.dataset;
     if (!question || seen.questions[step]?.question === question) return;
     event.preventDefault();
-    const note = agentui.tell(null, `Nothing was done: what step ${step} waits for has changed since you first saw it. Read it again.`);
+    const note = agentui.tell(null, `Nothing was done: ${edited ?? `what step ${step} waits for`} has changed since you first saw it. Read it again.`);
     const button = Object.assign(document.createElement("button"), { type: "button", textContent: "I have read it again" });
     Object.assign(button.dataset, { seenStep: step, seenQuestion: question, dismiss: "" });
     note.appendChild(document.createElement("p")).append(button);
@@ -103,8 +104,11 @@ document.addEventListener("DOMContentLoaded", () => {
       const { headers } = ctx.response;
       if (headers.has("X-Saved-Version")) see(headers.get("X-Saved-Version"));
       if (headers.has("X-Own-Request")) seen.awaits = headers.get("X-Own-Request");
-      const { step, question } = ctx.sourceElement.dataset;
-      if (question && seen.questions[step]?.question === question) seen.questions[step].isAnswered = true;
+      const [call, revision] = headers.get("X-Seen-Question")?.split(" ") ?? [];
+      if (call) seen.questions[call] = { question: revision };
+      // A step asks again because of the answer. A call changes only when someone edits it.
+      const { step, question, edited } = ctx.sourceElement.dataset;
+      if (question && !edited && seen.questions[step]?.question === question) seen.questions[step].isAnswered = true;
     }
     update();
   });

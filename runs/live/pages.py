@@ -13,6 +13,7 @@ from runs import projects
 from runs.access import Right, Rights, may, roles_of, roles_of_each, with_right
 from runs.audit.verify import verify_chain
 from runs.engine.plans.status import StepStatus
+from runs.live.outside_parts import Reading, call_figures, outside_parts
 from runs.live.parts import Part, StreamedText, reusing
 from runs.live.run_list import PARAMETERS, run_list
 from runs.models import PreviewStatus, Project, Role, User
@@ -30,12 +31,14 @@ from runs.web.presenters.card_builder import cards
 from runs.web.presenters.cards import Card
 from runs.web.presenters.drawing import draw
 from runs.web.presenters.nested_calls import look
+from runs.web.presenters.outside.departures import departures_of_run
+from runs.web.presenters.outside.lines import CallCounts
 from runs.web.presenters.story import story
 from runs.web.presenters.timing import time_chart
 
 Tab = Literal["plan", "alternatives", "files", "changes", "result", "record", "raw"]
 TABS = get_args(Tab)
-_PARAMETERS = (*PARAMETERS, "from", "to", "version")
+_PARAMETERS = (*PARAMETERS, "from", "to", "version", "show", "call")
 _LONGEST_PARAMETER = 300
 _EVENTS_ON_A_PAGE = 300
 _SECONDS_BETWEEN_LOOKS = 2
@@ -114,7 +117,9 @@ def feeds(page: Page, user: User) -> list[Feed]:
         stamp = (run.chain.seq, run.lease_until is None, last_piece, policy_file.text, why_it_waits(run), files, undone)
         is_in_thread = run.has_ended or run.follows_id
         thread = tuple(thread_of(run).values_list("pk", "status")) if is_in_thread else ()
-        found.append(Feed((page, rights), (stamp, thread), lambda: _run(page, RunState(run), rights)))
+        # Who may allow a call can depend on who has approved or edited that call.
+        reader = user if run.is_external and not policy_file.policy.treats_approvers_alike else None
+        found.append(Feed((page, rights, reader), (stamp, thread), lambda: _run(page, RunState(run), rights, reader)))
     return found
 
 
@@ -154,22 +159,32 @@ def _inbox(user: User) -> list[Part]:
     ]
 
 
-def _run(page: Page, state: RunState, rights: Rights) -> list[Part]:
+def _run(page: Page, state: RunState, rights: Rights, reader: User | None) -> list[Part]:
+    calls = CallCounts.of(state.run) if state.run.is_external else None
     chosen = alternative_of_preview(state.run)
     about_the_choice = {"alternative": chosen and chosen.number, "fails_check": fails_check(chosen)}
     parts = [
         Part(
             "heading",
             "run/heading.html",
-            summaries.heading(state, rights) | {"has_alternatives": state.run.wanted_plans > 1},
+            summaries.heading(state, rights) | {"has_alternatives": state.run.wanted_plans > 1, "calls": calls},
         ),
         Part(
             "bar",
             "run/bar.html",
-            summaries.decision_bar(state, rights) | {"tab": page.name, "project": state.run.project} | about_the_choice,
+            summaries.decision_bar(state, rights)
+            | {"tab": page.name, "project": state.run.project, "calls": calls}
+            | about_the_choice,
         ),
         Part("file-count", "run/file_count.html", {"count": previews.file_count(state)}),
     ]
+    if calls and page.name == "plan":
+        reading = Reading(
+            rights, reader, dict(page.parameters).get("show", ""), page.number("page"), page.number("call")
+        )
+        parts += outside_parts(state, calls, reading)
+    elif calls and page.name == "result":
+        parts.append(call_figures(calls))
     match page.name:
         case "plan":
             return [*parts, _revert(state, rights, can_edit=True), *_plan(state, rights), *_thread(state, rights)]
@@ -179,6 +194,7 @@ def _run(page: Page, state: RunState, rights: Rights) -> list[Part]:
             return [*parts, _revert(state, rights, can_edit=False), _files(state, rights, page.number("page"))]
         case "changes":
             compared = versions.comparison(state, page.number("from"), page.number("to"))
+            compared |= departures_of_run(state.run) if calls else {}
             return [*parts, Part("changes", "run/comparison.html", compared)]
         case "result":
             answer = Part("answer", "run/answer.html", results.answer(state))
@@ -238,6 +254,7 @@ def _files(state: RunState, rights: Rights, number: int | None) -> Part:
     context = {
         "run": state.run.pk,
         "has_ended": state.run.has_ended,
+        "runs_elsewhere": not state.run.execute,
         "is_hidden": previews.under_review(state) is not None and not rights.see_all,
         "previewed": previews.previewed_files(state, rights, number),
         "applied": previews.applied_files(state, rights, number),

@@ -52,6 +52,8 @@ class EventKind(StrEnum):
     PLAN_REPLANNED = "plan.replanned"
     PLAN_DRIFTED = "plan.drifted"
     PLAN_DEPARTED = "plan.departed"
+    DOCUMENT_PROPOSED = "plan.document_proposed"
+    DOCUMENT_COMMENTED = "plan.document_commented"
     PLAN_APPROVED = "plan.approved"
     PLAN_REJECTED = "plan.rejected"
     REVISION_REQUESTED = "plan.revision_requested"

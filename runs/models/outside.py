@@ -22,6 +22,7 @@ class CallState(models.TextChoices):
 
 
 PENDING = (CallState.HELD, CallState.TO_CONFIRM, CallState.DEPARTED)
+LET_THROUGH = (CallState.ALLOWED, CallState.SUCCEEDED, CallState.FAILED, CallState.UNKNOWN)
 
 
 class Basis(models.TextChoices):
@@ -41,6 +42,7 @@ class OutsideCall(models.Model):
     key = models.CharField(max_length=200)  # the agent's own name for it
     tool = models.TextField()
     side_effect = models.BooleanField()
+    plan_argument = models.TextField(blank=True, default="")  # for a plan document: the argument that holds its text
     asked = models.ForeignKey(Content, models.PROTECT, related_name="+", db_index=False)  # {tool, args, old_text?}
     first_hash = models.CharField(max_length=64)  # of the tool and the arguments as the agent sent them
     hash = models.CharField(max_length=64)  # and as they are now
@@ -51,6 +53,7 @@ class OutsideCall(models.Model):
     awaited_groups = models.JSONField(default=list)  # for a departure: those that it waited for when last judged
     basis = models.CharField(max_length=16, choices=Basis, blank=True, default="")
     grant = models.ForeignKey(Grant, models.PROTECT, null=True, related_name="calls")  # if that is its basis
+    decided_by = models.JSONField(default=list)  # the names of the people who allowed or refused it
     step = models.PositiveIntegerField(null=True)
     attempt = models.ForeignKey(Attempt, models.PROTECT, null=True, related_name="+", db_index=False)
     # Set once it has departed from the plan: a `Cause` and a `PlanDiff`, as they were at that moment.
@@ -91,6 +94,10 @@ class OutsideCall(models.Model):
     @property
     def is_pending(self) -> bool:
         return self.state in PENDING
+
+    @property
+    def is_departed(self) -> bool:
+        return self.state == CallState.DEPARTED
 
     @property
     def named(self) -> JsonObject:

@@ -367,6 +367,16 @@ class CallApprovalData(OutsideCallData, ForGroupsData):
     policy_hash: str
 
 
+@_of(Kind.DOCUMENT_PROPOSED)
+class DocumentData(OutsideCallData):
+    revision: int
+
+
+@_of(Kind.DOCUMENT_COMMENTED)
+class DocumentCommentData(DocumentData):
+    block: int | None  # None for a comment on the whole plan
+
+
 @_of(Kind.PLAN_DEPARTED)
 class DepartureData(OutsideCallData):
     plan_version: int | None  # None if the run has no plan

@@ -48,7 +48,9 @@ def _occasions(run: Run, events: list[Event]) -> Iterator[tuple[Occasion, list[i
             yield occasion, steps
     if held := [event.payload(StepData).step for event in events if _has_stopped_for_a_hold(event)]:
         yield Occasion.HELD, held
-    if any(event.kind == EventKind.PLAN_DEPARTED for event in events):
+    if any(event.kind == EventKind.DOCUMENT_PROPOSED for event in events):
+        yield Occasion.REVIEW, []
+    elif any(event.kind == EventKind.PLAN_DEPARTED for event in events):
         yield Occasion.DEPARTURE, []
     if run.is_paused and any(map(_is_pause_by_system, events)):
         yield Occasion.PAUSED, []

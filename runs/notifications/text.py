@@ -10,6 +10,7 @@ from runs.engine.values import shorten
 from runs.models import CallState, Run, RunOutcome, RunStatus
 from runs.models.notices import Notice, Occasion
 from runs.state.outcomes import missing_of
+from runs.state.plan_documents import documents_of
 
 _LONGEST_TASK = 200
 _LONGEST_GAP, _MOST_GAPS = 300, 5
@@ -80,4 +81,6 @@ def is_answered(notice: Notice) -> bool:
         return not run.is_paused
     if occasion is Occasion.QUESTION:
         return not run.open_question
+    if occasion is Occasion.REVIEW and documents_of(run).filter(state=CallState.DEPARTED).exists():
+        return False
     return occasion is Occasion.REVIEW and run.status != RunStatus.REVIEW and not run.awaits_start

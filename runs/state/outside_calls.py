@@ -1,5 +1,8 @@
 """The calls of an external run as they stand: their answers, their approvals, and their place beside the plan."""
 
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import datetime
 from typing import Literal
 
 from django.conf import settings
@@ -10,6 +13,7 @@ from runs.access import Right, may, own_work
 from runs.engine.checks.departures import Comparison
 from runs.engine.checks.findings import Finding
 from runs.engine.checks.outside import CheckedCall
+from runs.engine.plans.diff import FieldChange, PlanDiff
 from runs.engine.plans.schema import Plan
 from runs.engine.plans.status import StepStatus
 from runs.engine.policy.schema import Policy
@@ -18,7 +22,7 @@ from runs.engine.values import JsonObject
 from runs.errors import NotFound
 from runs.models import CallApproval, CallState, EventKind, OutsideCall, Run, RunStatus, User
 from runs.models.payloads import OutsideCallData
-from runs.state.events import events_of
+from runs.state.events import entries, events_of, if_kept
 from runs.state.run_state import findings_in, value_of
 
 _USED = "This call has been made and reported. For another call, use another key."
@@ -88,6 +92,34 @@ def repeated_unknown(call: OutsideCall) -> OutsideCall | None:
     made = OutsideCall.objects.filter(run=call.run_id, effect_hash=call.effect_hash, decided_at__isnull=False)
     last = made.exclude(state=CallState.DENIED).order_by("pk").last() if call.side_effect else None
     return last if last and last.state == CallState.UNKNOWN else None
+
+
+@dataclass(frozen=True)
+class CallEdit:
+    by: str
+    at: datetime
+    changes: tuple[FieldChange, ...]
+
+
+def edits_of(run: Run) -> dict[int, list[CallEdit]]:
+    """By the call's number, oldest first. The first made revision 2."""
+    by_call = defaultdict(list)
+    for entry in entries(events_of(run, EventKind.OUTSIDE_EDITED), only=("diff",)):
+        diff = if_kept(PlanDiff, entry.data["diff"]) or PlanDiff()
+        changes = tuple(field for step in diff.steps for field in step.fields)
+        by_call[entry.payload(OutsideCallData).call].append(CallEdit(entry.actor, entry.at, changes))
+    return by_call
+
+
+def args_at(run: Run, call: OutsideCall, revision: int) -> JsonObject:
+    """The arguments that the call had at this revision, found by taking back the later edits."""
+    args = dict(call.args)
+    for edit in reversed(edits_of(run)[call.number][max(revision - 1, 0) :] if revision < call.revision else []):
+        for change in edit.changes:
+            args[name := change.field.removeprefix("args.")] = change.before
+            if change.kind == "added":
+                del args[name]
+    return args
 
 
 def why_barred(user: User, run: Run, call: OutsideCall, policy: Policy) -> str | None:

@@ -103,6 +103,8 @@ _SENTENCES = {
     EventKind.STEP_CANCELLED: "Step {step} was cancelled",
     EventKind.STEP_LATE: "A replaced worker reported late on step {step}: {outcome}",
     EventKind.PLAN_DEPARTED: "Call {call} needs a decision: {nested}",
+    EventKind.DOCUMENT_PROPOSED: "The agent proposed a plan, as call {call}",
+    EventKind.DOCUMENT_COMMENTED: "{actor} commented on the plan of call {call}",
     EventKind.OUTSIDE_HELD: "Call {call} was held: {nested}",
     EventKind.OUTSIDE_EDITED: "{actor} edited call {call}, to {nested}",
     EventKind.OUTSIDE_APPROVED: "{actor}{overrode} approved call {call}{share}{groups}",

@@ -13,7 +13,7 @@ from django.utils.safestring import SafeString
 from runs.engine.plans.diff import FieldChange
 from runs.engine.toolkit.alignment import align
 from runs.engine.toolkit.file_diff import FileDiff, Lines, count_rows, text_diff
-from runs.engine.values import as_text
+from runs.engine.values import Json, as_text
 from runs.state.comments import Side, StepComment
 from runs.templatetags.unseen import visible
 
@@ -24,6 +24,7 @@ _ROWS_IN_PLACE = 500
 _CHARACTERS_IN_PLACE = 200_000
 _LONGEST_MARKED_LINE = 2_000
 _LINES_COMPARED_AT_A_GLANCE = 10
+_LISTS_OF_LINES = ("left_out", "args.paths", "args.commands")
 _WORD = re.compile(r"\w+|\s+|.")
 _END_NAMES = {"\n": "LF", "\r\n": "CRLF", "\r": "CR"}
 
@@ -80,13 +81,17 @@ def diff_excerpt(diff: FileDiff, whole_url: str = "", comments: Iterable[StepCom
 @register.filter
 def changed_rows(change: FieldChange) -> list[DiffRow]:
     """The diff of a long value that has changed. There are no rows for a short one, which is shown whole."""
-    if change.field == "left_out" and all(isinstance(each, list | None) for each in (change.before, change.after)):
+    if change.field in _LISTS_OF_LINES and all(map(_is_lines, (change.before, change.after))):
         lists = ("".join(f"{line}\n" for line in each or ()) for each in (change.before, change.after))
         return diff_rows(text_diff(change.field, "", *lists), 0, None)
     before, after = as_text(change.before, indent=2), as_text(change.after, indent=2)
     if change.kind != "changed" or max(before.count("\n"), after.count("\n")) < _LINES_COMPARED_AT_A_GLANCE:
         return []
     return diff_rows(text_diff(change.field, "", before, after), 0, None)
+
+
+def _is_lines(value: Json) -> bool:
+    return value is None or (isinstance(value, list) and all(isinstance(each, str) for each in value))
 
 
 def find_row(diff: FileDiff, side: Side, number: int) -> DiffRow | None:

@@ -10,7 +10,7 @@ from django.utils.safestring import SafeString
 
 from runs.engine.values import Json, as_text
 from runs.state.usage import dollars
-from runs.templatetags.markdown import markdown
+from runs.templatetags.markdown import cleaned, markdown
 from runs.templatetags.outputs import drawn
 from runs.templatetags.tree import TreeDrawing
 from runs.templatetags.unseen import has_unseen, spelled, visible
@@ -23,6 +23,7 @@ register.filter(visible)
 register.filter(spelled)
 register.filter(has_unseen)
 register.filter(markdown)
+register.filter(cleaned)
 register.filter(exact)
 register.filter(planned)
 register.filter(drawn)

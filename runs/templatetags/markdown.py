@@ -6,11 +6,9 @@ import nh3
 from django.utils.safestring import SafeString
 from markdown_it import MarkdownIt
 
+from runs.engine.plans.documents import MARKDOWN
 from runs.templatetags.unseen import marked_in_prose
 
-# No images: the address of one could carry what a step has read to someone else's server.
-# No definitions of links: they are not drawn, so any text could hide in one.
-_MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable(["image", "reference"])
 _CELL = re.compile(r"<t[dh]\b.*")
 _CLEANER = nh3.Cleaner(
     attributes={"*": set(), "a": {"href"}, "ol": {"start"}},
@@ -30,15 +28,15 @@ _DOCUMENT = _DocumentParser("zero", {"breaks": True}).enable(["heading", "table"
 
 
 def markdown(text: str) -> SafeString:
-    return _safe(_MARKDOWN.render(text))
+    return cleaned(MARKDOWN.render(text))
 
 
 def document(text: str) -> SafeString:
     """A document's text, in which `<br>` is a line end inside a table's cell."""
-    return _safe(_CELL.sub(lambda cell: cell[0].replace("&lt;br&gt;", "<br>"), _DOCUMENT.render(text)))
+    return cleaned(_CELL.sub(lambda cell: cell[0].replace("&lt;br&gt;", "<br>"), _DOCUMENT.render(text)))
 
 
-def _safe(html: str) -> SafeString:
+def cleaned(html: str) -> SafeString:
     # Pages allow no inline style. Text cannot hold this, since its quotes are escaped.
     html = html.replace(' style="text-align:right"', ' class="figure"')
     # The attributes that are left hold only ASCII, so every mark lands in text.

@@ -3,15 +3,17 @@
 import os
 import sys
 import tempfile
+from itertools import chain
 from pathlib import Path
 
 from playwright.sync_api import expect
 
 from tests.support.browser import button, chromium, live, open_page
-from tests.support.helpers import ROOT
+from tests.support.helpers import ROOT, plan, step
+from tests.support.outside import CART_PLAN, ServedAgent, write_policy
 from tests.support.server import Server
 
-IN_THE_DOCS = ("preview", "review", "confirm", "replan", "tree", "audit")
+IN_THE_DOCS = ("preview", "review", "confirm", "replan", "tree", "audit", "departure", "plan-document")
 BLOCKED = "Compare the endpoint in src/config.py with .env.local and save a report"
 
 
@@ -92,6 +94,35 @@ def journey(page):
     yield "overview"
 
 
+def outside_agents(page, server):
+    """Like `journey`, for a departure from a plan and for a plan that comes as a document."""
+    write_policy(server.policy, allow='["status", "scale", "announce", "claude-code"]', rest='[paths]\nwrite = ["**"]')
+    admin = server.api()
+    agent = ServedAgent(server)
+    steps = [
+        step(1, "scale", service="checkout", replicas=6) | {"description": "Scale checkout up"},
+        step(2, "scale", 1, service="search", replicas=4) | {"description": "Scale search up"},
+        step(3, "announce", 2, text="Ready for the sale.") | {"description": "Tell the team"},
+    ]
+    agent.begin(plan(*steps), admin, task="Get the shop ready for tonight's sale")
+    for tool, args in [
+        ("status", {"service": "checkout"}),
+        ("scale", steps[0]["args"]),
+        ("status", {"service": "search"}),
+    ]:
+        agent.ask(tool, **args)
+        agent.report()
+    agent.ask("scale", service="search", replicas=12)
+    page.goto(f"{server.url}/runs/{agent.run}")
+    yield "departure"
+    agent.begin(task="The cart's total is sometimes a cent off. Find out why, and fix it.", folder="/srv/shop")
+    agent.ask("ExitPlanMode", plan=CART_PLAN, paths=["src/cart.py", "tests/"], commands=["pytest *"])
+    remark = {"passage": "half to even", "comment": "Our invoices round half up. Keep to that."}
+    admin.call("POST", f"/runs/{agent.run}/calls/{agent.key}/comments", remark)
+    page.goto(f"{server.url}/runs/{agent.run}")
+    yield "plan-document"
+
+
 def main(folder=None, scheme="light", width="1360"):
     for name in [name for name in os.environ if name.startswith(("ANTHROPIC_", "AGENTUI_", "DATABASE_URL"))]:
         del os.environ[name]
@@ -101,7 +132,7 @@ def main(folder=None, scheme="light", width="1360"):
             page = open_page(
                 browser, server.admin_link, color_scheme=scheme, viewport={"width": int(width), "height": 900}
             )
-            for name in journey(page):
+            for name in chain(journey(page), outside_agents(page, server)):
                 if folder or name in IN_THE_DOCS:
                     live(page).screenshot(path=Path(folder or ROOT / "docs/images") / f"{name}.png")
             assert not page.faults, page.faults

@@ -79,6 +79,7 @@ PAGES = {
     READERS: [
         "/grants/{grant}",
         "/runs/{looping}/steps/1/items/1",
+        *("/runs/{external}", "/runs/{external}/calls/2", "/runs/{external}/calls/3/output"),
         *(f"/runs/{{review}}{tab}" for tab in ("", "/changes", "/result", "/raw", "/record", "/record/1", "/export")),
         *("/runs/{waiting}/steps/1/output", "/runs/{held}/steps/2/thoughts/1", "/runs/{review}/missed"),
         *("/runs/{waiting}/steps/2/diff", "/runs/{review}/files", "/runs/{changed}/patch"),
@@ -98,6 +99,9 @@ PAGES = {
 FORMS = [
     *ACTIONS,
     ("/runs/{waiting}/confirm", V1 | {"attempts": "2:1"}, DECIDERS),
+    ("/runs/{external}/calls/2/decision", {"revision": 1, "decision": "allow"}, DECIDERS),
+    ("/runs/{external}/calls/2/edit", {"revision": 1, "arg.content": "newer"}, DECIDERS),
+    ("/runs/{external}/calls/4/comments", NOTE | {"revision": 1}, EDITORS),
     ("/runs/{unlisted}/allow?key={line}", {}, ADMIN),
     ("/runs/{external}/calls/2/grant", {}, DECIDERS),
     ("/runs/new", {"task": "A task"}, SUBMITTERS),
@@ -140,6 +144,7 @@ CALLS = [
     ("POST", "/runs/{external}/calls/allowed/result", {"output": []}, OWNER),
     ("POST", "/runs/{external}/calls/departed/decision", {"decision": "allow"}, DECIDERS),
     ("POST", "/runs/{external}/unreadable", {"paths": [".env"]}, OWNER),
+    ("POST", "/runs/{external}/calls/plan/comments", NOTE, EDITORS),
     ("POST", "/runs/{external}/finish", {}, OWNER),
     ("GET", "/grants", None, MEMBERS),
     ("GET", "/grants/{grant}", None, READERS),
@@ -222,10 +227,13 @@ def with_alternatives(owner, operator, claude):
 
 
 def with_outside_calls(owner):
-    """An external run, whose first call is allowed and whose second is a departure."""
+    """An external run, with a call that is allowed, a departure, one with a result, and a plan document."""
     run = owner.call("POST", "/runs", {"task": "A task", "external": True})["id"]
     owner.post(run, "calls", key="allowed", tool="list_files")
     owner.post(run, "calls", key="departed", tool="write_file", args={"path": "reports/a.md", "content": "new"})
+    owner.post(run, "calls", key="reported", tool="list_files")
+    owner.post(run, "calls/reported/result", output=[])
+    owner.post(run, "calls", key="plan", tool="ExitPlanMode", args={"plan": "A plan"})
     return run
 
 

@@ -7,6 +7,7 @@ from itertools import count
 from runs.actions.tokens import create_token
 from runs.audit.ledger import SYSTEM
 from runs.worker.reaper import reap
+from tests.support.server import Api
 
 
 def _tool(name, **types):
@@ -20,6 +21,16 @@ TOOLS = [
     _tool("scale", service="string", replicas="integer"),
     _tool("announce", text="string"),
 ]
+
+
+CART_PLAN = """# Round each line of the cart once
+
+`total()` adds floats and rounds at the end, while the invoice rounds each line.
+
+1. Use `Decimal` for prices in `src/cart.py`, and round each line half to even.
+2. Add tests for three items at 0.335, and for an empty cart.
+3. Run the tests.
+"""
 
 
 def write_policy(path, top="", tools="", rest="", allow='["status", "scale", "announce"]'):
@@ -71,6 +82,13 @@ class Agent:
     @property
     def state(self):
         return self.api.run(self.run)
+
+
+class ServedAgent(Agent):
+    """It acts for the admin of a real server."""
+
+    def __init__(self, server):
+        self.api, self._keys = Api(server, server.command("token", "admin", "--agent").stdout.strip()), count(1)
 
 
 def let_the_reaper_look():

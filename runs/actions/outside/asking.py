@@ -47,6 +47,7 @@ def _new_call(c: Change, key: str, checked: CheckedCall, old_text: str | None) -
         key=key,
         tool=checked.tool,
         side_effect=checked.has_side_effect,
+        plan_argument=checked.call.tool.plan_argument or "",
         asked=c.keep(as_asked(checked, old_text)),
         first_hash=checked.hash,
         hash=checked.hash,

@@ -18,6 +18,7 @@ from runs.engine.values import JsonObject
 from runs.errors import Conflict, Forbidden, Refusal
 from runs.models import Basis, CallApproval, CallState, EventKind, OutsideCall, Run
 from runs.state.outside_calls import call_approvals, call_overrides, call_with_key, check_in, why_barred, why_ended
+from runs.state.plan_documents import sent_back
 
 
 def refuse_call(person: Person, run_id: int, key: str, comment: str = "", seen: int | None = None) -> None:
@@ -26,8 +27,9 @@ def refuse_call(person: Person, run_id: int, key: str, comment: str = "", seen: 
     said = typed_text(comment, "comment")
     with change(run_id, person) as c:
         call = _pending_call(c.run, key, seen)
-        deny(c, call, Basis.PERSON, f"{person.name} refused this call{f': {said}' if said else '.'}")
-        call.due_at = None
+        refused = f"{person.name} refused this call{f': {said}' if said else '.'}"
+        deny(c, call, Basis.PERSON, sent_back(c.run, call, person.name, said) if call.plan_argument else refused)
+        call.due_at, call.decided_by = None, [person.name]
         call.save()
 
 
@@ -49,8 +51,7 @@ def allow_call(
     as_found = _pending_call(run, key, seen)
     checked = checked_request(run, as_found.tool, as_found.args if args is None else args)
     is_edit, tool = checked.hash != as_found.hash, checked.call.tool
-    if tool.plan_argument and (faults := PlanLists.of(checked.args, tool, checked.scope).faults):
-        raise Refusal("invalid_pattern", f"{faults[0]} Change it or take it out, then allow the plan.")
+    _require_grantable(checked)
     if as_found.state == CallState.TO_CONFIRM and as_found.attempt and as_found.step is not None and not is_edit:
         decisions.confirm_together(person, run_id, {as_found.step: as_found.attempt.number}, comment)
         return
@@ -69,6 +70,27 @@ def allow_call(
         judge(c, call, checked)
     if tool.plan_argument and not call.is_pending:  # its grants may cover calls that wait
         release_covered(c.run)
+
+
+def edit_call(person: Person, run_id: int, key: str, args: JsonObject, seen: int | None = None) -> None:
+    """Give a call other arguments, without approving it."""
+    run = external_run(person, run_id)
+    require(person.user, Right.DECIDE, run)
+    as_found = _pending_call(run, key, seen)
+    checked = checked_request(run, as_found.tool, args)
+    _require_grantable(checked)
+    findings_to_override(person, run, checked.report, set(checked.report.all), "", "call")
+    with change(run_id, person) as c:
+        call = _pending_call(c.run, key, as_found.revision)
+        if checked.hash != call.hash:
+            _edit(c, call, checked)
+            judge(c, call, checked)
+
+
+def _require_grantable(checked: CheckedCall) -> None:
+    tool = checked.call.tool
+    if tool.plan_argument and (faults := PlanLists.of(checked.args, tool, checked.scope).faults):
+        raise Refusal("invalid_pattern", f"{faults[0]} Change it or take it out, then allow the plan.")
 
 
 def _pending_call(run: Run, key: str, seen: int | None) -> OutsideCall:

@@ -1,5 +1,6 @@
 """The one rule that decides on each call of an outside agent. It is applied again for as long as a call is pending."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 from django.utils.text import get_text_list
@@ -9,7 +10,7 @@ from runs.actions import steps
 from runs.actions.change import Change
 from runs.actions.outside.grant_records import grant_plan
 from runs.actions.versions import withdraw_confirmations
-from runs.engine.checks.departures import Comparison
+from runs.engine.checks.departures import Comparison, Departure
 from runs.engine.checks.findings import Finding, groups_in
 from runs.engine.checks.outside import CheckedCall
 from runs.engine.plans.status import StepStatus
@@ -31,6 +32,7 @@ from runs.state.grants import covering_grant
 from runs.state.history import approved_by_groups, overrides_of
 from runs.state.outside_calls import call_approvals, call_overrides, compare_with_plan, repeated_unknown, why_ended
 from runs.state.pause import current_pause
+from runs.state.plan_documents import approved_document
 
 _CAN_RUN_AGAIN = (StepStatus.PENDING, StepStatus.FAILED, StepStatus.UNKNOWN)
 
@@ -50,6 +52,7 @@ def judge(c: Change, call: OutsideCall, checked: CheckedCall) -> None:
     elif not (checked.has_side_effect or checked.needs_person):
         _allow(c, call, compared, Basis.POLICY)
     elif approvals := _enough_approvals(run, call, checked):
+        call.decided_by = [each.user.username for each in approvals]
         _allow(c, call, compared, Basis.PERSON, _what_people_said(approvals))
         if checked.call.tool.plan_argument:
             grant_plan(c, call, checked, [each.user for each in approvals])
@@ -172,7 +175,15 @@ def _what_people_said(approvals: list[CallApproval]) -> str:
 
 def _depart(c: Change, call: OutsideCall, compared: Comparison) -> None:
     leave_step(c, call)
-    departure, run = compared.departure(), c.run
+    departure, run, approved = compared.departure(), c.run, approved_document(c.run)
+    if call.plan_argument:
+        call.state = CallState.DEPARTED
+        c.record(EventKind.DOCUMENT_PROPOSED, call.named | {"revision": call.revision}, asked=call.asked)
+        if approved is None:
+            return  # it waits as a departure does, but there is no plan that it could depart from
+        departure = Departure.of_new_document(call.tool, approved.args, call.args)
+    elif approved and run.version is None:
+        departure = replace(departure, reason="The approved plan does not cover it.")
     reasons = [departure.reason]
     if earlier := repeated_unknown(call):
         reasons.append(f"Call {earlier.number} was the same, and nobody knows whether it had its effect.")

@@ -35,6 +35,11 @@ class Departure:
     reason: str
     diff: PlanDiff  # from that step to the call. Without such a step, the call is added as step 0
 
+    @classmethod
+    def of_new_document(cls, tool: str, approved: JsonObject, args: JsonObject) -> "Departure":
+        diff = diff_plans(_alone(0, "", tool, approved), _alone(0, "", tool, args))
+        return cls(None, "The agent has a new plan, after one was approved.", diff)
+
 
 @dataclass(frozen=True)
 class Comparison:

@@ -83,6 +83,10 @@ def diff_plans(old: Plan, new: Plan) -> PlanDiff:
     return PlanDiff(steps=tuple(changes), fields=_compare(_own_fields(old), _own_fields(new)), kept=kept)
 
 
+def diff_arguments(old: JsonObject, new: JsonObject) -> tuple[FieldChange, ...]:
+    return _compare(_flat({"args": old}), _flat({"args": new}))
+
+
 def mark_reversals(diff: PlanDiff, edits: Iterable[tuple[str, PlanDiff]]) -> PlanDiff:
     """Mark the changes that undo a person's edit: a value that they removed is back, or one they added is gone.
 

@@ -168,5 +168,10 @@ class EventForm(RunForm):
 
 class ReplanForm(RunForm):
     kind = _choice(
-        "Kind", [(EventKind.PLAN_REPLANNED.value, "After a failure"), (EventKind.PLAN_DRIFTED.value, "Gone stale")]
+        "Kind",
+        [
+            (EventKind.PLAN_REPLANNED.value, "After a failure"),
+            (EventKind.PLAN_DRIFTED.value, "Gone stale"),
+            (EventKind.PLAN_DEPARTED.value, "An outside agent's departure"),
+        ],
     )

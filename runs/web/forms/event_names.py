@@ -33,6 +33,8 @@ _OF_RUNS = {
         Kind.PLAN_REPLANNED: "Replanned after a failure",
         Kind.PLAN_DRIFTED: "Plan gone stale",
         Kind.PLAN_DEPARTED: "Call departed from the plan",
+        Kind.DOCUMENT_PROPOSED: "Plan document proposed",
+        Kind.DOCUMENT_COMMENTED: "Plan document commented on",
         Kind.REVISION_REQUESTED: "Revision asked for",
         Kind.REVISION_FAILED: "Revision failed",
         Kind.PLAN_UNCHANGED: "Revision changed nothing",

@@ -25,6 +25,7 @@ class Field:
     choices: tuple[str, ...]
     help: str
     default: str
+    is_lines: bool = False  # it holds a list of texts, one on each line
 
     @property
     def rows(self) -> int:

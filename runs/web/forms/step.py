@@ -1,23 +1,18 @@
 """The form for one step. A field that was not touched keeps its value exactly, whatever its type."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-
 from django.http import QueryDict
 
 from runs.engine.checks.planned import PlannedCall
 from runs.engine.plans.edits import following
 from runs.engine.plans.reader import read_plan
 from runs.engine.plans.schema import Plan, Step
-from runs.engine.plans.syntax import parse_json
 from runs.engine.plans.unreadable import Unreadable
 from runs.engine.toolkit.scope import Scope
-from runs.engine.values import Json, JsonObject, as_text
+from runs.engine.values import JsonObject, as_text
 from runs.errors import Refusal
 from runs.state.usage import Forecast
+from runs.web.forms.arguments import TypedArguments
 from runs.web.forms.fields import Field, as_browser_sends, fields_of
-
-_REMOVED = object()
 
 
 class StepForm:
@@ -31,6 +26,7 @@ class StepForm:
         self._is_same_tool = self.tool_name == step.tool
         takes = {field.name for field in fields_of(self.tool, {})}
         self._args = {name: value for name, value in step.args.items() if self._is_same_tool or name in takes}
+        self._arguments = TypedArguments(fields_of(self.tool, self._args), self._args, self._posted)
 
     def _typed(self, name: str, before: str) -> str:
         return as_browser_sends(self._posted.get(name, before))
@@ -68,7 +64,7 @@ class StepForm:
 
     @property
     def fields(self) -> list[Field]:
-        return [_holding(f, self._typed(f"arg.{f.name}", f.text)) for f in fields_of(self.tool, self._args)]
+        return self._arguments.fields
 
     @property
     def set_aside(self) -> list[tuple[str, str]]:
@@ -121,39 +117,7 @@ class StepForm:
         data["depends_on"] = sorted(set(current.depends_on) - dropped | added)
         if self.expect != (self.step.expect.data() if self.step.expect else {}):
             data["expect"] = self.expect
-        data["args"] = {
-            name: value for name, value in (data["args"] | dict(self._changes())).items() if value is not _REMOVED
-        }
+        data["args"] = self._arguments.applied_to(data["args"])
         if data["description"] == self.step.description:
             data["description"] = following(data["description"], self.step.args, data["args"])
         return data
-
-    def _changes(self) -> Iterator[tuple[str, Json]]:
-        for field in fields_of(self.tool, self._args):
-            name, text = f"arg.{field.name}", self._typed(f"arg.{field.name}", field.text)
-            # An empty text can be meant, as for `new` in an edit that only deletes.
-            may_be_empty = field.required and field.multiline and not field.is_json
-            if text != field.text or (may_be_empty and name in self._posted and field.name not in self._args):
-                yield field.name, _value(field, text) if text or may_be_empty else _REMOVED
-
-
-def _holding(field: Field, text: str) -> Field:
-    """The field with this text whole, though it was typed for another tool's argument of the same name."""
-    if text == field.text:
-        return field
-    has_lines = "\n" in text
-    choices = tuple(dict.fromkeys([*field.choices, text])) if field.choices and not has_lines else ()
-    return replace(field, text=text, choices=choices, multiline=field.multiline or has_lines)
-
-
-def _value(field: Field, text: str) -> Json:
-    if field.takes_null and text == "null":
-        return None
-    if not field.is_json:
-        return text
-    try:
-        return parse_json(text)
-    except Unreadable as error:
-        if text.lstrip().startswith(("{", "[")):
-            raise Refusal("unreadable_plan", f"`{field.name}` cannot be saved. {error}") from None
-        return text  # a reference, or a mistake that the check will show at this field

@@ -38,3 +38,4 @@ class RemovalForm(ActionForm):
 
 class TokenForm(ActionForm):
     label = TextField()
+    for_agent = forms.BooleanField(required=False)

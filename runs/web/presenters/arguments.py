@@ -36,11 +36,15 @@ def in_a_line(value: Json) -> str:
 
 def gist(step: Step) -> str:
     """The arguments in a line, so that a folded step still shows what it really does."""
-    args = {name: in_a_line(value) for name, value in step.args.items()}
-    bare = next((name for name, value in list(step.args.items())[:1] if not isinstance(value, list)), None)
+    return gist_of(step.args, 70)
+
+
+def gist_of(given: JsonObject, longest: int) -> str:
+    args = {name: in_a_line(value) for name, value in given.items()}
+    bare = next((name for name, value in list(given.items())[:1] if not isinstance(value, list)), None)
     shown = {name: text if name == bare else f"{name}={text}" for name, text in args.items()}
     for before, after in (("old", "new"), ("path", "to")):
         if before in args and after in args:
             shown[before] = f"{shorten(args[before], 30)} → {shorten(args[after], 30)}"
             del shown[after]
-    return shorten(" ".join(shown.values()), 70)
+    return shorten(" ".join(shown.values()), longest)

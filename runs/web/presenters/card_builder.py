@@ -149,6 +149,7 @@ class _CardBuilder:
             also_skipped=self._also_skipped(),
             rights=self._rights,
             run_has_ended=state.run.has_ended,
+            is_external=state.run.is_external,
             waits_for_workspace=state.workspace_notice is not None,
             estimate=Forecast.of(self._call) if self._call else None,
             search=search_tree(state, self._search, may_steer=self._rights.decide) if self._search else None,
@@ -300,6 +301,8 @@ class _CardBuilder:
             yield f"{STATUS_BADGES[status][0]}, locked", "grey"
         elif status is StepStatus.RUNNING and self._step.id in self._state.held:
             yield "Held", "amber"
+        elif status is StepStatus.CANCELLED and self._state.run.is_external:
+            yield "Not done", "grey"
         elif status is StepStatus.CANCELLED and self._now.started_at:
             yield "Stopped part-way", "grey"
         elif self._is_partly_done():

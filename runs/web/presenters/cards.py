@@ -70,6 +70,7 @@ class Card:
     also_skipped: tuple[int, ...]
     rights: Rights
     run_has_ended: bool
+    is_external: bool
     waits_for_workspace: bool
     estimate: Forecast | None
     search: SearchTree | None

@@ -66,6 +66,7 @@ REPLANS = (
     Series("After a failure", "accent", lambda span: span.replans[Origin.REPLAN]),
     Series("Gone stale", "accent pale", lambda span: span.replans[Origin.DRIFT]),
 )
+DEPARTURES = Series("Outside agents' departures", "amber", lambda span: span.departures)
 _SPEND = (Series("Model calls", "accent", lambda span: span.cost_usd),)
 
 
@@ -75,7 +76,7 @@ def charts(overview: Overview) -> JsonObject:
     return {
         "outcomes": _columns(spans, _ENDINGS, _whole, least=2),
         "partly_done": overview.partly_done,
-        "replans": _columns(spans, REPLANS, _whole, least=2),
+        "replans": _columns(spans, (*REPLANS, DEPARTURES), _whole, least=2),
         "spend": _columns(spans, _SPEND, dollars, least=0.001),
         "unpriced": sum(span.unpriced for span in spans),
         "waits": _bars([(label, waits[index]) for index, label in enumerate(_WAITS)] if waits else []),

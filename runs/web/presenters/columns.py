@@ -2,7 +2,7 @@
 
 from runs.models import Cause
 from runs.web.presenters.audit_search import Line
-from runs.web.presenters.charts import OUTCOMES, REPLANS, STATUSES
+from runs.web.presenters.charts import DEPARTURES, OUTCOMES, REPLANS, STATUSES
 from runs.web.presenters.lists import RunRow
 from runs.web.presenters.overview import Span
 from runs.web.presenters.replans import Replan
@@ -42,13 +42,19 @@ REPLANNED: Columns[Replan] = {
     "task": lambda replan: replan.task,
     "cause": lambda replan: replan.cause and replan.cause.headline,
     "detail": lambda replan: replan.cause and _detail(replan.cause),
-    "changes": lambda replan: replan.diff.summary if replan.diff else "",
+    "changes": lambda replan: (
+        replan.departure.in_words if replan.departure else replan.diff.summary if replan.diff else ""
+    ),
     "made by": lambda replan: replan.by,
     "approved by": lambda replan: ", ".join(replan.outcome.approved_by),
     "approved version": lambda replan: replan.outcome.approved_as,
     "run status": lambda replan: replan.status.value,
     "other approvals": lambda replan: replan.outcome.without_effect,
     "project": lambda replan: replan.project,
+    "call": lambda replan: replan.departure and replan.departure.number,
+    "tool": lambda replan: replan.departure and replan.departure.tool,
+    "decision": lambda replan: replan.departure and replan.departure.decision,
+    "result": lambda replan: replan.departure and replan.departure.result,
 }
 SPANS: Columns[Span] = {
     "from": lambda span: span.first,
@@ -59,6 +65,7 @@ SPANS: Columns[Span] = {
     "calls with no price": lambda span: span.unpriced,
     "cost (USD)": lambda span: round(span.cost_usd, 6),
     **{f"outcome: {series.label.lower()}": series.value for series in OUTCOMES},
+    "replans: departures": DEPARTURES.value,
 }
 
 

@@ -33,7 +33,7 @@ def thread(run: Run) -> JsonObject:
 
 
 def can_follow_up(state: RunState, rights: Rights) -> bool:
-    return rights.edit and state.run.has_ended and not state.content_removed
+    return rights.edit and state.run.has_ended and not (state.content_removed or state.run.is_external)
 
 
 def follow_up(state: RunState, rights: Rights) -> JsonObject:

@@ -17,6 +17,7 @@ from runs.state.groups import left_to_others, missing_by_run
 from runs.state.outcomes import missing_from
 from runs.state.run_state import title_of
 from runs.state.workspaces import waits_for_its_workspace, why_it_waits
+from runs.web.presenters.outside.inbox import has_no_call_for, why_calls_wait
 from runs.web.presenters.paging import PAGE_SIZE
 
 _TO_REVIEW: dict[str, str] = {Origin.REPLAN: "Review a replan", Origin.DRIFT: "Stale: review again"}
@@ -36,6 +37,7 @@ class RunRow:
     since: datetime
     expires_at: datetime | None
     replans: int
+    is_external: bool
     awaits_start: bool
     outcome: str
     missing: list[Gap]
@@ -72,6 +74,7 @@ def waiting_for(user: User) -> QuerySet[Run]:
         waiting = waiting.filter(~Q(project__in=barring) | _is_open_to_all() | ~is_own_work)
     if deciding and (elsewhere := left_to_others(user)):
         waiting = waiting.filter(~Q(project__in=list(deciding), pk__in=elsewhere) | _is_open_to_all())
+    waiting = waiting.filter(_is_open_to_all() | Q(_has_step(StepStatus.WAITING)) | ~has_no_call_for(user, deciding))
     with_question = visible.filter(_has_question_for(user), status=RunStatus.WAITING)
     return (waiting.filter(open_question="") | with_question).order_by("status_since", "pk")
 
@@ -121,12 +124,13 @@ def rows(runs: QuerySet[Run], size: int = PAGE_SIZE) -> list[RunRow]:
         "is_external",
         "open_question",
         "stored_workspace",
+        "is_external",
     )
     joined = ("task__body", "requester__username", "version__origin", "version__blocked", "project", "preview__status")
     runs = runs.select_related("project", "task", "requester", "version", "preview").only(*own, *joined)
     runs = runs.annotate(asks=_has_step(StepStatus.WAITING), in_doubt=_has_step(StepStatus.UNKNOWN), held=_is_held())
     listed = list(runs[:size])
-    missing = missing_from(listed)
+    missing, to_decide = missing_from(listed), why_calls_wait(listed)
     waiting = [run.pk for run in listed if run.asks or run.status in (RunStatus.REVIEW, RunStatus.WAITING)]
     awaited = {run.pk: each.groups for run, each in missing_by_run(waiting).items()} if waiting else {}
     return [
@@ -137,11 +141,12 @@ def rows(runs: QuerySet[Run], size: int = PAGE_SIZE) -> list[RunRow]:
             run.requester.username,
             run.project.name,
             RunStatus.WAITING if run.held else RunStatus(run.status),
-            *_why(run, asks=run.asks, in_doubt=run.in_doubt, held=run.held),
+            *_why(run, asks=run.asks, in_doubt=run.in_doubt, held=run.held, calls=to_decide.get(run.pk, "")),
             run.created_at,
             run.status_since,
             run.expires_at,
             run.replans,
+            run.is_external,
             run.awaits_start,
             run.outcome,
             missing.get(run.pk, []),
@@ -161,9 +166,11 @@ def _with_approvals(row: RunRow, by_version: dict[int, Approvals]) -> RunRow:
     return replace(row, approved_by=tuple(dict.fromkeys(names)), other_approvals=without_effect(by_version))
 
 
-def _why(run: Run, *, asks: bool, in_doubt: bool, held: bool) -> tuple[str, str]:
+def _why(run: Run, *, asks: bool, in_doubt: bool, held: bool, calls: str) -> tuple[str, str]:
     if why_it_waits(run):
         return "Waits for its workspace", "grey"
+    if calls:
+        return calls, "amber"
     if in_doubt:
         return "Outcome unknown", "amber"
     if asks:

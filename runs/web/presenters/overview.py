@@ -38,6 +38,7 @@ class Span:
     runs: Counter[str] = field(default_factory=Counter)  # by the status that they have now
     outcomes: Counter[str] = field(default_factory=Counter)
     replans: Counter[str] = field(default_factory=Counter)  # by origin
+    departures: int = 0
     calls: int = 0
     unpriced: int = 0
     cost_usd: float = 0.0
@@ -79,6 +80,9 @@ def spans(projects: Sequence[Project], since: date, until: date) -> list[Span]:
     replans = Version.objects.filter(run__project__in=projects, origin__in=[Origin.REPLAN, Origin.DRIFT])
     for span, row in by_day(replans, "created_at", "origin"):
         span.replans[row["origin"]] += row["count"]
+    departures = Event.objects.filter(kind=EventKind.PLAN_DEPARTED, chain__run__project__in=projects)
+    for span, row in by_day(departures, "at"):
+        span.departures += row["count"]
     ended = Call.objects.filter(run__project__in=projects).exclude(status=CallStatus.STARTED)
     for span, row in by_day(ended, "started_at", micro_usd=Sum("cost"), unpriced=Count("pk", filter=Q(cost=None))):
         span.calls += row["count"]

@@ -3,12 +3,16 @@
 from runs.engine.plans.schema import Step
 from runs.engine.plans.status import StepStatus
 from runs.engine.values import JsonObject, shorten
+from runs.models import EventKind
+from runs.state.events import latest
 from runs.state.run_state import RunState, value_of
 from runs.state.step_state import StepState
 from runs.web.presenters import schedules
 from runs.web.presenters.arguments import in_a_line
 from runs.web.presenters.items import ItemList, items_url
-from runs.web.presenters.outputs import AS_A_RESULT, IN_A_LIST, Output, output_of, output_of_step
+from runs.web.presenters.outputs import AS_A_RESULT, IN_A_LIST, Output, output_in_event, output_of, output_of_step
+
+_FINISHES = (EventKind.RUN_SUCCEEDED, EventKind.RUN_FAILED, EventKind.RUN_CANCELLED)
 
 
 def _outputs_of_items(state: RunState, step: Step, now: StepState) -> list[tuple[str, Output | None]]:
@@ -28,6 +32,8 @@ def _outputs_of_items(state: RunState, step: Step, now: StepState) -> list[tuple
 
 
 def answer(state: RunState, *, beside_steps: bool = False) -> JsonObject:
+    if state.run.is_external:
+        return _reported(state)
     step = state.plan.by_id.get(state.result_step) if state.result_step is not None else None
     if step is None or state.result is None:
         return {"run": state.run.pk}
@@ -50,6 +56,13 @@ def answer(state: RunState, *, beside_steps: bool = False) -> JsonObject:
     }
 
 
+def _reported(state: RunState) -> JsonObject:
+    """The result with which an outside agent finished. The event that ended the run holds it."""
+    ended = latest(state.run, *_FINISHES) if state.result is not None else None
+    output = ended and output_in_event(state.run.pk, ended, None, {}, AS_A_RESULT)
+    return {"run": state.run.pk, "has_text": output is not None, "output": output, "is_reported": True}
+
+
 def accounts(state: RunState) -> JsonObject:
     """What was written and skipped, and what each step took."""
     steps = [
@@ -59,10 +72,13 @@ def accounts(state: RunState) -> JsonObject:
         {"step": step, "state": now.status, "seconds": now.seconds, "spend": state.spend_of(step.id)}
         | {"models": sorted({call.model for call in state.calls.get(step.id, ())})}
         for step, now in steps
+        if state.run.execute  # nobody here knows what a step that runs elsewhere costs
     ]
     return {
         "run": state.run.pk,
         "has_ended": state.run.has_ended,
+        "is_external": state.run.is_external,
+        "runs_elsewhere": not state.run.execute,
         "has_answer": state.result is not None,
         "error": value_of(state.run.error),
         "written": [

@@ -42,7 +42,7 @@ _ENDINGS = (
 def story(state: RunState, rights: Rights, diff: PlanDiff) -> JsonObject:
     run = state.run
     # The task of a follow-up may mean nothing by itself.
-    can_retry = rights.edit and run.has_ended and run.task.value != MARK and not run.follows_id
+    can_retry = rights.edit and run.has_ended and run.task.value != MARK and not (run.follows_id or run.is_external)
     told: JsonObject = {"run": run.pk, "error": value_of(run.error), "can_retry": can_retry}
     if run.outcome == RunOutcome.DECLINED:
         told["error"] = None  # it is no fault, and is shown with the planner's questions

@@ -54,7 +54,11 @@ def heading(state: RunState, rights: Rights) -> JsonObject:
         "hidden_notice": state.hidden_notice,
         "content_removed": state.content_removed,
         "can_follow_up": can_follow_up(state, rights),
-        "can_run_again": rights.edit and run.has_ended and state.has_whole_plan and not run.reverts_id,
+        "can_run_again": rights.edit
+        and run.has_ended
+        and state.has_whole_plan
+        and not (run.reverts_id or run.is_external),
+        "is_external": run.is_external,
         "replans": run.replans,
         "max_replans": max(state.scope.policy.max_replans, run.replans),
     }
@@ -152,6 +156,8 @@ def targets(state: RunState) -> JsonObject:
         "roaming": [call.step.id for call in calls if call.tool.nested_tools(call.known)],
         "earlier_effects": [(step.id, list(now.resolved.files) or [step.tool]) for step, now in gone if now.resolved],
         "has_model": state.scope.has_model,
+        "runs_elsewhere": not state.run.execute,
+        "has_own_folder": state.run.has_own_folder,
         "workspace": repair(str(state.run.workspace)),
         "spend": state.spend,
         "policy": state.scope.policy,
@@ -161,7 +167,7 @@ def targets(state: RunState) -> JsonObject:
 def decision_bar(state: RunState, rights: Rights) -> JsonObject:
     run = state.run
     bar: JsonObject = {"run": run.pk, "status": run.status, "has_ended": run.has_ended, "rights": rights}
-    bar |= {"standing": standing(run), "is_editable": state.is_editable}
+    bar |= {"standing": standing(run), "is_editable": state.is_editable, "is_external": run.is_external}
     if state.workspace_notice:
         return bar | {"waits_for_workspace": True, "in_review": state.in_review}
     if run.awaits_start:

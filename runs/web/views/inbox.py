@@ -99,6 +99,8 @@ def run_again(request: PageRequest, run_id: int) -> HttpResponse:
     earlier = get_run(request.user, run_id)
     require(request.user, Right.SUBMIT, earlier)
     state = RunState(earlier)
+    if earlier.is_external:
+        raise Conflict("wrong_state", f"An outside agent carried out run {run_id}. Only that agent can begin another.")
     if not state.has_whole_plan:
         raise Conflict(
             "wrong_state", f"Run {run_id} has no plan to copy, or some of it was removed. Submit a new task."

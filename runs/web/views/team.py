@@ -114,7 +114,7 @@ def make_link(request: PageRequest, user_id: int) -> HttpResponse:
 @signed_in("POST")
 def make_token(request: PageRequest, user_id: int) -> HttpResponse:
     user = _token_owner(request, user_id)
-    return _tokens(request, user, tokens.create_token(request.person, user, TokenForm.read(request)["label"]))
+    return _tokens(request, user, tokens.create_token(request.person, user, **TokenForm.read(request)))
 
 
 @signed_in("POST")

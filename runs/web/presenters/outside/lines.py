@@ -1,0 +1,178 @@
+"""An outside agent's calls as a list: one line for each, a page at a time."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime
+
+from django.db.models import Count, Q
+from django.utils.text import get_text_list
+
+from runs.engine.plans.documents import blocks_of
+from runs.engine.toolkit.tool import Tool
+from runs.engine.values import JsonObject, as_text, shorten
+from runs.models import Basis, CallState, OutsideCall, Run, RunStatus
+from runs.models.outside import LET_THROUGH, PENDING
+from runs.state.plan_documents import text_of
+from runs.state.run_state import RunState, value_of
+from runs.web.presenters.arguments import gist_of
+
+ON_A_PAGE = 50
+IN_A_GROUP = 10  # a new call changes only its own group of lines, and only that is sent to the page
+_LONGEST_GIST, _LONGEST_REMARK = 160, 300
+_TONES = {
+    **dict.fromkeys((CallState.TO_CONFIRM, CallState.DEPARTED, CallState.UNKNOWN), "amber"),
+    **dict.fromkeys((CallState.HELD, CallState.DENIED), "grey"),
+    CallState.ALLOWED: "accent",
+    CallState.SUCCEEDED: "green",
+    CallState.FAILED: "red",
+}
+# The filters of the list, by their names in a URL.
+SHOWN: dict[str, tuple[CallState, ...]] = {
+    "waiting": PENDING,
+    "failed": (CallState.FAILED,),
+    "refused": (CallState.DENIED,),
+    "unreported": (CallState.UNKNOWN,),
+}
+
+
+@dataclass(frozen=True)
+class CallCounts:
+    by_state: Counter[str]
+    allowed_by: Counter[str]
+    plans_to_review: int
+
+    @classmethod
+    def of(cls, run: Run) -> "CallCounts":
+        by_state: Counter[str] = Counter()
+        allowed_by: Counter[str] = Counter()
+        plans = 0
+        counts = {"count": Count("pk"), "plans": Count("pk", filter=~Q(plan_argument=""))}
+        for row in run.outside_calls.values("state", "basis").annotate(**counts):
+            by_state[row["state"]] += row["count"]
+            allowed_by[row["basis"]] += row["count"] * (row["state"] in LET_THROUGH)
+            plans += row["plans"] * (row["state"] == CallState.DEPARTED)
+        return cls(by_state, allowed_by, plans)
+
+    @property
+    def total(self) -> int:
+        return self.by_state.total()
+
+    @property
+    def to_decide(self) -> int:
+        return self.by_state[CallState.DEPARTED] - self.plans_to_review
+
+    @property
+    def by_filter(self) -> dict[str, int]:
+        return {name: sum(self.by_state[each] for each in states) for name, states in SHOWN.items()}
+
+    @property
+    def troubles(self) -> list[tuple[str, int, str]]:
+        """What stands beside the run's status: a filter's name, its count and its tone."""
+        counts = self.by_filter
+        return [(name, counts[name], _TONES[SHOWN[name][0]]) for name in SHOWN if name != "waiting" and counts[name]]
+
+    @property
+    def bases(self) -> list[tuple[str, int]]:
+        return [(words, self.allowed_by[basis]) for basis, words in _BASES.items() if self.allowed_by[basis]]
+
+
+_BASES = {Basis.PLAN: "the plan", Basis.POLICY: "the policy", Basis.GRANT: "a grant", Basis.PERSON: "a person"}
+
+
+@dataclass(frozen=True)
+class CallLine:
+    number: int
+    tool: str
+    gist: str
+    state: str
+    label: str
+    tone: str
+    decided: str  # what allowed or refused it
+    remark: str  # its error, or why it was refused or is held
+    seconds: float | None
+    asked_at: datetime
+    is_pending: bool
+    revision: int
+
+    @classmethod
+    def of(cls, call: OutsideCall, run: Run, tool: Tool | None) -> "CallLine":
+        state = CallState(call.state)
+        took = call.ended_at - call.decided_at if call.ended_at and call.decided_at else None
+        return cls(
+            number=call.number,
+            tool=call.tool,
+            gist=gist_of_call(call, tool),
+            state=state.value,
+            label=_label(call),
+            tone=_TONES[state],
+            decided=who_decided(call),
+            remark=shorten(_remark(call, run), _LONGEST_REMARK),
+            seconds=took.total_seconds() if took else None,
+            asked_at=call.asked_at,
+            is_pending=call.is_pending,
+            revision=call.revision,
+        )
+
+
+def gist_of_call(call: OutsideCall, tool: Tool | None) -> str:
+    if call.plan_argument:
+        return shorten(next((block.words for block in blocks_of(text_of(call))), ""), _LONGEST_GIST)
+    aside = tool.incidental_arguments if tool else ()
+    return gist_of({name: value for name, value in call.args.items() if name not in aside}, _LONGEST_GIST)
+
+
+def who_decided(call: OutsideCall) -> str:
+    """To follow "allowed by" or "refused by". Empty while the call is pending."""
+    if call.basis == Basis.PLAN and call.step is not None:
+        return f"step {call.step} of the plan"
+    if call.grant_id:
+        return f"grant {call.grant_id}"
+    return get_text_list(call.decided_by, "and") or (_BASES[Basis(call.basis)] if call.basis else "")
+
+
+def _label(call: OutsideCall) -> str:
+    if call.plan_argument and call.state == CallState.DEPARTED:
+        return "Needs review"
+    if call.plan_argument and call.state == CallState.DENIED and call.basis == Basis.PERSON:
+        return "Sent back"
+    return "Held" if call.state == CallState.HELD else str(CallState(call.state).label)
+
+
+def why_held(run: Run) -> str:
+    """To follow "held" or "goes on"."""
+    if run.is_paused:
+        return "until the run is resumed"
+    return "until the plan is approved" if run.status in (RunStatus.REVIEW, RunStatus.PLANNING) else "for a moment"
+
+
+def _remark(call: OutsideCall, run: Run) -> str:
+    if call.state == CallState.HELD:
+        return f"It has a side effect, so it is held {why_held(run)}."
+    said = {CallState.FAILED: call.error, CallState.DENIED: call.message}.get(CallState(call.state))
+    return as_text(value_of(said) or "")
+
+
+def call_list(
+    state: RunState, counts: CallCounts, show: str, page: int | None, chosen: int | None
+) -> tuple[JsonObject, list[list[CallLine]]]:
+    """The list's frame, and its lines in groups. With no page, it follows the newest calls or shows the chosen one."""
+    run, show = state.run, show if show in SHOWN else ""
+    calls = run.outside_calls.filter(state__in=SHOWN[show]) if show else run.outside_calls.all()
+    total = counts.by_filter[show] if show else counts.total
+    newest = max(total - ON_A_PAGE, 0) // IN_A_GROUP * IN_A_GROUP
+    if chosen and not (show or page) and chosen <= newest:
+        page = (chosen - 1) // ON_A_PAGE + 1
+    start = (page - 1) * ON_A_PAGE if page and (page - 1) * ON_A_PAGE < newest else newest
+    end = total if start == newest else start + ON_A_PAGE
+    ids = list(calls.order_by("number").values_list("pk", flat=True)[start:end])
+    rows = run.outside_calls.filter(pk__in=ids).select_related("asked", "error", "message").order_by("number")
+    lines = [CallLine.of(call, run, state.scope.catalog.get(call.tool)) for call in rows]
+    frame = {
+        "has_ended": run.has_ended,
+        "show": show,
+        "earlier": start,
+        "earlier_page": -(-start // ON_A_PAGE),
+        "later": total - end,
+        "later_page": end // ON_A_PAGE + 1,
+    }
+    return frame, [lines[first : first + IN_A_GROUP] for first in range(0, len(lines), IN_A_GROUP)]
