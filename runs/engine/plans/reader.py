@@ -33,7 +33,7 @@ def read_plan(source: Json, *, prose: bool = True) -> Plan:
     With `prose`, a list of sentences in a text is a plan too. In a model's reply it may be just a quote.
     """
     if isinstance(source, bytes | str):
-        source = find_document(_text(source), prose=prose)
+        source = find_document(plan_text(source), prose=prose)
     if isinstance(source, list):
         source = {"steps": source}
     _check_count(source)
@@ -52,7 +52,8 @@ def read_plan(source: Json, *, prose: bool = True) -> Plan:
     return plan
 
 
-def _text(source: bytes | str) -> str:
+def plan_text(source: bytes | str) -> str:
+    """The text of a file or a paste, within a plan's size. Raises Unreadable."""
     if isinstance(source, bytes):
         if len(source) > 4 * MAX_PLAN_BYTES:
             raise PlanTooLarge(_TOO_LARGE)

@@ -28,6 +28,7 @@ _TYPO = re.compile(r"\$\{\s*steps?\s*(?:\.\s*|[\s#]+)[0-9]", re.IGNORECASE)
 _TYPO_OR_CODE = re.compile(r"\$\{\s*[Ss]tep(?:s?[_\[:-]?[0-9]|\.(?:output|result)\b|s\.(?!length\b|size\b)[\w.]+\s*\})")
 _BACKTICK = re.compile(r"(?<![`\\])`(?!`)")
 _NEEDS_ESCAPE = re.compile(r"(?<=\$)\$\{|\$\{(?=\s{0,8}(?i:step))")
+_NEEDS_ESCAPE_IN_LOOP = re.compile(rf"{_NEEDS_ESCAPE.pattern}|\$\{{(?=\s{{0,8}}item)")
 _PART = re.compile(r"\.([^.\[\]]+)|\[([0-9]+)\]")
 
 
@@ -114,17 +115,17 @@ def steps_named(value: Json) -> set[int]:
     return {use.reference.step for use in uses(value) if use.reference.step is not None}
 
 
-def _each_string(value: Json, convert: Callable[[str, Path], Json], where: Path = ()) -> Json:
+def each_string(value: Json, convert: Callable[[str, Path], Json], where: Path = ()) -> Json:
     if isinstance(value, dict):
-        return {key: _each_string(item, convert, (*where, key)) for key, item in value.items()}
+        return {key: each_string(item, convert, (*where, key)) for key, item in value.items()}
     if isinstance(value, list):
-        return [_each_string(item, convert, (*where, index)) for index, item in enumerate(value)]
+        return [each_string(item, convert, (*where, index)) for index, item in enumerate(value)]
     return convert(value, where) if isinstance(value, str) else value
 
 
 def unescaped(args: Json) -> Json:
     """The arguments as far as they are known: escapes are undone, and references stay as they are written."""
-    return _each_string(args, lambda text, _: "".join(p if isinstance(p, str) else p.text for p in split(text)))
+    return each_string(args, lambda text, _: "".join(p if isinstance(p, str) else p.text for p in split(text)))
 
 
 def repoint(args: Json, ids: Mapping[int, int]) -> Json:
@@ -134,7 +135,7 @@ def repoint(args: Json, ids: Mapping[int, int]) -> Json:
         match = _REFERENCE.fullmatch(token[0])
         return f"${{steps.{ids[int(match[1])]}{match[2]}}}" if match and int(match[1]) in ids else token[0]
 
-    return _each_string(args, lambda text, _: _TOKEN.sub(moved, text))
+    return each_string(args, lambda text, _: _TOKEN.sub(moved, text))
 
 
 def look_up(reference: Reference, where: Path, outputs: Mapping[int, Json]) -> Json:
@@ -180,12 +181,12 @@ def fill(args: Json, outputs: Mapping[int, Json], may_be_url: Callable[[Path], b
         except ValueError as error:
             raise BadReference(f"{error}, so `{place(where)}` would lead somewhere else.", where) from None
 
-    return _each_string(args, filled)
+    return each_string(args, filled)
 
 
-def escape(text: str) -> str:
+def escape(text: str, *, in_loop: bool = False) -> str:
     """Text that stays literal when it is put in an argument."""
-    return _NEEDS_ESCAPE.sub("$${", text)
+    return (_NEEDS_ESCAPE_IN_LOOP if in_loop else _NEEDS_ESCAPE).sub("$${", text)
 
 
 def escaped(args: Json) -> Json:

@@ -1,7 +1,7 @@
 """References in a shell command. Each becomes a variable, so that the shell never reads an output as code."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from runs.engine.plans.references import ITEM, Reference, look_up, split
@@ -10,7 +10,7 @@ from runs.engine.values import Json, as_text
 _SLOT = "\0"  # stands for a reference while the command is read; a command cannot hold this character
 _BARE, _DOUBLE = "(", '"'
 # Where a variable would not be expanded, or where the shell would go on to interpret its value.
-_UNSAFE = {
+UNSAFE_PLACES = {
     "'": "in single quotes",
     "$'": "in single quotes",
     "<<": "in a here-document",
@@ -35,10 +35,10 @@ def misplaced(command: str, *, in_loop: bool = False) -> Iterator[str]:
     if len(references) == 1 and not "".join(piece for piece in pieces if isinstance(piece, str)).strip():
         yield "A reference is passed as data, so it cannot be the whole command. To run it, give it to `sh` as `stdin`."
         return
-    for reference, place in zip(references, _places(pieces), strict=True):
-        if place in _UNSAFE:
+    for reference, place in zip(references, places_of(pieces), strict=True):
+        if place in UNSAFE_PLACES:
             yield (
-                f"`{reference.text}` stands {_UNSAFE[place]}, where it cannot be passed as data. "
+                f"`{reference.text}` stands {UNSAFE_PLACES[place]}, where it cannot be passed as data. "
                 "Write it bare or in double quotes, or give it to the command as `stdin`."
             )
 
@@ -46,18 +46,24 @@ def misplaced(command: str, *, in_loop: bool = False) -> Iterator[str]:
 def with_variables(command: str, outputs: Mapping[int, Json]) -> tuple[str, dict[str, str]]:
     """The command with a variable in place of each reference, and the variables' values. Raises BadReference."""
     pieces = split(command, in_loop=ITEM in outputs)
-    places, names, values, script = iter(_places(pieces)), dict[str, str](), {}, []
+    places, names, values, script = iter(places_of(pieces)), dict[str, str](), {}, []
     for piece in pieces:
         if isinstance(piece, str):
             script.append(piece)
             continue
         name = names.setdefault(piece.text, f"AGENTUI_VALUE_{len(names) + 1}")
         values[name] = as_text(look_up(piece, ("command",), outputs))
-        script.append(f"${{{name}}}" if next(places) == _DOUBLE else f'"${{{name}}}"')
+        script.append(variable_at(name, next(places)))
     return "".join(script), values
 
 
-def _places(pieces: list[str | Reference]) -> list[str]:
+def variable_at(name: str, place: str) -> str:
+    """How to write a variable so that its value is one word, or a part of one."""
+    return f"${{{name}}}" if place == _DOUBLE else f'"${{{name}}}"'
+
+
+def places_of(pieces: Sequence[object]) -> list[str]:
+    """For each piece of a command that is not text, the quotes or brackets that it stands in."""
     text = "".join(piece.replace(_SLOT, " ") if isinstance(piece, str) else _SLOT for piece in pieces)
     return _Reader(text).places() if _SLOT in text else []
 
@@ -85,7 +91,7 @@ class _Reader:
             self._pass(at + 1, inside)
         elif self.opened and text.startswith(_CLOSERS[inside], at):
             self.at += len(_CLOSERS[self.opened.pop()])
-            if inside in _UNSAFE:
+            if inside in UNSAFE_PLACES:
                 self.unsafe.pop()
         elif inside == "'":
             self.at += 1
@@ -96,7 +102,7 @@ class _Reader:
         elif opener := _EXPANSION.match(text, at) or (inside != _DOUBLE and _OPENER.match(text, at)):
             self.at = opener.end()
             self.opened.append({"$((": "((", "$(": "("}.get(opener[0], opener[0]))
-            self.unsafe += [self.opened[-1]] * (self.opened[-1] in _UNSAFE)
+            self.unsafe += [self.opened[-1]] * (self.opened[-1] in UNSAFE_PLACES)
         elif inside == _BARE and not self.unsafe:
             self._step_in_command()
         else:

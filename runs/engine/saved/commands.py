@@ -1,0 +1,49 @@
+"""Inputs in a shell command. Each is assigned to a variable on a line of its own, before anything else is read."""
+
+import re
+from collections.abc import Sequence
+
+from runs.engine.plans.references import Reference
+from runs.engine.saved.quoting import Slot
+from runs.engine.tools.shell_references import UNSAFE_PLACES, places_of, variable_at
+
+_AS_ARGUMENT = "Write it as an argument, bare or in double quotes."
+_NAMES_PROGRAM = re.compile(r"""(?:^|[;&|(\n]|\b(?:then|else|do|exec|env|xargs)\s)\s*(?:\w+=\S*\s+)*[\w./"-]*\Z""")
+_IS_EVALUATED = re.compile(
+    r"""\beval\s[^;&|\n]*\Z"""
+    r"""|\b(?:(?:ba|da|z)?sh|python[\d.]*|node|perl|ruby)\s+(?:-\w+\s+)*-\w*[ce]\s+(?:"(?:[^"\\]|\\.)*)?\Z"""
+)
+_BEGINS_WORD = re.compile(r'\s"?\Z')
+_OPTIONS_ENDED = re.compile(r"\s--\s[^;&|\n]*\Z")
+_LOOKED_AT = 2_000  # characters before an input
+
+
+def with_assignments(pieces: Sequence[str | Reference | Slot]) -> list[str | Reference]:
+    """The command's pieces with a variable for each input, after the lines that set those. Raises BadInput."""
+    places = iter(places_of(pieces))
+    values: dict[str, str] = {}
+    script: list[str | Reference] = []
+    for piece in pieces:
+        place = "" if isinstance(piece, str) else next(places)
+        if isinstance(piece, Slot):
+            _check(piece, place)
+            name = f"INPUT_{piece.input.name.upper()}"
+            values[name] = piece.text.replace("'", "'\\''")
+            script.append(variable_at(name, place))
+        else:
+            script.append(piece)
+    return [*(f"{name}='{value}'\n" for name, value in values.items()), *script]
+
+
+def _check(slot: Slot, place: str) -> None:
+    if place in UNSAFE_PLACES:
+        raise slot.misplaced(UNSAFE_PLACES[place], _AS_ARGUMENT)
+    if not slot.input.is_free:
+        return
+    before = slot.before[-_LOOKED_AT:]
+    if _IS_EVALUATED.search(before):
+        raise slot.misplaced("in the code that the command runs", _AS_ARGUMENT)
+    if _NAMES_PROGRAM.search(before) and not (place == '"' and not before.endswith('"')):
+        raise slot.misplaced("in the name of a program")
+    if slot.text.startswith("-") and _BEGINS_WORD.search(before) and not _OPTIONS_ENDED.search(before):
+        raise slot.unusable("the command would take it for an option, unless the plan has `--` in front of it")
