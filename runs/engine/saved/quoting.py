@@ -67,8 +67,8 @@ def _not_escaped(slot: Slot) -> Slot:
 def _in_path(slot: Slot) -> str:
     if slot.input.type is InputType.TEXT and (re.search(r"[/\\\x00-\x1f]", slot.text) or _is_only_dots(slot)):
         raise slot.unusable("it is a part of one file's or folder's name, so it can have no slash and not only dots")
-    if slot.input.type is InputType.PATH and ".." in (slot.before.rpartition("/")[2] + slot.text).split("/"):
-        raise slot.unusable("the path would lead out of its folder")
+    if slot.input.type is InputType.PATH and slot.before and "." in slot.text.split("/"):
+        raise slot.unusable("together with what is in front of it, a folder `.` could lead somewhere else")
     return slot.text
 
 
