@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Literal, overload
 
-from django.db.models import Exists, OuterRef, Q, QuerySet, prefetch_related_objects
+from django.db.models import Exists, Max, OuterRef, Q, QuerySet, prefetch_related_objects
 
 from runs import projects
 from runs.engine.checks.findings import Finding, groups_in
@@ -18,6 +18,7 @@ from runs.errors import Conflict, Forbidden, NotFound, Refusal, Stale
 from runs.models import Approval, Event, EventKind, Grant, Member, Origin, Project, Role, Run, RunStatus, User
 from runs.models.kinds import NEW_VERSION
 from runs.models.payloads import DisclosureData, NewVersionData, NoPlanData, PlanData, PreviewData, VersionData
+from runs.models.recurring import Firing, SavedPlan, SavedVersion, Schedule, StandingApproval
 from runs.models.runs import RunQuerySet
 from runs.models.sight import EVERYTHING, Sight
 
@@ -223,6 +224,9 @@ def own_work(user: User, run: Run, policy: Policy) -> str | None:
         return "You asked for this run, and the policy wants someone else to decide on it."
     if run.versions.filter(number__gt=_approved_before(run), origin=Origin.HUMAN, author=user).exists():
         return "You edited this plan, and the policy wants someone else to decide on it."
+    # A schedule starts the newest version, which its owner may never have seen.
+    if run.saved_version and Firing.objects.filter(run=run).exists():
+        return _own_saved_plan(user, run.saved_version)
     return None
 
 
@@ -261,6 +265,44 @@ def find_submitter(project: Project, name: str) -> User:
     if user is None or not may(user, Right.SUBMIT, project):
         raise Refusal("invalid_request", f"Nobody named {shorten(name)} may submit tasks in {project.name}.")
     return user
+def visible_saved_plans(user: User) -> QuerySet[SavedPlan]:
+    return SavedPlan.objects.filter(project__in=visible_projects(user), is_removed=False)
+
+
+def visible_schedules(user: User) -> QuerySet[Schedule]:
+    """Like runs, a requester sees only their own."""
+    seen = Q(project__in=visible_projects(user, Right.SEE_ALL)) | Q(project__in=visible_projects(user), owner=user)
+    return Schedule.objects.filter(seen, is_removed=False)
+
+
+def visible_standing_approvals(user: User) -> QuerySet[StandingApproval]:
+    return StandingApproval.objects.filter(version__saved_plan__project__in=visible_projects(user, Right.SEE_ALL))
+
+
+def may_change(user: User, owned: SavedPlan | Schedule) -> bool:
+    return may(user, Right.SUBMIT if owned.owner_id == user.pk else Right.DECIDE, owned.project)
+
+
+def require_change(user: User, owned: SavedPlan | Schedule) -> None:
+    require(user, Right.SUBMIT, owned.project)
+    if not may_change(user, owned):
+        raise Forbidden("forbidden", f"Only {owned.owner.username}, and those who may decide, can change this.")
+
+
+def why_not_approve_saved(user: User, version: SavedVersion, policy: Policy) -> str | None:
+    """Why this person may not give this version a standing approval. One holds only while there is no reason."""
+    if not may(user, Right.DECIDE, version.saved_plan.project):
+        return "Only someone who may decide on plans can give a standing approval."
+    return None if policy.self_approval else _own_saved_plan(user, version)
+
+
+def _own_saved_plan(user: User, version: SavedVersion) -> str | None:
+    """As with a run, all edits since the last approved version bar their authors."""
+    versions = SavedVersion.objects.filter(saved_plan=version.saved_plan_id, number__lte=version.number)
+    approved = versions.filter(number__lt=version.number, standing_approvals__is_revoked=False)
+    if versions.filter(number__gt=approved.aggregate(last=Max("number", default=0))["last"], author=user).exists():
+        return "You wrote or edited this saved plan, and the policy wants someone else to decide on it."
+    return None
 
 
 def why_not_start_preview(user: User, run: Run, policy: Policy) -> str | None:

@@ -12,9 +12,11 @@ from django.utils import timezone
 from runs.access import rights_of
 from runs.actions.change import system_change
 from runs.actions.groups import change_groups
+from runs.actions.cron_schedules import record_pause
 from runs.actions.lost_removals import LostRemovals
 from runs.actions.pausing import pause_all
 from runs.actions.projects_after_backup import close_projects_again
+from runs.actions.standing_approvals import record_revocation
 from runs.actions.tokens import revoke_token
 from runs.actions.users import set_enabled, set_role
 from runs.audit.ledger import SYSTEM
@@ -22,8 +24,8 @@ from runs.audit.proof import read_event
 from runs.engine.policy.groups import named
 from runs.engine.values import JsonObject
 from runs.errors import Conflict
-from runs.models import Chain, Event, EventKind, Role, Run, User
 from runs.state.pause import are_all_paused
+from runs.models import Chain, Event, EventKind, Role, Run, Schedule, StandingApproval, User
 
 # How many runs may have been lost: more than a burst could add, and more than any team submits on average.
 _LOST_AT_ONCE, _LOST_EACH_SECOND = 10_000, 10
@@ -120,6 +122,26 @@ def pause_again(replaced: Replaced) -> list[str]:
         if since[-1:] == [EventKind.ALL_PAUSED]:
             pause_all(SYSTEM)
     return ["All runs are paused. To let them go on: agentui resume"] if are_all_paused() else []
+def stop_recurring_work() -> list[str]:
+    """Pause every schedule and revoke every standing approval. Returns what to tell the person who restores.
+
+    They may have been ended since the backup, and a time or a run that the backup has yet to do may have been done.
+    """
+    schedules = list(Schedule.objects.exclude(next_at=None).order_by("pk"))
+    approvals = list(StandingApproval.objects.filter(is_revoked=False).order_by("pk"))
+    with suppress(Conflict), system_change(SYSTEM) as ledger:
+        for schedule in schedules:
+            record_pause(ledger, schedule)
+        for approval in approvals:
+            record_revocation(ledger, approval)
+    # A system chain that does not verify takes no event, but they must stop all the same.
+    Schedule.objects.update(next_at=None)
+    StandingApproval.objects.update(is_revoked=True)
+    said = {
+        "Schedules that are paused until someone resumes them": schedules,
+        "Standing approvals that are revoked, to be given again if they are still wanted": approvals,
+    }
+    return [f"{words}: {len(stopped):,}." for words, stopped in said.items() if stopped]
 
 
 def _withdraw(user: User, events: list[JsonObject]) -> list[str]:

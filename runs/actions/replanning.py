@@ -13,6 +13,7 @@ from runs.engine.toolkit.scope import Scope
 from runs.models import Approval, Cause, EventKind, Origin, Run, RunStatus, Version
 from runs.state.events import latest
 from runs.state.history import RunHistory, diff_of
+from runs.state.standing_approvals import has_run_unattended
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,7 @@ def replan(c: Change, checked: CheckedPlan, cause: Cause, planner: str, told: st
     if (
         planner not in ("", Version.OFFLINE)
         and not is_restored
+        and not has_run_unattended(c.run)
         and _may_approve_by_policy(version, checked, set(finished))
     ):
         _approve_by_policy(c, version, checked.scope)

@@ -1,5 +1,6 @@
 """What people do with a plan that is under review."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from runs import projects
@@ -41,7 +42,7 @@ from runs.engine.plans.diff import PlanDiff
 from runs.engine.toolkit.scope import Scope
 from runs.engine.values import Json
 from runs.errors import Conflict, Forbidden, Stale
-from runs.models import Approval, Cause, Content, EventKind, Origin, PreviewStatus, Run, RunStatus, Version
+from runs.models import Approval, Cause, Content, EventKind, Origin, PreviewStatus, Run, RunStatus, StandingApproval, Version
 from runs.state.history import RunHistory
 from runs.state.limits import require_daily_budget
 from runs.state.previews import PreviewState
@@ -153,7 +154,26 @@ def approve(
     )
 
 
-def _add_approval(c: Change, review: _Review, overridden: list[Finding], comment: str, reason: str) -> None:
+def approve_as_standing(
+    c: Change, approvals: Sequence[StandingApproval], scope: Scope, report: Report, unseen_files: dict[str, str]
+) -> None:
+    """Approve the run's ready preview in the name of each person who gave one of these, which together are enough."""
+    assert c.run.version is not None
+    review, worker = _Review(c.run.version, scope, report, None, unseen_files, None, c.run.ready_preview_hash), c.actor
+    for each in approvals:
+        c.actor = Person(each.user, "standing")
+        _add_approval(c, review, [], "", "", each)
+    c.actor = worker
+
+
+def _add_approval(
+    c: Change,
+    review: _Review,
+    overridden: list[Finding],
+    comment: str,
+    reason: str,
+    standing: StandingApproval | None = None,
+) -> None:
     version, scope = review.version, review.scope
     findings = c.keep([finding.model_dump() for finding in review.report.findings])
     waived = c.keep([finding.model_dump() for finding in overridden]) if overridden else None
@@ -161,7 +181,7 @@ def _add_approval(c: Change, review: _Review, overridden: list[Finding], comment
     fields |= {"preview_hash": review.preview_hash} | ({"overridden": waived} if waived else {})
     version.approvals.filter(user=c.actor.user).exclude(preview_hash=review.preview_hash).delete()
     if not version.approvals.filter(user=c.actor.user).update(**fields):
-        Approval.objects.create(version=version, user=c.actor.user, **fields)
+        Approval.objects.create(version=version, user=c.actor.user, standing=standing, **fields)
     groups = groups_in(review.report.all)
     # Whatever blocked it has been allowed or overridden, or this approval would have been refused.
     if version.blocked or version.groups != groups:
@@ -176,6 +196,7 @@ def _add_approval(c: Change, review: _Review, overridden: list[Finding], comment
             "approvers": [approval.by for approval in counting],
             "needed": scope.policy.approvals,
             **groups_data(groups, c.actor.user, missing.groups),
+            **({"standing_approval": standing.pk} if standing else {}),
         },
         # A diff shows a file's text, which a requester may see only once its step is about to run.
         {"diffs": review.diffs} if review.diffs else None,

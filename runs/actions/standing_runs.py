@@ -65,8 +65,12 @@ def use_standing_approvals(c: Change, previewed: Previewed) -> None:
     if run.status != RunStatus.REVIEW or not (given := given_for(run.saved_version.saved_plan, previewed.inputs)):
         return
     reasons = {each: why_void(each) or _why_not_covered(each, run, previewed) for each in given}
-    holding = [each for each in given if reasons[each] is None]
-    missing = missing_approvals(previewed.scope.policy, previewed.report.all, [each.user for each in holding])
+    holding: list[StandingApproval] = []
+    missing = missing_approvals(previewed.scope.policy, previewed.report.all, [])
+    for approval in (each for each in given if reasons[each] is None):
+        if missing:  # the run starts with the approval that makes them enough, so no further one is used
+            holding.append(approval)
+            missing = missing_approvals(previewed.scope.policy, previewed.report.all, [each.user for each in holding])
     if reason := _why_unfit(run, previewed):
         _send_to_person(c, given, reason)
     elif missing:

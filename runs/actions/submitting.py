@@ -1,6 +1,8 @@
 import hashlib
 import posixpath
 from pathlib import Path
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 
 from django.utils import timezone
 
@@ -15,10 +17,11 @@ from runs.audit.ledger import Person, new_content
 from runs.engine.planners.modes import Mode, exploring
 from runs.engine.text import repair
 from runs.engine.tools.assemble import for_outside_agent
-from runs.engine.values import Json, dumps
 from runs.errors import Conflict, Refusal
 from runs.masking import mask
-from runs.models import Chain, EventKind, Origin, Project, Run, RunStatus, User
+from runs.engine.values import Json, JsonObject, dumps
+from runs.errors import Conflict, Refusal
+from runs.models import Chain, EventKind, Origin, Project, Run, RunStatus, SavedVersion, User
 from runs.models.payloads import SubmissionData
 from runs.models.projects import stored_path
 from runs.state.alternatives import check_command
@@ -26,6 +29,17 @@ from runs.state.events import events_of
 from runs.state.limits import require_daily_budget, require_room_for_run
 from runs.state.run_state import get_run
 from runs.state.threads import summary_for_follow_up
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """The saved plan or the schedule that a run comes from."""
+
+    data: JsonObject = field(default_factory=dict)  # how the run's first event names them
+    saved_version: SavedVersion | None = None
+    inputs: JsonObject | None = None
+    has_standing_approval: bool = False  # whoever gave it has agreed to a preview, whoever starts the run
+    on_created: Callable[[Change], None] = lambda c: None  # in the same transaction, so it can still prevent the run
 
 
 def submit(
@@ -45,6 +59,7 @@ def submit(
     follows: int | None = None,
     alternatives: int | None = None,
     check: str | None = None,
+    provenance: Provenance = Provenance(),  # noqa: B008
 ) -> Run:
     """Create a run. With no plan, the planner writes one. A key that was used before returns the earlier run.
 
@@ -108,6 +123,7 @@ def submit(
             has_own_folder=own_folder is not None,
             agent_token=agent,
             reverts=reverts,
+            saved_version=provenance.saved_version,
             follows_id=follows,
             thread_id=(followed.thread_id or followed.pk) if followed else None,
             wants_preview=preview and policy.preview != "off",
@@ -127,12 +143,13 @@ def submit(
         asked |= ({"external": True} if external else {}) | ({"agent_token": agent} if agent else {})
         change.record(
             EventKind.RUN_SUBMITTED,
-            asked | place | origin,
+            asked | place | origin | provenance.data,
             {"earlier": summary},
             task=content,
             check=wanted.check or None,
+            inputs=provenance.inputs,
         )
-        if run.wants_preview and may_start_preview(person.user, run, policy):
+        if run.wants_preview and (provenance.has_standing_approval or may_start_preview(person.user, run, policy)):
             record_start(change)
         if checked:
             add_version(change, checked, Origin.HUMAN)
@@ -143,6 +160,7 @@ def submit(
             wait_for_start(change)
         else:
             change.wake()
+        provenance.on_created(change)
         change.seal()
     return run
 

@@ -399,7 +399,7 @@ class EventOut(BaseModel):
     seq: int = Field(description="Counted from 1 in each run, with no gaps.")
     at: Moment
     actor: str
-    via: str = Field(description="`page`, `token` or `system`.")
+    via: str = Field(description="`page`, `token`, `system`, `schedule`, or `standing` for a standing approval.")
     kind: str = Field(description="As in `plan.approved` or `step.failed`.")
     data: JsonObject
     hash: str

@@ -11,6 +11,7 @@ from runs.models.pause import Pause
 from runs.models.previews import Preview, PreviewStatus
 from runs.models.projects import Project
 from runs.models.record import Chain, Content, Event
+from runs.models.recurring import Firing, SavedPlan, SavedVersion, Schedule, StandingApproval
 from runs.models.runs import Approval, Cause, Origin, Run, RunOutcome, RunStatus, Version
 from runs.models.spending import DailySpend
 from runs.models.steps import Attempt, Call, CallStatus, Progress, ResolvedCall, Step
@@ -34,6 +35,7 @@ __all__ = [
     "Event",
     "EventKind",
     "Grant",
+    "Firing",
     "Heartbeat",
     "Job",
     "Member",
@@ -50,6 +52,10 @@ __all__ = [
     "Run",
     "RunOutcome",
     "RunStatus",
+    "SavedPlan",
+    "SavedVersion",
+    "Schedule",
+    "StandingApproval",
     "Step",
     "StoredFile",
     "Token",

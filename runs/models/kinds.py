@@ -60,6 +60,17 @@ class EventKind(StrEnum):
     REVISION_FAILED = "plan.revision_failed"
     PLAN_UNCHANGED = "plan.unchanged"
 
+    SAVED_PLAN_SAVED = "saved_plan.saved"
+    SAVED_PLAN_REMOVED = "saved_plan.removed"
+    SCHEDULE_SAVED = "schedule.saved"
+    SCHEDULE_PAUSED = "schedule.paused"
+    SCHEDULE_RESUMED = "schedule.resumed"
+    SCHEDULE_REMOVED = "schedule.removed"
+    SCHEDULE_MISSED = "schedule.missed"
+    STANDING_GIVEN = "standing_approval.given"
+    STANDING_REVOKED = "standing_approval.revoked"
+    STANDING_NOT_USED = "standing_approval.not_used"
+
     PREVIEW_REQUESTED = "preview.requested"
     PREVIEW_STARTED = "preview.started"
     PREVIEW_READY = "preview.ready"

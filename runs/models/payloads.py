@@ -4,7 +4,7 @@ Events are never rewritten, so a field that is added to a shape needs a default,
 """
 
 from collections.abc import Callable
-from datetime import datetime
+from datetime import date, datetime
 from typing import Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict
@@ -148,6 +148,12 @@ class ProjectAtSubmission(Payload):
     workspace: str
 
 
+class SavedAtSubmission(Payload):
+    plan: int
+    version: int
+    day: date  # what the value `today` meant
+
+
 @_of(Kind.RUN_SUBMITTED)
 class SubmissionData(Payload):
     execute: bool
@@ -159,6 +165,9 @@ class SubmissionData(Payload):
     alternatives: int = 1
     external: bool = False
     agent_token: int | None = None
+    saved: SavedAtSubmission | None = None
+    schedule: int | None = None
+    due_at: datetime | None = None  # the schedule's time
     project: ProjectAtSubmission | None = None
 
 
@@ -241,6 +250,52 @@ class ApprovalData(PlanData, ForGroupsData):
     approvers: list[str] = []
     needed: int = 1
     by_policy: str | None = None
+    standing_approval: int | None = None
+
+
+@_of(Kind.SAVED_PLAN_REMOVED)
+class SavedPlanData(Payload):
+    project: str
+    saved_plan: int
+
+
+@_of(Kind.SAVED_PLAN_SAVED)
+class SavedVersionData(SavedPlanData):
+    version: int
+    document_hash: str
+    from_run: int | None
+
+
+@_of(Kind.STANDING_GIVEN, Kind.STANDING_REVOKED)
+class StandingApprovalData(SavedPlanData):
+    version: int
+    standing_approval: int
+    until: date | None = None
+
+
+@_of(Kind.STANDING_NOT_USED)
+class UnusedApprovalsData(Payload):
+    standing_approvals: list[int]
+
+
+@_of(Kind.SCHEDULE_PAUSED, Kind.SCHEDULE_RESUMED, Kind.SCHEDULE_REMOVED)
+class ScheduleData(Payload):
+    project: str
+    schedule: int
+
+
+@_of(Kind.SCHEDULE_SAVED)
+class ScheduleTimesData(ScheduleData):
+    saved_plan: int | None  # None if it starts a task
+    cron: str
+    zone: str
+
+
+@_of(Kind.SCHEDULE_MISSED)
+class MissedTimesData(ScheduleData):
+    first: datetime
+    last: datetime
+    count: int
 
 
 @_of(Kind.PREVIEW_REQUESTED)

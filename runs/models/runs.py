@@ -113,6 +113,7 @@ class Run(models.Model):
     # For a follow-up: the run that it follows, and the first run of their thread.
     follows = models.ForeignKey("Run", models.PROTECT, null=True, related_name="+")
     thread = models.ForeignKey("Run", models.PROTECT, null=True, related_name="+")
+    saved_version = models.ForeignKey("SavedVersion", models.PROTECT, null=True, related_name="runs")
     idempotency_key = models.CharField(max_length=64, null=True)  # noqa: DJ001  (NULLs never collide)
     created_at = models.DateTimeField()
 
@@ -286,6 +287,8 @@ class ApprovalQuerySet(models.QuerySet["Approval"]):
 class Approval(models.Model):
     version = models.ForeignKey(Version, models.PROTECT, related_name="approvals", db_index=False)
     user = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")  # none: the policy's own decision
+    # Set if the person was not there, and had approved beforehand.
+    standing = models.ForeignKey("StandingApproval", models.PROTECT, null=True, related_name="uses")
     policy_hash = models.CharField(max_length=64)
     preview_hash = models.CharField(max_length=64, blank=True, default="")  # empty: approved without a preview
     findings = models.ForeignKey(Content, models.PROTECT, related_name="+")

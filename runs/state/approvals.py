@@ -92,7 +92,13 @@ def without_effect(by_version: Mapping[int, Approvals]) -> str:
 
 
 def _names(events: Iterable[Event]) -> list[str]:
-    return list(dict.fromkeys("the policy" if each.actor == Actor.SYSTEM_NAME else each.actor for each in events))
+    return list(dict.fromkeys(map(_name, events)))
+
+
+def _name(approval: Event) -> str:
+    if approval.actor == Actor.SYSTEM_NAME:
+        return "the policy"
+    return f"{approval.actor} (standing approval)" if _data(approval).get("standing_approval") else approval.actor
 
 
 def approvals_of(run_ids: Collection[int]) -> dict[int, dict[int, Approvals]]:

@@ -134,6 +134,11 @@ class RunState:
             return False
         return self.run.version is not None and bool(self.plan.steps) and MARK not in self.run.version.source.body
 
+    @property
+    def can_be_saved(self) -> bool:
+        """Whether its plan could become a saved plan."""
+        return self.has_whole_plan and self.run.execute and not self.run.reverts_id
+
     @cached_property
     def content_removed(self) -> bool:
         return self.run.has_ended and events_of(self.run, EventKind.CONTENT_REMOVED).exists()

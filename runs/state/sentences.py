@@ -17,6 +17,7 @@ CONTENT_IN_SENTENCES = (
     "asked",
     "text",
     "missing",
+    "title",
     "question",
     "answer",
 )
@@ -76,6 +77,16 @@ _SENTENCES = {
     EventKind.REVISION_REQUESTED: "{actor} asked for a revision of version {version}",
     EventKind.REVISION_FAILED: "The planner could not revise version {version}",
     EventKind.PLAN_UNCHANGED: "The planner returned the same plan",
+    EventKind.SAVED_PLAN_SAVED: "{actor} saved version {version} of the saved plan `{title}`",
+    EventKind.SAVED_PLAN_REMOVED: "{actor} removed the saved plan `{title}`",
+    EventKind.SCHEDULE_SAVED: "{actor} set schedule {schedule} to `{cron}` in {zone}",
+    EventKind.SCHEDULE_PAUSED: "{actor} paused schedule {schedule}",
+    EventKind.SCHEDULE_RESUMED: "{actor} resumed schedule {schedule}",
+    EventKind.SCHEDULE_REMOVED: "{actor} removed schedule {schedule}",
+    EventKind.STANDING_GIVEN: "{actor} gave standing approval {standing_approval} to version {version} of `{title}`, "
+    "until {until}",
+    EventKind.STANDING_REVOKED: "{actor} revoked standing approval {standing_approval}, of `{title}`",
+    EventKind.STANDING_NOT_USED: "No standing approval covered the run, so it went to a person",
     EventKind.PREVIEW_REQUESTED: "{actor} asked for a preview",
     EventKind.PREVIEW_STARTED: "Preview {preview} started, on version {version}",
     EventKind.PREVIEW_READY: "Preview {preview} is ready",
@@ -162,6 +173,14 @@ def _sentence(entry: LoadedEvent) -> str:
             return f"{actor} submitted a copy of run {data['copy_of']}"
         case EventKind.RUN_SUBMITTED if "follows" in data:
             return f"{actor} submitted a follow-up to run {data['follows']}"
+        case EventKind.RUN_SUBMITTED if "saved" in data or "schedule" in data:
+            who = f"Schedule {data['schedule']} of {actor}" if "schedule" in data else actor
+            what = "version {version} of saved plan {plan}".format_map(data["saved"]) if "saved" in data else "its task"
+            return f"{who} submitted {what}"
+        case EventKind.SCHEDULE_MISSED:
+            first, last = (f"{datetime.fromisoformat(data[end]):%d %b %Y, %H:%M}" for end in ("first", "last"))
+            times = f"{data['count']:,} times, from {first} to {last}" if data["count"] > 1 else f"its time of {last}"
+            return f"Schedule {data['schedule']} missed {times} UTC"
         case EventKind.RUN_EXPIRED if data.get("unanswered"):
             return "The planner's question expired with no answer"
         case EventKind.RUN_EXPIRED if data.get("silent"):
@@ -192,6 +211,9 @@ def _sentence(entry: LoadedEvent) -> str:
             return f"{saved}: {_changes(data)}" if data.get("diff") else saved
         case EventKind.PLAN_APPROVED if data.get("by_policy"):
             return f"The policy approved version {data['version']}, because it only reads"
+        case EventKind.PLAN_APPROVED if data.get("standing_approval"):
+            covered = f"covered version {data['version']} and its preview{_share(data)}{_for_groups(data)}"
+            return f"Standing approval {data['standing_approval']} of {actor} {covered}"
         case EventKind.CONTENT_REMOVED if data["reason"] == "age":
             return f"The run's content was removed, under a retention of {counted(data['days'], 'day')}"
         case EventKind.RUN_SUCCEEDED if data.get("outcome") == RunOutcome.PARTLY_DONE:

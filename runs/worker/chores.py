@@ -1,5 +1,6 @@
 """What goes on beside the workers, in the reaper's process. Each chore has a thread, so none holds up another."""
 
+from runs.actions.firing import fire_schedules
 from runs.actions.policy_history import note_policy
 from runs.actions.recounting import recount_blocked
 from runs.audit.search.index import index_new_events
@@ -12,7 +13,7 @@ from runs.worker.repeating import repeat, repeat_in_background
 
 
 def do_chores() -> None:
-    for chore in (send_notices, note_policy, list_servers, index_new_events, recount_blocked):
+    for chore in (send_notices, note_policy, list_servers, index_new_events, recount_blocked, fire_schedules):
         repeat_in_background(chore.__name__, chore, pause=1)
     start_beating(Duty.REAPER)
     broken: set[int] = set()

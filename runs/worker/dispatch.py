@@ -25,6 +25,7 @@ from runs.engine.toolkit.tool import Input, OutputFile
 from runs.engine.values import Json, dumps, storable
 from runs.masking import mask
 from runs.models import Attempt, ResolvedCall
+from runs.state.standing_approvals import StandingLimits
 from runs.worker.looping import Item, Loop
 
 logger = logging.getLogger("agentui")
@@ -63,6 +64,12 @@ class Results:
     to_confirm: Collection[tuple[int, str]]  # each side effect with a changed file that it rests on
     previewed: Collection[int] | None  # the steps whose outputs were in the approved preview, if there was one
     by_groups: GroupApprovals
+    standing: StandingLimits | None  # set if standing approvals started this version, so nobody saw its preview
+
+    def settles_late_values(self, call: PlannedCall) -> bool:
+        if self.standing:
+            return self.standing.waives_confirmation(call.step.id)
+        return self.previewed is not None and is_shown(call, self.previewed)
 
 
 def dispatch(
@@ -116,7 +123,7 @@ def _checked(
     if file := _output_file(planned, results.plan):
         call = with_room_for_a_file(call)
     found = [*check_call(call), *file_findings(call), *repeated_effects(call, results.effects)]
-    is_settled = preview is not None or (results.previewed is not None and is_shown(call, results.previewed))
+    is_settled = preview is not None or results.settles_late_values(call)
     report = Report.of(each for each in found if not (is_settled and each.code is Code.LATE_ARGUMENTS))
     if preview is not None:
         is_not_tried, overridden = stops_in_preview(call, report)
@@ -134,6 +141,7 @@ def _checked(
     reasons = [*drift, *(finding.message for finding in report.having(Effect.CONFIRM))]
     for_groups = report.having(Effect.APPROVAL) if preview is None else []
     reasons += [finding.message for finding in for_groups if not results.by_groups.covers(finding)]
+    reasons += map(mask, results.standing.reasons_to_ask(call)) if results.standing else ()
     for path in (path for path, state in steady.items() if results.files.get(path, state) != state):
         if not step.sources:
             reasons.append(f"`{path}` has changed since this step's diff was shown.")

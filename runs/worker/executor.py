@@ -24,6 +24,7 @@ from runs.models.previews import change_set_in
 from runs.state.history import approved_by_groups, overrides_of, verbatim_steps
 from runs.state.items import item_rows
 from runs.state.pause import are_all_paused
+from runs.state.standing_approvals import StandingLimits, has_run_unattended
 from runs.state.stored_files import with_contents
 from runs.worker.attempt import run_attempt
 from runs.worker.context import Context
@@ -80,6 +81,7 @@ class Executor:
         self._plan, self._version = run.version.plan, run.version
         self._overridden = overrides_of(run.version)
         self._by_groups = approved_by_groups(run.version)
+        self._is_unattended = has_run_unattended(run, run.version.pk)
         self._previewed = None
         if run.preview:
             self._previewed = set(run.preview.steps.exclude(output=None).values_list("number", flat=True))
@@ -247,6 +249,7 @@ class Executor:
             watch.to_confirm,
             self._previewed,
             self._by_groups,
+            StandingLimits.of(self._run) if self._is_unattended else None,
         )
 
     def _moves(self, ended: Collection[_Unit]) -> dict[_Unit, Dispatch | Outcome]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from runs import projects
 from runs.actions.change import Change
 from runs.actions.previews import Ending, end_preview
+from runs.actions.standing_runs import Previewed, use_standing_approvals
 from runs.actions.steps import Outcome
 from runs.engine.checks.planned import PlannedCall
 from runs.engine.checks.previews import why_not_previewed
@@ -107,8 +108,15 @@ class Previewer(Executor):
 
     def _ending(self, outlook: Outlook) -> Callable[[Change], None]:
         history = RunHistory(self._run, projects.scope_of(self._run).with_paths_cached())
-        ending = Ending.of(PreviewState(self._run, self._preview, history))
-        return lambda c: self._end(c, ending, has_failed=outlook is Outlook.FAILED)
+        state = PreviewState(self._run, self._preview, history)
+        ending, previewed = Ending.of(state), Previewed.of(self._run, state, history)
+
+        def end(c: Change) -> None:
+            self._end(c, ending, has_failed=outlook is Outlook.FAILED)
+            if previewed:
+                use_standing_approvals(c, previewed)
+
+        return end
 
     def _end(self, c: Change, ending: Ending, *, has_failed: bool) -> None:
         end_preview(c, ending, has_failed=has_failed)
