@@ -23,40 +23,16 @@ from runs.models import EventKind, SavedPlan, StandingApproval
 from runs.models.projects import stored_path
 from runs.models.recurring import Terms
 from runs.state.saved_plans import filled_version, get_saved_plan, refusing_faults, require_version_seen
-from runs.state.standing_approvals import get_standing_approval, given_for, late_steps, today
+from runs.state.standing_approvals import Proposal, get_standing_approval, given_for, late_steps, today
 
 LONGEST = timedelta(days=366)
 _MOST_PATHS = 100
 
 
-@dataclass(frozen=True)
-class Proposal:
-    """The plan that a standing approval would cover, as it would be today."""
-
-    inputs: JsonObject
-    plan: Plan
-    report: Report
-    scope: Scope
-
-    @classmethod
-    def of(cls, person: Person, saved: SavedPlan, inputs: Mapping[str, Json]) -> "Proposal":
-        require(person.user, Right.DECIDE, saved.project)
-        scope = projects.scope(saved.project).with_paths_cached()
-        if reason := why_not_approve_saved(person.user, saved.version, scope.policy):
-            raise Forbidden("self_approval", reason)
-        values, filled = filled_version(saved.version, inputs, today())
-        with refusing_faults():
-            plan = read_plan(filled.plan)
-        return cls(values, plan, check_plan(plan, scope, History()), scope)
-
-    @property
-    def obstacle(self) -> str | None:
-        """Why no run could start under it. A file that is missing today may be there when it runs."""
-        if blocking := next((f for f in self.report.all if f.blocks and f.code is not Code.MISSING_FILE), None):
-            return f"The plan is blocked, and a standing approval overrides nothing. {blocking.with_step}"
-        if self.scope.policy.preview == "off":
-            return "A standing approval rests on a preview of each run, and the policy has switched previews off."
-        return None
+def require_may_give(person: Person, saved: SavedPlan) -> None:
+    require(person.user, Right.DECIDE, saved.project)
+    if reason := why_not_approve_saved(person.user, saved.version, projects.policy_file(saved.project).policy):
+        raise Forbidden("self_approval", reason)
 
 
 def give_standing_approval(
@@ -70,8 +46,9 @@ def give_standing_approval(
 ) -> StandingApproval:
     """It takes the place of this person's earlier ones for the same inputs."""
     saved = get_saved_plan(person.user, plan_id)
+    require_may_give(person, saved)
     require_version_seen(saved, seen, "approved")
-    proposal = Proposal.of(person, saved, inputs)
+    proposal = Proposal.of(saved, inputs)
     if proposal.obstacle:
         raise Blocked(proposal.obstacle, proposal.report.findings)
     if not today() <= until <= today() + LONGEST:

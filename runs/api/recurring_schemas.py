@@ -145,7 +145,7 @@ class StandingApproving(Body):
     saved_plan: Number
     version: VersionSeen
     inputs: JsonObject = Field({}, description=_INPUTS)
-    until: date = Field(description="Its last day, in UTC. At most 366 days from today.")
+    until: date = Field(description="Its last day, in UTC. At most 366 days from today.", examples=["2030-12-31"])
     paths: list[str] = Field([], description="Gitignore patterns for the files that may change.")
     steps: list[Number] = Field([], description="The steps whose values from earlier steps need no confirmation.")
 

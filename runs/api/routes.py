@@ -40,7 +40,7 @@ _PROBLEMS: _Answers = {frozenset({401, 403, 404, 409, 413, 422, 507}): Problem}
 _READ_PROBLEMS: _Answers = {frozenset({401, 404, 422}): Problem}
 _RUN: _Answers = {200: RunOut, **_PROBLEMS}
 _LIMITED: _Answers = {429: Problem}
-_KEY = param.Header(
+IDEMPOTENCY_KEY = param.Header(
     None,
     alias="Idempotency-Key",
     description="Any text that is unique to this submission. Sent again with the same body, it gives the same run, "
@@ -54,7 +54,7 @@ def _run(request: ApiRequest, run_id: int) -> RunOut:
 
 
 @api.post("/runs", response={201: RunOut, **_PROBLEMS, **_LIMITED}, summary="Submit a task", tags=["Runs"])
-def submit(request: ApiRequest, body: Submission, key: str | None = _KEY) -> Status[RunOut]:
+def submit(request: ApiRequest, body: Submission, key: str | None = IDEMPOTENCY_KEY) -> Status[RunOut]:
     """With a plan, the run goes straight to `review`, even if the policy blocks it. Without one it is `planning`.
 
     With `preview` it is `planning` until its first preview has ended. If you may not start previews, someone else has

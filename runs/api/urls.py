@@ -3,6 +3,12 @@ from runs.api import routes  # noqa: F401
 
 # isort: split
 from runs.api import alternatives, asking, changes, comments, grants, outside, record  # noqa: F401
+
+# isort: split
+from runs.api import saved_plans  # noqa: F401
+
+# isort: split
+from runs.api import cron_schedules  # noqa: F401
 from runs.api.base import api
 
 urls = api.urls

@@ -144,9 +144,13 @@ class RunState:
         return self.run.has_ended and events_of(self.run, EventKind.CONTENT_REMOVED).exists()
 
     @cached_property
-    def copy_of(self) -> int | None:
+    def submission(self) -> SubmissionData | None:
         submitted = events_of(self.run).first()
-        return submitted.payload(SubmissionData).copy_of if submitted else None
+        return submitted.payload(SubmissionData) if submitted else None
+
+    @property
+    def copy_of(self) -> int | None:
+        return self.submission.copy_of if self.submission else None
 
     @cached_property
     def missing(self) -> list[Gap]:

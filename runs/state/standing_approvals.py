@@ -11,11 +11,17 @@ from runs import projects
 from runs.access import visible_standing_approvals, why_not_approve_saved
 from runs.audit.proof import content_hash
 from runs.audit.verify import is_sealed
-from runs.engine.checks.findings import Code, Finding
+from runs.engine.checks.findings import Code, Finding, Report
+from runs.engine.checks.plan import check_plan
+from runs.engine.plans.history import History
+from runs.engine.plans.reader import read_plan
+from runs.engine.plans.schema import Plan
+from runs.engine.toolkit.scope import Scope
+from runs.state.saved_plans import filled_version, refusing_faults
 from runs.engine.checks.planned import PlannedCall
 from runs.engine.policy.patterns import Patterns
 from runs.engine.toolkit.paths import Access
-from runs.engine.values import Json, shorten
+from runs.engine.values import Json, JsonObject, shorten
 from runs.errors import NotFound
 from runs.models import Approval, Chain, Event, Run, SavedPlan, StandingApproval, User
 from runs.models.projects import path_from
@@ -82,6 +88,33 @@ def _is_as_signed(approval: StandingApproval) -> bool:
         and event.fields["content"].get("terms") == content_hash(approval.source.salt, approval.source.body)
         and approval.terms.document_hash == approval.version.document.hash
     )
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """The plan that a standing approval would cover, as it would be today."""
+
+    inputs: JsonObject
+    plan: Plan
+    report: Report
+    scope: Scope
+
+    @classmethod
+    def of(cls, saved: SavedPlan, inputs: Mapping[str, Json]) -> "Proposal":
+        scope = projects.scope(saved.project).with_paths_cached()
+        values, filled = filled_version(saved.version, inputs, today())
+        with refusing_faults():
+            plan = read_plan(filled.plan)
+        return cls(values, plan, check_plan(plan, scope, History()), scope)
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why no run could start under it. A file that is missing today may be there when it runs."""
+        if blocking := next((f for f in self.report.all if f.blocks and f.code is not Code.MISSING_FILE), None):
+            return f"The plan is blocked, and a standing approval overrides nothing. {blocking.with_step}"
+        if self.scope.policy.preview == "off":
+            return "A standing approval rests on a preview of each run, and the policy has switched previews off."
+        return None
 
 
 def late_steps(findings: Iterable[Finding]) -> set[int]:

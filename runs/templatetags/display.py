@@ -65,6 +65,18 @@ def when(moment: datetime) -> SafeString:
 
 
 @register.filter
+def wall_time(moment: datetime) -> str:
+    """In the moment's own time zone, as a schedule names it."""
+    return f"{moment:%a} {moment.day} {moment:%b %Y, %H:%M %Z}"
+
+
+@register.filter
+def with_inputs(html: SafeString) -> SafeString:
+    """A saved plan's text, already escaped, with its inputs marked."""
+    return SafeString(regex.sub(r"(?<!\$)\$\{inputs\.([a-z0-9_]+)\}", r'<span class="reference input">\1</span>', html))
+
+
+@register.filter
 def thousands(number: int) -> str:
     return f"{number:,}"
 

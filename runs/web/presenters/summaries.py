@@ -22,6 +22,7 @@ from runs.state.seen import standing
 from runs.state.threads import followed_by_reader
 from runs.web.presenters import previews
 from runs.web.presenters.conversation import can_follow_up
+from runs.web.presenters.recurring import run_origin
 
 
 def heading(state: RunState, rights: Rights) -> JsonObject:
@@ -38,6 +39,8 @@ def heading(state: RunState, rights: Rights) -> JsonObject:
         "requester": run.requester.username,
         "created_at": run.created_at,
         "copy_of": state.copy_of,
+        "origin": run_origin(state),
+        "can_save": rights.edit and run.has_ended and state.can_be_saved and not run.saved_version_id,
         "reverts": run.reverts_id,
         "expires_at": run.expires_at,
         "version": run.version.number if run.version else None,

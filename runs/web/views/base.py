@@ -7,8 +7,10 @@ from typing import Any
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
+from django.urls import reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
+from django_htmx.http import HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
 
 from runs import installation, projects
@@ -90,6 +92,12 @@ def show(
         "has_model": installation.has_model(),
     }
     return render(request, template, frame | (context or {}), status=status)
+
+
+def go_to(request: PageRequest, name: str, *arguments: int) -> HttpResponse:
+    """Send the browser to another page, also if htmx has asked."""
+    address = reverse(name, args=arguments)
+    return HttpResponseClientRedirect(address) if request.htmx else redirect(address)
 
 
 def done(request: PageRequest, run_id: int) -> HttpResponse:

@@ -22,7 +22,7 @@ from runs.state.run_state import RunState, get_run
 from runs.web.forms.base import number_in_url
 from runs.web.forms.task import TaskForm
 from runs.web.presenters import alternatives, examples
-from runs.web.views.base import PageRequest, show, signed_in
+from runs.web.views.base import PageRequest, go_to, show, signed_in
 
 _FIRST_RUNS = 3
 
@@ -115,4 +115,4 @@ def run_again(request: PageRequest, run_id: int) -> HttpResponse:
         copy_of=run_id,
         preview=earlier.wants_preview,
     )
-    return HttpResponseClientRedirect(reverse("run", args=[run.pk])) if request.htmx else redirect("run", run.pk)
+    return go_to(request, "run", run.pk)

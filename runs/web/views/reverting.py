@@ -13,14 +13,14 @@ from runs.state.patches import download_patch
 from runs.state.run_state import RunState, get_run
 from runs.web.forms.runs import VersionForm
 from runs.web.presenters.reverts import blocked_files
-from runs.web.views.base import PageRequest, signed_in
+from runs.web.views.base import PageRequest, go_to, signed_in
 from runs.web.views.editing import run_to_edit
 
 
 @signed_in("POST")
 def revert(request: PageRequest, run_id: int) -> HttpResponse:
     run = reverting.revert(request.person, run_id)
-    return HttpResponseClientRedirect(reverse("run", args=[run.pk])) if request.htmx else redirect("run", run.pk)
+    return go_to(request, "run", run.pk)
 
 
 @signed_in("POST")
