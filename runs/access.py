@@ -266,17 +266,25 @@ def find_submitter(project: Project, name: str) -> User:
         raise Refusal("invalid_request", f"Nobody named {shorten(name)} may submit tasks in {project.name}.")
     return user
 def visible_saved_plans(user: User) -> QuerySet[SavedPlan]:
-    return SavedPlan.objects.filter(project__in=visible_projects(user), is_removed=False)
+    """An agent token sees none, and so cannot set off a run that a standing approval would cover."""
+    return SavedPlan.objects.filter(project__in=[] if user.agent_token else visible_projects(user), is_removed=False)
 
 
 def visible_schedules(user: User) -> QuerySet[Schedule]:
     """Like runs, a requester sees only their own."""
     seen = Q(project__in=visible_projects(user, Right.SEE_ALL)) | Q(project__in=visible_projects(user), owner=user)
-    return Schedule.objects.filter(seen, is_removed=False)
+    return Schedule.objects.none() if user.agent_token else Schedule.objects.filter(seen, is_removed=False)
 
 
 def visible_standing_approvals(user: User) -> QuerySet[StandingApproval]:
     return StandingApproval.objects.filter(version__saved_plan__project__in=visible_projects(user, Right.SEE_ALL))
+
+
+def require_saving(user: User, project: Project) -> None:
+    """Whoever may submit may also save and schedule. An agent token may not: what it saved would outlast it."""
+    require(user, Right.SUBMIT, project)
+    if user.agent_token:
+        raise Forbidden("forbidden", "An agent token may not save plans or schedule work.")
 
 
 def may_change(user: User, owned: SavedPlan | Schedule) -> bool:
@@ -284,7 +292,7 @@ def may_change(user: User, owned: SavedPlan | Schedule) -> bool:
 
 
 def require_change(user: User, owned: SavedPlan | Schedule) -> None:
-    require(user, Right.SUBMIT, owned.project)
+    require_saving(user, owned.project)
     if not may_change(user, owned):
         raise Forbidden("forbidden", f"Only {owned.owner.username}, and those who may decide, can change this.")
 

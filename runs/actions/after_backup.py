@@ -11,8 +11,8 @@ from django.utils import timezone
 
 from runs.access import rights_of
 from runs.actions.change import system_change
-from runs.actions.groups import change_groups
 from runs.actions.cron_schedules import record_pause
+from runs.actions.groups import change_groups
 from runs.actions.lost_removals import LostRemovals
 from runs.actions.pausing import pause_all
 from runs.actions.projects_after_backup import close_projects_again

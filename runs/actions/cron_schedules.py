@@ -5,7 +5,7 @@ from datetime import datetime
 from django.db.models import Max
 from django.utils import timezone
 
-from runs.access import Right, require, require_change
+from runs.access import require_change, require_saving
 from runs.actions.change import system_change
 from runs.actions.guards import typed_text
 from runs.audit.ledger import Ledger, Person
@@ -27,7 +27,7 @@ def read_times(cron: str, zone: str) -> Times:
 def add_schedule(person: Person, place: SavedPlan | Project, work: Work, cron: str, zone: str) -> Schedule:
     """Schedule a saved plan with the work's inputs, or in a project the work's task."""
     saved, project = (place, place.project) if isinstance(place, SavedPlan) else (None, place)
-    require(person.user, Right.SUBMIT, project)
+    require_saving(person.user, project)
     times, work = read_times(cron, zone), _checked(work, saved)
     with system_change(person) as ledger:
         if saved:

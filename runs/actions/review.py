@@ -42,7 +42,18 @@ from runs.engine.plans.diff import PlanDiff
 from runs.engine.toolkit.scope import Scope
 from runs.engine.values import Json
 from runs.errors import Conflict, Forbidden, Stale
-from runs.models import Approval, Cause, Content, EventKind, Origin, PreviewStatus, Run, RunStatus, StandingApproval, Version
+from runs.models import (
+    Approval,
+    Cause,
+    Content,
+    EventKind,
+    Origin,
+    PreviewStatus,
+    Run,
+    RunStatus,
+    StandingApproval,
+    Version,
+)
 from runs.state.history import RunHistory
 from runs.state.limits import require_daily_budget
 from runs.state.previews import PreviewState

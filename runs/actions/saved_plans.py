@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from datetime import date
 
 from runs import projects
-from runs.access import Right, require, require_change
+from runs.access import Right, require, require_change, require_saving
 from runs.actions.change import Change, system_change
 from runs.actions.guards import typed_text
 from runs.actions.standing_approvals import record_revocation
@@ -32,7 +32,7 @@ from runs.state.standing_approvals import given_for, today, why_void
 
 def save_plan(person: Person, project: Project, source: Json, *, from_run: int | None = None) -> SavedPlan:
     """Add a saved plan. `source` is a file's bytes, its text, or data that is already parsed."""
-    require(person.user, Right.SUBMIT, project)
+    require_saving(person.user, project)
     document = _checked(source, project)
     with system_change(person) as ledger:
         _require_free_name(document.name, project)
@@ -44,7 +44,7 @@ def save_plan(person: Person, project: Project, source: Json, *, from_run: int |
 def run_to_save(person: Person, run_id: int) -> RunState:
     """The run, if this person may save its plan."""
     state = RunState(get_run(person.user, run_id))
-    require(person.user, Right.SUBMIT, state.run)
+    require_saving(person.user, state.run.project)
     if not state.can_be_saved:
         raise Conflict("wrong_state", f"Run {run_id} has no whole plan that could run here again, so none was saved.")
     return state

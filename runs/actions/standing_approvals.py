@@ -1,28 +1,21 @@
 """Giving and revoking standing approvals."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from datetime import date, timedelta
 
 from runs import projects
 from runs.access import Right, require, why_not_approve_saved
 from runs.actions.change import system_change
 from runs.audit.ledger import Ledger, Person
-from runs.engine.checks.findings import Code, Report
-from runs.engine.checks.plan import check_plan
 from runs.engine.checks.tools import fingerprints
-from runs.engine.plans.history import History
-from runs.engine.plans.reader import read_plan
-from runs.engine.plans.schema import Plan
 from runs.engine.policy.patterns import Patterns
 from runs.engine.text import repair
-from runs.engine.toolkit.scope import Scope
-from runs.engine.values import Json, JsonObject
+from runs.engine.values import Json
 from runs.errors import Blocked, Conflict, Forbidden, Refusal
 from runs.models import EventKind, SavedPlan, StandingApproval
 from runs.models.projects import stored_path
 from runs.models.recurring import Terms
-from runs.state.saved_plans import filled_version, get_saved_plan, refusing_faults, require_version_seen
+from runs.state.saved_plans import get_saved_plan, require_version_seen
 from runs.state.standing_approvals import Proposal, get_standing_approval, given_for, late_steps, today
 
 LONGEST = timedelta(days=366)

@@ -59,7 +59,7 @@ def submit(
     follows: int | None = None,
     alternatives: int | None = None,
     check: str | None = None,
-    provenance: Provenance = Provenance(),  # noqa: B008
+    provenance: Provenance = Provenance(),
 ) -> Run:
     """Create a run. With no plan, the planner writes one. A key that was used before returns the earlier run.
 

@@ -142,7 +142,6 @@ class ScheduleList(BaseModel):
 
 
 class StandingApproving(Body):
-    saved_plan: Number
     version: VersionSeen
     inputs: JsonObject = Field({}, description=_INPUTS)
     until: date = Field(description="Its last day, in UTC. At most 366 days from today.", examples=["2030-12-31"])

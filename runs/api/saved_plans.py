@@ -89,15 +89,15 @@ def start_saved_plan(
 
 
 @api.post(
-    "/standing-approvals",
+    f"{_ONE}/standing-approvals",
     response={201: StandingApprovalOut, **PROBLEMS},
     summary="Give a standing approval",
     tags=_TAGS,
 )
-def give_standing_approval(request: ApiRequest, body: StandingApproving) -> Status[StandingApprovalOut]:
+def give_standing_approval(request: ApiRequest, plan_id: int, body: StandingApproving) -> Status[StandingApprovalOut]:
     """It counts as your approval of each run of this version with these inputs, if the run's preview keeps to it."""
     approval = standing_approvals.give_standing_approval(
-        request.auth, body.saved_plan, body.version, body.inputs, body.until, body.paths, body.steps
+        request.auth, plan_id, body.version, body.inputs, body.until, body.paths, body.steps
     )
     return Status(201, StandingApprovalOut.of(get_standing_approval(request.auth.user, approval.pk)))
 

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import date
 
+from django.utils.text import slugify
+
 from runs import masking, projects
 from runs.access import visible_saved_plans
 from runs.downloads import Download
@@ -12,14 +14,14 @@ from runs.engine.saved.document import Document
 from runs.engine.saved.filling import Filled, fill_in
 from runs.engine.saved.inputs import BadInput, read_values
 from runs.engine.values import Json, JsonObject, as_text, storable
-from runs.errors import NotFound, Refusal, TooLarge
+from runs.errors import Conflict, NotFound, Refusal, TooLarge
 from runs.models import SavedPlan, SavedVersion, User
-
-from django.utils.text import slugify
 
 
 def get_saved_plan(user: User, plan_id: int) -> SavedPlan:
-    if (found := visible_saved_plans(user).select_related("project", "owner", "name").filter(pk=plan_id).first()) is None:
+    if (
+        found := visible_saved_plans(user).select_related("project", "owner", "name").filter(pk=plan_id).first()
+    ) is None:
         raise NotFound("not_found", f"There is no saved plan {plan_id}, or you may not see it.")
     return found
 

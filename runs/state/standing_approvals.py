@@ -13,20 +13,20 @@ from runs.audit.proof import content_hash
 from runs.audit.verify import is_sealed
 from runs.engine.checks.findings import Code, Finding, Report
 from runs.engine.checks.plan import check_plan
+from runs.engine.checks.planned import PlannedCall
 from runs.engine.plans.history import History
 from runs.engine.plans.reader import read_plan
 from runs.engine.plans.schema import Plan
-from runs.engine.toolkit.scope import Scope
-from runs.state.saved_plans import filled_version, refusing_faults
-from runs.engine.checks.planned import PlannedCall
 from runs.engine.policy.patterns import Patterns
 from runs.engine.toolkit.paths import Access
+from runs.engine.toolkit.scope import Scope
 from runs.engine.values import Json, JsonObject, shorten
 from runs.errors import NotFound
 from runs.models import Approval, Chain, Event, Run, SavedPlan, StandingApproval, User
 from runs.models.projects import path_from
 from runs.models.recurring import Terms
 from runs.state.limits import day_of
+from runs.state.saved_plans import filled_version, refusing_faults
 
 # For so long after its last day, one is still listed, and runs say that it has expired.
 _REMEMBERED = timedelta(days=30)
@@ -56,7 +56,9 @@ def get_standing_approval(user: User, approval_id: int) -> StandingApproval:
 
 def given_for(saved: SavedPlan, inputs: Mapping[str, Json]) -> list[StandingApproval]:
     """The standing approvals for these inputs, of the newest version that has any. They may no longer hold."""
-    found = [a for a in _current(StandingApproval.objects.filter(version__saved_plan=saved)) if a.terms.inputs == inputs]
+    found = [
+        a for a in _current(StandingApproval.objects.filter(version__saved_plan=saved)) if a.terms.inputs == inputs
+    ]
     newest = max((each.version.number for each in found), default=0)
     return [each for each in found if each.version.number == newest]
 

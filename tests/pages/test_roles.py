@@ -31,6 +31,7 @@ from tests.support.grants import ANY, day, grant
 from tests.support.helpers import plan, step
 from tests.support.inline import Member
 from tests.support.projects import add
+from tests.support.recurring import TOMORROW
 from tests.support.schedules import week
 
 ANYONE = "nobody stranger owner auditor operator admin"
@@ -46,6 +47,7 @@ OWNER = "owner"
 V1 = {"version": 1}
 SKIP = {"attempt": 1, "decision": "skip"}
 NOTE = {"comment": "Why"}
+WEEKLY = {"cron": "0 9 * * 1", "zone": "UTC", "task": "A task"}
 READ = plan(step(1, "read_file", path="README.md"))
 EXAMPLES = [{"text": "13 - 9 = 4", "good": True}, {"text": "13 + 9 = 22", "good": False}]
 SEARCH = step(2, "tree_search", problem={"kind": "game24", "numbers": [4, 9, 10, 13]}, examples=EXAMPLES)
@@ -64,6 +66,9 @@ ACTIONS = [
     ("/runs/{asking}/disclose", {"event": 6}, DECIDERS),
     ("/runs/{review}/cancel", {}, EDITORS),
     *((f"/grants/{{grant}}/{action}", {}, DECIDERS) for action in ("approve", "revoke")),
+    ("/schedules/{schedule}/pause", {}, EDITORS),
+    ("/schedules/{paused_schedule}/resume", {}, EDITORS),
+    ("/standing-approvals/{standing}/revoke", {}, DECIDERS),
     ("/runs/{waiting}/pause", {}, DECIDERS),
     ("/runs/{paused}/resume", {}, DECIDERS),
     ("/runs/{waiting}/steps/2/decision", SKIP, DECIDERS),
@@ -96,6 +101,11 @@ PAGES = {
     ],
     ADMIN: ["/pause", "/team", "/team/{user}", "/team/projects/default"],
 }
+PAGES[MEMBERS] += ["/saved", "/saved/{saved}", "/saved/{saved}/export", "/schedules", "/schedules/times"]
+PAGES[SUBMITTERS] += ["/saved/new", "/schedules/new", "/schedules/new?plan={saved}"]
+PAGES[READERS] += ["/schedules/{schedule}"]
+PAGES[EDITORS] += ["/runs/{ended}/save", "/saved/{saved}/edit", "/schedules/{schedule}/edit"]
+PAGES[DECIDERS] += ["/saved/{saved}/approve", "/saved/{saved}/approve?like={standing}"]
 FORMS = [
     *ACTIONS,
     ("/runs/{waiting}/confirm", V1 | {"attempts": "2:1"}, DECIDERS),
@@ -107,6 +117,15 @@ FORMS = [
     ("/runs/new", {"task": "A task"}, SUBMITTERS),
     ("/runs/{previewed}/files/comments", NOTE | {"file": "{previewed_file}", "line": "new 1"}, DECIDERS),
     ("/runs/{ended}/follow-up", {"task": "More"}, EDITORS),
+    ("/runs/{ended}/save", {"name": "Another"}, EDITORS),
+    ("/saved/new", {"document": "name: Another\nplan: [Read]"}, SUBMITTERS),
+    ("/saved/{saved}/start", V1, SUBMITTERS),
+    ("/saved/{saved}/edit", V1 | {"document": "name: Another\nplan: [Read]"}, EDITORS),
+    ("/saved/{saved}/remove", {}, EDITORS),
+    ("/saved/{saved}/approve", V1 | {"until": TOMORROW}, DECIDERS),
+    ("/schedules/new", WEEKLY, SUBMITTERS),
+    ("/schedules/{schedule}/edit", WEEKLY, EDITORS),
+    ("/schedules/{schedule}/remove", {}, EDITORS),
     ("/runs/{ended}/again", {}, EDITORS),
     ("/runs/{revert}/leave-out", V1, EDITORS),
     ("/runs/{review}/json", V1 | {"plan": "[]"}, EDITORS),
@@ -136,6 +155,17 @@ CALLS = [
     ("POST", "/runs/{waiting}/confirm", {"steps": [{"step": 2, "attempt": 1}]}, DECIDERS),
     ("POST", "/runs", {"task": "A task"}, SUBMITTERS),
     ("PUT", "/runs/{review}/plan", V1 | {"plan": READ}, EDITORS),
+    ("POST", "/saved-plans", {"name": "Another", "plan": READ}, SUBMITTERS),
+    *(("GET", path, None, MEMBERS) for path in ("/saved-plans", "/schedules", "/standing-approvals")),
+    *(("GET", f"/saved-plans/{{saved}}{part}", None, MEMBERS) for part in ("", "/export")),
+    ("PUT", "/saved-plans/{saved}", V1 | {"name": "Another", "plan": READ}, EDITORS),
+    ("DELETE", "/saved-plans/{saved}", None, EDITORS),
+    ("POST", "/saved-plans/{saved}/runs", {}, SUBMITTERS),
+    ("POST", "/saved-plans/{saved}/standing-approvals", V1 | {"until": TOMORROW}, DECIDERS),
+    ("POST", "/schedules", WEEKLY, SUBMITTERS),
+    ("GET", "/schedules/{schedule}", None, READERS),
+    ("PUT", "/schedules/{schedule}", WEEKLY, EDITORS),
+    ("DELETE", "/schedules/{schedule}", None, EDITORS),
     ("GET", "/runs", None, MEMBERS),
     *(("GET", f"/runs/{{held}}{part}", None, READERS) for part in ("", "/events", "/export", "/steps/2/thoughts")),
     ("GET", "/runs/{changed}/patch", None, READERS),
@@ -211,6 +241,7 @@ def names(cast, home, claude):
     line = cast["admin"].pages.get(f"/runs/{runs['unlisted']}").text.split("/allow?key=")[1].split('"')[0]
     fix = owner.pages.get(f"/runs/{runs['missing']}").text.split("steps/2/fix?key=")[1].split('"')[0]
     runs |= with_alternatives(owner, operator, claude)
+    runs |= with_recurring_work(owner, operator)
     return runs | {"user": owner.user.pk, "token": owner.user.tokens.get().pk, "fix": fix, "line": line}
 
 
@@ -242,6 +273,12 @@ def with_unapproved_grant(operator, run):
     given = grant(operator, "wait", {"seconds": ANY}, run=run)
     Grant.objects.get(pk=given).givers.clear()
     return given
+def with_recurring_work(owner, operator):
+    saved = owner.call("POST", "/saved-plans", {"name": "A saved plan", "plan": READ})["id"]
+    schedules = {name: owner.call("POST", "/schedules", WEEKLY)["id"] for name in ("schedule", "paused_schedule")}
+    owner.call("POST", f"/schedules/{schedules['paused_schedule']}/pause")
+    standing = operator.call("POST", f"/saved-plans/{saved}/standing-approvals", V1 | {"until": TOMORROW})["id"]
+    return schedules | {"saved": saved, "standing": standing}
 
 
 def with_hidden_question(owner, operator):

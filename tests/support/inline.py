@@ -1,5 +1,6 @@
 """The product in this process: the API through Django's test client, and jobs run on demand."""
 
+import math
 import pydoc
 import time
 from collections import defaultdict
@@ -38,9 +39,10 @@ def work_on(lease, turns, on_leave=lambda: None):
 jobs.this_process = jobs.WorkerProcess(SimpleNamespace(add=work_on), defaultdict(Semaphore), nullcontext())
 
 
-def work():
-    """Run the queued jobs, and those that they queue."""
-    while job := OrmQ.objects.order_by("pk").first():
+def work(most=math.inf):
+    """Run the queued jobs, and those that they queue, or only the first `most`."""
+    while most and (job := OrmQ.objects.order_by("pk").first()):
+        most -= 1
         task = job.task
         job.delete()
         pydoc.locate(task["func"])(*task["args"])

@@ -191,7 +191,7 @@ def escape(text: str, *, in_loop: bool = False) -> str:
 
 def escaped(args: Json) -> Json:
     """Real values as a plan would have to write them."""
-    return _each_string(args, lambda text, _: escape(text))
+    return each_string(args, lambda text, _: escape(text))
 
 
 def loses_dollar(text: str, steps: Container[int]) -> bool:

@@ -62,7 +62,9 @@ def read_document(source: Json) -> Document:
         raise Unreadable("The name is empty. Write one first.")
     if len(name) > MAX_NAME:
         raise Unreadable(f"The name has {len(name):,} characters; the limit is {MAX_NAME}.")
-    inputs = [each if each.default is None else each.model_copy(update={"default": each.example}) for each in document.inputs]
+    inputs = [
+        each if each.default is None else each.model_copy(update={"default": each.example}) for each in document.inputs
+    ]
     return Document(name=name, task=document.task.strip() or name, inputs=tuple(inputs), plan=plan)
 
 

@@ -156,6 +156,7 @@ def _written(pieces: list[str | Reference], step: Step) -> str:
 
 def _joined(pieces: list[str | Reference]) -> list[str | Reference]:
     joined: list[str | Reference] = []
-    for is_text, run in groupby(pieces, lambda piece: isinstance(piece, str)):
-        joined += ["".join(map(str, run))] if is_text else run
+    for is_text, group in groupby(pieces, lambda piece: isinstance(piece, str)):
+        alike = list(group)
+        joined += ["".join(map(str, alike))] if is_text else alike
     return joined

@@ -66,7 +66,9 @@ def lifted_inputs(rows: Sequence[Mapping[str, str]]) -> list[Input]:
         words = "".join(each if each.isascii() and each.isalnum() else " " for each in row["label"].lower()).split()
         name = "_".join(words)[:40]
         name = name if name[:1].isalpha() else f"input_{number}"
-        inputs.append(Input(name=name, type=InputType(row["type"]), label=row["label"][:200], default=row["value"].strip()))
+        inputs.append(
+            Input(name=name, type=InputType(row["type"]), label=row["label"][:200], default=row["value"].strip())
+        )
     return inputs
 
 

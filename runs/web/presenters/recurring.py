@@ -11,7 +11,7 @@ from runs import projects
 from runs.access import Right, may, may_change, missing_approvals, visible_runs, why_not_approve_saved
 from runs.engine.checks.planned import PlannedCall
 from runs.engine.plans.diff import diff_plans
-from runs.engine.saved.inputs import BadInput, InputType, on_day, read_values
+from runs.engine.saved.inputs import on_day
 from runs.engine.toolkit.paths import Access
 from runs.engine.values import JsonObject
 from runs.errors import Refusal
@@ -46,7 +46,9 @@ def standing_rows(user: User, saved: SavedPlan | None = None) -> list[StandingRo
     for each in approvals:
         void, project = why_void(each), each.version.saved_plan.project
         own = (a for a in approvals if a.user == user and a.version == each.version)
-        can_join = not void and can_approve(user, each.version) and all(a.terms.inputs != each.terms.inputs for a in own)
+        can_join = (
+            not void and can_approve(user, each.version) and all(a.terms.inputs != each.terms.inputs for a in own)
+        )
         fields = input_fields(each.version.document.inputs, each.terms.inputs)
         rows.append(StandingRow(each, fields, void, uses[each.pk], may(user, Right.DECIDE, project), can_join))
     return sorted(rows, key=lambda row: row.void is not None)
@@ -69,7 +71,9 @@ def saved_plan_page(user: User, saved: SavedPlan, number: int | None) -> JsonObj
         "is_newest": version.number == saved.newest,
         "diff": earlier and diff_plans(earlier.plan, version.document.plan),
         "also_changed": [
-            part for part in ("name", "task", "inputs") if earlier and getattr(earlier, part) != getattr(version.document, part)
+            part
+            for part in ("name", "task", "inputs")
+            if earlier and getattr(earlier, part) != getattr(version.document, part)
         ],
         "versions": saved.versions.select_related("author").order_by("-number"),
         "fields": input_fields(version.document.inputs, {}),
@@ -98,7 +102,9 @@ class ScheduleRow:
 def schedule_rows(schedules: Iterable[Schedule]) -> list[ScheduleRow]:
     schedules = list(schedules)
     last = Firing.objects.filter(schedule=OuterRef("pk")).order_by("-due_at").values("reason")[:1]
-    with_reason = Schedule.objects.alias(reason=Subquery(last)).filter(~Q(reason=None), pk__in=[s.pk for s in schedules])
+    with_reason = Schedule.objects.alias(reason=Subquery(last)).filter(
+        ~Q(reason=None), pk__in=[s.pk for s in schedules]
+    )
     missed = set(with_reason.values_list("pk", flat=True))
     return [ScheduleRow(each, title_of(each), each.work.inputs, each.pk in missed) for each in schedules]
 
@@ -149,7 +155,11 @@ def proposal_page(saved: SavedPlan, proposal: Proposal, user: User) -> JsonObjec
         "findings": proposal.report.findings,
         "obstacle": proposal.obstacle,
         "late": [call for call in calls if call.step.id in late],
-        "unnamed": [call.step.id for call in calls if call.tool.contained and call.tool.side_effect and not call.files(Access.WRITE)],
+        "unnamed": [
+            call.step.id
+            for call in calls
+            if call.tool.contained and call.tool.side_effect and not call.files(Access.WRITE)
+        ],
         "missing": missing_approvals(proposal.scope.policy, proposal.report.all, [*others, user]),
         "paths": "\n".join(paths),
         "steps": [call.step.id for call in calls if call.step.id in late and call.tool.contained],
@@ -171,4 +181,9 @@ def run_origin(state: RunState) -> JsonObject:
     is_first_review = state.in_review and run.version is not None and run.version.number == 1
     unused = entries(events_of(run, EventKind.STANDING_NOT_USED), restricted=True) if is_first_review else []
     why = next((each.data.get("error") or "" for each in unused), None)
-    return {"saved": submitted.saved, "schedule": submitted.schedule, "is_uncovered": bool(unused), "why_uncovered": why}
+    return {
+        "saved": submitted.saved,
+        "schedule": submitted.schedule,
+        "is_uncovered": bool(unused),
+        "why_uncovered": why,
+    }

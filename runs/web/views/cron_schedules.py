@@ -31,7 +31,9 @@ def schedule_list(request: PageRequest) -> HttpResponse:
 
 @signed_in("GET")
 def schedule(request: PageRequest, schedule_id: int) -> HttpResponse:
-    return show(request, "recurring/schedule.html", schedule_page(request.user, get_schedule(request.user, schedule_id)))
+    return show(
+        request, "recurring/schedule.html", schedule_page(request.user, get_schedule(request.user, schedule_id))
+    )
 
 
 @signed_in("GET", "POST")
@@ -39,7 +41,9 @@ def new(request: PageRequest) -> HttpResponse:
     """For the saved plan that `?plan=` names, or else for a task."""
     plan_id, named = number_in_url(request, "plan"), request.POST.get("project")
     saved = None if plan_id is None else get_saved_plan(request.user, plan_id)
-    project = saved.project if saved else find_project(request.user, named) if named else project_of(request, Right.SUBMIT)
+    project = (
+        saved.project if saved else find_project(request.user, named) if named else project_of(request, Right.SUBMIT)
+    )
     require(request.user, Right.SUBMIT, project)
 
     def save(work: Work, cron: str, zone: str) -> int:
@@ -74,7 +78,9 @@ def _form(
             shown, status = shown | typed | {"error": refusal.message}, refusal.status
     fields = input_fields(saved.version.document.inputs, work.inputs) if saved else []
     context = shown | {"saved": saved, "fields": fields, "task": work.task, "zones": zone_names()}
-    return show(request, "recurring/schedule_form.html", context | _meaning(shown["cron"], shown["zone"]), status=status)
+    return show(
+        request, "recurring/schedule_form.html", context | _meaning(shown["cron"], shown["zone"]), status=status
+    )
 
 
 @signed_in("GET")

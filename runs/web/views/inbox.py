@@ -4,8 +4,6 @@ from itertools import chain
 
 from django.http import HttpResponse
 from django.shortcuts import redirect
-from django.urls import reverse
-from django_htmx.http import HttpResponseClientRedirect
 
 from runs import projects
 from runs.access import Right, find_project, require, require_somewhere, visible_projects, visible_runs

@@ -55,7 +55,10 @@ def new(request: PageRequest) -> HttpResponse:
     """Import a file, or write a saved plan by hand."""
     if request.method != "POST":
         return show(request, "recurring/editor.html", {"text": _EXAMPLE, "project": project_of(request, Right.SUBMIT)})
-    project, source = find_project(request.user, request.POST.get("project"), Right.SUBMIT), forms.posted_document(request)
+    project, source = (
+        find_project(request.user, request.POST.get("project"), Right.SUBMIT),
+        forms.posted_document(request),
+    )
     try:
         return redirect("saved_plan", saved_plans.save_plan(request.person, project, source).pk)
     except Refusal as refusal:

@@ -53,7 +53,9 @@ def _submitted(request: PageRequest, saved: SavedPlan, schedule_id: int | None) 
     return redirect("schedule", schedule_id) if schedule_id else redirect("saved_plan", saved.pk)
 
 
-def _inputs_page(request: PageRequest, saved: SavedPlan, values: JsonObject, refusal: Refusal | None = None) -> HttpResponse:
+def _inputs_page(
+    request: PageRequest, saved: SavedPlan, values: JsonObject, refusal: Refusal | None = None
+) -> HttpResponse:
     fields = input_fields(saved.version.document.inputs, values)
     context = {"saved": saved, "fields": fields, "error": refusal and refusal.message}
     return show(request, "recurring/standing_inputs.html", context, status=refusal.status if refusal else 200)
