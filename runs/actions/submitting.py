@@ -1,8 +1,8 @@
 import hashlib
 import posixpath
-from pathlib import Path
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from django.utils import timezone
 
@@ -17,10 +17,9 @@ from runs.audit.ledger import Person, new_content
 from runs.engine.planners.modes import Mode, exploring
 from runs.engine.text import repair
 from runs.engine.tools.assemble import for_outside_agent
-from runs.errors import Conflict, Refusal
-from runs.masking import mask
 from runs.engine.values import Json, JsonObject, dumps
 from runs.errors import Conflict, Refusal
+from runs.masking import mask
 from runs.models import Chain, EventKind, Origin, Project, Run, RunStatus, SavedVersion, User
 from runs.models.payloads import SubmissionData
 from runs.models.projects import stored_path

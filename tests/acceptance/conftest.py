@@ -46,9 +46,9 @@ def shared_server(tmp_path_factory):
     """Starts servers that allow every tool and last for the whole file."""
     servers = []
 
-    def start(workers, **environ):
+    def start(workers, *flags, **environ):
         servers.append(server := Server(tmp_path_factory.mktemp("server"), **environ))
-        server.start(workers=workers).policy.write_text(ALL_TOOLS)
+        server.start(*flags, workers=workers).policy.write_text(ALL_TOOLS)
         return server
 
     yield start

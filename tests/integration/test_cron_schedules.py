@@ -12,7 +12,7 @@ from runs.models import Event, EventKind, Run, Schedule
 from runs.state.events import entries
 from runs.state.sentences import sentence
 from tests.support.inline import refusal
-from tests.support.recurring import REPORT, approve_standing, come, edit, save, schedule, start
+from tests.support.recurring import REPORT, approve_standing, come, edit, save, schedule, set_policy, start
 
 pytestmark = pytest.mark.usefixtures("sound_record")
 
@@ -116,7 +116,7 @@ def test_whoever_edits_a_schedule_asks_for_its_runs(requester, operator):
 
 
 def test_without_self_approval_an_editor_cannot_approve_what_anothers_schedule_starts(operator, admin, weekly, home):
-    home.policy.write_text("self_approval = false")
+    set_policy(home, "self_approval = false")
     edit(admin, read(operator, weekly)["saved_plan"], name="Edited")
     assert refusal(admin.post(come(operator, weekly)["run"], "approve", version=1)) == (403, "self_approval")
 

@@ -14,7 +14,7 @@ from tests.support.inline import refusal, statuses, work
 from tests.support.messages import say
 from tests.support.pages import said
 from tests.support.projects import serve_with
-from tests.support.recurring import TOMORROW, approve_standing, come, edit, save, schedule, start
+from tests.support.recurring import TOMORROW, approve_standing, come, edit, save, schedule, set_policy, start
 from tests.support.tools import Count
 
 pytestmark = pytest.mark.usefixtures("sound_record")
@@ -50,7 +50,7 @@ def test_promise_2_a_scheduled_report_runs_twice_with_no_person_and_stops_for_on
     weekly = schedule(requester, saved_plan=saved)
     for _ in range(2):
         run = operator.run(come(operator, weekly)["run"])
-        assert (run["status"], run["approved_by"]) == ("succeeded", ["operator (standing approval)"])
+        assert (run["status"], run["approvals"]["approved_by"]) == ("succeeded", ["operator (standing approval)"])
         [approval] = operator.events(run["id"], "plan.approved")
         assert (approval["actor"], approval["via"]) == ("operator", "standing")
         assert approval["data"]["preview_hash"] == run["preview"]["hash"]
@@ -95,22 +95,22 @@ def test_it_ends_with_its_last_day_a_lost_right_or_a_revocation(operator, admin,
 def test_what_goes_beyond_it_goes_to_a_person(operator, home, terms, policy_text, reason):
     saved = save(operator)
     approve_standing(operator, saved, **terms)
-    home.policy.write_text(policy_text)
+    set_policy(home, policy_text)
     assert reason in why_a_person(operator, start(operator, saved))
     assert not (home.workspace / "reports").exists()
 
 
 def test_several_people_together_meet_the_teams_rules(operator, admin, saved, home):
-    home.policy.write_text("approvals = 2\n" + GROUP_RULE)
+    set_policy(home, "approvals = 2\n" + GROUP_RULE)
     approve_standing(admin, saved)
     assert "`finance`" in why_a_person(operator, start(operator, saved))
     User.objects.filter(pk=admin.user.pk).update(groups=["finance"])
     run = start(operator, saved)
-    assert (run["status"], len(run["approved_by"])) == ("succeeded", 2)
+    assert (run["status"], len(run["approvals"]["approved_by"])) == ("succeeded", 2)
 
 
 def test_without_self_approval_neither_the_author_nor_the_starter_counts(operator, admin, requester, home):
-    home.policy.write_text("self_approval = false")
+    set_policy(home, "self_approval = false")
     saved = save(operator)
     own = operator.request("POST", f"/saved-plans/{saved}/standing-approvals", {"version": 1, "until": TOMORROW})
     assert refusal(own) == (403, "self_approval")

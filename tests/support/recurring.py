@@ -13,10 +13,15 @@ REPORT = {
     "task": "Report on ${inputs.word}",
     "inputs": [{"name": "word", "default": "TODO"}, {"name": "day", "type": "date", "default": "today"}],
     "plan": plan(
-        step(1, "search", query="${inputs.word}"),
+        step(1, "search", query="${inputs.word}", glob="src/**"),
         step(2, "write_file", path="reports/${inputs.day}.md", content="${inputs.word}: ${steps.1.items}"),
     ),
 }
+
+
+def set_policy(home, text):
+    """The default policy, apart from this."""
+    home.policy.write_text(f"{text}\n[tools]\n")
 
 
 def save(member, document=REPORT, **changes):

@@ -7,7 +7,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("runs", "0015_outside_calls"),
+        ("runs", "0016_agents_own_folder"),
     ]
 
     operations = [

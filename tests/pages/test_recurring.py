@@ -1,0 +1,114 @@
+"""The pages of saved plans, schedules and standing approvals."""
+
+import re
+
+import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
+
+from runs.models import SavedPlan, Schedule
+from tests.support.helpers import ROOT, plan, step
+from tests.support.pages import said
+from tests.support.recurring import REPORT, TOMORROW, approve_standing, come, edit, save, schedule, set_policy, start
+
+MARKUP = "<b onclick=x>"
+
+
+def post(member, path, **form):
+    return member.pages.post(path, form, follow=True)
+
+
+def test_from_a_run_to_a_report_that_needs_no_person(operator, home):
+    run = operator.execute(plan(step(1, "write_file", path="reports/spring.md", content="About spring")))["id"]
+    assert f"/runs/{run}/save" in operator.pages.get(f"/runs/{run}").text
+    row = {"value": ["spring", ""], "label": ["The season", ""], "type": ["text", "text"]}
+    assert 'name="input.the_season" value="spring"' in " ".join(
+        post(operator, f"/runs/{run}/save", name="Seasons", **row).text.split()
+    )
+    saved, inputs = SavedPlan.objects.get().pk, {"input.the_season": "autumn"}
+    page = said(post(operator, f"/schedules/new?plan={saved}", cron="0 9 * * MON", zone="Europe/Berlin", **inputs))
+    assert "Each run waits for a person" in page
+    assert len(re.findall(r"Mon \d+ \w+ \d+, 09:00 CES?T", page)) == 5
+    weekly = Schedule.objects.get().pk
+    address = f"/saved/{saved}/approve?schedule={weekly}"
+    assert "\nreports/autumn.md</textarea>" in operator.pages.get(address).text
+    page = said(post(operator, address, version=1, until=TOMORROW, paths="reports/autumn.md\r\n", **inputs))
+    assert "its runs need no person" in page
+    page = said(operator.pages.get(f"/runs/{come(operator, weekly)['run']}"))
+    assert f"saved plan, version 1 · schedule {weekly}" in page
+    assert "approved by operator (standing approval)" in page
+    assert (home.workspace / "reports/autumn.md").read_text() == "About autumn"
+
+
+def test_the_manuals_example_and_the_editors_are_imported_and_run(operator):
+    [example] = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/recurring.md").read_text(), re.DOTALL)
+    offered = operator.pages.get("/saved/new").context["text"]
+    post(operator, "/saved/new", document=offered, file=SimpleUploadedFile("a.yaml", example.encode("utf-16")))
+    post(operator, "/saved/new", document=offered)
+    runs = [start(operator, each.pk) for each in SavedPlan.objects.all()]
+    assert [(run["preview"]["status"], run["findings"]) for run in runs] == [("ready", [])] * 2
+
+
+@pytest.mark.parametrize(
+    ("path", "form", "message"),
+    [
+        ("/saved/new", {"document": "name: typed"}, "an object with"),
+        ("/saved/{}/edit", {"version": 7, "document": "name: typed\nplan: [Read]"}, "you had version 7"),
+        ("/saved/{}/start", {"version": 1, "input.word": "typed", "input.day": "soon"}, "must be a date"),
+        ("/saved/{}/approve", {"version": 1, "until": "soon", "paths": "typed"}, "as a date"),
+        ("/schedules/new", {"cron": "daily", "zone": "UTC", "task": "typed"}, "five fields"),
+    ],
+)
+def test_a_refused_form_says_why_and_keeps_what_was_typed(operator, path, form, message):
+    answer = operator.pages.post(path.format(save(operator)), form)
+    assert answer.status_code in (409, 422)
+    assert message in answer.text
+    assert re.search(r'typed(\nplan: \[Read\])?(</textarea>|")', answer.text)
+
+
+def test_the_suggested_paths_follow_a_date_that_moves(operator):
+    page = post(operator, f"/saved/{save(operator)}/approve", **{"input.day": "today"})
+    assert (page.context["paths"], page.context["steps"]) == ("reports/????-??-??.md", [2])
+
+
+def test_a_second_approver_is_offered_the_same_terms(operator, admin, home):
+    set_policy(home, "approvals = 2")
+    saved = save(operator)
+    weekly, first = schedule(operator, saved_plan=saved), approve_standing(operator, saved, paths=["reports/2*"])
+    assert "it needs 1 more approval" in said(admin.pages.get(f"/schedules/{weekly}"))
+    offer = f"/saved/{saved}/approve?like={first}"
+    assert [offer in each.pages.get(f"/saved/{saved}").text for each in (operator, admin)] == [False, True]
+    assert admin.pages.get(offer).context["paths"] == "reports/2*"
+
+
+def test_after_an_edit_each_page_says_that_the_approval_no_longer_holds(operator):
+    saved = save(operator)
+    weekly = schedule(operator, saved_plan=saved)
+    approve_standing(operator, saved)
+    edit(operator, saved, name="Monday report")
+    for path in (f"/saved/{saved}", f"/schedules/{weekly}", f"/runs/{come(operator, weekly)['run']}"):
+        assert "the saved plan has been edited since" in said(operator.pages.get(path))
+
+
+def test_a_requester_is_not_told_what_a_preview_changed(requester, operator):
+    saved = save(operator)
+    approve_standing(operator, saved, paths=[])
+    run = start(requester, saved)["id"]
+    pages = [said(each.pages.get(f"/runs/{run}")) for each in (requester, operator)]
+    assert [("No standing approval covers" in page, "would change, which" in page) for page in pages] == [
+        (True, False),
+        (True, True),
+    ]
+
+
+def test_markup_stays_text(operator):
+    inputs = [{"name": "word", "label": MARKUP, "default": MARKUP}, REPORT["inputs"][1]]
+    saved = save(operator, name=MARKUP, task=MARKUP + " ${inputs.word}", inputs=inputs)
+    weekly = schedule(operator, saved_plan=saved)
+    standing = approve_standing(operator, saved, paths=[MARKUP])
+    schedule(operator, task=MARKUP)
+    come(operator, weekly)
+    own = (f"/saved/{saved}{part}" for part in ("", "/edit", "/approve", f"/approve?like={standing}"))
+    for path in ("/saved", "/schedules", f"/schedules/{weekly}", f"/schedules/{weekly}/edit", "/audit", *own):
+        text = operator.pages.get(path).text
+        assert MARKUP not in text, path
+        assert "&lt;b onclick" in text or path == "/audit", path
