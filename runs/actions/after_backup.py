@@ -24,8 +24,8 @@ from runs.audit.proof import read_event
 from runs.engine.policy.groups import named
 from runs.engine.values import JsonObject
 from runs.errors import Conflict
-from runs.state.pause import are_all_paused
 from runs.models import Chain, Event, EventKind, Role, Run, Schedule, StandingApproval, User
+from runs.state.pause import are_all_paused
 
 # How many runs may have been lost: more than a burst could add, and more than any team submits on average.
 _LOST_AT_ONCE, _LOST_EACH_SECOND = 10_000, 10
@@ -122,6 +122,8 @@ def pause_again(replaced: Replaced) -> list[str]:
         if since[-1:] == [EventKind.ALL_PAUSED]:
             pause_all(SYSTEM)
     return ["All runs are paused. To let them go on: agentui resume"] if are_all_paused() else []
+
+
 def stop_recurring_work() -> list[str]:
     """Pause every schedule and revoke every standing approval. Returns what to tell the person who restores.
 

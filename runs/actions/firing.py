@@ -22,6 +22,7 @@ from runs.errors import Refusal
 from runs.models import EventKind, Firing, Schedule
 from runs.models.runs import LIVE
 from runs.state.cron_schedules import inputs_now
+from runs.state.pause import are_all_paused
 
 logger = logging.getLogger("agentui")
 
@@ -56,6 +57,8 @@ def fire(schedule: Schedule, now: datetime) -> None:
 
 
 def _why_not_now(schedule: Schedule) -> str | None:
+    if are_all_paused():  # a run that waited instead would be made up, however late the pause ends
+        return "All runs were paused."
     last = schedule.firings.exclude(run=None).select_related("run").order_by("due_at").last()
     if last and last.run and last.run.status in LIVE:
         return f"Run {last.run.pk}, its last one, was still open."

@@ -6,6 +6,7 @@ from django.utils import timezone
 
 from runs.actions import firing
 from runs.actions.after_backup import stop_recurring_work
+from runs.actions.pausing import pause_all
 from runs.actions.users import set_enabled
 from runs.audit.ledger import SYSTEM
 from runs.models import Event, EventKind, Run, Schedule
@@ -87,6 +88,11 @@ def test_none_starts_while_the_last_is_open(operator, weekly):
     assert [come(operator, weekly)["reason"] for _ in range(2)] == [f"Run {run}, its last one, was still open."] * 2
     operator.post(run, "reject", version=1)
     assert come(operator, weekly)["run"] == run + 1
+
+
+def test_a_time_is_missed_while_all_runs_are_paused(operator, weekly):
+    pause_all(SYSTEM)
+    assert (come(operator, weekly)["reason"], Run.objects.count()) == ("All runs were paused.", 0)
 
 
 def test_a_time_that_cannot_be_submitted_says_why(operator, admin, weekly):

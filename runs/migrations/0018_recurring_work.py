@@ -7,7 +7,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("runs", "0016_agents_own_folder"),
+        ("runs", "0017_pause_and_groups_of_calls"),
     ]
 
     operations = [
