@@ -140,10 +140,10 @@ def stop_recurring_work() -> list[str]:
     Schedule.objects.update(next_at=None)
     StandingApproval.objects.update(is_revoked=True)
     said = {
-        "Schedules that are paused until someone resumes them": schedules,
-        "Standing approvals that are revoked, to be given again if they are still wanted": approvals,
+        "Schedules that are paused until someone resumes them": len(schedules),
+        "Standing approvals that are revoked, to be given again if they are still wanted": len(approvals),
     }
-    return [f"{words}: {len(stopped):,}." for words, stopped in said.items() if stopped]
+    return [f"{words}: {count:,}." for words, count in said.items() if count]
 
 
 def _withdraw(user: User, events: list[JsonObject]) -> list[str]:

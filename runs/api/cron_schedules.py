@@ -13,7 +13,7 @@ from runs.state.saved_plans import get_saved_plan
 
 _TAGS = ["Schedules"]
 _ONE = "/schedules/{int:schedule_id}"
-_ANSWERS = {200: ScheduleOut, **PROBLEMS}
+_ANSWERS: dict[object, type] = {200: ScheduleOut, **PROBLEMS}
 
 
 @api.post("/schedules", response={201: ScheduleOut, **PROBLEMS}, summary="Add a schedule", tags=_TAGS)

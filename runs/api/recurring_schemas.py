@@ -12,7 +12,7 @@ from runs.models import Firing, SavedPlan, SavedVersion, Schedule, StandingAppro
 from runs.state.cron_schedules import latest_firings, next_times
 from runs.state.standing_approvals import why_void
 
-PROBLEMS = {frozenset({401, 403, 404, 409, 413, 422, 507}): Problem}
+PROBLEMS: dict[object, type] = {frozenset({401, 403, 404, 409, 413, 422, 507}): Problem}
 _PROJECT = "A project's name. By default the default project, or your only one."
 _INPUTS = "A value for each input that has no default. A date may be `today` or `yesterday`."
 

@@ -71,7 +71,9 @@ def remove_saved_plan(request: ApiRequest, plan_id: int) -> Status[None]:
 @api.get(
     f"{_ONE}/export",
     response=PROBLEMS,
-    openapi_extra={"responses": {200: {"description": "A JSON file", "content": {"application/json": {}}}}},
+    openapi_extra={
+        "responses": {200: {"description": "A file", "content": {"application/json": {"schema": {"type": "object"}}}}}
+    },
     summary="Export a saved plan",
     tags=_TAGS,
 )
