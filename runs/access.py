@@ -265,6 +265,8 @@ def find_submitter(project: Project, name: str) -> User:
     if user is None or not may(user, Right.SUBMIT, project):
         raise Refusal("invalid_request", f"Nobody named {shorten(name)} may submit tasks in {project.name}.")
     return user
+
+
 def visible_saved_plans(user: User) -> QuerySet[SavedPlan]:
     """An agent token sees none, and so cannot set off a run that a standing approval would cover."""
     return SavedPlan.objects.filter(project__in=[] if user.agent_token else visible_projects(user), is_removed=False)

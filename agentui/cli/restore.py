@@ -167,8 +167,8 @@ def _read_replaced() -> "Replaced":
 
 def _load(backup: Backup, replaced: "Replaced", *, verify: bool) -> list[str]:
     # These need the apps to be loaded.
-    from runs.actions.outside.grant_records import revoke_restored_grants
     from runs.actions.after_backup import pause_again, skip_lost_run_numbers, stop_recurring_work, withdraw_access_again
+    from runs.actions.outside.grant_records import revoke_restored_grants
     from runs.actions.restoring import take_back
     from runs.audit.verify import verify_all
     from runs.models import Run

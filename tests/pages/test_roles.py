@@ -273,6 +273,8 @@ def with_unapproved_grant(operator, run):
     given = grant(operator, "wait", {"seconds": ANY}, run=run)
     Grant.objects.get(pk=given).givers.clear()
     return given
+
+
 def with_recurring_work(owner, operator):
     saved = owner.call("POST", "/saved-plans", {"name": "A saved plan", "plan": READ})["id"]
     schedules = {name: owner.call("POST", "/schedules", WEEKLY)["id"] for name in ("schedule", "paused_schedule")}

@@ -7,7 +7,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("runs", "0017_pause_and_groups_of_calls"),
+        ("runs", "0019_grants"),
     ]
 
     operations = [
