@@ -89,6 +89,21 @@ def test_after_an_edit_each_page_says_that_the_approval_no_longer_holds(operator
         assert "the saved plan has been edited since" in said(operator.pages.get(path))
 
 
+def test_the_permissions_page_lists_and_revokes_standing_approvals(operator, auditor, requester):
+    saved = save(operator)
+    revoke = f"/standing-approvals/{approve_standing(operator, saved)}/revoke"
+    start(operator, saved)
+    pages = [each.pages.get("/permissions") for each in (operator, auditor, requester)]
+    assert [("Weekly report" in page.text, revoke in page.text) for page in pages] == [
+        (True, True),
+        (True, False),
+        (False, False),
+    ]
+    assert "1 run Revoke Word TODO Day today May change reports/*.md Unconfirmed step 2" in said(pages[0])
+    operator.pages.post(revoke)
+    assert "Weekly report" not in operator.pages.get("/permissions").text
+
+
 def test_a_requester_is_not_told_what_a_preview_changed(requester, operator):
     saved = save(operator)
     approve_standing(operator, saved, paths=[])
@@ -108,7 +123,7 @@ def test_markup_stays_text(operator):
     schedule(operator, task=MARKUP)
     come(operator, weekly)
     own = (f"/saved/{saved}{part}" for part in ("", "/edit", "/approve", f"/approve?like={standing}"))
-    for path in ("/saved", "/schedules", f"/schedules/{weekly}", f"/schedules/{weekly}/edit", "/audit", *own):
+    for path in ("/saved", "/schedules", f"/schedules/{weekly}", f"/schedules/{weekly}/edit", "/permissions", *own):
         text = operator.pages.get(path).text
         assert MARKUP not in text, path
-        assert "&lt;b onclick" in text or path == "/audit", path
+        assert "&lt;b onclick" in text, path
