@@ -7,7 +7,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("runs", "0019_grants"),
+        ("runs", "0020_plan_documents"),
     ]
 
     operations = [
