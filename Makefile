@@ -12,7 +12,7 @@ CANDIDATES := $(or $(PYTHON),python3 python3.14 python3.13 python3.12 python3.11
 # Each server is five processes, and with this set each would compile every module again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-fast test-postgres crash local-model bench lint screenshots
+.PHONY: run test test-fast test-postgres crash local-model claude-code bench lint screenshots
 
 run: $(VENV)/.installed
 	@exec $(BIN)/python manage.py serve $(ARGS)
@@ -39,6 +39,10 @@ crash: $(VENV)/.installed-dev
 # One run against a real server that speaks Messages, such as llama.cpp. docs/models.md says more.
 local-model: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.acceptance.local_model $(URL) $(or $(MODEL),local)
+
+# The real Claude Code against a scripted model, with no network. docs/claude-code.md says more.
+claude-code: $(VENV)/.installed-dev $(VENV)/claude-code/.installed
+	$(BIN)/python -m tests.claude_code $(VENV)/claude-code/claude_agent_sdk/_bundled/claude $(ARGS)
 
 bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
@@ -87,6 +91,11 @@ $(VENV)/.installed-dev: $(wildcard requirements*.txt) | $(BIN)/pip
 $(VENV)/.installed-bench: $(VENV)/.installed-dev
 	@echo "Installing requirements-bench.txt"
 	@$(INSTALL) -r requirements-bench.txt
+	@touch $@
+
+$(VENV)/claude-code/.installed: requirements-claude-code.txt | $(BIN)/pip
+	@echo "Installing requirements-claude-code.txt"
+	@$(INSTALL) --no-deps --upgrade --target $(@D) -r $<
 	@touch $@
 
 # Without npm, the tests that need these skip.

@@ -6,8 +6,6 @@ import sys
 from importlib import import_module
 
 from agentui import __version__
-from agentui.config import ConfigError, read_config
-from agentui.server.data_lock import share
 
 _COMMANDS = {
     "serve": "run the web server and the workers",
@@ -16,6 +14,7 @@ _COMMANDS = {
     "token": "print a new API token",
     "check": "check a plan file against a policy",
     "submit": "submit a task to a server, and wait for its outcome if asked",
+    "hook": "have Claude Code ask before each call: --install, --uninstall",
     "doctor": "check the settings, the policy, the model and the MCP servers",
     "pause": "pause all runs, and deny all outside calls",
     "resume": "end that pause",
@@ -48,6 +47,16 @@ def main() -> int:
     if name == "--version":
         print(f"agentui {__version__}")
         return 0
+    if name == "hook":
+        return int(import_module("agentui.hook.command").main(arguments))
+    return _run(name, arguments)
+
+
+def _run(name: str, arguments: list[str]) -> int:
+    # Imported only here, because the hook must start quickly.
+    from agentui.config import ConfigError, read_config
+    from agentui.server.data_lock import share
+
     try:
         if name not in _COMMANDS and name not in _FOR_DEVELOPERS:
             raise ConfigError(f"There is no command {name}.\n\n{_usage()}")

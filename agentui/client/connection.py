@@ -81,9 +81,11 @@ class Api:
             pause = min(pause * 1.2, _LONGEST_PAUSE)
         return run
 
-    async def ask(self, run: int, key: str, tool: str, args: JsonObject, timeout: float | None = None) -> Answer:
+    async def ask(
+        self, run: int, key: str, tool: str, args: JsonObject, timeout: float | None = None, old_text: str | None = None
+    ) -> Answer:
         """Ask about a call, and get the answer as it stands. `timeout` limits the wait for a server that is away."""
-        body = {"key": key, "tool": tool, "args": args}
+        body = {"key": key, "tool": tool, "args": args} | ({} if old_text is None else {"old_text": old_text})
         return await self._answer("POST", f"/runs/{run}/calls", body, until=self._until(timeout))
 
     async def wait(self, run: int, key: str, timeout: float | None = None) -> Answer:

@@ -141,6 +141,13 @@ def report_result(request: ApiRequest, run_id: int, key: str, body: CallResult) 
     return asking.answer_to(request.auth, run_id, key)
 
 
+@api.post("/runs/{int:run_id}/calls/{key}/withdrawal", response=_ANSWER, summary="Withdraw a call", tags=_TAGS)
+def withdraw_call(request: ApiRequest, run_id: int, key: str) -> Answer:
+    """For a call that you no longer wait for, and have not made. People are no longer asked about it."""
+    results.withdraw_call(request.auth, run_id, key)
+    return asking.answer_to(request.auth, run_id, key)
+
+
 @api.post("/runs/{int:run_id}/calls/{key}/decision", response=_ANSWER, summary="Decide on a call", tags=_TAGS)
 def decide_on_call(request: ApiRequest, run_id: int, key: str, body: CallDecision) -> Answer:
     """The comment goes to the model. The call stays `pending` while it needs more approvals, or its run is paused."""

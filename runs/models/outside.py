@@ -32,6 +32,7 @@ class Basis(models.TextChoices):
     POLICY = "policy"
     GRANT = "grant"
     PERSON = "person"
+    AGENT = "agent"  # it withdrew the call
 
 
 class OutsideCall(models.Model):

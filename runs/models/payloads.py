@@ -411,7 +411,7 @@ class OutsideCallData(Payload):
 
 @_of(Kind.OUTSIDE_ALLOWED, Kind.OUTSIDE_DENIED)
 class CallDecisionData(OutsideCallData):
-    basis: Literal["plan", "policy", "grant", "person"]
+    basis: Literal["plan", "policy", "grant", "person", "agent"]
     grant: int | None = None
 
 

@@ -21,7 +21,7 @@ CONTENT_IN_SENTENCES = (
     "question",
     "answer",
 )
-_BASES = {"plan": "the plan", "policy": "the policy", "grant": "a grant", "person": "a person"}
+_BASES = {"plan": "the plan", "policy": "the policy", "grant": "a grant", "person": "a person", "agent": "the agent"}
 _MOST_CHANGES = 6
 _LONGEST_QUOTE = 80
 _SENTENCES = {

@@ -173,6 +173,7 @@ CALLS = [
     ("POST", "/runs/{external}/calls", {"key": "new", "tool": "list_files"}, OWNER),
     ("POST", "/runs/{external}/calls/allowed/result", {"output": []}, OWNER),
     ("POST", "/runs/{external}/calls/departed/decision", {"decision": "allow"}, DECIDERS),
+    ("POST", "/runs/{external}/calls/departed/withdrawal", {}, OWNER),
     ("POST", "/runs/{external}/unreadable", {"paths": [".env"]}, OWNER),
     ("POST", "/runs/{external}/calls/plan/comments", NOTE, EDITORS),
     ("POST", "/runs/{external}/finish", {}, OWNER),

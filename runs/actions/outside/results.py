@@ -16,6 +16,7 @@ from runs.models.outside import PENDING
 from runs.state.outside_calls import call_with_key
 from runs.state.run_state import value_of
 
+_WITHDRAWN = "The agent stopped waiting for this call, and did not make it."
 _NO_RESULT = "The agent was allowed this call, and has reported no result."
 
 
@@ -48,6 +49,19 @@ def report_result(person: Person, run_id: int, key: str, output: Json = None, er
             status = StepStatus.FAILED if error else StepStatus.SUCCEEDED
             steps.finish(c, row, steps.Outcome(status, error, call.output, has_output, is_cut))
             c.wake()
+
+
+def withdraw_call(person: Person, run_id: int, key: str) -> None:
+    """The agent has stopped waiting, and will not make the call. If it was allowed meanwhile, it counts as failed."""
+    own_external_run(person, run_id)
+    with change(run_id, person) as c:
+        call = call_with_key(c.run, key)
+        if call.is_pending and not c.run.has_ended:
+            deny(c, call, Basis.AGENT, _WITHDRAWN)
+            call.due_at = None
+            call.save()
+    if call.state in (CallState.ALLOWED, CallState.UNKNOWN):
+        report_result(person, run_id, key, error=_WITHDRAWN)
 
 
 def _open_step(run: Run, call: OutsideCall) -> Step | None:

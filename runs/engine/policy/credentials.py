@@ -61,7 +61,7 @@ CREDENTIAL_FILES: dict[str, tuple[str, ...]] = {
     "the tokens of MCP servers and coding agents": (
         *(".mcp.json", "mcp.json", "mcp_config.json", "*mcp_settings.json", "claude_desktop_config.json"),
         *(".mcp-auth/", ".claude.json", ".claude/settings.local.json", ".codex/auth.json", ".codex/config.toml"),
-        *(".gemini/settings.json", ".gemini/oauth_creds.json", ".aider.conf.yml"),
+        *(".gemini/settings.json", ".gemini/oauth_creds.json", ".aider.conf.yml", "agentui/hook-tokens/"),
     ),
 }
 # Templates and public keys are made to be shared, though their names fit the patterns above.

@@ -24,7 +24,8 @@ _LONG_TEXTS = ("content", "old_string", "new_string", "new_source", "command", "
 
 class ClaudeCodeTool(ListedTool):
     family = "claude-code"
-    own_settings = (".claude/",)  # skills and subagents can bring hooks and commands of their own
+    # Skills and subagents can bring hooks of their own, and the hook's code may be in a virtual environment there.
+    own_settings = (".claude/", "**/agentui/hook/", "**/agentui/client/")
 
     def __init__(self, name: str, entry: JsonObject, policy: Policy) -> None:
         fields = {each: _schema_of(each, kind) for each, kind in entry.get("arguments", {}).items()}
