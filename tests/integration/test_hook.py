@@ -118,6 +118,7 @@ def test_a_call_that_nobody_decides_on_is_denied_and_waits_no_more(hook):
     hook.send("UserPromptSubmit", prompt="Fix it")
     answer = hook.ask("Bash", wait=0, command="ls")
     assert (answer["permissionDecision"], hook.call.state, hook.call.basis) == ("deny", "denied", "agent")
+    assert "Withdrawn" in hook.reviewer.pages.get(f"/runs/{hook.call.run_id}").text
 
 
 @pytest.mark.parametrize(("is_allowed", "state"), [(False, "denied"), (True, "failed")])

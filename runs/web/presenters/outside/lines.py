@@ -76,7 +76,13 @@ class CallCounts:
         return [(words, self.allowed_by[basis]) for basis, words in _BASES.items() if self.allowed_by[basis]]
 
 
-_BASES = {Basis.PLAN: "the plan", Basis.POLICY: "the policy", Basis.GRANT: "a grant", Basis.PERSON: "a person"}
+_BASES = {
+    Basis.PLAN: "the plan",
+    Basis.POLICY: "the policy",
+    Basis.GRANT: "a grant",
+    Basis.PERSON: "a person",
+    Basis.AGENT: "the agent",
+}
 
 
 @dataclass(frozen=True)
@@ -135,6 +141,8 @@ def _label(call: OutsideCall) -> str:
         return "Needs review"
     if call.plan_argument and call.state == CallState.DENIED and call.basis == Basis.PERSON:
         return "Sent back"
+    if call.basis == Basis.AGENT:
+        return "Withdrawn"
     return "Held" if call.state == CallState.HELD else str(CallState(call.state).label)
 
 
