@@ -5,7 +5,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("runs", "0019_grants"),
+        ("runs", "0021_recurring_work"),
     ]
 
     operations = [
