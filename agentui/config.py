@@ -12,8 +12,10 @@ from urllib.parse import urlsplit
 
 from platformdirs import user_data_path
 
+from agentui.sign_on_config import read_passwords, read_sign_on
 from runs.engine.llm.cloud_credentials import CloudCredentials
 from runs.engine.llm.service import USUAL_TIMEOUT, VARIABLES, Provider, Service
+from runs.engine.sign_on import SignOn
 
 _Number = TypeVar("_Number", int, float)
 _PLANNER, _FAST = "claude-sonnet-5-6", "claude-haiku-5-5"
@@ -56,6 +58,8 @@ class Config:
     webhook_url: str = field(repr=False)
     webhook_secret: str = field(repr=False)
     metrics_token: str = field(repr=False)  # without one, there are no metrics
+    sign_on: SignOn | None
+    has_passwords: bool
 
     REPLACED = "replaced-"  # begins the name of each folder that `restore` moves old files to
 
@@ -162,6 +166,11 @@ def read_config(environ: Mapping[str, str] = os.environ) -> Config:
     # A server of one's own may have been given a key, and then only the model's name tells that it may be slow.
     is_slow = provider is Provider.LOCAL or not (provider.is_cloud or "claude" in model.lower())
     timeout = _LOCAL_TIMEOUT if is_slow else USUAL_TIMEOUT
+    try:
+        sign_on = read_sign_on(text)
+        has_passwords = read_passwords(text("AGENTUI_PASSWORDS"), sign_on)
+    except ValueError as error:
+        raise ConfigError(str(error)) from None
     return Config(
         data=data,
         workspace=path("AGENTUI_WORKSPACE") or data / "workspace",
@@ -190,6 +199,8 @@ def read_config(environ: Mapping[str, str] = os.environ) -> Config:
         notify_urls=text("AGENTUI_NOTIFY").split(),
         webhook_url=text("AGENTUI_WEBHOOK_URL"),
         webhook_secret=text("AGENTUI_WEBHOOK_SECRET"),
+        sign_on=sign_on,
+        has_passwords=has_passwords,
         metrics_token=_metrics_token(header("AGENTUI_METRICS_TOKEN")),
     )
 

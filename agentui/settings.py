@@ -51,6 +51,14 @@ MIDDLEWARE = [
     "django_htmx.middleware.HtmxMiddleware",
     "axes.middleware.AxesMiddleware",
 ]
+# Single sign-on uses allauth's client and none of its tables, so the database is the same with and without it.
+SIGN_ON_APPS = ["allauth.account", "allauth.socialaccount"]
+SIGN_ON_MIDDLEWARE = "allauth.account.middleware.AccountMiddleware"
+MIGRATION_MODULES = {"account": None, "socialaccount": None}
+ACCOUNT_USER_MODEL_EMAIL_FIELD = None
+if AGENTUI.sign_on:
+    INSTALLED_APPS += SIGN_ON_APPS
+    MIDDLEWARE += [SIGN_ON_MIDDLEWARE]
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
@@ -122,7 +130,8 @@ AGENTUI_RUNS_AT_ONCE = {"planning": 256, "execution": int(os.environ.get("AGENTU
 AUTH_USER_MODEL = "runs.User"
 AUTHENTICATION_BACKENDS = [
     "axes.backends.AxesStandaloneBackend",
-    "django.contrib.auth.backends.ModelBackend",
+    # Without it, the sessions that began with a password end too.
+    *["django.contrib.auth.backends.ModelBackend"] * AGENTUI.has_passwords,
     "sesame.backends.ModelBackend",
 ]
 AUTH_PASSWORD_VALIDATORS = [

@@ -110,6 +110,7 @@ def _secrets() -> _Secrets:
             *(config.api_key, config.auth_token, settings.SECRET_KEY, urlsplit(config.redis_url).password or ""),
             *(config.webhook_url, config.webhook_secret, *config.notify_urls, config.metrics_token),
             *(word for file in config.project_files.glob(config.targets_file("*").name) for word in _words_in(file)),
+            config.sign_on.client_secret if config.sign_on else "",
             str(settings.DATABASES["default"].get("PASSWORD") or ""),
             *(os.environ.get(name or "", "").strip() for each in endpoints for name in (each.url_env, each.token_env)),
             *config.cloud_credentials.secrets(),

@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from typing import TYPE_CHECKING
 
+from django.urls import reverse
+
 from agentui.cli.terminal import show
 from agentui.config import Config, ConfigError, read_config
 from agentui.server.bootstrap import database_faults, prepare, require_own_key
@@ -36,7 +38,8 @@ class Check:
 def main(argv: list[str]) -> int:
     argparse.ArgumentParser(
         prog="agentui doctor",
-        description="Check the settings, the policy, the sandbox, the model, the MCP servers and the endpoints. "
+        description="Check the settings, the policy, the sandbox, the model, the MCP servers, the endpoints "
+        "and single sign-on. "
         "Nothing is sent to an endpoint. A model on Bedrock, on Vertex AI or on a local server is asked for one token; "
         "no other model call is made.",
         epilog="Exit status: 0 all is well, 1 something is not, 2 the settings or the database cannot be used.",
@@ -63,7 +66,7 @@ def _checks(default: "Project", others: list["Project"]) -> Iterator[Check]:
     yield from chain(_data(config), _workspace_and_policy(default, scope))
     for group in (_sandbox, _models, _limits):
         yield from group(config, scope)
-    yield from chain(_servers(default, scope), _endpoints(scope), _notifications())
+    yield from chain(_servers(default, scope), _endpoints(scope), _notifications(), _sign_on(config))
     for project in others:
         scope = projects.scope(project)
         for check in chain(_workspace_and_policy(project, scope), _servers(project, scope), _endpoints(scope)):
@@ -148,9 +151,12 @@ def _models(config: Config, scope: Scope) -> Iterator[Check]:
 
 def _limits(config: Config, scope: Scope) -> Iterator[Check]:
     from runs.state.limits import DailyBudget
+    from runs.state.pause import are_all_paused
 
     budget = DailyBudget.today()
     yield Check("daily budget", budget.summary, budget.why_used_up())
+    if are_all_paused():
+        yield Check("pause", "all runs are paused, until `agentui resume`")
     yield Check("unfinished runs", f"at most {config.max_unfinished_runs:,} for each person")
 
 
@@ -187,6 +193,14 @@ def _endpoints(scope: Scope) -> Iterator[Check]:
     for name, host, refusal in endpoints(scope.policy):
         fault = refusal or asyncio.run(endpoint_fault(name, scope.policy))
         yield Check(f"endpoint {name}", f"{host} takes connections", fault)
+
+
+def _sign_on(config: Config) -> Iterator[Check]:
+    if config.sign_on:
+        from runs.web.views.openid import fault_of_provider
+
+        detail = f"{config.sign_on.issuer} answers. It must allow {config.public_url}{reverse('sign_on_return')}"
+        yield Check("single sign-on", detail, fault_of_provider(config.sign_on))
 
 
 def _notifications() -> Iterator[Check]:

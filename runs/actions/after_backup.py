@@ -16,6 +16,7 @@ from runs.actions.groups import change_groups
 from runs.actions.lost_removals import LostRemovals
 from runs.actions.pausing import pause_all
 from runs.actions.projects_after_backup import close_projects_again
+from runs.actions.sign_on import disconnect
 from runs.actions.standing_approvals import record_revocation
 from runs.actions.tokens import revoke_token
 from runs.actions.users import set_enabled, set_role
@@ -166,6 +167,9 @@ def _withdraw(user: User, events: list[JsonObject]) -> list[str]:
     if user.is_active and switches[-1:] == [EventKind.USER_DISABLED]:
         set_enabled(SYSTEM, user, enabled=False)
         said.append(f"{user.username} stays disabled.")
+    if user.subject and any(kind == EventKind.USER_DISCONNECTED for kind, _ in own):
+        disconnect(SYSTEM, user)
+        said.append(f"{user.username} stays disconnected from single sign-on.")
     if user.has_usable_password() and any(kind == EventKind.PASSWORD_SET for kind, _ in own):
         _remove_password(user)
         said.append(

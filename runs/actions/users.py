@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from django.conf import settings
 from django.contrib.auth import SESSION_KEY
 from django.contrib.auth.password_validation import validate_password
 from django.contrib.sessions.models import Session
 from django.core.exceptions import ValidationError
 from django.urls import reverse
+from django.utils import timezone
 
 from runs import projects
 from runs.access import Right, require
@@ -105,9 +107,13 @@ def set_enabled(actor: Actor, user: User, *, enabled: bool) -> None:
         user.is_active = enabled
         user.save(update_fields=["is_active"])
         # Left in place, their sessions would come back to life when they are enabled.
-        for session in Session.objects.filter(expire_date__gt=ledger.now):
-            if session.get_decoded().get(SESSION_KEY) == str(user.pk):
-                session.delete()
+        end_sessions(user)
+
+
+def end_sessions(user: User) -> None:
+    for session in Session.objects.filter(expire_date__gt=timezone.now()):
+        if session.get_decoded().get(SESSION_KEY) == str(user.pk):
+            session.delete()
 
 
 def _new_user(name: str, role: Role) -> User:
@@ -124,6 +130,8 @@ def _new_user(name: str, role: Role) -> User:
 
 
 def check_password_strength(password: str) -> None:
+    if not settings.AGENTUI.has_passwords:
+        raise Conflict("passwords_off", "Passwords are turned off here. Use single sign-on, or a sign-in link.")
     if repair(password) != password:
         raise Refusal("invalid_password", "The password is not valid text. Send it as UTF-8.")
     try:
@@ -141,9 +149,9 @@ def set_password(actor: Actor, user: User, password: str) -> None:
 
 
 def first_admin() -> User | None:
-    """The admin who still needs a sign-in link, made if need be. None once any admin has a password."""
+    """The admin who still needs a sign-in link, made if need be. None once any admin can sign in without one."""
     admins = list(User.objects.filter(role=Role.ADMIN, is_active=True).order_by("pk"))
-    if any(admin.has_usable_password() for admin in admins):
+    if any(admin.can_sign_in_again for admin in admins):
         return None
     if not admins and _similar_name("admin"):
         return None  # someone gave that name a lesser role on purpose

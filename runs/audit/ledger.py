@@ -20,7 +20,7 @@ FORMAT = 1
 @dataclass(frozen=True)
 class Actor:
     user: User | None
-    via: Literal["page", "token", "system", "schedule", "standing"]  # the last two act for an absent person
+    via: Literal["page", "token", "system", "sign_on", "schedule", "standing"]  # the last two act for an absent person
 
     SYSTEM_NAME = "system"
 

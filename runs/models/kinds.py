@@ -23,6 +23,8 @@ class EventKind(StrEnum):
     USER_DISABLED = "user.disabled"
     USER_ENABLED = "user.enabled"
     LINK_CREATED = "user.link_created"
+    USER_CONNECTED = "user.connected"
+    USER_DISCONNECTED = "user.disconnected"
     TOKEN_CREATED = "token.created"
     TOKEN_REVOKED = "token.revoked"
 

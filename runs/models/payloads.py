@@ -97,7 +97,7 @@ class MemberRoleData(MemberData):
     before: Role | None = None
 
 
-@_of(Kind.USER_DISABLED, Kind.USER_ENABLED, Kind.LINK_CREATED)
+@_of(Kind.USER_DISABLED, Kind.USER_ENABLED, Kind.LINK_CREATED, Kind.USER_CONNECTED, Kind.USER_DISCONNECTED)
 class UserData(Payload):
     user: str
 

@@ -1,6 +1,7 @@
 import hashlib
 from typing import ClassVar, Self
 
+from django.conf import settings
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.contrib.auth.validators import UnicodeUsernameValidator
 from django.db import models
@@ -20,11 +21,32 @@ class User(AbstractBaseUser):
     role = models.CharField(max_length=16, choices=Role)
     is_active = models.BooleanField(default=True)
     groups = models.JSONField(default=list, blank=True)  # their names, sorted. A group is no more than a name
+    # Who they are to the identity provider, if the account is connected to one.
+    issuer = models.TextField(blank=True, default="")
+    subject = models.TextField(blank=True, default="")
 
     agent_token: int | None = None  # no column: set while they act through this agent token, which has fewer rights
 
     USERNAME_FIELD = "username"
     objects: ClassVar[BaseUserManager[Self]] = BaseUserManager()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["issuer", "subject"], condition=~models.Q(subject=""), name="one_user_for_each_identity"
+            )
+        ]
+
+    @property
+    def is_connected(self) -> bool:
+        """Whether they can sign in through the provider that is set up now."""
+        sign_on = settings.AGENTUI.sign_on
+        return sign_on is not None and self.issuer == sign_on.issuer
+
+    @property
+    def can_sign_in_again(self) -> bool:
+        """Whether they have a way in that needs no link."""
+        return self.is_connected or (settings.AGENTUI.has_passwords and self.has_usable_password())
 
     def tokens_shown(self) -> "models.QuerySet[Token]":
         return self.tokens.select_related("label").order_by("-pk")

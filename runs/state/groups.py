@@ -59,7 +59,7 @@ def missing_by_run(among: Collection[int] | None = None) -> dict[Run, Missing]:
     for run_id, groups in departures:
         awaited[run_id].append(groups)
     # A run of which one step or call waits for anyone at all does not wait for a group alone.
-    confirming = [run_id for run_id, lists in awaited.items() if all(lists)]
+    confirming = [run_id for run_id, lists in awaited.items() if run_id and all(lists)]
     in_review = runs.filter(status=RunStatus.REVIEW).exclude(version__groups=[])
     found = list(in_review | runs.filter(pk__in=confirming, status__in=(RunStatus.RUNNING, RunStatus.WAITING)))
     given: dict[int | None, list[Approval]] = defaultdict(list)

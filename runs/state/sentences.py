@@ -46,6 +46,8 @@ _SENTENCES = {
     EventKind.USER_DISABLED: "{actor} disabled {user}",
     EventKind.USER_ENABLED: "{actor} enabled {user}",
     EventKind.LINK_CREATED: "{actor} made a sign-in link for {user}",
+    EventKind.USER_CONNECTED: "{actor} connected {user} to single sign-on",
+    EventKind.USER_DISCONNECTED: "{actor} disconnected {user} from single sign-on",
     EventKind.TOKEN_CREATED: "{actor} made token {token} for {user}",
     EventKind.TOKEN_REVOKED: "{actor} revoked token {token} of {user}",
     EventKind.RUN_RESTORED: "The run was restored from a backup of {made_at}",
@@ -167,7 +169,7 @@ def _naming_item(said: str, data: JsonObject) -> str:
 
 
 def _sentence(entry: LoadedEvent) -> str:
-    data, actor = entry.data, entry.actor
+    data, actor = entry.data, "The identity provider" if entry.via == "sign_on" else entry.actor
     match entry.kind:
         case EventKind.RUN_SUBMITTED if "copy_of" in data:
             return f"{actor} submitted a copy of run {data['copy_of']}"

@@ -64,7 +64,7 @@ def test_a_review_waits_in_the_inbox_of_the_group_and_names_it(pat, operator, re
     assert (inbox(pat), inbox(operator), inbox(requester)) == ([run], [], [run])
     assert "needs platform" in said(pat.pages.get("/"))
     page = said(operator.pages.get(f"/runs/{run}"))
-    assert "It needs an approval from the group platform For platform : pat." in page
+    assert "It needs an approval from the group platform pat can approve for platform." in page
     assert "This waits for the group platform, which you are not in." in page
     assert (can_press(pat, run, 'id="approve"'), can_press(operator, run, 'id="approve"')) == (True, False)
     assert operator.run(run)["approvals"]["awaited_groups"] == ["platform"]

@@ -145,7 +145,7 @@ FORMS = [
     ("/team/projects/default/members/{user}/remove", {"open": "1"}, ADMIN),
     ("/team/{user}/role", {"role": "admin"}, ADMIN),
     ("/team/{user}/groups", {"new": "platform"}, ADMIN),
-    *((f"/team/{{user}}/{action}", {}, ADMIN) for action in ("disable", "enable", "link")),
+    *((f"/team/{{user}}/{action}", {}, ADMIN) for action in ("disable", "enable", "link", "disconnect")),
     ("/team/{user}/tokens", {"label": "A script"}, "owner admin"),
     ("/team/{user}/tokens/{token}/revoke", {}, "owner admin"),
     ("/sign-out", {}, ANYONE),
@@ -195,7 +195,7 @@ SEARCHES = [
 ]
 VARYING = re.compile(r'name="csrfmiddlewaretoken" value="\w+"')
 # These come with their own proof of who asks, apart from the last, which serves nothing.
-NO_ROW = {"sign-in/link", "metrics", "api/v1/"}
+NO_ROW = {"sign-in/link", "sign-in/oidc", "sign-in/oidc/callback", "metrics", "api/v1/"}
 
 
 @pytest.fixture

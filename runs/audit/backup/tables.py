@@ -18,7 +18,10 @@ from runs.engine.values import dumps
 
 # These would be stale after a restore: jobs, notifications, half-written text, sessions and heartbeats.
 # Failed sign-ins are left out as well, since one may hold a mistyped password that has since been removed.
+# The models that single sign-on brings with it have no tables.
 _LEFT_OUT = (
+    "account.",
+    "socialaccount.",
     "django_q.",
     "sessions.",
     "axes.AccessAttempt",

@@ -8,7 +8,8 @@ from django.core.management.base import CommandError
 from django.db import transaction
 
 from runs.actions.groups import change_groups, spelt_as_known
-from runs.actions.users import check_password_strength, save_user, set_password, sign_in_path
+from runs.actions.sign_on import disconnect
+from runs.actions.users import check_password_strength, save_user, set_enabled, set_password, sign_in_path
 from runs.audit.ledger import SYSTEM
 from runs.engine.policy.groups import named
 from runs.management.base import ProductCommand, user_named
@@ -24,6 +25,8 @@ class Command(ProductCommand):
         listing: dict[str, Any] = {"action": "append", "default": [], "metavar": "GROUP"}
         parser.add_argument("--join", **listing, help="put them in this group; may be repeated")
         parser.add_argument("--leave", **listing, help="take them out of this group; may be repeated")
+        parser.add_argument("--enable", action="store_true", help="enable them, if they are disabled")
+        parser.add_argument("--disconnect", action="store_true", help="from their identity in single sign-on")
         parser.add_argument("--password", action="store_true", help="ask for one, or read it from standard input")
         parser.add_argument("--link", action="store_true", help="print a one-time sign-in link")
 
@@ -32,6 +35,10 @@ class Command(ProductCommand):
         with transaction.atomic():
             user = save_user(SYSTEM, name, Role(role)) if role else user_named(name)
             _change_groups(user, spelt_as_known(options["join"]), spelt_as_known(options["leave"]))
+            if options["enable"]:
+                set_enabled(SYSTEM, user, enabled=True)
+            if options["disconnect"]:
+                disconnect(SYSTEM, user)
         if secret:
             set_password(SYSTEM, user, secret)
         groups = f", and is in {named(user.groups)}" if user.groups else ""

@@ -121,6 +121,8 @@ _OF_SYSTEM = {
         Kind.USER_DISABLED: "Person disabled",
         Kind.USER_ENABLED: "Person enabled",
         Kind.LINK_CREATED: "Sign-in link made",
+        Kind.USER_CONNECTED: "Connected to single sign-on",
+        Kind.USER_DISCONNECTED: "Disconnected from single sign-on",
         Kind.TOKEN_CREATED: "Token made",
         Kind.TOKEN_REVOKED: "Token revoked",
     },

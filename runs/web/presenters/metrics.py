@@ -5,6 +5,7 @@ A label holds a project's name or one of agentui's own words, and never anything
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
+from typing import Any, TypeVar
 
 from django.db.models import Count, Min, Sum
 from django.utils import timezone
@@ -19,6 +20,7 @@ from runs.state.pause import are_all_paused
 
 _TOKENS = ("input", "output", "cache_read", "cache_write")
 _MICRO = 1_000_000
+_Labels = TypeVar("_Labels", bound=tuple[str, ...])
 
 
 class Figures(Collector):
@@ -29,7 +31,7 @@ class Figures(Collector):
         yield from _spending(projects)
 
 
-def _gauge(name: str, meaning: str, labels: Sequence[str], values: Mapping[tuple[str, ...], float]) -> Metric:
+def _gauge(name: str, meaning: str, labels: Sequence[str], values: Mapping[_Labels, float]) -> Metric:
     gauge = GaugeMetricFamily(f"agentui_{name}", meaning, labels=labels)
     for labelled, value in values.items():
         gauge.add_metric(labelled, value)
@@ -69,7 +71,7 @@ def _spending(projects: Mapping[int, str]) -> Iterator[Metric]:
     tokens = CounterMetricFamily("agentui_model_tokens", "Their tokens.", labels=["project", "kind"])
     sums = {kind: Sum(f"{kind}_tokens") for kind in _TOKENS} | {"count": Count("pk"), "micro": Sum("cost", default=0)}
     ended = Call.objects.exclude(status=CallStatus.STARTED).values("run__project").annotate(**sums)
-    totals = {row["run__project"]: row for row in ended}
+    totals: dict[int, Mapping[str, Any]] = {row["run__project"]: row for row in ended}
     for project, name in projects.items():
         total = totals.get(project) or dict.fromkeys(sums, 0)
         calls.add_metric([name], total["count"])

@@ -1,5 +1,8 @@
 """Signing in, by password or by link, and a person's own Account page."""
 
+from typing import Any
+
+from django.conf import settings
 from django.contrib.auth import login, update_session_auth_hash
 from django.contrib.auth.forms import PasswordChangeForm, SetPasswordForm
 from django.contrib.auth.views import LoginView
@@ -13,7 +16,7 @@ from runs.actions import links
 from runs.actions.users import set_password
 from runs.errors import Refusal
 from runs.models import User
-from runs.web.views.base import PageRequest, show, signed_in
+from runs.web.views.base import PageRequest, show, signed_in, ways_in
 from runs.web.views.problems import problem
 
 _BY_LINK = "by_link"
@@ -23,6 +26,14 @@ class SignIn(LoginView):
     template_name = "account/sign_in.html"
     redirect_authenticated_user = True
 
+    def get_context_data(self, **context: Any) -> dict[str, Any]:
+        return super().get_context_data(**context) | ways_in()
+
+    def post(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        if not settings.AGENTUI.has_passwords:
+            return problem(request, 403, "passwords_off", "Passwords are turned off here. Use single sign-on.")
+        return super().post(request, *args, **kwargs)
+
 
 @method_decorator(never_cache, name="dispatch")
 class SignInLink(View):
@@ -30,7 +41,7 @@ class SignInLink(View):
 
     def get(self, request: HttpRequest) -> HttpResponse:
         user = links.owner_of(request.GET.get("token", ""))
-        return render(request, "account/link.html", {"member": user}) if user else _dead_link(request)
+        return render(request, "account/link.html", {"member": user} | ways_in()) if user else _dead_link(request)
 
     def post(self, request: HttpRequest) -> HttpResponse:
         if (user := links.spend(request.GET.get("token", ""))) is None:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
+from django.conf import settings
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
@@ -91,7 +92,12 @@ def show(
         "section": request.path.split("/")[1],
         "has_model": installation.has_model(),
     }
-    return render(request, template, frame | (context or {}), status=status)
+    return render(request, template, frame | ways_in() | (context or {}), status=status)
+
+
+def ways_in() -> JsonObject:
+    """For the pages that say how people sign in."""
+    return {"sign_on": settings.AGENTUI.sign_on, "has_passwords": settings.AGENTUI.has_passwords}
 
 
 def go_to(request: PageRequest, name: str, *arguments: int) -> HttpResponse:

@@ -9,7 +9,7 @@ from django_htmx.http import reswap, retarget
 
 from runs import projects
 from runs.access import Right, may, require
-from runs.actions import groups, tokens, users
+from runs.actions import groups, sign_on, tokens, users
 from runs.engine.values import JsonObject
 from runs.errors import NotFound, Refusal
 from runs.models import Project, Role, User
@@ -70,6 +70,7 @@ def _team_page(request: PageRequest, form: JsonObject, status: int = 200) -> Htt
 @signed_in("GET")
 def member(request: PageRequest, user_id: int) -> HttpResponse:
     user = managed_user(request, user_id)
+    provider = settings.AGENTUI.sign_on if user.is_connected else None
     context = {
         "member": user,
         "memberships": user.memberships.select_related("project").order_by("project__name"),
@@ -78,6 +79,8 @@ def member(request: PageRequest, user_id: int) -> HttpResponse:
         "is_saved": "saved" in request.GET,
         "groups": every_group(),
         "are_groups_saved": "groups" in request.GET,
+        "is_role_from_provider": bool(provider and provider.roles),
+        "groups_from_provider": provider.own_groups if provider else (),
     }
     return show(request, "team/member.html", context)
 
@@ -100,6 +103,12 @@ def change_groups(request: PageRequest, user_id: int) -> HttpResponse:
 @signed_in("POST")
 def change_access(request: PageRequest, user_id: int, enabled: bool) -> HttpResponse:
     users.set_enabled(request.person, managed_user(request, user_id), enabled=enabled)
+    return redirect("member", user_id)
+
+
+@signed_in("POST")
+def disconnect(request: PageRequest, user_id: int) -> HttpResponse:
+    sign_on.disconnect(request.person, managed_user(request, user_id))
     return redirect("member", user_id)
 
 
