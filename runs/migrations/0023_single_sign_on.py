@@ -3,7 +3,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("runs", "0019_grants"),
+        ("runs", "0022_withdrawn_calls"),
     ]
 
     operations = [
