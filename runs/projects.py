@@ -1,7 +1,7 @@
 """What a project gives its runs, in the forms that the engine takes: the policy, the MCP servers and the scope.
 
-Only the functions that find projects use the database, and `scope_of` the first time that it is given a run which
-reverts another. The rest read files, so any thread may call them.
+Only the functions that find projects or read their accepted tools use the database, and `scope_of` the first time that
+it is given a run which reverts another. The rest read files, so any thread may call them.
 """
 
 import os
@@ -21,12 +21,16 @@ from runs.engine.toolkit.paths import PathRules
 from runs.engine.toolkit.scope import Scope
 from runs.engine.tools.assemble import ServerListings, assemble_scope, for_outside_agent
 from runs.engine.tools.revert import Revert
+from runs.engine.values import JsonObject
 from runs.models import Project, Run
 from runs.models.previews import change_set_in
 from runs.models.projects import is_same_folder, stored_path
 
 # By the project's name: its latest scope, and all that it was made from.
 _scopes: dict[str, tuple[object, Scope]] = {}
+# By the project's name: its `tools_stamp`, and its accepted tools as they were read for that.
+_accepted: dict[str, tuple[str, JsonObject]] = {}
+_NONE_ACCEPTED: tuple[str, JsonObject] = ("", {})
 # By the project's name, as `every_project` last found them.
 _owned: dict[str, "_Owned"] = {}
 
@@ -57,7 +61,16 @@ def every_project() -> list[Project]:
     masking.cover(found)
     if (owned := {project.name: _Owned.by(project) for project in found if len(found) > 1}) != _owned:
         _owned = owned
+    for project in found:
+        if _accepted.get(project.name, _NONE_ACCEPTED)[0] != project.tools_stamp:
+            _accepted[project.name] = project.tools_stamp, read_accepted_tools(project)
     return found
+
+
+def read_accepted_tools(project: Project) -> JsonObject:
+    """The entry of each, by its name."""
+    tools = project.outside_tools.filter(accepted__isnull=False).select_related("accepted").order_by("name")
+    return {tool.name: tool.accepted.value for tool in tools if tool.accepted}
 
 
 def in_use() -> list[Project]:
@@ -125,19 +138,22 @@ def revert_of(run: Run) -> Revert:
 def scope(project: Project) -> Scope:
     """The project's files are read for each call, and the same scope is returned for as long as they are unchanged."""
     policy, listed = load_policy(project.policy), _listings_of(project)
+    stamp, accepted = _accepted.get(project.name, _NONE_ACCEPTED)
     made_from = (
         (settings.AGENTUI, tuple(settings.AGENTUI_EXTRA_TOOLS)),
-        (project.real_workspace, project.policy, project.mcp, _owned),
+        (project.real_workspace, project.policy, project.mcp, _owned, stamp),
         (policy, listed, masking.stamp_of(external_file(policy.policy, project.policy))),
     )
     latest = _scopes.get(project.name)
     if latest is None or latest[0] != made_from:
-        latest = _scopes[project.name] = made_from, new_scope(project, policy, listed)
+        latest = _scopes[project.name] = made_from, new_scope(project, policy, listed, accepted)
     return latest[1]
 
 
-def new_scope(project: Project, policy: PolicyFile, listed: ServerListings | None = None) -> Scope:
-    """The project's scope as it would be with this policy, and with these listings of its servers if any are given."""
+def new_scope(
+    project: Project, policy: PolicyFile, listed: ServerListings | None = None, accepted: JsonObject | None = None
+) -> Scope:
+    """The project's scope as it would be with this policy, and with these listings and accepted tools if given."""
     assembled = assemble_scope(
         policy,
         project.workspace,
@@ -151,6 +167,7 @@ def new_scope(project: Project, policy: PolicyFile, listed: ServerListings | Non
         ],
         has_model=installation.has_model(),
         more_tools=installation.extra_tools(),
+        accepted=_accepted.get(project.name, _NONE_ACCEPTED)[1] if accepted is None else accepted,
     )
     return replace(assembled, mask=masking.mask)
 

@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Callable, Coroutine, Set
 from contextlib import suppress
+from copy import copy
 from functools import wraps
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeAlias, TypeVar
 from urllib.parse import quote, urlsplit
@@ -60,7 +61,13 @@ class Api:
         if not (self.token and self.token.isascii() and self.token.isprintable()):
             raise AgentuiError("Set AGENTUI_TOKEN to an API token. `agentui token NAME` makes one, on the server.")
         self.patience, self.deadline = patience, deadline
-        self._first_patience, self._has_answered = first_patience, False
+        self._first_patience, self.has_answered = first_patience, False
+
+    def on(self, wire: Wire) -> "Api":
+        """The same server and settings, on another wire."""
+        other = copy(self)
+        other.wire = wire
+        return other
 
     async def submit(self, task: str, *, key: str | None = None, **fields: Any) -> JsonObject:
         """Start a run. `fields` are those of `POST /runs`, and None leaves one out. The same key gives the same run."""
@@ -148,7 +155,7 @@ class Api:
         return self._read(await self._keep_trying(request, min(until, self.deadline), held), expect)
 
     async def _keep_trying(self, request: Request, until: float, held: float) -> Reply:
-        patience = self.patience if self._has_answered else self._first_patience
+        patience = self.patience if self.has_answered else self._first_patience
         lost_at, may_have_arrived, held_until = None, False, time.monotonic() + held
         while True:
             now = time.monotonic()
@@ -172,7 +179,7 @@ class Api:
                 return reply
 
     def _why_gave_up(self, fault: Unreachable, seconds: float) -> str:
-        if self._has_answered:
+        if self.has_answered:
             return f"{self.url} has not answered for {max(seconds, 1):.0f} s ({fault}). Gave up."
         advice = "" if fault.may_have_arrived else " Start one with `agentui serve`, or set AGENTUI_URL."
         return f"No server answers at {self.url} ({fault}).{advice}"
@@ -180,7 +187,7 @@ class Api:
     def _read(self, reply: Reply, expect: Set[str]) -> JsonObject:
         body = _parsed(reply)
         if 200 <= reply.status < 300 and body and expect <= body.keys():
-            self._has_answered = True
+            self.has_answered = True
             return body
         if body.get("code") == "unauthorized":
             message = f"{self.url} does not know AGENTUI_TOKEN. `agentui token NAME` makes a new one."

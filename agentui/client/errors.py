@@ -19,3 +19,15 @@ class ApiError(AgentuiError):
     def __init__(self, message: str, code: str = "", status: int = 0) -> None:
         super().__init__(message)
         self.code, self.status = code, status
+
+
+class NotApproved(AgentuiError):
+    """A plan was rejected, or its review ended or took too long. `status` is that of the run."""
+
+    def __init__(self, message: str, run: int = 0, status: str = "") -> None:
+        super().__init__(message)
+        self.run, self.status = run, status
+
+
+class Refused(AgentuiError):
+    """A gated call was not made. The message is written for the model."""

@@ -25,7 +25,7 @@ from runs.audit.proof import read_event
 from runs.engine.policy.groups import named
 from runs.engine.values import JsonObject
 from runs.errors import Conflict
-from runs.models import Chain, Event, EventKind, Role, Run, Schedule, StandingApproval, User
+from runs.models import Chain, Event, EventKind, OutsideTool, Role, Run, Schedule, StandingApproval, User
 from runs.state.pause import are_all_paused
 
 # How many runs may have been lost: more than a burst could add, and more than any team submits on average.
@@ -107,7 +107,7 @@ def withdraw_access_again(replaced: Replaced) -> list[str]:
     with suppress(Conflict):
         if (events := replaced.events_since_backup()) is not None:
             said = [sentence for user in User.objects.order_by("username") for sentence in _withdraw(user, events)]
-            return [*said, *close_projects_again(events)]
+            return [*said, *close_projects_again(events), *_tools_that_are_back(events)]
     return [
         "What changed after the backup cannot be taken from a database here, so people, roles, passwords and tokens "
         "are as they were then. On the Team page, withdraw again whatever was withdrawn since. "
@@ -145,6 +145,18 @@ def stop_recurring_work() -> list[str]:
         "Standing approvals that are revoked, to be given again if they are still wanted": len(approvals),
     }
     return [f"{words}: {count:,}." for words, count in said.items() if count]
+
+
+def _tools_that_are_back(events: list[JsonObject]) -> list[str]:
+    """They stay, like every other part of the restored policy, so the person has to be told."""
+    decided = (event for event in events if event["kind"] in (EventKind.OFFER_ACCEPTED, EventKind.OFFER_REMOVED))
+    last = {(event["data"].get("project"), event["data"].get("tool")): event["kind"] for event in decided}
+    accepted = OutsideTool.objects.exclude(accepted=None).order_by("name").values_list("project__name", "name")
+    return [
+        f"The tool {name} of the project {project} was removed after the backup. Remove it again on the Tools page."
+        for project, name in accepted
+        if last.get((project, name)) == EventKind.OFFER_REMOVED
+    ]
 
 
 def _withdraw(user: User, events: list[JsonObject]) -> list[str]:

@@ -4,6 +4,7 @@ Stored files get none: they hold exact bytes or nothing, so they are deleted who
 """
 
 import json
+import secrets
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -22,7 +23,7 @@ from runs.audit.verify import verify_chain
 from runs.engine.plans.status import StepStatus
 from runs.engine.values import Json, JsonObject, dumps
 from runs.errors import Conflict
-from runs.models import Attempt, Chain, Content, Event, EventKind, Run, Step, StoredFile
+from runs.models import Attempt, Chain, Content, Event, EventKind, Project, Run, Step, StoredFile
 from runs.state.stored_files import kept_hashes
 
 
@@ -105,6 +106,8 @@ def forget(actor: Actor, chain: Chain, removal: Removal, *, dry_run: bool = Fals
                 StoredFile.objects.filter(run=chain.run_id, hash=digest).delete()
             counts = {"count": removed.pieces, "stand_ins": replaced, "stored_files": removed.files}
             ledger.record(EventKind.CONTENT_REMOVED, removal.why | counts)
+            if chain.run_id is None:  # it holds the accepted tools, which processes keep in memory
+                Project.objects.update(tools_stamp=secrets.token_hex(8))
         return removed
 
 

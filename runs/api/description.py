@@ -30,7 +30,8 @@ ERRORS = {
     422: "The body or plan cannot be read, or the plan to approve is blocked.",
     429: "A limit is reached, and nothing was changed. With `too_many_runs`, you have as many unfinished runs as one "
     "person may. With `daily_budget_spent`, the work needs the model and today's budget for all runs is used up; "
-    "`Retry-After` gives the seconds until the next day (UTC).",
+    "`Retry-After` gives the seconds until the next day (UTC). With `too_many_offers`, you have offered too many "
+    "tools.",
     507: "The database has no room.",
 }
 

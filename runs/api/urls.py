@@ -2,7 +2,7 @@
 from runs.api import routes  # noqa: F401
 
 # isort: split
-from runs.api import alternatives, asking, changes, comments, grants, outside, record  # noqa: F401
+from runs.api import alternatives, asking, changes, comments, grants, offers, outside, record  # noqa: F401
 
 # isort: split
 from runs.api import saved_plans  # noqa: F401

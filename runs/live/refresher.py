@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from django.db import Error
 
+from runs import projects
 from runs.errors import NotFound
 from runs.live.pages import Feed, audiences, feeds
 from runs.live.parts import Part, changed, message
@@ -78,5 +79,6 @@ class Refresher:
         old = self._rendered.get(feed.key)
         if old and feed.stamp is not None and old.stamp == feed.stamp:
             return _Rendered(old.stamp, old.parts, "")
+        projects.every_project()  # another process may have accepted a tool
         parts = feed.parts()
         return _Rendered(feed.stamp, parts, message(changed(old.parts if old else [], parts)))

@@ -6,6 +6,7 @@ from runs.models.heartbeats import Duty, Heartbeat
 from runs.models.jobs import Job, Queue
 from runs.models.kinds import EventKind
 from runs.models.members import Member
+from runs.models.offers import OutsideTool
 from runs.models.outside import Basis, CallApproval, CallState, OutsideCall
 from runs.models.pause import Pause
 from runs.models.previews import Preview, PreviewStatus
@@ -41,6 +42,7 @@ __all__ = [
     "Member",
     "Origin",
     "OutsideCall",
+    "OutsideTool",
     "Pause",
     "Preview",
     "PreviewStatus",

@@ -25,6 +25,10 @@ class EventKind(StrEnum):
     LINK_CREATED = "user.link_created"
     USER_CONNECTED = "user.connected"
     USER_DISCONNECTED = "user.disconnected"
+    OFFER_MADE = "offer.made"
+    OFFER_ACCEPTED = "offer.accepted"
+    OFFER_DISMISSED = "offer.dismissed"
+    OFFER_REMOVED = "offer.removed"
     TOKEN_CREATED = "token.created"
     TOKEN_REVOKED = "token.revoked"
 

@@ -62,6 +62,17 @@ class RemovalData(Payload):
     stored_files: int = 0  # how many were deleted
 
 
+@_of(Kind.OFFER_MADE, Kind.OFFER_DISMISSED, Kind.OFFER_REMOVED)
+class OfferData(Payload):
+    project: str
+    tool: str
+
+
+@_of(Kind.OFFER_ACCEPTED)
+class AcceptedOfferData(OfferData):
+    read_only: bool
+
+
 @_of(Kind.POLICY_CHANGED)
 class PolicyData(Payload):
     policy_hash: str

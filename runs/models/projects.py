@@ -46,6 +46,8 @@ class Project(models.Model):
     stored_policy = models.TextField()
     stored_mcp = models.TextField(blank=True)
     is_archived = models.BooleanField(default=False)  # its runs can still be read, and nothing else
+    # A new value makes every process read the project's accepted tools again.
+    tools_stamp = models.CharField(max_length=16, blank=True, default="")
 
     DEFAULT = "default"
 

@@ -48,6 +48,10 @@ _SENTENCES = {
     EventKind.LINK_CREATED: "{actor} made a sign-in link for {user}",
     EventKind.USER_CONNECTED: "{actor} connected {user} to single sign-on",
     EventKind.USER_DISCONNECTED: "{actor} disconnected {user} from single sign-on",
+    EventKind.OFFER_MADE: "{actor} offered the tool `{tool}`",
+    EventKind.OFFER_ACCEPTED: "{actor} accepted the tool `{tool}`",
+    EventKind.OFFER_DISMISSED: "{actor} dismissed the offer of `{tool}`",
+    EventKind.OFFER_REMOVED: "{actor} removed the tool `{tool}`",
     EventKind.TOKEN_CREATED: "{actor} made token {token} for {user}",
     EventKind.TOKEN_REVOKED: "{actor} revoked token {token} of {user}",
     EventKind.RUN_RESTORED: "The run was restored from a backup of {made_at}",
@@ -187,6 +191,8 @@ def _sentence(entry: LoadedEvent) -> str:
             return "The planner's question expired with no answer"
         case EventKind.RUN_EXPIRED if data.get("silent"):
             return "The run expired, because nothing had happened in it for too long"
+        case EventKind.OFFER_ACCEPTED if data["read_only"]:
+            return f"{actor} accepted the tool `{data['tool']}`, as one that only reads"
         case EventKind.TOKEN_CREATED if data.get("agent"):
             return f"{actor} made agent token {data['token']} for {data['user']}"
         case EventKind.REVISION_FAILED if data.get("has_question"):

@@ -77,7 +77,8 @@ def test_the_manuals_script_gets_its_plan_approved_with_an_edit_and_runs_the_edi
         run["plan"]["steps"][0]["args"]["replicas"] = 6
         edited = service.admin.call("PUT", f"/runs/{run['id']}/plan", {"version": 1, "plan": run["plan"]})
         service.admin.approve(run["id"], 2)
-        assert (*script.communicate(timeout=60), script.returncode) == (block("text"), "", 0)
+        where = f"The plan waits for review: {service.url}/runs/{run['id']}\n"
+        assert (*script.communicate(timeout=60), script.returncode) == (block("text"), where, 0)
     [approved] = wait_for(lambda: told(service, run["id"])[1:])
     assert (approved["type"], approved["data"]["plan_hash"]) == ("run.approved", edited["plan_hash"])
     assert "step.started" not in service.admin.kinds(run["id"])

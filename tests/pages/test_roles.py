@@ -24,7 +24,7 @@ from runs.engine.planners.brief import Question
 from runs.live.consumer import _admit
 from runs.live.pages import TABS
 from runs.live.refresher import Refresher
-from runs.models import Event, EventKind, Grant, Role
+from runs.models import Event, EventKind, Grant, OutsideTool, Role
 from runs.projects import default_project
 from tests.support.alternatives import planner
 from tests.support.grants import ANY, day, grant
@@ -138,6 +138,8 @@ FORMS = [
     ("/runs/{missing}/steps/1/files", V1 | {"arg.path": "README.md"}, DECIDERS),
     ("/policy/draft", {"policy": "[tools]"}, MEMBERS),
     ("/tools", {}, DECIDERS),
+    ("/tools/offers", {"tool.scale": "accept:{offer}"}, ADMIN),
+    ("/tools/accepted/{accepted_tool}/remove", {}, ADMIN),
     ("/account", dict.fromkeys(("new_password1", "new_password2"), "a long new password"), MEMBERS),
     ("/team", {"name": "new", "role": "admin"}, ADMIN),
     *((path, {}, ADMIN) for path in ("/pause", "/resume")),
@@ -167,6 +169,7 @@ CALLS = [
     ("PUT", "/schedules/{schedule}", WEEKLY, EDITORS),
     ("DELETE", "/schedules/{schedule}", None, EDITORS),
     ("GET", "/runs", None, MEMBERS),
+    ("POST", "/tools/offers", {"tools": [{"name": "new", "inputSchema": {}}]}, SUBMITTERS),
     *(("GET", f"/runs/{{held}}{part}", None, READERS) for part in ("", "/events", "/export", "/steps/2/thoughts")),
     ("GET", "/runs/{changed}/patch", None, READERS),
     *(("GET", f"/runs/{{external}}/{part}", None, READERS) for part in ("calls", "calls/departed")),
@@ -243,6 +246,7 @@ def names(cast, home, claude):
     fix = owner.pages.get(f"/runs/{runs['missing']}").text.split("steps/2/fix?key=")[1].split('"')[0]
     runs |= with_alternatives(owner, operator, claude)
     runs |= with_recurring_work(owner, operator)
+    runs |= with_offers(owner, cast["admin"])
     return runs | {"user": owner.user.pk, "token": owner.user.tokens.get().pk, "fix": fix, "line": line}
 
 
@@ -256,6 +260,16 @@ def with_alternatives(owner, operator, claude):
     with change(runs["comparing"], SYSTEM) as c:
         alternatives.begin(c, 0, 2)
     return runs
+
+
+def with_offers(owner, admin):
+    """An accepted tool, and an offer that waits."""
+    owner.call(
+        "POST", "/tools/offers", {"tools": [{"name": name, "inputSchema": {}} for name in ("announce", "scale")]}
+    )
+    accepted, waiting = OutsideTool.objects.order_by("name")
+    admin.pages.post("/tools/offers", {"tool.announce": f"accept:{accepted.offered_id}"})
+    return {"accepted_tool": accepted.pk, "offer": waiting.offered_id}
 
 
 def with_outside_calls(owner):

@@ -1,13 +1,16 @@
-"""Adding to a list of the policy file, and leaving every other byte of it as it is."""
+"""Changing lists of the policy file, and leaving every other byte of it as it is."""
 
 import os
 import stat
+from collections.abc import Mapping
 from pathlib import Path
+from typing import TypeAlias
 
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
 from runs.engine.policy.file import PolicyFile, parse_policy
+from runs.engine.policy.schema import Policy
 from runs.engine.policy.suggestions import Suggestion
 from runs.engine.text import NotText, TextFile, decode
 from runs.engine.toolkit.attributes import obstacle
@@ -15,7 +18,8 @@ from runs.engine.toolkit.changes import File
 from runs.engine.toolkit.disk import replace_entry
 from runs.engine.toolkit.rewriting import CannotRewrite, line_splices, spliced_bytes
 
-_BY_HAND = "Add the line by hand."
+Lists: TypeAlias = Mapping[tuple[str, str], list[str]]  # all the entries of each, by its table and its key
+_BY_HAND = "Make the change by hand."
 
 
 class CannotEdit(Exception):
@@ -38,6 +42,17 @@ def obstacle_to_editing(path: Path) -> str | None:
 
 def add_to_policy(path: Path, seen: PolicyFile, suggestion: Suggestion) -> None:
     """Add the suggestion's entries, if the file still says what `seen` does. Raises CannotEdit."""
+    set_lists(path, seen, {(suggestion.to.table, suggestion.to.key): [*suggestion.listed, *suggestion.entries]})
+
+
+def with_lists(policy: Policy, lists: Lists) -> Policy:
+    for (table, key), entries in lists.items():
+        policy = policy.model_copy(update={table: getattr(policy, table).model_copy(update={key: entries})})
+    return policy
+
+
+def set_lists(path: Path, seen: PolicyFile, lists: Lists) -> None:
+    """Take entries out and add others at the end, if the file still says what `seen` does. Raises CannotEdit."""
     if reason := obstacle_to_editing(path):
         raise CannotEdit(reason)
     real = Path(os.path.realpath(path))  # so that a link to the file stays a link
@@ -46,10 +61,10 @@ def add_to_policy(path: Path, seen: PolicyFile, suggestion: Suggestion) -> None:
 
         def require_unchanged() -> None:
             if real.read_bytes() != before or decode(before).text != seen.text:
-                raise CannotEdit("The policy file has just been changed by someone else. Look at the run again.")
+                raise CannotEdit("The policy file has just been changed by someone else. Look again.")
 
         require_unchanged()
-        file = File(_extended(decode(before), seen, suggestion), stat.S_IMODE(real.stat().st_mode))
+        file = File(_edited(decode(before), seen, lists), stat.S_IMODE(real.stat().st_mode))
         folder = os.open(real.parent, os.O_RDONLY | os.O_DIRECTORY)
         try:
             # The policy is usually in the data folder, whose lock a server holds for as long as it runs.
@@ -62,20 +77,21 @@ def add_to_policy(path: Path, seen: PolicyFile, suggestion: Suggestion) -> None:
         raise CannotEdit(f"The policy file {error}. {_BY_HAND}") from None
 
 
-def _extended(text_file: TextFile, seen: PolicyFile, suggestion: Suggestion) -> bytes:
-    to, expected = suggestion.to, seen.policy.model_dump()
-    expected[to.table][to.key] = [*suggestion.listed, *suggestion.entries]
+def _edited(text_file: TextFile, seen: PolicyFile, lists: Lists) -> bytes:
     unusual = CannotEdit(f"The policy file is laid out or saved in a way that this would not keep. {_BY_HAND}")
     try:
         toml = tomlkit.parse(text_file.text)
-        table = toml.setdefault(to.table, {})
-        if to.key in table:
-            table[to.key].extend(suggestion.entries)
-        else:  # it stands for its defaults, so those are written out
-            table[to.key] = [*suggestion.listed, *suggestion.entries]
+        for (name, key), entries in lists.items():
+            table = toml.setdefault(name, {})
+            if key in table:
+                for gone in [entry for entry in table[key] if entry not in entries]:
+                    table[key].remove(gone)
+                table[key].extend(entries[len(table[key]) :])
+            else:  # it stands for its defaults, so those are written out
+                table[key] = entries
     except TOMLKitError:
         raise unusual from None
     data = spliced_bytes(text_file, line_splices(text_file.raw, 0, len(text_file.raw), toml.as_string()))
-    if parse_policy(decode(data).text).policy.model_dump() != expected:
+    if parse_policy(decode(data).text).policy.model_dump() != with_lists(seen.policy, lists).model_dump():
         raise unusual
     return data

@@ -1,6 +1,6 @@
 """Builds a Scope from a policy and all the tools. The server and the commands both use this, so that they agree."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +13,9 @@ from runs.engine.toolkit.empty_workspace import EmptyWorkspace
 from runs.engine.toolkit.scope import Scope
 from runs.engine.toolkit.tool import Tool
 from runs.engine.tools import BUILT_IN
+from runs.engine.tools.accepted import AcceptedTool
 from runs.engine.tools.claude_code import ClaudeCodeTool, claude_code_tools
+from runs.engine.values import JsonObject
 
 ServerListings = Sequence[tuple[Server, Listing | None]]
 
@@ -28,8 +30,11 @@ def assemble_scope(
     has_model: bool,
     more_tools: Iterable[Tool] = (),
     more_external: Iterable[Tool] = (),
+    accepted: Mapping[str, JsonObject] | None = None,
 ) -> Scope:
+    """`accepted` has the entries of the accepted tools, by name. They give way to all other external tools."""
     policy = policy_file.policy
+    own = [AcceptedTool.of(*each, policy) for each in (accepted or {}).items() if each[0] not in claude_code_tools()]
     served = [tool for server, listing in listings if listing for tool in listing.offered(server, policy)[0]]
     external, external_error = read_external(external_file, policy)
     protected = [*protected, *filter(None, [external_file])]
@@ -37,7 +42,7 @@ def assemble_scope(
     return replace(
         Scope.of(policy_file, root, [*BUILT_IN, *more_tools, *served], protected=protected, has_model=has_model),
         outages={server.name: outage for server, listing in listings if (outage := outage_of(server, listing))},
-        external={tool.name: tool for tool in (*external, *more_external)},
+        external={tool.name: tool for tool in (*own, *external, *more_external)},
         external_error=external_error,
     ).with_names_checked(also_known=[*listed, *claude_code_tools()], families=[ClaudeCodeTool.family])
 

@@ -147,6 +147,12 @@ _OF_SYSTEM = {
         Kind.STANDING_GIVEN: "Standing approval given",
         Kind.STANDING_REVOKED: "Standing approval revoked",
     },
+    "Offered tools": {
+        Kind.OFFER_MADE: "Tool offered",
+        Kind.OFFER_ACCEPTED: "Tool accepted",
+        Kind.OFFER_DISMISSED: "Offer dismissed",
+        Kind.OFFER_REMOVED: "Accepted tool removed",
+    },
     "The installation": {
         Kind.POLICY_CHANGED: "Policy changed",
         Kind.ALL_PAUSED: "All runs paused",

@@ -1,7 +1,7 @@
 """Each tool, with where it comes from and what the policy says of it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from runs import installation, projects
@@ -15,7 +15,9 @@ from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.scope import Scope
 from runs.engine.toolkit.targets import Target
 from runs.engine.toolkit.tool import Tool
+from runs.engine.tools.accepted import AcceptedTool
 from runs.models import Project
+from runs.state.offers import ToolNames
 from runs.web.forms.fields import Field, fields_of
 from runs.web.presenters.flags import Badge
 
@@ -27,6 +29,7 @@ class ToolRow:
     badges: list[Badge]
     notes: list[str]
     fields: list[Field]
+    accepted_id: int | None = None  # by which an admin removes it
 
     @classmethod
     def of(cls, tool: Tool, policy: Policy) -> "ToolRow":
@@ -82,14 +85,28 @@ def groups(project: Project) -> list[ToolGroup]:
     own = [ToolRow.of(tool, scope.policy) for tool in scope.catalog.values() if not isinstance(tool, ServedTool)]
     no_sandbox = why_unavailable()
     found = [
+        *_accepted(project),
         ToolGroup("Built in", "" if no_sandbox else "the sandbox for commands works here", own, note=no_sandbox or ""),
         *(_served(server, scope) for server in projects.server_file(project).servers),
     ]
     if scope.policy.tools.external:
-        rows = [ToolRow.of(tool, scope.policy) for tool in scope.external.values()]
+        rows = [
+            ToolRow.of(tool, scope.policy) for tool in scope.external.values() if not isinstance(tool, AcceptedTool)
+        ]
         faults = tuple(filter(None, [scope.external_error]))
         found.append(ToolGroup("External", "for plans that are approved here and run elsewhere", rows, faults=faults))
     return found
+
+
+def _accepted(project: Project) -> list[ToolGroup]:
+    names, rows = ToolNames(project), []
+    for pk, name in project.outside_tools.exclude(accepted=None).order_by("name").values_list("pk", "name"):
+        if owner := names.other_owner(name):
+            rows.append(ToolRow(name, f"The name now belongs to {owner}.", [("Not in use", "grey")], [], [], pk))
+        elif tool := names.scope.external.get(name):
+            rows.append(replace(ToolRow.of(tool, names.scope.policy), accepted_id=pk))
+    note = "They run in your agents. agentui checks their arguments, and cannot see which files or hosts they reach."
+    return [ToolGroup("Accepted from agents", "", rows, note=note)] if rows else []
 
 
 def _served(server: Server, scope: Scope) -> ToolGroup:
