@@ -15,7 +15,8 @@ from agentui.client.errors import AgentuiError, ApiError, Unreachable
 from agentui.client.wire import Reply, Request, Wire, complete
 
 JsonObject: TypeAlias = dict[str, Any]
-_Arguments, _Result = ParamSpec("_Arguments"), TypeVar("_Result")
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 _USUAL_URL = "http://127.0.0.1:8000"
 _SECONDS_TO_ANSWER = 30

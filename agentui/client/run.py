@@ -4,6 +4,7 @@ import json
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar, Token
+from functools import partial
 from traceback import format_exception_only
 from typing import Any, NamedTuple, Self
 
@@ -147,7 +148,7 @@ class Run:
             for key in list(self.unanswered):
                 with suppress(ApiError):  # it has not been allowed, as is usual
                     await api.report(self.id, key, error=_NOT_MADE, timeout=seconds)
-            await Outcome(as_json(self.result), failure).send(lambda *sent: api.finish(self.id, *sent, timeout=seconds))
+            await Outcome(as_json(self.result), failure).send(partial(api.finish, self.id, timeout=seconds))
         except Exception as fault:
             api.notify(f"Run {self.id} could not be finished, so it will expire. {fault}")
 
@@ -183,7 +184,7 @@ class Run:
         api = self.api_on(wire)
         try:
             if outcome := self._unreported.get(key):
-                await outcome.send(lambda *sent: api.report(self.id, key, *sent, timeout=timeout))
+                await outcome.send(partial(api.report, self.id, key, timeout=timeout))
         except ApiError as refusal:
             api.notify(f"A call's result was not taken. {refusal}")
         self._unreported.pop(key, None)

@@ -86,7 +86,7 @@ class Arguments:
 
     def as_approved(self, approved: JsonObject) -> inspect.BoundArguments:
         """Raises UnusableArguments. An argument that nobody has edited stays the very object that was given."""
-        bound = inspect.BoundArguments(self._signature, self._hidden.copy())  # type: ignore[arg-type]
+        bound = inspect.BoundArguments(self._signature, self._hidden.copy())
         for name, value in approved.items():
             parameter = self._shown.get(name)
             if parameter and parameter is not self._rest:

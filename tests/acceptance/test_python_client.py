@@ -245,7 +245,7 @@ def test_async_calls_wait_with_no_thread_each_and_leave_the_loop_free(server):
 
 def test_a_call_or_a_plan_on_which_nobody_decides_in_time_is_not_carried_out(server):
     with Run("Impatient", timeout=0.1) as run:
-        assert gated(pytest.fail)("It ran.") == "`fail` was not run. Nobody decided on it in time."
+        assert gated(pytest.fail, name="fail")("It ran.") == "`fail` was not run. Nobody decided on it in time."
     assert server.admin.call("GET", f"/runs/{run.id}/calls")["items"][0]["state"] == "denied"
     with pytest.raises(NotApproved, match="in time") as raised, Run("Impatient", [{"tool": "list_files"}], timeout=0):
         pytest.fail("It was entered.")
@@ -263,7 +263,7 @@ def test_a_result_of_any_size_or_depth_is_returned_whole_and_recorded_in_part(se
     deep = []
     for _ in range(100):
         deep = [deep]
-    results = {"long": "x" * 9_000_000, "deep": deep}
+    results = {"long": "x" * 9_000_000, "deep": deep, "odd": "a\udcff\0"}
 
     @gated
     def fetch(name: str):
@@ -272,9 +272,10 @@ def test_a_result_of_any_size_or_depth_is_returned_whole_and_recorded_in_part(se
     offer_tools([fetch])
     accept(server, "fetch", "read_only")
     with Run("Fetch") as run:
-        assert [fetch(name) is results[name] for name in results] == [True, True]
-    long, text = (call["output"] for call in server.admin.call("GET", f"/runs/{run.id}/calls")["items"])
+        assert [fetch(name) is results[name] for name in results] == [True] * 3
+    long, text, odd = (call["output"] for call in server.admin.call("GET", f"/runs/{run.id}/calls")["items"])
     assert (long.endswith("x… (cut from 9,000,000 characters)"), text) == (True, "[" * 101 + "]" * 101)
+    assert "a" in odd
 
 
 def test_a_waiting_call_outlasts_a_restart_and_accepted_tools_a_restore(server, tmp_path):
