@@ -58,18 +58,19 @@ class GatedCall:
         await run.catch_up(wire, run.timeout)
         if self._tool is not None:
             await run.offer(wire, {self._name: self._tool}, self._describe)
-        run.unanswered.add(self._key)
         try:
             self.answer = await run.api_on(wire).decide(run.id, self._key, self._name, self._args, run.timeout)
         except ApiError as error:
             if error.status not in (413, 422):  # those are about the arguments, which the model can change
                 raise
             self.answer = Answer("deny", self._args, str(error))
+        except BaseException:
+            run.withdraw_later(self._key)
+            raise
         if self.answer.decision == "pending":
             self._refuse("Nobody decided on it in time.")
-            return
-        run.unanswered.discard(self._key)
-        if not self.answer.is_allowed:
+            await run.report(wire, self._key, None)
+        elif not self.answer.is_allowed:
             self._refuse(self.answer.message)
 
     def _refuse(self, reason: str) -> Refusal:

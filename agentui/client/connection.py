@@ -122,6 +122,10 @@ class Api:
         body = {"output": output, "error": error}
         await self._answer("POST", f"{_path_of(run, key)}/result", body, until=self._until(timeout))
 
+    async def withdraw(self, run: int, key: str, timeout: float | None = None) -> None:
+        """Say that the agent no longer waits for a call and has not made it, so that it leaves the inbox."""
+        await self._answer("POST", f"{_path_of(run, key)}/withdrawal", None, until=self._until(timeout))
+
     async def finish(
         self, run: int, result: Any = None, error: str | None = None, timeout: float | None = None
     ) -> JsonObject:
@@ -236,6 +240,7 @@ class Connection:
     wait = _blocking(Api.wait)
     decide = _blocking(Api.decide)
     report = _blocking(Api.report)
+    withdraw = _blocking(Api.withdraw)
     finish = _blocking(Api.finish)
     request = _blocking(Api.request)
 

@@ -19,7 +19,6 @@ from agentui.client.wire import Wire, complete
 _current: ContextVar["Run"] = ContextVar("agentui_run")
 _SECONDS_TO_REPORT, _SECONDS_TO_FINISH = 5, 60
 _MOST_SENT, _KEPT_OF_A_CUT = 2_000_000, 100_000  # characters
-_NOT_MADE = "The agent had stopped waiting, so it did not make this call."
 
 
 class Outcome(NamedTuple):
@@ -76,8 +75,7 @@ class Run:
         self._submission: JsonObject = {"task": task, "plan": plan, "project": project, "key": key}
         self._tools, self._api = list(tools), Api(Wire(), notify=notify, **settings)
         self._offered: set[str] = set()
-        self._unreported: dict[str, Outcome] = {}  # by the call's key
-        self.unanswered: set[str] = set()  # the keys of the calls that were asked about, and have no decision yet
+        self._unreported: dict[str, Outcome | None] = {}  # by the call's key. None: it is to be withdrawn
         self._entered: Token[Run] | None = None
 
     @staticmethod
@@ -145,9 +143,6 @@ class Run:
         seconds = 0 if is_stopped else min(_SECONDS_TO_FINISH, api.patience)
         try:
             await self.catch_up(wire, seconds)
-            for key in list(self.unanswered):
-                with suppress(ApiError):  # it has not been allowed, as is usual
-                    await api.report(self.id, key, error=_NOT_MADE, timeout=seconds)
             await Outcome(as_json(self.result), failure).send(partial(api.finish, self.id, timeout=seconds))
         except Exception as fault:
             api.notify(f"Run {self.id} could not be finished, so it will expire. {fault}")
@@ -167,8 +162,11 @@ class Run:
         for answer in (each for each in answers if each["state"] in ("waiting", "refused")):
             api.notify(f"{answer['name']}: {answer['message']}")
 
-    async def report(self, wire: Wire, key: str, outcome: Outcome) -> None:
-        """This never raises. What cannot be sent now is sent before the next call, or at the end."""
+    def withdraw_later(self, key: str) -> None:
+        self._unreported[key] = None
+
+    async def report(self, wire: Wire, key: str, outcome: Outcome | None) -> None:
+        """No outcome withdraws the call. What cannot be sent now is sent before the next call, or at the end."""
         self._unreported[key] = outcome
         try:
             await self._send(wire, key, _SECONDS_TO_REPORT)
@@ -181,10 +179,13 @@ class Run:
             await self._send(wire, key, timeout)
 
     async def _send(self, wire: Wire, key: str, timeout: float | None) -> None:
-        api = self.api_on(wire)
+        api, outcome = self.api_on(wire), self._unreported.get(key)
         try:
-            if outcome := self._unreported.get(key):
+            if outcome:
                 await outcome.send(partial(api.report, self.id, key, timeout=timeout))
+            elif key in self._unreported:
+                await api.withdraw(self.id, key, timeout)
         except ApiError as refusal:
-            api.notify(f"A call's result was not taken. {refusal}")
+            if outcome:  # a call that is withdrawn may never have arrived
+                api.notify(f"A call's result was not taken. {refusal}")
         self._unreported.pop(key, None)

@@ -246,10 +246,27 @@ def test_async_calls_wait_with_no_thread_each_and_leave_the_loop_free(server):
 def test_a_call_or_a_plan_on_which_nobody_decides_in_time_is_not_carried_out(server):
     with Run("Impatient", timeout=0.1) as run:
         assert gated(pytest.fail, name="fail")("It ran.") == "`fail` was not run. Nobody decided on it in time."
-    assert server.admin.call("GET", f"/runs/{run.id}/calls")["items"][0]["state"] == "denied"
+        assert server.admin.call("GET", f"/runs/{run.id}/calls")["items"][0]["basis"] == "agent"
     with pytest.raises(NotApproved, match="in time") as raised, Run("Impatient", [{"tool": "list_files"}], timeout=0):
         pytest.fail("It was entered.")
     assert server.admin.run(raised.value.run)["status"] == "cancelled"
+
+
+def test_a_call_that_is_cancelled_while_it_waits_is_withdrawn(server):
+    may_cancel = threading.Event()
+
+    async def agent():
+        async with Run("Cancelled"):
+            call = asyncio.create_task(gated(asyncio.sleep)(0))
+            await asyncio.to_thread(may_cancel.wait, 60)
+            call.cancel()
+            await asyncio.wait([call])
+
+    with started(server, asyncio.run, agent()) as job:
+        job.waiting()
+        may_cancel.set()
+        job.result()
+    assert [(call["state"], call["basis"]) for call in job.calls()] == [("denied", "agent")]
 
 
 def test_a_rejected_plan_comes_with_the_reviewers_comment(server):

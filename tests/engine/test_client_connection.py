@@ -15,7 +15,7 @@ from agentui.client.connection import Api
 from agentui.client.loop_wire import LoopWire
 from agentui.client.wire import Wire, complete
 from tests.support.helpers import ROOT
-from tests.support.site import HANG_UP, Page, Site, moved
+from tests.support.site import HANG_UP, Page, Site, moved, tls_for_localhost
 
 RUN = {"id": 1, "status": "running", "steps": [], "findings": [], "project": "default"}
 ALLOW, PENDING = (Page({"decision": each, "args": {}, "message": ""}) for each in ("allow", "pending"))
@@ -68,6 +68,17 @@ def test_another_host_is_reached_through_the_proxy(site, call, monkeypatch):
     site.pages["http://agentui.invalid/api/v1/runs/1"] = Page(RUN)
     assert call("run", 1, url="http://agentui.invalid") == RUN
     assert site.requests[0].headers["Proxy-Authorization"] == "Basic YW5uOnB3"
+
+
+def test_https_needs_a_certificate_that_is_trusted(call, tmp_path, monkeypatch):
+    (tls, pem), long = tls_for_localhost(tmp_path), RUN | {"task": "x" * 300_000}
+    (tmp_path / "trusted.pem").write_bytes(pem)
+    with closing(Site(tls)) as site:
+        site.pages["/api/v1/runs/1"], settings = Page(long), {"url": f"https://localhost:{site.port}", "token": "a"}
+        with pytest.raises(Unreachable, match="CERTIFICATE_VERIFY_FAILED"):
+            call("run", 1, **settings)
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "trusted.pem"))
+        assert (call("run", 1, **settings), len(site.requests)) == (long, 1)
 
 
 def test_a_submission_is_repeated_with_its_key_until_the_server_is_back(site, call):

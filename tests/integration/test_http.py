@@ -1,12 +1,8 @@
-import datetime
 import gzip
 import json
 import ssl
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from runs.engine.toolkit import http
 from runs.engine.tools.http import HttpRequest
@@ -15,7 +11,7 @@ from runs.worker import attempt
 from tests.support.helpers import plan, step, wait_for
 from tests.support.inline import codes, statuses
 from tests.support.messages import KEY, Fail
-from tests.support.site import HANG_UP, Page, Site, moved
+from tests.support.site import HANG_UP, Page, Site, moved, tls_for_localhost
 
 SECRET_PATH, TOKEN = "/hooks/T0SECRET/b7c1e9f2a4", "token-5f2c9e1d77"
 
@@ -208,17 +204,7 @@ def test_host_that_leaves_the_policy_sends_the_run_back_to_review(operator, site
 
 
 def test_certificate_is_checked_against_the_name_not_the_address(operator, allow, tmp_path, monkeypatch):
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
-    name, day = x509.Name.from_rfc4514_string("CN=localhost"), datetime.timedelta(days=1)
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-    certificate = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName("localhost")]), False)
-    pem = certificate.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
-    secret = key.private_bytes(
-        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
-    (tmp_path / "site.pem").write_bytes(pem + secret)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(tmp_path / "site.pem")
+    tls, pem = tls_for_localhost(tmp_path)
     monkeypatch.setattr(http, "_trust", lambda: ssl.create_default_context(cadata=pem.decode()))
     site = Site(tls)
     try:

@@ -148,7 +148,8 @@ def test_a_tool_of_the_external_file_wins_also_if_it_comes_later(agent, admin, h
 
 
 def test_a_built_in_tools_name_comes_with_a_warning_and_stays_allowed_after_removal(agent, admin):
-    offer(agent, STATUS | {"name": "search"})
+    [answer] = agent.api.call("POST", "/tools/offers", {"tools": [STATUS | {"name": "search"}]})["items"]
+    assert "checked as those of the built-in `search`" in answer["message"]
     assert "A built-in tool has this name" in said(admin.pages.get("/tools"))
     decide(admin, search="read_only")
     agent.begin()

@@ -51,6 +51,8 @@ def offer_tools(person: Person, project: Project, entries: Sequence[JsonObject])
     for name, entry in offered.items():
         state = "refused" if faults.get(name) else _state_of(known.get(name), entry) or "waiting"
         message = faults.get(name) or (waits if state == "waiting" else "")
+        if state == "waiting" and name in names.scope.catalog and name not in names.scope.external:
+            message = f"Until it is accepted, its calls are checked as those of the built-in `{name}`. {message}"
         answers.append(OfferState(name=shorten(entry["name"], 200), state=state, message=message))
     return answers
 

@@ -34,6 +34,8 @@ class ToolRow:
     @classmethod
     def of(cls, tool: Tool, policy: Policy) -> "ToolRow":
         effect = [("Has a side effect", "amber")] if tool.side_effect else []
+        if isinstance(tool, AcceptedTool) and not tool.side_effect:
+            effect = [("Marked as only reading", "grey")]
         badges = [*effect, ("Cannot run here", "grey") if tool.why_unavailable() else _policy_badge(tool, policy)]
         return cls(tool.name, tool.description, badges, list(_notes(tool, policy)), fields_of(tool, {}))
 

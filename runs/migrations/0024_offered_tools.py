@@ -7,7 +7,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("runs", "0019_grants"),
+        ("runs", "0023_single_sign_on"),
     ]
 
     operations = [
