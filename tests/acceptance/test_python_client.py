@@ -249,7 +249,7 @@ def test_a_call_or_a_plan_on_which_nobody_decides_in_time_is_not_carried_out(ser
         assert server.admin.call("GET", f"/runs/{run.id}/calls")["items"][0]["basis"] == "agent"
     with pytest.raises(NotApproved, match="in time") as raised, Run("Impatient", [{"tool": "list_files"}], timeout=0):
         pytest.fail("It was entered.")
-    assert server.admin.run(raised.value.run)["status"] == "cancelled"
+    assert server.admin.run(raised.value.run)["status"] == "failed"
 
 
 def test_a_call_that_is_cancelled_while_it_waits_is_withdrawn(server):
