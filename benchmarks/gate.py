@@ -9,6 +9,7 @@ import httpx2
 
 from benchmarks.support.figures import ms, show, timed
 from benchmarks.support.site import serving
+from tests.support.grants import command
 from tests.support.helpers import plan, step, wait_for
 from tests.support.outside import write_policy
 
@@ -71,6 +72,20 @@ def allowed_calls(site, agent):
     show("a step of an approved plan of 20", f"median {ms(planned)}", "25 ms", planned < 0.025)
 
 
+def granted_calls(site, agent):
+    """Commands, each of which is parsed and held against the last of ten grants."""
+    old, young = agent.begin(), agent.begin()
+    for run in (old, young):
+        for program in (*(f"tool{n}" for n in range(9)), "pytest"):
+            site.api.call("POST", "/grants", {"run": run, "tool": "Bash", "args": {"command": command(f"{program} *")}})
+    for n in range(CALLS - 20):
+        agent.make(old, "Bash", command=f"pytest -q tests/test_{n}.py")
+    pairs = [[agent.make(run, "Bash", command=f"pytest -k case{n}") for run in (young, old)] for n in range(20)]
+    early, late = map(statistics.median, zip(*pairs, strict=True))
+    show("a command that a grant allows", f"median {ms(early)}", "25 ms", early < 0.025)
+    show("the same, around the 1,000th call", f"{ms(late)}, {late / early:.2f} x", "2 x", late < 2 * early)
+
+
 def pages_beside_waiting_calls(site, agent):
     """The same calls are pending both times, so the pages are the same. Only the open requests differ."""
     runs = [agent.begin() for _ in range(WAITING // 10)]
@@ -106,3 +121,5 @@ def main():
         write_policy(site.server.policy)
         allowed_calls(site, agent)
         pages_beside_waiting_calls(site, agent)
+        write_policy(site.server.policy, allow='["Bash"]')
+        granted_calls(site, agent)

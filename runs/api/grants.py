@@ -85,7 +85,7 @@ class TriedCallOut(BaseModel):
     run: int
     number: int
     args: JsonObject = Field(description="As the agent sent them.")
-    fate: Fate = Field(description="`refused` and `edited` are what a person did; `denied` is the policy's doing.")
+    fate: Fate = Field(description="`refused` and `edited` are what a person did. `denied` has any other cause.")
     why_not: str | None
 
     @classmethod

@@ -22,7 +22,7 @@ class Fate(StrEnum):
     EDITED = "edited"
     WAITING = "waiting"
     ALLOWED = "allowed"
-    DENIED = "denied"  # by the policy of that day, or because its run ended
+    DENIED = "denied"  # by the policy of that day, because its run ended, or because its agent withdrew it
 
 
 @dataclass(frozen=True)

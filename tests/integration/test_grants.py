@@ -282,13 +282,14 @@ class TestClaudeCode:
 
     def test_the_hooks_own_settings_are_never_covered(self, agent, operator):
         grant(operator, "Write", {"file_path": path("**"), "content": ANY}, run=agent.run)
-        grant(operator, "Bash", {"command": command("cp *")}, run=agent.run)
+        grant(operator, "Bash", {"command": command("cp *", "uv run *")}, run=agent.run)
         grant(operator, "Bash", {"command": exact("echo > .cl'aude'/settings.json")}, run=agent.run)
         names = [".claude/settings.json", "a/.Claude/settings.team.json", ".claude/./settings.json", ".claude"]
         assert {self.write(agent, name) for name in names} == {"pending"}
         commands = [
             *(f"cp a {to}" for to in (".claude/settings.json", "-t.claude", '.cl"aude"/', "/home/ann/.claude/x/..")),
             "echo > .cl'aude'/settings.json",
+            "uv run agentui hook --uninstall",
         ]
         assert {agent.decision("Bash", command=each) for each in commands} == {"pending"}
         assert [self.write(agent, "settings.json"), agent.decision("Bash", command="cp a claude/")] == ["allow"] * 2

@@ -15,6 +15,7 @@ from runs.engine.values import Json
 _SETTINGS = (".claude/settings.json", ".claude/settings.local.json")
 # Whoever has the folder's name can move it, empty it or go into it, so in a text that name is enough.
 _FOLDER = re.compile(r"\.claude(?![\w-])", re.IGNORECASE)
+_HOOK = re.compile(r"agentui\s+hook|\.config/+agentui")  # the command that rewrites them, and the hook's token
 _QUOTING = re.compile(r"['\"\\]")
 _BETWEEN_PATHS = re.compile(r"[\s=:,;&|<>()`]+")
 
@@ -52,7 +53,7 @@ def _reaches_settings(call: PlannedCall) -> bool:
     texts = _texts({name: value for name, value in call.given.items() if name not in passed_over})
     unquoted = _QUOTING.sub("", " ".join(texts))
     names = set(_BETWEEN_PATHS.split(unquoted)) - {""}
-    return bool(_FOLDER.search(unquoted)) or any(map(is_among_them, names))
+    return bool(_FOLDER.search(unquoted) or _HOOK.search(unquoted)) or any(map(is_among_them, names))
 
 
 def _texts(value: Json) -> Iterator[str]:
