@@ -9,6 +9,7 @@ from runs.live.parts import Part, reusing
 from runs.models import CallState, User
 from runs.state.plan_documents import approved_document
 from runs.state.run_state import RunState
+from runs.web.presenters.grants import grants_of_run
 from runs.web.presenters.outside.cards import CardMaker, waiting_calls
 from runs.web.presenters.outside.documents import Document, earlier_document, faults_in_lists, granted_lists
 from runs.web.presenters.outside.lines import CallCounts, call_list, why_held
@@ -33,6 +34,7 @@ def outside_parts(state: RunState, counts: CallCounts, reading: Reading) -> list
     lines = [Part(f"calls-from-{each[0].number}", "outside/lines.html", about | {"lines": each}) for each in groups]
     calls = Part("outside-calls", "outside/calls.html", frame, [head, *lines])
     parts = [_waiting(state, counts, reading), _approved(state), calls, call_figures(counts)]
+    parts.append(Part("grants", "grants/of_run.html", grants_of_run(state.run)))
     return reusing((state.run.pk, reading), parts)
 
 

@@ -30,6 +30,7 @@ from runs.web.presenters.allowing import Offers
 from runs.web.presenters.card_builder import cards
 from runs.web.presenters.cards import Card
 from runs.web.presenters.drawing import draw
+from runs.web.presenters.grants import grants_stamp
 from runs.web.presenters.nested_calls import look
 from runs.web.presenters.outside.departures import departures_of_run
 from runs.web.presenters.outside.lines import CallCounts
@@ -119,7 +120,8 @@ def feeds(page: Page, user: User) -> list[Feed]:
         thread = tuple(thread_of(run).values_list("pk", "status")) if is_in_thread else ()
         # Who may allow a call can depend on who has approved or edited that call.
         reader = user if run.is_external and not policy_file.policy.treats_approvers_alike else None
-        found.append(Feed((page, rights, reader), (stamp, thread), lambda: _run(page, RunState(run), rights, reader)))
+        beyond = (thread, grants_stamp(run) if run.is_external and page.name == "plan" else ())
+        found.append(Feed((page, rights, reader), (stamp, beyond), lambda: _run(page, RunState(run), rights, reader)))
     return found
 
 

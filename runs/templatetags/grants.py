@@ -1,16 +1,9 @@
 from django import template
 
-from runs.engine.checks.outside import CheckedCall
-from runs.engine.grants.limits import why_never_granted
 from runs.engine.values import JsonObject, as_text, shorten
 
 register = template.Library()
 _MOST_ARGUMENTS = 6
-
-
-@register.filter
-def is_grantable(checked: CheckedCall) -> bool:
-    return why_never_granted(checked) is None
 
 
 @register.filter

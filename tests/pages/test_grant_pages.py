@@ -112,6 +112,18 @@ def test_only_the_pattern_that_was_shown_is_given_and_nothing_typed_is_lost(agen
     assert (given["owner"], given["run"], given["expires_at"][:10]) == ("requester", None, day(3))
 
 
+def test_a_departure_offers_a_grant_only_where_one_could_cover_it(agent, operator, requester):
+    agent.ask("Bash", command="ls")
+    agent.ask("Bash", command="ls .claude")
+    agent.ask("Bash", command="ls", dangerouslyDisableSandbox=True)
+    agent.ask("ExitPlanMode", plan="# Plan")
+
+    def offers(member):
+        return [each["href"] for each in read(member.pages.get(f"/runs/{agent.run}")).select(".grant-offer a")]
+
+    assert (offers(operator), offers(requester)) == ([f"/runs/{agent.run}/calls/1/grant"], [])
+
+
 def test_a_typed_value_keeps_the_type_of_its_argument(agent, operator):
     agent.ask("deploy", to="a", count=1)
     form = Form(operator, agent)

@@ -27,8 +27,8 @@ class PathPattern:
         """Raises ValueError with a sentence that says why the pattern cannot be used."""
         if fault := _fault(text):
             raise ValueError(f"The pattern `{shorten(text)}` {fault}.")
-        normal = re.sub("^//", "/", posixpath.normpath(text))
-        normal = {".": "**", "/": "/**"}.get(normal, normal)
+        normal = re.sub("^//", "/", posixpath.normpath(f"{text}**" if text.endswith("/") else text))
+        normal = "**" if normal == "." else normal
         escaped = re.sub(r"[\[\]?]", r"\\\g<0>", normal)
         return PathPattern(normal, Patterns([f"/{escaped.removeprefix('/')}"]))
 
@@ -60,7 +60,7 @@ class PathPattern:
             return "any file at all" if self.text.startswith("/") else "any file in the workspace"
         if "*" in folder:
             return f"a file that fits `{self.text}`, or is in a folder that does"
-        return f"any file under `{folder}/`" if folder != self.text else f"`{folder}`, or what is in it"
+        return f"any file under `{folder}/`" if folder != self.text else f"the file or folder `{folder}`"
 
     def warning(self, rules: PathRules, access: Access) -> str:
         if self._is_everything or self.text == "*":

@@ -70,7 +70,8 @@ class GrantForm:
 
     def _type(self, name: str) -> str:
         if name in self._call.given:
-            return {str: "string", list: "array"}.get(type(self._call.given[name]), "")
+            value = self._call.given[name]
+            return "string" if isinstance(value, str) else "array" if isinstance(value, list) else ""
         schema = self._schemas.get(name)
         return str(schema.get("type", "")) if isinstance(schema, dict) else ""
 

@@ -1,5 +1,6 @@
 """What pages show of grants."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 from django.db.models import Count, QuerySet
@@ -85,6 +86,11 @@ def grants_of_run(run: Run) -> JsonObject:
     states = (GrantState(each, policy) for each in ([] if run.has_ended else loaded(in_force_for(run))))
     lines = [(GrantLine.of(state), state.grant.expires_at) for state in states]
     return {"lines": sorted(lines, key=lambda each: not each[0].missing)}
+
+
+def grants_stamp(run: Run) -> Hashable:
+    """It changes with the run's grants, which can be given, revoked or lose a giver with no event in the run."""
+    return frozenset(in_force_for(run).values_list("pk", "givers", "givers__role", "givers__is_active"))
 
 
 def permissions_of(user: User) -> JsonObject:

@@ -7,6 +7,7 @@ from django.urls import reverse
 from runs.access import Missing, Rights, missing_approvals
 from runs.engine.checks.findings import Finding
 from runs.engine.checks.outside import CheckedCall
+from runs.engine.grants.limits import why_never_granted
 from runs.engine.plans.diff import FieldChange, PlanDiff, StepChange
 from runs.engine.policy.schema import Effect
 from runs.engine.toolkit.file_diff import FileDiff
@@ -65,6 +66,7 @@ class CallCard:
     needs_override: bool
     can_decide: bool
     can_override: bool
+    can_grant: bool
     why_not_allow: str  # for someone who may decide
     edit_needs_another: bool  # the policy lets nobody allow their own edit
 
@@ -124,6 +126,7 @@ class CardMaker:
             needs_override=needs_override,
             can_decide=rights.decide,
             can_override=needs_override and rights.override and not barred,
+            can_grant=rights.decide and not (rights.is_own_work or why_never_granted(checked)),
             why_not_allow=barred or self._why_adds_nothing([each.user for each in approvals], missing),
             edit_needs_another=not policy.self_approval,
         )
