@@ -51,7 +51,7 @@ def build(folder, runs):
     from runs.models.projects import stored_path
     from runs.projects import default_project
 
-    history.build(runs)
+    history.build(runs, with_index=True)
     add_user(SYSTEM, "auditor", Role.AUDITOR)
     crowd = [add_user(SYSTEM, f"person-{number}", Role.OPERATOR) for number in range(4 * MEMBERS_EACH)]
     for number in range(PROJECTS):
@@ -93,6 +93,7 @@ class Reader:
     def seconds(self, name):
         response, taken = timed(self.browser.get, self.address(name))
         response.raise_for_status()
+        assert "q=" not in self.pages[name] or " found" in response.text or " to 50 of " in response.text, name
         return taken
 
 

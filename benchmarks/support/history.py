@@ -18,14 +18,29 @@ from runs.actions.change import change
 from runs.audit import keys, triggers
 from runs.audit.ledger import SYSTEM, timestamp
 from runs.audit.proof import content_hash, text_hash
+from runs.audit.search import index, terms
 from runs.engine.values import dumps
-from runs.models import Approval, Attempt, Call, Chain, Content, Event, EventKind, Run, Step, Version
+from runs.models import (
+    AppliedChanges,
+    Approval,
+    Attempt,
+    Call,
+    Chain,
+    Content,
+    Event,
+    EventKind,
+    Run,
+    Step,
+    StoredFile,
+    Version,
+)
+from runs.models.mentions import EventMentions, RunMentions
 from tests.support.helpers import plan, step
 from tests.support.inline import Member
 from tests.support.messages import KEY, Messages
 
 DAYS = 90
-_MODELS = (Run, Chain, Content, Version, Approval, Step, Attempt, Call, Event)
+_MODELS = (Run, Chain, Content, Version, Approval, Step, Attempt, Call, AppliedChanges, StoredFile, Event)
 _TICKET, _PROSE = "ticket-0", "some-prose"
 _VOCABULARY = [f"word{number}" for number in range(30_000)]
 
@@ -86,12 +101,21 @@ class _Copy:
     def __init__(self, originals, number, age):
         self._originals, self._number, self._age = originals, number, age
         self._strides = {model: rows[-1].get("id", 0) for model, rows in originals.items()}
-        self._digests, self._heads, self._random = {}, {}, random.Random(number)
+        self._digests, self._heads = {}, {}
+        self._words = {_TICKET: f"ticket-{number}", _PROSE: " ".join(random.Random(number).choices(_VOCABULARY, k=100))}
 
     def rows(self):
         # Content before what names it, and events before the heads of their chains.
         order = [Content, *(model for model in _MODELS if model not in (Content, Chain)), Chain]
         return {model: [self._row(model, row) for row in self._originals[model]] for model in order}
+
+    def mentions(self, model, originals):
+        """Its rows of the search index, with the terms of its own words added."""
+        key, of = ("event_id", Event) if model is EventMentions else ("run_id", Run)
+        added = [(terms.words(original), " " + " ".join(terms.words(own))) for original, own in self._words.items()]
+        for row in originals:
+            found = row["terms"] + "".join(own for marks, own in added if all(mark in row["terms"] for mark in marks))
+            yield row | {key: self._key(of, row[key]), "chain_id": self._key(Chain, row["chain_id"]), "terms": found}
 
     def _key(self, model, key):
         if model is Chain:
@@ -112,9 +136,9 @@ class _Copy:
         return row
 
     def _reword(self, row, digest):
-        row["salt"], row["body"] = secrets.token_hex(16), row["body"].replace(_TICKET, f"ticket-{self._number}")
-        if _PROSE in row["body"]:
-            row["body"] = row["body"].replace(_PROSE, " ".join(self._random.choices(_VOCABULARY, k=100)))
+        row["salt"] = secrets.token_hex(16)
+        for original, own in self._words.items():
+            row["body"] = row["body"].replace(original, own)
         row["digest"] = self._digests[digest] = content_hash(row["salt"], row["body"])
 
     def _relink(self, row, at):
@@ -131,8 +155,21 @@ def _for_database(value):
     return dumps(value) if isinstance(value, list | dict) else value
 
 
-def build(runs):
-    """Every chain verifies."""
+def _insert(cursor, model, rows):
+    names, marks = ", ".join(f'"{name}"' for name in rows[0]), ", ".join(["%s"] * len(rows[0]))
+    insert = f"INSERT INTO {model._meta.db_table} ({names}) VALUES ({marks})"
+    cursor.executemany(insert, [[*map(_for_database, row.values())] for row in rows])
+
+
+def _take_mentions():
+    index.catch_up()
+    return {
+        model: list(model.objects.filter(chain__run__isnull=False).values()) for model in (EventMentions, RunMentions)
+    }
+
+
+def build(runs, *, with_index=False):
+    """Every chain verifies. `with_index` copies the search index too, which is far quicker than making it."""
     settings.AGENTUI.policy.write_text("max_steps = 100\n[tools]\n")
     messages, offline = Messages(), settings.AGENTUI
     settings.AGENTUI = replace(offline, api_key=KEY, base_url=messages.url)
@@ -141,18 +178,18 @@ def build(runs):
     finally:
         messages.close()
         settings.AGENTUI = offline
+    mentions = _take_mentions() if with_index else {}
     originals = _take_originals()
     copies = runs // len(originals[Run])
     # Rows name others that are still to come, which is slow to check in bulk.
     with connection.constraint_checks_disabled(), transaction.atomic(), connection.cursor() as cursor:
         cursor.execute("PRAGMA cache_size = -400000")
         for number in range(copies):
-            for model, rows in (
-                _Copy(originals, number, timedelta(days=DAYS) * (1 - (number + 1) / copies)).rows().items()
-            ):
-                names, marks = ", ".join(f'"{name}"' for name in rows[0]), ", ".join(["%s"] * len(rows[0]))
-                insert = f"INSERT INTO {model._meta.db_table} ({names}) VALUES ({marks})"
-                cursor.executemany(insert, [[*map(_for_database, row.values())] for row in rows])
+            copy = _Copy(originals, number, timedelta(days=DAYS) * (1 - (number + 1) / copies))
+            for model, rows in copy.rows().items():
+                _insert(cursor, model, rows)
+            for model, rows in mentions.items():
+                _insert(cursor, model, list(copy.mentions(model, rows)))
 
 
 def lengthen(run, events):
