@@ -88,7 +88,12 @@ def _members_of(project: str) -> QuerySet[Member]:
 
 
 def roles_of(user: User) -> dict[Project, Role]:
-    return roles_of_each([user])[user]
+    return roles_of_each([user])[user] if user.remembered_roles is None else user.remembered_roles
+
+
+def remember_roles(user: User) -> None:
+    """For a request that only reads, whose page asks for them many times. The user must not outlive that request."""
+    user.remembered_roles = roles_of(user)
 
 
 def with_right(roles: Mapping[Project, Role], right: Right) -> list[Project]:

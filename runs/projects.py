@@ -16,6 +16,7 @@ from runs import installation, masking
 from runs.engine.mcp.listed_tools import external_file
 from runs.engine.mcp.servers import ServerFile, load_servers
 from runs.engine.policy.file import PolicyFile, load_policy
+from runs.engine.policy.schema import Policy
 from runs.engine.toolkit.empty_workspace import EmptyWorkspace
 from runs.engine.toolkit.paths import PathRules
 from runs.engine.toolkit.scope import Scope
@@ -45,7 +46,7 @@ class _Owned:
 
     @classmethod
     def by(cls, project: Project) -> "_Owned":
-        external = external_file(load_policy(project.policy).policy, project.policy)
+        external = external_file(policy_of(project), project.policy)
         files = (Path(os.path.realpath(file)) for file in (*_own_files(project), external) if file)
         return cls(project.real_workspace, tuple(files), project.is_archived)
 
@@ -96,6 +97,11 @@ def described_by_settings() -> Project:
 def policy_file(project: Project) -> PolicyFile:
     """The policy as it stands now. Whether it has an error also depends on which tools there are."""
     return scope(project).policy_file
+
+
+def policy_of(project: Project) -> Policy:
+    """The policy's rules alone, for lists that span projects. It is cheaper than `policy_file`, and has no error."""
+    return load_policy(project.policy).policy
 
 
 def server_file(project: Project) -> ServerFile:

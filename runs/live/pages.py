@@ -16,7 +16,7 @@ from runs.engine.plans.status import StepStatus
 from runs.live.outside_parts import Reading, call_figures, outside_parts
 from runs.live.parts import Part, StreamedText, reusing
 from runs.live.run_list import PARAMETERS, run_list
-from runs.models import PreviewStatus, Project, Role, User
+from runs.models import PreviewStatus, Project, Role, Run, User
 from runs.state.alternatives import alternative_of_preview, fails_check
 from runs.state.events import entries, events_of
 from runs.state.history import diff_of
@@ -42,6 +42,7 @@ TABS = get_args(Tab)
 _PARAMETERS = (*PARAMETERS, "from", "to", "version", "show", "call")
 _LONGEST_PARAMETER = 300
 _EVENTS_ON_A_PAGE = 300
+_RECENT_RUNS = 5
 _SECONDS_BETWEEN_LOOKS = 2
 
 
@@ -88,8 +89,11 @@ def clock_stamp() -> int:
 
 
 def audiences(users: Collection[User]) -> dict[User, Audience]:
-    roles = roles_of_each(users)
-    policies = {each: projects.policy_file(each).policy for each in {each for own in roles.values() for each in own}}
+    return _audiences(roles_of_each(users))
+
+
+def _audiences(roles: Mapping[User, dict[Project, Role]]) -> dict[User, Audience]:
+    policies = {each: projects.policy_of(each) for each in {each for own in roles.values() for each in own}}
     by_person = {each for each, policy in policies.items() if not policy.treats_approvers_alike}
 
     def audience(user: User, own: dict[Project, Role]) -> Audience:
@@ -101,7 +105,7 @@ def audiences(users: Collection[User]) -> dict[User, Audience]:
 
 def feeds(page: Page, user: User) -> list[Feed]:
     """Raises NotFound for a run that this user may not see."""
-    audience = audiences([user])[user]
+    audience = _audiences({user: roles_of(user)})[user]
     found = [Feed(("count", audience), None, lambda: [_inbox_count(user)]), _banner(user)]
     if page.name == "inbox":
         found.append(Feed((page, audience), None, lambda: _inbox(user)))
@@ -149,15 +153,15 @@ def _inbox(user: User) -> list[Part]:
     }
     context = reader | {"rows": lists.rows(waiting), "count": waiting.count()}
     # Whoever the policy bars from a run does not have it in this list.
-    for_everyone = (
-        each for each in with_right(roles, Right.EDIT) if projects.policy_file(each).policy.preview == "everyone"
-    )
+    for_everyone = (each for each in with_right(roles, Right.EDIT) if projects.policy_of(each).preview == "everyone")
     context["can_start_in"] = {each.name for each in (*with_right(roles, Right.DECIDE), *for_everyone)}
-    recent = lists.find_runs(user).exclude(pk__in=waiting.values("pk"))
+    # The ids first, or every run would be joined with its details before the newest were picked.
+    newest = lists.find_runs(user).exclude(pk__in=waiting.values("pk")).values("pk")[:_RECENT_RUNS]
+    recent = Run.objects.filter(pk__in=newest).order_by("-pk")
     return [
         Part("waiting", "parts/waiting.html", context),
         Part("idle", "parts/nothing_waits.html", reader | {"is_empty": not context["rows"]}),
-        Part("recent", "parts/recent.html", reader | {"rows": lists.rows(recent, size=5)}),
+        Part("recent", "parts/recent.html", reader | {"rows": lists.rows(recent)}),
     ]
 
 

@@ -1,4 +1,5 @@
 import os
+from functools import lru_cache
 from pathlib import Path
 from urllib.parse import quote, unquote_to_bytes
 
@@ -20,7 +21,12 @@ def stored_path(path: Path) -> str:
 
 
 def path_from(stored: str) -> Path:
-    return settings.AGENTUI.data / os.fsdecode(unquote_to_bytes(stored))
+    return _joined(settings.AGENTUI.data, stored)
+
+
+@lru_cache(maxsize=1024)
+def _joined(data: Path, stored: str) -> Path:
+    return data / os.fsdecode(unquote_to_bytes(stored))
 
 
 def is_same_folder(one: Path, other: Path) -> bool:

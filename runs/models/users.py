@@ -6,6 +6,7 @@ from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.contrib.auth.validators import UnicodeUsernameValidator
 from django.db import models
 
+from runs.models.projects import Project
 from runs.models.record import Content
 
 
@@ -26,6 +27,8 @@ class User(AbstractBaseUser):
     subject = models.TextField(blank=True, default="")
 
     agent_token: int | None = None  # no column: set while they act through this agent token, which has fewer rights
+
+    remembered_roles: dict[Project, Role] | None = None  # no column: see `access.remember_roles`
 
     USERNAME_FIELD = "username"
     objects: ClassVar[BaseUserManager[Self]] = BaseUserManager()

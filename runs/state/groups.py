@@ -29,7 +29,7 @@ def every_group() -> list[Group]:
         for name in user.groups:
             groups.setdefault(name, Group(name)).members.append(user)
     for project in projects.every_project():
-        for rule in (rule for rule in projects.policy_file(project).policy.rules if rule.approvers):
+        for rule in (rule for rule in projects.policy_of(project).rules if rule.approvers):
             groups.setdefault(rule.approvers, Group(rule.approvers)).rules.append(rule.name)
     return sorted(groups.values(), key=lambda group: group.name.casefold())
 
@@ -70,7 +70,7 @@ def missing_by_run(among: Collection[int] | None = None) -> dict[Run, Missing]:
         if run.status == RunStatus.REVIEW:
             missing[run] = _for_review(run, given[run.version_id])
         else:
-            count = projects.policy_file(run.project).policy.approvals if run.pk in departing else 1
+            count = projects.policy_of(run.project).approvals if run.pk in departing else 1
             missing[run] = Missing.of(count, (group for groups in awaited[run.pk] for group in groups), ())
     return {run: each for run, each in missing.items() if each.groups}
 
@@ -78,7 +78,7 @@ def missing_by_run(among: Collection[int] | None = None) -> dict[Run, Missing]:
 def _for_review(run: Run, given: list[Approval]) -> Missing:
     assert run.version is not None
     approvers = (a.user for a in given if a.user and a.user.is_active and a.preview_hash == run.ready_preview_hash)
-    return Missing.of(projects.policy_file(run.project).policy.approvals, run.version.groups, approvers)
+    return Missing.of(projects.policy_of(run.project).approvals, run.version.groups, approvers)
 
 
 def left_to_others(user: User) -> list[int]:
@@ -94,5 +94,5 @@ def left_to_others(user: User) -> list[int]:
 def _is_up_to_groups(run: Run, groups: Collection[str], people: list[User]) -> bool:
     if run.status == RunStatus.REVIEW and run.version and run.version.blocked:
         return False
-    barred = None if projects.policy_file(run.project).policy.self_approval else run.requester_id
+    barred = None if projects.policy_of(run.project).self_approval else run.requester_id
     return set(groups) <= {group for user in people if user.pk != barred for group in user.groups}

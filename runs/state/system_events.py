@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from django.db.models import Q, QuerySet
+from django.db.models import F, Q, QuerySet, TextField
+from django.db.models.functions import Cast
 
 from runs.access import Right, may_read_installation, reads_everything, visible_projects
 from runs.models import Chain, Event, EventKind, Project, User
@@ -12,6 +13,7 @@ from runs.state.events import LoadedEvent
 _NAMED = '"project":"'
 # Those of the default project's policy name none, as they did before there were others.
 _OF_DEFAULT_POLICY = Q(kind=EventKind.POLICY_CHANGED) & ~Q(body__contains=_NAMED)
+_FEW_RUNS = 300
 
 
 def about(projects: Iterable[Project]) -> Q:
@@ -38,5 +40,9 @@ def audited_events(user: User, project: str = "") -> QuerySet[Event]:
     of_system = about(overseen)
     if not project and may_read_installation(user):
         of_system |= ~Q(body__contains=_NAMED) & ~Q(kind=EventKind.POLICY_CHANGED)
-    chains = Chain.objects.filter(Q(run__project__in=overseen) | Q(name=Chain.SYSTEM))
-    return Event.objects.filter(~Q(chain=Chain.SYSTEM) | of_system, chain__in=chains)
+    chains = Chain.objects.filter(run__project__in=overseen).values("name")
+    # With many runs, SQLite would fetch all their events and sort them. After a cast it cannot use the chain's index,
+    # and goes back in time until a page is full.
+    are_many = chains[:_FEW_RUNS].count() == _FEW_RUNS
+    events = Event.objects.alias(name=Cast("chain", TextField()) if are_many else F("chain"))
+    return events.filter(Q(name__in=chains) | Q(of_system, name=Chain.SYSTEM))

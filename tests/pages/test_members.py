@@ -18,6 +18,7 @@ from runs.live.pages import Page, audiences
 from runs.live.viewer import Viewer
 from runs.models import Event, Role
 from runs.projects import default_project
+from runs.state import system_events
 from tests.integration.test_access_after_restore import after_the_backup
 from tests.support.helpers import plan, step
 from tests.support.inline import Member, refusal
@@ -134,9 +135,15 @@ def test_a_list_made_while_someone_joins_is_sent_to_nobody(ann, operator, shop, 
     assert sorted("teapots" in text for text in live.look(viewers).values()) == [False, True]
 
 
-def test_audit_shows_the_system_events_of_ones_own_projects_only(home, ann, requester, shop, auditor, admin):
+@pytest.mark.parametrize("few_runs", [1, 300], ids=["many runs", "few runs"])
+def test_audit_shows_the_events_of_ones_own_projects_only(
+    home, ann, requester, shop, auditor, admin, monkeypatch, few_runs
+):
+    monkeypatch.setattr(system_events, "_FEW_RUNS", few_runs)
     open_record()
     add(home, "shop_2", auditor="auditor", requester="operator")
+    submit(requester, "shop")
+    submit(requester, "shop_2")
     note_policy()
     index.catch_up()
 

@@ -63,7 +63,7 @@ def waiting_for(user: User) -> QuerySet[Run]:
     if not (taking_part := with_right(roles, Right.SUBMIT)):
         return Run.objects.none()
     visible = visible_runs(user).filter(project__in=taking_part)
-    deciding = {each: projects.policy_file(each).policy for each in with_right(roles, Right.DECIDE)}
+    deciding = {each: projects.policy_of(each) for each in with_right(roles, Right.DECIDE)}
     asking = Step.with_items.filter(status__in=[StepStatus.WAITING, StepStatus.UNKNOWN]).values("run")
     needs_person = Q(status__in=[RunStatus.REVIEW, RunStatus.WAITING]) | Q(pk__in=asking) | _is_held()
     waiting = visible.filter(needs_person | waits_for_its_workspace())

@@ -15,7 +15,7 @@ from django_htmx.http import HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
 
 from runs import installation, projects
-from runs.access import Right, find_project, may, roles_of, visible_projects, with_right
+from runs.access import Right, find_project, may, remember_roles, roles_of, visible_projects, with_right
 from runs.audit.ledger import Person
 from runs.engine.values import JsonObject
 from runs.errors import Refusal
@@ -43,6 +43,8 @@ def signed_in(*methods: str) -> Callable[[View], View]:
                 return _signed_out(request)
             request.person = Person(request.user, "page")
             projects.every_project()  # so that their secrets are masked
+            if request.method == "GET":
+                remember_roles(request.user)
             try:
                 return view(request, **arguments)
             except Refusal as refusal:

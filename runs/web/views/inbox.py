@@ -26,7 +26,7 @@ _FIRST_RUNS = 3
 
 
 def _offers_preview(project: Project) -> bool:
-    return projects.policy_file(project).policy.preview != "off"
+    return projects.policy_of(project).preview != "off"
 
 
 def _task_box(request: PageRequest, wanted: str | None = None) -> JsonObject:
@@ -42,7 +42,7 @@ def _task_box(request: PageRequest, wanted: str | None = None) -> JsonObject:
         "examples": examples.offered(project),
         "is_sample": examples.on_sample(project),
         "offers_preview": any(map(_offers_preview, open_to.values())),
-        **alternatives.offer(projects.policy_file(project).policy),
+        **alternatives.offer(projects.policy_of(project)),
         "budget_notice": DailyBudget.today().why_used_up(),
     }
 
