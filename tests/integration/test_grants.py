@@ -9,12 +9,14 @@ from django.utils import timezone
 
 from runs.actions.forgetting import Removal, forget
 from runs.actions.outside.grant_records import revoke_restored_grants
+from runs.actions.restoring import take_back
 from runs.actions.users import set_role
 from runs.audit.ledger import SYSTEM
 from runs.models import Chain, Event, Grant, OutsideCall, Role
 from runs.state.events import entries
 from runs.state.sentences import sentence
 from tests.support.grants import ANY, command, day, exact, give, grant, path, statuses
+from tests.support.helpers import plan, step
 from tests.support.inline import Member, refusal
 from tests.support.outside import Agent, let_the_reaper_look, write_policy
 from tests.support.projects import serve_with
@@ -223,6 +225,14 @@ def test_a_restore_brings_no_revoked_grant_back(agent, operator):
     assert revoke_restored_grants() == ["Grants that are revoked, to be given again if they are still wanted: 2."]
     assert (scale(agent), statuses(operator)) == ("pending", ["revoked", "revoked"])
     assert said(kind="grant.revoked") == [f"Grant {n} for `scale` ended, because a backup was restored" for n in given]
+
+
+def test_it_does_not_repeat_a_step_that_may_have_run_after_the_backup(agent, operator):
+    agent.begin(plan(step(1, "scale", service="web", replicas=2)), operator)
+    take_back(timezone.now(), agent.run + 1)
+    operator.post(agent.run, "resume")
+    grant(operator, "scale", WEB, run=agent.run)
+    assert [scale(agent, 2), scale(agent, 3)] == ["pending", "allow"]
 
 
 def test_retention_takes_the_pattern_and_leaves_the_grant_readable(agent, operator):

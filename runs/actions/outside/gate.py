@@ -56,7 +56,7 @@ def judge(c: Change, call: OutsideCall, checked: CheckedCall) -> None:
         _allow(c, call, compared, Basis.PERSON, _what_people_said(approvals))
         if checked.call.tool.plan_argument:
             grant_plan(c, call, checked, [each.user for each in approvals])
-    elif grant := covering_grant(run, call, checked):
+    elif (grant := covering_grant(run, call, checked)) and compared.equal_step([StepStatus.UNKNOWN]) is None:
         call.grant = grant
         _allow(c, call, compared, Basis.GRANT, grant=grant.pk)
     elif call.state != CallState.DEPARTED:

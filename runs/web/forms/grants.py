@@ -37,7 +37,7 @@ class ArgumentField:
 
     @property
     def rows(self) -> int:
-        return min(self.text.count("\n") + 1 + len(self.text) // 50, _MOST_ROWS)
+        return min(self.text.count("\n") + 2 + len(self.text) // 50, _MOST_ROWS)
 
 
 class GrantForm:

@@ -7,7 +7,7 @@ from django.db.models import Count, QuerySet
 
 from runs import projects
 from runs.access import Right, may, visible_grants
-from runs.engine.grants.patterns import CallPattern, Match
+from runs.engine.grants.patterns import ArgumentPattern, Match
 from runs.engine.values import JsonObject, as_text, shorten
 from runs.models import Grant, Project, Run, User
 from runs.state.grants import GrantState, GrantStatus, in_force_for, loaded, not_ended
@@ -28,14 +28,18 @@ class GrantLine:
 
     id: int
     tool: str
-    outline: list[tuple[str, list[str]]]  # each argument that is not left free, with its patterns or its value
+    outline: list[tuple[str, list[str], int]]  # an argument, its value or first patterns, and how many more it has
+    free: list[str]  # the other arguments, which may be anything
     status: GrantStatus
     missing: str
 
     @classmethod
     def of(cls, state: GrantState) -> "GrantLine":
         missing = str(state.missing) if state.status is GrantStatus.NEEDS_APPROVAL else ""
-        return cls(state.grant.pk, state.grant.tool, _outline(state.pattern), state.status, missing)
+        args = state.pattern.args if state.pattern else {}
+        free = [name for name, each in args.items() if each.match is Match.ANY]
+        outline = [_outline(name, each) for name, each in args.items() if name not in free]
+        return cls(state.grant.pk, state.grant.tool, outline, free, state.status, missing)
 
     @property
     def label(self) -> str:
@@ -46,14 +50,9 @@ class GrantLine:
         return _BADGES[self.status][1]
 
 
-def _outline(pattern: CallPattern | None) -> list[tuple[str, list[str]]]:
-    outline = []
-    for name, each in pattern.args.items() if pattern else ():
-        if each.match is not Match.ANY:
-            texts = [as_text(each.value)] if each.match is Match.EXACT else each.texts
-            more = [f"and {len(texts) - _MOST_IN_OUTLINE} more"] * (len(texts) > _MOST_IN_OUTLINE)
-            outline.append((name, [*(shorten(text, 80) for text in texts[:_MOST_IN_OUTLINE]), *more]))
-    return outline
+def _outline(name: str, pattern: ArgumentPattern) -> tuple[str, list[str], int]:
+    texts = [as_text(pattern.value)] if pattern.match is Match.EXACT else pattern.texts
+    return name, [shorten(text, 80) for text in texts[:_MOST_IN_OUTLINE]], len(texts[_MOST_IN_OUTLINE:])
 
 
 @dataclass(frozen=True)
