@@ -5,6 +5,7 @@ import pytest
 from runs.actions.groups import change_groups
 from runs.audit.ledger import SYSTEM
 from runs.web.presenters.lists import waiting_for
+from tests.support.grants import ANY, grant
 from tests.support.helpers import plan, step
 from tests.support.inline import Member, refusal
 from tests.support.outside import Agent, write_policy
@@ -65,3 +66,8 @@ def test_a_step_that_the_group_has_not_seen_is_confirmed_by_it(home, agent, pat,
     assert refusal(agent.decided_by(operator)) == (403, "not_in_group")
     agent.decided_by(pat)
     assert agent.answer()["decision"] == "allow"
+
+
+def test_a_grant_does_not_stand_in_for_the_group(agent, pat):
+    grant(pat, "scale", {"service": ANY, "replicas": ANY}, run=agent.begin())
+    assert [agent.decision("scale", service="web", replicas=count) for count in (3, 9)] == ["allow", "pending"]
