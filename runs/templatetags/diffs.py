@@ -79,13 +79,17 @@ def diff_excerpt(diff: FileDiff, whole_url: str = "", comments: Iterable[StepCom
 
 
 @register.filter
-def changed_rows(change: FieldChange) -> list[DiffRow]:
-    """The diff of a long value that has changed. There are no rows for a short one, which is shown whole."""
+def changed_rows(change: FieldChange, is_prose: bool = False) -> list[DiffRow]:
+    """The diff of a long value that has changed. There are no rows for a short one, which is shown whole.
+
+    Prose has long lines, so it gets a diff however few they are.
+    """
     if change.field in _LISTS_OF_LINES and all(map(_is_lines, (change.before, change.after))):
         lists = ("".join(f"{line}\n" for line in each or ()) for each in (change.before, change.after))
         return diff_rows(text_diff(change.field, "", *lists), 0, None)
     before, after = as_text(change.before, indent=2), as_text(change.after, indent=2)
-    if change.kind != "changed" or max(before.count("\n"), after.count("\n")) < _LINES_COMPARED_AT_A_GLANCE:
+    is_short = not is_prose and max(before.count("\n"), after.count("\n")) < _LINES_COMPARED_AT_A_GLANCE
+    if change.kind != "changed" or is_short:
         return []
     return diff_rows(text_diff(change.field, "", before, after), 0, None)
 

@@ -96,7 +96,8 @@ def journey(page):
 
 def outside_agents(page, server):
     """Like `journey`, for a departure from a plan and for a plan that comes as a document."""
-    write_policy(server.policy, allow='["status", "scale", "announce", "claude-code"]', rest='[paths]\nwrite = ["**"]')
+    allowed, no_paths = '["status", "scale", "announce", "claude-code"]', 'path_args = {"*" = []}'
+    write_policy(server.policy, allow=allowed, tools=no_paths, rest='[paths]\nwrite = ["**"]')
     admin = server.api()
     agent = ServedAgent(server)
     steps = [

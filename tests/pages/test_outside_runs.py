@@ -75,6 +75,19 @@ def test_each_line_says_what_allowed_the_call_and_what_came_of_it(departed, oper
     assert "Result, as the agent reported it Nothing was scaled." in read(operator, agent, "/result")
 
 
+def test_claude_codes_calls_read_as_commands_and_diffs(requester, operator):
+    agent = Agent(requester)
+    agent.begin(folder="/srv/shop")
+    agent.ask("Bash", command="pytest -q", description="Test")
+    agent.decided_by(operator)
+    agent.report(output={"stdout": "37 passed", "stderr": "", "interrupted": False})
+    agent.ask("Edit", file_path="/srv/shop/reports/a.md", old_string="old\n", new_string="new\n")
+    page = read(operator, agent)
+    assert "reports/a.md Replaces one passage +1 −1 old new" in page
+    assert "1 Bash pytest -q by operator Done 2 Edit reports/a.md Needs a decision" in page
+    assert 'class="terminal"' in operator.pages.get(f"/runs/{agent.run}/calls/1", headers=HTMX).text
+
+
 def test_a_departure_is_shown_against_its_step_and_only_deciders_get_buttons(departed, operator, requester):
     shown = "It differs from step 1 in replicas. Step 1 service web replicas 6 Step 1 has 3"
     for member, offered in ((operator, "Refuse Edit… Allow"), (requester, "An operator decides this.")):
@@ -146,6 +159,8 @@ def test_a_departure_is_among_the_replans(departed, operator, auditor):
     wanted = {"changes": "replicas: 3 → 6", "approved by": "operator", "call": "1", "tool": "scale", "result": "Done"}
     assert {name: row[name] for name in wanted} == wanted
     assert sum(int(day["replans: departures"]) for day in csv_of(auditor, "/audit/overview.csv")) == 1
+    for event in operator.events(departed.run):
+        assert auditor.pages.get(f"/audit/events/run-{departed.run}/{event['seq']}").status_code == 200
     assert "outside agent · 1 departure" in said(auditor.pages.get("/runs"))
 
 
@@ -176,6 +191,8 @@ def test_every_page_opens_after_retention(departed, operator):
     departed.finish(result="marker")
     call_command("forget", "--older-than", "0")
     text = " ".join(read(operator, departed, path) for path in (*TABS, "/calls/1"))
+    events = (f"/audit/events/run-{departed.run}/{each['seq']}" for each in operator.events(departed.run))
+    text += "".join(said(operator.pages.get(path)) for path in events)
     text += said(operator.pages.get("/audit/replans")) + str(csv_of(operator, "/audit/replans.csv"))
     assert "marker" not in text
     assert "Its arguments and its result have been removed from the record." in text

@@ -9,6 +9,7 @@ from pathlib import Path
 from runs.engine.mcp.listed_tools import ListedTool
 from runs.engine.policy.file import parse_policy
 from runs.engine.policy.schema import Policy
+from runs.engine.toolkit.display import Display, Format
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.file_diff import FileDiff, text_diff
 from runs.engine.toolkit.paths import Access
@@ -110,6 +111,22 @@ class _NotebookEdit(ClaudeCodeTool):
         return _passage_diff(path, note, "", args.get("new_source", ""))
 
 
+class _Bash(ClaudeCodeTool):
+    def display(self, args: Mapping[str, Json], output: Json) -> Display:
+        streams = [output.get(name) for name in ("stdout", "stderr")] if isinstance(output, dict) else []
+        if not (printed := "\n".join(each for each in streams if each and isinstance(each, str))):
+            return Display(output)
+        summary = "It was interrupted." if output.get("interrupted") else ""
+        return Display({"exit_code": None, "output": printed}, Format.TERMINAL, summary)
+
+
+class _Read(ClaudeCodeTool):
+    def display(self, args: Mapping[str, Json], output: Json) -> Display:
+        file = output.get("file") if isinstance(output, dict) else None
+        text = file.get("content") if isinstance(file, dict) else None
+        return Display(text, Format.TEXT) if isinstance(text, str) else Display(output)
+
+
 class _Glob(ClaudeCodeTool):
     def touches(self, args: Mapping[str, Json], policy: Policy) -> list[PathUse]:
         """A pattern can lead out of the folder by itself."""
@@ -135,6 +152,8 @@ class _ExitPlanMode(ClaudeCodeTool):
 
 
 _CLASSES: dict[str, type[ClaudeCodeTool]] = {
+    "Bash": _Bash,
+    "Read": _Read,
     "Edit": _Edit,
     "Write": _Write,
     "NotebookEdit": _NotebookEdit,

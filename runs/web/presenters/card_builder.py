@@ -197,6 +197,8 @@ class _CardBuilder:
             return is_answer or has_failed or any(not previews.path_of(finding) for finding in self._findings)
         if self._blocking or self._is_replanned():
             return True
+        if self._state.run.is_external and not self._state.is_editable:
+            return False  # once the agent is at work, its calls matter more than the steps to come
         works_on_its_own = self._call is not None and not self._call.tool.nestable and not self._call.tool.repeatable
         return self._is_pending and any((self._has_side_effect, self._uses_network, self._findings, works_on_its_own))
 

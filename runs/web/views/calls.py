@@ -54,6 +54,7 @@ def call(request: PageRequest, run_id: int, number: int) -> HttpResponse:
         "error": value_of(found.error),
         "file_diff": checked.file_diff(found.old_text),
         "output": output_of(checked.call.tool, found.args, value_of(found.output), whole),
+        "can_see_grant": may(request.user, Right.SEE_ALL, run.project),
         "is_removed": state.content_removed and not found.args,
     }
     if found.plan_argument:

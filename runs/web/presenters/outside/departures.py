@@ -6,7 +6,7 @@ from datetime import datetime
 
 from runs.engine.plans.diff import FieldChange, PlanDiff
 from runs.engine.values import Json, JsonObject, as_text, shorten
-from runs.models import CallState, Cause, Event, EventKind, OutsideCall, Run
+from runs.models import Basis, CallState, Cause, Event, EventKind, OutsideCall, Run
 from runs.models.outside import LET_THROUGH
 from runs.models.payloads import DepartureData
 from runs.state.events import entries, events_of, if_kept
@@ -31,6 +31,11 @@ class Departed:
     allowed_by: list[str]
     result: str  # of a call that was allowed
     message: str  # with which it was refused
+
+    @property
+    def args(self) -> JsonObject:
+        """For a call that resembles no step, so that all its arguments count as added."""
+        return {each.field.removeprefix("args."): each.after for each in self.changes}
 
     @property
     def is_brief(self) -> bool:
@@ -91,6 +96,8 @@ def _departed(call: OutsideCall, data: DepartureData, at: datetime, content: Jso
 def _decision(call: OutsideCall) -> str:
     if call.is_pending:
         return "Waits"
+    if call.basis == Basis.AGENT:
+        return "Withdrawn"
     if call.state == CallState.DENIED:
         return f"Refused by {who_decided(call)}" if call.decided_by else "Not allowed"
     return f"{'Edited, and allowed' if call.revision > 1 else 'Allowed'} by {who_decided(call)}"

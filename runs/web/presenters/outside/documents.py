@@ -64,7 +64,7 @@ def granted_lists(state: RunState, call: OutsideCall) -> list[tuple[str, list[En
     if (tool := state.scope.catalog.get(call.tool)) is None:
         return []
     lists = PlanLists.of(call.args, tool, state.scope)
-    return [("Files that it may edit unasked", lists.paths), ("Commands that it may run unasked", lists.commands)]
+    return [("Files to edit", lists.paths), ("Commands to run", lists.commands)]
 
 
 def faults_in_lists(checked: CheckedCall) -> list[tuple[str, str]]:

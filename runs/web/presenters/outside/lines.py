@@ -9,7 +9,7 @@ from django.utils.text import get_text_list
 
 from runs.engine.plans.documents import blocks_of
 from runs.engine.toolkit.tool import Tool
-from runs.engine.values import JsonObject, as_text, shorten
+from runs.engine.values import Json, JsonObject, as_text, shorten
 from runs.models import Basis, CallState, OutsideCall, Run, RunStatus
 from runs.models.outside import LET_THROUGH, PENDING
 from runs.state.plan_documents import text_of
@@ -107,7 +107,7 @@ class CallLine:
         return cls(
             number=call.number,
             tool=call.tool,
-            gist=gist_of_call(call, tool),
+            gist=_gist(call, run, tool),
             state=state.value,
             label=_label(call),
             tone=_TONES[state],
@@ -120,11 +120,20 @@ class CallLine:
         )
 
 
-def gist_of_call(call: OutsideCall, tool: Tool | None) -> str:
+def _gist(call: OutsideCall, run: Run, tool: Tool | None) -> str:
     if call.plan_argument:
         return shorten(next((block.words for block in blocks_of(text_of(call))), ""), _LONGEST_GIST)
     aside = tool.incidental_arguments if tool else ()
-    return gist_of({name: value for name, value in call.args.items() if name not in aside}, _LONGEST_GIST)
+    shown = {name: value for name, value in call.args.items() if name not in aside}
+    if tool and tool.edits_files:  # its line opens to the diff
+        shown = {name: value for name, value in shown.items() if _is_in(run, value)} or shown
+    inside = {name: value.removeprefix(f"{run.workspace}/") for name, value in shown.items() if _is_in(run, value)}
+    return gist_of(shown | inside, _LONGEST_GIST)
+
+
+def _is_in(run: Run, value: Json) -> bool:
+    """Whether it is a path in the agent's own folder."""
+    return run.has_own_folder and isinstance(value, str) and value.startswith(f"{run.workspace}/")
 
 
 def who_decided(call: OutsideCall) -> str:
@@ -141,6 +150,8 @@ def _label(call: OutsideCall) -> str:
         return "Needs review"
     if call.plan_argument and call.state == CallState.DENIED and call.basis == Basis.PERSON:
         return "Sent back"
+    if call.plan_argument and call.state == CallState.ALLOWED:
+        return "Approved"
     if call.basis == Basis.AGENT:
         return "Withdrawn"
     return "Held" if call.state == CallState.HELD else str(CallState(call.state).label)
@@ -157,7 +168,8 @@ def _remark(call: OutsideCall, run: Run) -> str:
     if call.state == CallState.HELD:
         return f"It has a side effect, so it is held {why_held(run)}."
     said = {CallState.FAILED: call.error, CallState.DENIED: call.message}.get(CallState(call.state))
-    return as_text(value_of(said) or "")
+    text = as_text(value_of(said) or "")
+    return text.partition("\n\n")[0] if call.plan_argument else text  # the comments on a plan stand in its text
 
 
 def call_list(
