@@ -46,8 +46,8 @@ class CallCounts:
         by_state: Counter[str] = Counter()
         allowed_by: Counter[str] = Counter()
         plans = 0
-        counts = {"count": Count("pk"), "plans": Count("pk", filter=~Q(plan_argument=""))}
-        for row in run.outside_calls.values("state", "basis").annotate(**counts):
+        groups = run.outside_calls.values("state", "basis")
+        for row in groups.annotate(count=Count("pk"), plans=Count("pk", filter=~Q(plan_argument=""))):
             by_state[row["state"]] += row["count"]
             allowed_by[row["basis"]] += row["count"] * (row["state"] in LET_THROUGH)
             plans += row["plans"] * (row["state"] == CallState.DEPARTED)
