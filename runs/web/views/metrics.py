@@ -3,6 +3,9 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.utils.crypto import constant_time_compare
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
+from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+
+from runs.web.presenters.metrics import Figures
 
 
 @never_cache
@@ -15,9 +18,4 @@ def metrics(request: HttpRequest) -> HttpResponse:
     if scheme.lower() != "bearer" or not constant_time_compare(given.strip(), token):
         message = "Send AGENTUI_METRICS_TOKEN as `Authorization: Bearer TOKEN`.\n"
         return HttpResponse(message, "text/plain", status=401, headers={"WWW-Authenticate": "Bearer"})
-    # Loaded only now, since most installations never need them.
-    from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
-
-    from runs.web.presenters.metrics import Figures
-
     return HttpResponse(generate_latest(Figures()), CONTENT_TYPE_PLAIN_0_0_4)
