@@ -70,7 +70,7 @@ class Api:
         other.wire = wire
         return other
 
-    async def submit(self, task: str, *, key: str | None = None, **fields: Any) -> JsonObject:
+    async def submit(self, /, task: str, *, key: str | None = None, **fields: Any) -> JsonObject:
         """Start a run. `fields` are those of `POST /runs`, and None leaves one out. The same key gives the same run."""
         body = {"task": task} | {name: value for name, value in fields.items() if value is not None}
         return await self.request("POST", "/runs", body, key=key or new_key(), expect=_OF_A_RUN)
