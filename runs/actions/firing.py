@@ -51,7 +51,7 @@ def fire(schedule: Schedule, now: datetime) -> None:
     later = takewhile(lambda time: time <= now, islice(schedule.times.after(schedule.next_at), _MOST_AT_ONCE))
     times = [schedule.next_at, *later]
     if missed := times if now - times[-1] > GRACE else times[:-1]:
-        _pass_over(schedule, missed, "No worker was running.")
+        _pass_over(schedule, missed, "No worker got to it in time.")
     if missed != times and (reason := _why_not_now(schedule) or _start(schedule, times[-1])):
         _pass_over(schedule, times[-1:], reason)
 

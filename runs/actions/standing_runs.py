@@ -100,7 +100,7 @@ def _why_unfit(run: Run, previewed: Previewed) -> str | None:
 def _why_not_covered(approval: StandingApproval, run: Run, previewed: Previewed) -> str | None:
     terms = approval.terms
     if approval.version_id != run.saved_version_id:
-        return f"It is for version {approval.version.number} of the saved plan, and this run is of another."
+        return f"The approval is for version {approval.version.number} of the saved plan, and this run is of another."
     if not could_approve(approval.user, run, previewed.scope.policy):
         return f"{approval.user.username} asked for this run, and the policy wants someone else to decide on it."
     if unnamed := late_steps(previewed.planned.all) & previewed.tried - set(terms.steps):

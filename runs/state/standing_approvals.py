@@ -67,15 +67,15 @@ def why_void(approval: StandingApproval) -> str | None:
     """Why it covers no run at all, if that is so."""
     saved, terms = approval.version.saved_plan, approval.terms
     if approval.is_revoked:
-        return "It was revoked."
+        return "The approval was revoked."
     if saved.newest != approval.version.number:
-        return f"It is for version {approval.version.number}, and the saved plan has been edited since."
+        return f"The saved plan has been edited since version {approval.version.number} was approved."
     if terms.until < today():
-        return f"Its last day was {terms.until:%d %b %Y}."
+        return f"The approval's last day was {terms.until:%d %b %Y}."
     if why_not_approve_saved(approval.user, approval.version, projects.policy_file(saved.project).policy):
         return f"{approval.user.username} may no longer approve this plan."
     if not saved.project.has_workspace(path_from(terms.workspace)):
-        return "The project has had another workspace since it was given."
+        return "The project has had another workspace since the approval was given."
     if not _is_as_signed(approval):
         return "What is stored is not what was approved."
     return None

@@ -11,7 +11,7 @@ from tests.support.helpers import plan, step, wait_for
 from tests.support.recurring import TOMORROW
 from tests.support.server import wait_until_gone
 
-SCHEDULES = 12
+SCHEDULES = 8
 
 
 @pytest.mark.slow

@@ -87,6 +87,7 @@ def test_a_command_keeps_its_own_references(filled):
     [
         ("run_command", {"command": X}, "name of a program"),
         ("run_command", {"command": f"ls && ./bin/{X} --all"}, "name of a program"),
+        ("run_command", {"command": f'"./bin/{X}" --all'}, "name of a program"),
         ("run_command", {"command": f"sed 's/{X}/a/'"}, "in single quotes"),
         ("run_command", {"command": f"echo $(( {X} ))"}, "in arithmetic"),
         ("run_command", {"command": f'sh -c "ls {X}"'}, "in the code"),
@@ -102,6 +103,7 @@ def test_a_command_keeps_its_own_references(filled):
         ("db.run", {"sql": X}, "in code"),
         (X, {"a": X}, "has an input in `tool`"),
         ("read_file", {"path": "${inputs.y}" + X}, "There is no input `y`"),
+        ("read_file", {"path": X * 501}, "the limit is 500"),
         ("read_file", {"path": "a"}, "is not used"),
     ],
 )
@@ -130,6 +132,7 @@ def test_a_value_that_would_lead_elsewhere_is_refused(filled, value, declared, t
 
 
 def test_what_is_safe_in_its_place_is_let_through(filled):
+    assert "'a'" in filled("a", "run_command", command=f'echo "first; {X}" \\\n  {X}')["command"]
     assert "'-n'" in filled("-n", "run_command", command=f"grep -r -- {X} src")["command"]
     assert filled("a b/c.md", "read_file", {"type": "path"}, path=f"docs/{X}") == {"path": "docs/a b/c.md"}
     hosts = {"type": "choice", "choices": ["a.example.com", "b.example.com"]}
@@ -184,7 +187,12 @@ def test_a_file_reads_the_same_however_it_was_saved():
     }
     as_yaml = "name: Café\r\ninputs:\r\n- name: x\r\n  default: 007\r\n"
     as_yaml += f"plan:\r\n- tool: read_file\r\n  args:\r\n    path: {X}\r\n"
-    files = [json.dumps(data).encode("utf-8-sig"), as_yaml.encode("utf-16"), read_document(data).data()]
+    files = [
+        json.dumps(data).encode("utf-8-sig"),
+        as_yaml.encode("utf-16"),
+        f"```yaml\n{as_yaml}```",
+        read_document(data).data(),
+    ]
     assert {read_document(each).hash for each in files} == {read_document(data).hash}
 
 

@@ -12,7 +12,8 @@ from runs.audit.ledger import SYSTEM
 from runs.models import Event, EventKind, Run, Schedule
 from runs.state.events import entries
 from runs.state.sentences import sentence
-from tests.support.inline import refusal
+from runs.web.presenters.lists import waiting_for
+from tests.support.inline import Member, refusal
 from tests.support.recurring import REPORT, approve_standing, come, edit, save, schedule, set_policy, start
 
 pytestmark = pytest.mark.usefixtures("sound_record")
@@ -68,7 +69,7 @@ def test_after_the_clock_is_set_back_no_time_comes_again(operator, weekly):
 
 def test_missed_times_are_recorded_and_not_made_up(operator, weekly):
     last = come(operator, weekly, late=timedelta(days=15))
-    assert (last["run"], last["count"], last["reason"]) == (None, 3, "No worker was running.")
+    assert (last["run"], last["count"], last["reason"]) == (None, 3, "No worker got to it in time.")
     [event] = entries(Event.objects.filter(kind=EventKind.SCHEDULE_MISSED))
     assert "missed 3 times, from" in sentence(event)
     assert come(operator, weekly)["run"] == Run.objects.get().pk
@@ -125,6 +126,7 @@ def test_without_self_approval_an_editor_cannot_approve_what_anothers_schedule_s
     set_policy(home, "self_approval = false")
     edit(admin, read(operator, weekly)["saved_plan"], name="Edited")
     assert refusal(admin.post(come(operator, weekly)["run"], "approve", version=1)) == (403, "self_approval")
+    assert [waiting_for(each.user).count() for each in (admin, Member("third", "operator"))] == [0, 1]
 
 
 def test_a_restore_pauses_schedules_and_revokes_standing_approvals(operator, weekly):

@@ -72,7 +72,7 @@ def test_it_ends_with_its_last_day_a_lost_right_or_a_revocation(operator, admin,
         later.setattr(standing_approvals, "today", lambda: date.fromisoformat(TOMORROW))
         assert start(admin, saved)["status"] == "succeeded"
         later.setattr(standing_approvals, "today", lambda: date.fromisoformat(TOMORROW) + timedelta(days=1))
-        assert "Its last day was" in why_a_person(admin, start(admin, saved))
+        assert "last day was" in why_a_person(admin, start(admin, saved))
     set_role(SYSTEM, operator.user, Role.REQUESTER)
     assert "operator may no longer approve" in why_a_person(admin, start(admin, saved))
     set_role(SYSTEM, operator.user, Role.OPERATOR)

@@ -1,13 +1,15 @@
 """The pages of saved plans, schedules and standing approvals."""
 
 import re
+from datetime import timedelta
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
-from runs.models import SavedPlan, Schedule
+from runs.models import Event, EventKind, SavedPlan, Schedule
 from tests.support.helpers import ROOT, plan, step
 from tests.support.pages import said
+from tests.support.record import printed
 from tests.support.recurring import REPORT, TOMORROW, approve_standing, come, edit, save, schedule, set_policy, start
 
 MARKUP = "<b onclick=x>"
@@ -80,13 +82,14 @@ def test_a_second_approver_is_offered_the_same_terms(operator, admin, home):
     assert admin.pages.get(offer).context["paths"] == "reports/2*"
 
 
-def test_after_an_edit_each_page_says_that_the_approval_no_longer_holds(operator):
+def test_after_an_edit_each_page_says_that_the_approval_no_longer_holds(operator, admin):
     saved = save(operator)
     weekly = schedule(operator, saved_plan=saved)
     approve_standing(operator, saved)
-    edit(operator, saved, name="Monday report")
+    edit(admin, saved, name="Monday report")
     for path in (f"/saved/{saved}", f"/schedules/{weekly}", f"/runs/{come(operator, weekly)['run']}"):
-        assert "the saved plan has been edited since" in said(operator.pages.get(path))
+        assert "The saved plan has been edited since" in said(operator.pages.get(path))
+    assert "From a plan that admin saved" in said(operator.pages.get(path))
 
 
 def test_the_permissions_page_lists_and_revokes_standing_approvals(operator, auditor, requester):
@@ -127,3 +130,34 @@ def test_markup_stays_text(operator):
         text = operator.pages.get(path).text
         assert MARKUP not in text, path
         assert "&lt;b onclick" in text, path
+
+
+def test_audit_shows_every_event_of_recurring_work(operator):
+    saved = save(operator)
+    weekly = schedule(operator, saved_plan=saved)
+    approve_standing(operator, saved)
+    come(operator, weekly)
+    come(operator, weekly, late=timedelta(hours=1))
+    edit(operator, saved, name="Monday report")
+    come(operator, weekly)
+    for path in (
+        *(f"/schedules/{weekly}/{action}" for action in ("pause", "resume", "remove")),
+        f"/saved/{saved}/remove",
+    ):
+        operator.pages.post(path)
+    kinds = {kind for kind in EventKind if kind.startswith(("saved_plan.", "schedule.", "standing_approval."))}
+    events = Event.objects.filter(kind__in=[*kinds, EventKind.RUN_SUBMITTED, EventKind.PLAN_APPROVED])
+    assert {event.kind for event in events} > kinds
+    for event in events:
+        assert "cannot be read" not in said(operator.pages.get(f"/audit/events/{event.chain_id}/{event.seq}"))
+
+
+def test_a_value_that_is_forgotten_leaves_saved_work_and_ends_its_approval(operator):
+    leaked = {"word": "a-leaked-value"}
+    saved = save(operator, task="Report on ${inputs.word}, not a-leaked-value")
+    weekly = schedule(operator, saved_plan=saved, inputs=leaked)
+    approve_standing(operator, saved, inputs=leaked)
+    printed("forget", "--value", typed=b"a-leaked-value\n")
+    for path in (f"/saved/{saved}", f"/schedules/{weekly}", "/permissions"):
+        page = said(operator.pages.get(path))
+        assert ("a-leaked-value" in page, "not what was approved" in page) == (False, True)

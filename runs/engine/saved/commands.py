@@ -8,7 +8,10 @@ from runs.engine.saved.quoting import Slot
 from runs.engine.tools.shell_references import UNSAFE_PLACES, places_of, variable_at
 
 _AS_ARGUMENT = "Write it as an argument, bare or in double quotes."
-_NAMES_PROGRAM = re.compile(r"""(?:^|[;&|(\n]|\b(?:then|else|do|exec|env|xargs)\s)\s*(?:\w+=\S*\s+)*[\w./"-]*\Z""")
+_NAMES_PROGRAM = re.compile(
+    r"""(?:^|[;&|(]|(?<!\\)\n|\b(?:then|else|do|exec|env|xargs)\s)"""
+    r"""\s*(?:\w+=\S*\s+)*[\w./"-]*\Z"""
+)
 _IS_EVALUATED = re.compile(
     r"""\beval\s[^;&|\n]*\Z"""
     r"""|\b(?:(?:ba|da|z)?sh|python[\d.]*|node|perl|ruby)\s+(?:-\w+\s+)*-\w*[ce]\s+(?:"(?:[^"\\]|\\.)*)?\Z"""
@@ -43,7 +46,8 @@ def _check(slot: Slot, place: str) -> None:
     before = slot.before[-_LOOKED_AT:]
     if _IS_EVALUATED.search(before):
         raise slot.misplaced("in the code that the command runs", _AS_ARGUMENT)
-    if _NAMES_PROGRAM.search(before) and not (place == '"' and not before.endswith('"')):
+    # Inside quotes that were opened earlier, a `;` or a line break begins no command.
+    if (start := _NAMES_PROGRAM.search(before)) and (place != '"' or '"' in start[0]):
         raise slot.misplaced("in the name of a program")
     if slot.text.startswith("-") and _BEGINS_WORD.search(before) and not _OPTIONS_ENDED.search(before):
         raise slot.unusable("the command would take it for an option, unless the plan has `--` in front of it")

@@ -7,6 +7,7 @@ import rfc8785
 from pydantic import BaseModel, ConfigDict, StrictStr, ValidationError
 
 from runs.engine.deadline import OutOfTime, time_limit
+from runs.engine.plans.markdown import code_blocks
 from runs.engine.plans.reader import plan_text, read_plan
 from runs.engine.plans.schema import Plan
 from runs.engine.plans.syntax import READ_SECONDS, parse_json
@@ -69,6 +70,8 @@ def read_document(source: Json) -> Document:
 
 
 def _parsed(text: str) -> Json:
+    if text.lstrip().startswith("```") and len(blocks := code_blocks(text)) == 1:
+        text = blocks[0].padded
     try:
         with time_limit(READ_SECONDS):
             return parse_json(text) if text.lstrip().startswith("{") else parse_yaml(text)

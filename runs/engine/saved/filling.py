@@ -23,6 +23,7 @@ from runs.engine.values import Json, JsonObject, as_text, place, shorten
 # The names of arguments, in our tools and commonly in others', that hold code or select what a step does.
 _CODE = ("command", "cmd", "script", "code", "sql", "expression", "pattern", "regex", "tools", "source")
 _WITH_INPUTS = ("description", "args", "expect")
+_MOST_USES = 500
 
 Piece = str | Reference | Slot
 
@@ -46,7 +47,9 @@ def check_places(document: Document, scope: Scope) -> None:
         for name, value in step.data().items():
             if name not in _WITH_INPUTS and any(_names_in(value)):
                 raise BadInput(f"Step {step.id} has an input in `{shorten(name)}`. Use inputs in its arguments.")
-    used = set(_names_in([document.task, document.plan.data()["steps"]]))
+    used = list(_names_in([document.task, document.plan.data()["steps"]]))
+    if len(used) > _MOST_USES:
+        raise BadInput(f"Inputs are used in {len(used):,} places; the limit is {_MOST_USES}.")
     if unused := next((each for each in document.inputs if each.name not in used), None):
         raise BadInput(f"The input `{unused.name}` is not used. Write `{unused.placeholder}` where it belongs.")
     fill_in(document, {each.name: each.example for each in document.inputs}, scope, date.max)
@@ -61,7 +64,7 @@ class _Filler:
     inputs: Mapping[str, Input]
     values: Mapping[str, Json]
     scope: Scope
-    size: int = 0  # of the values that have been put in
+    size: int = 0  # of the values that have been put in, and a share of the text that their slots keep
 
     def step(self, step: Step) -> JsonObject:
         paths = self._path_arguments(step) if any(_names_in(step.args)) else set()

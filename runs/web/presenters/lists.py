@@ -11,6 +11,7 @@ from runs.engine.plans.gaps import Gap
 from runs.engine.plans.status import StepStatus
 from runs.engine.values import as_text
 from runs.models import Event, EventKind, Origin, PreviewStatus, Project, Run, RunStatus, Step, User, Version
+from runs.models.recurring import Firing
 from runs.models.runs import OpenQuestion, RunQuerySet
 from runs.state.approvals import Approvals, approvals_of, without_effect
 from runs.state.groups import left_to_others, missing_by_run
@@ -70,7 +71,8 @@ def waiting_for(user: User) -> QuerySet[Run]:
     if needing_several := [each for each, policy in deciding.items() if policy.approvals > 1]:
         waiting = waiting.exclude(project__in=needing_several, status=RunStatus.REVIEW, version__approvals__user=user)
     if barring := [each for each, policy in deciding.items() if not policy.self_approval]:
-        is_own_work = Q(requester=user) | Q(_edited_by(user))
+        scheduled = Firing.objects.filter(run=OuterRef("pk"), run__saved_version__author=user)
+        is_own_work = Q(requester=user) | Q(_edited_by(user)) | Q(Exists(scheduled))
         waiting = waiting.filter(~Q(project__in=barring) | _is_open_to_all() | ~is_own_work)
     if deciding and (elsewhere := left_to_others(user)):
         waiting = waiting.filter(~Q(project__in=list(deciding), pk__in=elsewhere) | _is_open_to_all())

@@ -142,8 +142,11 @@ def _origin(state: RunState, version: Version, diff: PlanDiff) -> JsonObject:
     # A planner's explanation is out of date after an edit. A person's may say what was left out of the plan.
     is_own_plan = not run.versions.exclude(origin=Origin.HUMAN).exists()
     by_hand = "Edited" if version.number > 1 else "Copied" if state.copy_of else "Written"
+    # Such a version is in the name of whoever started the run, who need not have written it.
+    saved = run.saved_version if version.number == 1 else None
+    from_saved = saved and f"From a plan that {saved.author.username} saved"
     return told | {
-        "origin": f"{verb or by_hand} by {version.by}",
+        "origin": from_saved or f"{verb or by_hand} by {version.by}",
         "request": _request_before(run, made) if version.origin == Origin.REVISION else None,
         "explanation": state.plan.explanation if verb or is_own_plan else "",
         "edit": sentence(made) if made.kind == EventKind.PLAN_EDITED else "",
