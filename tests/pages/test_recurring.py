@@ -152,6 +152,7 @@ def test_audit_shows_every_event_of_recurring_work(operator):
         assert "cannot be read" not in said(operator.pages.get(f"/audit/events/{event.chain_id}/{event.seq}"))
 
 
+@pytest.mark.django_db(transaction=True)
 def test_a_value_that_is_forgotten_leaves_saved_work_and_ends_its_approval(operator):
     leaked = {"word": "a-leaked-value"}
     saved = save(operator, task="Report on ${inputs.word}, not a-leaked-value")
