@@ -73,6 +73,8 @@ class _FileCall(Call):
     def allowed(self, answer: Answer, connection: Connection, run: int) -> JsonObject:
         is_edited = answer.args != self.args
         args = _without_link(answer.args if is_edited else self.given)
+        if is_edited:  # the server has read a relative path from the run's folder, wherever Claude Code is now
+            args[self._argument] = str(self.folder / args.get(self._argument, "."))
         name, target = self._located(args)
         # A link may have changed while the call waited, and a path that a person has typed may be one.
         if target != (name if is_edited else self.target):

@@ -17,6 +17,10 @@ _LONGEST_WAIT = 7 * 86_400
 _SECONDS_TO_WIND_UP = 10
 
 
+class _Stopped(Exception):
+    """Not an AgentuiError, so that nothing which passes over a failed request passes over this."""
+
+
 def main(arguments: list[str]) -> int:
     options = _parser().parse_args(arguments)
     if not (options.install or options.uninstall or sys.stdin.isatty()):
@@ -69,14 +73,14 @@ def _answer(options: argparse.Namespace) -> JsonObject:
         name = event["hook_event_name"]
         return events.handle(event, Server.with_saved_token(options.url, options.project), wait)
     except Exception as error:
-        reason = str(error) if isinstance(error, AgentuiError) else f"The hook failed: {error!r}."
+        reason = str(error) if isinstance(error, AgentuiError | _Stopped) else f"The hook failed: {error!r}."
         return answers.failure(name, reason)
     finally:
         signal.alarm(0)
 
 
 def _stop(number: int, _: object) -> None:
-    raise AgentuiError("The hook ran out of time." if number == signal.SIGALRM else "The hook was stopped.")
+    raise _Stopped("The hook ran out of time." if number == signal.SIGALRM else "The hook was stopped.")
 
 
 def _read_event() -> JsonObject:

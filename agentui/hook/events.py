@@ -88,7 +88,8 @@ class _Hook:
         key, is_decided = self.event["tool_use_id"], False
         try:
             with self.outbox.held(f"{self._call_path(run)}/withdrawal", {}) as withdrawal:
-                answer = connection.ask(run, key, call.tool, call.args, old_text=call.old_text(connection, run))
+                old_text = call.old_text(connection, run)
+                answer: Answer = connection.ask(run, key, call.tool, call.args, old_text=old_text)
                 self._catch_up()
                 if answer.decision == "pending":
                     print(f"agentui: {call.tool}: {answer.message}", file=sys.stderr, flush=True)

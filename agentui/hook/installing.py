@@ -1,5 +1,6 @@
 """`agentui hook --install` and `--uninstall`. Each returns the lines to print."""
 
+import json
 import os
 import re
 import shlex
@@ -26,10 +27,16 @@ def install(folder: Path, url: str | None, project: str | None, wait: int, *, is
     server = Server.with_saved_token(url, project)
     if (given := os.environ.get("AGENTUI_TOKEN", "").strip()) and given != server.token:
         raise AgentuiError("AGENTUI_TOKEN is a person's token, with which the agent could approve its calls. Unset it.")
+    is_teams = not is_shared and _without_ours(shared.hooks) != shared.hooks
+    if is_teams and f"{_flags_for(server)} --wait " not in json.dumps(shared.hooks, ensure_ascii=False):
+        raise AgentuiError(
+            f"The hooks in {shared.path} are for another server or project. Give the --url and --project that they "
+            "have, or add --shared to change them."
+        )
     server.connect().request("GET", f"/runs?{urlencode({'limit': 1, 'project': project or ''})}", expect={"items"})
     replace_file(server.token_file, f"{server.token}\n".encode())
     lines = [f"The agent token for {server.url} works, and is kept in {server.token_file}."]
-    if not is_shared and _without_ours(shared.hooks) != shared.hooks:
+    if is_teams:
         own.save_hooks(_without_ours(own.hooks))
         return [*lines, f"{shared.path} has the hooks already. To change them, add --shared."]
     is_changed = chosen.save_hooks(_with_ours(chosen.hooks, _entries(server, wait, is_shared=is_shared)))
@@ -58,13 +65,16 @@ def _settings_in(folder: Path) -> tuple[SettingsFile, SettingsFile]:
     return SettingsFile(folder.resolve() / _OWN), SettingsFile(folder.resolve() / _SHARED)
 
 
+def _flags_for(server: Server) -> str:
+    return shlex.join(["--url", server.url, *([f"--project={server.project}"] if server.project else [])])
+
+
 def _entries(server: Server, wait: int, *, is_shared: bool) -> dict[str, JsonObject]:
     """Our entry for each event. Settings that others use can name no path of this machine."""
     program = (
         ["agentui", "hook"] if is_shared else [sys.executable, "-IS", str(Path(__file__).with_name("__main__.py"))]
     )
-    project = [f"--project={server.project}"] if server.project else []
-    command = shlex.join([*program, "--url", server.url, *project, "--wait", str(wait)])
+    command = f"{shlex.join(program)} {_flags_for(server)} --wait {wait}"
     quick = {"type": "command", "command": command, "timeout": _SPARE_SECONDS}
     gate = quick | {
         "command": f"{command} || exit 2",  # which blocks the call, even if the hook cannot be started

@@ -41,7 +41,9 @@ class Asking(Body):
 
 
 class Paths(Body):
-    paths: list[str] = Field(max_length=_MOST_PATHS, description="Absolute, or relative to the agent's folder.")
+    paths: list[str] = Field(
+        max_length=_MOST_PATHS, description="Absolute, or relative to the agent's folder.", examples=[[".env"]]
+    )
 
 
 class CallResult(Body):

@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -139,6 +140,21 @@ def test_a_resumed_conversation_follows_its_last_run(server, claude):
     claude.run("Then that", [("Read", {"file_path": str(claude.folder / "src/app.py")})], "--resume", claude.session)
     second = latest_run(server)
     assert (second["task"], second["follows"], len(calls(server))) == ("Then that", first["id"], 1)
+
+
+def test_hooks_that_start_at_once_share_one_run(server, claude):
+    settings = json.loads((claude.folder / ".claude/settings.local.json").read_text())
+    [gate], before = settings["hooks"]["PreToolUse"][0]["hooks"], server.reviewer.call("GET", "/runs")["count"]
+
+    def ask(key):
+        call = {"tool_name": "Read", "tool_input": {"file_path": "src/app.py"}, "tool_use_id": key}
+        event = json.dumps({"hook_event_name": "PreToolUse", "session_id": "s"} | call)
+        subprocess.run(gate["command"], shell=True, input=event, text=True, env=claude.environ, cwd=claude.folder)
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(ask, "abcdefgh"))
+    assert server.reviewer.call("GET", "/runs")["count"] == before + 1
+    assert [call["state"] for call in calls(server)] == ["allowed"] * 8
 
 
 def test_an_interrupted_call_no_longer_waits(server, claude):

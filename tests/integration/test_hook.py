@@ -168,6 +168,13 @@ def test_a_write_comes_with_the_old_text_unless_that_is_denied(hook):
     assert not [body for body in hook.sent if b"hunter2" in body]
 
 
+def test_a_path_that_a_person_types_starts_at_the_runs_folder(hook):
+    hook.send("UserPromptSubmit", prompt="Fix it")
+    hook.will_be_allowed(file_path="b.txt")
+    folder, hook.folder = hook.folder, hook.folder / "src"
+    assert hook.ask("Write", file_path="a.txt", content="a")["updatedInput"]["file_path"] == str(folder / "b.txt")
+
+
 def test_a_search_leaves_out_what_may_not_be_read(hook):
     (hook.folder / "my keys").mkdir()
     (hook.folder / "my keys/a.pem").touch()
@@ -212,6 +219,8 @@ def test_installing_checks_the_token_and_keeps_it_out_of_the_folder(hook, operat
     install("", "--shared", "--wait", "60")
     [gate] = json.loads(shared.read_text())["hooks"]["PreToolUse"][0]["hooks"]
     assert (gate["command"], gate["timeout"]) == (f"agentui hook --url {URL} --wait 60 || exit 2", 90)
+    assert "another server or project" in install(hook.server.token, "--project", "default")[1]
+    assert install("") == (0, "")
     assert main(["--uninstall", "--folder", str(hook.folder)]) == 0
     assert [own.read_text(), shared.read_text()] == ["{}\n"] * 2
 

@@ -53,7 +53,7 @@ class ClaudeCodeTool(ListedTool):
         return [PathUse(name, args[name], access) for name, access in accesses.items() if name in args]
 
     def destinations(self, args: Mapping[str, Json], policy: Policy) -> list[Destination]:
-        if (name := self._entry.get("url")) not in args:
+        if not (name := self._entry.get("url")) or name not in args:
             return []
         try:
             return [Target.of_url(args[name]).judge(name, policy)]
