@@ -228,6 +228,13 @@ def test_a_read_that_the_policy_wants_confirmed_waits(agent, home):
     assert agent.decision("status", service="web") == "pending"
 
 
+def test_an_agents_own_tool_does_not_pass_as_a_built_in_read_of_its_name(agent, home):
+    write_policy(home.policy, allow='["*"]')
+    agent.begin()
+    assert [agent.decision("search", query="x"), agent.decision("wait", seconds=1)] == ["pending", "pending"]
+    assert [agent.decision("read_file", path=path) for path in ("README.md", ".env")] == ["allow", "deny"]
+
+
 def test_arguments_are_never_references(agent, operator):
     agent.begin(LATE, operator)
     args = {"text": "${steps.1.health} $${x}"}

@@ -143,6 +143,7 @@ class Tool(ABC):
     description: str
     verb = ""  # with its first argument, this words a call that another tool makes: "Read README.md"
     side_effect = False
+    only_reads_anywhere = False  # so does an outside agent's tool of this name, without `tools.read_only` saying so
     # It touches only the workspace, the sandbox and the model. So it works on a draft, and can be previewed.
     contained = False
     changes_unseen = False  # nobody can tell from its arguments what it will change, as with a command

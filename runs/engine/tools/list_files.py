@@ -70,6 +70,7 @@ class FileListing(BaseModel):
 class ListFiles(BuiltIn[ListArguments]):
     name = "list_files"
     verb = "List"
+    only_reads_anywhere = True
     description = (
         "List the files in a folder of the workspace. What git ignores is left out, unless you name its folder."
     )

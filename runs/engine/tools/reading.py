@@ -33,6 +33,7 @@ class ReadArguments(Arguments):
 class ReadFile(BuiltIn[ReadArguments]):
     name = "read_file"
     verb = "Read"
+    only_reads_anywhere = True
     description = "Read a text file, or the text of a PDF, Word, spreadsheet or slides file, or some of its lines."
     arguments = ReadArguments
     contained = True
