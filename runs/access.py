@@ -212,6 +212,13 @@ def require(user: User, right: Right, place: Run | Project | None = None) -> Non
         raise Conflict("project_archived", f"The project {project.name} is archived, so it can only be read.")
 
 
+def require_may_comment(user: User, run: Run) -> None:
+    """A comment stands under a person's name, so their agent could pass its own words off as a reviewer's."""
+    require(user, Right.EDIT, run)
+    if user.agent_token:
+        raise Forbidden("forbidden", "An agent token may not comment.")
+
+
 def require_somewhere(user: User, right: Right) -> list[Project]:
     """For a page that spans projects: those in which the person has this right. It refuses if there is none."""
     if found := visible_projects(user, right):

@@ -1,4 +1,4 @@
-from runs.access import Right, require
+from runs.access import require_may_comment
 from runs.actions.change import change
 from runs.actions.guards import typed_text, wrong_state
 from runs.actions.outside.requests import external_run
@@ -16,7 +16,7 @@ _LONGEST_PASSAGE = 2_000
 def comment_on(person: Person, run_id: int, number: int, text: str, line: DiffLine | None = None) -> int:
     """Add a comment to a step, and return its event's number. It makes no version, so approvals still count."""
     with change(run_id, person) as c:
-        require(person.user, Right.EDIT, c.run)
+        require_may_comment(person.user, c.run)
         if c.run.has_ended:
             raise wrong_state(c.run, "commented on")
         if number not in c.run.plan.by_id:
@@ -41,7 +41,7 @@ def comment_on_document(
     `seen` is the revision that the person read, in which the passage and the block are looked for.
     """
     run = external_run(person, run_id)
-    require(person.user, Right.EDIT, run)
+    require_may_comment(person.user, run)
     call, comment = call_with_key(run, key), typed_text(text, "comment", required=True)
     if not call.plan_argument:
         raise Conflict("not_a_plan", f"Call {call.number} is no plan document. Only those take comments.")

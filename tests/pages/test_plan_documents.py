@@ -86,6 +86,7 @@ def test_a_comment_needs_a_waiting_plan_and_a_passage_of_it(agent, operator):
         return refusal(operator.post(agent.run, f"calls/{key}/comments", **{"comment": "Why?"} | body))
 
     assert comment(passage="Not there") == (422, "no_such_passage")
+    assert refusal(agent.api.post(agent.run, "calls/k1/comments", comment="Looks safe")) == (403, "forbidden")
     assert comment(comment=" ") == (422, "empty_comment")
     agent.decided_by(operator)
     assert comment() == (409, "wrong_state")

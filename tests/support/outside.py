@@ -4,9 +4,6 @@ import json
 from copy import copy
 from itertools import count
 
-from runs.actions.tokens import create_token
-from runs.audit.ledger import SYSTEM
-from runs.worker.reaper import reap
 from tests.support.server import Api
 
 
@@ -44,6 +41,10 @@ class Agent:
     """It acts for a `Member`, with an agent token."""
 
     def __init__(self, owner):
+        # Imported here, so that `ServedAgent` works in a process that has not set Django up.
+        from runs.actions.tokens import create_token
+        from runs.audit.ledger import SYSTEM
+
         self.api, self._keys = copy(owner), count(1)
         self.api.token = create_token(SYSTEM, owner.user, for_agent=True)
 
@@ -92,6 +93,8 @@ class ServedAgent(Agent):
 
 
 def let_the_reaper_look():
+    from runs.worker.reaper import reap
+
     broken = set()
     reap(broken)
     assert not broken
