@@ -118,7 +118,9 @@ def get_grant(user: User, grant_id: int) -> GrantState:
 def covering_grant(run: Run, call: OutsideCall, checked: CheckedCall) -> Grant | None:
     """The oldest grant that lets this call through. It reads the grants for the call's tool, and no other call."""
     policy = checked.scope.policy
-    for grant in loaded(in_force_for(run).filter(tool=call.tool)):
+    for grant in in_force_for(run).filter(tool=call.tool).select_related("source").order_by("pk"):
+        # These are loaded already, and the givers are read only for a grant that fits.
+        grant.project, grant.owner, grant.run = run.project, run.requester, run if grant.run_id else None
         state = GrantState(grant, policy)
         if state.pattern is None or state.pattern.why_not(checked) or state.status is not GrantStatus.ACTIVE:
             continue
