@@ -39,7 +39,7 @@ class SavedEdit(_Document):
 
 
 class Starting(Body):
-    inputs: JsonObject = Field({}, description=_INPUTS)
+    inputs: JsonObject = Field({}, description=_INPUTS, examples=[{"topic": "Sales"}])
     version: Number | None = Field(None, description="If you give it and there is a newer one, nothing is done.")
 
 
