@@ -111,13 +111,12 @@ class PeriodForm(forms.Form):
     def __init__(self, query: Mapping[str, str], projects: Sequence[Project]) -> None:
         super().__init__(dict(query.items()), label_suffix="", auto_id="filter-%s")
         self.fields["project"] = _choice("Project", [(each.name, each.name) for each in projects])
-        self._has_one_project = len(projects) < 2
+        self.offers_projects = len(projects) > 1
 
     @property
     def filters(self) -> list[forms.BoundField]:
-        """The fields to show, beside that for words."""
-        left_out = ("q", "page", "project") if self._has_one_project else ("q", "page")
-        return [field for field in self if field.name not in left_out]
+        """The fields to show, beside those for words and for the project."""
+        return [field for field in self if field.name not in ("q", "project", "page")]
 
     def clean(self) -> None:
         since, until = self.cleaned_data.get("since"), self.cleaned_data.get("until")
