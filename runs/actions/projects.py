@@ -10,6 +10,7 @@ from django.conf import settings
 from django.db import transaction
 
 from runs.actions.change import system_change
+from runs.actions.cron_schedules import record_pause
 from runs.actions.members import set_member
 from runs.actions.project_places import require_apart, require_usable
 from runs.audit.ledger import SYSTEM, Ledger
@@ -18,7 +19,7 @@ from runs.engine.text import repair
 from runs.engine.toolkit.disk import write_private
 from runs.engine.values import JsonObject, counted
 from runs.errors import Conflict, Refusal
-from runs.models import EventKind, Project, Role, Run, User
+from runs.models import EventKind, Project, Role, Run, Schedule, User
 from runs.models.projects import stored_path
 from runs.models.runs import LIVE
 from runs.notifications.addresses import addresses_in
@@ -127,6 +128,8 @@ def set_archived(project: Project, *, archived: bool) -> None:
             return
         if archived:
             _require_can_archive(project)
+            for schedule in Schedule.objects.filter(project=project, next_at__isnull=False).order_by("pk"):
+                record_pause(ledger, schedule)
         else:
             require_apart(project)
         Project.objects.filter(pk=project.pk).update(is_archived=archived)

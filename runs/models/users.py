@@ -1,5 +1,5 @@
 import hashlib
-from typing import ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 from django.conf import settings
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
@@ -8,6 +8,9 @@ from django.db import models
 
 from runs.models.projects import Project
 from runs.models.record import Content
+
+if TYPE_CHECKING:
+    from runs.models.members import Member
 
 
 class Role(models.TextChoices):
@@ -50,6 +53,9 @@ class User(AbstractBaseUser):
     def can_sign_in_again(self) -> bool:
         """Whether they have a way in that needs no link."""
         return self.is_connected or (settings.AGENTUI.has_passwords and self.has_usable_password())
+
+    def memberships_shown(self) -> "models.QuerySet[Member]":
+        return self.memberships.select_related("project").order_by("project__name")
 
     def tokens_shown(self) -> "models.QuerySet[Token]":
         return self.tokens.select_related("label").order_by("-pk")

@@ -5,10 +5,10 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from runs import projects
-from runs.access import Missing, could_approve
+from runs.access import Missing, Right, could_approve, roles_of_each, with_right
 from runs.engine.plans.status import StepStatus
 from runs.engine.policy.schema import Policy
-from runs.models import Approval, CallState, OutsideCall, Run, RunStatus, Step, User
+from runs.models import Approval, CallState, OutsideCall, Project, Run, RunStatus, Step, User
 
 
 @dataclass
@@ -44,7 +44,7 @@ def approvers_in(groups: Collection[str], run: Run, policy: Policy) -> dict[str,
 def missing_by_run(among: Collection[int] | None = None) -> dict[Run, Missing]:
     """The runs that wait for a group's approval or confirmation, for lists.
 
-    This goes by the groups that were last stored with each version, and takes four queries however many there are.
+    This goes by the groups that were last stored with each version, and takes a few queries however many there are.
     """
     runs = Run.objects.select_related("project", "version", "preview")
     runs = runs if among is None else runs.filter(pk__in=among)
@@ -65,19 +65,29 @@ def missing_by_run(among: Collection[int] | None = None) -> dict[Run, Missing]:
     given: dict[int | None, list[Approval]] = defaultdict(list)
     for approval in Approval.objects.filter(version__in=[run.version_id for run in found]).select_related("user"):
         given[approval.version_id].append(approval)
+    deciders = _deciders({each.user for approvals in given.values() for each in approvals if each.user})
     missing, departing = {}, {run_id for run_id, _ in departures}
     for run in found:
         if run.status == RunStatus.REVIEW:
-            missing[run] = _for_review(run, given[run.version_id])
+            missing[run] = _for_review(run, given[run.version_id], deciders[run.project])
         else:
             count = projects.policy_of(run.project).approvals if run.pk in departing else 1
             missing[run] = Missing.of(count, (group for groups in awaited[run.pk] for group in groups), ())
     return {run: each for run, each in missing.items() if each.groups}
 
 
-def _for_review(run: Run, given: list[Approval]) -> Missing:
+def _deciders(people: Collection[User]) -> dict[Project, list[User]]:
+    """For any project, those of the people who may decide there."""
+    found: dict[Project, list[User]] = defaultdict(list)
+    for user, roles in (roles_of_each(people) if people else {}).items():
+        for project in with_right(roles, Right.DECIDE):
+            found[project].append(user)
+    return found
+
+
+def _for_review(run: Run, given: list[Approval], deciders: list[User]) -> Missing:
     assert run.version is not None
-    approvers = (a.user for a in given if a.user and a.user.is_active and a.preview_hash == run.ready_preview_hash)
+    approvers = (a.user for a in given if a.user in deciders and a.preview_hash == run.ready_preview_hash)
     return Missing.of(projects.policy_of(run.project).approvals, run.version.groups, approvers)
 
 
@@ -87,8 +97,8 @@ def left_to_others(user: User) -> list[int]:
     A run that is blocked, or for whose group there is nobody, is left out: someone else has to act first.
     """
     others = {run: missing for run, missing in missing_by_run().items() if not missing.is_lessened_by(user.groups)}
-    people = list(User.objects.filter(is_active=True).exclude(groups=[])) if others else []
-    return [run.pk for run, missing in others.items() if _is_up_to_groups(run, missing.groups, people)]
+    people = _deciders(list(User.objects.exclude(groups=[])) if others else [])
+    return [run.pk for run, missing in others.items() if _is_up_to_groups(run, missing.groups, people[run.project])]
 
 
 def _is_up_to_groups(run: Run, groups: Collection[str], people: list[User]) -> bool:

@@ -15,7 +15,7 @@ from runs.actions.policy_history import note_policy
 from runs.actions.projects import Places, add_project, change_project
 from runs.errors import Conflict
 from runs.masking import mask
-from runs.models import Content, Event, Project
+from runs.models import Content, Event, Project, Schedule
 from runs.models.notices import Notice
 from runs.notifications.sending import every_address, send_to
 from runs.state.policy_history import policy_changes
@@ -99,7 +99,9 @@ def test_an_archived_project_can_only_be_read(home, operator):
     run = submit(operator, "shop")["id"]
     assert f"1 unfinished run ({run})" in refused("archive", "shop")
     operator.approve(run)
+    operator.call("POST", "/schedules", {"project": "shop", "task": "Report", "cron": "0 9 * * MON", "zone": "UTC"})
     printed("project", "archive", "shop")
+    assert Schedule.objects.get().is_paused
     assert operator.run(run)["status"] == "succeeded"
     for body in ({"project": "shop"}, {"follows": run}):
         assert refusal(operator.request("POST", "/runs", {"task": "More"} | body)) == (409, "project_archived")

@@ -7,6 +7,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from runs.actions.after_backup import withdraw_access_again
+from runs.actions.groups import change_groups
 from runs.actions.members import remove_member, set_member
 from runs.actions.policy_history import note_policy
 from runs.actions.projects import set_archived
@@ -19,6 +20,7 @@ from runs.live.viewer import Viewer
 from runs.models import Event, Role
 from runs.projects import default_project
 from runs.state import system_events
+from runs.web.presenters.lists import waiting_for
 from tests.integration.test_access_after_restore import after_the_backup
 from tests.support.helpers import plan, step
 from tests.support.inline import Member, refusal
@@ -56,6 +58,7 @@ def test_one_project_is_not_mentioned(admin):
 
 
 def test_an_admin_manages_members_and_each_change_is_recorded(admin, ann, requester, shop):
+    assert "operator in shop." in ann.pages.get("/account").text
     assert "2 members" in admin.pages.get("/team").text
     admin.pages.post("/team/projects/shop", {"user": ann.user.pk, "role": "auditor"})
     admin.pages.post(f"/team/projects/shop/members/{requester.user.pk}/remove")
@@ -90,6 +93,15 @@ def test_the_inbox_follows_the_role_and_the_rules_of_each_project(home, ann, sho
     submit(requester, "blog")
     del runs[ann, "shop"]
     assert re.findall(r'id="waiting-(\d+)"', ann.pages.get("/").text) == list(map(str, runs.values()))
+
+
+def test_a_group_whose_only_member_is_an_outsider_takes_no_run_from_the_inbox(ann, shop, requester, operator):
+    shop.policy.write_text('[tools]\n[[rules]]\nname = "Reads"\ntool = "read_file"\napprovers = "platform"\n')
+    change_groups(SYSTEM, operator.user, add={"platform"}, remove=set())
+    run = submit(requester, "shop")
+    assert [each.pk for each in waiting_for(ann.user)] == [run]
+    set_member(SYSTEM, shop, operator.user, Role.OPERATOR)
+    assert [[each.pk for each in waiting_for(member.user)] for member in (ann, operator)] == [[], [run]]
 
 
 def test_people_with_one_role_share_a_live_list_only_within_the_same_projects(ann, operator, shop):

@@ -89,7 +89,8 @@ def grants_of_run(run: Run) -> JsonObject:
 
 def grants_stamp(run: Run) -> Hashable:
     """It changes with the run's grants, which can be given, revoked or lose a giver with no event in the run."""
-    return frozenset(in_force_for(run).values_list("pk", "givers", "givers__role", "givers__is_active"))
+    givers = in_force_for(run).values_list("pk", "givers", "givers__role", "givers__is_active")
+    return frozenset([*givers, *((member.user_id, member.role) for member in run.project.members.all())])
 
 
 def permissions_of(user: User) -> JsonObject:

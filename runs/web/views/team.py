@@ -73,7 +73,7 @@ def member(request: PageRequest, user_id: int) -> HttpResponse:
     provider = settings.AGENTUI.sign_on if user.is_connected else None
     context = {
         "member": user,
-        "memberships": user.memberships.select_related("project").order_by("project__name"),
+        "memberships": user.memberships_shown(),
         "tokens": user.tokens_shown(),
         "roles": ROLES.items(),
         "is_saved": "saved" in request.GET,
