@@ -1,4 +1,4 @@
-"""The report in docs/documents.md, as that page gives it, on a real server."""
+"""The report in docs/how-to.md, as that page gives it, on a real server."""
 
 import json
 import re
@@ -12,7 +12,8 @@ from tests.support.messages import KEY, say, use
 from tests.support.sandbox import require_sandbox
 from tests.support.site import Page, Site
 
-[PLAN] = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/documents.md").read_text(), re.DOTALL)
+SECTION = (ROOT / "docs/how-to.md").read_text().partition("## Write a report from four documents")[2]
+[PLAN] = re.findall(r"```yaml\n(.*?)```", SECTION, re.DOTALL)
 ROUNDED = '"$"#,##0'
 FILES = {
     "costs.csv": '\ufeffItem,Amount\r\n"Rent, May",800.10\r\nPower,99.20\r\n'.encode(),

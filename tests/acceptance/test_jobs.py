@@ -1,4 +1,4 @@
-"""The jobs in docs/how-to.md, as that page gives them, on one real server."""
+"""The git and webhook jobs in docs/how-to.md, as that page gives them, on one real server."""
 
 import json
 import os
@@ -16,9 +16,8 @@ from tests.support.messages import KEY, say
 from tests.support.server import Server, wait_until_gone
 from tests.support.site import Page, Site
 
-MCP_FILE, GIT_POLICY, GIT_PLAN, REPORT_POLICY, REPORT_PLAN = re.findall(
-    r"```\w+\n(.*?)```", (ROOT / "docs/how-to.md").read_text(), re.DOTALL
-)
+_, SECTIONS, _ = re.split(r"## Fix a typo|## Write a report", (ROOT / "docs/how-to.md").read_text())
+MCP_FILE, GIT_POLICY, GIT_PLAN, REPORT_POLICY, REPORT_PLAN = re.findall(r"```\w+\n(.*?)```", SECTIONS, re.DOTALL)
 SECRET_PATH, TOKEN = "/hooks/T0SECRET9f2a4", "token-5f2c9e1d77"
 
 

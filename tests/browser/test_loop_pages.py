@@ -11,7 +11,7 @@ KINDS = {"pdf": "documents", "jpg": "photos", "csv": "tables"}
 
 def test_a_folder_of_30_mixed_files_is_tidied_with_one_approval_and_then_reverted(site, look_at):
     """With the policy and the plan of the manual's example."""
-    example = (ROOT / "docs/loops.md").read_text().partition("## Example")[2]
+    example = (ROOT / "docs/how-to.md").read_text().partition("## Tidy a folder")[2]
     policy, steps = (re.search(rf"```{kind}\n(.*?)```", example, re.DOTALL)[1] for kind in ("toml", "yaml"))
     site.policy.write_text(policy)
     folder = site.workspace / "downloads"
