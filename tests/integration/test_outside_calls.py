@@ -283,6 +283,15 @@ def test_finishing_shows_what_was_not_done_and_ends_every_call(agent, operator):
     assert refusal(agent.api.post(agent.run, "finish")) == (409, "wrong_state")
 
 
+def test_a_finished_run_leaves_the_reaper_nothing_to_look_at(agent, operator):
+    agent.begin(PLAN, operator)
+    agent.ask("scale", "a", **WEB)
+    agent.ask("announce", text="Other")
+    agent.report("a")  # which makes the waiting call due
+    agent.finish()
+    assert not OutsideCall.objects.exclude(due_at=None).exists()
+
+
 def test_a_run_finishes_as_failed_with_an_error_and_as_cancelled_before_approval(agent):
     agent.begin()
     failed = agent.finish(error="Exit 3")

@@ -29,7 +29,7 @@ def refuse_call(person: Person, run_id: int, key: str, comment: str = "", seen: 
         call = _pending_call(c.run, key, seen)
         refused = f"{person.name} refused this call{f': {said}' if said else '.'}"
         deny(c, call, Basis.PERSON, sent_back(c.run, call, person.name, said) if call.plan_argument else refused)
-        call.due_at, call.decided_by = None, [person.name]
+        call.decided_by = [person.name]
         call.save()
 
 

@@ -75,6 +75,7 @@ def _why_denied(run: Run, checked: CheckedCall) -> str:
 def deny(c: Change, call: OutsideCall, basis: Basis, message: str) -> None:
     leave_step(c, call)
     call.state, call.basis, call.message, call.decided_at = CallState.DENIED, basis, c.keep(message), c.now
+    call.due_at = None
     c.record(EventKind.OUTSIDE_DENIED, call.named | {"basis": basis}, asked=call.asked, text=call.message)
 
 

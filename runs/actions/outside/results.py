@@ -58,7 +58,6 @@ def withdraw_call(person: Person, run_id: int, key: str) -> None:
         call = call_with_key(c.run, key)
         if call.is_pending and not c.run.has_ended:
             deny(c, call, Basis.AGENT, _WITHDRAWN)
-            call.due_at = None
             call.save()
     if call.state in (CallState.ALLOWED, CallState.UNKNOWN):
         report_result(person, run_id, key, error=_WITHDRAWN)
