@@ -362,6 +362,7 @@ def test_retention_removes_all_that_calls_held(agent, operator):
         ({"args": []}, 422, "`args`"),
         ({"args": {"id": 2**60}}, 422, "as text"),
         ({"args": {"text": "\ud800"}}, 422, "`args`"),
+        ({"args": {"\ud800": "a"}}, 422, "`args`"),
         ({"args": {"text": "x" * 1_000_001}}, 413, "limit"),
         ({"args": {"a": json.loads("[" * 40 + "]" * 40)}}, 413, "nested"),
         ({"arguments": {}}, 422, "`arguments`"),

@@ -58,7 +58,7 @@ def require_storable(tool: str, args: JsonObject) -> None:
     require_shallow(args, "args")
     try:
         size = len(rfc8785.dumps(args))
-    except rfc8785.CanonicalizationError as error:
+    except (rfc8785.CanonicalizationError, UnicodeEncodeError) as error:  # the second is for a key
         raise Refusal("invalid_request", f"`args` cannot be kept exactly: {error}. Send that value as text.") from None
     if size > MAX_PLAN_BYTES:
         raise TooLarge("too_large", f"`args` has {size:,} bytes; the limit is {MAX_PLAN_BYTES:,}.")
