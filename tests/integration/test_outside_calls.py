@@ -210,6 +210,17 @@ def test_a_refused_confirmation_leaves_the_step_to_be_asked_again(late, operator
     assert late.decision("announce", text="good") == "pending"
 
 
+@pytest.mark.parametrize("is_refused", [False, True])
+def test_a_confirmation_during_a_pause_lasts_unless_its_call_is_refused(late, operator, is_refused):
+    operator.act(late.run, "pause")
+    assert late.decided_by(operator).json()["decision"] == "pending"
+    if is_refused:
+        late.decided_by(operator, "deny")
+    operator.act(late.run, "resume")
+    assert late.answer()["decision"] == ("deny" if is_refused else "allow")
+    assert late.decision("announce", text="good") == "pending"
+
+
 def test_a_confirmation_covers_one_call(late, operator):
     first = late.key
     assert late.decision("announce", text="good") == "pending"

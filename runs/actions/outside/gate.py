@@ -88,9 +88,12 @@ def leave_step(c: Change, call: OutsideCall) -> None:
 
 def _hold(c: Change, call: OutsideCall, compared: Comparison) -> None:
     """People can still decide on a call that has come before them. It then goes on when the run does."""
-    is_confirmable = call.step is not None and compared.statuses.get(call.step) is StepStatus.WAITING
-    if call.state not in (CallState.HELD, CallState.DEPARTED) and not is_confirmable:
-        call.state, call.step, call.attempt = CallState.HELD, None, None
+    status = None if call.step is None else compared.statuses.get(call.step)
+    # It keeps a step that was confirmed for it, so that refusing or editing it withdraws that confirmation.
+    if status not in (StepStatus.WAITING, StepStatus.PENDING):
+        call.step = call.attempt = None
+    if call.state not in (CallState.HELD, CallState.DEPARTED) and status is not StepStatus.WAITING:
+        call.state = CallState.HELD
         c.record(EventKind.OUTSIDE_HELD, call.named, asked=call.asked)
 
 
