@@ -246,6 +246,25 @@ def test_an_agents_own_tool_does_not_pass_as_a_built_in_read_of_its_name(agent, 
     assert [agent.decision("read_file", path=path) for path in ("README.md", ".env")] == ["allow", "deny"]
 
 
+def test_only_an_agent_with_a_folder_is_taken_for_claude_code(agent, home):
+    write_policy(home.policy, allow='["*"]')
+    for body, decision in (({}, "pending"), ({"folder": "/home/ann/shop"}, "allow")):
+        agent.begin(**body)
+        assert agent.decision("TaskCreate", subject="Refund") == decision
+
+
+def test_a_step_with_a_built_in_reads_name_is_a_side_effect_throughout(agent, operator, home):
+    write_policy(home.policy, allow='["*"]')
+    steps = [step(1, "status", service="web"), step(2, "wait", seconds="${steps.1.lag}"), step(3, "wait", seconds=1)]
+    agent.begin(plan(*steps), operator)
+    agent.ask("status", service="web")
+    agent.report(output={"lag": 5})
+    assert agent.decision("wait", seconds=5) == "pending"
+    take_back(timezone.now(), 2)
+    operator.act(agent.run, "resume")
+    assert agent.decision("wait", seconds=1) == "pending"
+
+
 def test_arguments_are_never_references(agent, operator):
     agent.begin(LATE, operator)
     args = {"text": "${steps.1.health} $${x}"}

@@ -14,7 +14,7 @@ from runs.engine.deadline import OutOfTime, time_limit
 from runs.engine.mcp.listed_tools import ListedTool
 from runs.engine.plans.references import escaped
 from runs.engine.plans.schema import Step
-from runs.engine.policy.schema import Effect, matching
+from runs.engine.policy.schema import Effect
 from runs.engine.toolkit.file_diff import FileDiff
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
@@ -53,11 +53,7 @@ class CheckedCall:
 
     @property
     def has_side_effect(self) -> bool:
-        """An agent's own `search` or `agent` can do anything, though the built-in tool of that name only reads."""
-        tool = self.call.tool
-        if tool.side_effect or isinstance(tool, ListedTool):
-            return tool.side_effect
-        return not (tool.only_reads_anywhere or matching(self.scope.policy.tools.read_only, tool.name))
+        return self.call.tool.side_effect
 
     @property
     def needs_person(self) -> bool:

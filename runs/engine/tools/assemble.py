@@ -1,13 +1,16 @@
 """Builds a Scope from a policy and all the tools. The server and the commands both use this, so that they agree."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from runs.engine.mcp.listed_tools import name_of, read_external
 from runs.engine.mcp.server_tools import Listing, outage_of
 from runs.engine.mcp.servers import Server
 from runs.engine.policy.file import PolicyFile
+from runs.engine.policy.schema import Policy, matching
 from runs.engine.toolkit.agent_paths import AgentPathRules
 from runs.engine.toolkit.empty_workspace import EmptyWorkspace
 from runs.engine.toolkit.scope import Scope
@@ -49,8 +52,27 @@ def assemble_scope(
 
 def for_outside_agent(scope: Scope, folder: Path | None = None) -> Scope:
     """The scope of an external run. With a `folder`, the agent works there, and not in the project's workspace."""
-    scope = replace(scope, is_for_outside_agent=True, external={**claude_code_tools(), **scope.external})
+    # Claude Code's hook always names a folder, so an agent that names none only shares the names of its tools.
+    claude_code = claude_code_tools() if folder else _as_namesakes(claude_code_tools().values(), scope.policy)
+    catalog = {**scope.catalog, **_as_namesakes(BUILT_IN, scope.policy)}
+    scope = replace(scope, is_for_outside_agent=True, catalog=catalog, external={**claude_code, **scope.external})
     if folder is None:
         return scope
     rules = AgentPathRules(folder, scope.policy.paths, scope.workspace.rules.protected)
     return replace(scope, workspace=EmptyWorkspace(rules))
+
+
+def _as_namesakes(tools: Iterable[Tool], policy: Policy) -> dict[str, Tool]:
+    """An agent's own `search` or `TaskCreate` can do anything, though the known tool of that name is harmless."""
+    namesakes = {}
+    for tool in tools:
+        is_known = tool.side_effect or tool.only_reads_anywhere or matching(policy.tools.read_only, tool.name)
+        namesakes[tool.name] = tool if is_known else _with_side_effect(tool)
+    return namesakes
+
+
+@cache
+def _with_side_effect(tool: Tool) -> Tool:
+    namesake = copy(tool)
+    namesake.side_effect = True
+    return namesake

@@ -35,6 +35,7 @@ class ClaudeCodeTool(ListedTool):
         super().__init__({"name": name, "description": entry["description"], "inputSchema": schema}, policy)
         self._entry = entry
         self.side_effect = not entry.get("harmless")
+        self.only_reads_anywhere = entry.get("access") in (Access.READ, Access.LIST)
         self.command_argument = entry.get("command")
         self.incidental_arguments = tuple(entry.get("incidental", ()))
         self.edits_files = entry.get("access") == Access.WRITE
