@@ -10,7 +10,7 @@ from runs.engine.grants.patterns import CallPattern
 from runs.engine.values import JsonObject
 from runs.models import Basis, CallState, Event, EventKind, OutsideCall, Project
 from runs.state.events import entries
-from runs.state.outside_calls import repeated_unknown
+from runs.state.grants import why_no_grant_now
 
 LATEST, LATEST_REFUSED = 200, 100
 
@@ -88,7 +88,4 @@ def _as_sent(call: OutsideCall) -> JsonObject:
 
 
 def why_not_covered(pattern: CallPattern, call: OutsideCall, checked: CheckedCall) -> str | None:
-    if reason := pattern.why_not(checked):
-        return reason
-    earlier = repeated_unknown(call) if call.is_pending else None
-    return f"It repeats call {earlier.number}, whose outcome is unknown." if earlier else None
+    return pattern.why_not(checked) or (why_no_grant_now(call) if call.is_pending else None)

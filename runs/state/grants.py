@@ -18,6 +18,7 @@ from runs.models.projects import path_from
 from runs.models.runs import LIVE
 from runs.state.events import if_kept
 from runs.state.outside_calls import repeated_unknown, why_barred
+from runs.state.plan_documents import has_document_under_review
 
 
 class GrantStatus(StrEnum):
@@ -116,7 +117,7 @@ def get_grant(user: User, grant_id: int) -> GrantState:
 
 
 def covering_grant(run: Run, call: OutsideCall, checked: CheckedCall) -> Grant | None:
-    """The oldest grant that lets this call through. It reads the grants for the call's tool, and no other call."""
+    """The oldest grant that lets this call through."""
     policy = checked.scope.policy
     for grant in in_force_for(run).filter(tool=call.tool).select_related("source").order_by("pk"):
         # These are loaded already, and the givers are read only for a grant that fits.
@@ -127,5 +128,13 @@ def covering_grant(run: Run, call: OutsideCall, checked: CheckedCall) -> Grant |
         # Nobody lets through by a grant what they could not allow in person.
         givers = [user for user in state.givers if not why_barred(user, run, call, policy)]
         if not missing_approvals(policy, [], givers):
-            return None if repeated_unknown(call) else grant
+            return None if why_no_grant_now(call) else grant
     return None
+
+
+def why_no_grant_now(call: OutsideCall) -> str | None:
+    """What in its run keeps every grant from covering this call, if anything does."""
+    if has_document_under_review(call.run):
+        return "The agent's plan is under review."
+    earlier = repeated_unknown(call)
+    return f"It repeats call {earlier.number}, whose outcome is unknown." if earlier else None

@@ -7,7 +7,7 @@ from datetime import datetime
 from django.db.models import QuerySet
 
 from runs.engine.values import JsonObject, as_text
-from runs.models import EventKind, OutsideCall, Run
+from runs.models import CallState, EventKind, OutsideCall, Run
 from runs.models.outside import LET_THROUGH
 from runs.models.payloads import DocumentCommentData
 from runs.state.events import entries, events_of
@@ -34,6 +34,10 @@ def documents_of(run: Run) -> QuerySet[OutsideCall]:
 
 def approved_document(run: Run) -> OutsideCall | None:
     return documents_of(run).filter(state__in=LET_THROUGH).last()
+
+
+def has_document_under_review(run: Run) -> bool:
+    return documents_of(run).filter(state=CallState.DEPARTED).exists()
 
 
 def passage_comments(run: Run) -> dict[int, list[PassageComment]]:

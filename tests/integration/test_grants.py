@@ -321,6 +321,14 @@ class TestClaudeCode:
         assert [agent.decision("Bash", command=each) for each in ("make test", "ls")] == ["pending", "allow"]
         assert operator.call("GET", f"/grants/{by_hand}")["status"] == "active"
 
+    @pytest.mark.parametrize("decision", ["allow", "deny"])
+    def test_no_grant_counts_while_a_plan_is_under_review(self, agent, operator, decision):
+        grant(operator, "Bash", {"command": command("ls")}, run=agent.run)
+        self.propose(agent)
+        assert agent.decision("Bash", command="ls") == "pending"
+        agent.decided_by(operator, decision, key="k1")
+        assert agent.calls[1]["basis"] == "grant"
+
     def test_a_plans_grants_need_all_who_allowed_it(self, agent, operator, second, home):
         home.policy.write_text(f"approvals = 2\n{self.POLICY}")
         self.propose(agent, paths=())

@@ -31,6 +31,8 @@ def refuse_call(person: Person, run_id: int, key: str, comment: str = "", seen: 
         deny(c, call, Basis.PERSON, sent_back(c.run, call, person.name, said) if call.plan_argument else refused)
         call.decided_by = [person.name]
         call.save()
+    if call.plan_argument:  # the earlier grants count again
+        release_covered(c.run)
 
 
 def allow_call(
