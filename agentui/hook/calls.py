@@ -8,7 +8,7 @@ from pathlib import Path
 from agentui.client.connection import Answer, Connection, JsonObject
 from agentui.client.errors import AgentuiError
 from agentui.hook import answers
-from agentui.hook.files import is_own_file, located, text_of, unreadable
+from agentui.hook.files import is_own_file, located, name_among_settings, text_of, unreadable
 
 _TOOLS = Path(__file__).parents[2] / "runs/engine/tools/claude_code.toml"
 _LINK = "through_link"
@@ -54,6 +54,8 @@ class _FileCall(Call):
         super().__init__(event, folder)
         self._argument, self.writes = described["path"], described["access"] == "write"
         self._name, self.target = self._located(self.given)
+        if self.writes:
+            self._name = name_among_settings(self.target, folder) or self._name
         self.args = _without_link(self.given) | {self._argument: str(self.target)}
         self.args |= {} if self._name == self.target else {_LINK: str(self._name)}
 

@@ -7,6 +7,7 @@ from agentui.client.connection import Connection, JsonObject
 from agentui.client.errors import AgentuiError
 
 _PATHS_IN_A_REQUEST = 2_000
+_SETTINGS = (".claude/settings.json", ".claude/settings.local.json", ".claude")
 
 
 def located(given: str, working_folder: str, folder: Path) -> tuple[Path, Path]:
@@ -20,6 +21,14 @@ def located(given: str, working_folder: str, folder: Path) -> tuple[Path, Path]:
         if Path(os.path.realpath(above)) == folder:
             return folder / name.relative_to(above), target
     return name, target
+
+
+def name_among_settings(target: Path, folder: Path) -> Path | None:
+    """The name under which Claude Code reads this file as its settings, which may be links to files elsewhere."""
+    for name in (folder / each for each in _SETTINGS):
+        if target.is_relative_to(real := os.path.realpath(name)):
+            return name / target.relative_to(real)
+    return None
 
 
 def is_own_file(target: Path, event: JsonObject, *, writes: bool) -> bool:

@@ -295,6 +295,7 @@ class TestClaudeCode:
         grant(operator, "Bash", {"command": command("cp *", "uv run *")}, run=agent.run)
         grant(operator, "Bash", {"command": exact("echo > .cl'aude'/settings.json")}, run=agent.run)
         names = [".claude/settings.json", "a/.Claude/settings.team.json", ".claude/./settings.json", ".claude"]
+        names += ["venv/lib/python3.11/site-packages/msvcrt.py", "venv/pyvenv.cfg", "lib/agentui/__init__.py"]
         assert {self.write(agent, name) for name in names} == {"pending"}
         commands = [
             *(f"cp a {to}" for to in (".claude/settings.json", "-t.claude", '.cl"aude"/', "/home/ann/.claude/x/..")),
@@ -303,6 +304,11 @@ class TestClaudeCode:
         ]
         assert {agent.decision("Bash", command=each) for each in commands} == {"pending"}
         assert [self.write(agent, "settings.json"), agent.decision("Bash", command="cp a claude/")] == ["allow"] * 2
+
+    def test_a_renaming_tool_does_not_reach_the_settings_either(self, agent, operator, home):
+        home.policy.write_text('[tools]\nallow = ["rename"]')
+        grant(operator, "rename", {"old": ANY, "new": ANY}, run=agent.run)
+        assert [agent.decision("rename", old=each, new="b") for each in (".claude", "a")] == ["pending", "allow"]
 
     def test_an_allowed_plan_grants_its_lists_in_place_of_the_last_plans(self, agent, operator):
         by_hand = grant(operator, "Bash", {"command": command("ls")}, run=agent.run)

@@ -17,6 +17,7 @@ from agentui.hook.server import Server
 from runs.actions.tokens import create_token
 from runs.audit.ledger import SYSTEM
 from runs.models import OutsideCall, Run
+from tests.support.grants import ANY, grant, path
 from tests.support.helpers import ROOT
 from tests.support.ports import free_port
 
@@ -158,6 +159,16 @@ def test_a_link_that_the_server_has_not_judged_stops_the_call(hook, edits):
     with pytest.raises(AgentuiError, match="leads to another file"):
         hook.ask("Write", file_path="new.txt", content="a")
     assert hook.call.state == "failed"
+
+
+@pytest.mark.parametrize(("link", "target"), [(".claude", "team"), (".claude/settings.json", "team/settings.json")])
+def test_no_grant_covers_the_file_that_the_settings_are_a_link_to(hook, operator, link, target):
+    (hook.folder / link).parent.mkdir(exist_ok=True)
+    (hook.folder / link).symlink_to(hook.folder / target)
+    hook.send("UserPromptSubmit", prompt="Fix it")
+    grant(operator, "Write", {"file_path": path("**"), "content": ANY}, run=Run.objects.get().pk)
+    answers = [hook.ask("Write", wait=0, file_path=name, content="{}") for name in ("team/settings.json", "a.txt")]
+    assert [each["permissionDecision"] for each in answers] == ["deny", "allow"]
 
 
 def test_a_write_comes_with_the_old_text_unless_that_is_denied(hook):

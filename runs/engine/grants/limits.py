@@ -57,12 +57,13 @@ def _reaches_settings(call: PlannedCall) -> bool:
 
 
 def _texts(value: Json) -> Iterator[str]:
-    """The texts in a value, apart from what is to be written into a file."""
+    """The texts in a value, apart from what is to be written into a file. One word alone may be a file's name."""
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict):
         for name, item in value.items():
-            yield from () if name in FILE_TEXT else (name, *_texts(item))
+            is_file_text = name in FILE_TEXT and isinstance(item, str) and len(item.split(maxsplit=1)) > 1
+            yield from () if is_file_text else (name, *_texts(item))
     elif isinstance(value, list):
         for item in value:
             yield from _texts(item)

@@ -25,8 +25,12 @@ _LONG_TEXTS = ("content", "old_string", "new_string", "new_source", "command", "
 
 class ClaudeCodeTool(ListedTool):
     family = "claude-code"
-    # Skills and subagents can bring hooks of their own, and the hook's code may be in a virtual environment there.
-    own_settings = (".claude/", "**/agentui/hook/", "**/agentui/client/")
+    own_settings = (
+        ".claude/",  # all of it, since skills and subagents can bring hooks of their own
+        # The hook's code, and the virtual environment that it is loaded from, may be in the agent's folder.
+        *("**/agentui/hook/", "**/agentui/client/", "**/agentui/__init__.py", "claude_code.toml"),
+        *("site-packages/", "pyvenv.cfg", "**/bin/agentui"),
+    )
 
     def __init__(self, name: str, entry: JsonObject, policy: Policy) -> None:
         fields = {each: _schema_of(each, kind) for each, kind in entry.get("arguments", {}).items()}
