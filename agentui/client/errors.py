@@ -20,6 +20,11 @@ class ApiError(AgentuiError):
         super().__init__(message)
         self.code, self.status = code, status
 
+    @property
+    def is_temporary(self) -> bool:
+        """Whether the server may take the same request later, as when its disk is full."""
+        return self.status >= 500
+
 
 class NotApproved(AgentuiError):
     """A plan was rejected, or its review ended or took too long. `status` is that of the run."""

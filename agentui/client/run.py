@@ -186,6 +186,8 @@ class Run:
             elif key in self._unreported:
                 await api.withdraw(self.id, key, timeout)
         except ApiError as refusal:
+            if refusal.is_temporary:
+                raise
             if outcome:  # a call that is withdrawn may never have arrived
                 api.notify(f"A call's result was not taken. {refusal}")
         self._unreported.pop(key, None)

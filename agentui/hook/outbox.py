@@ -44,8 +44,11 @@ class Outbox:
                     request = json.load(file)
                     if entry.exists():  # or it was taken back just now
                         connection.request("POST", request["path"], request["body"])
-                except (ApiError, ValueError):
-                    pass  # the server would refuse it again, and a file that a crash has cut short stays so
+                except ValueError:
+                    pass  # a crash has cut the file short
+                except ApiError as refusal:
+                    if refusal.is_temporary:
+                        raise
                 except Unreachable as fault:
                     # One that the server always fails on must not hold up the others for ever.
                     if not (fault.may_have_arrived and entry.stat().st_mtime < time.time() - _LONGEST_FAILING):

@@ -112,11 +112,12 @@ def test_at_the_deadline_a_call_is_still_pending_and_a_lost_server_is_given_up(s
         call("decide", 1, "k", "scale", {}, deadline=time.monotonic())
 
 
-def test_a_result_that_cannot_be_reported_is_returned_and_sent_before_the_next_call(site, monkeypatch):
+@pytest.mark.parametrize("fault", [HANG_UP, Page({"code": "disk_full", "message": "No room."}, 507)])
+def test_a_result_that_cannot_be_reported_is_returned_and_sent_before_the_next_call(site, monkeypatch, fault):
     monkeypatch.setattr("agentui.client.calls.new_key", iter("ab").__next__)
     monkeypatch.setattr(run_module, "_SECONDS_TO_REPORT", 0)
     calls, ran, told = "/api/v1/runs/1/calls", [], []
-    site.pages |= {"/api/v1/runs": Page(RUN, 201), calls: ALLOW, f"{calls}/a/result": [HANG_UP, ALLOW]}
+    site.pages |= {"/api/v1/runs": Page(RUN, 201), calls: ALLOW, f"{calls}/a/result": [fault, ALLOW]}
     site.pages |= {f"{calls}/b/result": HANG_UP}
 
     @gated

@@ -142,6 +142,18 @@ def test_what_the_server_missed_is_sent_when_it_is_back(hook, is_allowed, state)
     assert calls[0].error.value == "Exit code 3"
 
 
+def test_a_result_is_kept_while_the_servers_disk_is_full(hook, monkeypatch):
+    async def no_room(wire, request):
+        return Reply(507, b'{"code": "disk_full", "message": "No room."}')
+
+    hook.ask("Read", file_path="a.txt")
+    with monkeypatch.context() as patch:
+        patch.setattr(Wire, "exchange", no_room)
+        hook.send("PostToolUse", tool_use_id=hook.key, tool_response="old")
+    hook.send("Stop")
+    assert hook.call.output.value == "old"
+
+
 def test_neither_a_links_name_nor_its_target_gets_round_a_denial(hook, tmp_path):
     for name, target in {"notes": ".env", "a.pem": "a.txt", "up": tmp_path, "fine": "a.txt"}.items():
         (hook.folder / name).symlink_to(target)
