@@ -3,7 +3,7 @@
 from runs.access import Right, require
 from runs.audit.ledger import Person
 from runs.engine.checks.findings import Finding, Report
-from runs.engine.plans.status import StepStatus
+from runs.engine.plans.status import UNSETTLED
 from runs.engine.policy.schema import Effect
 from runs.engine.text import repair, unix_lines
 from runs.errors import Blocked, Conflict, Forbidden, Refusal, Stale, TooLarge
@@ -13,8 +13,6 @@ from runs.state.seen import changes_since
 from runs.state.workspaces import why_it_waits
 
 MAX_TEXT = 20_000
-
-_UNSETTLED = (StepStatus.RUNNING, StepStatus.UNKNOWN)
 
 
 def typed_text(text: str, what: str, *, required: bool = False) -> str:
@@ -67,7 +65,7 @@ def require_plan_shown(run: Run, sight: Sight) -> None:
 def editable(run: Run, number: int | None = None, wanted: str = "edited") -> Version:
     """The version that may be edited: one under review, or paused with no step running or unknown."""
     require_plan_shown(run, run.sight)
-    if run.is_paused and (busy := Step.with_items.filter(run=run, status__in=_UNSETTLED).first()):
+    if run.is_paused and (busy := Step.with_items.filter(run=run, status__in=UNSETTLED).first()):
         raise Conflict("wrong_state", f"Step {busy.number} is {busy.status}. The plan can change once it is settled.")
     if run.applying_to:
         raise Conflict("wrong_state", f"Run {run.pk} is applying its changes. The plan can change once it has.")

@@ -4,9 +4,9 @@ import re
 
 from runs.engine.values import CUT_MARK, Json, as_text
 
+EDIT_IN_PLACE = "To change a file that holds a secret, use `edit_file` on another passage, or append to it."
 # A secret in a plan gets a mark of its own. A plan is checked again long after it was saved, and by then nothing else
 # could tell a masked secret from a `[secret]` that its author typed.
-EDIT_IN_PLACE = "To change a file that holds a secret, use `edit_file` on another passage, or append to it."
 WITHHELD = "[secret withheld]"
 # A model may copy the mask in the spelling of Markdown or of a URL.
 _MASK = re.compile(r"(?:\[|%5[Bb])secret(?: withheld)?(?:\\?\]|%5[Dd])")

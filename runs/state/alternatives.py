@@ -55,7 +55,7 @@ def check_of(row: Alternative) -> StepState:
 
 
 def alternative_of_preview(run: Run) -> Alternative | None:
-    """The alternative whose preview is the run's. After an edit there is none."""
+    """The alternative whose preview is the run's. After an edit or a new preview there is none."""
     return run.alternatives.filter(preview=run.preview).first() if run.wanted_plans > 1 and run.preview else None
 
 
@@ -121,11 +121,6 @@ class AlternativeState:
     @cached_property
     def spend(self) -> Spend:
         return spend_on(self._run, self._row)
-
-    @property
-    def has_the_runs_preview(self) -> bool:
-        """Whether the run stands on this one just as it was measured, with no edit and no new preview since."""
-        return self._run.preview_id is not None and self._run.preview_id == self._row.preview_id
 
     @property
     def is_stale(self) -> bool:

@@ -15,7 +15,7 @@ from runs.engine.plans.diff import PlanDiff
 from runs.engine.plans.graph import Graph
 from runs.engine.plans.history import EffectOutcome, History, PastEffect
 from runs.engine.plans.schema import Plan
-from runs.engine.plans.status import FINISHED, StepStatus
+from runs.engine.plans.status import FINISHED, UNSETTLED, StepStatus
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
 from runs.models import Approval, Attempt, Cause, EventKind, Origin, Preview, Run, Step, Version
@@ -23,7 +23,6 @@ from runs.models.payloads import StepData, VersionData
 from runs.state.events import entries, events_of, last_started_version, latest
 from runs.state.items import item_rows
 
-_UNDER_WAY = (StepStatus.RUNNING, StepStatus.UNKNOWN)
 BY_POLICY = {
     *(Code.POLICY_ERROR, Code.TOO_MANY_STEPS, Code.TOOL_NOT_ALLOWED, Code.PATH_DENIED, Code.RULE, Code.OVER_BUDGET),
     *(Code.HOST_DENIED, Code.TOO_MANY_ITEMS),
@@ -254,7 +253,7 @@ class RunHistory:
             return Cause(trigger="tools", detail=changed, files=self.drift.changes)
         if not self._version.approvals.filter(policy_hash=self.scope.policy_file.hash).exists():
             allowed = overrides_of(self._version)
-            under_way = {row.number for row in self._rows if row.status in _UNDER_WAY}
+            under_way = {row.number for row in self._rows if row.status in UNSETTLED}
             for each in self.report.all:
                 if each.blocks and each.code in BY_POLICY and each not in allowed and each.step not in under_way:
                     return Cause(trigger="policy", detail=each.with_step, files=self.drift.changes)
@@ -268,5 +267,5 @@ def _progress_of(row: Step) -> StepProgress:
     reads = attempt.file_hashes.value if attempt.file_hashes and not attempt.side_effect else ()
     was_shown = bool(attempt.resolved.reasons) and not attempt.is_withdrawn
     return StepProgress(
-        StepStatus(row.status), reads, attempt.resolved.files if was_shown or row.status in _UNDER_WAY else ()
+        StepStatus(row.status), reads, attempt.resolved.files if was_shown or row.status in UNSETTLED else ()
     )

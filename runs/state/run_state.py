@@ -21,7 +21,7 @@ from runs.engine.checks.planned import PlannedCall
 from runs.engine.plans import schema
 from runs.engine.plans.gaps import Gap
 from runs.engine.plans.graph import Graph
-from runs.engine.plans.status import StepStatus
+from runs.engine.plans.status import UNSETTLED, StepStatus
 from runs.engine.toolkit.changes import ChangeSet
 from runs.engine.values import Json, as_text, dumps, shorten
 from runs.models import (
@@ -52,7 +52,6 @@ from runs.state.workspaces import why_it_waits
 _LONGEST_TITLE = 140
 _NO_SPEND = Spend()
 _HIDDEN_ERROR = "The reason is hidden, because it may quote files that nobody has approved reading."
-_UNSETTLED = (StepStatus.RUNNING, StepStatus.UNKNOWN)
 
 
 def get_run(user: User, run_id: int) -> Run:
@@ -120,7 +119,7 @@ class RunState:
         if self.workspace_notice or self.run.is_plan_hidden:
             return False
         steps = (each for step in self._steps.values() for each in (step, *(step.items or ())))
-        is_busy = self.run.applying_to or any(step.status in _UNSETTLED for step in steps)
+        is_busy = self.run.applying_to or any(step.status in UNSETTLED for step in steps)
         return self.run.is_editable and not is_busy
 
     @cached_property

@@ -10,7 +10,7 @@ from runs.engine.cuts import Cut
 from runs.engine.marks import holds_mark
 from runs.engine.plans.status import FINISHED, StepStatus
 from runs.engine.toolkit.changes import ChangeSet, Drafted, File
-from runs.engine.toolkit.draft import MAX_DRAFT_BYTES, too_much_changed
+from runs.engine.toolkit.draft import MAX_DRAFT_BYTES, size_of, too_much_changed
 from runs.engine.toolkit.paths import Access
 from runs.engine.values import Json, bounded, counted
 from runs.models import ResolvedCall, Step
@@ -89,7 +89,7 @@ class Loop:
             outcome = Outcome(StepStatus.FAILED, "The policy no longer lets a preview run it.")
         if outcome.status is StepStatus.SUCCEEDED and outcome.drafted.changes.items:
             draft = self._draft | outcome.drafted.files
-            if sum(len(file.data) for file in draft.values() if file) > MAX_DRAFT_BYTES:
+            if size_of(draft) > MAX_DRAFT_BYTES:
                 outcome = Outcome(StepStatus.FAILED, str(too_much_changed()))
             else:
                 self._draft, self._drafted[number] = draft, outcome.drafted

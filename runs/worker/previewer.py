@@ -15,7 +15,7 @@ from runs.engine.plans.status import StepStatus
 from runs.engine.schedule import Outlook
 from runs.engine.toolkit.applying import moved_since
 from runs.engine.toolkit.changes import ChangeSet, File
-from runs.engine.toolkit.draft import MAX_DRAFT_BYTES, Draft, Resources, too_much_changed
+from runs.engine.toolkit.draft import MAX_DRAFT_BYTES, Draft, Resources, size_of, too_much_changed
 from runs.engine.toolkit.scope import Scope
 from runs.models import Preview, Run, Step
 from runs.state.history import RunHistory, verbatim_steps
@@ -93,7 +93,7 @@ class Previewer(Executor):
             # Steps that pick their files by content can run side by side, and then meet at one file.
             if moved_since(now, ChangeSet(items=tuple(each for each in changes.items if each.path in self._draft))):
                 outcome = Outcome(StepStatus.PENDING)
-            elif sum(len(file.data) for file in draft.values() if file) > MAX_DRAFT_BYTES:
+            elif size_of(draft) > MAX_DRAFT_BYTES:
                 outcome = Outcome(StepStatus.FAILED, str(too_much_changed()))
             else:
                 self._draft = draft

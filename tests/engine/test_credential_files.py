@@ -81,7 +81,7 @@ def test_a_hard_link_to_a_denied_file_is_denied(root, denied):
 
 def test_the_workspace_is_scanned_once_for_many_old_hard_links(root, scope, monkeypatch):
     scans, files_below = [], links.files_below
-    monkeypatch.setattr(links, "_CLOCK_TICK", 0)
+    monkeypatch.setattr(links, "CLOCK_TICK", 0)
     monkeypatch.setattr(links, "files_below", lambda root: scans.append(root) or files_below(root))
     for number in range(5):
         (root / f"{number}.py").hardlink_to(root / "src/llm.py")

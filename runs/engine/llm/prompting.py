@@ -6,6 +6,7 @@ import re
 from collections.abc import Coroutine, Iterable
 from typing import Any, TypeVar
 
+from runs.engine.marks import gap_mark
 from runs.engine.values import Json, JsonObject, as_text
 
 T = TypeVar("T")
@@ -29,7 +30,7 @@ def shape(*optional: str, **fields: JsonObject) -> JsonObject:
 
 def clipped(value: Json, limit: int) -> str:
     text = as_text(value)
-    return text if len(text) <= limit else f"{text[:limit]}\n[cut: {len(text) - limit} more characters]"
+    return text if len(text) <= limit else f"{text[:limit]}\n{gap_mark(len(text) - limit)}"
 
 
 def json_in(reply: str) -> Json:

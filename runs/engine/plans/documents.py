@@ -7,6 +7,8 @@ from functools import lru_cache
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
+from runs.engine.text import unix_lines
+
 # No images: the address of one could carry what a step has read to someone else's server.
 # No definitions of links: they are not drawn, so any text could hide in one.
 MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable(["image", "reference"])
@@ -28,7 +30,7 @@ class Block:
 
 @lru_cache(maxsize=16)
 def blocks_of(text: str) -> tuple[Block, ...]:
-    lines, blocks = text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), []
+    lines, blocks = unix_lines(text).split("\n"), []
     for number, (tokens, (start, end)) in enumerate(_pieces(MARKDOWN.parse(text)), 1):
         html = MARKDOWN.renderer.render(tokens, MARKDOWN.options, {})
         blocks.append(Block(number, "\n".join(lines[start:end]).strip(), _words(tokens), html))

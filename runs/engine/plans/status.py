@@ -13,3 +13,4 @@ class StepStatus(StrEnum):
 
 
 FINISHED = (StepStatus.SUCCEEDED, StepStatus.SKIPPED)
+UNSETTLED = (StepStatus.RUNNING, StepStatus.UNKNOWN)  # it has started, and nobody knows yet how it ends

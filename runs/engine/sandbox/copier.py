@@ -10,11 +10,11 @@ from pathlib import Path
 from runs.engine.sandbox.command import Caller
 from runs.engine.sandbox.listing import Stamp, folder_of
 from runs.engine.sandbox.user import other_owner
+from runs.engine.toolkit.changes import PERMISSIONS
+from runs.engine.toolkit.fingerprints import TO_READ
 
-PERMISSIONS = 0o777  # a copy does not get the set-id and sticky bits
 NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
-_TO_READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 # The file has been removed or replaced since it was listed, or agentui may not read it.
 _LEFT_OUT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EACCES, errno.EINVAL)
 
@@ -63,7 +63,7 @@ def _open_folder(root: Path, folder: str) -> int:
 def _copy(name: str, listed: Stamp, origin: int, into: int, owner: int | None) -> Stamp | None:
     _, mode, left, modified, _ = listed
     try:
-        source = os.readlink(name, dir_fd=origin) if stat.S_ISLNK(mode) else os.open(name, _TO_READ, dir_fd=origin)
+        source = os.readlink(name, dir_fd=origin) if stat.S_ISLNK(mode) else os.open(name, TO_READ, dir_fd=origin)
     except OSError as error:
         if error.errno in _LEFT_OUT:
             return None

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from runs.engine.sandbox.listing import Stamp
-from runs.engine.toolkit.fingerprints import TO_READ
+from runs.engine.toolkit.fingerprints import CLOCK_TICK, TO_READ
 
 _LARGEST_BUNDLE = 2_000_000
-_CLOCK_TICK = 2  # file systems keep time in steps of up to this many seconds
 _MOST_REMEMBERED = 200_000
 
 
@@ -41,7 +40,7 @@ def hidden_in(top: Path, name: str, is_denied: Callable[[str], bool], rules_key:
             judged = _judged.get((rules_key, folder, named))
             if judged is None or judged.stamp != stamp:
                 judged = _judge(folder, named, stamp, is_denied)
-                if time.time() - stamp.changed / 1e9 > _CLOCK_TICK:
+                if time.time() - stamp.changed / 1e9 > CLOCK_TICK:
                     _judged[rules_key, folder, named] = judged
         except FileNotFoundError:
             continue

@@ -10,8 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from runs.engine.sandbox.mounts import SYSTEM_PATH
-
-_MOST_LINKS = 40
+from runs.engine.toolkit.links import MOST_LINKS
 
 
 def python_parts(program: Path) -> list[Path]:
@@ -42,7 +41,7 @@ def _existing(prefix: Path, *names: str) -> list[Path]:
 def links_on_the_way(path: Path) -> Iterator[tuple[Path, Path]]:
     """Each symbolic link that is followed to reach a path, with its target."""
     reached, ahead, followed = Path("/"), list(path.parts[1:]), 0
-    while ahead and followed < _MOST_LINKS:
+    while ahead and followed < MOST_LINKS:
         name = ahead.pop(0)
         step = reached.parent if name == ".." else reached / name
         if not os.path.islink(step):  # noqa: PTH114  (Path's own can raise)

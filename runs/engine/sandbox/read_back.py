@@ -9,14 +9,13 @@ from pathlib import Path
 from runs.engine.policy.patterns import Patterns
 from runs.engine.policy.schema import Policy
 from runs.engine.sandbox.command import MB
-from runs.engine.sandbox.copier import PERMISSIONS
 from runs.engine.sandbox.listing import Stamp, folder_of, folders_to, named_folder
 from runs.engine.sandbox.working_copy import Placed, WorkingCopy
 from runs.engine.text import is_document, repair
 from runs.engine.toolkit import git
 from runs.engine.toolkit.attributes import loss_by_replacing
-from runs.engine.toolkit.changes import LINK_MODE, File
-from runs.engine.toolkit.draft import MAX_CHANGED_FILES, MAX_DRAFT_BYTES, Draft, too_much_changed
+from runs.engine.toolkit.changes import LINK_MODE, PERMISSIONS, File
+from runs.engine.toolkit.draft import MAX_CHANGED_FILES, MAX_DRAFT_BYTES, Draft, size_of, too_much_changed
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.text_files import text_over_document
@@ -70,7 +69,7 @@ def _in_named_folders(ignored: set[str], root: Path, patterns: list[str]) -> Ite
 def _keep(paths: list[str], files: dict[str, Stamp], folders: set[str], copy: WorkingCopy, draft: Draft) -> None:
     after: dict[str, File | None] = {}
     before: dict[str, File | None] = {}
-    size = sum(len(file.data) for file in draft.files.values() if file)
+    size = size_of(draft.files)
     for path in paths:
         _require_usable_name(path)
         stamp = files.get(path)

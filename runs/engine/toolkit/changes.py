@@ -10,6 +10,8 @@ from pydantic import BaseModel
 
 ABSENT = "absent"  # the fingerprint of a path at which there is no file
 LINK_MODE = 0o777
+# All that a copy gets of a mode. It has another owner, so it must not get the bits that run a program as its owner.
+PERMISSIONS = 0o777
 
 
 class FileState(BaseModel, frozen=True):
@@ -99,9 +101,9 @@ class ChangeSet(BaseModel, frozen=True):
     def swapped(self) -> set[str]:
         """The new files that take the place of a folder, or whose folder takes that of a file."""
         deleted = {change.path for change in self.items if change.after is None}
-        emptied = {folder for path in deleted for folder in _folders(path)}
+        emptied = {folder for path in deleted for folder in folders_above(path)}
         added = (change.path for change in self.items if change.before is None)
-        return {path for path in added if path in emptied or not deleted.isdisjoint(_folders(path))}
+        return {path for path in added if path in emptied or not deleted.isdisjoint(folders_above(path))}
 
     @property
     def fingerprints_after(self) -> dict[str, str]:
@@ -109,10 +111,11 @@ class ChangeSet(BaseModel, frozen=True):
 
 
 def _topmost(folders: set[str], path: str) -> str | None:
-    return next((folder for folder in _folders(path) if folder in folders), None)
+    return next((folder for folder in folders_above(path) if folder in folders), None)
 
 
-def _folders(path: str) -> list[str]:
+def folders_above(path: str) -> list[str]:
+    """The folders that lead to a resolved path, the topmost first."""
     return [path[:index] for index, char in enumerate(path) if char == "/"]
 
 

@@ -6,11 +6,19 @@ from collections import ChainMap
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
 from typing import Any, TypeVar
 
 from runs.engine.toolkit.attributes import read_only
-from runs.engine.toolkit.changes import ABSENT, ChangeSet, Drafted, File, FileState, PathChange, fingerprint
+from runs.engine.toolkit.changes import (
+    ABSENT,
+    ChangeSet,
+    Drafted,
+    File,
+    FileState,
+    PathChange,
+    fingerprint,
+    folders_above,
+)
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.workspace import TargetChanged, Workspace, no_such_file
@@ -90,7 +98,7 @@ class Draft(Workspace):
     def _hides_disk(self, path: str) -> bool:
         """Whether the draft has changed this path, or a file that is on the way to it."""
         files = self.files
-        return path in files or any(folder in files for folder in _folders_of(path))
+        return path in files or any(folder in files for folder in folders_above(path))
 
     def kind(self, path: str) -> str | None:
         files, prefix = self.files, f"{path}/"
@@ -115,7 +123,7 @@ class Draft(Workspace):
             return f"`{path}` {reason}" if (reason := read_only(file.mode)) else None
         if self.kind(path) == "folder":
             return f"`{path}` is a folder, not a file."
-        if in_the_way := next((each for each in _folders_of(path) if self.kind(each) == "file"), None):
+        if in_the_way := next((each for each in folders_above(path) if self.kind(each) == "file"), None):
             return f"`{path}` cannot be written: `{in_the_way}` is a file, not a folder."
         return None if path in self.files else super().obstacle_to_writing(path)
 
@@ -148,7 +156,7 @@ class Draft(Workspace):
                 raise TargetChanged(f"`{path}` changed just before it was to be written.")
             self._keep(old)
         if file and before is None:
-            folder = next((each for each in _folders_of(path) if self._is_new_folder(each)), None)
+            folder = next((each for each in folders_above(path) if self._is_new_folder(each)), None)
         self._keep(file)
         own.files[path] = file
         after = file.state if file else None
@@ -167,10 +175,9 @@ class Draft(Workspace):
                 raise too_much_changed()
 
 
+def size_of(files: Mapping[str, File | None]) -> int:
+    return sum(len(file.data) for file in files.values() if file)
+
+
 def too_much_changed() -> ToolError:
     return ToolError(f"The changed files come to more than {MAX_DRAFT_BYTES // 1_000_000} MB, too much to keep.")
-
-
-def _folders_of(path: str) -> list[str]:
-    """The folders that lead to a path, the topmost first."""
-    return [str(folder) for folder in reversed(PurePosixPath(path).parents[:-1])]

@@ -7,6 +7,7 @@ from io import BufferedReader
 
 # Without O_NONBLOCK, opening a named pipe would wait for ever.
 TO_READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+CLOCK_TICK = 2  # file systems keep time in steps of up to this many seconds
 _fingerprints: dict[tuple[int, ...], str] = {}
 
 
@@ -17,7 +18,7 @@ def lasting_identity(file: BufferedReader) -> tuple[int, ...] | None:
     """
     found = os.fstat(file.fileno())
     identity = found.st_dev, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
-    return identity if time.time() - found.st_ctime > 2 else None
+    return identity if time.time() - found.st_ctime > CLOCK_TICK else None
 
 
 def fingerprint_of(file: BufferedReader) -> str:

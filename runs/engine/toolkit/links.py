@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-# File systems keep time in steps of up to this many seconds.
-_CLOCK_TICK = 2
-_MOST_LINKS = 40  # as in Linux
+from runs.engine.toolkit.fingerprints import CLOCK_TICK
+
+MOST_LINKS = 40  # as in Linux
 
 
 def followed(path: Path, target_of: Callable[[str], str | None]) -> Path | None:
@@ -25,7 +25,7 @@ def followed(path: Path, target_of: Callable[[str], str | None]) -> Path | None:
             continue
         elif (target := target_of(f"{real}/{name}")) is None:
             real = f"{real}/{name}"
-        elif (links := links + 1) > _MOST_LINKS:
+        elif (links := links + 1) > MOST_LINKS:
             return None
         else:
             real = "" if target.startswith("/") else real
@@ -50,7 +50,7 @@ class DeniedFiles:
 
     def include(self, file: os.stat_result) -> bool:
         # Giving a file a name, or taking one away, sets its ctime. So a scan that began later is still right about it.
-        if file.st_ctime + _CLOCK_TICK > self._scanned_at:
+        if file.st_ctime + CLOCK_TICK > self._scanned_at:
             began = time.time()
             self._identities = set(self._scan())
             self._scanned_at = began

@@ -9,7 +9,7 @@ from runs.engine.policy.patterns import composed
 
 _MOST_REPEATS = 100_000
 _LINE_SECONDS = 1.0
-_SLOWEST_RATE = 1_000_000  # characters a second, below which a pattern is taken to be stuck
+SLOWEST_RATE = 1_000_000  # characters a second, below which a pattern is taken to be stuck
 # What can make a pattern behave otherwise in a whole text than in one line of it: a class that takes in line breaks,
 # a look around, an anchor to the text's ends, or a repeat that gives nothing back.
 _SEES_OTHER_LINES = regex.compile(r"\[\^|\[:\^|\\s\\S|\\S\\s|\\w\\W|\\[ADGPZz]|\(\?(?!:|i\))|\(\*|[*+?}]\+")
@@ -60,5 +60,5 @@ class LineSearch:
         return bisect_left(range(len(line)), place, key=lambda column: len(composed(line[:column])))
 
     def _find(self, text: str, start: int = 0) -> int | None:
-        found = self._pattern.search(text, start, timeout=_LINE_SECONDS + len(text) / _SLOWEST_RATE)
+        found = self._pattern.search(text, start, timeout=_LINE_SECONDS + len(text) / SLOWEST_RATE)
         return found.start() if found else None

@@ -11,10 +11,9 @@ from runs.engine.policy.patterns import composed
 from runs.engine.text import TextFile
 from runs.engine.toolkit.rewriting import MOST_REPLACEMENTS, Splice, grows_too_much, separate_passages
 from runs.engine.toolkit.workspace import MAX_FILE_BYTES
-from runs.engine.tools.line_search import repeats_too_much
+from runs.engine.tools.line_search import SLOWEST_RATE, repeats_too_much
 
 _PATTERN_SECONDS = 5.0
-_SLOWEST_RATE = 1_000_000  # characters a second, below which a pattern is taken to be stuck
 
 
 class TextReplacement:
@@ -64,7 +63,7 @@ class PatternReplacement:
 
 
 def _seconds_for(length: int) -> float:
-    return _PATTERN_SECONDS + length / _SLOWEST_RATE
+    return _PATTERN_SECONDS + length / SLOWEST_RATE
 
 
 def _compiled(pattern: str) -> regex.Pattern[str]:

@@ -3,11 +3,10 @@
 import asyncio
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from pathlib import PurePosixPath
 
 from pydantic import BaseModel, Field
 
-from runs.engine.toolkit.changes import ChangeSet, Drafted, PathChange
+from runs.engine.toolkit.changes import ChangeSet, Drafted, PathChange, folders_above
 from runs.engine.toolkit.display import Display
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.paths import Access
@@ -110,7 +109,7 @@ class Revert(BuiltIn[RevertArguments]):
 
 
 def _in_the_way(workspace: Workspace, path: str, gone: set[str], emptied: set[str | None]) -> str | None:
-    for folder in map(str, reversed(PurePosixPath(path).parents[:-1])):
+    for folder in folders_above(path):
         if folder in gone:
             return None
         try:

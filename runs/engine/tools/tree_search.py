@@ -14,7 +14,7 @@ from runs.engine.trees import cost
 from runs.engine.trees.generators import Enumerate, Generator, Write
 from runs.engine.trees.judges import judge_for
 from runs.engine.trees.problem import SearchProblem
-from runs.engine.trees.problems import PROBLEMS
+from runs.engine.trees.problems import PROBLEMS, kind_of
 from runs.engine.trees.problems.text import Text, TextSpec
 from runs.engine.trees.prompting import MATERIAL_CHARACTERS, ThoughtPrompter
 from runs.engine.trees.search import Result, Search
@@ -55,14 +55,9 @@ class TreeSearchArguments(Arguments):
     tools: list[str] | None = Field(None, max_length=20, description="Read-only tools that a thought may use.")
 
 
-def _kind(args: Mapping[str, Json]) -> type[SearchProblem[Any, Any]] | None:
-    problem = args.get("problem")
-    return PROBLEMS.get(str(problem.get("kind"))) if isinstance(problem, dict) else None
-
-
 def _problem(args: Mapping[str, Json]) -> SearchProblem[Any, Any]:
     """The problem that the arguments state. Raises ToolError."""
-    if (kind := _kind(args)) is None:
+    if (kind := kind_of(args)) is None:
         raise ToolError(f"`problem.kind` must be one of {', '.join(PROBLEMS)}.")
     try:
         problem = kind(kind.arguments.model_validate(args["problem"]))
@@ -79,7 +74,7 @@ def _mismatches(args: Mapping[str, Json]) -> Iterator[tuple[str, str]]:
         yield "beam", "Only `bfs` has a beam. Leave it out, or narrow `dfs` with `threshold`."
     if args.get("evaluate") == "checker" and args.get("rubric"):
         yield "rubric", "The checker reads no rubric. Leave it out, or evaluate by `value` or `vote`."
-    if (kind := _kind(args)) is None:
+    if (kind := kind_of(args)) is None:
         return
     generate, evaluate = methods(args, exact=kind.exact)
     if not kind.exact and generate == "enumerate":
@@ -137,7 +132,7 @@ class TreeSearch(BuiltIn[TreeSearchArguments]):
                 yield "max_depth", f"An answer takes {moves} thoughts. Raise `max_depth`, or leave it out."
 
     def needs_model(self, args: Mapping[str, Json]) -> str | None:
-        if (kind := _kind(args)) and not kind.exact:
+        if (kind := kind_of(args)) and not kind.exact:
             return "problem"
         if args.get("generate") in ("propose", "sample"):
             return "generate"

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from runs.engine.policy.schema import Policy
 from runs.engine.text import is_document
-from runs.engine.toolkit.changes import File
+from runs.engine.toolkit.changes import PERMISSIONS, File
 from runs.engine.toolkit.display import Display
 from runs.engine.toolkit.errors import ToolError
 from runs.engine.toolkit.file_cache import remembered
@@ -22,8 +22,6 @@ from runs.engine.toolkit.workspace import Workspace, no_such_file, taken_path
 from runs.engine.tools.writing import FileArguments
 from runs.engine.values import Json, counted
 
-# A new file belongs to whoever runs agentui, so it must not get the bits that run a program as its owner.
-_PERMISSIONS = 0o777
 F = TypeVar("F", bound=FileArguments)
 
 
@@ -158,7 +156,7 @@ class _Transfer(_WholeFileTool[TransferArguments]):
         )
         if (takes_document_name or (old and is_document(old.data))) and not is_document(file.data):
             raise ToolError(text_over_document(to))
-        workspace.put(to, File(file.data, file.mode & _PERMISSIONS), source=path if self.moves else None)
+        workspace.put(to, File(file.data, file.mode & PERMISSIONS), source=path if self.moves else None)
         if self.moves:
             workspace.put(path, None)
         return Transferred(path=path, to=to, bytes=len(file.data))

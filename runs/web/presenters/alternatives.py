@@ -14,7 +14,14 @@ from runs.engine.policy.schema import Effect, Policy
 from runs.engine.toolkit.thoughts import Thought, ThoughtStatus
 from runs.engine.values import JsonObject, counted
 from runs.models import Progress
-from runs.state.alternatives import UNDER_WAY, Alternatives, AlternativeState, forecast, why_not_choose
+from runs.state.alternatives import (
+    UNDER_WAY,
+    Alternatives,
+    AlternativeState,
+    alternative_of_preview,
+    forecast,
+    why_not_choose,
+)
 from runs.state.alternatives import AlternativeStatus as Status
 from runs.state.run_state import RunState, title_of
 from runs.state.step_state import StepState
@@ -141,7 +148,7 @@ def _summary(state: RunState, every: Alternatives) -> JsonObject:
         "chosen": chosen and chosen.number,
         "chooser": chosen and chosen.chosen_as and chosen.chosen_as.author,
         "changed_tests": chosen.measure.changed_tests if chosen and chosen.measure else (),
-        "has_moved_on": chosen is not None and state.in_review and not chosen.has_the_runs_preview,
+        "has_moved_on": chosen is not None and state.in_review and alternative_of_preview(run) is None,
         "thoughts_url": reverse("alternatives", args=[run.pk]) + "/",
     }
 
