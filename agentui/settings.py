@@ -28,7 +28,6 @@ ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *AGENTUI.hosts]
 if AGENTUI.url:
     ALLOWED_HOSTS.append(split_domain_port(urlsplit(AGENTUI.url).netloc)[0])
 ROOT_URLCONF = "agentui.urls"
-ASGI_APPLICATION = "agentui.asgi.application"
 USE_I18N = False
 TIME_ZONE = "UTC"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"

@@ -17,7 +17,6 @@ from runs.engine.plans.diff import FieldChange, PlanDiff
 from runs.engine.plans.schema import Plan
 from runs.engine.plans.status import StepStatus
 from runs.engine.policy.schema import Policy
-from runs.engine.toolkit.file_diff import FileDiff
 from runs.engine.values import JsonObject
 from runs.errors import NotFound
 from runs.models import CallApproval, CallState, EventKind, OutsideCall, Run, RunStatus, User
@@ -64,11 +63,6 @@ def call_with_key(run: Run, key: str) -> OutsideCall:
 def check_in(run: Run, tool: str, args: JsonObject) -> CheckedCall:
     """The call as today's policy sees it."""
     return CheckedCall.of(tool, args, projects.outside_scope(run))
-
-
-def file_diff_of(run: Run, call: OutsideCall) -> FileDiff | None:
-    """What the call would change in a file, as far as the agent has said. No file of the server is read for it."""
-    return check_in(run, call.tool, call.args).file_diff(call.old_text)
 
 
 def has_approved_plan(run: Run) -> bool:

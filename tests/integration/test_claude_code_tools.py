@@ -6,7 +6,7 @@ import pytest
 
 from runs import projects
 from runs.models import Content, OutsideCall, Run
-from runs.state.outside_calls import file_diff_of
+from runs.state.outside_calls import check_in
 from tests.support.outside import Agent
 
 pytestmark = pytest.mark.usefixtures("sound_record")
@@ -87,7 +87,8 @@ def test_files_and_links_on_the_server_play_no_part(agent, tmp_path):
 
 
 def shown(agent):
-    diff = file_diff_of(Run.objects.get(pk=agent.run), OutsideCall.objects.get(run=agent.run, key=agent.key))
+    call = OutsideCall.objects.get(run=agent.run, key=agent.key)
+    diff = check_in(Run.objects.get(pk=agent.run), call.tool, call.args).file_diff(call.old_text)
     return [(lines.kind, lines.text) for lines in diff.lines]
 
 

@@ -68,7 +68,6 @@ class CallCard:
     can_override: bool
     can_grant: bool
     why_not_allow: str  # for someone who may decide
-    edit_needs_another: bool  # the policy lets nobody allow their own edit
 
     @property
     def is_allowed(self) -> bool:
@@ -128,7 +127,6 @@ class CardMaker:
             can_override=needs_override and rights.override and not barred,
             can_grant=rights.decide and not (rights.is_own_work or why_never_granted(checked)),
             why_not_allow=barred or self._why_adds_nothing([each.user for each in approvals], missing),
-            edit_needs_another=not policy.self_approval,
         )
 
     def _why_adds_nothing(self, approvers: list[User], missing: Missing) -> str:
