@@ -64,7 +64,7 @@ def test_failed_command_keeps_its_output_with_secrets_masked(operator, home, set
     (home.workspace / "notes.txt").write_text(f"key {secret}\n")
     [failed] = operator.execute(plan(step(1, "run_command", command="cat notes.txt; exit 2")))["steps"]
     assert (failed["status"], failed["output"]) == ("failed", {"exit_code": 2, "output": "key [secret]\n"})
-    assert failed["error"] == "The command ended with exit code 2. It printed:\nkey [secret]"
+    assert failed["error"] == "The command ended with exit code 2.\nIt printed:\nkey [secret]"
 
 
 def test_doctor_and_the_tools_page_say_whether_the_sandbox_works(operator, home, client, monkeypatch):

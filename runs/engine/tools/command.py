@@ -133,7 +133,8 @@ class RunCommand(BuiltIn[CommandArguments]):
         result = CommandOutput(exit_code=ended.exit_code, output=text)
         if ended.fault or ended.exit_code not in args.ok_exit_codes:
             reason = ended.fault or f"The command ended with exit code {ended.exit_code}."
-            raise ToolError(f"{reason} {_ending(text)}", output=result.model_dump())
+            # Pages that show the output beside the error, and a loop's own error, take only the first line.
+            raise ToolError(f"{reason}\n{_ending(text)}", output=result.model_dump())
         return result
 
 

@@ -181,8 +181,8 @@ class Outcome:
     @classmethod
     def of(cls, step: StepState, success: str = "Worked") -> "Outcome":
         terminal = terminal_of(step.output)
-        # A command's error ends with what it printed, which its terminal shows.
-        error = (step.error or "").partition(" It printed")[0].partition(" Its output ends")[0]
+        # A command's error quotes its output after the first line, and the terminal shows that.
+        error = (step.error or "").partition("\n")[0]
         badges = _STEP_BADGES | {StepStatus.SUCCEEDED: (success, "green")}
         return cls(badges.get(step.status, _NOT_TRIED), terminal, error if terminal else step.error or "")
 

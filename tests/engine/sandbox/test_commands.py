@@ -29,7 +29,7 @@ def test_command_runs_at_the_workspaces_own_path_with_both_streams_in_order(step
 
 def test_other_exit_code_fails_with_the_end_of_the_output_and_keeps_no_change(steps):
     error = steps.failure("echo x > new.txt; rm src/llm.py; seq 100; exit 3")
-    assert str(error).startswith("The command ended with exit code 3. Its output ends:\n81\n")
+    assert str(error).startswith("The command ended with exit code 3.\nIts output ends:\n81\n")
     assert error.output == {"exit_code": 3, "output": "".join(f"{n}\n" for n in range(1, 101))}
     assert steps.run("ls . src").split() == [".:", "docs", "src", "src:", "config.py", "llm.py"]
     steps.run("echo x > new.txt; exit 3", ok_exit_codes=[0, 3])

@@ -278,6 +278,10 @@ def test_a_command_runs_again_in_a_new_loop_since_it_may_have_read_any_file(oper
     require_sandbox()
     showing = step(1, "run_command", command="cat reports/in/${item}")
     run = operator.execute(plan(loop(showing, ["a.txt", "missing"])))["id"]
+    error = next(each["data"]["error"] for each in reversed(operator.events(run)) if each["kind"] == "step.failed")
+    told, *printed = error.splitlines()
+    assert told.startswith("Item 2 of 2 failed. The command ended with exit code 1.")
+    assert ("printed" in told, printed[0]) == (False, "It printed:")
     (folder / "a.txt").write_text("new")
     operator.edit(run, plan(loop(showing | {"id": 2}, ["a.txt"])))
     assert operator.approve(run)["steps"][0]["output"][0]["output"] == "new"
