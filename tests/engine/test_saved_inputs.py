@@ -93,6 +93,14 @@ def test_a_command_keeps_its_own_references(filled):
         ("run_command", {"command": f'sh -c "ls {X}"'}, "in the code"),
         ("run_command", {"command": f"""python3 -c "import os; print('{X}')" """}, "in the code"),
         ("run_command", {"command": f"eval ls {X}"}, "in the code"),
+        ("run_command", {"command": f'eval "cd src; ls {X}"'}, "in the code"),
+        ("run_command", {"command": f"""python3 -c 'print("'{X}'")'"""}, "in the code"),
+        ("run_command", {"command": f'sh -c "ls "{X}'}, "in the code"),
+        ("run_command", {"command": f'bash --norc -euo pipefail -c "ls {X}"'}, "in the code"),
+        ("run_command", {"command": f"if ! timeout 5 {X}; then ls; fi"}, "name of a program"),
+        ("run_command", {"command": f"ls | xargs -0 {X}"}, "name of a program"),
+        ("run_command", {"command": f"bash -e scripts/{X}"}, "in the code|name of a program"),
+        ("run_command", {"command": f"python -m {X}"}, "name of a program"),
         ("http_get", {"url": X}, "host"),
         ("http_get", {"url": f"https://example.com{X}"}, "host"),
         ("http_get", {"endpoint": X}, "host"),
@@ -137,6 +145,20 @@ def test_what_is_safe_in_its_place_is_let_through(filled):
     assert filled("a b/c.md", "read_file", {"type": "path"}, path=f"docs/{X}") == {"path": "docs/a b/c.md"}
     hosts = {"type": "choice", "choices": ["a.example.com", "b.example.com"]}
     assert filled("b.example.com", "http_get", hosts, url=f"https://{X}/") == {"url": "https://b.example.com/"}
+
+
+@pytest.mark.parametrize(
+    "start",
+    ["""sh -c 'ls "$1"' sh""", "python -m pytest -c", "timeout 5 python report.py", "python -", "eval ls; echo time"],
+)
+def test_an_argument_of_a_program_or_of_its_code_is_let_through(filled, start):
+    assert "'a'" in filled("a", "run_command", command=f"{start} {X}")["command"]
+
+
+@pytest.mark.parametrize("typed", ["0.00001", 0.00001, 1 / 3000])
+def test_a_small_number_can_be_read_again_once_it_is_stored(typed):
+    inputs = [Input(name="x", type="number")]
+    assert read_values(inputs, read_values(inputs, {"x": typed})) == {"x": float(typed)}
 
 
 def test_in_an_address_a_value_is_one_part(filled):

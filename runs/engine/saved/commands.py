@@ -8,13 +8,21 @@ from runs.engine.saved.quoting import Slot
 from runs.engine.tools.shell_references import UNSAFE_PLACES, places_of, variable_at
 
 _AS_ARGUMENT = "Write it as an argument, bare or in double quotes."
+_INTERPRETER = r"(?:(?:ba|da|z)?sh|python[\d.]*|node|perl|ruby)"
+_OPTION = r"(?:-\w*[oWX]\s+\w+|--?\w\S*)"  # as in `-o pipefail`, a few take a value
+# The word after one of these is a program, or a file that is run.
+_RUNS_NEXT_WORD = rf"(?:[!{{.]|if|elif|while|until|source|command|time|nohup|nice|sudo|timeout\s+\d\S*|{_INTERPRETER})"
 _NAMES_PROGRAM = re.compile(
-    r"""(?:^|[;&|(]|(?<!\\)\n|\b(?:then|else|do|exec|env|xargs)\s)"""
-    r"""\s*(?:\w+=\S*\s+)*[\w./"-]*\Z"""
+    r"(?:^|[;&|(]|(?<!\\)\n|\b(?:then|else|do|exec|env|xargs)\s)"
+    rf"""\s*(?:(?>\w+=\S*|{_OPTION}|{_RUNS_NEXT_WORD}(?=\s))\s+)*[\w./"-]*\Z"""
 )
+# One word can be made of several parts, each in quotes of its own, as `'print("'${inputs.x}'")'` is.
+_PART_OF_WORD = r"""(?:'[^']*'|"(?:[^"\\]|\\.)*"|\\.|[^\s'"\\;&|])"""
 _IS_EVALUATED = re.compile(
-    r"""\beval\s[^;&|\n]*\Z"""
-    r"""|\b(?:(?:ba|da|z)?sh|python[\d.]*|node|perl|ruby)\s+(?:-\w+\s+)*-\w*[ce]\s+(?:"(?:[^"\\]|\\.)*)?\Z"""
+    rf"\b(?:eval\s(?:{_PART_OF_WORD}|[ \t])*"
+    rf"|{_INTERPRETER}\s+(?>{_OPTION}\s+)*(?:-\w*[ce]|--eval)\s+{_PART_OF_WORD}*)"
+    r"""(?:"(?:[^"\\]|\\.)*)?\Z""",
+    re.DOTALL,
 )
 _BEGINS_WORD = re.compile(r'\s"?\Z')
 _OPTIONS_ENDED = re.compile(r"\s--\s[^;&|\n]*\Z")

@@ -16,6 +16,7 @@ MAX_VALUE = 20_000
 # After a `$`, this is the plan's own escape for a literal `${`.
 PLACEHOLDER = re.compile(r"(?<!\$)\$\{inputs\.([^{}\n]{0,100})\}")
 _DAYS_AGO = {"today": 0, "yesterday": 1}
+_NUMBER = r"[-+]?[0-9]{1,15}(\.[0-9]{1,20})?(e-[0-9]{1,2})?"  # once it is stored, 0.00001 is 1e-05
 _YES_OR_NO = {"true": True, "yes": True, "false": False, "no": False}
 
 
@@ -79,7 +80,7 @@ class Input(BaseModel):
             case InputType.INTEGER:
                 return int(_matching(r"[-+]?[0-9]{1,15}", word, "a whole number, such as 1200"))
             case InputType.NUMBER:
-                number = float(_matching(r"[-+]?[0-9]{1,15}(\.[0-9]{1,15})?", word, "a number, such as 1200.5"))
+                number = float(_matching(_NUMBER, word, "a number, such as 1200.5"))
                 return int(number) if number.is_integer() else number
             case InputType.BOOLEAN:
                 return _YES_OR_NO[_matching("|".join(_YES_OR_NO), word.lower(), "true or false")]
