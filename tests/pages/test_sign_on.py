@@ -156,6 +156,11 @@ def test_signing_on_in_a_signed_in_browser_connects_nothing(sign_on, admin):
     assert User.objects.get(username="admin").subject == ""
 
 
+def test_a_blank_subject_is_nobody(sign_on):
+    answer = sign_on(" ", groups=["engineers"])
+    assert (answer.status_code, User.objects.count()) == (502, 0)
+
+
 def test_a_disabled_person_is_refused_and_stays_as_they_were(sign_on):
     sign_on(groups=["engineers"])
     set_enabled(SYSTEM, User.objects.get(), enabled=False)

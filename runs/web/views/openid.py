@@ -146,6 +146,6 @@ def _claims(request: HttpRequest, provider: _Provider, state: JsonObject) -> Jso
         raise OAuth2Error("its ID token was made for another sign-in")
     # Providers differ in which of the two holds a person's groups.
     claims: JsonObject = token | found.get("userinfo", {})
-    if claims["sub"] != token["sub"] or not claims["sub"].isprintable():
+    if claims["sub"] != token["sub"] or not (claims["sub"].strip() and claims["sub"].isprintable()):
         raise OAuth2Error("its ID token and its user info do not name one subject")
     return claims
