@@ -8,15 +8,15 @@ from runs.access import could_approve, missing_approvals
 from runs.actions.change import Change
 from runs.actions.review import approve_as_standing
 from runs.engine.checks.findings import Code, Report
+from runs.engine.checks.named_files import written_paths
 from runs.engine.checks.tools import changed_tools
 from runs.engine.plans.reader import read_plan
-from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
 from runs.engine.values import JsonObject
 from runs.errors import Refusal
 from runs.models import EventKind, PreviewStatus, Run, RunStatus, StandingApproval
 from runs.models.payloads import SubmissionData
-from runs.state.events import latest
+from runs.state.events import PLANNING_REQUESTS, latest
 from runs.state.history import RunHistory
 from runs.state.previews import PreviewState
 from runs.state.saved_plans import filled_version
@@ -41,6 +41,8 @@ class Previewed:
         """None unless the run is of a saved plan, and has never been before a person."""
         if run.saved_version is None or run.status != RunStatus.PLANNING or preview.row.number != 1:
             return None
+        if latest(run, *PLANNING_REQUESTS):  # a person has sent it back from review
+            return None
         submitted = latest(run, EventKind.RUN_SUBMITTED)
         assert submitted is not None
         saved, inputs = submitted.payload(SubmissionData).saved, submitted.data["inputs"]
@@ -51,7 +53,7 @@ class Previewed:
             is_as_saved = False
         results = preview.results
         later = (call for number, call in results.calls.items() if number in results.remaining)
-        paths = {*preview.changes.paths, *(path for call in later for path in call.files(Access.WRITE))}
+        paths = {*preview.changes.paths, *(path for call in later for path in written_paths(call))}
         tried = set(results.changes_by_step)
         return cls(
             inputs, is_as_saved, history.scope, preview.report, history.report, tried, paths, history.unseen_files()

@@ -59,7 +59,7 @@ class Origin(models.TextChoices):
 class Cause(BaseModel, frozen=True):
     """Why a run needed a new version that no person asked for."""
 
-    trigger: Literal["failed", "unmet", "files", "policy", "tools", "preview", "apply", "departed"]
+    trigger: Literal["failed", "unmet", "files", "policy", "tools", "preview", "apply", "departed", "standing"]
     steps: tuple[int, ...] = ()
     detail: str = ""
     files: tuple[FileChange, ...] = ()
@@ -86,6 +86,7 @@ class Cause(BaseModel, frozen=True):
             "tools": "a tool changed",
             "preview": f"{steps} failed in the preview",
             "apply": "the changes could not be applied",
+            "standing": "its standing approval ended",
             "departed": f"a call departed from {steps if self.steps else 'the plan'}",
         }[self.trigger]
 

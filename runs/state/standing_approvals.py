@@ -12,13 +12,13 @@ from runs.access import visible_standing_approvals, why_not_approve_saved
 from runs.audit.proof import content_hash
 from runs.audit.verify import is_sealed
 from runs.engine.checks.findings import Code, Finding, Report
+from runs.engine.checks.named_files import written_paths
 from runs.engine.checks.plan import check_plan
 from runs.engine.checks.planned import PlannedCall
 from runs.engine.plans.history import History
 from runs.engine.plans.reader import read_plan
 from runs.engine.plans.schema import Plan
 from runs.engine.policy.patterns import Patterns
-from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
 from runs.engine.values import Json, JsonObject, shorten
 from runs.errors import NotFound
@@ -155,7 +155,7 @@ class StandingLimits:
             yield f"The standing approval under which this run started no longer holds. {self.why_void}"
         if call.file_glob is not None:
             yield "This step picks the files that it changes, and no preview has shown which."
-        yield from filter(None, (why_not_change(each, call.files(Access.WRITE)) for each in self.terms))
+        yield from filter(None, (why_not_change(each, written_paths(call)) for each in self.terms))
 
 
 def has_run_unattended(run: Run, version_id: int | None = None) -> bool:

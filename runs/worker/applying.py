@@ -21,6 +21,7 @@ from runs.models import Cause, Preview, Run, RunStatus
 from runs.models.previews import change_set_in
 from runs.state.history import RunHistory, overrides_of
 from runs.state.previews import PreviewState, hash_of
+from runs.state.standing_approvals import StandingLimits, has_run_unattended
 from runs.state.stored_files import with_contents
 from runs.worker.writer import Turns, Writer
 
@@ -118,7 +119,7 @@ def apply_preview(writer: Writer, run: Run, preview: Preview) -> Turns:
             if _is_still_wanted(c, preview):
                 fail_run(c, "The stored preview is not the one that was approved, so nothing was applied.")
         return
-    causes = list(filter(None, [state.refusal(overrides_of(preview.version))]))
+    causes = list(filter(None, [state.refusal(overrides_of(preview.version)) or _lapse_of_standing(run, state)]))
     drafted, results = with_contents(run.pk, state.changes), state.results
 
     def last_check() -> None:
@@ -144,6 +145,13 @@ def apply_preview(writer: Writer, run: Run, preview: Preview) -> Turns:
         with writer.change() as c:
             if _is_still_wanted(c, preview):
                 back_to_review(c, recheck)
+
+
+def _lapse_of_standing(run: Run, state: PreviewState) -> Cause | None:
+    """A standing approval can end while its run waits for a worker, as it does while all runs are paused."""
+    is_unseen = state.changes.items and has_run_unattended(run, run.version_id)
+    reason = StandingLimits.of(run).why_void if is_unseen else None
+    return Cause(trigger="standing", detail=reason) if reason else None
 
 
 def _is_still_wanted(c: Change, preview: Preview) -> bool:

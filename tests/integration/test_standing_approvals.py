@@ -1,17 +1,20 @@
-import json
 from dataclasses import replace
 from datetime import date, timedelta
 
 import pytest
 
+from runs import projects
 from runs.actions.users import set_role
 from runs.audit.ledger import SYSTEM
+from runs.audit.search.index import catch_up
+from runs.engine.checks.planned import PlannedCall
+from runs.engine.mcp.listed_tools import ListedTool
+from runs.engine.plans.reader import read_plan
 from runs.models import Content, Role, Run, StandingApproval, User
 from runs.models.notices import Notice
 from runs.state import standing_approvals
 from tests.support.helpers import plan, step
 from tests.support.inline import refusal, statuses, work
-from tests.support.messages import say
 from tests.support.pages import said
 from tests.support.projects import serve_with
 from tests.support.recurring import TOMORROW, approve_standing, come, edit, save, schedule, set_policy, start
@@ -154,6 +157,25 @@ def test_its_paths_also_bind_the_steps_after_the_preview(operator, probe, home, 
     assert (run["status"], (home.workspace / f"reports/{name}.md").exists()) == (status, status == "succeeded")
 
 
+@pytest.mark.parametrize(
+    ("args", "is_asked"),
+    [({"path": "src/a.py"}, True), ({"path": "reports/a.md"}, False), ({"repo": "team/shop"}, False)],
+)
+def test_its_paths_bind_someone_elses_tool_whose_path_arguments_the_policy_does_not_name(saved, args, is_asked):
+    scope = projects.scope(projects.default_project())
+    tool = ListedTool({"name": "save"}, scope.policy)
+    call = PlannedCall.planned(
+        read_plan(plan(step(1, "save", **args))).steps[0], replace(scope, catalog={"save": tool})
+    )
+    limits = standing_approvals.StandingLimits([StandingApproval.objects.get().terms], None)
+    assert any(limits.reasons_to_ask(call)) is is_asked
+
+
+def test_giving_one_is_among_the_decisions_in_audit(saved, auditor):
+    catch_up()
+    assert "gave standing approval" in said(auditor.pages.get("/audit?kind=decisions"))
+
+
 def test_after_the_preview_a_step_that_picks_its_own_files_waits(operator, probe):
     replacing = step(2, "replace_in_files", 1, old="Nowhere", new="b", glob="reports/**")
     assert statuses(start(operator, covered(operator, probe.step(1, "hold"), replacing)))[-1] == "waiting"
@@ -169,11 +191,33 @@ def test_a_revocation_reaches_a_run_under_way(operator, probe):
     assert (Run.objects.get().status, probe.calls) == ("waiting", [])
 
 
+def test_a_revocation_before_the_preview_is_applied_changes_no_file(operator, saved, home):
+    run = operator.call("POST", f"/saved-plans/{saved}/runs", {})["id"]
+    work(most=1)
+    assert operator.run(run)["status"] == "running"
+    operator.call("POST", f"/standing-approvals/{StandingApproval.objects.get().pk}/revoke")
+    work()
+    assert (operator.run(run)["status"], (home.workspace / "reports").exists()) == ("review", False)
+    assert "its standing approval ended" in said(operator.pages.get(f"/runs/{run}")).lower()
+
+
+def test_a_run_that_a_person_has_sent_back_is_not_started_by_a_later_one(operator, requester, claude):
+    saved = save(operator, {"name": "A plan", "plan": plan(READ)})
+    run = start(requester, saved)
+    assert (run["status"], run["preview"]) == ("review", None)
+    approve_standing(operator, saved, steps=[])
+    claude.will(plan(READ))
+    operator.call("POST", f"/runs/{run['id']}/revise", {"version": 1, "comment": "Not this file."})
+    work()
+    assert (operator.run(run["id"])["status"], operator.kinds(run["id"], "plan.approved")) == ("review", [])
+    assert operator.run(run["id"])["preview"]["status"] == "ready"
+
+
 def test_a_replan_goes_to_a_person_even_where_the_policy_would_approve_it(operator, probe, policy, claude):
     policy('replans = "auto_if_read_only"')
-    claude.otherwise = say(json.dumps(plan(step(2, "read_file", path="README.md"))))
+    claude.will(plan(step(2, "read_file", path="README.md")))
     run = start(operator, covered(operator, probe.unmet(1, "hold")))
-    assert (run["status"], run["version"]) == ("review", 2)
+    assert (run["status"], run["version"], run["steps"][0]["tool"]) == ("review", 2, "read_file")
 
 
 def test_terms_or_a_plan_that_were_tampered_with_cover_nothing(operator, saved):

@@ -52,6 +52,8 @@ DECISIONS = (
     EventKind.GRANT_GIVEN,
     EventKind.GRANT_APPROVED,
     EventKind.GRANT_REVOKED,
+    EventKind.STANDING_GIVEN,
+    EventKind.STANDING_REVOKED,
 )
 
 # These scripts put no spaces between words, or none before a word's particles. Their text is found by each character

@@ -43,6 +43,13 @@ def undeclared_paths(call: PlannedCall) -> Iterator[tuple[str, str]]:
             yield argument, verdict.path
 
 
+def written_paths(call: PlannedCall) -> list[str]:
+    """The files that the call is known to change, and those that an argument with a name such as `path` suggests."""
+    undeclared = (found for each in call.each_call if each.tool.side_effect for found in undeclared_paths(each))
+    suggested = (path for argument, path in undeclared if _PATH_NAME.search(argument))
+    return list(dict.fromkeys([*call.files(Access.WRITE), *suggested]))
+
+
 def _possible_paths(call: PlannedCall) -> Iterator[tuple[str, str, Path]]:
     """Each text that may be a path, between its argument and the file that it would name."""
     tool, policy = call.tool, call.scope.policy

@@ -9,6 +9,7 @@ from django.db.models import Count, OuterRef, Q, Subquery
 
 from runs import projects
 from runs.access import Right, may, may_change, missing_approvals, visible_runs, why_not_approve_saved
+from runs.engine.checks.named_files import written_paths
 from runs.engine.checks.planned import PlannedCall
 from runs.engine.plans.diff import diff_plans
 from runs.engine.saved.inputs import on_day
@@ -148,7 +149,7 @@ def proposal_page(saved: SavedPlan, proposal: Proposal, user: User) -> JsonObjec
     inputs, late = saved.version.document.inputs, late_steps(proposal.report.all)
     dates = on_day(inputs, proposal.inputs, today())
     moving = [day for name, day in dates.items() if day != proposal.inputs[name]]
-    paths = dict.fromkeys(_as_pattern(path, moving) for call in calls for path in call.files(Access.WRITE))
+    paths = dict.fromkeys(_as_pattern(path, moving) for call in calls for path in written_paths(call))
     others = [each.user for each in given_for(saved, proposal.inputs) if why_void(each) is None]
     return {
         "plan": proposal.plan,
