@@ -128,7 +128,10 @@ def main(folder=None, scheme="light", width="1360"):
     for name in [name for name in os.environ if name.startswith(("ANTHROPIC_", "AGENTUI_", "DATABASE_URL"))]:
         del os.environ[name]
     with tempfile.TemporaryDirectory() as scratch, chromium() as browser:
-        server = Server(Path(scratch), DJANGO_SETTINGS_MODULE="agentui.settings").start()
+        # A run's page shows the end of its workspace's path, which should not be a temporary name.
+        home = Path(scratch, ".local/share/agentui")
+        home.mkdir(parents=True)
+        server = Server(home, DJANGO_SETTINGS_MODULE="agentui.settings").start()
         try:
             page = open_page(
                 browser, server.admin_link, color_scheme=scheme, viewport={"width": int(width), "height": 900}

@@ -46,6 +46,16 @@ def test_the_policy_examples_are_valid_and_the_defaults_are_the_defaults():
     assert parse_policy(rules).policy.sources == tomllib.loads(rules)["sources"]
 
 
+def test_the_tutorials_agent_is_the_example_that_the_clients_tests_run():
+    assert blocks("tutorial.md", "python") == blocks("python-client.md", "python")[:1]
+
+
+def test_the_tutorials_examples_are_offered_to_a_new_user(admin):
+    named = re.findall(r"\*\*((?:Rename|Compare) .*?)\*\*", page("tutorial.md"))
+    inbox = admin.pages.get("/").text
+    assert [task in inbox for task in named] == [True, True]
+
+
 def test_every_tool_and_finding_is_in_the_manual():
     assert [tool.name for tool in BUILT_IN if f"\n| `{tool.name}` |" not in page("tools.md")] == []
     assert [code for code in Code if f"`{code}`" not in page("policy.md")] == []
