@@ -1,6 +1,9 @@
 """What the gate costs an outside agent, and what its waiting calls cost everyone else."""
 
+import json
 import statistics
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import count
@@ -10,7 +13,7 @@ import httpx2
 from benchmarks.support.figures import ms, show, timed
 from benchmarks.support.site import serving
 from tests.support.grants import command
-from tests.support.helpers import plan, step, wait_for
+from tests.support.helpers import ROOT, plan, step, wait_for
 from tests.support.outside import write_policy
 
 CALLS, WAITING, PAGE_LOADS = 1_010, 200, 30
@@ -86,6 +89,24 @@ def granted_calls(site, agent):
     show("the same, around the 1,000th call", f"{ms(late)}, {late / early:.2f} x", "2 x", late < 2 * early)
 
 
+def through_the_hook(site, agent):
+    """From the start of the command that `agentui hook --install` writes, to its end."""
+    folder = site.server.folder / "shop"
+    folder.mkdir()
+    hook = [sys.executable, "-IS", ROOT / "agentui/hook/__main__.py", "--url", site.server.url]
+    environ = {"AGENTUI_TOKEN": agent.token, "HOME": str(site.server.folder), "PATH": "/usr/bin:/bin"}
+    event = {"hook_event_name": "PreToolUse", "session_id": "one", "cwd": str(folder), "tool_name": "Read"}
+
+    def read(number):
+        call = event | {"tool_input": {"file_path": str(folder / "a.txt")}, "tool_use_id": f"call{number}"}
+        done, seconds = timed(subprocess.run, hook, input=json.dumps(call).encode(), env=environ, capture_output=True)
+        assert json.loads(done.stdout)["hookSpecificOutput"]["permissionDecision"] == "allow", done
+        return seconds
+
+    median = statistics.median([read(number) for number in range(41)][1:])
+    show("a read through Claude Code's hook", f"median {ms(median)}", "300 ms", median < 0.3)
+
+
 def pages_beside_waiting_calls(site, agent):
     """The same calls are pending both times, so the pages are the same. Only the open requests differ."""
     runs = [agent.begin() for _ in range(WAITING // 10)]
@@ -121,5 +142,6 @@ def main():
         write_policy(site.server.policy)
         allowed_calls(site, agent)
         pages_beside_waiting_calls(site, agent)
-        write_policy(site.server.policy, allow='["Bash"]')
+        write_policy(site.server.policy, allow='["claude-code"]')
+        through_the_hook(site, agent)
         granted_calls(site, agent)

@@ -11,7 +11,7 @@ NAMED = '[[rules]]\nname = "r"\nrequire = {}\n'
     [
         (f"[tools]\n\n[[rules]]\nrequire = {{}}\n\n{NAMED}", "`rules[0].name` is missing (at line 3)"),
         (f"[tools]\n{NAMED}[[rules]]\nrequire = {{}}\n{NAMED}", "`rules[1].name` is missing (at line 5)"),
-        (f'[tools]\n[[rules]]\nname = "r"\n{NAMED}', "`rules[0].require` is missing (at line 2)"),
+        (f'[tools]\n[[rules]]\nname = "r"\n{NAMED}', "to ask for the approval of a group (at line 2)"),
         ('[tools]\n[endpoints.a]\n[endpoints.b]\nurl_env = "B"', "`endpoints.a.url_env` is missing (at line 2)"),
         (
             'rules = [\n{name = "a", require = {}},\n{require = {}},\n]\n[tools]',

@@ -46,5 +46,5 @@ def test_markdown_keeps_form_and_loses_what_could_run_or_fetch():
 
 
 def test_every_kind_of_event_has_a_sentence():
-    special = {EventKind.PLAN_PROPOSED, EventKind.PLAN_EDITED, EventKind.STEP_SETTLED}
+    special = {EventKind.PLAN_PROPOSED, EventKind.PLAN_EDITED, EventKind.STEP_SETTLED, EventKind.SCHEDULE_MISSED}
     assert set(EventKind) - special == set(sentences._SENTENCES)
