@@ -119,7 +119,7 @@ def list_alternatives(request: ApiRequest, run_id: int) -> AlternativeList:
 def choose(request: ApiRequest, run_id: int, alternative: int, body: Choosing) -> RunOut:
     """It becomes a new version, with the preview that it has. Approvals of the version before do not count for it."""
     alternatives.choose(request.auth, run_id, alternative, body.version)
-    return RunOut.of(RunState(get_run(request.auth.user, run_id)))
+    return RunOut.read_by(request.auth, run_id)
 
 
 @api.post(

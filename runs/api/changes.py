@@ -22,7 +22,7 @@ _OF = param.Query("changes", description="`changes` for what the run has applied
 def revert(request: ApiRequest, run_id: int) -> Status[RunOut]:
     """Makes a new run, with a preview, that puts back the files which this one changed. It needs its own approval."""
     run = reverting.revert(request.auth, run_id)
-    return Status(201, RunOut.of(RunState(get_run(request.auth.user, run.pk))))
+    return Status(201, RunOut.read_by(request.auth, run.pk))
 
 
 @api.get(

@@ -5,11 +5,11 @@ from pydantic import Field
 
 from runs.actions.comments import comment_on, comment_on_document
 from runs.api.base import ApiRequest, api
-from runs.api.schemas import Comment, EventOut, Number, Problem
+from runs.api.schemas import PROBLEMS, Comment, EventOut, Number
 from runs.state.events import entries, events_of
 from runs.state.run_state import get_run
 
-_ANSWERS = {201: EventOut, frozenset({401, 403, 404, 409, 413, 422, 507}): Problem}
+_ANSWERS = {201: EventOut, **PROBLEMS}
 
 
 class PassageComment(Comment):

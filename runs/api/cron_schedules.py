@@ -5,7 +5,8 @@ from ninja import Status
 from runs.access import find_project
 from runs.actions import cron_schedules
 from runs.api.base import ApiRequest, api
-from runs.api.recurring_schemas import PROBLEMS, ScheduleEdit, ScheduleList, ScheduleOut, ScheduleSummary, Scheduling
+from runs.api.recurring_schemas import ScheduleEdit, ScheduleList, ScheduleOut, ScheduleSummary, Scheduling
+from runs.api.schemas import PROBLEMS, Answers
 from runs.errors import Refusal
 from runs.models.recurring import Work
 from runs.state.cron_schedules import get_schedule, schedules_of
@@ -13,7 +14,7 @@ from runs.state.saved_plans import get_saved_plan
 
 _TAGS = ["Schedules"]
 _ONE = "/schedules/{int:schedule_id}"
-_ANSWERS: dict[object, type] = {200: ScheduleOut, **PROBLEMS}
+_ANSWERS: Answers = {200: ScheduleOut, **PROBLEMS}
 
 
 @api.post("/schedules", response={201: ScheduleOut, **PROBLEMS}, summary="Add a schedule", tags=_TAGS)

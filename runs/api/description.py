@@ -23,7 +23,7 @@ ERRORS = {
     401: "No valid token.",
     403: "The role may not do this, the policy's `self_approval` or `preview` bars this person, or the plan to edit is "
     "hidden from them.",
-    404: "No such run or step, or not one that you may see.",
+    404: "There is no such thing, or you may not see it.",
     409: "The run is in the wrong state, the version, preview or attempt is stale, a file has changed since the "
     "plan was made, or an `Idempotency-Key` was used with another body.",
     413: "Past a limit: 20,000 characters for a task or comment; 1 MB, 1,000 steps and 32 levels for a plan.",

@@ -10,13 +10,12 @@ from pydantic import BaseModel, Field, model_validator
 from runs.access import Right, find_project, find_submitter, visible_grants
 from runs.actions.outside import granting
 from runs.api.base import ApiRequest, api
-from runs.api.schemas import Moment, Number, Problem
+from runs.api.schemas import PROBLEMS, Moment, Number
 from runs.engine.grants.patterns import ArgumentPattern, CallPattern
 from runs.engine.values import JsonObject
 from runs.state.grant_trials import LATEST, LATEST_REFUSED, Fate, TriedCall
 from runs.state.grants import GrantState, GrantStatus, get_grant, loaded, not_ended
 
-_PROBLEMS: dict[object, type[BaseModel]] = {frozenset({401, 403, 404, 409, 413, 422, 507}): Problem}
 _TAGS = ["Grants"]
 _ON_A_PAGE = 100
 _RUN = param.Query(None, ge=1, le=2**31, description="Only those that were given for this run.")
@@ -103,10 +102,10 @@ class TrialOut(BaseModel):
     )
 
 
-_GRANT = {200: GrantOut, **_PROBLEMS}
+_GRANT = {200: GrantOut, **PROBLEMS}
 
 
-@api.post("/grants/trial", response={200: TrialOut, **_PROBLEMS}, summary="Try a grant on past calls", tags=_TAGS)
+@api.post("/grants/trial", response={200: TrialOut, **PROBLEMS}, summary="Try a grant on past calls", tags=_TAGS)
 def try_grant(request: ApiRequest, body: Trying) -> TrialOut:
     """Nothing is saved."""
     trial = granting.try_pattern(request.auth, find_project(request.auth.user, body.project), body.pattern)
@@ -118,7 +117,7 @@ def try_grant(request: ApiRequest, body: Trying) -> TrialOut:
     )
 
 
-@api.post("/grants", response={201: GrantOut, **_PROBLEMS}, summary="Give a grant", tags=_TAGS)
+@api.post("/grants", response={201: GrantOut, **PROBLEMS}, summary="Give a grant", tags=_TAGS)
 def give_grant(request: ApiRequest, body: Giving) -> Status[GrantOut]:
     """Give `run`, or else `until` and `owner`. Once it has its approvals, the waiting calls that it covers go on."""
     reach: int | granting.Lasting = body.run or 0
@@ -128,7 +127,7 @@ def give_grant(request: ApiRequest, body: Giving) -> Status[GrantOut]:
     return Status(201, GrantOut.of(granting.give_grant(request.auth, body.pattern, reach)))
 
 
-@api.get("/grants", response={200: GrantList, **_PROBLEMS}, summary="List grants", tags=_TAGS)
+@api.get("/grants", response={200: GrantList, **PROBLEMS}, summary="List grants", tags=_TAGS)
 def list_grants(
     request: ApiRequest,
     run: int | None = _RUN,

@@ -9,17 +9,16 @@ from pydantic import BaseModel, Field, model_validator
 from runs.actions.outside import asking, deciding, results
 from runs.actions.outside.requests import external_run
 from runs.api.base import ApiRequest, api
-from runs.api.schemas import Body, Comment, Moment, Number, Problem, RunOut
+from runs.api.schemas import PROBLEMS, Body, Comment, Moment, Number, Problem, RunOut
 from runs.engine.plans.diff import PlanDiff
 from runs.engine.values import Json, JsonObject
 from runs.live.waiting_calls import LONGEST_WAIT, WAIT_HEADER
 from runs.models import Basis, CallState, Cause, OutsideCall
 from runs.state.events import if_kept
 from runs.state.outside_calls import Answer
-from runs.state.run_state import RunState, get_run, value_of
+from runs.state.run_state import value_of
 
-_PROBLEMS: dict[object, type[BaseModel]] = {frozenset({401, 403, 404, 409, 413, 422, 507}): Problem}
-_ANSWER = {200: Answer, **_PROBLEMS}
+_ANSWER = {200: Answer, **PROBLEMS}
 _TAGS = ["Outside agents"]
 _WAIT = param.Query(0, ge=0, description=f"Seconds to wait while it is pending. Over {LONGEST_WAIT} counts as that.")
 _AFTER = param.Query(0, ge=0, le=2**31, description="Only calls with a higher `number`.")
@@ -114,13 +113,13 @@ def ask_about_call(request: ApiRequest, run_id: int, body: Asking) -> Answer:
     return asking.ask(request.auth, run_id, body.key, body.tool, body.args, body.old_text)
 
 
-@api.post("/runs/{int:run_id}/unreadable", response={200: Paths, **_PROBLEMS}, summary="Sort out files", tags=_TAGS)
+@api.post("/runs/{int:run_id}/unreadable", response={200: Paths, **PROBLEMS}, summary="Sort out files", tags=_TAGS)
 def unreadable_paths(request: ApiRequest, run_id: int, body: Paths) -> Paths:
     """Those of the paths that the policy does not let the agent read. Leave them out of a search, and send no text."""
     return Paths(paths=asking.unreadable_paths(request.auth, run_id, body.paths))
 
 
-@api.get("/runs/{int:run_id}/calls", response={200: CallList, **_PROBLEMS}, summary="List a run's calls", tags=_TAGS)
+@api.get("/runs/{int:run_id}/calls", response={200: CallList, **PROBLEMS}, summary="List a run's calls", tags=_TAGS)
 def list_calls(request: ApiRequest, run_id: int, after: int = _AFTER, state: CallState | None = _STATE) -> CallList:
     calls = external_run(request.auth, run_id).outside_calls.filter(number__gt=after).order_by("number")
     calls = (calls.filter(state=state) if state else calls).select_related("asked", "cause", "diff", "output", "error")
@@ -161,8 +160,8 @@ def decide_on_call(request: ApiRequest, run_id: int, key: str, body: CallDecisio
     return asking.answer_to(request.auth, run_id, key)
 
 
-@api.post("/runs/{int:run_id}/finish", response={200: RunOut, **_PROBLEMS}, summary="Finish a run", tags=_TAGS)
+@api.post("/runs/{int:run_id}/finish", response={200: RunOut, **PROBLEMS}, summary="Finish a run", tags=_TAGS)
 def finish(request: ApiRequest, run_id: int, body: Finishing = Finishing()) -> RunOut:  # noqa: B008
     """Pending calls are denied, those with no result become `unknown`, and steps never called are not done."""
     results.finish_run(request.auth, run_id, body.result, body.error)
-    return RunOut.of(RunState(get_run(request.auth.user, run_id)))
+    return RunOut.read_by(request.auth, run_id)

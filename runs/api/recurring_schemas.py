@@ -5,14 +5,13 @@ from typing import Self
 
 from pydantic import BaseModel, Field
 
-from runs.api.schemas import Body, Moment, Number, PlanSource, Problem, VersionSeen
+from runs.api.schemas import Body, Moment, Number, PlanSource, VersionSeen
 from runs.engine.saved.inputs import Input
 from runs.engine.values import JsonObject
 from runs.models import Firing, SavedPlan, SavedVersion, Schedule, StandingApproval
 from runs.state.cron_schedules import latest_firings, next_times
 from runs.state.standing_approvals import why_void
 
-PROBLEMS: dict[object, type] = {frozenset({401, 403, 404, 409, 413, 422, 507}): Problem}
 _PROJECT = "A project's name. By default the default project, or your only one."
 _INPUTS = "A value for each input that has no default. A date may be `today` or `yesterday`."
 

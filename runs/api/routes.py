@@ -2,12 +2,13 @@ import datetime
 
 from ninja import Query, Status
 from ninja.params import functions as param
-from pydantic import BaseModel
 
 from runs.access import find_project
 from runs.actions import decisions, previews, review, steering, submitting
 from runs.api.base import ApiRequest, api
 from runs.api.schemas import (
+    PROBLEMS,
+    Answers,
     Approving,
     Comment,
     Confirming,
@@ -35,11 +36,9 @@ from runs.state.run_state import RunState, as_seen_by, get_run
 from runs.state.searches import RecordedSearch, searches_of
 from runs.web.presenters.lists import find_runs
 
-_Answers = dict[int | frozenset[int], type[BaseModel]]
-_PROBLEMS: _Answers = {frozenset({401, 403, 404, 409, 413, 422, 507}): Problem}
-_READ_PROBLEMS: _Answers = {frozenset({401, 404, 422}): Problem}
-_RUN: _Answers = {200: RunOut, **_PROBLEMS}
-_LIMITED: _Answers = {429: Problem}
+_READ_PROBLEMS: Answers = {frozenset({401, 404, 422}): Problem}
+_RUN: Answers = {200: RunOut, **PROBLEMS}
+_LIMITED: Answers = {429: Problem}
 IDEMPOTENCY_KEY = param.Header(
     None,
     alias="Idempotency-Key",
@@ -49,11 +48,7 @@ IDEMPOTENCY_KEY = param.Header(
 _AFTER = param.Query(0, description="Only events with a higher `seq`.")
 
 
-def _run(request: ApiRequest, run_id: int) -> RunOut:
-    return RunOut.of(RunState(get_run(request.auth.user, run_id)))
-
-
-@api.post("/runs", response={201: RunOut, **_PROBLEMS, **_LIMITED}, summary="Submit a task", tags=["Runs"])
+@api.post("/runs", response={201: RunOut, **PROBLEMS, **_LIMITED}, summary="Submit a task", tags=["Runs"])
 def submit(request: ApiRequest, body: Submission, key: str | None = IDEMPOTENCY_KEY) -> Status[RunOut]:
     """With a plan, the run goes straight to `review`, even if the policy blocks it. Without one it is `planning`.
 
@@ -82,14 +77,14 @@ def list_runs(request: ApiRequest, filters: Query[RunFilters]) -> RunList:
 
 @api.get("/runs/{int:run_id}", response={200: RunOut, **_READ_PROBLEMS}, summary="Read a run", tags=["Runs"])
 def read_run(request: ApiRequest, run_id: int) -> RunOut:
-    return _run(request, run_id)
+    return RunOut.read_by(request.auth, run_id)
 
 
 @api.put("/runs/{int:run_id}/plan", response=_RUN, summary="Edit the plan", tags=["Review"])
 def edit_plan(request: ApiRequest, run_id: int, body: Edit) -> RunOut:
     """Saves a new version, which needs its own approval. The run must be under review or paused."""
     review.edit_plan(request.auth, run_id, body.version, body.plan)
-    return _run(request, run_id)
+    return RunOut.read_by(request.auth, run_id)
 
 
 @api.post("/runs/{int:run_id}/preview", response=_RUN | _LIMITED, summary="Start a preview", tags=["Review"])
@@ -99,46 +94,46 @@ def preview(request: ApiRequest, run_id: int, body: Previewing = Previewing()) -
     For a run that waits with no plan, this lets the planner look at files, and then previews its plan.
     """
     previews.request_preview(request.auth, run_id, body.version)
-    return _run(request, run_id)
+    return RunOut.read_by(request.auth, run_id)
 
 
 @api.post("/runs/{int:run_id}/approve", response=_RUN, summary="Approve", tags=["Review"])
 def approve(request: ApiRequest, run_id: int, body: Approving) -> RunOut:
     """With the approvals that the policy asks for, the run starts, or ends `approved` if it runs elsewhere."""
     review.approve(request.auth, run_id, body.version, body.comment or "", body.override, body.preview)
-    return _run(request, run_id)
+    return RunOut.read_by(request.auth, run_id)
 
 
 @api.post("/runs/{int:run_id}/reject", response=_RUN, summary="Reject", tags=["Review"])
 def reject(request: ApiRequest, run_id: int, body: Verdict) -> RunOut:
     review.reject(request.auth, run_id, body.version, body.comment or "")
-    return _run(request, run_id)
+    return RunOut.read_by(request.auth, run_id)
 
 
 @api.post("/runs/{int:run_id}/revise", response=_RUN | _LIMITED, summary="Ask for a revision", tags=["Review"])
 def revise(request: ApiRequest, run_id: int, body: Verdict) -> RunOut:
     """Ask the planner for a revision, under review or while the run is paused. The comment says what to change."""
     review.revise(request.auth, run_id, body.version, body.comment or "")
-    return _run(request, run_id)
+    return RunOut.read_by(request.auth, run_id)
 
 
 @api.post("/runs/{int:run_id}/pause", response=_RUN, summary="Pause", tags=["A run under way"])
 def pause(request: ApiRequest, run_id: int, body: Comment = Comment()) -> RunOut:  # noqa: B008
     """No more steps start. Once none is under way the run is `waiting`, and its remaining steps can be edited."""
     decisions.pause(request.auth, run_id, body.comment or "")
-    return _run(request, run_id)
+    return RunOut.read_by(request.auth, run_id)
 
 
 @api.post("/runs/{int:run_id}/resume", response=_RUN, summary="Resume", tags=["A run under way"])
 def resume(request: ApiRequest, run_id: int, body: Comment = Comment()) -> RunOut:  # noqa: B008
     decisions.resume(request.auth, run_id, body.comment or "")
-    return _run(request, run_id)
+    return RunOut.read_by(request.auth, run_id)
 
 
 @api.post("/runs/{int:run_id}/cancel", response=_RUN, summary="Cancel", tags=["Runs"])
 def cancel(request: ApiRequest, run_id: int, body: Comment = Comment()) -> RunOut:  # noqa: B008
     decisions.cancel(request.auth, run_id, body.comment or "")
-    return _run(request, run_id)
+    return RunOut.read_by(request.auth, run_id)
 
 
 @api.post(
@@ -147,7 +142,7 @@ def cancel(request: ApiRequest, run_id: int, body: Comment = Comment()) -> RunOu
 def decide(request: ApiRequest, run_id: int, step: int, body: StepDecision) -> RunOut:
     """Skipping a step skips all that depends on it. Skipping an item skips only that. Rejecting ends the run."""
     decisions.decide(request.auth, run_id, step, body.attempt, body.decision, body.comment or "", item=body.item)
-    return _run(request, run_id)
+    return RunOut.read_by(request.auth, run_id)
 
 
 @api.post("/runs/{int:run_id}/confirm", response=_RUN, summary="Confirm several steps", tags=["A run under way"])
@@ -155,7 +150,7 @@ def confirm(request: ApiRequest, run_id: int, body: Confirming) -> RunOut:
     """All of them are confirmed, or none: the answer is 409 if one no longer waits, or has been asked again."""
     attempts = {each.step: each.attempt for each in body.steps}
     decisions.confirm_together(request.auth, run_id, attempts, body.comment or "")
-    return _run(request, run_id)
+    return RunOut.read_by(request.auth, run_id)
 
 
 @api.get(
@@ -166,7 +161,7 @@ def list_events(request: ApiRequest, run_id: int, after: int = _AFTER) -> EventL
     return EventList(items=[EventOut(**vars(entry)) for entry in entries(events, restricted=True)])
 
 
-_THOUGHTS = {200: ThoughtList, **_PROBLEMS}
+_THOUGHTS = {200: ThoughtList, **PROBLEMS}
 
 
 @api.get(
@@ -224,4 +219,4 @@ def read_schedule(request: ApiRequest, run_id: int, step: int, date: list[dateti
 def try_judge(request: ApiRequest, run_id: int, step: int, body: Verdict) -> RunOut:
     """Test a search's judge on its `examples`. The run comes back to review with a `judge.tested` event."""
     steering.try_judge(request.auth, run_id, body.version, step)
-    return _run(request, run_id)
+    return RunOut.read_by(request.auth, run_id)

@@ -7,7 +7,6 @@ from runs.access import find_project
 from runs.actions import saved_plans, standing_approvals
 from runs.api.base import ApiRequest, api
 from runs.api.recurring_schemas import (
-    PROBLEMS,
     SavedEdit,
     SavedPlanList,
     SavedPlanOut,
@@ -19,10 +18,9 @@ from runs.api.recurring_schemas import (
     Starting,
 )
 from runs.api.routes import IDEMPOTENCY_KEY
-from runs.api.schemas import Problem, RunOut
+from runs.api.schemas import PROBLEMS, Problem, RunOut
 from runs.downloads import Download
 from runs.errors import Refusal
-from runs.state.run_state import RunState, get_run
 from runs.state.saved_plans import download_version, get_saved_plan, saved_plans_of, version_of
 from runs.state.standing_approvals import get_standing_approval, standing_approvals_of
 
@@ -87,7 +85,7 @@ def start_saved_plan(
 ) -> Status[RunOut]:
     """No planner is asked. The run is previewed, and then waits for review unless standing approvals cover it."""
     run = saved_plans.start_saved_plan(request.auth, plan_id, body.inputs, body.version, key)
-    return Status(201, RunOut.of(RunState(get_run(request.auth.user, run.pk))))
+    return Status(201, RunOut.read_by(request.auth, run.pk))
 
 
 @api.post(

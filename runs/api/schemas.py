@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, StrictBool, WithJsonSchema, field_validator
 
 from runs.actions.decisions import Decision
-from runs.audit.ledger import timestamp
+from runs.audit.ledger import Person, timestamp
 from runs.engine.checks.findings import Finding
 from runs.engine.planners.modes import Mode
 from runs.engine.plans.diff import PlanDiff
@@ -23,7 +23,7 @@ from runs.models import PreviewStatus, RunOutcome, RunStatus
 from runs.state.changed_files import changed_files
 from runs.state.planner_questions import questions_of, undisclosed
 from runs.state.previews import PreviewState
-from runs.state.run_state import RunState, value_of
+from runs.state.run_state import RunState, get_run, value_of
 from runs.state.step_state import StepState
 from runs.state.threads import followed_by_reader, thread_of
 from runs.state.usage import Spend
@@ -365,6 +365,11 @@ class RunOut(RunSummary):
         description="The event with the open question, or the reason for declining, if the requester may not read it."
     )
 
+    @classmethod
+    def read_by(cls, person: Person, run_id: int) -> Self:
+        """The run as it stands now, with what this person may see of it."""
+        return cls.of(RunState(get_run(person.user, run_id)))
+
     @staticmethod
     def _about_steps(state: RunState) -> dict[str, Any]:
         about = _steps_as(StepOut, state)
@@ -415,3 +420,7 @@ class Problem(BaseModel):
     findings: list[Finding] | None = Field(None, description="With `blocked`: why.")
     version: int | None = Field(None, description="With `stale_version` and `drift`: the version that now stands.")
     diff: PlanDiff | None = Field(None, description="With those too: what has changed since the one that you saw.")
+
+
+Answers = dict[int | frozenset[int], type[BaseModel]]
+PROBLEMS: Answers = {frozenset({401, 403, 404, 409, 413, 422, 507}): Problem}  # those of a call that changes something

@@ -106,9 +106,8 @@ class Run(models.Model):
     task = models.ForeignKey(Content, models.PROTECT, related_name="+")
     execute = models.BooleanField(default=True)
     is_external = models.BooleanField(default=False)  # an outside agent carries it out, and asks before each call
-    has_own_folder = models.BooleanField(
-        default=False
-    )  # its workspace is that agent's folder, maybe on another machine
+    # Its workspace is that agent's folder, maybe on another machine.
+    has_own_folder = models.BooleanField(default=False)
     agent_token = models.PositiveBigIntegerField(null=True)  # the id of the agent token that submitted it, if one did
     reverts = models.ForeignKey("Run", models.PROTECT, null=True, related_name="reverted_by")
     # For a follow-up: the run that it follows, and the first run of their thread.
