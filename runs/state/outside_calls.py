@@ -65,6 +65,10 @@ def check_in(run: Run, tool: str, args: JsonObject) -> CheckedCall:
     return CheckedCall.of(tool, args, projects.outside_scope(run))
 
 
+def holds_side_effects(run: Run) -> bool:
+    return run.is_paused or run.status in (RunStatus.REVIEW, RunStatus.PLANNING)
+
+
 def has_approved_plan(run: Run) -> bool:
     """Whether the newest version is the one that a live run follows."""
     return run.version_id is not None and run.status in (RunStatus.RUNNING, RunStatus.WAITING)

@@ -64,7 +64,7 @@ def allow_call(
         if is_edit:
             _edit(c, call, checked)
         if is_edit and not policy.self_approval:
-            findings_to_override(person, c.run, checked.report, set(checked.report.all), "", "call")
+            _require_not_denied(person, c.run, checked)
         elif reason := why_barred(person.user, c.run, call, policy):
             raise Forbidden("self_approval", reason)
         else:
@@ -81,12 +81,17 @@ def edit_call(person: Person, run_id: int, key: str, args: JsonObject, seen: int
     as_found = _pending_call(run, key, seen)
     checked = checked_request(run, as_found.tool, args)
     _require_grantable(checked)
-    findings_to_override(person, run, checked.report, set(checked.report.all), "", "call")
+    _require_not_denied(person, run, checked)
     with change(run_id, person) as c:
         call = _pending_call(c.run, key, as_found.revision)
         if checked.hash != call.hash:
             _edit(c, call, checked)
             judge(c, call, checked)
+
+
+def _require_not_denied(person: Person, run: Run, checked: CheckedCall) -> None:
+    """For an edit that is only saved. Any override is left to whoever allows the call."""
+    findings_to_override(person, run, checked.report, set(checked.report.all), "", "call")
 
 
 def _require_grantable(checked: CheckedCall) -> None:

@@ -25,12 +25,18 @@ from runs.models import (
     OutsideCall,
     ResolvedCall,
     Run,
-    RunStatus,
     Step,
 )
 from runs.state.grants import covering_grant
 from runs.state.history import approved_by_groups, overrides_of
-from runs.state.outside_calls import call_approvals, call_overrides, compare_with_plan, repeated_unknown, why_ended
+from runs.state.outside_calls import (
+    call_approvals,
+    call_overrides,
+    compare_with_plan,
+    holds_side_effects,
+    repeated_unknown,
+    why_ended,
+)
 from runs.state.pause import current_pause
 from runs.state.plan_documents import approved_document
 
@@ -45,7 +51,7 @@ def judge(c: Change, call: OutsideCall, checked: CheckedCall) -> None:
         deny(c, call, Basis.POLICY, reason)
     elif call.step is not None and compared.statuses.get(call.step) is StepStatus.SKIPPED:
         deny(c, call, Basis.PERSON, f"A person skipped step {call.step}, so do not make this call.")
-    elif checked.has_side_effect and (run.is_paused or run.status in (RunStatus.REVIEW, RunStatus.PLANNING)):
+    elif checked.has_side_effect and holds_side_effects(run):
         _hold(c, call, compared)
     elif (number := _approved_step(run, call, compared)) is not None:
         _take_as_step(c, call, compared, number)

@@ -9,7 +9,7 @@ import rfc8785
 
 from runs.engine.checks.calls import late_arguments
 from runs.engine.checks.findings import Finding
-from runs.engine.checks.outside import CheckedCall
+from runs.engine.checks.outside import CheckedCall, is_same_value
 from runs.engine.checks.planned import PlannedCall
 from runs.engine.plans.diff import PlanDiff, diff_plans
 from runs.engine.plans.references import BadReference, unescaped
@@ -53,7 +53,7 @@ class Comparison:
     @cached_property
     def _equal(self) -> list[int]:
         same_tool = (step for step in self.plan.steps if step.tool == self.checked.tool)
-        return [step.id for step in same_tool if _is_same(self._real_args(step), self.checked.args)]
+        return [step.id for step in same_tool if is_same_value(self._real_args(step), self.checked.args)]
 
     def equal_step(self, statuses: Collection[StepStatus]) -> int | None:
         """The first step that is exactly this call, and has one of these statuses."""
@@ -113,13 +113,9 @@ class Comparison:
         return unescaped(step.args) if real is None else real
 
 
-def _is_same(one: Json, other: Json) -> bool:
-    # Compared in canonical form, because Python takes True for 1.
-    return rfc8785.dumps(one) == rfc8785.dumps(other)
-
-
 def _differing(one: JsonObject, other: JsonObject) -> list[str]:
-    return [name for name in one | other if not (name in one and name in other and _is_same(one[name], other[name]))]
+    same = {name for name in one.keys() & other.keys() if is_same_value(one[name], other[name])}
+    return [name for name in one | other if name not in same]
 
 
 def _alone(number: int, description: str, tool: str, args: JsonObject) -> Plan:

@@ -18,7 +18,7 @@ from runs.engine.policy.schema import Effect
 from runs.engine.toolkit.file_diff import FileDiff
 from runs.engine.toolkit.paths import Access
 from runs.engine.toolkit.scope import Scope
-from runs.engine.values import JsonObject, storable
+from runs.engine.values import Json, JsonObject, storable
 
 
 @dataclass(frozen=True)
@@ -83,6 +83,14 @@ class CheckedCall:
     def _hash_without(self, names: tuple[str, ...]) -> str:
         args = {name: value for name, value in self.args.items() if name not in names}
         return hashlib.sha256(rfc8785.dumps([self.tool, args])).hexdigest()
+
+
+def is_same_value(one: Json, other: Json) -> bool:
+    """Compared in canonical form, because Python takes True for 1. What has no such form equals nothing."""
+    try:
+        return rfc8785.dumps(one) == rfc8785.dumps(other)
+    except rfc8785.CanonicalizationError:
+        return False
 
 
 def _findings(call: PlannedCall) -> list[Finding]:

@@ -4,10 +4,9 @@ import hashlib
 from enum import StrEnum
 from typing import Self
 
-import rfc8785
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from runs.engine.checks.outside import CheckedCall
+from runs.engine.checks.outside import CheckedCall, is_same_value
 from runs.engine.checks.planned import PlannedCall
 from runs.engine.grants.commands import CommandPattern
 from runs.engine.grants.limits import why_never_granted
@@ -72,8 +71,8 @@ class ArgumentPattern(BaseModel):
         if name not in call.args:
             return "is not given"
         value = call.args[name]
-        if self.match is Match.EXACT:  # in canonical form, because Python takes True for 1
-            return None if _canonical(value) == _canonical(self.value) else "has another value"
+        if self.match is Match.EXACT:
+            return None if is_same_value(value, self.value) else "has another value"
         if self.match is Match.COMMAND:
             try:
                 words = simple_command(value if isinstance(value, str) else "")
@@ -168,10 +167,3 @@ def other_arguments(tool: Tool, scope: Scope) -> list[str]:
     """Those that are no path."""
     paths = path_arguments(tool, scope)
     return [name for name in tool.input_schema.get("properties", {}) if name not in paths]
-
-
-def _canonical(value: Json) -> bytes | None:
-    try:
-        return rfc8785.dumps(value)
-    except rfc8785.CanonicalizationError:
-        return None

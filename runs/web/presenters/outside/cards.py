@@ -12,9 +12,9 @@ from runs.engine.plans.diff import FieldChange, PlanDiff, StepChange
 from runs.engine.policy.schema import Effect
 from runs.engine.toolkit.file_diff import FileDiff
 from runs.engine.values import Json, as_text
-from runs.models import CallState, Cause, OutsideCall, RunStatus, User
+from runs.models import CallState, Cause, OutsideCall, User
 from runs.state.events import if_kept
-from runs.state.outside_calls import CallEdit, call_approvals, call_overrides, edits_of, why_barred
+from runs.state.outside_calls import CallEdit, call_approvals, call_overrides, edits_of, holds_side_effects, why_barred
 from runs.state.run_state import RunState, value_of
 from runs.web.presenters.flags import Flag
 from runs.web.presenters.outside.lines import why_held
@@ -103,7 +103,7 @@ class CardMaker:
         placed = {flag.finding for argument in arguments for flag in argument.flags}
         missing = missing_approvals(policy, checked.report.all, [each.user for each in approvals])
         needs_override = not overridden.issuperset(checked.report.having(Effect.OVERRIDE))
-        is_held = call.side_effect and (run.is_paused or run.status in (RunStatus.REVIEW, RunStatus.PLANNING))
+        is_held = call.side_effect and holds_side_effects(run)
         barred = self._user and why_barred(self._user, run, call, policy)
         return CallCard(
             run=run.pk,
