@@ -10,7 +10,10 @@ _LONGEST_TEXT = 30_000
 _LONGEST_OUTPUT = 200_000
 _DEEPEST = 20
 # The text of an edited file, which the policy may keep from being read, and the bytes of pictures.
-_LEFT_OUT = ("originalFile", "original_file", "updated_file", "structuredPatch", "gitDiff", "base64")
+_LEFT_OUT = (
+    *("originalFile", "original_file", "updated_file", "old_source"),
+    *("structuredPatch", "gitDiff", "bashEditDiff", "base64"),
+)
 
 
 def result_in(event: JsonObject) -> JsonObject:

@@ -88,7 +88,8 @@ def test_a_conversation_is_one_run_from_its_first_prompt_to_its_end(hook):
     hook.send("UserPromptSubmit", prompt="And this")
     assert hook.decision("Read", file_path="a.txt") == "allow"
     assert told["systemMessage"].endswith(f"{URL}/runs/{hook.call.run_id}")
-    hook.send("PostToolUse", tool_use_id=hook.key, tool_response={"text": "a line\n" * 10**6, "originalFile": "a"})
+    edited = dict.fromkeys(("originalFile", "old_source", "bashEditDiff"), "a")
+    hook.send("PostToolUse", tool_use_id=hook.key, tool_response={"text": "a line\n" * 10**6} | edited)
     assert list(hook.call.output.value) == ["text"]
     assert "[the hook left out 6,977," in hook.call.output.value["text"]
     hook.send("Stop", last_assistant_message="Fixed")
