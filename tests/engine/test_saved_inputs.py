@@ -249,3 +249,12 @@ def test_a_value_of_a_run_becomes_an_input_wherever_it_stands_as_a_word():
     ]
     with pytest.raises(BadInput, match="No argument of the plan holds `Find`"):
         with_inputs("Find TODO", read_plan(source), [Input(name="x", default="Find")])
+
+
+def test_a_value_that_a_step_spells_in_other_letter_case_is_not_left_behind_in_silence():
+    source = read_plan(plan(step(1, "search", query="todo"), step(2, "synthesize", instruction="List each TODO")))
+    upper, lower = Input(name="upper", default="TODO"), Input(name="x", default="todo")
+    with pytest.raises(BadInput, match="Give `todo` as the value"):
+        with_inputs("Find TODO", source, [upper])
+    for inputs in ([lower], [lower, upper]):
+        assert with_inputs("Find TODO", source, inputs)["plan"]["steps"][0]["args"] == {"query": X}

@@ -50,8 +50,20 @@ def with_inputs(task: str, plan: Plan, inputs: Sequence[Input]) -> JsonObject:
             f"No argument of the plan holds `{shorten(as_text(missing.default))}`, or another input has taken it. "
             f"For the input `{shorten(missing.name)}`, copy a value from one of the steps."
         )
+    _require_same_spelling(suggestions(plan), list(by_text))
     for step in steps:
         step |= references.each_string(
             {name: step[name] for name in ("description", "expect") if name in step}, lambda text, _: in_words(text)
         )
     return {"task": in_words(task), "plan": plan.data() | {"steps": steps}}
+
+
+def _require_same_spelling(arguments: Sequence[str], named: Sequence[str]) -> None:
+    """Someone who names the task's `TODO` most likely means a search's `todo` too, and that would stay as it is."""
+    inside_others = {text.casefold(): text for text in named if text not in arguments}
+    for argument in arguments:
+        if argument not in named and (text := inside_others.get(argument.casefold())):
+            raise BadInput(
+                f"A step has `{argument}`, which differs from `{text}` in letter case and so would never change. "
+                f"Give `{argument}` as the value, or make an input of each."
+            )

@@ -66,7 +66,10 @@ def _not_escaped(slot: Slot) -> Slot:
 
 def _in_path(slot: Slot) -> str:
     if slot.input.type is InputType.TEXT and (re.search(r"[/\\\x00-\x1f]", slot.text) or _is_only_dots(slot)):
-        raise slot.unusable("it is a part of one file's or folder's name, so it can have no slash and not only dots")
+        raise slot.unusable(
+            "a `text` is a part of one file's or folder's name, so it can have no slash and not only dots. "
+            "An input for a whole path needs the type `path`"
+        )
     if slot.input.type is InputType.PATH and slot.before and "." in slot.text.split("/"):
         raise slot.unusable("together with what is in front of it, a folder `.` could lead somewhere else")
     return slot.text
