@@ -104,7 +104,7 @@ def test_rows_that_do_not_fit_change_nothing_and_say_why(site, look_at):
 
 def test_offline_a_schedule_goes_from_empty_tables_to_an_ics_file(look_at):
     page = look_at("/runs/new")
-    button(page, "Fill in a schedule's tables").click()
+    button(page, "Fill in the calendars").click()
     paste(live(page).get_by_label("Meetings: Name"), written(MEETINGS))
     button(page, "Save the step").click()
     button(page, "Approve version 2").click()

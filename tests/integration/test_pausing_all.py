@@ -98,7 +98,7 @@ def test_every_outside_call_is_denied_with_the_reason(home, operator):
 
 
 def test_the_page_and_the_command_switch_it_and_every_page_says_so(admin, requester, capsys):
-    admin.pages.post("/pause", {"reason": "Rotating <keys>"})
+    assert admin.pages.post("/pause", {"reason": "Rotating <keys>"}).url == "/runs"
     for path in ("/", "/runs", "/policy", "/account"):
         assert "All runs are paused. Rotating <keys> Paused by admin" in said(requester.pages.get(path))
     assert ("Resume…" in said(admin.pages.get("/")), "Resume…" in said(requester.pages.get("/"))) == (True, False)

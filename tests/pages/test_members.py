@@ -212,3 +212,14 @@ def test_pages_take_as_many_queries_with_more_projects_runs_and_members(home, an
         fill(add(home, f"project{number}", ann="operator", requester="requester").name)
     index.catch_up()
     assert {each: queries(*each) for each in asked} == few
+
+
+def test_the_tabs_of_audit_keep_the_chosen_project(admin, shop):
+    for path, other in (("/audit", "/audit/overview"), ("/audit/overview", "/audit/replans")):
+        assert f'href="{other}?project=shop"' in admin.pages.get(f"{path}?project=shop").text
+        assert f'href="{other}"' in admin.pages.get(path).text
+
+
+def test_no_role_is_chosen_for_a_new_member_beforehand(admin, shop, requester):
+    page = admin.pages.get("/team/projects/shop").text
+    assert ("checked" in page, "requester (requester)" in page) == (False, True)

@@ -17,7 +17,7 @@ from runs.web.forms.event_names import kind_choices
 
 _YEARS = range(2000, 2200)
 _LONGEST = 200
-GROUPS = {Group.DECISIONS: "Decisions", Group.OVERRIDES: "Overrides", Group.SYSTEM: "Users, tokens and policy"}
+GROUPS = {Group.DECISIONS: "Decisions", Group.OVERRIDES: "Overrides", Group.SYSTEM: "System"}
 
 
 @dataclass(frozen=True)
@@ -117,6 +117,12 @@ class PeriodForm(forms.Form):
     def filters(self) -> list[forms.BoundField]:
         """The fields to show, beside those for words and for the project."""
         return [field for field in self if field.name not in ("q", "project", "page")]
+
+    @property
+    def project_query(self) -> str:
+        """For a link to another page that keeps the chosen project. Empty if none is chosen."""
+        criteria = self.criteria
+        return f"?{Criteria(project=criteria.project).query}" if criteria and criteria.project else ""
 
     def clean(self) -> None:
         since, until = self.cleaned_data.get("since"), self.cleaned_data.get("until")

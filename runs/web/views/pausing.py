@@ -14,11 +14,11 @@ def pause(request: PageRequest) -> HttpResponse:
     require(request.user, Right.MANAGE)
     if request.method == "POST":
         pause_all(request.person, request.POST.get("reason", ""))
-        return redirect("pause_all")
+        return redirect("runs")
     return show(request, "pause.html", {"is_paused": are_all_paused(), "longest_reason": LONGEST_REASON})
 
 
 @signed_in("POST")
 def resume(request: PageRequest) -> HttpResponse:
     resume_all(request.person)
-    return redirect("pause_all")
+    return redirect("runs")

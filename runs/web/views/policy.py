@@ -39,6 +39,7 @@ def policy(request: PageRequest) -> HttpResponse:
     named = {
         "sources": file.policy.sources.items(),
         "path_args": file.policy.tools.path_args.items(),
+        "groups": sorted({rule.approvers for rule in file.policy.rules if rule.approvers}),
         "notices": scope.policy_notices,
         "credential_files": CREDENTIAL_FILES.items(),
         "harmless_names": HARMLESS_NAMES,

@@ -48,7 +48,6 @@ def _page(request: PageRequest, shown: Project, refusal: Refusal | None = None) 
         "saved": next((row for row in rows if str(row.user_id) == request.GET.get("saved")), None),
         "others": User.objects.filter(is_active=True).exclude(memberships__project=shown).order_by("username"),
         "roles": (ROLES | {Role.ADMIN: "An operator who may also override this project's policy."}).items(),
-        "chosen": Role.OPERATOR,
         "targets": len(addresses_of(shown.name)),
         "error": refusal and refusal.message,
     }
