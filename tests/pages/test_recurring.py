@@ -36,7 +36,7 @@ def test_from_a_run_to_a_report_that_needs_no_person(operator, home):
     page = said(post(operator, address, version=1, until=TOMORROW, paths="reports/autumn.md\r\n", **inputs))
     assert "its runs need no person" in page
     page = said(operator.pages.get(f"/runs/{come(operator, weekly)['run']}"))
-    assert f"saved plan, version 1 · schedule {weekly}" in page
+    assert f"saved plan · schedule {weekly}" in page
     assert "approved by operator (standing approval)" in page
     assert (home.workspace / "reports/autumn.md").read_text() == "About autumn"
 
@@ -92,6 +92,31 @@ def test_after_an_edit_each_page_says_that_the_approval_no_longer_holds(operator
     assert "From a plan that admin saved" in said(operator.pages.get(path))
 
 
+def test_a_schedule_promises_no_unattended_run_once_the_policy_blocks_its_plan(operator, home):
+    saved = save(operator)
+    weekly = schedule(operator, saved_plan=saved)
+    approve_standing(operator, saved)
+    set_policy(home, "[paths]\nwrite = []")
+    page = said(operator.pages.get(f"/schedules/{weekly}"))
+    assert ("need no person" in page, "to review it. The plan is blocked" in page) == (False, True)
+
+
+def test_a_typing_error_does_not_hide_that_someone_else_has_edited_the_plan(operator, admin):
+    saved = save(operator)
+    edit(admin, saved, name="Monday report")
+    for document, offered in (("name: [", 1), ("name: Mine\nplan: [Read]", 2)):
+        page = operator.pages.post(f"/saved/{saved}/edit", {"version": 1, "document": document}).text
+        assert f'name="version" value="{offered}"' in page
+        assert ("admin has saved version 2" in page) == (offered == 2)
+
+
+def test_a_run_under_a_standing_approval_is_no_review_in_the_overview(operator):
+    saved = save(operator)
+    approve_standing(operator, saved)
+    assert start(operator, saved)["status"] == "succeeded"
+    assert "No review of these runs has ended" in operator.pages.get("/audit/overview").text
+
+
 def test_the_permissions_page_lists_and_revokes_standing_approvals(operator, auditor, requester):
     saved = save(operator)
     revoke = f"/standing-approvals/{approve_standing(operator, saved)}/revoke"
@@ -102,7 +127,7 @@ def test_the_permissions_page_lists_and_revokes_standing_approvals(operator, aud
         (True, False),
         (False, False),
     ]
-    assert "1 run Revoke Word TODO Day today May change reports/*.md Unconfirmed step 2" in said(pages[0])
+    assert "1 run Revoke Word TODO Day today May change reports/*.md Confirmation not needed for step 2" in said(pages[0])
     operator.pages.post(revoke)
     assert "Weekly report" not in operator.pages.get("/permissions").text
 

@@ -13,7 +13,7 @@ from django.db.models import Count, Q, QuerySet, Sum, TextField
 from django.db.models.functions import Cast, Substr
 
 from runs.engine.checks.findings import Finding
-from runs.models import Call, CallStatus, Chain, Event, EventKind, Origin, Project, Run, RunOutcome, Version
+from runs.models import Approval, Call, CallStatus, Chain, Event, EventKind, Origin, Project, Run, RunOutcome, Version
 from runs.models.kinds import NEW_VERSION
 from runs.state.events import SAME_VERSION, if_kept
 from runs.web.forms.criteria import Criteria
@@ -95,11 +95,16 @@ def _waits(runs: QuerySet[Run]) -> list[float]:
     first = runs.order_by("created_at").values("created_at")[:1]
     events = Event.objects.filter(kind__in=(*_REVIEW_BEGINS, *_REVIEW_ENDS), at__gte=first)
     chains = set(Chain.objects.filter(run__in=runs).values_list("pk", flat=True))
+    standing = Approval.objects.filter(standing__isnull=False, version__run__in=runs)
+    unreviewed = set(standing.values_list("version__run__chain", flat=True))  # nobody saw their first version
     began: dict[str, datetime] = {}
     waits = []
     for chain, kind, at in events.order_by("pk").values_list("chain", "kind", "at").iterator():
         if kind in _REVIEW_BEGINS:
             began.setdefault(chain, at)  # an edit does not start the clock again
+        elif chain in unreviewed:
+            unreviewed.remove(chain)
+            began.pop(chain, None)
         elif (start := began.pop(chain, at)) < at and chain in chains:  # what the policy approves at once never waited
             waits.append((at - start).total_seconds())
     return sorted(waits)

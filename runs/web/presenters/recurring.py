@@ -130,6 +130,8 @@ def _cover(user: User, schedule: Schedule, saved: SavedPlan) -> JsonObject:
         proposal = Proposal.of(saved, inputs_now(schedule))
     except Refusal as refusal:
         return {"fault": refusal.message}
+    if proposal.obstacle:
+        return {"obstacle": proposal.obstacle}
     policy = projects.policy_file(saved.project).policy
     given = {each: why_void(each) for each in given_for(saved, proposal.inputs)}
     holding = [a for a, void in given.items() if not void and (policy.self_approval or a.user != schedule.owner)]

@@ -119,7 +119,9 @@ def edit(request: PageRequest, plan_id: int) -> HttpResponse:
     try:
         saved_plans.edit_saved_plan(request.person, plan_id, forms.SavedVersionForm.read(request)["version"], source)
     except Refusal as refusal:
-        context = {"saved": saved, "text": forms.as_editor_text(source), "error": refusal.message}
+        # The form moves on to someone else's newer version only once this person has been told of it.
+        seen = None if refusal.code == "stale_version" else request.POST.get("version")
+        context = {"saved": saved, "seen": seen, "text": forms.as_editor_text(source), "error": refusal.message}
         return show(request, "recurring/editor.html", context, status=refusal.status)
     return redirect("saved_plan", plan_id)
 
