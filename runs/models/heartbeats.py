@@ -1,4 +1,5 @@
 from django.db import models
+from django.utils import timezone
 
 
 class Duty(models.TextChoices):
@@ -12,3 +13,9 @@ class Heartbeat(models.Model):
 
     duty = models.CharField(max_length=16, choices=Duty, primary_key=True)
     until = models.DateTimeField()
+
+    @classmethod
+    def by_duty(cls) -> dict[str, bool]:
+        """For each duty, whether some process does it now."""
+        alive = set(cls.objects.filter(until__gt=timezone.now()).values_list("duty", flat=True))
+        return {duty: duty in alive for duty in Duty.values}

@@ -14,6 +14,7 @@ from runs.audit.ledger import SYSTEM
 from runs.audit.search import index, inverted
 from runs.models import Chain, Event, EventKind, Run
 from runs.models.mentions import EventMentions, RunMentions
+from runs.web.forms.event_names import kind_choices
 from runs.web.presenters import paging, sheets
 from tests.support.audit import FAILING, READ, UNLISTED, WRITE, found, listed, rows_in, sheet, text_of
 from tests.support.helpers import plan, step
@@ -335,3 +336,7 @@ def test_no_page_needs_more_queries_for_more_runs_or_writes_anything(written, op
     few = counts(grow(2))
     assert counts([grow(12) for _ in range(3)][-1]) == few
     assert Run.objects.count() == 9
+
+
+def test_every_kind_of_event_has_a_name_in_the_filter():
+    assert {kind for _, named in kind_choices(of_system=True) for kind, _ in named} == set(EventKind)

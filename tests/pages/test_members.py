@@ -220,6 +220,6 @@ def test_the_tabs_of_audit_keep_the_chosen_project(admin, shop):
         assert f'href="{other}"' in admin.pages.get(path).text
 
 
-def test_no_role_is_chosen_for_a_new_member_beforehand(admin, shop, requester):
+def test_no_role_is_chosen_for_a_new_member_beforehand(admin, shop, operator):
     page = admin.pages.get("/team/projects/shop").text
-    assert ("checked" in page, "requester (requester)" in page) == (False, True)
+    assert ("checked" in page, "operator (operator)" in page) == (False, True)

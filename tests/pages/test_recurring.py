@@ -127,7 +127,9 @@ def test_the_permissions_page_lists_and_revokes_standing_approvals(operator, aud
         (True, False),
         (False, False),
     ]
-    assert "1 run Revoke Word TODO Day today May change reports/*.md Confirmation not needed for step 2" in said(pages[0])
+    assert "1 run Revoke Word TODO Day today May change reports/*.md Confirmation not needed for step 2" in said(
+        pages[0]
+    )
     operator.pages.post(revoke)
     assert "Weekly report" not in operator.pages.get("/permissions").text
 

@@ -1,11 +1,15 @@
 """What the forms behind buttons share. They only read a request: actions check rights, state and limits."""
 
+from contextlib import suppress
 from enum import StrEnum
 from typing import Any
 
 from django import forms
+from django.core.files.uploadedfile import UploadedFile
 from django.http import HttpRequest
 
+from runs.engine.plans.schema import MAX_PLAN_BYTES
+from runs.engine.text import NotText, decode
 from runs.errors import Refusal
 
 
@@ -40,6 +44,19 @@ class NumberIfSentField(NumberField):
 
     def clean(self, value: str | None) -> Any:
         return None if value is None else super().clean(value)
+
+
+def read_upload(upload: UploadedFile) -> bytes:
+    """Enough to hold the largest plan in any encoding, and to tell that a larger one is too large."""
+    content: bytes = upload.read(4 * MAX_PLAN_BYTES + 1)
+    return content
+
+
+def as_editor_text(source: str | bytes) -> str:
+    """A browser cannot be handed a file back, so its text stands in for it."""
+    with suppress(NotText):
+        return source if isinstance(source, str) else decode(source).text
+    return ""
 
 
 def one_of(options: type[StrEnum], message: str) -> forms.TypedChoiceField:

@@ -165,7 +165,5 @@ _OF_SYSTEM = {
 
 def kind_choices(*, of_system: bool) -> list[tuple[str, list[tuple[str, str]]]]:
     """The choices by heading. A list of runs has no use for the events that belong to no run."""
-    named = {kind for names in (_OF_RUNS | _OF_SYSTEM).values() for kind in names}
-    others = {kind: kind.name.replace("_", " ").capitalize() for kind in Kind if kind not in named}
-    headings = _OF_RUNS | ({"Others": others} if others else {}) | (_OF_SYSTEM if of_system else {})
+    headings = _OF_RUNS | (_OF_SYSTEM if of_system else {})
     return [(heading, [(kind.value, name) for kind, name in names.items()]) for heading, names in headings.items()]

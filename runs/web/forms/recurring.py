@@ -1,18 +1,15 @@
 """The forms of saved plans, schedules and standing approvals."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
 from django import forms
 from django.http import HttpRequest, QueryDict
 
-from runs.engine.plans.schema import MAX_PLAN_BYTES
 from runs.engine.saved.inputs import MAX_INPUTS, Input, InputType
-from runs.engine.text import NotText, decode
 from runs.engine.values import Json, JsonObject, as_text
 from runs.errors import Refusal
-from runs.web.forms.base import ActionForm, NumberField, TextField
+from runs.web.forms.base import ActionForm, NumberField, TextField, read_upload
 
 _PREFIX = "input."
 _OUT_OF_DATE = {"required": "This page is out of date. Reload it."}
@@ -75,14 +72,7 @@ def lifted_inputs(rows: Sequence[Mapping[str, str]]) -> list[Input]:
 def posted_document(request: HttpRequest) -> str | bytes:
     """The uploaded file if there is one, and otherwise the text of the editor."""
     upload = request.FILES.get("file")
-    return upload.read(4 * MAX_PLAN_BYTES + 1) if upload else request.POST.get("document", "")
-
-
-def as_editor_text(source: str | bytes) -> str:
-    """A browser cannot be handed a file back, so its text stands in for it."""
-    with suppress(NotText):
-        return source if isinstance(source, str) else decode(source).text
-    return ""
+    return read_upload(upload) if upload else request.POST.get("document", "")
 
 
 class SavedVersionForm(ActionForm):

@@ -1,16 +1,12 @@
 """The task box."""
 
-from contextlib import suppress
-
 from django import forms
 
 from runs.engine.planners.modes import Mode
 from runs.engine.planners.searches import scheduling
-from runs.engine.plans.schema import MAX_PLAN_BYTES
-from runs.engine.text import NotText, decode
 from runs.engine.values import JsonObject, dumps
 from runs.errors import Refusal
-from runs.web.forms.base import NumberField, TextField
+from runs.web.forms.base import NumberField, TextField, as_editor_text, read_upload
 
 
 class TaskForm(forms.Form):
@@ -36,8 +32,7 @@ class TaskForm(forms.Form):
         return self.cleaned_data["preview"] and self.cleaned_data["mode"] is not Mode.TREE
 
     def clean_file(self) -> bytes | None:
-        """Enough to hold the largest plan in any encoding, and to tell that a larger one is too large."""
-        return self.cleaned_data["file"].read(4 * MAX_PLAN_BYTES + 1) if self.cleaned_data["file"] else None
+        return read_upload(self.cleaned_data["file"]) if self.cleaned_data["file"] else None
 
     def clean(self) -> JsonObject:
         """A schedule that a person fills in needs no planner, and no words."""
@@ -62,9 +57,8 @@ class TaskForm(forms.Form):
         return {name: self.cleaned_data.get(name) for name in names}
 
     def as_typed(self) -> JsonObject:
-        """What to fill the box with again. A browser cannot be handed a file back, so its text stands in for it."""
+        """What to fill the box with again."""
         typed = {name: self.cleaned_data[name] for name in ("task", "mode", "plan")} | self.for_alternatives()
         typed["without_preview"] = not self.data.get("preview")
-        with suppress(NotText):
-            typed["plan"] = typed["plan"] or decode(self.cleaned_data["file"] or b"").text
+        typed["plan"] = typed["plan"] or as_editor_text(self.cleaned_data["file"] or b"")
         return typed

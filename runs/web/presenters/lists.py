@@ -126,7 +126,6 @@ def rows(runs: QuerySet[Run], size: int = PAGE_SIZE) -> list[RunRow]:
         "is_external",
         "open_question",
         "stored_workspace",
-        "is_external",
     )
     joined = ("task__body", "requester__username", "version__origin", "version__blocked", "project", "preview__status")
     runs = runs.select_related("project", "task", "requester", "version", "preview").only(*own, *joined)

@@ -12,7 +12,7 @@ from django.utils import timezone
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from runs.models import Call, CallState, CallStatus, Duty, Heartbeat, Job, OutsideCall, Project, Queue, Run, RunStatus
+from runs.models import Call, CallState, CallStatus, Heartbeat, Job, OutsideCall, Project, Queue, Run, RunStatus
 from runs.models.notices import Notice
 from runs.models.runs import LIVE
 from runs.state.limits import DailyBudget
@@ -26,7 +26,7 @@ _Labels = TypeVar("_Labels", bound=tuple[str, ...])
 class Figures(Collector):
     def collect(self) -> Iterator[Metric]:
         now, projects = timezone.now(), dict(Project.objects.values_list("pk", "name"))
-        yield from _health(now)
+        yield from _health()
         yield from _runs(projects, now)
         yield from _spending(projects)
 
@@ -38,10 +38,10 @@ def _gauge(name: str, meaning: str, labels: Sequence[str], values: Mapping[_Labe
     return gauge
 
 
-def _health(now: datetime) -> Iterator[Metric]:
-    alive = set(Heartbeat.objects.filter(until__gt=now).values_list("duty", flat=True))
+def _health() -> Iterator[Metric]:
+    alive = {(duty,): is_done for duty, is_done in Heartbeat.by_duty().items()}
     queued = dict(Job.objects.values_list("message__key").annotate(Count("pk")))
-    yield _gauge("worker_up", "1 while some worker does this duty.", ["duty"], {(d,): d in alive for d in Duty.values})
+    yield _gauge("worker_up", "1 while some worker does this duty.", ["duty"], alive)
     yield _gauge("jobs_queued", "Runs that wait for a worker.", ["queue"], {(q,): queued.get(q, 0) for q in Queue})
     yield GaugeMetricFamily("agentui_paused", "1 while all runs are paused.", are_all_paused())
     yield GaugeMetricFamily("agentui_notices_unsent", "Notifications still to be sent.", Notice.objects.count())

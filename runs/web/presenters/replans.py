@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 
 from runs.access import Right, visible_projects
 from runs.engine.plans.diff import PlanDiff
+from runs.engine.values import JsonObject
 from runs.models import Cause, Event, EventKind, Origin, Run, RunStatus, User, Version
 from runs.models.payloads import VersionData
 from runs.state.approvals import approvals_of
@@ -78,13 +79,19 @@ def _new_versions(events: list[Event], with_failures: bool) -> list[Replan]:
     return [replace(each, failures=failures.get(version, ())) for version, each in found.items()]
 
 
+def _about(run: Run) -> JsonObject:
+    return {
+        "run": run.pk,
+        "task": title_of(run),
+        "project": run.project.name,
+        "status": RunStatus(run.status),
+        "standing": run.get_outcome_display() or run.get_status_display(),
+    }
+
+
 def _departure(departed: Departed, run: Run) -> Replan:
     return Replan(
-        run=run.pk,
-        task=title_of(run),
-        project=run.project.name,
-        status=RunStatus(run.status),
-        standing=run.get_outcome_display() or run.get_status_display(),
+        **_about(run),
         version=departed.version,
         at=departed.at,
         is_stale=False,
@@ -98,11 +105,7 @@ def _departure(departed: Departed, run: Run) -> Replan:
 
 def _replan(version: Version, outcome: ReplanOutcome) -> Replan:
     return Replan(
-        run=version.its_run.pk,
-        task=title_of(version.its_run),
-        project=version.its_run.project.name,
-        status=RunStatus(version.its_run.status),
-        standing=version.its_run.get_outcome_display() or version.its_run.get_status_display(),
+        **_about(version.its_run),
         version=version.number,
         at=version.created_at,
         is_stale=version.origin == Origin.DRIFT,

@@ -12,7 +12,7 @@ from runs.errors import Refusal
 from runs.models import SavedPlan
 from runs.state.saved_plans import as_file_text, download_version, get_saved_plan, saved_plans_of, version_of
 from runs.web.forms import recurring as forms
-from runs.web.forms.base import number_in_url
+from runs.web.forms.base import as_editor_text, number_in_url
 from runs.web.presenters.recurring import saved_plan_page
 from runs.web.views.base import PageRequest, go_to, project_of, show, signed_in
 
@@ -62,7 +62,7 @@ def new(request: PageRequest) -> HttpResponse:
     try:
         return redirect("saved_plan", saved_plans.save_plan(request.person, project, source).pk)
     except Refusal as refusal:
-        context = {"text": forms.as_editor_text(source), "project": project, "error": refusal.message}
+        context = {"text": as_editor_text(source), "project": project, "error": refusal.message}
         return show(request, "recurring/editor.html", context, status=refusal.status)
 
 
@@ -121,7 +121,7 @@ def edit(request: PageRequest, plan_id: int) -> HttpResponse:
     except Refusal as refusal:
         # The form moves on to someone else's newer version only once this person has been told of it.
         seen = None if refusal.code == "stale_version" else request.POST.get("version")
-        context = {"saved": saved, "seen": seen, "text": forms.as_editor_text(source), "error": refusal.message}
+        context = {"saved": saved, "seen": seen, "text": as_editor_text(source), "error": refusal.message}
         return show(request, "recurring/editor.html", context, status=refusal.status)
     return redirect("saved_plan", plan_id)
 
