@@ -101,6 +101,14 @@ def test_a_schedule_promises_no_unattended_run_once_the_policy_blocks_its_plan(o
     assert ("need no person" in page, "to review it. The plan is blocked" in page) == (False, True)
 
 
+def test_a_schedule_names_the_run_that_holds_it_up(operator):
+    weekly = schedule(operator, saved_plan=save(operator))
+    run = come(operator, weekly)["run"]
+    assert f"Run {run} waits for a person. No other starts" in said(operator.pages.get(f"/schedules/{weekly}"))
+    operator.act(run, "cancel")
+    assert "No other starts" not in said(operator.pages.get(f"/schedules/{weekly}"))
+
+
 def test_a_typing_error_does_not_hide_that_someone_else_has_edited_the_plan(operator, admin):
     saved = save(operator)
     edit(admin, saved, name="Monday report")

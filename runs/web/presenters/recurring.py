@@ -16,7 +16,7 @@ from runs.engine.saved.inputs import on_day
 from runs.engine.toolkit.paths import Access
 from runs.engine.values import JsonObject
 from runs.errors import Refusal
-from runs.models import EventKind, Firing, SavedPlan, SavedVersion, Schedule, StandingApproval, User
+from runs.models import EventKind, Firing, RunStatus, SavedPlan, SavedVersion, Schedule, StandingApproval, User
 from runs.state.cron_schedules import inputs_now, latest_firings, next_times, schedules_of, title_of
 from runs.state.events import entries, events_of
 from runs.state.run_state import RunState
@@ -112,13 +112,16 @@ def schedule_rows(schedules: Iterable[Schedule]) -> list[ScheduleRow]:
 
 def schedule_page(user: User, schedule: Schedule) -> JsonObject:
     saved, firings = schedule.saved_plan, latest_firings(schedule)
-    runs = visible_runs(user).filter(pk__in=[each.run_id for each in firings if each.run_id])
+    visible = visible_runs(user)
+    runs = visible.filter(pk__in=[each.run_id for each in firings if each.run_id])
+    waiting = visible.filter(status__in=(RunStatus.REVIEW, RunStatus.WAITING), pk__in=schedule.firings.values("run"))
     rows = {row.id: row for row in lists.rows(runs, size=len(firings))}
     return {
         "schedule": schedule,
         "title": title_of(schedule),
         "fields": input_fields(saved.version.document.inputs, inputs_now(schedule)) if saved else [],
         "next_times": next_times(schedule),
+        "waiting_run": waiting.first(),
         "past": [(schedule.times.local(each.due_at), each, rows.get(each.run_id or 0)) for each in firings],
         "can_change": may_change(user, schedule),
     } | (_cover(user, schedule, saved) if saved else {})
