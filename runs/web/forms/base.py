@@ -46,10 +46,9 @@ class NumberIfSentField(NumberField):
         return None if value is None else super().clean(value)
 
 
-def read_upload(upload: UploadedFile) -> bytes:
+def read_upload(upload: "UploadedFile[bytes]") -> bytes:
     """Enough to hold the largest plan in any encoding, and to tell that a larger one is too large."""
-    content: bytes = upload.read(4 * MAX_PLAN_BYTES + 1)
-    return content
+    return upload.read(4 * MAX_PLAN_BYTES + 1)
 
 
 def as_editor_text(source: str | bytes) -> str:
