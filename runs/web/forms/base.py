@@ -48,7 +48,7 @@ class NumberIfSentField(NumberField):
 
 def read_upload(upload: "UploadedFile[bytes]") -> bytes:
     """Enough to hold the largest plan in any encoding, and to tell that a larger one is too large."""
-    return upload.read(4 * MAX_PLAN_BYTES + 1)
+    return bytes(upload.read(4 * MAX_PLAN_BYTES + 1))
 
 
 def as_editor_text(source: str | bytes) -> str:
