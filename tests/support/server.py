@@ -7,7 +7,9 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import tempfile
 from contextlib import closing, suppress
+from functools import cache
 from pathlib import Path
 
 import httpx2
@@ -18,6 +20,7 @@ from tests.support.helpers import ROOT, wait_for
 from tests.support.postgres import SUITE_URL, Database
 
 _ENDS = ("succeeded", "failed", "rejected", "cancelled", "expired", "approved")
+_MANAGE = (sys.executable, str(ROOT / "manage.py"))
 
 
 class Api:
@@ -74,8 +77,17 @@ class Api:
         return [each["status"] for each in self.run(run)["steps"]]
 
 
+@cache
+def _empty_database():
+    """A SQLite file with the tables and nothing in them. Migrating takes a third of a server's first start."""
+    with tempfile.TemporaryDirectory() as folder:
+        server = Server(Path(folder), DATABASE_URL=None)
+        server.command("migrate")
+        return (server.data / "agentui.sqlite3").read_bytes()
+
+
 class Server:
-    def __init__(self, folder, *, program=(sys.executable, str(ROOT / "manage.py")), **environ):
+    def __init__(self, folder, *, program=_MANAGE, **environ):
         """A variable given as None is unset."""
         ours = {"AGENTUI_DATA": folder / "data", "DJANGO_SETTINGS_MODULE": "tests.support.settings"}
         self.environ = {name: str(value) for name, value in (os.environ | ours | environ).items() if value is not None}
@@ -115,6 +127,9 @@ class Server:
 
     def start(self, *flags, workers=2):
         """Started again, it keeps its port. With `workers=None` it has the product's default."""
+        if self.program is _MANAGE and not (self.data.exists() or self._database or "DATABASE_URL" in self.environ):
+            self.data.mkdir(mode=0o700)
+            (self.data / "agentui.sqlite3").write_bytes(_empty_database())
         limit = ["--workers", str(workers)] if workers else []
         return self.launch(*self.program, "serve", "--port", str(self.port), *limit, *flags)
 
