@@ -48,6 +48,10 @@ class Api:
     def approve(self, run, version):
         self.call("POST", f"/runs/{run}/approve", {"version": version})
 
+    def approve_preview(self, run):
+        state = self.run(run)
+        self.call("POST", f"/runs/{run}/approve", {"version": state["version"], "preview": state["preview"]["hash"]})
+
     def run(self, run):
         return self.call("GET", f"/runs/{run}")
 
