@@ -89,10 +89,7 @@ def _tool(call: PlannedCall) -> Iterator[Finding]:
     for argument, message in call.tool.reasons_to_confirm(call.known):
         yield finding(step, f"args.{argument}", Code.RULE, message, Effect.CONFIRM)
     if not call.tool.declares_its_paths(policy):
-        message = (
-            f"`{name}` cannot be given a denied file, but the other path rules do not apply to it: "
-            "the policy does not say which of its arguments are paths (tools.path_args)."
-        )
+        message = f"The policy cannot tell which files `{name}` uses (tools.path_args)."
         yield finding(step, "tool", Code.PATHS_UNCHECKED, message, Effect.WARN)
 
 

@@ -19,7 +19,7 @@ from runs.engine.toolkit.changes import File, FileState
 from runs.engine.toolkit.links import DeniedFiles, followed
 from runs.engine.values import shorten
 
-_ADVICE = "Choose another file, or remove this step."
+_ADVICE = "Choose another file, or do without it."
 
 
 class Access(StrEnum):
