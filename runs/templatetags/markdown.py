@@ -1,13 +1,17 @@
 """Markdown from models and files as HTML that runs nothing, loads nothing and hides nothing."""
 
 import re
+from collections.abc import Iterator
+from itertools import pairwise
 
 import nh3
 from django.utils.safestring import SafeString
 from markdown_it import MarkdownIt
+from markdown_it.token import Token
 
 from runs.engine.plans.documents import MARKDOWN
 from runs.templatetags.unseen import marked_in_prose
+from runs.web.presenters.tables import is_figure
 
 _CELL = re.compile(r"<t[dh]\b.*")
 _CLEANER = nh3.Cleaner(
@@ -33,7 +37,28 @@ def markdown(text: str) -> SafeString:
 
 def document(text: str) -> SafeString:
     """A document's text, in which `<br>` is a line end inside a table's cell."""
-    return cleaned(_CELL.sub(lambda cell: cell[0].replace("&lt;br&gt;", "<br>"), _DOCUMENT.render(text)))
+    tokens = _DOCUMENT.parse(text)
+    for column in _columns(tokens):
+        # One text may stand above the figures, since a sheet with a title has its real head further down.
+        below_head = [cell for _, cell in column[1:] if cell]
+        if any(map(is_figure, below_head)) and all(map(is_figure, below_head[1:])):
+            for opening, _ in column:
+                opening.attrs = {"class": "figure"}
+    html = _DOCUMENT.renderer.render(tokens, _DOCUMENT.options, {})
+    return cleaned(_CELL.sub(lambda cell: cell[0].replace("&lt;br&gt;", "<br>"), html))
+
+
+def _columns(tokens: list[Token]) -> Iterator[tuple[tuple[Token, str], ...]]:
+    """Each column of each table, as its cells' opening tags and texts."""
+    rows: list[list[tuple[Token, str]]] = []
+    for token, following in pairwise([*tokens, *tokens[:1]]):
+        if token.type == "tr_open":
+            rows.append([])
+        elif token.type in ("th_open", "td_open"):
+            rows[-1].append((token, following.content))
+        elif token.type == "table_close":
+            yield from zip(*rows, strict=False)
+            rows = []
 
 
 def cleaned(html: str) -> SafeString:

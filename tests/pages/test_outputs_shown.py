@@ -138,6 +138,12 @@ def test_a_documents_signs_and_numbers_are_not_taken_for_markup():
     assert (words(html).startswith("3. a_b_c 7. [1](2)"), cells(html)[1]) == (True, ["2*3*4", "a|bc"])
 
 
+def test_a_sheets_figures_stand_to_the_right():
+    sheet = "| Sales | |\n| --- | --- |\n| region | total |\n| North | 1,200.50 |\n| 7 | |\n| South | 88 |"
+    html = shown("read_file", sheet, path="a.xlsx")
+    assert re.findall(r'class="figure">([^<]+)', html) == ["total", "1,200.50", "88"]
+
+
 def test_a_long_output_says_what_is_not_shown():
     html = shown("db.query", {"sales": RECORDS * 5_000, "next": "page 2"})
     left = int(re.search(r"and ([\d,]+) more rows", html)[1].replace(",", ""))
