@@ -59,6 +59,7 @@ def test_three_plans_stream_in_and_exactly_the_second_best_is_applied(new_server
         ]
     )
     expect(page.locator("#plan-1 .finding.deny")).to_contain_text("Step 2: The policy denies .env*")
+    expect(button(page, "Take plan 1")).to_have_count(0)
     expect(page.locator("#plan-2 .check pre")).to_contain_text("AssertionError: 2.0 != 3")
     for number, own in MARKS.items():
         printed = page.locator(f"#plan-{number} .check pre").text_content()

@@ -217,6 +217,7 @@ def comparison(state: RunState, rights: Rights) -> JsonObject:
 
 def _column(state: RunState, each: AlternativeState, every: Alternatives, rights: Rights, *, is_open: bool) -> Column:
     plan, preview = each.plan, each.preview
+    is_usable = each.rank is not None and each.status is not Status.BLOCKED
     return Column(
         line_of(each, every, rights),
         (plan and plan.explanation) or "",
@@ -227,7 +228,7 @@ def _column(state: RunState, each: AlternativeState, every: Alternatives, rights
         files_of(state, each),
         each.spend.cost_usd,
         each.spend.calls,
-        is_open and rights.decide and each.rank is not None and each.chosen_as != state.run.version,
+        is_open and rights.decide and is_usable and each.chosen_as != state.run.version,
     )
 
 
