@@ -10,6 +10,8 @@ from runs.audit.ledger import SYSTEM
 from runs.models import Chain, EventKind, RunOutcome, RunStatus
 from runs.web.forms.criteria import EventForm
 from tests.support.audit import READ, found, listed, sheet, text_of
+from tests.support.helpers import plan, step
+from tests.support.inline import work
 
 NO_CHART = "No <b>chart</b>: nothing can draw one."
 
@@ -40,6 +42,15 @@ def test_what_is_missing_is_on_every_page_that_shows_the_run(operator, ended):
     for path in (run, f"{run}/result", f"{run}/record", "/runs", "/", "/audit", "/audit/overview"):
         assert NO_CHART in text_of(operator.pages.get(path)), path
     assert "Done 1 Partly done 1 Declined 1 As a table" in text_of(operator.pages.get("/audit/overview"))
+
+
+def test_a_skipped_step_is_named_in_one_note(home, operator):
+    home.policy.write_text('[tools]\nconfirm = ["list_files"]')
+    run = operator.execute(plan(step(1, "list_files")))["id"]
+    operator.call("POST", f"/runs/{run}/steps/1/decision", {"attempt": 1, "decision": "skip"})
+    work()
+    result = text_of(operator.pages.get(f"/runs/{run}/result"))
+    assert ("was skipped." in result, "Skipped Step 1" in result) == (True, False)
 
 
 def test_lists_sheets_and_the_api_filter_by_outcome_and_give_it(operator, ended):

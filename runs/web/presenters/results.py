@@ -74,6 +74,7 @@ def accounts(state: RunState) -> JsonObject:
         for step, now in steps
         if state.run.execute  # nobody here knows what a step that runs elsewhere costs
     ]
+    in_heading = {gap.step for gap in state.missing}
     return {
         "run": state.run.pk,
         "has_ended": state.run.has_ended,
@@ -87,7 +88,7 @@ def accounts(state: RunState) -> JsonObject:
             if now.resolved and now.has_output
             for path in (now.changes.paths if now.changes else now.resolved.files)
         ],
-        "skipped": [step for step, now in steps if now.status is StepStatus.SKIPPED],
+        "skipped": [step for step, now in steps if now.status is StepStatus.SKIPPED and step.id not in in_heading],
         "lines": lines,
         "planning": state.spend_of(None),
         "planners": sorted({call.model for call in state.calls.get(None, ())}),
