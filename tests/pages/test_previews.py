@@ -71,6 +71,7 @@ def test_a_plan_without_a_preview_offers_one_and_lists_say_when_it_runs(operator
     assert "Approve version 1 without a preview Preview" in said(operator, run)
     operator.pages.post(f"/runs/{run}/preview", {"version": 1})
     assert shown_hash(operator, run) == ""
+    assert "The preview waits for a worker." in said(operator, run)
     assert all("Being previewed" in operator.pages.get(address).text for address in ("/", "/runs", f"/runs/{run}"))
     work()
     assert shown_hash(operator, run) == state_of(operator, run).preview.hash

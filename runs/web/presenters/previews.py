@@ -137,12 +137,12 @@ def _may_change_files(state: RunState, preview: PreviewState) -> bool:
     return writes and preview.status is PreviewStatus.RUNNING
 
 
-def _blocking(state: RunState) -> list[Finding]:
+def blocking_findings(state: RunState) -> list[Finding]:
     return [each for each in state.report.findings if each.blocks and each not in state.overridden]
 
 
 def _blocked_by_name(state: RunState, preview: PreviewState) -> set[str]:
-    fields = {(each.step, each.field) for each in _blocking(state)}
+    fields = {(each.step, each.field) for each in blocking_findings(state)}
     return {
         verdict.path
         for number, call in (preview.results.calls.items() if fields else ())
@@ -159,7 +159,7 @@ def _remarks(state: RunState, rights: Rights, by_step: Mapping[int, ChangeSet], 
     for finding in state.report.findings:
         if path := path_of(finding):
             flags[path].append(Flag(finding, offer=offers.beside(finding), is_overridden=finding in state.overridden))
-    blocked = blocked | {path for finding in _blocking(state) if (path := path_of(finding))}
+    blocked = blocked | {path for finding in blocking_findings(state) if (path := path_of(finding))}
     return Remarks(dict(steps), dict(flags), frozenset(blocked))
 
 
@@ -197,7 +197,7 @@ def summary(state: RunState, rights: Rights, files: FileList | None) -> JsonObje
         "not_tried": sorted(preview.not_tried),
         "cuts": cuts_in_preview(run, preview.row) if is_ready and rights.see_all else [],
         "could_run_more": is_ready and preview.could_run_more,
-        "is_blocked": bool(_blocking(state)),
+        "is_blocked": bool(blocking_findings(state)),
         "moved": preview.staleness(match_again=False) if preview.status is PreviewStatus.STALE else None,
         "mends": _mends(state),
         "fails_check": fails_check(alternative_of_preview(run)),

@@ -13,7 +13,7 @@ from runs.state.patches import why_no_patch
 from runs.state.reverts import lasting_effects, left_out_of, why_not_revert
 from runs.state.run_state import RunState
 from runs.web.presenters.files import key_of
-from runs.web.presenters.previews import path_of
+from runs.web.presenters.previews import blocking_findings, path_of
 
 _BLOCKED_FILES_SHOWN = 20
 
@@ -67,8 +67,7 @@ def _offer(state: RunState, rights: Rights) -> JsonObject:
 
 def blocked_files(state: RunState) -> list[BlockedFile]:
     """The files that keep a revert under review from being approved."""
-    blocking = (each for each in state.report.findings if each.blocks and each not in state.overridden)
-    found = [BlockedFile(path, key_of(path), each) for each in blocking if (path := path_of(each))]
+    found = [BlockedFile(path, key_of(path), each) for each in blocking_findings(state) if (path := path_of(each))]
     return found if state.in_review and state.run.reverts_id else []
 
 

@@ -80,7 +80,7 @@ def _having(state: RunState, *statuses: StepStatus) -> list[int]:
 
 
 def tally(state: RunState, rights: Rights) -> JsonObject:
-    blocking = [finding for finding in state.report.findings if finding.blocks and finding not in state.overridden]
+    blocking = previews.blocking_findings(state)
     effects = [call for call in state.planned.values() if call.tool.side_effect]
     return {
         "run": state.run.pk,
@@ -171,6 +171,7 @@ def decision_bar(state: RunState, rights: Rights) -> JsonObject:
     run = state.run
     bar: JsonObject = {"run": run.pk, "status": run.status, "has_ended": run.has_ended, "rights": rights}
     bar |= {"standing": standing(run), "is_editable": state.is_editable, "is_external": run.is_external}
+    bar["has_worker"] = has_worker = bool(run.lease_until and run.lease_until > timezone.now())
     if state.workspace_notice:
         return bar | {"waits_for_workspace": True, "in_review": state.in_review}
     if run.awaits_start:
@@ -179,7 +180,6 @@ def decision_bar(state: RunState, rights: Rights) -> JsonObject:
         return bar | {"has_question": True}
     if not state.in_review or run.version is None:
         bar["is_previewing"] = run.is_previewing
-        is_held = bool(run.lease_until and run.lease_until > timezone.now())
         running = _having(state, StepStatus.RUNNING)
         asking = _having(state, StepStatus.WAITING, StepStatus.UNKNOWN)
         waiting = map(state.step, _having(state, StepStatus.WAITING))
@@ -187,7 +187,7 @@ def decision_bar(state: RunState, rights: Rights) -> JsonObject:
         bar["held"] = state.held
         bar["is_paused"] = run.is_paused
         bar["can_revise"] = state.is_editable and rights.decide and not run.reverts_id
-        return bar | {"asking": asking, "running": running, "is_queued": not is_held and not running}
+        return bar | {"asking": asking, "running": running, "is_queued": not has_worker and not running}
     denied = state.report.having(Effect.DENY)
     unlisted = [finding for finding in state.report.having(Effect.OVERRIDE) if finding not in state.overridden]
     preview = previews.under_review(state)

@@ -1,14 +1,11 @@
 """Answering the planner's question, and following up on a run."""
 
 from django.http import HttpResponse
-from django.shortcuts import redirect
-from django.urls import reverse
-from django_htmx.http import HttpResponseClientRedirect
 
 from runs.actions import asking
 from runs.actions.submitting import submit
 from runs.web.forms.asking import AnswerForm, DisclosureForm, FollowUpForm
-from runs.web.views.base import PageRequest, done, signed_in
+from runs.web.views.base import PageRequest, done, go_to, signed_in
 
 
 @signed_in("POST")
@@ -28,4 +25,4 @@ def disclose(request: PageRequest, run_id: int) -> HttpResponse:
 def follow_up(request: PageRequest, run_id: int) -> HttpResponse:
     form = FollowUpForm.read(request)
     run = submit(request.person, form["task"], preview=form["preview"], follows=run_id)
-    return HttpResponseClientRedirect(reverse("run", args=[run.pk])) if request.htmx else redirect("run", run.pk)
+    return go_to(request, "run", run.pk)

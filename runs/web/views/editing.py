@@ -39,7 +39,11 @@ def step_of(plan: Plan, number: int) -> Step:
 
 
 def save(request: PageRequest, run: Run, plan: JsonObject) -> HttpResponse:
-    version = edit_plan(request.person, run.pk, VersionForm.read(request)["version"], plan)
+    return saved_as(request, run, edit_plan(request.person, run.pk, VersionForm.read(request)["version"], plan))
+
+
+def saved_as(request: PageRequest, run: Run, version: int) -> HttpResponse:
+    """Tell the page which version its person has made, so that it counts as seen."""
     return HttpResponse(headers={"X-Saved-Version": version}) if request.htmx else redirect("run", run.pk)
 
 

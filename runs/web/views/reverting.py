@@ -1,7 +1,6 @@
 """Reverting a run, and downloading its changes as a patch."""
 
 from django.http import HttpResponse
-from django.shortcuts import redirect
 
 from runs.actions import reverting
 from runs.actions.guards import editable
@@ -12,7 +11,7 @@ from runs.state.run_state import RunState, get_run
 from runs.web.forms.runs import VersionForm
 from runs.web.presenters.reverts import blocked_files
 from runs.web.views.base import PageRequest, go_to, signed_in
-from runs.web.views.editing import run_to_edit
+from runs.web.views.editing import run_to_edit, saved_as
 
 
 @signed_in("POST")
@@ -29,8 +28,7 @@ def leave_out(request: PageRequest, run_id: int) -> HttpResponse:
     paths = [each.path for each in blocked_files(RunState(run)) if request.GET.get("file", each.key) == each.key]
     if not paths:
         raise Conflict("wrong_state", "That file is no longer blocked, so nothing was saved.")
-    version = reverting.leave_out(request.person, run_id, seen, paths)
-    return HttpResponse(headers={"X-Saved-Version": version}) if request.htmx else redirect("run", run_id)
+    return saved_as(request, run, reverting.leave_out(request.person, run_id, seen, paths))
 
 
 @signed_in("GET")
