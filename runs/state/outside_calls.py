@@ -60,6 +60,12 @@ def call_with_key(run: Run, key: str) -> OutsideCall:
     return call
 
 
+def call_numbered(run: Run, number: int) -> OutsideCall:
+    if (call := run.outside_calls.select_related("asked").filter(number=number).first()) is None:
+        raise NotFound("not_found", f"Run {run.pk} has no call {number}.")
+    return call
+
+
 def check_in(run: Run, tool: str, args: JsonObject) -> CheckedCall:
     """The call as today's policy sees it."""
     return CheckedCall.of(tool, args, projects.outside_scope(run))

@@ -1,5 +1,7 @@
 """The pages of a run that an outside agent carries out."""
 
+import json
+
 import pytest
 from django.core.management import call_command
 from django.db import connection
@@ -55,7 +57,7 @@ def test_each_line_says_what_allowed_the_call_and_what_came_of_it(departed, oper
     agent.ask("status", service="web")
     agent.report(output=[{"pod": "web-1", "ready": True}, {"pod": "web-2", "ready": False}])
     agent.ask("scale", service="web", replicas=3)
-    agent.report(error="Exit 3: no such cluster")
+    agent.report(error="Exit 3\nno such cluster")
     agent.ask("announce", text="<b>Sorry</b>")
     send(operator, agent, "4/decision", decision="allow")
     agent.finish(result="Nothing was scaled.")
@@ -63,7 +65,7 @@ def test_each_line_says_what_allowed_the_call_and_what_came_of_it(departed, oper
     for line in (
         "1 scale web replicas=6 by operator Refused operator refused this call: Too many",
         "2 status web by the policy Done",
-        "3 scale web replicas=3 by step 1 of the plan Failed Exit 3: no such cluster",
+        "3 scale web replicas=3 by step 1 of the plan Failed Exit 3 · no such cluster",
         "4 announce <b>Sorry</b> by operator No result reported",
         "Partly done 1 failed call 1 refused call 1 unreported call",
         "carried out by an outside agent · 2 departures",
@@ -86,6 +88,30 @@ def test_claude_codes_calls_read_as_commands_and_diffs(requester, operator):
     assert "reports/a.md Replaces one passage +1 −1 old new" in page
     assert "1 Bash pytest -q by operator Done 2 Edit reports/a.md Needs a decision" in page
     assert 'class="terminal"' in operator.pages.get(f"/runs/{agent.run}/calls/1", headers=HTMX).text
+
+
+def test_a_huge_write_is_cut_on_its_card_and_whole_on_its_own_pages(requester, operator):
+    agent, content = Agent(requester), "".join(f"line {number} of the report\n" for number in range(30_000))
+    agent.begin(folder="/srv/shop")
+    agent.ask("Write", file_path="/srv/shop/reports/a.md", content=content)
+    page = operator.pages.get(f"/runs/{agent.run}").text
+    assert (len(page) < 150_000, f'href="/runs/{agent.run}/calls/1/diff"' in page) == (True, True)
+    assert "line 29999 of the report" in read(operator, agent, "/calls/1/diff?page=15")
+    assert json.loads(operator.pages.get(f"/runs/{agent.run}/calls/1/arguments").text)["content"] == content
+
+
+def test_a_plan_sent_back_and_a_withdrawn_call_are_no_refused_calls(requester, operator):
+    agent = Agent(requester)
+    agent.begin(folder="/srv/shop")
+    agent.ask("ExitPlanMode", plan="Tidy up")
+    agent.decided_by(operator, "deny")
+    agent.ask("Bash", command="ls")
+    agent.api.post(agent.run, "calls/k2/withdrawal")
+    assert "step" not in agent.ask("Read", file_path="/srv/shop/.env")["message"]
+    assert "1 refused call " in read(operator, agent)
+    assert "Tidy up by operator Sent back 2 Bash ls by the agent Withdrawn" in read(operator, agent)
+    refused = read(operator, agent, "?show=refused")
+    assert ("by the policy Refused" in refused, "Sent back" in refused, "Withdrawn" in refused) == (True, False, False)
 
 
 def test_a_departure_is_shown_against_its_step_and_only_deciders_get_buttons(departed, operator, requester):

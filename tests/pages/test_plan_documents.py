@@ -68,6 +68,7 @@ def test_sending_back_gives_the_model_each_comment_with_its_passage(agent, opera
     assert requester.post(agent.run, "calls/k1/comments", comment="Half up?", passage="each price").status_code == 201
     send(operator, agent, "1/comments", comment="And the linter", block=4)
     send(operator, agent, "1/comments", comment="Too short")
+    assert "gets the comments if you send the plan back, but not if you approve it" in read(operator, agent)
     send(operator, agent, "1/decision", decision="deny", comment="Nearly")
     assert agent.answer()["message"].split("\n\n") == [
         "operator sent this plan back: Nearly",

@@ -85,6 +85,7 @@ PAGES = {
         "/grants/{grant}",
         "/runs/{looping}/steps/1/items/1",
         *("/runs/{external}", "/runs/{external}/calls/2", "/runs/{external}/calls/3/output"),
+        *("/runs/{external}/calls/2/arguments", "/runs/{external}/calls/5/diff"),
         *(f"/runs/{{review}}{tab}" for tab in ("", "/changes", "/result", "/raw", "/record", "/record/1", "/export")),
         *("/runs/{waiting}/steps/1/output", "/runs/{held}/steps/2/thoughts/1", "/runs/{review}/missed"),
         *("/runs/{waiting}/steps/2/diff", "/runs/{review}/files", "/runs/{changed}/patch"),
@@ -280,6 +281,7 @@ def with_outside_calls(owner):
     owner.post(run, "calls", key="reported", tool="list_files")
     owner.post(run, "calls/reported/result", output=[])
     owner.post(run, "calls", key="plan", tool="ExitPlanMode", args={"plan": "A plan"})
+    owner.post(run, "calls", key="with_diff", tool="Write", args={"file_path": "reports/b.md", "content": "new"})
     return run
 
 

@@ -141,7 +141,8 @@ def _origin(state: RunState, version: Version, diff: PlanDiff) -> JsonObject:
     verb = {Origin.PLANNER: "Planned", Origin.REVISION: "Revised", Origin.CHOICE: "Chosen"}.get(Origin(version.origin))
     # A planner's explanation is out of date after an edit. A person's may say what was left out of the plan.
     is_own_plan = not run.versions.exclude(origin=Origin.HUMAN).exists()
-    by_hand = "Edited" if version.number > 1 else "Copied" if state.copy_of else "Written"
+    first = "Copied" if state.copy_of else "Submitted" if run.is_external else "Written"
+    by_hand = "Edited" if version.number > 1 else first
     # Such a version is in the name of whoever started the run, who need not have written it.
     saved = run.saved_version if version.number == 1 else None
     from_saved = saved and f"From a plan that {saved.author.username} saved"

@@ -13,7 +13,7 @@ from runs.engine.plans.diff import diff_arguments
 from runs.engine.values import JsonObject
 from runs.errors import Conflict, NotFound, Refusal
 from runs.models import OutsideCall, Run
-from runs.state.outside_calls import args_at, check_in, edits_of
+from runs.state.outside_calls import args_at, call_numbered, check_in, edits_of
 from runs.state.run_state import RunState, get_run, value_of
 from runs.web.forms.arguments import TypedArguments
 from runs.web.forms.calls import CallDecisionForm, CallEditForm, PassageCommentForm, fields_of_call
@@ -22,6 +22,7 @@ from runs.web.presenters.outside.cards import resembled_step
 from runs.web.presenters.outside.documents import Document, faults_in_lists, granted_lists
 from runs.web.presenters.outside.lines import CallLine
 from runs.web.views.base import PageRequest, done, signed_in
+from runs.web.views.diffs import diff_page
 from runs.web.views.run import as_it_is
 
 
@@ -29,9 +30,7 @@ def _call(request: PageRequest, run_id: int, number: int, right: Right | None = 
     run = get_run(request.user, run_id)
     if right:
         require(request.user, right, run)
-    if (call := run.outside_calls.select_related("asked").filter(number=number).first()) is None:
-        raise NotFound("not_found", f"Run {run_id} has no call {number}.")
-    return run, call
+    return run, call_numbered(run, number)
 
 
 @signed_in("GET")
@@ -53,6 +52,7 @@ def call(request: PageRequest, run_id: int, number: int) -> HttpResponse:
         "message": value_of(found.message),
         "error": value_of(found.error),
         "file_diff": checked.file_diff(found.old_text),
+        "whole_url": reverse("call_diff", args=[run_id, number]),
         "output": output_of(checked.call.tool, found.args, value_of(found.output), whole),
         "can_see_grant": may(request.user, Right.SEE_ALL, run.project),
         "is_removed": state.content_removed and not found.args,
@@ -60,6 +60,20 @@ def call(request: PageRequest, run_id: int, number: int) -> HttpResponse:
     if found.plan_argument:
         context |= {"document": Document.of(state, found), "lists": granted_lists(state, found)}
     return render(request, "outside/opened.html", context)
+
+
+@signed_in("GET")
+def arguments(request: PageRequest, run_id: int, number: int) -> HttpResponse:
+    return as_it_is(_call(request, run_id, number)[1].args)
+
+
+@signed_in("GET")
+def diff(request: PageRequest, run_id: int, number: int) -> HttpResponse:
+    run, found = _call(request, run_id, number)
+    if (file_diff := check_in(run, found.tool, found.args).file_diff(found.old_text)) is None:
+        raise NotFound("not_found", f"Call {number} of run {run_id} has no diff to show.")
+    back_url = reverse("call", args=[run_id, number])
+    return diff_page(request, file_diff, back_url, f"Back to call {number} of run {run_id}")
 
 
 @signed_in("GET")

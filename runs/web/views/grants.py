@@ -11,11 +11,11 @@ from runs.actions.outside import granting
 from runs.actions.outside.requests import external_run
 from runs.engine.checks.outside import CheckedCall
 from runs.engine.values import JsonObject
-from runs.errors import Conflict, Forbidden, NotFound, Refusal
+from runs.errors import Conflict, Forbidden, Refusal
 from runs.models import OutsideCall, Run
 from runs.state.grant_trials import Trial, why_not_covered
 from runs.state.grants import get_grant
-from runs.state.outside_calls import check_in, why_ended
+from runs.state.outside_calls import call_numbered, check_in, why_ended
 from runs.web.forms.grants import GrantForm
 from runs.web.presenters.grants import GrantRow
 from runs.web.views.base import PageRequest, show, signed_in
@@ -51,9 +51,7 @@ def _call_to_start_from(request: PageRequest, run_id: int, number: int) -> tuple
         raise Forbidden("self_approval", reason)
     if run.has_ended and request.method != "POST":  # a form that is open can still give a grant until a date
         raise Conflict("wrong_state", why_ended(run))
-    if (call := run.outside_calls.select_related("asked").filter(number=number).first()) is None:
-        raise NotFound("not_found", f"Run {run_id} has no call {number}.")
-    return run, call
+    return run, call_numbered(run, number)
 
 
 def _tried(request: PageRequest, run: Run, call: OutsideCall, checked: CheckedCall, form: GrantForm) -> JsonObject:

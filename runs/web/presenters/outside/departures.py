@@ -10,8 +10,7 @@ from runs.models import Basis, CallState, Cause, Event, EventKind, OutsideCall, 
 from runs.models.outside import LET_THROUGH
 from runs.models.payloads import DepartureData
 from runs.state.events import entries, events_of, if_kept
-from runs.state.run_state import value_of
-from runs.web.presenters.outside.lines import who_decided
+from runs.web.presenters.outside.lines import who_decided, why_refused
 
 _MOST_ON_A_TAB = 50
 _LONGEST_VALUE, _LONGEST_IN_A_LIST = 200, 20_000
@@ -31,6 +30,7 @@ class Departed:
     allowed_by: list[str]
     result: str  # of a call that was allowed
     message: str  # with which it was refused
+    is_edited: bool  # since then, so that `changes` are not what it ran with
 
     @property
     def args(self) -> JsonObject:
@@ -89,7 +89,8 @@ def _departed(call: OutsideCall, data: DepartureData, at: datetime, content: Jso
         tone="green" if is_allowed else "grey" if is_refused else "amber",
         allowed_by=call.decided_by if is_allowed else [],
         result=str(CallState(call.state).label) if is_allowed else "",
-        message=as_text(value_of(call.message) or "") if is_refused else "",
+        message=why_refused(call),
+        is_edited=call.revision > 1,
     )
 
 
@@ -99,7 +100,8 @@ def _decision(call: OutsideCall) -> str:
     if call.basis == Basis.AGENT:
         return "Withdrawn"
     if call.state == CallState.DENIED:
-        return f"Refused by {who_decided(call)}" if call.decided_by else "Not allowed"
+        refused = "Sent back" if call.plan_argument else "Refused"
+        return f"{refused} by {who_decided(call)}" if call.decided_by else "Not allowed"
     return f"{'Edited, and allowed' if call.revision > 1 else 'Allowed'} by {who_decided(call)}"
 
 

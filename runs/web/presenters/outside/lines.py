@@ -1,8 +1,10 @@
 """An outside agent's calls as a list: one line for each, a page at a time."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 from django.db.models import Count, Q
 from django.utils.text import get_text_list
@@ -26,32 +28,36 @@ _TONES = {
     CallState.SUCCEEDED: "green",
     CallState.FAILED: "red",
 }
-# The filters of the list, by their names in a URL.
-SHOWN: dict[str, tuple[CallState, ...]] = {
-    "waiting": PENDING,
-    "failed": (CallState.FAILED,),
-    "refused": (CallState.DENIED,),
-    "unreported": (CallState.UNKNOWN,),
+_IS_PLAN = ~Q(plan_argument="")
+# The filters of the list, by their names in a URL. A plan that was sent back is no refused call, nor is one withdrawn.
+_SHOWN = {
+    "waiting": Q(state__in=PENDING),
+    "failed": Q(state=CallState.FAILED),
+    "refused": Q(state=CallState.DENIED) & ~Q(basis=Basis.AGENT) & ~(_IS_PLAN & Q(basis=Basis.PERSON)),
+    "unreported": Q(state=CallState.UNKNOWN),
 }
+_TROUBLES = {"failed": "red", "refused": "grey", "unreported": "amber"}
 
 
 @dataclass(frozen=True)
 class CallCounts:
     by_state: Counter[str]
     allowed_by: Counter[str]
+    by_filter: dict[str, int]
     plans_to_review: int
 
     @classmethod
     def of(cls, run: Run) -> "CallCounts":
         by_state: Counter[str] = Counter()
         allowed_by: Counter[str] = Counter()
-        plans = 0
-        groups = run.outside_calls.values("state", "basis")
-        for row in groups.annotate(count=Count("pk"), plans=Count("pk", filter=~Q(plan_argument=""))):
+        counts = {name: Count("pk", filter=condition) for name, condition in _SHOWN.items()}
+        counts |= {"count": Count("pk"), "plans": Count("pk", filter=_IS_PLAN & Q(state=CallState.DEPARTED))}
+        rows: list[Mapping[str, Any]] = list(run.outside_calls.values("state", "basis").annotate(**counts))
+        for row in rows:
             by_state[row["state"]] += row["count"]
             allowed_by[row["basis"]] += row["count"] * (row["state"] in LET_THROUGH)
-            plans += row["plans"] * (row["state"] == CallState.DEPARTED)
-        return cls(by_state, allowed_by, plans)
+        by_filter = {name: sum(row[name] for row in rows) for name in _SHOWN}
+        return cls(by_state, allowed_by, by_filter, sum(row["plans"] for row in rows))
 
     @property
     def total(self) -> int:
@@ -62,14 +68,9 @@ class CallCounts:
         return self.by_state[CallState.DEPARTED] - self.plans_to_review
 
     @property
-    def by_filter(self) -> dict[str, int]:
-        return {name: sum(self.by_state[each] for each in states) for name, states in SHOWN.items()}
-
-    @property
     def troubles(self) -> list[tuple[str, int, str]]:
         """What stands beside the run's status: a filter's name, its count and its tone."""
-        counts = self.by_filter
-        return [(name, counts[name], _TONES[SHOWN[name][0]]) for name in SHOWN if name != "waiting" and counts[name]]
+        return [(name, count, tone) for name, tone in _TROUBLES.items() if (count := self.by_filter[name])]
 
     @property
     def bases(self) -> list[tuple[str, int]]:
@@ -150,7 +151,7 @@ def _label(call: OutsideCall) -> str:
         return "Needs review"
     if call.plan_argument and call.state == CallState.DENIED and call.basis == Basis.PERSON:
         return "Sent back"
-    if call.plan_argument and call.state == CallState.ALLOWED:
+    if call.plan_argument and call.state in (CallState.ALLOWED, CallState.SUCCEEDED):
         return "Approved"
     if call.basis == Basis.AGENT:
         return "Withdrawn"
@@ -167,17 +168,23 @@ def why_held(run: Run) -> str:
 def _remark(call: OutsideCall, run: Run) -> str:
     if call.state == CallState.HELD:
         return f"It has a side effect, so it is held {why_held(run)}."
-    said = {CallState.FAILED: call.error, CallState.DENIED: call.message}.get(CallState(call.state))
-    text = as_text(value_of(said) or "")
-    return text.partition("\n\n")[0] if call.plan_argument else text  # the comments on a plan stand in its text
+    text = as_text(value_of(call.error) or "") if call.state == CallState.FAILED else why_refused(call)
+    return " · ".join(filter(str.strip, text.splitlines()))
+
+
+def why_refused(call: OutsideCall) -> str:
+    """Empty if it was not, or if a person gave no reason: the page says who it was anyway."""
+    text = as_text(value_of(call.message) or "") if call.state == CallState.DENIED else ""
+    text = text.partition("\n\n")[0] if call.plan_argument else text  # the comments on a plan stand in its text
+    return "" if call.decided_by and ": " not in text else text
 
 
 def call_list(
     state: RunState, counts: CallCounts, show: str, page: int | None, chosen: int | None
 ) -> tuple[JsonObject, list[list[CallLine]]]:
     """The list's frame, and its lines in groups. With no page, it follows the newest calls or shows the chosen one."""
-    run, show = state.run, show if show in SHOWN else ""
-    calls = run.outside_calls.filter(state__in=SHOWN[show]) if show else run.outside_calls.all()
+    run, show = state.run, show if show in _SHOWN else ""
+    calls = run.outside_calls.filter(_SHOWN[show]) if show else run.outside_calls.all()
     total = counts.by_filter[show] if show else counts.total
     newest = max(total - ON_A_PAGE, 0) // IN_A_GROUP * IN_A_GROUP
     if chosen and not (show or page) and chosen <= newest:
