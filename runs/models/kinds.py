@@ -147,3 +147,4 @@ class EventKind(StrEnum):
 
 
 NEW_VERSION = (EventKind.PLAN_PROPOSED, EventKind.PLAN_EDITED, EventKind.PLAN_REPLANNED, EventKind.PLAN_DRIFTED)
+CONSENTS = (EventKind.STEP_CONFIRMED, EventKind.STEP_SETTLED)

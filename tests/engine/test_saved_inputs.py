@@ -97,6 +97,10 @@ def test_a_command_keeps_its_own_references(filled):
         ("run_command", {"command": f"""python3 -c 'print("'{X}'")'"""}, "in the code"),
         ("run_command", {"command": f'sh -c "ls "{X}'}, "in the code"),
         ("run_command", {"command": f'bash --norc -euo pipefail -c "ls {X}"'}, "in the code"),
+        ("run_command", {"command": f"awk -F , -v n=1 {X} a.csv"}, "in the code"),
+        ("run_command", {"command": f'sed -i "s/a/{X}/" a.txt'}, "in the code"),
+        ("run_command", {"command": f"sed -e 1d -e {X} a.txt"}, "in the code"),
+        ("run_command", {"command": f"echo ls {X} | bash -s"}, "in the code"),
         ("run_command", {"command": f"if ! timeout 5 {X}; then ls; fi"}, "name of a program"),
         ("run_command", {"command": f"ls | xargs -0 {X}"}, "name of a program"),
         ("run_command", {"command": f"bash -e scripts/{X}"}, "in the code|name of a program"),
@@ -149,7 +153,10 @@ def test_what_is_safe_in_its_place_is_let_through(filled):
 
 @pytest.mark.parametrize(
     "start",
-    ["""sh -c 'ls "$1"' sh""", "python -m pytest -c", "timeout 5 python report.py", "python -", "eval ls; echo time"],
+    [
+        *("""sh -c 'ls "$1"' sh""", "python -m pytest -c", "timeout 5 python report.py", "python -"),
+        *("eval ls; echo time", "awk -F , '{print $1}'", "awk -F", "sed -n 1p", "sed -e 's/a/b/'", "ls | sh; echo"),
+    ],
 )
 def test_an_argument_of_a_program_or_of_its_code_is_let_through(filled, start):
     assert "'a'" in filled("a", "run_command", command=f"{start} {X}")["command"]

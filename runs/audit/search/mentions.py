@@ -11,6 +11,7 @@ from runs.audit.search import terms
 from runs.audit.search.terms import DECISIONS, Facet, Group, term
 from runs.engine.values import Json, JsonObject
 from runs.models import Attempt, Chain, Content, Event, EventKind, Version
+from runs.models.kinds import CONSENTS
 
 # Text from outside says nothing about which tools and files a run used.
 _FROM_OUTSIDE = ("output", "reply")
@@ -22,7 +23,6 @@ _ACTS = (
     EventKind.TOOL_STARTED,
     EventKind.TOOL_SUCCEEDED,
 )
-_CONSENTS = (EventKind.STEP_CONFIRMED, EventKind.STEP_SETTLED)
 
 
 @dataclass
@@ -78,7 +78,7 @@ def _allowed(chain: Chain, acts: dict[Event, _Reading]) -> Iterator[tuple[Event,
     """Each act with the approvals of the version that was running, and with the last consent to its step."""
     if not acts:
         return
-    kinds = (EventKind.PLAN_APPROVED, EventKind.RUN_STARTED, *_CONSENTS)
+    kinds = (EventKind.PLAN_APPROVED, EventKind.RUN_STARTED, *CONSENTS)
     decided = chain.events.filter(kind__in=kinds, seq__lt=max(act.seq for act in acts))
     approvals: dict[int | None, list[Event]] = defaultdict(list)
     running: list[Event] = []

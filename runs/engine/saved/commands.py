@@ -20,13 +20,17 @@ _NAMES_PROGRAM = re.compile(
 _PART_OF_WORD = r"""(?:'[^']*'|"(?:[^"\\]|\\.)*"|\\.|[^\s'"\\;&|])"""
 _IS_EVALUATED = re.compile(
     rf"\b(?:eval\s(?:{_PART_OF_WORD}|[ \t])*"
-    rf"|{_INTERPRETER}\s+(?>{_OPTION}\s+)*(?:-\w*[ce]|--eval)\s+{_PART_OF_WORD}*)"
+    rf"|{_INTERPRETER}\s+(?>{_OPTION}\s+)*(?:-\w*[ce]|--eval)\s+{_PART_OF_WORD}*"
+    # The first argument of these is their program. `-v` and `-F` take a value, which is data.
+    rf"|(?:[gm]?awk|sed)\s+(?:-[vF]\s*+{_PART_OF_WORD}++\s+|-(?![vF])\S*\s+)*(?!-){_PART_OF_WORD}*"
+    rf"|sed\s[^;&|\n]*\s-e\s+{_PART_OF_WORD}*)"
     r"""(?:"(?:[^"\\]|\\.)*)?\Z""",
     re.DOTALL,
 )
+_PIPES_TO_INTERPRETER = re.compile(rf"(?<!\|)\|[ \t]*{_INTERPRETER}(?:[ \t]+-\w*)*[ \t]*(?:[;&|)\n]|\Z)")
 _BEGINS_WORD = re.compile(r'\s"?\Z')
 _OPTIONS_ENDED = re.compile(r"\s--\s[^;&|\n]*\Z")
-_LOOKED_AT = 2_000  # characters before an input
+_LOOKED_AT = 2_000  # characters on each side of an input
 
 
 def with_assignments(pieces: Sequence[str | Reference | Slot]) -> list[str | Reference]:
@@ -34,10 +38,10 @@ def with_assignments(pieces: Sequence[str | Reference | Slot]) -> list[str | Ref
     places = iter(places_of(pieces))
     values: dict[str, str] = {}
     script: list[str | Reference] = []
-    for piece in pieces:
+    for index, piece in enumerate(pieces):
         place = "" if isinstance(piece, str) else next(places)
         if isinstance(piece, Slot):
-            _check(piece, place)
+            _check(piece, place, after="".join(each if isinstance(each, str) else "x" for each in pieces[index + 1 :]))
             name = f"INPUT_{piece.input.name.upper()}"
             values[name] = piece.text.replace("'", "'\\''")
             script.append(variable_at(name, place))
@@ -46,13 +50,13 @@ def with_assignments(pieces: Sequence[str | Reference | Slot]) -> list[str | Ref
     return [*(f"{name}='{value}'\n" for name, value in values.items()), *script]
 
 
-def _check(slot: Slot, place: str) -> None:
+def _check(slot: Slot, place: str, after: str) -> None:
     if place in UNSAFE_PLACES:
         raise slot.misplaced(UNSAFE_PLACES[place], _AS_ARGUMENT)
     if not slot.input.is_free:
         return
     before = slot.before[-_LOOKED_AT:]
-    if _IS_EVALUATED.search(before):
+    if _IS_EVALUATED.search(before) or _PIPES_TO_INTERPRETER.search(after[:_LOOKED_AT]):
         raise slot.misplaced("in the code that the command runs", _AS_ARGUMENT)
     # Inside quotes that were opened earlier, a `;` or a line break begins no command.
     if (start := _NAMES_PROGRAM.search(before)) and (place != '"' or '"' in start[0]):

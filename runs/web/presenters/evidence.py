@@ -10,7 +10,7 @@ from runs.engine.toolkit.changes import ChangeSet
 from runs.engine.toolkit.file_diff import FileDiff
 from runs.engine.values import Json
 from runs.models import Event, EventKind, ResolvedCall
-from runs.models.kinds import NEW_VERSION
+from runs.models.kinds import CONSENTS, NEW_VERSION
 from runs.state.approvals import Approvals, Override, approvals_of, overrides_in
 from runs.state.events import LoadedEvent, entries, if_kept
 from runs.state.shown_diffs import ShownDiff, diffs_shown_with
@@ -19,7 +19,6 @@ from runs.web.presenters.items import ItemList
 _CALLS = (EventKind.STEP_WAITING, EventKind.STEP_STARTED)
 _PREVIEW_ENDS = (EventKind.PREVIEW_READY, EventKind.PREVIEW_FAILED)
 _STARTS = (EventKind.RUN_STARTED, EventKind.PREVIEW_STARTED)
-_CONSENTS = (EventKind.STEP_CONFIRMED, EventKind.STEP_SETTLED)
 # These events are about a step, but no approval was needed for them.
 _NOT_ACTS = (
     EventKind.STEP_COMMENTED,
@@ -66,7 +65,7 @@ class Evidence:
 
 def evidence(event: Event, entry: LoadedEvent) -> Evidence:
     """The evidence for an event. It covers one step if the event is about one, and otherwise the whole version."""
-    kinds = (*NEW_VERSION, *_CALLS, *_CONSENTS, EventKind.STEP_WITHDRAWN, *_STARTS)
+    kinds = (*NEW_VERSION, *_CALLS, *CONSENTS, EventKind.STEP_WITHDRAWN, *_STARTS)
     before = list(Event.objects.filter(chain=event.chain_id, seq__lte=event.seq, kind__in=kinds).order_by("seq"))
     step, item, run = entry.data.get("step"), entry.data.get("item"), event.chain.run_id
     before = [each for each in before if _data(each, "item") in (None, item)]  # a loop's other items do not count
@@ -118,8 +117,8 @@ def _counted_with(approval: Event, approvals: Approvals) -> list[Event]:
 
 def _valid_consents(events: list[Event], step: int | None) -> list[Event]:
     """The step's confirmations that still count. One ends when it is withdrawn, or the step asks again."""
-    latest = _having(events, (*_CONSENTS, EventKind.STEP_WAITING, EventKind.STEP_WITHDRAWN), step=step)[::-1]
-    return list(takewhile(lambda event: event.kind in _CONSENTS, latest))
+    latest = _having(events, (*CONSENTS, EventKind.STEP_WAITING, EventKind.STEP_WITHDRAWN), step=step)[::-1]
+    return list(takewhile(lambda event: event.kind in CONSENTS, latest))
 
 
 def _steps_seen(plan: Plan, only: int | None, findings: list[Finding], diffs: dict[int, ShownDiff]) -> list[StepSeen]:
