@@ -8,7 +8,7 @@ from django.db.models import OuterRef, Q, Subquery
 
 from runs.engine.cuts import Cut
 from runs.engine.plans.gaps import Ending, Gap, gaps_of
-from runs.engine.plans.status import StepStatus
+from runs.engine.plans.status import FINISHED, StepStatus
 from runs.models import Preview, Run, RunOutcome, Step
 
 
@@ -21,7 +21,10 @@ def _endings(owner: Literal["run", "preview"], ids: list[int], *statuses: StepSt
     columns = (owner, "number", "item", "status", "output_is_cut", "attempt__cut", "attempt__side_effect")
     endings: dict[int, dict[int, Ending]] = {each: defaultdict(Ending) for each in ids}
     for each, number, item, status, is_too_long, cut, side_effect in rows.values_list(*columns):
+        if status == StepStatus.FAILED and item:
+            continue  # its loop says what became of it
         ending = endings[each][number]
+        ending.has_failed |= status == StepStatus.FAILED
         if status == StepStatus.SKIPPED and item:
             ending.skipped_items += 1
         elif status == StepStatus.SKIPPED:
@@ -33,7 +36,7 @@ def _endings(owner: Literal["run", "preview"], ids: list[int], *statuses: StepSt
 
 def gaps_in(runs: Collection[Run]) -> dict[int, list[Gap]]:
     """By id, for runs that have come to their end."""
-    endings = _endings("run", [run.pk for run in runs], StepStatus.SUCCEEDED, StepStatus.SKIPPED)
+    endings = _endings("run", [run.pk for run in runs], *FINISHED, StepStatus.FAILED)
     return {run.pk: gaps_of(run.plan, endings[run.pk], was_replanned=run.replans > 0) for run in runs}
 
 

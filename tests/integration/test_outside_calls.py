@@ -313,6 +313,14 @@ def test_finishing_shows_what_was_not_done_and_ends_every_call(agent, operator):
     assert refusal(agent.api.post(agent.run, "finish")) == (409, "wrong_state")
 
 
+def test_a_finished_run_says_which_step_failed(agent, operator):
+    agent.begin(PLAN, operator)
+    agent.ask("scale", **WEB)
+    agent.report(error="No capacity")
+    missing = [(gap["kind"], gap["text"].rpartition(") ")[2]) for gap in agent.finish()["missing"]]
+    assert missing == [("not_done", "failed."), ("not_done", "was not reported as done.")]
+
+
 def test_a_finished_run_leaves_the_reaper_nothing_to_look_at(agent, operator):
     agent.begin(PLAN, operator)
     agent.ask("scale", "a", **WEB)

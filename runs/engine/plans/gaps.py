@@ -27,6 +27,7 @@ class Ending:
     """How one step has ended. For a loop, this covers its items."""
 
     is_skipped: bool = False
+    has_failed: bool = False
     skipped_items: int = 0
     side_effect: bool = False
     cuts: set[Cut] = field(default_factory=set)
@@ -34,15 +35,17 @@ class Ending:
 
 def gaps_of(plan: Plan, endings: Mapping[int, Ending], *, was_replanned: bool) -> list[Gap]:
     gaps = [Gap(kind="left_out", step=None, text=sentence) for sentence in plan.left_out]
-    ran = [step for step in plan.steps if step.id in endings and not endings[step.id].is_skipped]
+    ran = [step for step in plan.steps if (end := endings.get(step.id)) and not (end.is_skipped or end.has_failed)]
     reads = [step.id for step in ran if not endings[step.id].side_effect]
     result = max(reads or plan.by_id, default=None) if plan.result is None else plan.result
     # A read is there for its output, unless a replan has left it behind and read the same in another way.
     needed = {result, *(() if was_replanned else reads)}
     for step in plan.steps:
         name = f"Step {step.id} ({shorten(step.description or step.tool)})"
-        if (ending := endings.get(step.id)) is None:  # only an outside agent can finish before its plan has
-            gaps.append(Gap(kind="not_done", step=step.id, text=f"{name} was not reported as done."))
+        ending = endings.get(step.id)
+        if ending is None or ending.has_failed:  # only an outside agent can finish before its plan has
+            text = f"{name} failed." if ending else f"{name} was not reported as done."
+            gaps.append(Gap(kind="not_done", step=step.id, text=text))
             continue
         if ending.is_skipped:
             gaps.append(Gap(kind="skipped", step=step.id, text=f"{name} was skipped."))
