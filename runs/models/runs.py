@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Literal, Self
 
 from django.db import models
+from django.utils import timezone
 from pydantic import BaseModel
 
 from runs.engine.checks.drift import FileChange
@@ -173,6 +174,10 @@ class Run(models.Model):
     @property
     def has_ended(self) -> bool:
         return self.status not in LIVE
+
+    @property
+    def has_worker(self) -> bool:
+        return self.lease_until is not None and self.lease_until > timezone.now()
 
     @property
     def is_previewing(self) -> bool:

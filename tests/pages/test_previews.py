@@ -1,8 +1,10 @@
 """The page of a run that has a preview, its Files tab, and its approval in Audit."""
 
 import re
+from datetime import timedelta
 
 import pytest
+from django.utils import timezone
 
 from runs.actions import submitting
 from runs.models import Run
@@ -72,6 +74,11 @@ def test_a_plan_without_a_preview_offers_one_and_lists_say_when_it_runs(operator
     operator.pages.post(f"/runs/{run}/preview", {"version": 1})
     assert shown_hash(operator, run) == ""
     assert "The preview waits for a worker." in said(operator, run)
+    assert "The plan waits for a worker to try it" in said(operator, run)
+    assert "Trying the plan" not in said(operator, run)
+    Run.objects.filter(pk=run).update(lease_until=timezone.now() + timedelta(minutes=1))
+    assert "Trying the plan on a private copy" in said(operator, run)
+    Run.objects.filter(pk=run).update(lease_until=None)
     assert all("Being previewed" in operator.pages.get(address).text for address in ("/", "/runs", f"/runs/{run}"))
     work()
     assert shown_hash(operator, run) == state_of(operator, run).preview.hash

@@ -190,6 +190,7 @@ def summary(state: RunState, rights: Rights, files: FileList | None) -> JsonObje
         "is_hidden": not rights.see_all,
         "has_run": bool(state.changes.items) or any(state.step(number).attempt for number in state.plan.by_id),
         "is_mending": run.needs_planner,
+        "has_worker": run.has_worker,
         "files": files,
         "done": [number for number, step in tried.items() if step.status is StepStatus.SUCCEEDED],
         "running": [number for number, step in tried.items() if step.status is StepStatus.RUNNING],

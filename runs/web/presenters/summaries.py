@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable
 
-from django.utils import timezone
-
 from runs.access import Rights, why_not_confirm
 from runs.engine.checks.planned import PlannedCall
 from runs.engine.plans.status import StepStatus
@@ -171,7 +169,7 @@ def decision_bar(state: RunState, rights: Rights) -> JsonObject:
     run = state.run
     bar: JsonObject = {"run": run.pk, "status": run.status, "has_ended": run.has_ended, "rights": rights}
     bar |= {"standing": standing(run), "is_editable": state.is_editable, "is_external": run.is_external}
-    bar["has_worker"] = has_worker = bool(run.lease_until and run.lease_until > timezone.now())
+    bar["has_worker"] = run.has_worker
     if state.workspace_notice:
         return bar | {"waits_for_workspace": True, "in_review": state.in_review}
     if run.awaits_start:
@@ -187,7 +185,7 @@ def decision_bar(state: RunState, rights: Rights) -> JsonObject:
         bar["held"] = state.held
         bar["is_paused"] = run.is_paused
         bar["can_revise"] = state.is_editable and rights.decide and not run.reverts_id
-        return bar | {"asking": asking, "running": running, "is_queued": not has_worker and not running}
+        return bar | {"asking": asking, "running": running, "is_queued": not run.has_worker and not running}
     denied = state.report.having(Effect.DENY)
     unlisted = [finding for finding in state.report.having(Effect.OVERRIDE) if finding not in state.overridden]
     preview = previews.under_review(state)
