@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import groupby, islice
+from itertools import accumulate, groupby, islice
 
 from django.template import Library
 from django.template.defaultfilters import pluralize
@@ -16,6 +16,7 @@ from runs.engine.toolkit.file_diff import FileDiff, Lines, count_rows, text_diff
 from runs.engine.values import Json, as_text
 from runs.state.comments import Side, StepComment
 from runs.templatetags.unseen import visible
+from runs.templatetags.values import LONGEST_IN_PLACE, beginning, is_huge
 
 register = Library()
 
@@ -78,8 +79,28 @@ def diff_excerpt(diff: FileDiff, whole_url: str = "", comments: Iterable[StepCom
     return Excerpt(rows[:_ROWS_UNFOLDED], rows[_ROWS_UNFOLDED:], count_rows(diff) - len(rows))
 
 
-@register.filter
-def changed_rows(change: FieldChange, is_prose: bool = False) -> list[DiffRow]:
+@dataclass(frozen=True)
+class ShownChange:
+    """A changed value as a page has it: as rows, or without any as the two texts."""
+
+    rows: list[DiffRow]
+    before: str
+    after: str
+    is_cut: bool
+
+
+@register.simple_tag
+def shown_change(change: FieldChange, is_prose: bool = False, after_url: str = "") -> ShownChange:
+    """A huge change is cut only if `after_url` gives a page that shows the value whole."""
+    rows = _changed_rows(change, is_prose)
+    if not (after_url and (is_huge(change.before) or is_huge(change.after))):
+        return ShownChange(rows, as_text(change.before), as_text(change.after), is_cut=False)
+    fitting = sum(size <= LONGEST_IN_PLACE for size in accumulate(len(row.text) for row in rows[:_ROWS_IN_PLACE]))
+    is_cut = not rows or fitting < len(rows)
+    return ShownChange(rows[:fitting], beginning(change.before), beginning(change.after), is_cut)
+
+
+def _changed_rows(change: FieldChange, is_prose: bool) -> list[DiffRow]:
     """The diff of a long value that has changed. There are no rows for a short one, which is shown whole.
 
     Prose has long lines, so it gets a diff however few they are.

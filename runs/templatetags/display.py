@@ -14,7 +14,7 @@ from runs.templatetags.markdown import cleaned, markdown
 from runs.templatetags.outputs import drawn
 from runs.templatetags.tree import TreeDrawing
 from runs.templatetags.unseen import has_unseen, spelled, visible
-from runs.templatetags.values import exact, planned
+from runs.templatetags.values import beginning, exact, is_huge, planned
 
 register = Library()
 register.filter("tree", lambda thoughts, name: TreeDrawing(thoughts, name))
@@ -26,6 +26,8 @@ register.filter(markdown)
 register.filter(cleaned)
 register.filter(exact)
 register.filter(planned)
+register.filter(is_huge)
+register.filter(beginning)
 register.filter(drawn)
 
 _TONES = {

@@ -22,6 +22,7 @@ from runs.web.presenters.tables import ABSENT, Table, is_figure, table_of_record
 _DEEPEST = 6  # below this, indenting would leave no room, so the rest is written as JSON
 _SHORT = 40  # characters of a value that can stand in a line with others
 _MOST_ARGUMENT_COLUMNS = 4  # more would have to scroll out of sight
+LONGEST_IN_PLACE = 20_000  # characters of an outside call's argument, which has a page of its own
 _MARKUP = 20  # what a value's own element counts against the limit
 _LEAST_TEXT, _LEAST_FIELDS = 200, 30  # shown even past the limit, so that a long list hides no field after it
 _BLANK = re.compile(r"( |\t|\r?\n)")
@@ -44,6 +45,15 @@ def exact(value: Json) -> SafeString:
 def planned(value: Json, in_loop: bool = False) -> SafeString:
     """A value as a plan has it, with its references as links."""
     return SafeString(_Argument(partial(split, in_loop=in_loop)).value(value))
+
+
+def is_huge(value: Json) -> bool:
+    """Whether it is too long to stand on a page among other things."""
+    return len(as_text(value)) > LONGEST_IN_PLACE
+
+
+def beginning(value: Json) -> str:
+    return as_text(value)[:LONGEST_IN_PLACE]
 
 
 def excerpt(value: Json | Table, room: int) -> Excerpt:

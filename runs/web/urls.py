@@ -134,7 +134,7 @@ urlpatterns = [
     path("runs/<int:run_id>/patch", reverting.patch, name="patch"),
     path("runs/<int:run_id>/again", inbox.run_again, name="run_again"),
     path("runs/<int:run_id>/calls/<int:number>", calls.call, name="call"),
-    path("runs/<int:run_id>/calls/<int:number>/arguments", calls.arguments),
+    path("runs/<int:run_id>/calls/<int:number>/arguments", calls.arguments, name="call_arguments"),
     path("runs/<int:run_id>/calls/<int:number>/diff", calls.diff, name="call_diff"),
     path("runs/<int:run_id>/calls/<int:number>/output", calls.output, name="call_output"),
     path("runs/<int:run_id>/calls/<int:number>/decision", calls.decide),

@@ -98,6 +98,36 @@ def test_a_huge_write_is_cut_on_its_card_and_whole_on_its_own_pages(requester, o
     assert (len(page) < 150_000, f'href="/runs/{agent.run}/calls/1/diff"' in page) == (True, True)
     assert "line 29999 of the report" in read(operator, agent, "/calls/1/diff?page=15")
     assert json.loads(operator.pages.get(f"/runs/{agent.run}/calls/1/arguments").text)["content"] == content
+    opened = operator.pages.get(f"/runs/{agent.run}/calls/1", headers=HTMX).text
+    assert (len(opened) < 150_000, "This is only the beginning of" in opened) == (True, True)
+
+
+@pytest.mark.parametrize("end", [" ", "\n"])
+def test_a_huge_value_is_cut_in_its_difference_and_its_edit_and_each_links_to_the_whole(end, home, agent, operator):
+    planned, asked, edited = (
+        f"{word} at length{end}" * n for word, n in (("plan", 3_000), ("ask", 30_000), ("edit", 30_000))
+    )
+    agent.begin(plan(step(1, "announce", text=planned)), operator)
+    agent.ask("announce", text=asked)
+    write_policy(home.policy, top="approvals = 2")
+    assert agent.decided_by(operator, args={"text": edited}).status_code == 200
+    address = f"/runs/{agent.run}/calls/1"
+    for path, most in ((f"/runs/{agent.run}", 350_000), (address, 200_000)):
+        page = operator.pages.get(path, headers=HTMX).text
+        assert len(page) < most
+        assert ("only the beginning of 450,000 characters" in page, "too long to show here" in page) == (True, True)
+        for query, whole in (("", edited), ("?planned", planned), ("?revision=1", asked), ("?revision=2", edited)):
+            assert f'href="{address}/arguments{query}"' in page
+            assert json.loads(operator.pages.get(f"{address}/arguments{query}").text) == {"text": whole}
+
+
+def test_a_small_edit_of_a_huge_value_is_shown_in_full(home, agent, operator):
+    write_policy(home.policy, top="approvals = 2")
+    text = "".join(f"line {number}\n" for number in range(10_000))
+    agent.begin()
+    agent.ask("announce", text=text)
+    agent.decided_by(operator, args={"text": f"{text}Goodbye\n"})
+    assert ("Goodbye" in read(operator, agent), "too long to show here" in read(operator, agent)) == (True, False)
 
 
 def test_a_plan_sent_back_and_a_withdrawn_call_are_no_refused_calls(requester, operator):

@@ -16,6 +16,7 @@ from runs.models import OutsideCall, Run
 from runs.state.outside_calls import args_at, call_numbered, check_in, edits_of
 from runs.state.run_state import RunState, get_run, value_of
 from runs.web.forms.arguments import TypedArguments
+from runs.web.forms.base import number_in_url
 from runs.web.forms.calls import CallDecisionForm, CallEditForm, PassageCommentForm, fields_of_call
 from runs.web.presenters.outputs import output_of
 from runs.web.presenters.outside.cards import resembled_step
@@ -53,6 +54,7 @@ def call(request: PageRequest, run_id: int, number: int) -> HttpResponse:
         "error": value_of(found.error),
         "file_diff": checked.file_diff(found.old_text),
         "whole_url": reverse("call_diff", args=[run_id, number]),
+        "arguments_url": reverse("call_arguments", args=[run_id, number]),
         "output": output_of(checked.call.tool, found.args, value_of(found.output), whole),
         "can_see_grant": may(request.user, Right.SEE_ALL, run.project),
         "is_removed": state.content_removed and not found.args,
@@ -64,7 +66,12 @@ def call(request: PageRequest, run_id: int, number: int) -> HttpResponse:
 
 @signed_in("GET")
 def arguments(request: PageRequest, run_id: int, number: int) -> HttpResponse:
-    return as_it_is(_call(request, run_id, number)[1].args)
+    """As they are, or as they were at a `revision`. With `planned`, what its step had where the call differs."""
+    run, found = _call(request, run_id, number)
+    if "planned" not in request.GET:
+        return as_it_is(args_at(run, found, number_in_url(request, "revision") or found.revision))
+    fields = step.fields if (step := resembled_step(found)) else ()
+    return as_it_is({each.field.removeprefix("args."): each.before for each in fields if each.kind != "added"})
 
 
 @signed_in("GET")

@@ -20,7 +20,7 @@ from runs.web.presenters.flags import Flag
 from runs.web.presenters.outside.lines import why_held
 
 MOST_CARDS = 10
-_LONG_ARGUMENT, _HUGE_ARGUMENT = 300, 20_000
+_LONG_ARGUMENT = 300
 
 
 @dataclass(frozen=True)
@@ -34,11 +34,6 @@ class CallArgument:
     @property
     def is_long(self) -> bool:
         return len(text := as_text(self.value)) > _LONG_ARGUMENT or "\n" in text
-
-    @property
-    def is_huge(self) -> bool:
-        """Whether it is too long to stand on the page a second time, beside its diff."""
-        return len(as_text(self.value)) > _HUGE_ARGUMENT
 
 
 @dataclass(frozen=True)
