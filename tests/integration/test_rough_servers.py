@@ -121,7 +121,7 @@ def test_doctor_in_a_shell_without_the_variables_leaves_the_servers_listing_alon
     monkeypatch.setenv("ONLY_FOR_SERVE", KEY)
     connect(rough=ROUGH | {"env": {"ROUGH_KEY": "${ONLY_FOR_SERVE}"}})
     monkeypatch.delenv("ONLY_FOR_SERVE")
-    [check] = doctor._servers(default_project(), default_scope())
+    _file, check = doctor._servers(default_project(), default_scope())
     assert ("ONLY_FOR_SERVE" in check.fault, default_scope().outages) == (True, {})
 
 
