@@ -12,7 +12,7 @@ CANDIDATES := $(or $(PYTHON),python3 python3.14 python3.13 python3.12 python3.11
 # Each server is five processes, and with this set each would compile every module again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-fast test-postgres crash local-model claude-code bench lint screenshots
+.PHONY: run test test-long test-fast test-postgres crash local-model claude-code bench lint screenshots
 
 run: $(VENV)/.installed
 	@exec $(BIN)/python manage.py serve $(ARGS)
@@ -21,8 +21,18 @@ run: $(VENV)/.installed
 # files would come last, and leave one worker idle.
 SPREAD := --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
+# These start many servers, or restore many backups. Run them before a release, and after a change to what they cover.
+LONG := $(patsubst %,tests/acceptance/test_%.py,after_backup alternatives_crash announcing audit_search \
+	forgotten_after_backup full_disk loop_crashes many_runs migrations proxied random_faults restored_store \
+	scaled_out search_crash shared_limits stopping system_proxies upgraded_workspace) \
+	$(patsubst %,tests/browser/test_%.py,alternatives asking busy_model_pages journeys other_workspace \
+	running_commands schedule_tables searches streaming tree_view)
+
 test: $(VENV)/.installed-dev $(VENV)/node/package.json
-	$(BIN)/python -m pytest $(SPREAD) $(ARGS)
+	$(BIN)/python -m pytest $(SPREAD) $(addprefix --ignore ,$(LONG)) $(ARGS)
+
+test-long: $(VENV)/.installed-dev $(VENV)/node/package.json
+	$(BIN)/python -m pytest $(SPREAD) $(LONG) $(ARGS)
 
 # For everyday work: no real server, no browser, and nothing that is marked `slow`.
 test-fast: $(VENV)/.installed-dev

@@ -159,13 +159,15 @@ def test_the_task_box_keeps_its_mode(site, look_at):
 @pytest.mark.parametrize(
     ("path", "field"), [("/runs/new", "#task"), ("/runs/{}", "#approval-comment"), ("/runs/{}/json", "textarea")]
 )
-def test_closing_a_tab_with_unsaved_text_asks_first(path, field, site, look_at):
+def test_leaving_a_page_with_unsaved_text_asks_first(path, field, site, look_at):
     page = look_at(path.format(site.admin.submit(plan(READ))))
     page.locator(field).press_sequentially("Mine")
     with page.expect_event("dialog") as asked:
-        page.close(run_before_unload=True)
+        # Closing the tab asks the same, but Chromium can crash if its context is closed just after that.
+        page.evaluate("setTimeout(() => location.reload())")
     assert asked.value.type == "beforeunload"
     asked.value.dismiss()
+    assert "Mine" in page.locator(field).input_value()
 
 
 def test_a_page_can_be_left_before_it_has_loaded(site, look_at):
