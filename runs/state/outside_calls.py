@@ -66,7 +66,7 @@ def call_numbered(run: Run, number: int) -> OutsideCall:
     return call
 
 
-def check_in(run: Run, tool: str, args: JsonObject) -> CheckedCall:
+def check_for_run(run: Run, tool: str, args: JsonObject) -> CheckedCall:
     """The call as today's policy sees it."""
     return CheckedCall.of(tool, args, projects.outside_scope(run))
 

@@ -25,5 +25,5 @@ def are_all_paused() -> bool:
 
 
 def current_pause() -> AllPaused | None:
-    row = Pause.objects.select_related("reason").first() if are_all_paused() else None
+    row = Pause.objects.select_related("reason").first()
     return AllPaused(row.by, row.since, as_text(row.reason.value) if row.reason else "") if row else None

@@ -6,7 +6,7 @@ import pytest
 
 from runs import projects
 from runs.models import Content, OutsideCall, Run
-from runs.state.outside_calls import check_in
+from runs.state.outside_calls import check_for_run
 from tests.support.outside import Agent
 
 pytestmark = pytest.mark.usefixtures("sound_record")
@@ -88,7 +88,7 @@ def test_files_and_links_on_the_server_play_no_part(agent, tmp_path):
 
 def shown(agent):
     call = OutsideCall.objects.get(run=agent.run, key=agent.key)
-    diff = check_in(Run.objects.get(pk=agent.run), call.tool, call.args).file_diff(call.old_text)
+    diff = check_for_run(Run.objects.get(pk=agent.run), call.tool, call.args).file_diff(call.old_text)
     return [(lines.kind, lines.text) for lines in diff.lines]
 
 

@@ -13,7 +13,7 @@ from runs.engine.values import JsonObject
 from runs.errors import Conflict, LimitReached
 from runs.models import CallState, OutsideCall, Run
 from runs.models.outside import PENDING
-from runs.state.outside_calls import Answer, call_with_key, check_in, why_ended
+from runs.state.outside_calls import Answer, call_with_key, check_for_run, why_ended
 from runs.state.pause import current_pause
 
 MOST_PENDING = 500
@@ -79,7 +79,7 @@ def _as_it_stands(run: Run, call: OutsideCall) -> Answer:
 
 def judge_again(run: Run, calls: list[OutsideCall]) -> Run:
     """Apply the rule to these pending calls, and return the run as that leaves it."""
-    checked = {(call.pk, call.revision): check_in(run, call.tool, call.args) for call in calls}
+    checked = {(call.pk, call.revision): check_for_run(run, call.tool, call.args) for call in calls}
     with change(run.pk, SYSTEM) as c:
         pending = c.run.outside_calls.filter(pk__in=[call.pk for call in calls], state__in=PENDING)
         for call in pending.select_related("asked").order_by("number"):

@@ -9,15 +9,14 @@ from runs.actions.outside.granting import release_covered
 from runs.actions.outside.requests import as_asked, checked_request, external_run
 from runs.actions.versions import groups_data
 from runs.audit.ledger import Person
+from runs.engine.checks.departures import diff_arguments
 from runs.engine.checks.findings import groups_in
 from runs.engine.checks.outside import CheckedCall
 from runs.engine.grants.plan_lists import PlanLists
-from runs.engine.plans.diff import diff_plans
-from runs.engine.plans.schema import Plan, Step
 from runs.engine.values import JsonObject
 from runs.errors import Conflict, Forbidden, Refusal
 from runs.models import Basis, CallApproval, CallState, EventKind, OutsideCall, Run
-from runs.state.outside_calls import call_approvals, call_overrides, call_with_key, check_in, why_barred, why_ended
+from runs.state.outside_calls import call_approvals, call_overrides, call_with_key, check_for_run, why_barred, why_ended
 from runs.state.plan_documents import sent_back
 
 
@@ -113,15 +112,15 @@ def _pending_call(run: Run, key: str, seen: int | None) -> OutsideCall:
 
 
 def _edit(c: Change, call: OutsideCall, checked: CheckedCall) -> None:
-    before, after = (Plan(steps=(Step(id=0, tool=call.tool, args=args),)) for args in (call.args, checked.args))
+    diff = diff_arguments(call.tool, call.args, checked.args)
     leave_step(c, call)
     call.approvals.all().delete()
     is_same_file = (
-        call.old_text is not None and check_in(c.run, call.tool, call.args).edited_file == checked.edited_file
+        call.old_text is not None and check_for_run(c.run, call.tool, call.args).edited_file == checked.edited_file
     )
     call.asked = c.keep(as_asked(checked, call.old_text if is_same_file else None))
     call.hash, call.effect_hash, call.revision = checked.hash, checked.effect_hash, call.revision + 1
-    c.record(EventKind.OUTSIDE_EDITED, call.named, asked=call.asked, diff=diff_plans(before, after).model_dump())
+    c.record(EventKind.OUTSIDE_EDITED, call.named, asked=call.asked, diff=diff.model_dump())
 
 
 def _approve(c: Change, person: Person, call: OutsideCall, checked: CheckedCall, comment: str, reason: str) -> None:

@@ -14,10 +14,10 @@ from runs.engine.values import Json, JsonObject
 from runs.errors import Conflict, Forbidden, Refusal, TooLarge
 from runs.masking import mask
 from runs.models import Run
-from runs.state.outside_calls import check_in
+from runs.state.outside_calls import check_for_run
 
 # A key stands in a URL's path, and a tool's name stays in the record for ever. So neither is free text.
-KEY = r"[A-Za-z0-9_][A-Za-z0-9_.:@+=-]{0,199}"
+_KEY = r"[A-Za-z0-9_][A-Za-z0-9_.:@+=-]{0,199}"
 _TOOL = r"[\w.:/@-]{1,200}"
 
 
@@ -41,7 +41,7 @@ def own_external_run(person: Person, run_id: int) -> Run:
 
 
 def require_usable_key(key: str) -> None:
-    if not re.fullmatch(KEY, key) or mask(key) != key:
+    if not re.fullmatch(_KEY, key) or mask(key) != key:
         raise Refusal(
             "invalid_request",
             "`key` takes 1 to 200 letters, digits and `_.:@+=-`, but no sign at its start.",
@@ -51,7 +51,7 @@ def require_usable_key(key: str) -> None:
 def checked_request(run: Run, tool: str, args: JsonObject) -> CheckedCall:
     """Check a call whose arguments can be stored, compared and given back exactly."""
     require_storable(tool, args)
-    return check_in(run, tool, args)
+    return check_for_run(run, tool, args)
 
 
 def require_storable(tool: str, args: JsonObject) -> None:

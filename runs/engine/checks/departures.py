@@ -37,8 +37,7 @@ class Departure:
 
     @classmethod
     def of_new_document(cls, tool: str, approved: JsonObject, args: JsonObject) -> "Departure":
-        diff = diff_plans(_alone(0, "", tool, approved), _alone(0, "", tool, args))
-        return cls(None, "The agent has a new plan, after one was approved.", diff)
+        return cls(None, "The agent has a new plan, after one was approved.", diff_arguments(tool, approved, args))
 
 
 @dataclass(frozen=True)
@@ -79,13 +78,13 @@ class Comparison:
         ]
         if not near:
             reason = "The plan has no step like this call." if self.plan.steps else "The run has no plan that holds it."
-            return Departure(None, reason, diff_plans(Plan(), _alone(0, "", tool, args)))
+            return Departure(None, reason, diff_plans(Plan(), _one_step_plan(0, "", tool, args)))
         step = min(
             near,
             key=lambda s: (s.tool != tool, len(_differing(planned[s.id], args)), self.statuses[s.id] in _USED, s.id),
         )
-        before = _alone(step.id, step.description, step.tool, planned[step.id])
-        diff = diff_plans(before, _alone(step.id, step.description, tool, args))
+        before = _one_step_plan(step.id, step.description, step.tool, planned[step.id])
+        diff = diff_plans(before, _one_step_plan(step.id, step.description, tool, args))
         return Departure(step.id, self._reason(step, _differing(planned[step.id], args)), diff)
 
     def _reason(self, step: Step, differing: list[str]) -> str:
@@ -113,10 +112,15 @@ class Comparison:
         return unescaped(step.args) if real is None else real
 
 
+def diff_arguments(tool: str, before: JsonObject, after: JsonObject) -> PlanDiff:
+    """How two calls of one tool differ, as a change to step 0."""
+    return diff_plans(_one_step_plan(0, "", tool, before), _one_step_plan(0, "", tool, after))
+
+
 def _differing(one: JsonObject, other: JsonObject) -> list[str]:
     same = {name for name in one.keys() & other.keys() if is_same_value(one[name], other[name])}
     return [name for name in one | other if name not in same]
 
 
-def _alone(number: int, description: str, tool: str, args: JsonObject) -> Plan:
+def _one_step_plan(number: int, description: str, tool: str, args: JsonObject) -> Plan:
     return Plan(steps=(Step(id=number, description=description, tool=tool, args=args),))

@@ -13,7 +13,7 @@ from runs.engine.plans.diff import diff_arguments
 from runs.engine.values import JsonObject
 from runs.errors import Conflict, NotFound, Refusal
 from runs.models import OutsideCall, Run
-from runs.state.outside_calls import args_at, call_numbered, check_in, edits_of
+from runs.state.outside_calls import args_at, call_numbered, check_for_run, edits_of
 from runs.state.run_state import RunState, get_run, value_of
 from runs.web.forms.arguments import TypedArguments
 from runs.web.forms.base import number_in_url
@@ -77,7 +77,7 @@ def arguments(request: PageRequest, run_id: int, number: int) -> HttpResponse:
 @signed_in("GET")
 def diff(request: PageRequest, run_id: int, number: int) -> HttpResponse:
     run, found = _call(request, run_id, number)
-    if (file_diff := check_in(run, found.tool, found.args).file_diff(found.old_text)) is None:
+    if (file_diff := check_for_run(run, found.tool, found.args).file_diff(found.old_text)) is None:
         raise NotFound("not_found", f"Call {number} of run {run_id} has no diff to show.")
     back_url = reverse("call", args=[run_id, number])
     return diff_page(request, file_diff, back_url, f"Back to call {number} of run {run_id}")
@@ -108,7 +108,7 @@ def edit(request: PageRequest, run_id: int, number: int) -> HttpResponse:
     """Draws the form for a call's arguments, checks what is typed in it, or takes it."""
     (run, found), form = _call(request, run_id, number, Right.DECIDE), CallEditForm.read(request)
     opened = args_at(run, found, form["revision"])
-    checked = check_in(run, found.tool, opened)
+    checked = check_for_run(run, found.tool, opened)
     typed = TypedArguments(fields_of_call(checked.call.tool, opened), opened, request.POST)
     if "check" in request.GET:
         return render(request, "outside/checked.html", _findings(run, found, typed))

@@ -15,7 +15,7 @@ from runs.errors import Conflict, Forbidden, Refusal
 from runs.models import OutsideCall, Run
 from runs.state.grant_trials import Trial, why_not_covered
 from runs.state.grants import get_grant
-from runs.state.outside_calls import call_numbered, check_in, why_ended
+from runs.state.outside_calls import call_numbered, check_for_run, why_ended
 from runs.web.forms.grants import GrantForm
 from runs.web.presenters.grants import GrantRow
 from runs.web.views.base import PageRequest, show, signed_in
@@ -28,7 +28,7 @@ _CALLS_SHOWN = 20
 def new_grant(request: PageRequest, run_id: int, number: int) -> HttpResponse:
     """htmx posts the form as it is typed, to try it. Only the pattern whose trial was on the page can be given."""
     run, call = _call_to_start_from(request, run_id, number)
-    checked = check_in(run, call.tool, call.args)
+    checked = check_for_run(run, call.tool, call.args)
     form, context, status = GrantForm(checked.call, request.POST), {"needed": checked.scope.policy.approvals}, 200
     tried = _tried(request, run, call, checked, form)
     if request.htmx:
